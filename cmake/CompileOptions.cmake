@@ -1,0 +1,41 @@
+# Flags of dekko's own targets. All are private: linking dekko changes nothing in a user's code.
+
+function(dekko_common_options target)
+  # No fused multiply-add, so that every backend rounds alike. The other two change no value;
+  # g++ needs them to vectorise square roots and conditions.
+  target_compile_options(${target} PRIVATE
+    -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+    # g++ 12 reports an impossible overlap inside std::string's operator+.
+    target_compile_options(${target} PRIVATE -Wno-restrict)
+  endif()
+  if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR STREQUAL "${PROJECT_SOURCE_DIR}/src")
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+  if(DEKKO_CPU AND NOT DEKKO_KOKKOS_BACKEND STREQUAL "HIP")
+    target_compile_options(${target} PRIVATE -march=${DEKKO_CPU})
+  endif()
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  # Eigen's own vector code fuses and approximates on CPUs but not on GPUs.
+  target_compile_definitions(${target} PRIVATE EIGEN_DONT_VECTORIZE)
+endfunction()
+
+# For a target that links Kokkos.
+function(dekko_kernel_target target)
+  dekko_common_options(${target})
+  if(DEKKO_KOKKOS_BACKEND STREQUAL "CUDA" AND NOT Kokkos_CXX_COMPILER_ID STREQUAL "Clang")
+    # 20012: Eigen marks defaulted functions as __host__ __device__.
+    target_compile_options(${target} PRIVATE
+      --fmad=false --expt-relaxed-constexpr "SHELL:-Xcudafe --diag_suppress=20012")
+  endif()
+endfunction()
+
+# For a target without Kokkos: keeps it away from the GPU compiler, which is slow and rejects toml++.
+function(dekko_host_target target)
+  dekko_common_options(${target})
+  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
+    target_compile_options(${target} BEFORE PRIVATE --host-only)
+  elseif(CMAKE_CXX_COMPILER MATCHES "hipcc$")
+    target_compile_options(${target} BEFORE PRIVATE "SHELL:-x c++")
+  endif()
+endfunction()

@@ -1,0 +1,31 @@
+# Finds Kokkos and checks that its default backend is DEKKO_BACKEND, if that is set.
+
+# Debian's libtrilinos-kokkos-dev has a CMake package that fails as soon as it is read.
+list(APPEND CMAKE_IGNORE_PATH
+  /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/cmake/Kokkos /lib/${CMAKE_LIBRARY_ARCHITECTURE}/cmake/Kokkos
+  /usr/lib/cmake/Kokkos /lib/cmake/Kokkos)
+
+if(NOT TARGET Kokkos::kokkos)
+  find_package(Kokkos CONFIG QUIET)
+  if(NOT Kokkos_FOUND)
+    message(FATAL_ERROR
+      "dekko needs Kokkos 3.4.01 to 5.x ${DEKKO_BACKEND} and found none. Load your site's module "
+      "or set Kokkos_ROOT. For the CPU presets, scripts/build provides one.")
+  endif()
+  if(Kokkos_VERSION VERSION_LESS 3.4.1)
+    message(FATAL_ERROR "dekko needs Kokkos 3.4.01 or later; ${Kokkos_DIR} has ${Kokkos_VERSION}.")
+  endif()
+  message(STATUS "Kokkos ${Kokkos_VERSION} (${Kokkos_DEVICES}): ${Kokkos_DIR}")
+endif()
+
+# In rising priority, as Kokkos picks its default execution space.
+foreach(backend SERIAL OPENMP HIP CUDA)
+  if(backend IN_LIST Kokkos_DEVICES OR Kokkos_ENABLE_${backend})
+    set(DEKKO_KOKKOS_BACKEND ${backend})
+  endif()
+endforeach()
+if(DEKKO_BACKEND AND NOT DEKKO_BACKEND STREQUAL DEKKO_KOKKOS_BACKEND)
+  message(FATAL_ERROR
+    "This preset needs a Kokkos whose default backend is ${DEKKO_BACKEND}, but ${Kokkos_DIR} has "
+    "${DEKKO_KOKKOS_BACKEND}. Set Kokkos_ROOT to an installation with ${DEKKO_BACKEND}.")
+endif()

@@ -1,0 +1,154 @@
+/// Reading tables from HDF5. Bad files throw InputError, naming the file and the place.
+/// Separate readers and writers may be used from separate threads.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "dekko/core/columns.hpp"
+#include "dekko/core/error.hpp"
+
+namespace dekko::io {
+
+/// The root attribute `dekko_format` that this release writes, and the latest that it reads.
+inline constexpr int file_format = 1;
+
+class Hdf5Reader {
+ public:
+  explicit Hdf5Reader(const std::filesystem::path& path);
+  ~Hdf5Reader();
+  Hdf5Reader(const Hdf5Reader&) = delete;
+  Hdf5Reader& operator=(const Hdf5Reader&) = delete;
+
+  /// By its signature, not its name.
+  static bool is_hdf5(const std::filesystem::path& path);
+
+  bool has(const std::string& name) const;
+
+  /// Of a one-dimensional dataset of numbers. Refuses one whose `units` name another scale.
+  std::int64_t length(const std::string& dataset, std::string_view unit = {}) const;
+
+  /// Both take any integer or float type. Integers must be whole; uint64 keeps its bits.
+  std::vector<double> reals(const std::string& dataset, std::int64_t first, std::int64_t n) const;
+  std::vector<std::int64_t> integers(const std::string& dataset, std::int64_t first,
+                                     std::int64_t n) const;
+
+  [[noreturn]] void refuse(const std::string& place, const std::string& cause) const;
+
+ private:
+  struct File;
+  std::unique_ptr<File> file_;
+};
+
+/// A group's `offsets`, read a block at a time so that memory does not grow with the file.
+class OffsetReader {
+ public:
+  static constexpr std::int64_t max_events = 100'000'000;
+
+  OffsetReader(const Hdf5Reader& file, std::string group, std::int64_t rows);
+
+  std::int64_t events() const { return events_; }
+  /// The first row of `event`, which may be events().
+  std::int64_t at(std::int64_t event);
+  /// "event 3, row 17" for a row of the file that lies in or after `first_event`.
+  std::string place(std::int64_t first_event, std::int64_t row);
+
+ private:
+  const Hdf5Reader& file_;
+  std::string dataset_;
+  std::int64_t rows_;
+  std::int64_t events_;
+  std::int64_t block_start_ = 0;
+  std::vector<std::int64_t> block_;
+};
+
+/// One table of `file`, which must outlive it. Real numbers must be finite.
+template <template <class> class Columns>
+class TableReader {
+ public:
+  explicit TableReader(const Hdf5Reader& file) : file_(file), offsets_(file, group(), rows()) {}
+
+  std::int64_t events() const { return offsets_.events(); }
+  std::int64_t rows_of(std::int64_t event) {
+    const std::int64_t first = offsets_.at(event);
+    return offsets_.at(event + 1) - first;
+  }
+  bool has(std::string_view column) const { return file_.has(dataset(column)); }
+
+  HostTable<Columns> read(std::int64_t first_event, std::int64_t count) {
+    HostTable<Columns> table;
+    const std::int64_t first = offsets_.at(first_event);
+    for (std::int64_t e = 1; e <= count; ++e) {
+      table.offsets.push_back(offsets_.at(first_event + e) - first);
+    }
+    table.each_column(
+        [&](const ColumnInfo& info, auto& column) {
+          if (has(info.name)) read_column(info.name, first_event, table.rows(), column);
+        },
+        table);
+    return table;
+  }
+
+  /// Throws for row `row` of a batch that starts at `first_event`.
+  [[noreturn]] void refuse(std::string_view column, std::int64_t first_event, std::int64_t row,
+                           const std::string& cause) {
+    file_.refuse(
+        dataset(column) + ", " + offsets_.place(first_event, offsets_.at(first_event) + row),
+        cause);
+  }
+
+ private:
+  static std::string group() { return std::string("/") + HostTable<Columns>::group; }
+  static std::string dataset(std::string_view column) {
+    return group() + "/" + std::string(column);
+  }
+
+  std::int64_t rows() const {
+    std::int64_t rows = -1;
+    const HostTable<Columns> empty;
+    empty.each_column(
+        [&](const ColumnInfo& info, const auto&) {
+          if (info.presence == Presence::optional && !has(info.name)) return;
+          const std::int64_t length = file_.length(dataset(info.name), info.unit);
+          if (rows >= 0 && length != rows) {
+            file_.refuse(dataset(info.name), "has " + std::to_string(length) +
+                                                 " rows, but the columns before it have " +
+                                                 std::to_string(rows));
+          }
+          rows = length;
+        },
+        empty);
+    return rows;
+  }
+
+  template <class T>
+  void read_column(std::string_view name, std::int64_t first_event, std::int64_t n,
+                   std::vector<T>& column) {
+    const std::int64_t first = offsets_.at(first_event);
+    if constexpr (std::is_floating_point_v<T>) {
+      const std::vector<double> values = file_.reals(dataset(name), first, n);
+      column.assign(values.begin(), values.end());
+      for (std::int64_t i = 0; i < n; ++i) {
+        if (!std::isfinite(column[i])) refuse(name, first_event, i, "is not finite");
+      }
+    } else {
+      const std::vector<std::int64_t> values = file_.integers(dataset(name), first, n);
+      column.assign(values.begin(), values.end());
+      for (std::int64_t i = 0; i < n; ++i) {
+        if (static_cast<std::int64_t>(column[i]) != values[i]) {
+          refuse(name, first_event, i, std::to_string(values[i]) + " is out of range");
+        }
+      }
+    }
+  }
+
+  const Hdf5Reader& file_;
+  OffsetReader offsets_;
+};
+
+}  // namespace dekko::io

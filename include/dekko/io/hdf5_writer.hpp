@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "dekko/core/columns.hpp"
+#include "dekko/core/option.hpp"
+
+namespace dekko::io {
+
+/// Writes tables batch by batch, under a temporary name. The file takes its real name at `commit`,
+/// so a failed or killed run never damages an earlier one.
+class Hdf5Writer {
+ public:
+  explicit Hdf5Writer(const std::filesystem::path& path);
+  ~Hdf5Writer();
+  Hdf5Writer(const Hdf5Writer&) = delete;
+  Hdf5Writer& operator=(const Hdf5Writer&) = delete;
+
+  const std::filesystem::path& temporary() const;
+
+  /// Stores each option that is set as an attribute of the root.
+  void record(const std::vector<Option>& options);
+
+  /// Adds the events of `table` to its group.
+  template <template <class> class Columns>
+  void append(const HostTable<Columns>& table) {
+    const std::string group = std::string("/") + table.group + "/";
+    if (table.layout == Rows::many_per_event) append_offsets(group + "offsets", table.offsets);
+    table.each_column(
+        [&](const ColumnInfo& info, const auto& column) {
+          if (column.empty() && info.presence == Presence::optional) return;
+          using T = typename std::decay_t<decltype(column)>::value_type;
+          append_values(group + std::string(info.name), info.unit,
+                        {std::is_floating_point_v<T>, std::is_signed_v<T>, sizeof(T)},
+                        column.data(), column.size());
+        },
+        table);
+  }
+
+  void commit();
+
+ private:
+  struct NumberType {
+    bool is_real;
+    bool is_signed;
+    std::size_t bytes;
+  };
+
+  void append_offsets(const std::string& dataset, const std::vector<std::int64_t>& offsets);
+  void append_values(const std::string& dataset, std::string_view unit, NumberType type,
+                     const void* values, std::size_t n);
+
+  struct File;
+  std::unique_ptr<File> file_;
+};
+
+}  // namespace dekko::io

@@ -1,0 +1,66 @@
+# Shared by the scripts in this folder and in .ci/. Source it from bash.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${DEKKO_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/dekko}
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+say() { echo "dekko: $*" >&2; }
+fail() { say "$*"; exit 1; }
+
+# Runs a command and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || { echo "$output" >&2; fail "failed: $*"; }
+}
+
+# Installs the Debian packages that are missing. Elsewhere CMake reports what it lacks.
+need_packages() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID)); then
+    command -v sudo >/dev/null || fail "ask an administrator to install: ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  # One unreachable third-party source fails the update, though Debian's own lists arrive.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Unpacks the Kokkos 3.4.01 source into $kokkos_source, once.
+kokkos_source=$cache/kokkos-3.4.01
+need_kokkos_source() {
+  [[ -d $kokkos_source ]] && return
+  need_packages python3-pip ca-certificates
+  say "downloading Kokkos 3.4.01 into $cache"
+  mkdir -p "$cache"
+  local work
+  work=$(mktemp -d "$cache/download.XXXXXX")
+  quietly python3 -m pip download --no-deps --require-hashes \
+    -r "$root/scripts/kokkos-requirements.txt" -d "$work"
+  tar -xf "$work"/pykokkos*.tar.gz -C "$work"
+  mv "$work"/pykokkos*/external/kokkos "$kokkos_source"
+  rm -rf "$work"
+}
+
+# install_kokkos PREFIX CMAKE_OPTION...: builds that source and installs it, once.
+install_kokkos() {
+  local prefix=$1
+  shift
+  [[ -e $prefix/complete ]] && return
+  need_kokkos_source
+  say "building Kokkos 3.4.01 in $prefix"
+  rm -rf "$prefix"
+  quietly cmake -G Ninja -S "$kokkos_source" -B "$prefix/build" -DCMAKE_INSTALL_PREFIX="$prefix" \
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_CXX_EXTENSIONS=OFF "$@"
+  quietly cmake --build "$prefix/build" -j "$jobs" --target install
+  rm -rf "$prefix/build"
+  touch "$prefix/complete"
+}

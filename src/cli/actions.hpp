@@ -1,0 +1,16 @@
+/// What the driver can be asked to do. Kokkos must be initialized for all but `print_reference`.
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace dekko::cli {
+
+void run_to_file(const Invocation& invocation);
+void run_benchmark(const Invocation& invocation);
+void print_info();
+void print_reference(Command& command);
+
+/// Throws InputError if the invocation's output is one of its inputs.
+void protect_inputs(const Invocation& invocation, const Job& job);
+
+}  // namespace dekko::cli

@@ -1,0 +1,111 @@
+#include "cli/backend.hpp"
+
+#include <Kokkos_Core.hpp>
+
+#include "core/hardware.hpp"
+#include "core/kokkos_compat.hpp"
+#include "core/lanes.hpp"
+#include "core/text.hpp"
+#include "io/numbers.hpp"
+
+namespace dekko::cli {
+namespace {
+
+namespace tools = Kokkos::Tools::Experimental;
+
+/// Kokkos's callbacks take no context.
+struct Monitor {
+  bool active = false;
+  std::int64_t bytes = 0;
+  std::int64_t peak_bytes = 0;
+  StageTimes* times = nullptr;
+  std::vector<std::pair<std::string, Stopwatch>> open_stages;
+};
+Monitor monitor;
+
+void start_monitor() {
+  monitor.active = !Kokkos::Profiling::profileLibraryLoaded();
+  if (!monitor.active) return;
+  tools::set_allocate_data_callback(
+      [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
+        monitor.bytes += static_cast<std::int64_t>(size);
+        monitor.peak_bytes = std::max(monitor.peak_bytes, monitor.bytes);
+      });
+  tools::set_deallocate_data_callback(
+      [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
+        monitor.bytes -= static_cast<std::int64_t>(size);
+      });
+}
+
+/// Kokkos aborts on a bad number, so those are checked here.
+std::string checked_flag(const std::string& flag) {
+  const std::size_t equals = std::min(flag.find('='), flag.size());
+  const std::string name = flag.substr(0, equals);
+  const bool threads = name == "--kokkos-num-threads" || name == "--kokkos-threads";
+  if (!threads && name != "--kokkos-device-id") return flag;
+  const std::string text = flag.substr(std::min(equals + 1, flag.size()));
+  const std::int64_t value = io::parse_integer(text).value_or(-1);
+  constexpr int most = 4096;
+  if (value < (threads ? 1 : 0) || value > most) {
+    core::refuse(name, " must be an integer from ", threads ? 1 : 0, " to ", most, ", got ",
+                 core::quote(text));
+  }
+  return core::concat(threads ? core::thread_count_flag : name, "=", value);
+}
+
+}  // namespace
+
+KokkosSession::KokkosSession(const std::vector<std::string>& flags) {
+  std::vector<std::string> words{"dekko", "--kokkos-disable-warnings"};
+  for (const std::string& flag : flags) words.push_back(checked_flag(flag));
+  std::vector<char*> pointers(words.size() + 1);
+  std::transform(words.begin(), words.end(), pointers.begin(),
+                 [](std::string& word) { return word.data(); });
+  int count = static_cast<int>(words.size());
+  Kokkos::initialize(count, pointers.data());
+  if (count > 1) {
+    Kokkos::finalize();
+    core::refuse("unknown option ", core::quote(pointers[1]), "; see --kokkos-help");
+  }
+  start_monitor();
+}
+
+KokkosSession::~KokkosSession() { Kokkos::finalize(); }
+
+BackendInfo backend_info() {
+  const ExecutionSpace exec;
+  const int version = core::kokkos_version;
+  return {ExecutionSpace::name(),
+          core::device_name(exec),
+          core::on_gpu,
+          exec.concurrency(),
+          core::wave_width,
+          core::concat(version / 10000, ".", version / 100 % 100, ".", version % 100)};
+}
+
+void wait_for_device() { ExecutionSpace().fence(); }
+
+StageTimer::StageTimer(StageTimes& times) {
+  if (!monitor.active) return;
+  monitor.times = &times;
+  tools::set_push_region_callback([](const char* name) {
+    wait_for_device();
+    monitor.open_stages.emplace_back(name, Stopwatch());
+  });
+  tools::set_pop_region_callback([] {
+    wait_for_device();
+    const auto& [name, stopwatch] = monitor.open_stages.back();
+    add_time(*monitor.times, name.substr(name.rfind(':') + 1), stopwatch.seconds());
+    monitor.open_stages.pop_back();
+  });
+}
+
+StageTimer::~StageTimer() {
+  if (!monitor.active) return;
+  tools::set_push_region_callback(nullptr);
+  tools::set_pop_region_callback(nullptr);
+}
+
+std::int64_t peak_view_bytes() { return monitor.peak_bytes; }
+
+}  // namespace dekko::cli

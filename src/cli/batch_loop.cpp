@@ -1,0 +1,129 @@
+#include "cli/batch_loop.hpp"
+
+#include <deque>
+#include <future>
+
+#include "cli/backend.hpp"
+#include "core/text.hpp"
+
+namespace dekko::cli {
+namespace {
+
+template <class Step>
+void timed(double& seconds, const Step& step) {
+  const Stopwatch stopwatch;
+  step();
+  seconds += stopwatch.seconds();
+}
+
+struct Loaded {
+  ItemRange items;
+  std::unique_ptr<Batch> batch;
+};
+
+class Loop {
+ public:
+  Loop(Job& job, BatchLimits limits, const std::string& input_name, io::Hdf5Writer& output)
+      : job_(job), plan_(job, limits), input_name_(input_name), output_(output) {}
+
+  LoopTimes run(const std::function<void(std::int64_t)>& on_progress) {
+    for (std::optional<Loaded> current = load_next(); current;) {
+      auto reading = std::async(std::launch::async, [this] { return load_next(); });
+      const bool fitted = compute(*current);
+      std::optional<Loaded> next = reading.get();
+      const ItemRange items = current->items;
+      if (fitted) {
+        store(std::move(current->batch));
+        on_progress(items.first + items.count);
+        current = std::move(next);
+        continue;
+      }
+      if (next) redo_.push_front(next->items);
+      redo_.push_front({items.first + items.count / 2, items.count - items.count / 2});
+      redo_.push_front({items.first, items.count / 2});
+      next.reset();
+      current.reset();
+      current = load_next();
+    }
+    if (writing_.valid()) writing_.get();
+    timed(times_.write, [&] { job_.finish(output_); });
+    return times_;
+  }
+
+ private:
+  std::optional<Loaded> load_next() {
+    std::optional<Loaded> loaded;
+    timed(times_.read, [&] {
+      const std::optional<ItemRange> items = redo_.empty() ? plan_.next() : redo_.front();
+      if (!redo_.empty()) redo_.pop_front();
+      if (items) loaded = {*items, job_.read(*items)};
+    });
+    return loaded;
+  }
+
+  /// False if the batch must be halved.
+  bool compute(const Loaded& loaded) {
+    const auto on_device = [&](double& seconds, void (Batch::*step)()) {
+      timed(seconds, [&] {
+        (*loaded.batch.*step)();
+        wait_for_device();
+      });
+    };
+    try {
+      on_device(times_.upload, &Batch::upload);
+      on_device(times_.run, &Batch::run);
+      on_device(times_.download, &Batch::download);
+      fresh_workspace_ = false;
+      return true;
+    } catch (const MemoryLimitError& error) {
+      // What earlier batches left in the workspace may be all that is in the way.
+      job_.release_memory();
+      const bool had_leftovers = !std::exchange(fresh_workspace_, true);
+      if (loaded.items.count > 1) return false;
+      if (had_leftovers) return compute(loaded);
+      throw MemoryLimitError(core::concat(input_name_, ": ", job_.item_name(), " ",
+                                          loaded.items.first, " ", error.what()));
+    }
+  }
+
+  void store(std::unique_ptr<Batch> batch) {
+    if (writing_.valid()) writing_.get();
+    writing_ = std::async(std::launch::async, [this, owned = std::move(batch)]() mutable {
+      timed(times_.write, [&] {
+        owned->write(output_);
+        owned->merge();
+        owned.reset();
+      });
+    });
+  }
+
+  Job& job_;
+  BatchPlan plan_;
+  const std::string& input_name_;
+  io::Hdf5Writer& output_;
+  std::deque<ItemRange> redo_;  ///< Comes before the rest of the plan.
+  LoopTimes times_;             ///< Each thread has fields of its own.
+  bool fresh_workspace_ = true;
+  std::future<void> writing_;
+};
+
+}  // namespace
+
+std::optional<ItemRange> BatchPlan::next() {
+  if (std::exchange(started_, true) && planned_ == job_.items()) return std::nullopt;
+  ItemRange range{planned_, 0};
+  for (std::int64_t bytes = 0; planned_ < job_.items() && range.count < limits_.items; ++planned_) {
+    bytes += job_.item_bytes(planned_);
+    if (range.count > 0 && bytes > limits_.bytes) break;
+    ++range.count;
+  }
+  return range;
+}
+
+LoopTimes run_batches(Job& job, BatchLimits limits, const std::string& input_name,
+                      io::Hdf5Writer& output,
+                      const std::function<void(std::int64_t)>& on_progress) {
+  return Loop(job, limits, input_name, output).run(on_progress);
+}
+
+}  // namespace dekko::cli

@@ -1,0 +1,40 @@
+#include <H5public.h>
+#include <fmt/format.h>
+
+#include "cli/actions.hpp"
+#include "cli/backend.hpp"
+#include "cli/report.hpp"
+#include "dekko/io/hdf5_reader.hpp"
+
+namespace dekko::cli {
+
+void print_info() {
+  const BackendInfo backend = backend_info();
+  unsigned major = 0, minor = 0, release = 0;
+  H5get_libversion(&major, &minor, &release);
+  const std::vector<std::pair<std::string, std::string>> lines{
+      {"dekko", fmt::format("{} (file format {})", DEKKO_VERSION, io::file_format)},
+      {"backend", backend.name},
+      {"device", backend.device},
+      {"threads", std::to_string(backend.threads)},
+      {"lanes", std::to_string(backend.lanes)},
+      {"Kokkos", backend.kokkos_version},
+      {"HDF5", fmt::format("{}.{}.{}", major, minor, release)},
+      {"compiler", __VERSION__}};
+  for (const auto& [label, text] : lines) fmt::print("{}", summary_line(label, text));
+}
+
+void print_reference(Command& command) {
+  fmt::print(
+      "# `dekko {0}`: options and tables\n\n"
+      "This page is the output of `dekko info {0}`. In C++, an option's name has underscores.\n\n"
+      "## Options\n\n| option | default | unit | valid | meaning |\n|---|---|---|---|---|\n",
+      command.name());
+  for (const Option& option : command.options()) {
+    fmt::print("| `{}` | {} | {} | {} | {} |\n", option.name, option.text(), option.unit,
+               option.valid_values(), option.help);
+  }
+  fmt::print("{}", command.table_reference());
+}
+
+}  // namespace dekko::cli

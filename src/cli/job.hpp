@@ -1,0 +1,102 @@
+/// What a subcommand gives the driver. The driver owns the flags, the loop and the output file.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "dekko/core/option.hpp"
+#include "dekko/io/hdf5_writer.hpp"
+
+namespace dekko::cli {
+
+/// Events or frames, by their place in the input.
+struct ItemRange {
+  std::int64_t first;
+  std::int64_t count;
+};
+
+/// Some items on their way from the input to the output. The steps are called in this order.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+
+  /// For benchmarks: repeats the items within the batch.
+  virtual void replicate(std::int64_t /*copies*/) {}
+
+  /// These use the device, and run on the main thread, for one batch at a time. `run` goes from
+  /// resident input to resident final rows, and may be repeated. A MemoryLimitError from any of
+  /// them makes the loop try the items again in two halves.
+  virtual void upload() {}
+  virtual void run() {}
+  virtual void download() {}
+
+  /// These run on another thread, for one batch after another in the order of the input.
+  /// `merge` adds the batch's small partial result to its job's; all else about a batch is its own,
+  /// so any process may work on any batch.
+  virtual void write(io::Hdf5Writer& output) = 0;
+  virtual void merge() = 0;
+};
+
+/// One run of a subcommand on one input.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  /// What an item is called.
+  virtual std::string item_name() const { return "event"; }
+  virtual std::int64_t items() const = 0;
+  /// The files that the output must not replace.
+  virtual std::vector<std::filesystem::path> inputs() const { return {}; }
+
+  /// These two run on a reading thread, one call at a time. `item_bytes` estimates the memory that
+  /// an item takes on its way through the loop, from the input alone.
+  virtual std::int64_t item_bytes(std::int64_t item) = 0;
+  virtual std::unique_ptr<Batch> read(ItemRange items) = 0;
+
+  /// Frees the workspace, after a batch did not fit.
+  virtual void release_memory() {}
+
+  /// Called once all batches are merged, to write what spans the input.
+  virtual void finish(io::Hdf5Writer& /*output*/) {}
+
+  /// Lines for the closing summary.
+  virtual std::string summary() const = 0;
+  /// What the user asked to be told, which --quiet does not hide.
+  virtual std::string answer() const { return {}; }
+  virtual std::vector<std::string> warnings() const { return {}; }
+};
+
+struct JobContext {
+  std::filesystem::path input;
+  std::int64_t max_memory = 0;
+  std::set<std::string> given;  ///< Names of the options that the user set.
+};
+
+/// A subcommand, holding its options.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  virtual std::string name() const = 0;
+  virtual std::string description() const = 0;
+  virtual std::vector<Option> options() = 0;
+  /// The tables that it reads and writes, for the manual.
+  virtual std::string table_reference() const { return {}; }
+
+  virtual std::unique_ptr<Job> open(const JobContext& context) = 0;
+};
+
+/// An algorithm's subcommand, and its simulator, whose name is the area's.
+struct Area {
+  std::unique_ptr<Command> algorithm;
+  std::unique_ptr<Command> simulator;
+};
+
+std::unique_ptr<Command> seed_command();
+std::unique_ptr<Command> simulate_seeding_command();
+
+}  // namespace dekko::cli

@@ -1,0 +1,249 @@
+#include <numeric>
+
+#include "cli/job.hpp"
+#include "cli/report.hpp"
+#include "cli/table_reference.hpp"
+#include "core/text.hpp"
+#include "dekko/io/seeding_input.hpp"
+#include "dekko/seeding/explain.hpp"
+#include "dekko/seeding/seed_finder.hpp"
+
+namespace dekko::cli {
+namespace {
+
+using namespace seeding;
+using core::concat;
+
+// clang-format off
+#define DEKKO_SEED_DRIVER_OPTIONS(OPTION) \
+  OPTION(std::vector<std::int64_t>, explain, {}, "", valid::non_negative, \
+         "EVENT,BOTTOM,MIDDLE,TOP: name the first cut that removes this triplet (driver only)")
+#define DEKKO_POINT_ID_COLUMNS(COLUMN) \
+  COLUMN(std::int64_t, id, required, "", "The input's ids, if it has any")
+// clang-format on
+
+struct DriverOptions {
+  DEKKO_DECLARE_OPTIONS(DEKKO_SEED_DRIVER_OPTIONS)
+};
+DEKKO_DECLARE_COLUMNS(PointIds, "spacepoints", many_per_event, DEKKO_POINT_ID_COLUMNS);
+
+/// A point's share of the workspace and of the tables in flight: usually, and at the least.
+constexpr std::int64_t usual_point_bytes = 1000;
+constexpr std::int64_t least_point_bytes = 400;
+/// A seed's row on the device, and on the host in this batch and the one being written.
+constexpr std::int64_t seed_bytes = 108;
+
+/// Storage that holds each column's sum.
+struct Totals {
+  template <class T>
+  using Array = T;
+};
+
+template <template <class> class Columns>
+void add_up(Columns<Totals>& totals, const HostTable<Columns>& table) {
+  totals.each_column(
+      [](const ColumnInfo&, auto& total, const auto& column) {
+        total = std::accumulate(column.begin(), column.end(), total);
+      },
+      totals, table);
+}
+
+struct Device {
+  Device(const SeedOptions& options, std::int64_t max_memory) : finder(options, max_memory / 2) {}
+
+  ExecutionSpace exec;
+  SeedFinder finder;
+  Table<SpacePoints> points;
+  Table<Particles> particles;
+  Table<Seeds> seeds;
+  Table<Funnel> funnel;
+  Table<Quality> quality;
+};
+
+class SeedJob final : public Job {
+ public:
+  SeedJob(const SeedOptions& options, const DriverOptions& driver, const JobContext& context)
+      : options_(options), explain_(driver.explain), context_(context) {
+    release_memory();
+    if (!explain_.empty() && explain_.size() != 4) {
+      core::refuse("explain must be EVENT,BOTTOM,MIDDLE,TOP, got ", core::join(explain_, ","));
+    }
+    input_ = io::SeedingInput::open(
+        context.input, {!options.volumes.empty(), context.max_memory / least_point_bytes});
+    has_ids_ = input_->has_ids();
+    if (!explain_.empty() && explain_[0] >= items()) {
+      core::refuse("explain: there is no event ", explain_[0], " in an input of ",
+                   counted(items(), "event"), "; they count from 0");
+    }
+  }
+
+  std::int64_t items() const override { return input_->events(); }
+  std::vector<std::filesystem::path> inputs() const override { return input_->files(); }
+  std::int64_t item_bytes(std::int64_t event) override {
+    return (input_->estimated_rows(event) + 1) * usual_point_bytes;
+  }
+  std::unique_ptr<Batch> read(ItemRange events) override;
+
+  void release_memory() override {
+    device_.reset();
+    device_ = std::make_unique<Device>(options_, context_.max_memory);
+  }
+
+  std::string summary() const override {
+    std::string text = summary_line(
+        "funnel",
+        core::join(std::vector{counted(funnel_.n_points, "point"),
+                               counted(funnel_.n_accepted, "accepted point"),
+                               counted(funnel_.n_middles, "middle"),
+                               counted(funnel_.n_doublets, "doublet"),
+                               counted(funnel_.n_triplets, "triplet"), counted(seeds_, "seed")},
+                   " > "));
+    if (!input_->has_truth()) return text;
+    return text +
+           summary_line("quality",
+                        concat("efficiency ", percentage(quality_.n_found, quality_.n_particles),
+                               " of ", counted(quality_.n_particles, "particle"), ", fake rate ",
+                               percentage(seeds_ - quality_.n_true, seeds_), ", duplicate rate ",
+                               percentage(quality_.n_duplicate, quality_.n_true)));
+  }
+
+  std::string answer() const override { return explanation_; }
+
+  std::vector<std::string> warnings() const override {
+    std::vector<std::string> all = input_->warnings();
+    if (funnel_.n_points > 0 && funnel_.n_middles == 0) {
+      all.emplace_back(
+          funnel_.n_accepted == 0
+              ? "no point qualifies as a middle, as none is accepted; check r-max, the z "
+                "range, volumes, and that lengths are in mm"
+              : "no point qualifies as a middle; check r-min-middle and r-max-middle, or "
+                "the options that replace them, and that lengths are in mm");
+    }
+    const int kept =
+        std::max(options_.max_seeds_per_spm_conf,
+                 options_.seed_confirmation ? options_.max_quality_seeds_per_spm_conf : 0);
+    if (context_.given.contains("max-seeds-per-spm") && kept <= options_.max_seeds_per_spm) {
+      all.push_back(concat("max-seeds-per-spm = ", options_.max_seeds_per_spm, " would allow ",
+                           counted(options_.max_seeds_per_spm + std::int64_t{1}, "seed"),
+                           " for a middle, but max-seeds-per-spm-conf limits them to ", kept));
+    }
+    return all;
+  }
+
+ private:
+  friend class SeedBatch;
+
+  SeedOptions options_;
+  std::vector<std::int64_t> explain_;
+  JobContext context_;
+  std::unique_ptr<io::SeedingInput> input_;
+  bool has_ids_ = false;
+  std::unique_ptr<Device> device_;
+
+  Funnel<Totals> funnel_{};
+  Quality<Totals> quality_{};
+  std::int64_t seeds_ = 0;
+  std::string explanation_;
+};
+
+class SeedBatch final : public Batch {
+ public:
+  SeedBatch(SeedJob& job, ItemRange range)
+      : job_(job), range_(range), events_(job.input_->read(range.first, range.count)) {
+    ids_.offsets = events_.points.offsets;
+    ids_.id = std::exchange(events_.points.id, {});
+  }
+
+  void replicate(std::int64_t copies) override {
+    const HostTable<SpacePoints> original = events_.points;
+    for (std::int64_t copy = 1; copy < copies; ++copy) events_.points.append(original);
+  }
+
+  void upload() override { job_.device_->points.upload(job_.device_->exec, events_.points); }
+
+  void run() override {
+    Device& d = *job_.device_;
+    d.finder.run(d.exec, d.points, d.seeds, d.funnel);
+  }
+
+  void download() override {
+    Device& d = *job_.device_;
+    if (d.seeds.rows() * seed_bytes > job_.context_.max_memory) {
+      throw MemoryLimitError(concat("has ", counted(d.seeds.rows(), "seed"), ", which need ",
+                                    core::mebibytes(d.seeds.rows() * seed_bytes)));
+    }
+    if (job_.input_->has_truth()) {
+      d.particles.upload(d.exec, events_.particles);
+      d.finder.measure_quality(d.exec, d.points, d.particles, d.seeds, d.quality);
+      quality_ = d.quality.download(d.exec);
+    }
+    seeds_ = d.seeds.download(d.exec);
+    funnel_ = d.funnel.download(d.exec);
+  }
+
+  void write(io::Hdf5Writer& output) override {
+    output.append(seeds_);
+    output.append(funnel_);
+    if (job_.has_ids_) output.append(ids_);
+    if (job_.input_->has_truth()) output.append(quality_);
+  }
+
+  void merge() override {
+    add_up(job_.funnel_, funnel_);
+    add_up(job_.quality_, quality_);
+    job_.seeds_ += seeds_.rows();
+    const std::vector<std::int64_t>& asked = job_.explain_;
+    if (asked.empty() || asked[0] < range_.first || asked[0] >= range_.first + range_.count) return;
+    const TripletIndices triplet{asked[0] - range_.first, asked[1], asked[2], asked[3]};
+    job_.explanation_ = summary_line(
+        "explain", concat("event ", asked[0], ", points ", asked[1], ", ", asked[2], ", ", asked[3],
+                          ": ", explain(job_.options_, events_.points, seeds_, triplet)));
+  }
+
+ private:
+  SeedJob& job_;
+  ItemRange range_;
+  Events events_;
+  HostTable<PointIds> ids_;
+  HostTable<Seeds> seeds_;
+  HostTable<Funnel> funnel_;
+  HostTable<Quality> quality_;
+};
+
+std::unique_ptr<Batch> SeedJob::read(ItemRange events) {
+  return std::make_unique<SeedBatch>(*this, events);
+}
+
+class SeedCommand final : public Command {
+ public:
+  std::string name() const override { return "seed"; }
+  std::string description() const override { return "Find track seeds in space points"; }
+
+  std::vector<Option> options() override {
+    std::vector<Option> all = options_.describe();
+    for (Option& option : driver_.describe()) all.push_back(std::move(option));
+    return all;
+  }
+
+  std::string table_reference() const override {
+    return cli::table_reference<SpacePoints>("Input") +
+           cli::table_reference<Particles>("Input, optional") +
+           cli::table_reference<Seeds>("Output") + cli::table_reference<Funnel>("Output") +
+           cli::table_reference<PointIds>("Output") +
+           cli::table_reference<Quality>("Output, with truth");
+  }
+
+  std::unique_ptr<Job> open(const JobContext& context) override {
+    return std::make_unique<SeedJob>(options_, driver_, context);
+  }
+
+ private:
+  SeedOptions options_;
+  DriverOptions driver_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> seed_command() { return std::make_unique<SeedCommand>(); }
+
+}  // namespace dekko::cli

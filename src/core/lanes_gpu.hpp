@@ -1,0 +1,162 @@
+/// Lanes as the threads of a CUDA warp or an AMD wavefront. See lanes.hpp, and include that.
+#pragma once
+
+#include <type_traits>
+
+// The compiler's host pass parses these functions too, but nothing calls them there.
+#if defined(__CUDA_ARCH__)
+#define DEKKO_BY_VENDOR(cuda, hip, host) cuda
+#elif defined(__HIP_DEVICE_COMPILE__)
+#define DEKKO_BY_VENDOR(cuda, hip, host) hip
+#else
+#define DEKKO_BY_VENDOR(cuda, hip, host) host
+#endif
+
+namespace dekko::core {
+
+inline constexpr bool on_gpu = true;
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ARCH_AMD_GFX1030) ||      \
+    defined(KOKKOS_ARCH_AMD_GFX1100) || defined(KOKKOS_ARCH_AMD_GFX1103) || \
+    defined(KOKKOS_ARCH_AMD_GFX1201)
+inline constexpr int wave_width = 32;
+#else
+inline constexpr int wave_width = 64;
+#endif
+inline constexpr int lane_padding = 0;
+inline constexpr int for_each_workers = wave_width;
+
+using Floats = float;
+using Ints = int;
+using Mask = bool;
+using LaneBits = std::conditional_t<wave_width == 32, unsigned, unsigned long long>;
+
+template <class T>
+using Lanes = T;
+
+DEKKO_INLINE int popcount(LaneBits bits) {
+  return DEKKO_BY_VENDOR(__popc(bits), __popcll(bits), __builtin_popcountll(bits));
+}
+DEKKO_INLINE int lowest_bit(LaneBits bits) {
+  return DEKKO_BY_VENDOR(__ffs(bits) - 1, __builtin_ctzll(bits), __builtin_ctzll(bits));
+}
+
+DEKKO_INLINE int lane_index() { return DEKKO_BY_VENDOR(threadIdx.x, threadIdx.x, 0); }
+
+DEKKO_INLINE LaneBits ballot(bool mask) {
+  return DEKKO_BY_VENDOR(__ballot_sync(~0U, mask), __ballot(mask), mask);
+}
+
+DEKKO_INLINE void sync_wave() {
+#if defined(__CUDA_ARCH__)
+  __syncwarp();
+#elif defined(__HIP_DEVICE_COMPILE__)
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+#endif
+}
+
+template <class T>
+DEKKO_INLINE T broadcast(T value, [[maybe_unused]] int lane) {
+  return DEKKO_BY_VENDOR(__shfl_sync(~0U, value, lane), __shfl(value, lane), value);
+}
+
+DEKKO_INLINE int shift_up(int value, int by, int fill) {
+  const int lower = DEKKO_BY_VENDOR(__shfl_up_sync(~0U, value, by), __shfl_up(value, by), value);
+  return lane_index() >= by ? lower : fill;
+}
+
+template <class T>
+DEKKO_INLINE T reduce_min(T value) {
+  for (int by = 1; by < wave_width; by *= 2)
+    value = min(value, broadcast(value, lane_index() ^ by));
+  return value;
+}
+
+template <class T>
+DEKKO_INLINE T reduce_max(T value) {
+  for (int by = 1; by < wave_width; by *= 2)
+    value = max(value, broadcast(value, lane_index() ^ by));
+  return value;
+}
+
+template <class T>
+DEKKO_INLINE T splat(T value) {
+  return value;
+}
+DEKKO_INLINE int to_int(float x) { return static_cast<int>(x); }
+DEKKO_INLINE int one_if(bool mask) { return mask ? 1 : 0; }
+DEKKO_INLINE float to_float(int x) { return static_cast<float>(x); }
+
+template <class T>
+DEKKO_INLINE T load(const T* from, bool mask) {
+  return mask ? from[lane_index()] : T{};
+}
+
+template <class T>
+DEKKO_INLINE void store_front(T* to, T value, bool leading) {
+  if (leading) to[lane_index()] = value;
+}
+
+template <class T>
+DEKKO_INLINE T gather(const T* from, int index) {
+  return from[index];
+}
+
+template <class T>
+DEKKO_INLINE void scatter(T* to, int index, T value, bool mask) {
+  if (mask) to[index] = value;
+}
+
+class Compaction {
+ public:
+  DEKKO_INLINE explicit Compaction(bool mask)
+      : set_(mask),
+        bits_(ballot(mask)),
+        place_(popcount(bits_ & ((LaneBits{1} << lane_index()) - 1))) {}
+
+  DEKKO_INLINE int count() const { return popcount(bits_); }
+
+  template <class T>
+  DEKKO_INLINE void store(T* to, T value) const {
+    if (set_) to[place_] = value;
+  }
+
+ private:
+  bool set_;
+  LaneBits bits_;
+  int place_;
+};
+
+template <class F>
+DEKKO_INLINE void for_each(int n, const F& f) {
+#pragma unroll 1
+  for (int i = lane_index(); i < n; i += wave_width) f(i);
+  sync_wave();
+}
+
+template <class F>
+DEKKO_INLINE void for_each_independent(int begin, int end, const F& f) {
+  for_each(end - begin, [&](int i) { f(begin + i); });
+}
+
+DEKKO_INLINE int for_each_worker() { return lane_index(); }
+
+DEKKO_INLINE int increment(int* counter) {
+  return DEKKO_BY_VENDOR(atomicAdd(counter, 1), atomicAdd(counter, 1), (*counter)++);
+}
+
+template <class F>
+DEKKO_INLINE auto once(const F& f) {
+  if constexpr (std::is_void_v<decltype(f())>) {
+    if (lane_index() == 0) f();
+    sync_wave();
+  } else {
+    decltype(f()) result{};
+    if (lane_index() == 0) result = f();
+    sync_wave();
+    return broadcast(result, 0);
+  }
+}
+
+}  // namespace dekko::core

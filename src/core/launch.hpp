@@ -1,0 +1,101 @@
+/// Launch shapes. Everything is queued on the caller's instance and nothing here waits.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+
+#include "core/lanes.hpp"
+#include "dekko/core/table.hpp"
+
+namespace dekko::core {
+
+/// Waves that share a GPU block. They never wait for each other.
+inline constexpr int waves_per_team = on_gpu ? 128 / wave_width : 1;
+
+/// Without the hint, Kokkos copies a functor over 512 bytes to constant memory and waits for it.
+template <class Policy>
+auto light_weight(const Policy& policy) {
+  return Kokkos::Experimental::require(policy,
+                                       Kokkos::Experimental::WorkItemProperty::HintLightWeight);
+}
+
+/// body(i) for each i < n, as scalar code of about equal cost.
+template <class Body>
+void launch_items(const char* label, const ExecutionSpace& exec, int n, const Body& body) {
+  using Policy = Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<int>>;
+  if (n > 0) Kokkos::parallel_for(label, light_weight(Policy(exec, 0, n)), body);
+}
+
+template <class Body>
+struct WaveKernel {
+  Body body;
+  int waves;
+
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
+    const int wave = team.league_rank() * waves_per_team + team.team_rank();
+    if (wave < waves) body(wave);
+  }
+};
+
+/// body(wave) for each wave < waves, as wave code (lanes.hpp). A GPU compiler limits registers so
+/// that `TeamsPerUnit` teams fit on a multiprocessor; 0 leaves it free.
+template <int TeamsPerUnit = 0, class Body>
+void launch_waves(const char* label, const ExecutionSpace& exec, int waves, const Body& body) {
+  using Policy = Kokkos::TeamPolicy<
+      ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
+      Kokkos::LaunchBounds<on_gpu ? waves_per_team * wave_width : 0, on_gpu ? TeamsPerUnit : 0>>;
+  if (waves <= 0) return;
+  const Policy policy(exec, ceil_div(waves, waves_per_team), waves_per_team,
+                      on_gpu ? wave_width : 1);
+  Kokkos::parallel_for(label, light_weight(policy), WaveKernel<Body>{body, waves});
+}
+
+/// How many waves run at once: the size for a launch whose waves draw work from a queue.
+inline int resident_waves(const ExecutionSpace& exec, int teams_per_unit) {
+  constexpr int threads_per_unit = 2048;
+  if (!on_gpu) return exec.concurrency();
+  return ceil_div(exec.concurrency(), threads_per_unit) * teams_per_unit * waves_per_team;
+}
+
+/// A wave's own piece of on-chip memory, for a GPU only. `Words` must be a multiple of 4.
+template <int Words>
+DEKKO_INLINE int* on_chip_words() {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  __shared__ Quad<int> memory[waves_per_team][Words / 4];
+  return &memory[threadIdx.y][0].a;
+#else
+  return nullptr;
+#endif
+}
+
+template <class T>
+void fill(const char* label, const ExecutionSpace& exec, T* values, int n, T value) {
+  launch_items(
+      label, exec, n, KOKKOS_LAMBDA(int i) { values[i] = value; });
+}
+
+/// The event that holds `row`. It is in [0, events) even if the offsets are nonsense.
+DEKKO_INLINE int event_of(const std::int64_t* offsets, int events, std::int64_t row) {
+  int low = 0;
+  for (int high = events; high - low > 1;) {
+    const int middle = low + (high - low) / 2;
+    if (offsets[middle] <= row) {
+      low = middle;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+/// The index of an offset of this event that breaks the rise from 0 to `rows`, or -1.
+DEKKO_INLINE int offset_fault(const std::int64_t* offsets, int events, std::int64_t rows,
+                              int event) {
+  const std::int64_t begin = offsets[event];
+  const std::int64_t end = offsets[event + 1];
+  if (begin < 0 || begin > rows || (event == 0 && begin != 0)) return event;
+  return end < begin || end > rows || (event + 1 == events && end != rows) ? event + 1 : -1;
+}
+
+}  // namespace dekko::core

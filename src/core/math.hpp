@@ -1,0 +1,158 @@
+/// Elementary functions that give the same bits on every backend. They use only + - * /, sqrt and
+/// floor, which IEEE 754 rounds alike everywhere; the libraries' versions differ in the last place.
+/// tests/core/math_test.cpp measures the errors stated here.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include "core/device.hpp"
+
+namespace dekko::core {
+
+inline constexpr double pi = 3.141592653589793;
+
+template <class To, class From>
+DEKKO_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+/// Both return `b` if either argument is NaN. They work on scalars and on lanes.
+template <class T>
+DEKKO_INLINE T min(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+DEKKO_INLINE T max(T a, T b) {
+  return a > b ? a : b;
+}
+
+/// NaN becomes `low`.
+template <class T>
+DEKKO_INLINE T clamp(T value, T low, T high) {
+  return min(max(value, low), high);
+}
+
+template <class T>
+DEKKO_INLINE T ceil_div(T a, T b) {
+  return (a + b - 1) / b;
+}
+
+DEKKO_INLINE float sqrt(float x) { return ::sqrtf(x); }
+DEKKO_INLINE double sqrt(double x) { return ::sqrt(x); }
+DEKKO_INLINE float abs(float x) { return ::fabsf(x); }
+DEKKO_INLINE double abs(double x) { return ::fabs(x); }
+DEKKO_INLINE float floor(float x) { return ::floorf(x); }
+DEKKO_INLINE double floor(double x) { return ::floor(x); }
+
+inline constexpr float float_infinity = __builtin_huge_valf();
+inline constexpr double double_infinity = __builtin_huge_val();
+
+DEKKO_INLINE bool is_finite(float x) { return abs(x) < float_infinity; }
+DEKKO_INLINE bool is_finite(double x) { return abs(x) < double_infinity; }
+
+/// Rounds for storage. Processors disagree on a NaN's sign and payload, so all become one NaN.
+DEKKO_INLINE float stored(double x) {
+  return x == x ? static_cast<float>(x) : bit_cast<float>(0x7FC00000);
+}
+
+/// c0 + x (c1 + x (c2 + ...)).
+DEKKO_INLINE double horner(double /*x*/, double last) { return last; }
+template <class... Rest>
+DEKKO_INLINE double horner(double x, double first, Rest... rest) {
+  return first + x * horner(x, rest...);
+}
+
+/// The angle of (x, y) for finite arguments, within 2 ulp. Signed zeros act as in C.
+DEKKO_INLINE double atan2(double y, double x) {
+  const double large = max(abs(x), abs(y));
+  const double small = min(abs(x), abs(y));
+  // atan(small / large) = atan(pivot) + atan(t), with |t| <= 1/3 and an exact numerator.
+  const double pivot = 3 * small <= large ? 0 : (4 * small <= 3 * large ? 0.5 : 1);
+  const double base = pivot == 0 ? 0 : (pivot == 1 ? pi / 4 : 0.4636476090008061);
+  const double base_rest =
+      pivot == 0 ? 0 : (pivot == 1 ? 3.061616997868383e-17 : 2.2698777452961687e-17);
+  const double t = large == 0 ? 0 : (small - pivot * large) / (large + pivot * small);
+  const double z = t * t;
+  const double w = z * z;  // Taylor series, as two interleaved chains.
+  const double minus =
+      horner(w, 1. / 3, 1. / 7, 1. / 11, 1. / 15, 1. / 19, 1. / 23, 1. / 27, 1. / 31);
+  const double plus =
+      horner(w, 1. / 5, 1. / 9, 1. / 13, 1. / 17, 1. / 21, 1. / 25, 1. / 29, 1. / 33);
+  double angle = base + (t + (base_rest - t * (z * minus - w * plus)));
+  constexpr double pi_rest = 1.2246467991473532e-16;
+  if (abs(y) > abs(x)) angle = pi / 2 - (angle - pi_rest / 2);
+  if (bit_cast<std::int64_t>(x) < 0) angle = pi - (angle - pi_rest);
+  return bit_cast<std::int64_t>(y) < 0 ? -angle : angle;
+}
+
+/// For |x| <= 1, within 3 ulp.
+DEKKO_INLINE double asin(double x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
+
+/// ln 2 in two parts; the first times a small integer is exact.
+inline constexpr double ln2_high = 6.93147180369123816490e-1;
+inline constexpr double ln2_low = 1.90821492927058770002e-10;
+
+/// For positive, finite x, within 1 ulp. This is fdlibm's method, operation for operation, because
+/// reference programs that use it must be matched to the last bit.
+DEKKO_INLINE double log(double x) {
+  const bool subnormal = x < 0x1p-1022;
+  const auto bits = bit_cast<std::int64_t>(subnormal ? x * 0x1p54 : x);
+  const auto top = static_cast<int>(bits >> 32) & 0xFFFFF;
+  const int halved = top >= 0x6A09C ? 1 : 0;
+  const double p = static_cast<int>(bits >> 52) - (subnormal ? 1077 : 1023) + halved;
+  const double f =
+      bit_cast<double>((bits & 0xFFFFFFFFFFFFF) | (std::int64_t{1023 - halved} << 52)) - 1;
+  const double low = p * ln2_low;
+  const double s = f / (2 + f);
+  const double z = s * s;
+  const double w = z * z;
+  const double series =
+      z * horner(w, 0.6666666666666735130, 0.2857142874366239149, 0.1818357216161805012,
+                 0.1479819860511658591) +
+      w * horner(w, 0.3999999999940941908, 0.2222219843214978396, 0.1531383769920937332);
+  const double h = 0.5 * f * f;
+  double c = s * (f - series) - low;
+  if (top >= 0x6147A && top <= 0x6B851) c = h - (s * (h + series) + low);
+  if (top == 0 || top >= 0xFFFFE) c = f * f * (0.5 - (1. / 3) * f) - low;
+  return p * ln2_high - (c - f);
+}
+
+/// For |x| <= 708, within 1.5 ulp. Beyond, x is clamped.
+DEKKO_INLINE double exp(double x) {
+  x = clamp(x, -708., 708.);
+  const double n = floor(x * 1.4426950408889634 + 0.5);
+  const double r = (x - n * ln2_high) - n * ln2_low;
+  const double tail =
+      horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+             1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  return (1 + (r + r * r * tail)) *
+         bit_cast<double>(std::int64_t{static_cast<int>(n) + 1023} << 52);
+}
+
+struct SinCos {
+  double sin;
+  double cos;
+};
+
+/// For |x| <= 1e6, within 2e-16.
+DEKKO_INLINE SinCos sincos(double x) {
+  const double n = floor(x * (2 / pi) + 0.5);
+  // pi/2 in two parts; the first has 33 bits, so its product with n is exact.
+  const double r = (x - n * 1.57079632673412561417) - n * 6.07710050650619224932e-11;
+  const double z = r * r;
+  const double s = r + r * z *
+                           horner(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                                  1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
+  const double c = 1 + z * horner(z, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
+                                  1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
+  const int quadrant = static_cast<int>(n) & 3;
+  const SinCos turned = (quadrant & 1) != 0 ? SinCos{c, -s} : SinCos{s, c};
+  return (quadrant & 2) != 0 ? SinCos{-turned.sin, -turned.cos} : turned;
+}
+
+}  // namespace dekko::core

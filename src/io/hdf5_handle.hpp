@@ -1,0 +1,83 @@
+/// What the reader and the writer share of HDF5's C interface.
+#pragma once
+
+#include <hdf5.h>
+
+#include <mutex>
+#include <string>
+#include <utility>
+
+namespace dekko::io {
+
+/// Held around every use of HDF5, most builds of which are not thread-safe. It also keeps HDF5 from
+/// printing errors, and then puts the host program's handler back.
+class Hdf5Lock {
+ public:
+  Hdf5Lock() : lock_(mutex()) {
+    H5Eget_auto2(H5E_DEFAULT, &handler_, &handler_data_);
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
+  ~Hdf5Lock() { H5Eset_auto2(H5E_DEFAULT, handler_, handler_data_); }
+  Hdf5Lock(const Hdf5Lock&) = delete;
+  Hdf5Lock& operator=(const Hdf5Lock&) = delete;
+
+ private:
+  static std::recursive_mutex& mutex() {
+    static std::recursive_mutex instance;
+    return instance;
+  }
+
+  std::lock_guard<std::recursive_mutex> lock_;
+  H5E_auto2_t handler_ = nullptr;
+  void* handler_data_ = nullptr;
+};
+
+/// Owns an identifier of any kind; a negative one is a failed call's.
+class Handle {
+ public:
+  explicit Handle(hid_t id = -1) : id_(id) {}
+  Handle(Handle&& other) noexcept : id_(other.release()) {}
+  Handle& operator=(Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Handle() {
+    if (id_ < 0) return;
+    const Hdf5Lock lock;
+    H5Idec_ref(id_);
+  }
+
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor)
+  hid_t release() { return std::exchange(id_, -1); }
+
+ private:
+  hid_t id_;
+};
+
+/// The innermost cause of the call that has just failed.
+inline std::string hdf5_cause() {
+  std::string cause = "unknown HDF5 error";
+  const auto keep = [](unsigned /*depth*/, const H5E_error2_t* error, void* text) -> herr_t {
+    // The search for a filter's plugin hides the message that names the filter.
+    if (error->maj_num != H5E_PLUGIN) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep, &cause);
+  // A failed system call comes with a page of detail around the system's message.
+  const std::string lead = "error message = '";
+  const std::size_t start = cause.find(lead);
+  if (start == std::string::npos) return cause;
+  cause.erase(0, start + lead.size());
+  return cause.substr(0, cause.find('\''));
+}
+
+/// Does without locks on the many cluster file systems that lack them.
+inline Handle file_access() {
+  Handle access(H5Pcreate(H5P_FILE_ACCESS));
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
+  H5Pset_file_locking(access, true, true);
+#endif
+  return access;
+}
+
+}  // namespace dekko::io

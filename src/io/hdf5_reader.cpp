@@ -1,0 +1,219 @@
+#include "dekko/io/hdf5_reader.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/text.hpp"
+#include "io/hdf5_handle.hpp"
+
+namespace dekko::io {
+namespace {
+
+using core::concat;
+
+std::string text_attribute(hid_t object, const char* name) {
+  if (H5Aexists(object, name) <= 0) return {};
+  const Handle attribute(H5Aopen(object, name, H5P_DEFAULT));
+  const Handle type(H5Aget_type(attribute));
+  if (H5Tget_class(type) != H5T_STRING ||
+      H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) != 1) {
+    return {};
+  }
+  if (H5Tis_variable_str(type) > 0) {
+    char* characters = nullptr;
+    if (H5Aread(attribute, type, &characters) < 0 || characters == nullptr) return {};
+    std::string text = characters;
+    H5free_memory(characters);
+    return text;
+  }
+  std::string text(H5Tget_size(type), '\0');
+  if (H5Aread(attribute, type, text.data()) < 0) return {};
+  return text.substr(0, text.find('\0'));
+}
+
+/// Whether `given` is plainly another multiple of `expected`. Other spellings are not judged.
+bool is_other_scale(std::string_view given, std::string_view expected) {
+  static const std::set<std::string> scales{"nm",  "um",  "mm", "cm", "m",  "ev", "kev", "mev",
+                                            "gev", "tev", "ps", "ns", "us", "ms", "s"};
+  const auto stem = [](std::string_view unit) {
+    return core::lower_case(unit.substr(0, unit.find_first_of(" ^*/2")));
+  };
+  return scales.contains(stem(given)) && scales.contains(stem(expected)) &&
+         stem(given) != stem(expected);
+}
+
+}  // namespace
+
+struct Hdf5Reader::File {
+  std::string path;
+  Handle id;
+  std::map<std::string, Handle> datasets;  ///< Kept open for their chunk caches.
+
+  [[noreturn]] void refuse(const std::string& place, const std::string& cause) const {
+    core::refuse(path, ": ", place, ": ", cause);
+  }
+
+  bool has(const std::string& name) const {
+    const std::size_t slash = name.rfind('/');
+    if (slash != std::string::npos && slash > 0 && !has(name.substr(0, slash))) return false;
+    if (H5Lexists(id, name.c_str(), H5P_DEFAULT) <= 0) return false;
+    if (H5Oexists_by_name(id, name.c_str(), H5P_DEFAULT) <= 0) {
+      refuse(name, "is a link that leads nowhere");
+    }
+    return true;
+  }
+
+  hid_t open(const std::string& name) {
+    Handle& dataset = datasets[name];
+    if (dataset >= 0) return dataset;
+    if (!has(name)) refuse(name, "is missing");
+    // Room for one large chunk, which every batch would otherwise unpack again.
+    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+    H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, 8 << 20, 1);
+    dataset = Handle(H5Dopen2(id, name.c_str(), access));
+    if (dataset < 0) refuse(name, hdf5_cause());
+    return dataset;
+  }
+
+  template <class T>
+  std::vector<T> read(const std::string& name, hid_t type, hsize_t first, hsize_t n) {
+    std::vector<T> values(n);
+    if (n == 0) return values;
+    const hid_t dataset = open(name);
+    const Handle in_file(H5Dget_space(dataset));
+    const Handle in_memory(H5Screate_simple(1, &n, nullptr));
+    if (H5Sget_simple_extent_ndims(in_file) != 1) refuse(name, "must have 1 dimension");
+    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &n, nullptr) < 0 ||
+        H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values.data()) < 0) {
+      refuse(name, "cannot be read: " + hdf5_cause());
+    }
+    return values;
+  }
+
+  void check_format() const {
+    if (H5Aexists(id, "dekko_format") <= 0) return;
+    const Handle attribute(H5Aopen(id, "dekko_format", H5P_DEFAULT));
+    double format = 0;
+    if (H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) != 1 ||
+        H5Aread(attribute, H5T_NATIVE_DOUBLE, &format) < 0) {
+      refuse("dekko_format", "must be one number");
+    }
+    if (format != file_format) {
+      refuse("dekko_format",
+             concat("is ", format, ", but this release reads format ", file_format));
+    }
+  }
+};
+
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path) : file_(std::make_unique<File>()) {
+  const Hdf5Lock lock;
+  const Handle access = file_access();
+  file_->path = path.string();
+  file_->id = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+  if (file_->id < 0) refuse("cannot be opened as HDF5", hdf5_cause());
+  file_->check_format();
+}
+
+Hdf5Reader::~Hdf5Reader() = default;
+
+bool Hdf5Reader::is_hdf5(const std::filesystem::path& path) {
+  const Hdf5Lock lock;
+  return H5Fis_hdf5(path.c_str()) > 0;
+}
+
+bool Hdf5Reader::has(const std::string& name) const {
+  const Hdf5Lock lock;
+  return file_->has(name);
+}
+
+std::int64_t Hdf5Reader::length(const std::string& dataset, std::string_view unit) const {
+  const Hdf5Lock lock;
+  const hid_t id = file_->open(dataset);
+  const H5T_class_t kind = H5Tget_class(Handle(H5Dget_type(id)));
+  if (kind != H5T_INTEGER && kind != H5T_FLOAT) refuse(dataset, "must hold numbers");
+  const Handle space(H5Dget_space(id));
+  if (const int rank = H5Sget_simple_extent_ndims(space); rank != 1) {
+    refuse(dataset, concat("must have 1 dimension, but has ", rank));
+  }
+  if (const std::string given = text_attribute(id, "units"); is_other_scale(given, unit)) {
+    refuse(dataset, concat("has units ", core::quote(given), ", but must be in ", unit));
+  }
+  const hssize_t length = H5Sget_simple_extent_npoints(space);
+  if (length < 0) refuse(dataset, "has an impossible length");
+  return length;
+}
+
+std::vector<double> Hdf5Reader::reals(const std::string& dataset, std::int64_t first,
+                                      std::int64_t n) const {
+  const Hdf5Lock lock;
+  return file_->read<double>(dataset, H5T_NATIVE_DOUBLE, first, n);
+}
+
+std::vector<std::int64_t> Hdf5Reader::integers(const std::string& dataset, std::int64_t first,
+                                               std::int64_t n) const {
+  const Hdf5Lock lock;
+  const Handle type(H5Dget_type(file_->open(dataset)));
+  if (H5Tget_class(type) != H5T_FLOAT) {
+    const bool is_unsigned = H5Tget_sign(type) == H5T_SGN_NONE;
+    return file_->read<std::int64_t>(dataset, is_unsigned ? H5T_NATIVE_UINT64 : H5T_NATIVE_INT64,
+                                     first, n);
+  }
+  const double exact_below = H5Tget_size(type) >= 8 ? 0x1p53 : 0x1p24;
+  std::vector<std::int64_t> values;
+  for (const double value : reals(dataset, first, n)) {
+    if (!(std::abs(value) < exact_below) || value != std::floor(value)) {
+      refuse(concat(dataset, "[", first + static_cast<std::int64_t>(values.size()), "]"),
+             concat(value, " is not an exact integer; store the column as int64"));
+    }
+    values.push_back(static_cast<std::int64_t>(value));
+  }
+  return values;
+}
+
+void Hdf5Reader::refuse(const std::string& place, const std::string& cause) const {
+  file_->refuse(place, cause);
+}
+
+OffsetReader::OffsetReader(const Hdf5Reader& file, std::string group, std::int64_t rows)
+    : file_(file),
+      dataset_(std::move(group) + "/offsets"),
+      rows_(rows),
+      events_(file.length(dataset_) - 1) {
+  if (events_ < 0)
+    file.refuse(dataset_, "is empty, but needs one entry more than there are events");
+  if (events_ > max_events) {
+    file.refuse(dataset_, concat("declares ", events_, " events; the limit is ", max_events));
+  }
+  if (at(0) != 0) file.refuse(dataset_, concat("must start at 0, but starts at ", at(0)));
+  if (at(events_) != rows) {
+    file.refuse(dataset_, concat("must end at the ", rows, " rows, but ends at ", at(events_)));
+  }
+}
+
+std::int64_t OffsetReader::at(std::int64_t event) {
+  constexpr std::int64_t block_size = 1 << 16;
+  if (event < 0 || event > events_) file_.refuse(dataset_, concat("has no event ", event));
+  if (event < block_start_ || event >= block_start_ + std::ssize(block_)) {
+    // Blocks overlap by one entry, so that every step is checked.
+    block_start_ = event - event % block_size;
+    block_ =
+        file_.integers(dataset_, block_start_, std::min(block_size, events_ - block_start_) + 1);
+    for (std::int64_t i = 0; i < std::ssize(block_); ++i) {
+      if (block_[i] < (i == 0 ? 0 : block_[i - 1]) || block_[i] > rows_) {
+        file_.refuse(
+            concat(dataset_, "[", block_start_ + i, "]"),
+            concat("is ", block_[i], ", but offsets must rise from 0 to the ", rows_, " rows"));
+      }
+    }
+  }
+  return block_[event - block_start_];
+}
+
+std::string OffsetReader::place(std::int64_t first_event, std::int64_t row) {
+  std::int64_t event = first_event;
+  while (at(event + 1) <= row) ++event;
+  return concat("event ", event, ", row ", row - at(event));
+}
+
+}  // namespace dekko::io

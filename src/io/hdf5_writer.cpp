@@ -1,0 +1,177 @@
+#include "dekko/io/hdf5_writer.hpp"
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "dekko/io/hdf5_reader.hpp"
+#include "io/hdf5_handle.hpp"
+#include "io/pending_file.hpp"
+
+namespace dekko::io {
+namespace {
+
+Handle text_type() {
+  Handle type(H5Tcopy(H5T_C_S1));
+  H5Tset_size(type, H5T_VARIABLE);
+  H5Tset_cset(type, H5T_CSET_UTF8);
+  return type;
+}
+
+/// Without time stamps, equal results are equal files.
+Handle creation_list(hid_t kind) {
+  Handle list(H5Pcreate(kind));
+  H5Pset_obj_track_times(list, false);
+  return list;
+}
+
+template <class T>
+std::vector<T> all_as(const OptionValue& value) {
+  std::vector<T> items;
+  for (const OptionScalar& scalar : value) items.push_back(std::get<T>(scalar));
+  return items;
+}
+
+}  // namespace
+
+struct Hdf5Writer::File {
+  struct Dataset {
+    Handle id;
+    hsize_t length = 0;
+    std::int64_t last_offset = 0;
+  };
+
+  explicit File(const std::filesystem::path& path) : pending(path) {}
+
+  template <class Result>
+  Result checked(Result result) const {
+    if (result >= 0) return result;
+    throw std::runtime_error(pending.path().string() + ": cannot be written: " + hdf5_cause());
+  }
+
+  /// A list if `length` is given, otherwise a scalar.
+  void set_attribute(hid_t object, const std::string& name, hid_t stored, hid_t type,
+                     const void* values, const hsize_t* length = nullptr) const {
+    const Handle space(H5Screate_simple(length != nullptr ? 1 : 0, length, nullptr));
+    const Handle attribute(
+        checked(H5Acreate2(object, name.c_str(), stored, space, H5P_DEFAULT, H5P_DEFAULT)));
+    checked(H5Awrite(attribute, type, values));
+  }
+
+  void set_text(hid_t object, const std::string& name, const std::vector<std::string>& texts,
+                const hsize_t* length = nullptr) const {
+    std::vector<const char*> pointers(texts.size());
+    std::transform(texts.begin(), texts.end(), pointers.begin(),
+                   [](const std::string& text) { return text.c_str(); });
+    const Handle type = text_type();
+    set_attribute(object, name, type, type, pointers.data(), length);
+  }
+
+  Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows) {
+    const std::string group = name.substr(0, name.rfind('/'));
+    if (H5Lexists(id, group.c_str(), H5P_DEFAULT) <= 0) {
+      const Handle list = creation_list(H5P_GROUP_CREATE);
+      const Handle made(checked(H5Gcreate2(id, group.c_str(), H5P_DEFAULT, list, H5P_DEFAULT)));
+    }
+    const hsize_t empty = 0;
+    const hsize_t unlimited = H5S_UNLIMITED;
+    const hsize_t chunk = std::clamp<hsize_t>(first_rows, 1024, 32768);
+    const Handle space(H5Screate_simple(1, &empty, &unlimited));
+    const Handle list = creation_list(H5P_DATASET_CREATE);
+    H5Pset_chunk(list, 1, &chunk);
+    Handle dataset(
+        checked(H5Dcreate2(id, name.c_str(), type, space, H5P_DEFAULT, list, H5P_DEFAULT)));
+    if (!unit.empty()) set_text(dataset, "units", {std::string(unit)});
+    return dataset;
+  }
+
+  PendingFile pending;
+  Handle id;
+  std::map<std::string, Dataset> datasets;
+};
+
+Hdf5Writer::Hdf5Writer(const std::filesystem::path& path) : file_(std::make_unique<File>(path)) {
+  const Hdf5Lock lock;
+  const Handle access = file_access();
+  const Handle creation = creation_list(H5P_FILE_CREATE);
+  // 1.8 brought attributes over 64 KiB; 1.10 must be able to read the file.
+  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
+  file_->id =
+      Handle(file_->checked(H5Fcreate(temporary().c_str(), H5F_ACC_TRUNC, creation, access)));
+  const std::int64_t format = file_format;
+  file_->set_attribute(file_->id, "dekko_format", H5T_STD_I64LE, H5T_NATIVE_INT64, &format);
+  file_->set_text(file_->id, "dekko_version", {DEKKO_VERSION});
+}
+
+Hdf5Writer::~Hdf5Writer() = default;
+
+const std::filesystem::path& Hdf5Writer::temporary() const { return file_->pending.temporary(); }
+
+void Hdf5Writer::record(const std::vector<Option>& options) {
+  const Hdf5Lock lock;
+  for (const Option& option : options) {
+    const OptionValue value = option.get();
+    if (value.empty()) continue;
+    const hsize_t size = value.size();
+    const hsize_t* const length = option.shape == Option::Shape::scalar ? nullptr : &size;
+    const auto set = [&](hid_t stored, hid_t type, const void* values) {
+      file_->set_attribute(file_->id, option.name, stored, type, values, length);
+    };
+    if (option.type == Option::Type::text) {
+      file_->set_text(file_->id, option.name, all_as<std::string>(value), length);
+    } else if (option.type == Option::Type::boolean) {
+      // The enumeration that h5py reads as a bool.
+      const Handle type(H5Tenum_create(H5T_NATIVE_INT8));
+      const std::array<std::int8_t, 2> values{0, 1};
+      H5Tenum_insert(type, "FALSE", &values[0]);
+      H5Tenum_insert(type, "TRUE", &values[1]);
+      set(type, type, &values[std::get<bool>(value[0]) ? 1 : 0]);
+    } else if (std::holds_alternative<double>(value[0])) {
+      set(option.type == Option::Type::float32 ? H5T_IEEE_F32LE : H5T_IEEE_F64LE, H5T_NATIVE_DOUBLE,
+          all_as<double>(value).data());
+    } else {
+      set(H5T_STD_I64LE, H5T_NATIVE_INT64, all_as<std::int64_t>(value).data());
+    }
+  }
+}
+
+void Hdf5Writer::append_offsets(const std::string& dataset,
+                                const std::vector<std::int64_t>& offsets) {
+  File::Dataset& state = file_->datasets[dataset];
+  std::vector<std::int64_t> shifted(offsets.begin() + (state.length > 0 ? 1 : 0), offsets.end());
+  for (std::int64_t& offset : shifted) offset += state.last_offset;
+  state.last_offset += offsets.back();
+  append_values(dataset, {}, {false, true, sizeof(std::int64_t)}, shifted.data(), shifted.size());
+}
+
+void Hdf5Writer::append_values(const std::string& dataset, std::string_view unit, NumberType type,
+                               const void* values, std::size_t n) {
+  const Hdf5Lock lock;
+  const hid_t real = type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+  const Handle element(H5Tcopy(type.is_real ? real : H5T_NATIVE_INT64));
+  if (!type.is_real) {
+    H5Tset_size(element, type.bytes);
+    H5Tset_sign(element, type.is_signed ? H5T_SGN_2 : H5T_SGN_NONE);
+  }
+  File::Dataset& state = file_->datasets[dataset];
+  if (state.id < 0) state.id = file_->create(dataset, unit, element, n);
+  if (n == 0) return;
+
+  const hsize_t first = state.length;
+  const hsize_t count = n;
+  state.length += n;
+  file_->checked(H5Dset_extent(state.id, &state.length));
+  const Handle in_file(H5Dget_space(state.id));
+  const Handle in_memory(H5Screate_simple(1, &count, nullptr));
+  H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
+  file_->checked(H5Dwrite(state.id, element, in_memory, in_file, H5P_DEFAULT, values));
+}
+
+void Hdf5Writer::commit() {
+  const Hdf5Lock lock;
+  for (auto& [name, dataset] : file_->datasets) file_->checked(H5Dclose(dataset.id.release()));
+  file_->checked(H5Fclose(file_->id.release()));
+  file_->pending.commit();
+}
+
+}  // namespace dekko::io

@@ -1,0 +1,50 @@
+#include "io/pending_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <random>
+#include <system_error>
+
+#include "core/text.hpp"
+
+namespace dekko::io {
+
+namespace fs = std::filesystem;
+
+PendingFile::PendingFile(const fs::path& path) {
+  // Through symbolic links, which the rename would otherwise replace.
+  std::error_code error;
+  path_ = fs::weakly_canonical(path, error);
+  if (error) core::refuse(path.string(), ": cannot be written: ", error.message());
+  if (!path_.has_filename() || (fs::exists(path_) && !fs::is_regular_file(path_))) {
+    core::refuse(core::quote(path.string()), " cannot be the output: it is not an ordinary file");
+  }
+  const fs::path name = path_.parent_path() / core::concat(path_.filename().string().substr(0, 200),
+                                                           ".", std::random_device()(), ".partial");
+  const int file = ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666);
+  if (file < 0) {
+    core::refuse(path.string(), ": cannot be written: ", std::generic_category().message(errno));
+  }
+  ::close(file);
+  temporary_ = name;
+}
+
+PendingFile::~PendingFile() {
+  std::error_code ignored;
+  if (!temporary_.empty()) fs::remove(temporary_, ignored);
+}
+
+void PendingFile::commit() {
+  const int file = ::open(temporary_.c_str(), O_WRONLY);
+  const int failure = file < 0 || ::fsync(file) != 0 ? errno : 0;
+  if (file >= 0) ::close(file);
+  if (failure != 0) {
+    throw std::system_error(failure, std::generic_category(),
+                            path_.string() + ": cannot be written");
+  }
+  fs::rename(temporary_, path_);
+  temporary_.clear();
+}
+
+}  // namespace dekko::io

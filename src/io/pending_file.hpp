@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+
+namespace dekko::io {
+
+/// A file that is written under a temporary name and takes its real one only when whole, so that a
+/// failed or killed run never damages an earlier output.
+class PendingFile {
+ public:
+  /// Throws InputError if `path` cannot be written.
+  explicit PendingFile(const std::filesystem::path& path);
+  /// Removes the temporary file, unless committed.
+  ~PendingFile();
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& temporary() const { return temporary_; }
+
+  /// Flushes the temporary file to its disk and renames it.
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+};
+
+}  // namespace dekko::io

@@ -1,0 +1,82 @@
+#include "dekko/io/seeding_input.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "dekko/io/hdf5_reader.hpp"
+#include "io/seeding_formats.hpp"
+
+namespace dekko::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Hdf5Input final : public SeedingInput {
+ public:
+  Hdf5Input(const fs::path& path, const SeedingInputOptions& options)
+      : path_(path), options_(options), file_(path), points_(file_) {
+    if (options.read_volumes && !points_.has("volume_id")) {
+      file_.refuse("/spacepoints/volume_id",
+                   "is missing; the option volumes is for TrackML input, which has that column");
+    }
+    if (!points_.has("particle_id") || !file_.has("/particles")) return;
+    particles_.emplace(file_);
+    if (particles_->events() != points_.events()) {
+      file_.refuse("/particles/offsets", core::concat("has ", particles_->events(),
+                                                      " events, but /spacepoints has ", events()));
+    }
+  }
+
+  std::int64_t events() const override { return points_.events(); }
+  bool has_ids() const override { return points_.has("id"); }
+  bool has_truth() const override { return particles_.has_value(); }
+  std::vector<fs::path> files() const override { return {path_}; }
+
+  std::int64_t estimated_rows(std::int64_t event) override {
+    const std::int64_t rows =
+        std::max(points_.rows_of(event), particles_ ? particles_->rows_of(event) : 0);
+    if (rows > options_.max_rows)
+      refuse_rows(core::concat(path_.string(), ": event ", event), options_);
+    return rows;
+  }
+
+  seeding::Events read(std::int64_t first_event, std::int64_t count) override {
+    for (std::int64_t event = first_event; event < first_event + count; ++event)
+      estimated_rows(event);
+    seeding::Events batch{points_.read(first_event, count), {}};
+    if (particles_) batch.particles = particles_->read(first_event, count);
+    for (const auto& [name, column] : {std::pair{"variance_r", &batch.points.variance_r},
+                                       std::pair{"variance_z", &batch.points.variance_z}}) {
+      const auto bad = std::find_if(column->begin(), column->end(), [](float v) { return v < 0; });
+      if (bad == column->end()) continue;
+      points_.refuse(name, first_event, bad - column->begin(), core::concat(*bad, " is negative"));
+    }
+    return batch;
+  }
+
+ private:
+  fs::path path_;
+  SeedingInputOptions options_;
+  Hdf5Reader file_;
+  TableReader<seeding::SpacePoints> points_;
+  std::optional<TableReader<seeding::Particles>> particles_;
+};
+
+}  // namespace
+
+std::unique_ptr<SeedingInput> SeedingInput::open(const fs::path& path,
+                                                 const SeedingInputOptions& options) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) core::refuse(path.string(), ": cannot be read: ", error.message());
+  if (fs::is_directory(status)) return open_seeding_csv(path, options);
+  if (!fs::is_regular_file(status)) core::refuse(path.string(), ": is not a file or a directory");
+  if (Hdf5Reader::is_hdf5(path)) return std::make_unique<Hdf5Input>(path, options);
+  if (const std::string extension = core::lower_case(path.extension().string());
+      extension == ".h5" || extension == ".hdf5") {
+    core::refuse(path.string(), ": is not an HDF5 file, or cannot be read");
+  }
+  return open_seeding_csv(path, options);
+}
+
+}  // namespace dekko::io

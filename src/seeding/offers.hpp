@@ -1,0 +1,67 @@
+/// The list of a middle's heaviest triplets.
+#pragma once
+
+#include "core/device.hpp"
+
+namespace dekko::seeding {
+
+/// A weighed triplet. Its points are rows of the batch.
+struct alignas(16) Offer {
+  float weight;
+  int bottom;
+  int top;
+  int tag;  ///< The middle of a seed, or the Grade of a candidate for confirmation.
+};
+
+/// Keeps the heaviest offers in a binary min-heap. Which of equal weights stay, and in which order,
+/// depends on how a heap moves its entries, so these are the moves of the heap that ACTS uses.
+class OfferHeap {
+ public:
+  DEKKO_INLINE OfferHeap(Offer* slots, int capacity, int size = 0)
+      : slots_(slots), capacity_(capacity), size_(size) {}
+
+  DEKKO_INLINE int size() const { return size_; }
+
+  DEKKO_INLINE void offer(const Offer& offer) {
+    if (size_ == capacity_) {
+      if (!(offer.weight > slots_[0].weight)) return;
+      pop();
+    }
+    insert(size_++, offer);
+  }
+
+  /// Ends the heap. The result stands in its slots, best first.
+  DEKKO_INLINE int sort() {
+    const int size = size_;
+    while (size_ > 1) pop();
+    return size;
+  }
+
+ private:
+  DEKKO_INLINE void insert(int slot, const Offer& offer) {
+    while (slot > 0 && slots_[(slot - 1) / 2].weight > offer.weight) {
+      slots_[slot] = slots_[(slot - 1) / 2];
+      slot = (slot - 1) / 2;
+    }
+    slots_[slot] = offer;
+  }
+
+  /// Moves the lightest entry to just past the end.
+  DEKKO_INLINE void pop() {
+    const Offer lifted = slots_[--size_];
+    slots_[size_] = slots_[0];
+    int hole = 0;
+    for (int child = 1; child < size_; child = 2 * hole + 1) {
+      if (child + 1 < size_ && !(slots_[child + 1].weight > slots_[child].weight)) ++child;
+      slots_[hole] = slots_[child];
+      hole = child;
+    }
+    if (size_ > 0) insert(hole, lifted);
+  }
+
+  Offer* slots_;
+  int capacity_;
+  int size_;
+};
+
+}  // namespace dekko::seeding
