@@ -4,6 +4,8 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${DEKKO_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/dekko}
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+# Lets checkouts in different folders share compiled objects.
+export CCACHE_BASEDIR=$root
 
 say() { echo "dekko: $*" >&2; }
 fail() { say "$*"; exit 1; }
@@ -62,5 +64,17 @@ install_kokkos() {
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_CXX_EXTENSIONS=OFF "$@"
   quietly cmake --build "$prefix/build" -j "$jobs" --target install
   rm -rf "$prefix/build"
+  touch "$prefix/complete"
+}
+
+# need_conda_environment PREFIX PACKAGE...: installs packages from conda-forge, once.
+need_conda_environment() {
+  local prefix=$1
+  shift
+  [[ -e $prefix/complete ]] && return
+  command -v micromamba >/dev/null || fail "micromamba is needed to install $*"
+  say "installing $* in $prefix"
+  rm -rf "$prefix"
+  quietly micromamba create -y -p "$prefix" -c conda-forge "$@"
   touch "$prefix/complete"
 }

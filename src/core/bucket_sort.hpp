@@ -22,9 +22,8 @@ struct KeyedItems {
 template <class Order, class Place>
 DEKKO_INLINE void bucket_sort(KeyedItems input, KeyedItems spare, int n, int* edges, int buckets,
                               const Order& order, const Place& place) {
-  for (int first = 0; first <= buckets; first += wave_width) {
-    store_front(edges + first, splat(0), lanes_before(first, buckets + 1));
-  }
+  for_each_step(buckets + 1,
+                [&](int first, Mask live) { store_front(edges + first, splat(0), live); });
   sync_wave();
   int* const cursors = edges + 1;
   for_each(n, [&](int i) { increment(cursors + order.bucket(input.keys[i], input.items[i])); });
@@ -38,8 +37,7 @@ DEKKO_INLINE void bucket_sort(KeyedItems input, KeyedItems spare, int n, int* ed
   });
 
   // Each pair moves up for every later one of its bucket that precedes it, and down likewise.
-  for (int first = 0; first < n; first += wave_width) {
-    const Mask live = lanes_before(first, n);
+  for_each_step(n, [&](int first, Mask live) {
     const Ints slot = first + lane_index();
     const Floats key = load(spare.keys + first, live);
     const Ints item = load(spare.items + first, live);
@@ -47,6 +45,7 @@ DEKKO_INLINE void bucket_sort(KeyedItems input, KeyedItems spare, int n, int* ed
     const Ints before = select(live, slot - gather(edges, bucket), splat(0));
     const Ints after = select(live, gather(cursors, bucket) - 1 - slot, splat(0));
     Ints rank = slot;
+    DEKKO_ROLLED
     for (int distance = 1; any(max(before, after) >= distance); ++distance) {
       const Mask has_left = before >= distance;
       const Mask has_right = after >= distance;
@@ -64,7 +63,7 @@ DEKKO_INLINE void bucket_sort(KeyedItems input, KeyedItems spare, int n, int* ed
       rank += one_if(up) - one_if(down);
     }
     place(rank, key, item, live);
-  }
+  });
   sync_wave();
 }
 

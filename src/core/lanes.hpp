@@ -65,6 +65,14 @@ DEKKO_INLINE T select(Condition condition, T if_set, T otherwise) {
 /// The lanes whose element `first + lane` lies before `end`.
 DEKKO_INLINE Mask lanes_before(int first, int end) { return lane_index() < end - first; }
 
+/// Covers elements 0 to n with calls of f(first, live): lane i has element first + i, if it is
+/// live.
+template <class F>
+DEKKO_INLINE void for_each_step(int n, const F& f) {
+  DEKKO_ROLLED
+  for (int first = 0; first < n; first += wave_width) f(first, lanes_before(first, n));
+}
+
 /// Inclusive.
 DEKKO_INLINE Ints prefix_sum(Ints value) {
   for (int by = 1; by < wave_width; by *= 2) value += shift_up(value, by, 0);
@@ -83,18 +91,18 @@ DEKKO_INLINE int reduce_sum(Ints value) { return last_lane(prefix_sum(value)); }
 /// Calls f(lane), uniformly, for each set lane in rising order.
 template <class F>
 DEKKO_INLINE void for_each_lane(Mask mask, const F& f) {
+  DEKKO_ROLLED
   for (auto bits = ballot(mask); bits != 0; bits &= bits - 1) f(lowest_bit(bits));
 }
 
 /// Replaces each of n values by `carry` plus the sum of those before it. Needs `lane_padding`.
 DEKKO_INLINE void exclusive_scan_in_wave(int* values, int n, int carry) {
-  for (int first = 0; first < n; first += wave_width) {
-    const Mask live = lanes_before(first, n);
+  for_each_step(n, [&](int first, Mask live) {
     const Ints value = load(values + first, live);
     const Ints sum = prefix_sum(value);
     store_front(values + first, sum - value + carry, live);
     carry += last_lane(sum);
-  }
+  });
   sync_wave();
 }
 

@@ -66,19 +66,18 @@ DEKKO_INLINE int shift_up(int value, int by, int fill) {
   return lane_index() >= by ? lower : fill;
 }
 
-template <class T>
-DEKKO_INLINE T reduce_min(T value) {
-  for (int by = 1; by < wave_width; by *= 2)
-    value = min(value, broadcast(value, lane_index() ^ by));
-  return value;
-}
-
-template <class T>
-DEKKO_INLINE T reduce_max(T value) {
+DEKKO_INLINE int reduce_max(int value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(~0U, value);
+#else
   for (int by = 1; by < wave_width; by *= 2)
     value = max(value, broadcast(value, lane_index() ^ by));
   return value;
+#endif
 }
+DEKKO_INLINE int reduce_min(int value) { return ~reduce_max(~value); }
+DEKKO_INLINE float reduce_max(float value) { return from_ordered(reduce_max(to_ordered(value))); }
+DEKKO_INLINE float reduce_min(float value) { return from_ordered(reduce_min(to_ordered(value))); }
 
 template <class T>
 DEKKO_INLINE T splat(T value) {
@@ -130,7 +129,7 @@ class Compaction {
 
 template <class F>
 DEKKO_INLINE void for_each(int n, const F& f) {
-#pragma unroll 1
+  DEKKO_ROLLED
   for (int i = lane_index(); i < n; i += wave_width) f(i);
   sync_wave();
 }

@@ -33,7 +33,8 @@ struct WaveKernel {
 
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
-    const int wave = team.league_rank() * waves_per_team + team.team_rank();
+    // The broadcast tells a GPU compiler that branches on the wave's number do not diverge.
+    const int wave = team.league_rank() * waves_per_team + broadcast(splat(team.team_rank()), 0);
     if (wave < waves) body(wave);
   }
 };
@@ -63,7 +64,7 @@ template <int Words>
 DEKKO_INLINE int* on_chip_words() {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   __shared__ Quad<int> memory[waves_per_team][Words / 4];
-  return &memory[threadIdx.y][0].a;
+  return &memory[broadcast(static_cast<int>(threadIdx.y), 0)][0].a;
 #else
   return nullptr;
 #endif

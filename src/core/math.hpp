@@ -21,6 +21,15 @@ DEKKO_INLINE To bit_cast(const From& from) {
   return to;
 }
 
+/// An integer that orders as the float does, and back.
+DEKKO_INLINE int to_ordered(float x) {
+  const int bits = bit_cast<int>(x);
+  return bits ^ ((bits >> 31) & 0x7FFFFFFF);
+}
+DEKKO_INLINE float from_ordered(int key) {
+  return bit_cast<float>(to_ordered(bit_cast<float>(key)));
+}
+
 /// Both return `b` if either argument is NaN. They work on scalars and on lanes.
 template <class T>
 DEKKO_INLINE T min(T a, T b) {

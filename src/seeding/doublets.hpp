@@ -49,13 +49,17 @@ class DoubletFinder {
                                 : 1;
     bound_slopes();
     const ZBin& z_bin = grid_.z_bins[static_cast<int>(m_.detail.z_bin)];
-    if (!collect(top_side, cuts_.doublet.top_delta_r, z_bin.top_z)) return Outcome::arena_full;
-    const int top_candidates = n_;
-    if (top_candidates < tops_needed) return Outcome::none;
-    if (!collect(bottom_side, cuts_.doublet.bottom_delta_r, z_bin.bottom_z)) {
-      return Outcome::arena_full;
+    DEKKO_ROLLED
+    for (int pass = 0; pass < 2; ++pass) {
+      const bool tops = pass == 0;
+      const int before = n_;
+      if (!collect(tops ? top_side : bottom_side,
+                   tops ? cuts_.doublet.top_delta_r : cuts_.doublet.bottom_delta_r,
+                   tops ? z_bin.top_z : z_bin.bottom_z)) {
+        return Outcome::arena_full;
+      }
+      if (n_ - before < (tops ? tops_needed : 1)) return Outcome::none;
     }
-    if (n_ == top_candidates) return Outcome::none;
     core::sync_wave();
 
     auto* const keys = arena_.at<float>(stride());
@@ -102,6 +106,7 @@ class DoubletFinder {
     const int end_row = index_.rows.cell(m_.at.r + outer) + 1;
 
     bool fits = true;
+    DEKKO_ROLLED
     for (int first = index_.rows.cell(m_.at.r + inner); first < end_row; first += wave_width) {
       const Ints row = min(first + lane_index(), splat(end_row - 1));
       const Floats row_dr = (index_.rows.low - m_.at.r) + to_float(row) * index_.rows.mm_per_cell;
@@ -132,6 +137,7 @@ class DoubletFinder {
                                 int end) {
     using namespace core;
     const DoubletCuts& cuts = cuts_.doublet;
+    DEKKO_ROLLED
     for (int first = begin; first < end; first += wave_width) {
       const Mask live = lanes_before(first, end);
       const Floats z = load(grid_.entry_z + first, live);
@@ -154,8 +160,7 @@ class DoubletFinder {
     const int candidates = n_;
     Floats lowest = splat(float_infinity), highest = -lowest;
     n_ = n_tops = 0;
-    for (int first = 0; first < candidates; first += wave_width) {
-      Mask keep = lanes_before(first, candidates);
+    for_each_step(candidates, [&](int first, Mask keep) {
       const Ints item = load(arena_.words + first, keep);
       const Ints point = item & (bottom_flag - 1);
       const Mask is_bottom = item >= bottom_flag;
@@ -182,7 +187,7 @@ class DoubletFinder {
       kept.store(arena_.words + n_, item);
       kept.store(keys + n_, offset.cot_theta);
       n_ += kept.count();
-    }
+    });
     sync_wave();
     return {reduce_min(lowest), reduce_max(highest)};
   }
@@ -221,8 +226,7 @@ class DoubletFinder {
     lists.words_used = stride() + lists.n_bottoms + lane_padding;
     int tops = 0;
     int bottoms = 0;
-    for (int first = 0; first < n_; first += wave_width) {
-      const Mask live = lanes_before(first, n_);
+    for_each_step(n_, [&](int first, Mask live) {
       const Ints item = load(sorted_ + first, live);
       const Compaction as_top(live & (item < bottom_flag));
       const Compaction as_bottom(item >= bottom_flag);
@@ -232,7 +236,7 @@ class DoubletFinder {
       as_bottom.store(lists.places + bottoms, first + lane_index());
       tops += as_top.count();
       bottoms += as_bottom.count();
-    }
+    });
     sync_wave();
   }
 

@@ -53,6 +53,7 @@ DEKKO_INLINE int phi_bin_of(const GridCuts& cuts, float phi) {
 
 DEKKO_INLINE int z_bin_of(const ZBin* bins, int count, float z) {
   int first = 0;
+  DEKKO_ROLLED
   while (count > 1) {
     const int half = count / 2;
     first += bins[first + half].lower_edge <= z ? half : 0;
@@ -270,13 +271,16 @@ DEKKO_INLINE Weight weigh(const WeightCuts& cuts, const float* curvature, const 
   const float highest = curvature[self] + cuts.curvature_window;
   const float own = separation[self];
   int other = self;
+  DEKKO_ROLLED
   while (other > begin && curvature[other - 1] >= lowest) --other;
 
   Weight weight{-impact * cuts.impact_factor, 0};
+  DEKKO_ROLLED
   for (; other < end && curvature[other] <= highest; ++other) {
     const float candidate = separation[other];
     // The triplet itself fails here, as min_top_separation is positive.
     bool distinct = core::abs(own - candidate) >= cuts.min_top_separation;
+    DEKKO_ROLLED
     for (int i = 0; distinct && i < weight.compatible; ++i) {
       distinct = core::abs(members[i] - candidate) >= cuts.min_top_separation;
     }

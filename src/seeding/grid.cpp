@@ -16,11 +16,6 @@ DEKKO_INLINE int middle_cells_before(std::int64_t rows, int events) {
   return static_cast<int>(rows / 4) + events;
 }
 
-/// Its own inverse: maps a float's bits to an integer that orders as the float does.
-DEKKO_INLINE int flip_negative(int bits) { return bits < 0 ? bits ^ INT_MAX : bits; }
-DEKKO_INLINE int ordered(float x) { return flip_negative(bit_cast<int>(x)); }
-DEKKO_INLINE float unordered(int key) { return bit_cast<float>(flip_negative(key)); }
-
 constexpr int points_per_wave = on_gpu ? 2 * wave_width : 1024;
 
 /// Calls body(event, begin, end) for the parts of events in this wave's share of the points.
@@ -83,8 +78,8 @@ struct Locate {
       accepted += count(live);
     }
     if (accepted == 0) return;
-    const Quad<int> extremes{ordered(reduce_min(r_low)), ordered(reduce_max(r_high)),
-                             ordered(reduce_min(z_low)), ordered(reduce_max(z_high))};
+    const Quad<int> extremes{to_ordered(reduce_min(r_low)), to_ordered(reduce_max(r_high)),
+                             to_ordered(reduce_min(z_low)), to_ordered(reduce_max(z_high))};
     once([&] {
       Kokkos::atomic_add(&counts.accepted, accepted);
       Kokkos::atomic_fetch_min(&counts.r_low, extremes.a);
@@ -131,9 +126,9 @@ DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, i
 
   const int entries = (index.shares_entries ? 3 * n : n) / index.columns;
   const int rows = clamp(static_cast<int>(core::sqrt(static_cast<float>(entries)) / 2), 1, 32);
-  index.r = {unordered(counts.r_low), unordered(counts.r_high)};
+  index.r = {from_ordered(counts.r_low), from_ordered(counts.r_high)};
   index.rows = make_axis(index.r.low, index.r.high, rows);
-  index.slices = make_axis(unordered(counts.z_low), unordered(counts.z_high),
+  index.slices = make_axis(from_ordered(counts.z_low), from_ordered(counts.z_high),
                            clamp(entries / rows, 1, 1 << 16));
   index.first_cell = cells_before(grid.offsets[event], event);
   index.first_middle_cell =

@@ -33,12 +33,14 @@ class OfferHeap {
   /// Ends the heap. The result stands in its slots, best first.
   DEKKO_INLINE int sort() {
     const int size = size_;
+    DEKKO_ROLLED
     while (size_ > 1) pop();
     return size;
   }
 
  private:
   DEKKO_INLINE void insert(int slot, const Offer& offer) {
+    DEKKO_ROLLED
     while (slot > 0 && slots_[(slot - 1) / 2].weight > offer.weight) {
       slots_[slot] = slots_[(slot - 1) / 2];
       slot = (slot - 1) / 2;
@@ -51,6 +53,7 @@ class OfferHeap {
     const Offer lifted = slots_[--size_];
     slots_[size_] = slots_[0];
     int hole = 0;
+    DEKKO_ROLLED
     for (int child = 1; child < size_; child = 2 * hole + 1) {
       if (child + 1 < size_ && !(slots_[child + 1].weight > slots_[child].weight)) ++child;
       slots_[hole] = slots_[child];

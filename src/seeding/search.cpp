@@ -4,6 +4,11 @@
 #include "core/segmented_sort.hpp"
 #include "seeding/triplets.hpp"
 
+#ifndef T_TEAMS
+#define T_TEAMS 6
+#define T_WORDS 2336
+#define T_TICKET 2
+#endif
 namespace dekko::seeding {
 namespace {
 
@@ -11,14 +16,14 @@ using namespace core;
 
 /// A middle is tried in on-chip memory, then in its wave's arena in main memory. One that outgrows
 /// that too is deferred to a later launch of fewer waves with larger arenas.
-constexpr int teams_per_unit = 6;
-constexpr int on_chip_arena_words = 2368;
+constexpr int teams_per_unit = T_TEAMS;
+constexpr int on_chip_arena_words = T_WORDS;
 constexpr int first_arena_words = on_gpu ? 12288 : 65536;
 constexpr int arena_growth = 8;
 constexpr int max_arena_words = 1 << 30;
 constexpr std::int64_t all_arenas_bytes = std::int64_t{256} << 20;
 
-constexpr int middles_per_ticket = on_gpu ? 2 : 32;
+constexpr int middles_per_ticket = on_gpu ? T_TICKET : 32;
 
 struct SearchKernel {
   GridView grid;
@@ -157,6 +162,7 @@ struct SearchKernel {
       const int first =
           once([&] { return Kokkos::atomic_fetch_add(&status->next_middle, ticket); });
       if (first >= n) break;
+      DEKKO_ROLLED
       for (int i = first; i < min(first + ticket, n); ++i) take_middle(middles[i], arena, tally);
     }
     hand_in(tally);

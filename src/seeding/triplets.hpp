@@ -33,6 +33,7 @@ class TripletFinder {
     if (!list.usable()) return Outcome::arena_full;
     transform_tops();
 
+    DEKKO_ROLLED
     for (int first = 0; first < doublets_.n_bottoms; first += wave_width) {
       const int end = min(first + wave_width, doublets_.n_bottoms);
       if (!pair_bottoms(first, list)) return Outcome::arena_full;
@@ -54,15 +55,14 @@ class TripletFinder {
   DEKKO_INLINE void transform_tops() {
     using namespace core;
     Floats max_error = splat(0.F), max_inverse_length = max_error;
-    for (int first = 0; first < doublets_.n_tops; first += wave_width) {
-      const Mask live = lanes_before(first, doublets_.n_tops);
+    for_each_step(doublets_.n_tops, [&](int first, Mask live) {
       const Doublet<Floats> t = transform(doublets_.tops + first, live, top_side);
       store_front(tops_ + first, Quad<Floats>{t.cot_theta, t.error, t.u, t.v}, live);
       store_front(top_inverse_lengths_ + first, t.inverse_length, live);
       max_error = select(live, max(t.error, max_error), max_error);
       max_inverse_length =
           select(live, max(t.inverse_length, max_inverse_length), max_inverse_length);
-    }
+    });
     max_top_error_ = reduce_max(max_error);
     max_top_inverse_length_ = reduce_max(max_inverse_length);
     sync_wave();
@@ -90,6 +90,7 @@ class TripletFinder {
   DEKKO_INLINE Stop walk(Walkers& w, Mask walking, Ints top, Ints limit, bool stop_at_kink) const {
     using namespace core;
     Stop stop{top, Mask{}, Mask{}};
+    DEKKO_ROLLED
     for (;;) {
       walking &= Step > 0 ? stop.top <= limit : stop.top >= limit;
       const Ints at = select(walking, stop.top, splat(0));

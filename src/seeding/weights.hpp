@@ -90,8 +90,7 @@ class TripletList {
     using namespace core;
     const int n = size_;
     size_ = 0;
-    for (int first = 0; first < n; first += wave_width) {
-      const Mask live = lanes_before(first, n);
+    for_each_step(n, [&](int first, Mask live) {
       const Ints bottom = max(load(array<int>(bottom_array) + first, live), splat(first_bottom_));
       const Ints top = load(array<int>(top_array) + first, live);
       const Offset<Floats> b(m_, grid_.gather_positions(gather(doublets_.bottoms, bottom)),
@@ -106,7 +105,7 @@ class TripletList {
       kept.store(array<float>(curvature_array) + size_, circle.curvature());
       store_front(array<int>(arrival_array) + first, first + lane_index(), live);
       size_ += kept.count();
-    }
+    });
     sync_wave();
   }
 
@@ -138,13 +137,12 @@ class TripletList {
 
   DEKKO_INLINE void assign_weights(const int* edges) const {
     using namespace core;
-    for (int first = 0; first < size_; first += wave_width) {
-      const Mask live = lanes_before(first, size_);
+    for_each_step(size_, [&](int first, Mask live) {
       const Ints top = gather(array<int>(top_array), load(array<int>(arrival_array) + first, live));
       const Position<Floats> at = grid_.gather_positions(gather(doublets_.tops, top));
       store_front(array<float>(separation_array) + first, top_separation(cuts_.weight, m_, at),
                   live);
-    }
+    });
     sync_wave();
     for_each(size_, [&](int i) {
       const int arrival = array<int>(arrival_array)[i];
@@ -175,6 +173,7 @@ class TripletList {
     using namespace core;
     const bool confirmation = cuts_.selection.confirmation;
     const int capacity = confirmation ? INT_MAX : cuts_.selection.list_capacity;
+    DEKKO_ROLLED
     for (int first = 0; first < size_; first += wave_width) {
       Mask wanted = lanes_before(first, size_);
       if (confirmation) {
@@ -191,6 +190,7 @@ class TripletList {
       once([&] {
         OfferHeap heap(kept_, capacity, before);
         Offer* next = kept_ + before;
+        DEKKO_ROLLED
         for (auto rest = lanes; rest != 0; rest &= rest - 1) {
           const int i = first + lowest_bit(rest);
           if (confirmation) {

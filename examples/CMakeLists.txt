@@ -1,0 +1,5 @@
+# Each example links what a user's program would, and nothing else.
+foreach(area IN LISTS DEKKO_AREAS)
+  add_executable(embed_${area} embed_${area}.cpp)
+  target_link_libraries(embed_${area} PRIVATE dekko::dekko)
+endforeach()

@@ -1,0 +1,38 @@
+find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(GoogleTest)
+
+add_library(dekko_test_support STATIC support/main.cpp support/kokkos_watch.cpp)
+dekko_kernel_target(dekko_test_support)
+target_include_directories(dekko_test_support PUBLIC .)
+target_link_libraries(dekko_test_support PUBLIC dekko::dekko GTest::gmock)
+
+# dekko_add_tests(NAME FILE...): one GoogleTest program.
+function(dekko_add_tests name)
+  add_executable(${name}_tests ${ARGN})
+  dekko_kernel_target(${name}_tests)
+  target_link_libraries(${name}_tests PRIVATE dekko_test_support)
+  # At test time, as a GPU build cannot start on a machine without a driver.
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+# dekko_add_driver_tests(FILE): a pytest file that runs the dekko program.
+function(dekko_add_driver_tests file)
+  get_filename_component(name ${file} NAME_WE)
+  get_filename_component(area ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  add_test(NAME ${area}.${name}
+    COMMAND Python3::Interpreter -B -m pytest -q -rs -p no:cacheprovider ${file}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${area}.${name} PROPERTIES
+    ENVIRONMENT DEKKO=$<TARGET_FILE:dekko_driver>
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+endfunction()
+
+add_subdirectory(core)
+add_subdirectory(cli)
+foreach(area IN LISTS DEKKO_AREAS)
+  add_subdirectory(${area})
+  if(DEKKO_BUILD_EXAMPLES)
+    add_test(NAME ${area}.example COMMAND embed_${area})
+  endif()
+endforeach()

@@ -1,0 +1,89 @@
+"""Fixtures for the tests that run the dekko program, which the variable DEKKO names."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Dekko:
+    """Runs the program in a test's own folder."""
+
+    def __init__(self, folder):
+        self.path = Path(os.environ.get("DEKKO", ROOT / "build/openmp/dekko")).resolve()
+        self.folder = folder
+        self.root = ROOT
+
+    def __call__(self, *arguments, status=0, threads=None, **options):
+        environment = dict(os.environ)
+        if threads:
+            environment["OMP_NUM_THREADS"] = str(threads)
+        result = subprocess.run(
+            [self.path, *map(str, arguments)],
+            cwd=self.folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=900,
+            check=False,
+            **options,
+        )
+        assert result.returncode == status, result.stderr
+        return result
+
+    def refuses(self, *arguments, saying, status=2, **options):
+        """Expects one line with all of `saying`, an earlier output intact, and nothing left over."""
+        earlier = self.folder / "earlier.h5"
+        earlier.write_bytes(b"an earlier result")
+        before = set(self.folder.iterdir())
+        result = self(*arguments, "-o", earlier, status=status, **options)
+        assert result.stderr.count("\n") == 1, result.stderr
+        for words in [saying] if isinstance(saying, str) else saying:
+            assert words in result.stderr
+        assert earlier.read_bytes() == b"an earlier result"
+        assert set(self.folder.iterdir()) == before
+
+    def datasets(self, name):
+        """Each dataset of a file as bytes, so that == compares bits."""
+        found = {}
+
+        def keep(path, item):
+            if isinstance(item, h5py.Dataset):
+                found[path] = (item.dtype, item.shape, item[()].tobytes())
+
+        with h5py.File(self.folder / name) as file:
+            file.visititems(keep)
+        return found
+
+    def passes_check(self, area, output, case):
+        """Judges an output with the checker that stands beside the reference cases."""
+        checker = case.parents[2] / "tools" / f"check_{area}.py"
+        command = [sys.executable, checker, self.folder / output, case / "expected.h5"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.fixture
+def dekko(tmp_path):
+    return Dekko(tmp_path)
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `case` runs once for each reference case of its area."""
+    if "case" not in metafunc.fixturenames:
+        return
+    area = Path(metafunc.module.__file__).parent.name
+    if not os.environ.get("DEKKO_CASES"):
+        skip = pytest.mark.skip(reason="DEKKO_CASES does not name the reference cases")
+        metafunc.parametrize("case", [pytest.param(None, marks=skip)])
+        return
+    folder = Path(os.environ["DEKKO_CASES"]).resolve() / area
+    cases = sorted(path.parent for path in folder.glob("*/expected.h5"))
+    assert cases, f"{folder} holds no cases"
+    metafunc.parametrize("case", cases, ids=lambda path: path.name)
