@@ -33,7 +33,7 @@
 
 #include <Kokkos_Core.hpp>
 
-#include "core/math.hpp"
+#include "dekko/core/math.hpp"
 
 namespace dekko::core {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/math.hpp"
+#include "dekko/core/math.hpp"
 
 namespace dekko::seeding {
 namespace {

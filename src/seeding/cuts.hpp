@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/device.hpp"
+#include "dekko/core/device.hpp"
 #include "dekko/seeding/options.hpp"
 
 namespace dekko::seeding {

@@ -1,7 +1,7 @@
 /// The list of a middle's heaviest triplets.
 #pragma once
 
-#include "core/device.hpp"
+#include "dekko/core/device.hpp"
 
 namespace dekko::seeding {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <optional>
 
-#include "core/random.hpp"
+#include "dekko/core/random.hpp"
 #include "seeding/cuts.hpp"
 
 namespace dekko::seeding {

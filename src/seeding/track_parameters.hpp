@@ -4,7 +4,7 @@
 
 #include <Eigen/Core>
 
-#include "core/math.hpp"
+#include "dekko/core/math.hpp"
 #include "seeding/cuts.hpp"
 
 namespace dekko::seeding {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "core/device.hpp"
+#include "dekko/core/device.hpp"
 
 namespace dekko::core {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/math.hpp"
+#include "dekko/core/math.hpp"
 
 namespace dekko::core {
 
