@@ -65,7 +65,7 @@ class Acts:
 
 
 def time_one_thread(results: Results, driver: Driver, case: Path, program: Path) -> None:
-    """Takes turns with ACTS, and keeps each side's best round, as other load only ever slows one."""
+    """Takes turns with ACTS, and keeps each side's best round, as other load only slows."""
     runs = 1 if case.name == "pu200_full" else 3
     ours, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:

@@ -9,6 +9,10 @@ function(dekko_common_options target)
     # g++ 12 reports an impossible overlap inside std::string's operator+.
     target_compile_options(${target} PRIVATE -Wno-restrict)
   endif()
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    # Lane masks combine with & and |, and on a GPU they are bools.
+    target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical)
+  endif()
   if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR STREQUAL "${PROJECT_SOURCE_DIR}/src")
     target_compile_options(${target} PRIVATE -Werror)
   endif()

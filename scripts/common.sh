@@ -36,6 +36,11 @@ need_packages() {
     apt-get install -y --no-install-recommends "${missing[@]}"
 }
 
+need_build_packages() {
+  need_packages g++ cmake ninja-build ccache libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev \
+    libtomlplusplus-dev libfast-float-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev
+}
+
 # Unpacks the Kokkos 3.4.01 source into $kokkos_source, once.
 kokkos_source=$cache/kokkos-3.4.01
 need_kokkos_source() {

@@ -38,7 +38,7 @@ class Dekko:
         return result
 
     def refuses(self, *arguments, saying, status=2, **options):
-        """Expects one line with all of `saying`, an earlier output intact, and nothing left over."""
+        """Expects one line with all of `saying`, an earlier output intact, and no new file."""
         earlier = self.folder / "earlier.h5"
         earlier.write_bytes(b"an earlier result")
         before = set(self.folder.iterdir())

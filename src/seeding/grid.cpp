@@ -131,8 +131,7 @@ DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, i
   index.slices = make_axis(from_ordered(counts.z_low), from_ordered(counts.z_high),
                            clamp(entries / rows, 1, 1 << 16));
   index.first_cell = cells_before(grid.offsets[event], event);
-  index.first_middle_cell =
-      grid.first_middle_cell + middle_cells_before(grid.offsets[event], event);
+  index.first_middle_cell = middle_cells_before(grid.offsets[event], event);
   return index;
 }
 
@@ -141,6 +140,7 @@ template <bool Write>
 struct Enter {
   GridView grid;
   GridCuts cuts;
+  DoubletCuts doublet;
   const Status* status;
 
   /// Counting in the next cell's edge leaves every edge right once the entries are written.
@@ -172,8 +172,11 @@ struct Enter {
 
     const ZBin& z_bin = grid.z_bins[static_cast<int>(detail.z_bin)];
     if (z_bin.loop_position >= 0 && middle_radii(cuts, z_bin, index.r).contains(p.r)) {
-      const int slot = take_slot(index.first_middle_cell + column * index.rows.cells + row);
-      if (Write) grid.entry_point[slot] = point;
+      const bool idle = p.r - index.r.low < doublet.bottom_delta_r.low ||
+                        index.r.high - p.r < doublet.top_delta_r.low;
+      const int slot = take_slot((idle ? grid.first_idle_cell : grid.first_middle_cell) +
+                                 index.first_middle_cell + column * index.rows.cells + row);
+      if (Write && !idle) grid.entry_point[slot] = point;
     }
   }
 };
@@ -202,7 +205,7 @@ void plan_events(const ExecutionSpace& exec, const GridView& grid, const GridCut
 
 }  // namespace
 
-Grid::Grid(Workspace& workspace, const SeedOptions& options, const GridCuts& cuts)
+Grid::Grid(Workspace& workspace, const SeedOptions& options, const Cuts& cuts)
     : cuts_(cuts),
       host_z_bins_(make_z_bins(options)),
       host_volumes_(options.volumes),
@@ -230,7 +233,7 @@ void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
   event_of_point_.reserve(exec, n);
   counts_.reserve(exec, events);
   indices_.reserve(exec, events);
-  edges_.reserve(exec, cells_before(n, events) + middle_cells_before(n, events) + 1);
+  edges_.reserve(exec, cells_before(n, events) + 2 * middle_cells_before(n, events) + 1);
   entry_point_.reserve(exec, 4 * n);
   entry_r_.reserve(exec, 3 * n);
   entry_z_.reserve(exec, 3 * n);
@@ -252,23 +255,26 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
                       .indices = indices_.data(),
                       .edges = edges_.data(),
                       .first_middle_cell = cells_before(n, events),
-                      .cells = cells_before(n, events) + middle_cells_before(n, events),
+                      .first_idle_cell = cells_before(n, events) + middle_cells_before(n, events),
+                      .cells = cells_before(n, events) + 2 * middle_cells_before(n, events),
                       .entry_point = entry_point_.data(),
                       .entry_r = entry_r_.data(),
                       .entry_z = entry_z_.data()};
   reset(exec, grid, status);
   launch_waves("dekko::seed::locate", exec, ceil_div(n, +points_per_wave),
-               Locate{grid, cuts_, pointers_to(points), volumes_.data(),
+               Locate{grid, cuts_.grid, pointers_to(points), volumes_.data(),
                       static_cast<int>(host_volumes_.size()), status});
-  plan_events(exec, grid, cuts_, status);
+  plan_events(exec, grid, cuts_.grid, status);
   return grid;
 }
 
 void Grid::index(const ExecutionSpace& exec, const GridView& grid, const Status* status,
                  Scanner& scanner) const {
-  launch_items("dekko::seed::count_entries", exec, grid.points, Enter<false>{grid, cuts_, status});
+  launch_items("dekko::seed::count_entries", exec, grid.points,
+               Enter<false>{grid, cuts_.grid, cuts_.doublet, status});
   scanner.exclusive(exec, grid.edges + 1, grid.cells);
-  launch_items("dekko::seed::write_entries", exec, grid.points, Enter<true>{grid, cuts_, status});
+  launch_items("dekko::seed::write_entries", exec, grid.points,
+               Enter<true>{grid, cuts_.grid, cuts_.doublet, status});
 }
 
 }  // namespace dekko::seeding

@@ -36,9 +36,9 @@ struct EventIndex {
   int columns;
   int bins_per_column;  ///< The last column takes the remainder too.
   int first_cell;
-  int first_middle_cell;
-  bool shares_entries;  ///< Whether points are entered in the neighbouring columns.
-  bool needs_phi_cut;   ///< Whether a column holds more than the neighbourhood of one bin.
+  int first_middle_cell;  ///< From the start of the cells of middles, or of idle ones.
+  bool shares_entries;    ///< Whether points are entered in the neighbouring columns.
+  bool needs_phi_cut;     ///< Whether a column holds more than the neighbourhood of one bin.
 
   DEKKO_INLINE int column(float phi_bin) const {
     const int bin = static_cast<int>(phi_bin);
@@ -53,7 +53,7 @@ struct EventCounts {
   std::int64_t doublets = 0;
   std::int64_t triplets = 0;
   int accepted = 0;
-  int middles = 0;
+
   /// Extremes of the accepted points, as integers of the same order, for atomics.
   int r_low = INT_MAX, r_high = INT_MIN, z_low = INT_MAX, z_high = INT_MIN;
 };
@@ -71,8 +71,10 @@ struct GridView {
 
   /// Cell c holds entries edges[c] to edges[c + 1], in no particular order. The cells from
   /// `first_middle_cell` on list the middles once more, so that neighbours are searched in turn.
+  /// Those from `first_idle_cell` on only count the middles that have no room for a partner on one
+  /// side, as in the innermost and outermost layers.
   int* edges;
-  int first_middle_cell, cells;
+  int first_middle_cell, first_idle_cell, cells;
   int* entry_point;
   float* entry_r;
   float* entry_z;
@@ -93,11 +95,19 @@ struct GridView {
     return {q.a, q.b, q.c, q.d};
   }
   DEKKO_INLINE bool accepted(int point) const { return detail(point).phi_bin >= 0; }
+
+  DEKKO_INLINE int middles_of(int event) const {
+    const int begin = indices[event].first_middle_cell;
+    const int end =
+        event + 1 < events ? indices[event + 1].first_middle_cell : cells - first_idle_cell;
+    return edges[first_middle_cell + end] - edges[first_middle_cell + begin] +
+           edges[first_idle_cell + end] - edges[first_idle_cell + begin];
+  }
 };
 
 class Grid {
  public:
-  Grid(core::Workspace& workspace, const SeedOptions& options, const GridCuts& cuts);
+  Grid(core::Workspace& workspace, const SeedOptions& options, const Cuts& cuts);
 
   void reserve(const ExecutionSpace& exec, int events, int points);
 
@@ -109,7 +119,7 @@ class Grid {
              core::Scanner& scanner) const;
 
  private:
-  GridCuts cuts_;
+  Cuts cuts_;
   std::vector<ZBin> host_z_bins_;
   std::vector<int> host_volumes_;
   bool uploaded_ = false;

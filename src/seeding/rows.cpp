@@ -124,7 +124,7 @@ void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel
         const EventCounts& counts = grid.counts[event];
         out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
         out.n_accepted[event] = counts.accepted;
-        out.n_middles[event] = counts.middles;
+        out.n_middles[event] = grid.middles_of(event);
         out.n_doublets[event] = counts.doublets;
         out.n_triplets[event] = counts.triplets;
       });

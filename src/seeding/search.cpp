@@ -5,9 +5,8 @@
 #include "seeding/triplets.hpp"
 
 #ifndef T_TEAMS
-#define T_TEAMS 6
-#define T_WORDS 2336
-#define T_TICKET 2
+#define T_TEAMS 4
+#define T_WORDS 3040
 #endif
 namespace dekko::seeding {
 namespace {
@@ -23,7 +22,7 @@ constexpr int arena_growth = 8;
 constexpr int max_arena_words = 1 << 30;
 constexpr std::int64_t all_arenas_bytes = std::int64_t{256} << 20;
 
-constexpr int middles_per_ticket = on_gpu ? T_TICKET : 32;
+constexpr int middles_per_ticket = on_gpu ? 1 : 32;
 
 struct SearchKernel {
   GridView grid;
@@ -40,16 +39,14 @@ struct SearchKernel {
   /// A wave's part of one event's funnel.
   struct Tally {
     int event = 0;
-    int middles = 0;
     std::int64_t doublets = 0;
     std::int64_t triplets = 0;
   };
 
   DEKKO_INLINE void hand_in(const Tally& tally) const {
-    if (tally.middles == 0) return;
+    if (tally.doublets == 0) return;
     EventCounts& counts = grid.counts[tally.event];
     once([&] {
-      Kokkos::atomic_add(&counts.middles, tally.middles);
       Kokkos::atomic_add(&counts.doublets, tally.doublets);
       Kokkos::atomic_add(&counts.triplets, tally.triplets);
     });
@@ -130,32 +127,21 @@ struct SearchKernel {
       tally = {event};
     }
     const EventIndex& index = grid.indices[event];
-    const Position<float> at = grid.position(point);
-
-    Outcome outcome = Outcome::none;
-    // The innermost and outermost layers have no partner on one side.
-    if (at.r - index.r.low >= cuts.doublet.bottom_delta_r.low &&
-        index.r.high - at.r >= cuts.doublet.top_delta_r.low) {
-      const Middle middle(at, detail);
-      outcome = Outcome::arena_full;
-      if constexpr (on_gpu) {
-        outcome = search(middle, index, {on_chip_words<on_chip_arena_words>(), on_chip_arena_words},
-                         point, tally);
-      }
-      if (outcome == Outcome::arena_full) outcome = search(middle, index, arena, point, tally);
+    const Middle middle(grid.position(point), detail);
+    if constexpr (on_gpu) {
+      const Arena on_chip{on_chip_words<on_chip_arena_words>(), on_chip_arena_words};
+      if (search(middle, index, on_chip, point, tally) != Outcome::arena_full) return;
     }
-    if (outcome == Outcome::arena_full) {
-      once([&] { deferred[Kokkos::atomic_fetch_add(&status->deferred, 1)] = point; });
-    } else {
-      ++tally.middles;
-    }
+    if (search(middle, index, arena, point, tally) != Outcome::arena_full) return;
+    once([&] { deferred[Kokkos::atomic_fetch_add(&status->deferred, 1)] = point; });
   }
 
   DEKKO_INLINE void operator()(int wave) const {
     const Arena arena{&arenas[std::int64_t{wave} * (arena_words / 4)].a, arena_words};
     const int first_entry = grid.edges[grid.first_middle_cell];
     const int* const middles = retried != nullptr ? retried : grid.entry_point + first_entry;
-    const int n = retried != nullptr ? retried_count : grid.edges[grid.cells] - first_entry;
+    const int n =
+        retried != nullptr ? retried_count : grid.edges[grid.first_idle_cell] - first_entry;
     const int ticket = retried != nullptr ? 1 : middles_per_ticket;
     Tally tally;
     for (;;) {

@@ -46,7 +46,7 @@ struct SeedFinder::Stages {
       : cuts(make_cuts(options)),
         needs_volumes(!options.volumes.empty()),
         workspace(memory_limit),
-        grid(workspace, options, cuts.grid),
+        grid(workspace, options, cuts),
         search(workspace, cuts),
         confirmation(workspace, cuts.selection),
         rows(workspace, options),

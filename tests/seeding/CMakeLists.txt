@@ -1,1 +1,5 @@
+dekko_add_tests(seeding oracle.cpp seed_finder_test.cpp)
 dekko_add_driver_tests(test_cases.py)
+dekko_add_driver_tests(test_csv.py)
+dekko_add_driver_tests(test_hdf5.py)
+dekko_add_driver_tests(test_seed.py)

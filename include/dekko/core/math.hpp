@@ -94,8 +94,12 @@ DEKKO_INLINE double atan2(double y, double x) {
       horner(w, 1. / 5, 1. / 9, 1. / 13, 1. / 17, 1. / 21, 1. / 25, 1. / 29, 1. / 33);
   double angle = base + (t + (base_rest - t * (z * minus - w * plus)));
   constexpr double pi_rest = 1.2246467991473532e-16;
-  if (abs(y) > abs(x)) angle = pi / 2 - (angle - pi_rest / 2);
-  if (bit_cast<std::int64_t>(x) < 0) angle = pi - (angle - pi_rest);
+  const bool backward = bit_cast<std::int64_t>(x) < 0;
+  if (abs(y) > abs(x)) {
+    angle = pi / 2 - ((backward ? -angle : angle) - pi_rest / 2);
+  } else if (backward) {
+    angle = pi - (angle - pi_rest);
+  }
   return bit_cast<std::int64_t>(y) < 0 ? -angle : angle;
 }
 

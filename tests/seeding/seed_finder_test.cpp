@@ -1,0 +1,322 @@
+#include "dekko/seeding/seed_finder.hpp"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+
+#include "core/kokkos_compat.hpp"
+#include "dekko/seeding/explain.hpp"
+#include "oracle.hpp"
+#include "scenes.hpp"
+#include "support/kokkos_watch.hpp"
+#include "support/tables.hpp"
+
+namespace dekko::test {
+
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks this name up.
+void PrintTo(const OracleSeed& s, std::ostream* out) {
+  *out << s.bottom << "-" << s.middle << "-" << s.top << " " << s.weight;
+}
+
+namespace {
+
+using namespace seeding;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::ThrowsMessage;
+
+struct Rig {
+  explicit Rig(const SeedOptions& options, std::int64_t limit = unlimited_memory)
+      : finder(options, limit) {}
+
+  HostTable<Seeds> run(const HostTable<SpacePoints>& host) {
+    points.upload(exec, host);
+    finder.run(exec, points, seeds, funnel);
+    return seeds.download(exec);
+  }
+
+  HostTable<Quality> measure(const HostTable<Particles>& host) {
+    Table<Particles> particles;
+    Table<Quality> quality;
+    particles.upload(exec, host);
+    finder.measure_quality(exec, points, particles, seeds, quality);
+    return quality.download(exec);
+  }
+
+  ExecutionSpace exec;
+  SeedFinder finder;
+  Table<SpacePoints> points;
+  Table<Seeds> seeds;
+  Table<Funnel> funnel;
+};
+
+std::vector<OracleSeed> seeds_of(const HostTable<Seeds>& t, std::int64_t event) {
+  std::vector<OracleSeed> seeds;
+  for (std::int64_t i = t.offsets[event]; i < t.offsets[event + 1]; ++i) {
+    seeds.push_back({t.bottom[i], t.middle[i], t.top[i], t.weight[i], t.z_vertex[i]});
+  }
+  return seeds;
+}
+
+/// Returns the number of seeds.
+std::int64_t expect_oracle(const SeedOptions& options, const HostTable<SpacePoints>& points,
+                           std::int64_t limit = unlimited_memory) {
+  Rig rig(options, limit);
+  const HostTable<Seeds> seeds = rig.run(points);
+  const HostTable<Funnel> funnel = rig.funnel.download(rig.exec);
+  for (std::int64_t event = 0; event < points.events(); ++event) {
+    const OracleResult want = seed_naively(options, points, event);
+    EXPECT_EQ(seeds_of(seeds, event), want.seeds);
+    EXPECT_EQ(funnel.n_points[event], std::ssize(want.accepted));
+    EXPECT_EQ(funnel.n_accepted[event],
+              std::count(want.accepted.begin(), want.accepted.end(), true));
+    EXPECT_EQ(funnel.n_middles[event], want.middles);
+    EXPECT_EQ(funnel.n_doublets[event], want.doublets);
+    EXPECT_EQ(funnel.n_triplets[event], std::ssize(want.triplets));
+  }
+  return seeds.rows();
+}
+
+TEST(Seeding, MatchesTheOracleOnRandomOptions) {
+  constexpr int scenes = 200;
+  int with_seeds = 0;
+  for (int seed = 1; seed <= scenes && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    with_seeds += expect_oracle(random_options(seed), random_events(seed).points) > 10 ? 1 : 0;
+  }
+  EXPECT_GT(with_seeds, scenes * 3 / 4);
+}
+
+TEST(Seeding, MatchesTheOracleOnABusyEvent) {
+  EXPECT_GT(expect_oracle({.r_max = 200}, simulate({.pile_up = 40}, 0, 1).points), 5000);
+}
+
+TEST(Seeding, DropsNothingWhenListsOutgrowEveryArena) {
+  const SeedOptions options{.r_max_middle = 100, .compat_seed_limit = 1};
+  EXPECT_EQ(expect_oracle(options, jet(40, 2, 1500)), 10);
+  EXPECT_EQ(expect_oracle(options, jet(20000, 1, 2)), 5);
+}
+
+TEST(Seeding, DropsNothingWhenSeedsOutgrowTheirPool) {
+  SeedOptions options{.max_seeds_per_spm = 100000, .max_seeds_per_spm_conf = 100000};
+  EXPECT_GT(expect_oracle(options, jet(30, 3, 60)), 3000);
+  options.seed_confirmation = true;
+  options.max_quality_seeds_per_spm_conf = 100000;
+  EXPECT_GT(expect_oracle(options, jet(30, 3, 60)), 50);
+}
+
+TEST(Seeding, ConfirmsSectorBySectorWhenCandidatesOutgrowTheMemoryLimit) {
+  HostTable<SpacePoints> points;
+  for (int i = 0; i < 40; ++i) points.append(jet(20, 12, 40, 0.15F * i));
+  points.offsets = {0, points.rows()};
+  // The 380,000 candidates alone would take 6 MB.
+  EXPECT_GT(expect_oracle({.r_max = 200, .seed_confirmation = true}, points, 3 << 20), 40);
+}
+
+TEST(Seeding, RefusesWorkBeyondTheMemoryLimitAndStaysUsable) {
+  Rig rig({}, 2 << 20);
+  EXPECT_THROW(rig.run(jet(40, 1, 6000)), MemoryLimitError);
+  EXPECT_EQ(rig.run(jet(3, 1, 3)).rows(), 5);
+  EXPECT_THROW(rig.run(jet(100000, 1, 1)), MemoryLimitError);
+}
+
+TEST(Seeding, ABatchEqualsItsEventsOneByOne) {
+  for (const bool confirmation : {false, true}) {
+    Rig rig({.r_max = 200, .seed_confirmation = confirmation});
+    HostTable<SpacePoints> batch;
+    HostTable<Seeds> one_by_one;
+    for (const int pile_up : {5, 0, 30, 1, 0}) {
+      const HostTable<SpacePoints> event = simulate({.pile_up = pile_up}, pile_up, 1).points;
+      batch.append(event);
+      one_by_one.append(rig.run(event));
+    }
+    EXPECT_TRUE(same_bits(rig.run(batch), one_by_one));
+  }
+}
+
+TEST(Seeding, TakesEmptyInput) {
+  Rig rig({});
+  EXPECT_THAT(rig.run({}).offsets, testing::ElementsAre(0));
+  rig.finder.run(rig.exec, TableView<SpacePoints>{}, rig.seeds);
+  EXPECT_EQ(rig.seeds.rows(), 0);
+  HostTable<SpacePoints> points;
+  points.offsets = {0, 0, 0};
+  EXPECT_THAT(rig.run(points).offsets, testing::ElementsAre(0, 0, 0));
+}
+
+TEST(Seeding, ExtremeValuesAreSafe) {
+  HostTable<SpacePoints> points = jet(5, 2, 5);
+  for (const float value : {0.F, 1e-44F, 1e-25F, 2e-25F, 3e-25F, 1e19F, 3e38F, -3e38F}) {
+    points.x.insert(points.x.end(), {value, 72, value});
+    points.y.insert(points.y.end(), {0, 0, value});
+    points.z.insert(points.z.end(), {0, value, value});
+  }
+  points.offsets = {0, std::ssize(points.x)};
+  Rig rig({.cot_theta_max = infinity,
+           .impact_max = infinity,
+           .z_bin_edges = {-3.1e38F, 3.1e38F},
+           .r_min_middle = 0,
+           .delta_r_min = 1e-40F,
+           .collision_region_min = -infinity,
+           .collision_region_max = infinity,
+           .compat_seed_weight = 3e38F,
+           .impact_weight_factor = 3e38F});
+  const HostTable<Seeds> seeds = rig.run(points);
+  EXPECT_GE(seeds.rows(), 10);
+  EXPECT_THAT(seeds.weight, testing::Each(testing::Not(testing::IsNan())));
+  EXPECT_THAT(seeds.top, testing::Each(testing::AllOf(testing::Ge(0), testing::Lt(points.rows()))));
+}
+
+TEST(Seeding, BadInputThrowsWithItsPlace) {
+  Rig rig({});
+  const HostTable<SpacePoints> good = simulate({.pile_up = 1}, 0, 3).points;
+  const auto expect_refusal = [&](const auto& spoil, const std::string& words) {
+    HostTable<SpacePoints> points = good;
+    spoil(points);
+    EXPECT_THAT([&] { rig.run(points); }, ThrowsMessage<InputError>(HasSubstr(words)));
+  };
+  expect_refusal([](auto& p) { p.y[p.offsets[1] + 7] = -infinity; }, "event 1, row 7: y is -inf");
+  expect_refusal([](auto& p) { p.z[0] = std::nanf(""); }, "event 0, row 0: z is nan");
+  expect_refusal([](auto& p) { p.variance_z[2] = -1; }, "row 2: a variance is negative");
+  expect_refusal([](auto& p) { p.z.pop_back(); }, "z has");
+  expect_refusal([](auto& p) { p.offsets[0] = 1; }, "entry 0");
+  expect_refusal([](auto& p) { p.offsets[1] = std::int64_t{1} << 40; }, "entry 1");
+  expect_refusal([](auto& p) { p.offsets[2] = -5; }, "entry 2");
+  expect_refusal([](auto& p) { --p.offsets[3]; }, "entry 3");
+  EXPECT_GT(rig.run(good).rows(), 0);
+}
+
+KokkosActivity activity_of_a_warm_call(bool confirmation) {
+  Rig rig({.r_max = 200, .seed_confirmation = confirmation});
+  rig.run(simulate({.pile_up = 10}, 0, 2).points);
+  const HostTable<SpacePoints> smaller = simulate({.pile_up = 8}, 2, 2).points;
+  return watch_kokkos([&] { rig.run(smaller); });
+}
+
+TEST(Seeding, WarmCallAllocatesNothing) {
+  EXPECT_THAT(activity_of_a_warm_call(false).allocations, IsEmpty());
+  EXPECT_THAT(activity_of_a_warm_call(true).allocations, IsEmpty());
+}
+
+TEST(Seeding, WarmCallNeverFencesGlobally) {
+  if (!core::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
+  ASSERT_THAT(watch_kokkos([] { Kokkos::fence(); }).global_fences, testing::Not(IsEmpty()));
+  EXPECT_THAT(activity_of_a_warm_call(true).global_fences, IsEmpty());
+}
+
+TEST(Seeding, ReserveAllocatesTheWorkspaceAhead) {
+  Rig rig({.r_max = 200});
+  const HostTable<SpacePoints> points = simulate({.pile_up = 10}, 0, 2).points;
+  rig.finder.reserve(rig.exec, 2, points.rows());
+  const std::vector<std::string> labels = watch_kokkos([&] { rig.run(points); }).allocations;
+  EXPECT_THAT(labels, testing::Contains("dekko::seeds::weight"));
+  EXPECT_THAT(labels, testing::Each(testing::Not(HasSubstr("dekko::seed::"))));
+}
+
+TEST(Seeding, TrueSeedsHaveTheirParticlesMomentum) {
+  for (const double field : {2., -1.5}) {
+    const Events events =
+        simulate({.pile_up = 3, .b_field = field, .layer_thickness = 0, .resolution = 0}, 0, 1);
+    const auto& truth = events.particles;
+    const auto& id = events.points.particle_id;
+    const HostTable<Seeds> s =
+        Rig({.b_field = field, .r_max = 200, .theta_estimate = ThetaEstimate::arc})
+            .run(events.points);
+    int checked = 0;
+    for (std::int64_t i = 0; i < s.rows(); ++i) {
+      const std::int64_t particle = id[s.middle[i]];
+      if (particle == 0 || id[s.bottom[i]] != particle || id[s.top[i]] != particle) continue;
+      const float px = truth.px[particle - 1], py = truth.py[particle - 1], pt = std::hypot(px, py);
+      EXPECT_NEAR(1 / s.pt[i], 1 / pt, 2e-3);
+      EXPECT_NEAR(s.theta[i], std::atan2(pt, truth.pz[particle - 1]), 1e-4);
+      // From the vertex to the bottom point, a positive particle in a positive field turns right.
+      const float r = std::hypot(events.points.x[s.bottom[i]], events.points.y[s.bottom[i]]);
+      const double turn =
+          -2 * std::asin(r / 2 * 0.000299792458 * field * s.q_over_p[i] / std::sin(s.theta[i]));
+      EXPECT_NEAR(std::remainder(s.phi[i] - std::atan2(py, px) - turn, 2 * M_PI), 0, 5e-4);
+      ++checked;
+    }
+    EXPECT_GT(checked, 100);
+  }
+}
+
+TEST(Seeding, FindsNearlyAllSimulatedParticles) {
+  const Events events = simulate({.pile_up = 20}, 0, 1);
+  Rig rig({.cot_theta_max = 4,
+           .r_max = 200,
+           .collision_region_min = -250,
+           .collision_region_max = 250});
+  rig.run(events.points);
+  const HostTable<Quality> quality = rig.measure(events.particles);
+  EXPECT_GT(quality.n_particles[0], 50);
+  EXPECT_GT(quality.n_found[0], 0.95 * quality.n_particles[0]);
+}
+
+TEST(Seeding, QualityFollowsItsDefinition) {
+  for (int seed = 1; seed <= 12; ++seed) {
+    SeedOptions options = random_options(seed);
+    options.truth_min_pt = 0.4F;
+    const Events events = random_events(seed);
+    Rig rig(options);
+    rig.run(events.points);
+    const HostTable<Quality> got = rig.measure(events.particles);
+    for (std::int64_t e = 0; e < events.points.events(); ++e) {
+      const OracleResult want = seed_naively(options, events.points, e);
+      const std::int64_t* const id = events.points.particle_id.data() + events.points.offsets[e];
+      std::map<std::int64_t, int> hits;
+      for (std::size_t i = 0; i < want.accepted.size(); ++i)
+        hits[id[i]] += want.accepted[i] ? 1 : 0;
+      std::multiset<std::int64_t> seeded;
+      for (const OracleSeed& s : want.seeds) {
+        if (id[s.top] != 0 && id[s.top] == id[s.middle] && id[s.top] == id[s.bottom])
+          seeded.insert(id[s.top]);
+      }
+      int particles = 0, found = 0;
+      const auto& p = events.particles;
+      for (std::int64_t i = p.offsets[e]; i < p.offsets[e + 1]; ++i) {
+        const float pt = std::hypot(p.px[i], p.py[i]);
+        if (pt < 0.4F || std::abs(p.pz[i]) > options.cot_theta_max * pt ||
+            hits[p.particle_id[i]] < 3)
+          continue;
+        ++particles;
+        found += seeded.contains(p.particle_id[i]) ? 1 : 0;
+      }
+      EXPECT_EQ(got.n_particles[e], particles);
+      EXPECT_EQ(got.n_found[e], found);
+      EXPECT_EQ(got.n_true[e], seeded.size());
+      EXPECT_EQ(got.n_duplicate[e], seeded.size() - std::set(seeded.begin(), seeded.end()).size());
+    }
+  }
+}
+
+TEST(Seeding, ExplainAgreesWithTheOracle) {
+  std::map<std::string, int> verdicts;
+  for (int seed = 1; seed <= 40; ++seed) {
+    const SeedOptions options = random_options(seed);
+    const HostTable<SpacePoints> points = random_events(seed).points;
+    const HostTable<Seeds> seeds = Rig(options).run(points);
+    const OracleResult want = seed_naively(options, points, 0);
+    SeedOptions loose{.r_max = 200, .r_min_middle = 0, .triplet_search = TripletSearch::exhaustive};
+    const std::vector<OracleSeed> asked = seed_naively(loose, points, 0).triplets;
+    for (std::size_t i = 0; i < asked.size(); i += asked.size() / 20 + 1) {
+      const OracleSeed& t = asked[i];
+      const auto is_in = [&](const std::vector<OracleSeed>& list) {
+        return std::any_of(list.begin(), list.end(), [&](const OracleSeed& s) {
+          return s.bottom == t.bottom && s.middle == t.middle && s.top == t.top;
+        });
+      };
+      const std::string text = explain(options, points, seeds, {0, t.bottom, t.middle, t.top});
+      const bool reached_selection =
+          text.starts_with("it is a") || (text.starts_with("seed-confirmation") &&
+                                          text.find("the middle has") == std::string::npos);
+      EXPECT_EQ(text.starts_with("it is a seed"), is_in(want.seeds)) << text;
+      EXPECT_EQ(reached_selection, is_in(want.triplets)) << text;
+      ++verdicts[text.substr(0, 10)];
+    }
+  }
+  EXPECT_GE(verdicts.size(), 8);
+}
+
+}  // namespace
+}  // namespace dekko::test

@@ -1,0 +1,98 @@
+"""`dekko seed` and `dekko simulate seeding` as a user runs them."""
+
+import re
+
+import h5py
+import pytest
+
+
+@pytest.fixture
+def seed(dekko):
+    dekko("simulate", "seeding", "--pile-up", 10, "--events", 5, "-o", "in.h5")
+    return ("seed", "in.h5")
+
+
+def test_simulated_events_depend_on_seed_and_number_alone(dekko, seed):
+    command = ("simulate", "seeding", "--pile-up", 10, "--events", 5, "-o", "again.h5")
+    dekko(*command, "--batch-size", 2)
+    assert dekko.datasets("again.h5") == dekko.datasets("in.h5")
+    dekko(*command, "--seed", 2)
+    assert dekko.datasets("again.h5") != dekko.datasets("in.h5")
+
+
+@pytest.mark.parametrize("name", ["trackml-pixel", "odd", "itk-pixel"])
+def test_ready_options_find_particles_whatever_the_threads_and_batches(dekko, seed, name):
+    command = (*seed, "--config", dekko.root / f"examples/options/{name}.toml")
+    result = dekko(*command, "-o", "out.h5", threads=1)
+    assert result.stderr == ""
+    assert float(re.search(r"efficiency ([\d.]+) %", result.stdout)[1]) > 70
+    for flags, threads in ((("--batch-size", 2), 2), (("--max-memory", "8M"), 5)):
+        dekko(*command, *flags, "-o", "other.h5", threads=threads)
+        assert dekko.datasets("other.h5") == dekko.datasets("out.h5")
+
+
+def test_the_summary_adds_up_the_tables(dekko, seed):
+    text = dekko(*seed, "--batch-size", 2, "-o", "out.h5").stdout
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert f"{file['events/n_doublets'][:].sum():,} doublets" in text
+        assert f"{len(file['seeds/pt']):,} seeds" in text
+        fakes = 1 - file["quality/n_true"][:].sum() / len(file["seeds/pt"])
+        assert f"fake rate {100 * fakes:.1f} %" in text
+
+
+def test_no_events_give_empty_tables(dekko):
+    dekko("simulate", "seeding", "--events", 0, "-o", "in.h5")
+    dekko("seed", "in.h5", "-o", "out.h5")
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert list(file["seeds/offsets"]) == [0]
+        assert file["seeds/pt"].shape == file["events/n_points"].shape == (0,)
+
+
+def test_explain_follows_a_seed_of_a_later_batch(dekko, seed):
+    dekko(*seed, "-o", "out.h5")
+    with h5py.File(dekko.folder / "out.h5") as file:
+        row = file["seeds/offsets"][3]
+        triplet = ",".join(str(file["seeds"][name][row]) for name in ("bottom", "middle", "top"))
+    command = (*seed, "--explain", f"3,{triplet}", "--batch-size", 2, "--quiet", "-o", "out.h5")
+    assert "it is a seed" in dekko(*command).stdout
+    assert "exceeds impact-max" in dekko(*command, "--impact-max", 1e-7).stdout
+    assert "the bottom is not accepted: r" in dekko(*command, "--r-max", 20).stdout
+
+
+def test_warns_of_cuts_that_defeat_their_purpose(dekko, seed):
+    command = (*seed, "-o", "out.h5")
+    assert "no point qualifies" in dekko(*command, "--r-min-middle=0", "--r-max-middle=1").stderr
+    assert "limits them to 5" in dekko(*command, "--max-seeds-per-spm", 5).stderr
+    assert dekko(*command, "--max-seeds-per-spm", 4).stderr == ""
+    assert dekko(*command).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("flags", "saying"),
+    [
+        ("--b-field 0", "b-field must not be 0"),
+        ("--min-pt 0.1", "short of r-max"),
+        ("--r-min 600", "r-min (600) must be below r-max"),
+        ("--z-max 1e39", "z-max must be a finite number"),
+        ("--phi-max 4", "phi-max must be"),
+        ("--delta-r-min-top 300", "delta-r-min-top (300) must not exceed delta-r-max"),
+        ("--collision-region-min 200", "must not exceed"),
+        ("--z-bin-edges 1", "at least 2"),
+        ("--z-bin-edges 0,2,2", "must rise"),
+        ("--r-range-middle 1,2", "needs z-bin-edges"),
+        ("--z-bins-custom-looping 1", "needs z-bin-edges"),
+        ("--z-bin-edges 0,1,2 --z-bin-neighbors-top 0,1", "2 values for each of the 2 z bins"),
+        ("--z-bin-edges 0,1 --z-bin-neighbors-bottom 1,0", "must be low, high"),
+        ("--z-bin-edges 0,1,2 --z-bins-custom-looping 3", "z bins are 1 to 2"),
+        ("--z-bin-edges 0,1,2 --z-bins-custom-looping 1,1", "twice"),
+        ("--cot-theta-max 1e-9", "z bins; the limit is"),
+        ("--max-phi-bins 2e9 --phi-bin-deflection-coverage 1e9", "phi bins; the limit is"),
+        ("--theta-estimate secant", "must be chord or arc"),
+        ("--explain 1,2,3", "EVENT,BOTTOM,MIDDLE,TOP"),
+        ("--explain 5,1,2,3", "no event 5"),
+        ("--explain 4,1,2,99999", "no point 99999"),
+        ("--max-memory 1M", "raise --max-memory"),
+    ],
+)
+def test_bad_options(dekko, seed, flags, saying):
+    dekko.refuses(*seed, *flags.split(), saying=saying)
