@@ -1,7 +1,9 @@
 # The part of the library that needs no Kokkos: options, their constants, and simulators.
 add_library(dekko_host core/option.cpp)
 dekko_host_target(dekko_host)
-target_include_directories(dekko_host PUBLIC ${PROJECT_SOURCE_DIR}/include)
+configure_file(../cmake/version.hpp.in ${PROJECT_BINARY_DIR}/include/dekko/version.hpp)
+target_include_directories(dekko_host PUBLIC
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 target_compile_features(dekko_host PUBLIC cxx_std_20)
 target_link_libraries(dekko_host PRIVATE Eigen3::Eigen)
 

@@ -13,7 +13,6 @@ add_library(dekko_io
   io/option_text.cpp io/pending_file.cpp)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
-target_compile_definitions(dekko_io PRIVATE DEKKO_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dekko_io PUBLIC dekko_host
   PRIVATE HDF5::HDF5 ZLIB::ZLIB FastFloat::fast_float tomlplusplus::tomlplusplus)
 
@@ -22,7 +21,6 @@ add_library(dekko_cli STATIC
   cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/info.cpp cli/report.cpp
   cli/run_to_file.cpp)
 dekko_host_target(dekko_cli)
-target_compile_definitions(dekko_cli PRIVATE DEKKO_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dekko_cli PUBLIC dekko_io
   PRIVATE CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "dekko/version.hpp"
 #include "io/numbers.hpp"
 #include "io/option_text.hpp"
 

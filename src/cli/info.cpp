@@ -5,6 +5,7 @@
 #include "cli/backend.hpp"
 #include "cli/report.hpp"
 #include "dekko/io/hdf5_reader.hpp"
+#include "dekko/version.hpp"
 
 namespace dekko::cli {
 

@@ -31,6 +31,9 @@ bool CsvReader::take_as_header(std::string_view line,
     std::size_t known = 0;
     for (const std::string_view field : fields_) {
       names_.push_back(core::lower_case(field));
+      std::replace_if(
+          names_.back().begin(), names_.back().end(), [](char c) { return c == ' ' || c == '-'; },
+          '_');
       known += std::count(known_names.begin(), known_names.end(), names_.back());
     }
     // Words of a title may be column names by chance, but hardly most of them.

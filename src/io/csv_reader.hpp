@@ -13,7 +13,8 @@
 namespace dekko::io {
 
 /// A table with a header row, as people save one: separated by commas, semicolons, tabs, bars or
-/// spaces; with quotes, a title, empty rows and # comments; names in any letter case.
+/// spaces; with quotes, a title, empty rows and # comments; names in any letter case, and
+/// with spaces for underscores.
 class CsvReader {
  public:
   /// The header is the first line that has two of `known_names`, which are in lower case.

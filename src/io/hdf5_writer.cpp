@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "dekko/io/hdf5_reader.hpp"
+#include "dekko/version.hpp"
 #include "io/hdf5_handle.hpp"
 #include "io/pending_file.hpp"
 

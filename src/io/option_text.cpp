@@ -120,11 +120,11 @@ std::vector<std::string> read_option_file(const std::filesystem::path& path,
     }
   }
   const toml::table* const table = file[section].as_table();
-  if (table == nullptr && !file.empty()) {
+  if (table == nullptr) {
     core::refuse(path.string(), ": has no [", section, "] section");
   }
   std::vector<std::string> given;
-  if (table == nullptr) return given;
+
   for (const auto& [key, node] : *table) {
     given.emplace_back(key.str());
     const auto option = std::find_if(options.begin(), options.end(),

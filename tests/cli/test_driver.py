@@ -63,6 +63,7 @@ def test_an_option_file_may_come_from_windows(dekko, seed):
     ("text", "saying"),
     [
         ("[seed]\nmin_pt = 1", "line 2: unknown option 'min_pt'; did you mean min-pt?"),
+        ("", "has no [seed] section"),
         ("min-pt = 1", "must stand under a [seed] header"),
         ("[seeds]\nmin-pt = 1", "did you mean [seed]?"),
         ("[simulate]\nevents = 1", "has no [seed] section"),

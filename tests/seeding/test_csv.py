@@ -53,6 +53,7 @@ SAVED_FORMS = {
     "aligned": lambda t: t.replace(",", "   "),
     "spaces after commas": lambda t: t.replace(",", ", "),
     "capitals": str.upper,
+    "words": lambda t: t.replace("hit_id", "Hit ID"),
     "title": lambda t: 'The x and y of hits in run 7, "raw\n\n' + t,
     "empty rows and comments": lambda t: t.replace("\n", "\n\n,,,,\n# note\n"),
     "numpy header": lambda t: "# " + t,
