@@ -51,7 +51,7 @@ class Driver:
     def peak_resident_mib(self, *arguments: str | Path) -> float:
         """The whole process, from file to file."""
         with tempfile.TemporaryDirectory() as folder:
-            command = [self.path, *arguments, "--quiet", "-o", Path(folder, "out.h5")]
+            command = [str(self.path), *map(str, arguments), "--quiet", "-o", f"{folder}/out.h5"]
             _, status, usage = os.wait4(os.posix_spawn(self.path, command, os.environ), 0)
         if status != 0:
             raise RuntimeError(f"failed: {command}")

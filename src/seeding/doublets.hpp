@@ -4,9 +4,6 @@
 #include "core/bucket_sort.hpp"
 #include "seeding/grid.hpp"
 
-#ifndef T_BUCKETS
-#define T_BUCKETS 2 * n_
-#endif
 namespace dekko::seeding {
 
 using core::Floats;
@@ -210,7 +207,8 @@ class DoubletFinder {
     const int keys_at = static_cast<int>(reinterpret_cast<int*>(keys) - arena_.words);
     const int spare_at = keys_at + n_;
     const int edges_at = spare_at + 2 * n_;
-    const int buckets = core::min(T_BUCKETS, arena_.size - edges_at - 1 - lane_padding);
+    const int buckets =
+        core::min((core::on_gpu ? 1 : 2) * n_, arena_.size - edges_at - 1 - lane_padding);
     const float per_unit = static_cast<float>(buckets) / core::max(range.high - range.low, 1e-20F);
     sorted_ = arena_.words + keys_at;
     core::bucket_sort(

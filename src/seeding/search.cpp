@@ -4,10 +4,6 @@
 #include "core/segmented_sort.hpp"
 #include "seeding/triplets.hpp"
 
-#ifndef T_TEAMS
-#define T_TEAMS 4
-#define T_WORDS 3040
-#endif
 namespace dekko::seeding {
 namespace {
 
@@ -15,8 +11,9 @@ using namespace core;
 
 /// A middle is tried in on-chip memory, then in its wave's arena in main memory. One that outgrows
 /// that too is deferred to a later launch of fewer waves with larger arenas.
-constexpr int teams_per_unit = T_TEAMS;
-constexpr int on_chip_arena_words = T_WORDS;
+/// More teams would leave each too few registers and too small an arena on chip.
+constexpr int teams_per_unit = 4;
+constexpr int on_chip_arena_words = 3040;
 constexpr int first_arena_words = on_gpu ? 12288 : 65536;
 constexpr int arena_growth = 8;
 constexpr int max_arena_words = 1 << 30;

@@ -17,8 +17,9 @@ struct Status {
   std::int64_t seed_slots = 0;
   std::int64_t candidate_slots = 0;
   std::int64_t confirmed_seeds = 0;
-  /// The queue of middles. Every wave draws on it, so it has a cache line of its own.
-  std::int64_t gap[16] = {};  // NOLINT(modernize-avoid-c-arrays)
+  /// The queue of middles. Every wave draws on it, so it has a cache line of its own. The odd
+  /// length leaves the struct no padding, which the copy would read uninitialized.
+  int gap[31] = {};  // NOLINT(modernize-avoid-c-arrays)
   int next_middle = 0;
 };
 
