@@ -9,6 +9,13 @@
 #include "dekko/seeding/seed_finder.hpp"
 
 namespace dekko::cli {
+
+// clang-format off
+#define DEKKO_POINT_ID_COLUMNS(COLUMN) \
+  COLUMN(std::int64_t, id, required, "", "The input's ids, if it has any")
+// clang-format on
+DEKKO_DECLARE_COLUMNS(PointIds, "spacepoints", many_per_event, DEKKO_POINT_ID_COLUMNS);
+
 namespace {
 
 using namespace seeding;
@@ -18,14 +25,11 @@ using core::concat;
 #define DEKKO_SEED_DRIVER_OPTIONS(OPTION) \
   OPTION(std::vector<std::int64_t>, explain, {}, "", valid::non_negative, \
          "EVENT,BOTTOM,MIDDLE,TOP: name the first cut that removes this triplet (driver only)")
-#define DEKKO_POINT_ID_COLUMNS(COLUMN) \
-  COLUMN(std::int64_t, id, required, "", "The input's ids, if it has any")
 // clang-format on
 
 struct DriverOptions {
   DEKKO_DECLARE_OPTIONS(DEKKO_SEED_DRIVER_OPTIONS)
 };
-DEKKO_DECLARE_COLUMNS(PointIds, "spacepoints", many_per_event, DEKKO_POINT_ID_COLUMNS);
 
 /// A point's share of the workspace and of the tables in flight: usually, and at the least.
 constexpr std::int64_t usual_point_bytes = 1000;

@@ -45,7 +45,7 @@ template <int TeamsPerUnit = 0, class Body>
 void launch_waves(const char* label, const ExecutionSpace& exec, int waves, const Body& body) {
   using Policy = Kokkos::TeamPolicy<
       ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
-      Kokkos::LaunchBounds<on_gpu ? waves_per_team * wave_width : 0, on_gpu ? TeamsPerUnit : 0>>;
+      Kokkos::LaunchBounds<on_gpu ? waves_per_team * wave_width : 0, TeamsPerUnit>>;
   if (waves <= 0) return;
   const Policy policy(exec, ceil_div(waves, waves_per_team), waves_per_team,
                       on_gpu ? wave_width : 1);
