@@ -15,7 +15,9 @@ MIB = 2**20
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--dekko", type=Path, default=ROOT / "build/openmp/dekko")
+    parser.add_argument(
+        "--dekko", type=lambda text: Path(text).resolve(), default=ROOT / "build/openmp/dekko"
+    )
     parser.add_argument(
         "--cases",
         type=Path,
