@@ -19,6 +19,13 @@ Handle text_type() {
   return type;
 }
 
+std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size());
+  std::transform(texts.begin(), texts.end(), pointers.begin(),
+                 [](const std::string& text) { return text.c_str(); });
+  return pointers;
+}
+
 /// Without time stamps, equal results are equal files.
 Handle creation_list(hid_t kind) {
   Handle list(H5Pcreate(kind));
@@ -61,16 +68,14 @@ struct Hdf5Writer::File {
 
   void set_text(hid_t object, const std::string& name, const std::vector<std::string>& texts,
                 const hsize_t* length = nullptr) const {
-    std::vector<const char*> pointers(texts.size());
-    std::transform(texts.begin(), texts.end(), pointers.begin(),
-                   [](const std::string& text) { return text.c_str(); });
     const Handle type = text_type();
-    set_attribute(object, name, type, type, pointers.data(), length);
+    set_attribute(object, name, type, type, pointers_to(texts).data(), length);
   }
 
   Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows) {
-    const std::string group = name.substr(0, name.rfind('/'));
-    if (H5Lexists(id, group.c_str(), H5P_DEFAULT) <= 0) {
+    for (std::size_t slash = 0; (slash = name.find('/', slash + 1)) != std::string::npos;) {
+      const std::string group = name.substr(0, slash);
+      if (H5Lexists(id, group.c_str(), H5P_DEFAULT) > 0) continue;
       const Handle list = creation_list(H5P_GROUP_CREATE);
       const Handle made(checked(H5Gcreate2(id, group.c_str(), H5P_DEFAULT, list, H5P_DEFAULT)));
     }
@@ -166,6 +171,15 @@ void Hdf5Writer::append_values(const std::string& dataset, std::string_view unit
   const Handle in_memory(H5Screate_simple(1, &count, nullptr));
   H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
   file_->checked(H5Dwrite(state.id, element, in_memory, in_file, H5P_DEFAULT, values));
+}
+
+void Hdf5Writer::write_texts(const std::string& dataset, const std::vector<std::string>& texts) {
+  const Hdf5Lock lock;
+  const hsize_t n = texts.size();
+  const Handle type = text_type();
+  const Handle id = file_->create(dataset, {}, type, n);
+  file_->checked(H5Dset_extent(id, &n));
+  file_->checked(H5Dwrite(id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers_to(texts).data()));
 }
 
 void Hdf5Writer::commit() {

@@ -42,6 +42,9 @@ class Hdf5Writer {
         table);
   }
 
+  /// Writes a whole dataset of strings.
+  void write_texts(const std::string& dataset, const std::vector<std::string>& texts);
+
   void commit();
 
  private:
