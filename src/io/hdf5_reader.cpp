@@ -1,6 +1,7 @@
 #include "dekko/io/hdf5_reader.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 
@@ -59,9 +60,32 @@ struct Hdf5Reader::File {
     if (slash != std::string::npos && slash > 0 && !has(name.substr(0, slash))) return false;
     if (H5Lexists(id, name.c_str(), H5P_DEFAULT) <= 0) return false;
     if (H5Oexists_by_name(id, name.c_str(), H5P_DEFAULT) <= 0) {
-      refuse(name, "is a link that leads nowhere");
+      refuse(name, "is a link that leads nowhere" + external_target(name));
     }
     return true;
+  }
+
+  /// ": FILE, OBJECT" for an external link.
+  std::string external_target(const std::string& name) const {
+    H5L_info_t info{};
+    if (H5Lget_info(id, name.c_str(), &info, H5P_DEFAULT) < 0 || info.type != H5L_TYPE_EXTERNAL) {
+      return {};
+    }
+    std::vector<char> value(info.u.val_size);
+    const char* file = nullptr;
+    const char* object = nullptr;
+    if (H5Lget_val(id, name.c_str(), value.data(), value.size(), H5P_DEFAULT) < 0 ||
+        H5Lunpack_elink_val(value.data(), value.size(), nullptr, &file, &object) < 0) {
+      return {};
+    }
+    return concat(": ", file, ", ", object);
+  }
+
+  std::vector<hsize_t> extents(const std::string& name) {
+    const Handle space(H5Dget_space(open(name)));
+    std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
+    H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
+    return sizes;
   }
 
   hid_t open(const std::string& name) {
@@ -78,13 +102,18 @@ struct Hdf5Reader::File {
 
   template <class T>
   std::vector<T> read(const std::string& name, hid_t type, hsize_t first, hsize_t n) {
-    std::vector<T> values(n);
-    if (n == 0) return values;
+    if (n == 0) return {};
     const hid_t dataset = open(name);
+    std::vector<hsize_t> count = extents(name);
+    if (count.empty()) refuse(name, "must be an array");
+    std::vector<hsize_t> start(count.size());
+    start[0] = first;
+    count[0] = n;
     const Handle in_file(H5Dget_space(dataset));
-    const Handle in_memory(H5Screate_simple(1, &n, nullptr));
-    if (H5Sget_simple_extent_ndims(in_file) != 1) refuse(name, "must have 1 dimension");
-    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &n, nullptr) < 0 ||
+    const Handle in_memory(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr));
+    std::vector<T> values(H5Sget_simple_extent_npoints(in_memory));
+    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr) <
+            0 ||
         H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values.data()) < 0) {
       refuse(name, "cannot be read: " + hdf5_cause());
     }
@@ -128,20 +157,76 @@ bool Hdf5Reader::has(const std::string& name) const {
 }
 
 std::int64_t Hdf5Reader::length(const std::string& dataset, std::string_view unit) const {
+  return shape(dataset, 1, unit)[0];
+}
+
+std::vector<std::int64_t> Hdf5Reader::shape(const std::string& dataset, int rank,
+                                            std::string_view unit) const {
   const Hdf5Lock lock;
   const hid_t id = file_->open(dataset);
   const H5T_class_t kind = H5Tget_class(Handle(H5Dget_type(id)));
   if (kind != H5T_INTEGER && kind != H5T_FLOAT) refuse(dataset, "must hold numbers");
-  const Handle space(H5Dget_space(id));
-  if (const int rank = H5Sget_simple_extent_ndims(space); rank != 1) {
-    refuse(dataset, concat("must have 1 dimension, but has ", rank));
+  const std::vector<hsize_t> extents = file_->extents(dataset);
+  if (std::ssize(extents) != rank) {
+    refuse(dataset, concat("must have ", rank, rank == 1 ? " dimension" : " dimensions",
+                           ", but has ", extents.size()));
   }
   if (const std::string given = text_attribute(id, "units"); is_other_scale(given, unit)) {
     refuse(dataset, concat("has units ", core::quote(given), ", but must be in ", unit));
   }
-  const hssize_t length = H5Sget_simple_extent_npoints(space);
-  if (length < 0) refuse(dataset, "has an impossible length");
-  return length;
+  std::vector<std::int64_t> sizes(extents.begin(), extents.end());
+  for (const std::int64_t size : sizes) {
+    if (size < 0) refuse(dataset, "has an impossible length");
+  }
+  return sizes;
+}
+
+std::filesystem::path Hdf5Reader::file_of(const std::string& name) const {
+  const Hdf5Lock lock;
+  const Handle object(H5Oopen(file_->id, name.c_str(), H5P_DEFAULT));
+  const ssize_t size = H5Fget_name(object, nullptr, 0);
+  if (size < 0) refuse(name, hdf5_cause());
+  std::string path(size, '\0');
+  H5Fget_name(object, path.data(), path.size() + 1);
+  return path;
+}
+
+std::vector<std::string> Hdf5Reader::texts(const std::string& dataset) const {
+  constexpr hsize_t most_bytes = 1 << 26;
+  const Hdf5Lock lock;
+  const Handle type(H5Dget_type(file_->open(dataset)));
+  const std::vector<hsize_t> extents = file_->extents(dataset);
+  if (H5Tget_class(type) != H5T_STRING || extents.size() != 1) {
+    refuse(dataset, "must be a list of strings");
+  }
+  const hsize_t n = extents[0];
+  const std::size_t width = H5Tget_size(type);
+  if (n > most_bytes / std::max<std::size_t>(width, 64)) refuse(dataset, "has too much text");
+  std::vector<char> bytes(n * width);
+  if (n > 0 &&
+      H5Dread(file_->open(dataset), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()) < 0) {
+    refuse(dataset, "cannot be read: " + hdf5_cause());
+  }
+  std::vector<std::string> texts(n);
+  for (hsize_t i = 0; i < n; ++i) {
+    const char* const entry = bytes.data() + i * width;
+    if (H5Tis_variable_str(type) > 0) {
+      char* characters = nullptr;
+      std::memcpy(&characters, entry, sizeof(characters));
+      if (characters != nullptr) texts[i] = characters;
+      H5free_memory(characters);
+    } else {
+      texts[i].assign(entry, std::find(entry, entry + width, '\0'));
+    }
+    texts[i].erase(texts[i].find_last_not_of(' ') + 1);
+  }
+  return texts;
+}
+
+std::vector<float> Hdf5Reader::floats(const std::string& dataset, std::int64_t first,
+                                      std::int64_t n) const {
+  const Hdf5Lock lock;
+  return file_->read<float>(dataset, H5T_NATIVE_FLOAT, first, n);
 }
 
 std::vector<double> Hdf5Reader::reals(const std::string& dataset, std::int64_t first,

@@ -2,6 +2,7 @@
 /// Separate readers and writers may be used from separate threads.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
@@ -33,10 +34,49 @@ class Hdf5Reader {
   /// Of a one-dimensional dataset of numbers. Refuses one whose `units` name another scale.
   std::int64_t length(const std::string& dataset, std::string_view unit = {}) const;
 
+  /// Of a dataset of numbers with `rank` dimensions. Judges its units likewise.
+  std::vector<std::int64_t> shape(const std::string& dataset, int rank,
+                                  std::string_view unit = {}) const;
+
+  /// The file that holds an object, which is another one behind an external link.
+  std::filesystem::path file_of(const std::string& name) const;
+
+  /// A one-dimensional dataset of fixed or variable-length strings, without their padding.
+  std::vector<std::string> texts(const std::string& dataset) const;
+
+  /// Entries `first` to `first + n` of the first dimension, with all that lies within them.
+  std::vector<float> floats(const std::string& dataset, std::int64_t first, std::int64_t n) const;
+
   /// Both take any integer or float type. Integers must be whole; uint64 keeps its bits.
   std::vector<double> reals(const std::string& dataset, std::int64_t first, std::int64_t n) const;
   std::vector<std::int64_t> integers(const std::string& dataset, std::int64_t first,
                                      std::int64_t n) const;
+
+  /// Values as T. Calls refuse(i, cause), which must throw, for an integer that T cannot hold.
+  template <class T, class Refuse>
+  std::vector<T> values(const std::string& dataset, std::int64_t first, std::int64_t n,
+                        const Refuse& refuse) const {
+    if constexpr (std::is_same_v<T, float>) {
+      return floats(dataset, first, n);
+    } else if constexpr (std::is_same_v<T, double>) {
+      return reals(dataset, first, n);
+    } else {
+      constexpr std::int64_t block = 1 << 20;  // Bounds the memory of the wide copy.
+      std::vector<T> narrow;
+      narrow.reserve(n);
+      for (std::int64_t done = 0; done < n; done += block) {
+        const auto wide = integers(dataset, first + done, std::min(block, n - done));
+        narrow.insert(narrow.end(), wide.begin(), wide.end());
+        const auto [lost, kept] =
+            std::mismatch(wide.begin(), wide.end(), narrow.begin() + done,
+                          [](std::int64_t a, T b) { return a == static_cast<std::int64_t>(b); });
+        if (lost != wide.end()) {
+          refuse(kept - narrow.begin(), std::to_string(*lost) + " is out of range");
+        }
+      }
+      return narrow;
+    }
+  }
 
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const;
 
@@ -129,20 +169,13 @@ class TableReader {
   template <class T>
   void read_column(std::string_view name, std::int64_t first_event, std::int64_t n,
                    std::vector<T>& column) {
-    const std::int64_t first = offsets_.at(first_event);
+    const auto refuse_row = [&](std::int64_t row, const std::string& cause) {
+      refuse(name, first_event, row, cause);
+    };
+    column = file_.values<T>(dataset(name), offsets_.at(first_event), n, refuse_row);
     if constexpr (std::is_floating_point_v<T>) {
-      const std::vector<double> values = file_.reals(dataset(name), first, n);
-      column.assign(values.begin(), values.end());
       for (std::int64_t i = 0; i < n; ++i) {
-        if (!std::isfinite(column[i])) refuse(name, first_event, i, "is not finite");
-      }
-    } else {
-      const std::vector<std::int64_t> values = file_.integers(dataset(name), first, n);
-      column.assign(values.begin(), values.end());
-      for (std::int64_t i = 0; i < n; ++i) {
-        if (static_cast<std::int64_t>(column[i]) != values[i]) {
-          refuse(name, first_event, i, std::to_string(values[i]) + " is out of range");
-        }
+        if (!std::isfinite(column[i])) refuse_row(i, "is not finite");
       }
     }
   }
