@@ -174,12 +174,16 @@ class Parser {
     if (route.app->count("--config") > 0) {
       const auto names = io::read_option_file(config_, route.section, sections_, route.options);
       given.insert(names.begin(), names.end());
+      for (const std::string& name : names) {
+        result_.context.folders[name] = std::filesystem::path(config_).parent_path();
+      }
     }
     for (const Option& option : route.options) {
       const CLI::results_t& texts = route.app->get_option("--" + option.name)->results();
       if (texts.empty()) continue;
       io::set_from_text(option, texts.back());
       given.insert(option.name);
+      result_.context.folders.erase(option.name);
     }
     result_.action = route.action;
     result_.command = route.command;
@@ -187,6 +191,7 @@ class Parser {
     result_.context.max_memory = io::parse_byte_count("max-memory", result_.loop.max_memory);
     result_.config = config_;
     result_.output = route.action == Action::bench ? result_.bench.json : output_;
+    result_.context.output = result_.output;
     return result_;
   }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -74,6 +75,10 @@ struct JobContext {
   std::filesystem::path input;
   std::int64_t max_memory = 0;
   std::set<std::string> given;  ///< Names of the options that the user set.
+  std::filesystem::path output;
+  /// For each option whose value came from the option file, that file's folder, from which a
+  /// relative path in it starts.
+  std::map<std::string, std::filesystem::path> folders;
 };
 
 /// A subcommand, holding its options.
@@ -98,5 +103,7 @@ struct Area {
 
 std::unique_ptr<Command> seed_command();
 std::unique_ptr<Command> simulate_seeding_command();
+std::unique_ptr<Command> cluster_command();
+std::unique_ptr<Command> simulate_topo_command();
 
 }  // namespace dekko::cli
