@@ -1,0 +1,128 @@
+/// Crews: the threads that work on one irregular task, such as a search through a graph.
+///
+/// On a GPU a crew is many threads. On a CPU it is one, which has its task to itself, so that the
+/// crew's atomic operations are plain ones there.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <climits>
+
+#include "core/launch.hpp"
+
+namespace dekko::core {
+
+class Crew {
+ public:
+  DEKKO_INLINE Crew(int rank, int size) : rank_(rank), size_(size) {}
+
+  DEKKO_INLINE bool leads() const { return rank() == 0; }
+
+  /// f(i) for begin <= i < end, shared out.
+  template <class F>
+  DEKKO_INLINE void for_each(int begin, int end, const F& f) const {
+    DEKKO_ROLLED
+    for (int i = begin + rank(); i < end; i += size()) f(i);
+  }
+
+  /// f(i, squad), where a squad of `Width` threads shares the inner loop of item i.
+  template <int Width, class F>
+  DEKKO_INLINE void for_each_in_squads(int begin, int end, const F& f) const {
+    constexpr int width = on_gpu ? Width : 1;
+    const Crew squad(rank() % width, width);
+    Crew(rank() / width, size() / width).for_each(begin, end, [&](int i) { f(i, squad); });
+  }
+
+  /// These return the old value, and are atomic within a crew.
+  template <class T>
+  DEKKO_INLINE static T add(T* to, T value) {
+    if (on_gpu) return Kokkos::atomic_fetch_add(to, value);
+    return (*to += value) - value;
+  }
+  template <class T>
+  DEKKO_INLINE static T compare_exchange(T* to, T expected, T desired) {
+    if (on_gpu) return Kokkos::atomic_compare_exchange(to, expected, desired);
+    const T old = *to;
+    if (old == expected) *to = desired;
+    return old;
+  }
+
+  /// Reads a value that others of the crew may be changing.
+  template <class T>
+  DEKKO_INLINE static T peek(const T* from) {
+    return on_gpu ? *static_cast<const volatile T*>(from) : *from;
+  }
+
+ private:
+  DEKKO_INLINE int rank() const { return on_gpu ? rank_ : 0; }
+  DEKKO_INLINE int size() const { return on_gpu ? size_ : 1; }
+
+  int rank_;
+  int size_;
+};
+
+/// A crew that can wait for itself.
+class Team : public Crew {
+ public:
+  using Member = Kokkos::TeamPolicy<ExecutionSpace>::member_type;
+
+  DEKKO_INLINE explicit Team(const Member& member)
+      : Crew(member.team_rank(), member.team_size()), member_(member) {}
+
+  DEKKO_INLINE void barrier() const {
+    if (on_gpu) member_.team_barrier();
+  }
+
+ private:
+  const Member& member_;
+};
+
+template <class Body>
+struct TeamKernel {
+  Body body;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team::Member& member) const {
+    body(member.league_rank(), Team(member));
+  }
+};
+
+/// body(task, team) for each task < tasks. A GPU's teams have `Threads` threads.
+template <int Threads, class Body>
+void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, const Body& body) {
+  using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
+                                    Kokkos::LaunchBounds<on_gpu ? Threads : 0, on_gpu ? 1 : 0>>;
+  if (tasks <= 0) return;
+  const Policy policy = Policy(exec, tasks, on_gpu ? Threads : 1).set_chunk_size(1);
+  Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});
+}
+
+template <class Body>
+struct CrewKernel {
+  Body body;
+  int first;
+  int size;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(int i) const {
+    body(first + i / size, Crew(i % size, size));
+  }
+};
+
+/// body(task, crew) for each task < tasks, with no barriers. A GPU's crews span blocks: they have
+/// about `threads` threads, or fewer if the launch fills the device several times anyway.
+template <class Body>
+void launch_crews(const char* label, const ExecutionSpace& exec, int tasks, int threads,
+                  const Body& body) {
+  if (tasks <= 0) return;
+  const int size =
+      on_gpu ? ceil_div(clamp(4 * exec.concurrency() / tasks, 1, max(threads, 1)), 32) * 32 : 1;
+  const int most = INT_MAX / size;
+  for (int first = 0; first < tasks; first += min(most, tasks - first)) {
+    launch_items(label, exec, min(most, tasks - first) * size, CrewKernel<Body>{body, first, size});
+  }
+}
+
+/// An atomic maximum that seldom writes, for a value that a whole launch shares.
+DEKKO_INLINE void raise_to(int* maximum, int value) {
+  if (value > *static_cast<volatile int*>(maximum)) Kokkos::atomic_fetch_max(maximum, value);
+}
+
+}  // namespace dekko::core
