@@ -1,0 +1,269 @@
+#include "cli/job.hpp"
+#include "cli/report.hpp"
+#include "cli/table_reference.hpp"
+#include "core/text.hpp"
+#include "dekko/io/topo_files.hpp"
+#include "dekko/topo/clusterer.hpp"
+
+namespace dekko::cli {
+namespace {
+
+using namespace topo;
+using core::concat;
+using std::filesystem::path;
+
+// clang-format off
+#define DEKKO_CLUSTER_DRIVER_OPTIONS(OPTION) \
+  OPTION(std::optional<std::string>, geometry, {}, "", valid::any, \
+         "The file that holds /geometry; by default INPUT (driver only)") \
+  OPTION(std::optional<std::string>, energy_dataset, {}, "", valid::any, \
+         "An [event, cell] array of energies in INPUT, to read in place of /cells (driver only)") \
+  OPTION(std::optional<std::string>, write_geometry, {}, "", valid::any, \
+         "Also save the geometry to this file, as explicit tables (driver only)")
+// clang-format on
+
+struct DriverOptions {
+  DEKKO_DECLARE_OPTIONS(DEKKO_CLUSTER_DRIVER_OPTIONS)
+};
+
+/// The moments join the group of the clusters, which has its offsets already.
+DEKKO_DECLARE_COLUMNS(MomentColumns, "clusters", one_per_event, DEKKO_MOMENT_COLUMNS);
+
+/// A row's usual share of the workspace and of the tables in flight, with room for the geometry;
+/// and the same for each cell of the geometry in a sparse event.
+constexpr std::int64_t row_bytes = 240;
+constexpr std::int64_t slot_bytes = 16;
+/// Output rows on the device, and on the host in this batch and the one being written.
+constexpr std::int64_t cluster_bytes = 3 * 160;
+constexpr std::int64_t member_bytes = 3 * 12;
+constexpr std::int64_t sampling_bytes = 3 * 24;
+
+struct Device {
+  Device(const Geometry& geometry, const ClusterOptions& options, std::int64_t max_memory)
+      : clusterer(exec, geometry, options, max_memory / 2) {}
+
+  ExecutionSpace exec;
+  Clusterer clusterer;
+  Table<Cells> cells;
+  Clustering out;
+};
+
+class ClusterJob final : public Job {
+ public:
+  ClusterJob(const ClusterOptions& options, const DriverOptions& driver, const JobContext& context)
+      : options_(options), context_(context), input_(context.input) {
+    validate(options);
+    std::optional<io::Hdf5Reader> separate;
+    if (driver.geometry) separate.emplace(located("geometry", *driver.geometry));
+    const io::Hdf5Reader& source = separate ? *separate : input_;
+    geometry_ = io::read_geometry(source, context.max_memory / 4);
+    // A file that holds only a grid is input enough for writing its tables.
+    if (!driver.write_geometry || driver.energy_dataset || input_.has("/cells")) {
+      events_.emplace(input_, geometry_.size(), driver.energy_dataset.value_or(""));
+    }
+    files_ = io::calorimeter_files(input_);
+    if (separate) {
+      for (const path& file : io::calorimeter_files(*separate)) files_.push_back(file);
+    }
+    if (driver.energy_dataset) files_.push_back(input_.file_of(*driver.energy_dataset));
+    try {
+      release_memory();
+    } catch (const MemoryLimitError& error) {
+      throw MemoryLimitError(concat(context.input.string(), ": the geometry ", error.what()));
+    }
+    if (driver.write_geometry) open_copy(located("write-geometry", *driver.write_geometry));
+  }
+
+  std::int64_t items() const override { return events_ ? events_->events() : 0; }
+  std::vector<path> inputs() const override { return files_; }
+  std::int64_t item_bytes(std::int64_t event) override {
+    return (std::min(events_->rows_of(event), geometry_.size()) + 1) * row_bytes +
+           (events_->is_sparse() ? geometry_.size() * slot_bytes : 0);
+  }
+  std::unique_ptr<Batch> read(ItemRange events) override;
+
+  void release_memory() override {
+    device_.reset();
+    device_ = std::make_unique<Device>(geometry_, options_, context_.max_memory);
+  }
+
+  void finish(io::Hdf5Writer& /*output*/) override {
+    if (copy_path_.empty()) return;
+    io::Hdf5Writer copy(copy_path_);
+    io::write_geometry(copy, geometry_);
+    copy.commit();
+  }
+
+  std::string summary() const override {
+    return summary_line("geometry", concat(counted(geometry_.size(), "cell"), ", ",
+                                           counted(geometry_.links.rows(), "link"))) +
+           summary_line("found",
+                        concat(counted(seeds_, "seed"), ", ", counted(clusters_, "cluster"), ", ",
+                               counted(clustered_cells_, "clustered cell")));
+  }
+
+  std::vector<std::string> warnings() const override {
+    const std::int64_t unusable = device_->clusterer.unusable_noise_rows();
+    if (unusable == 0) return {};
+    return {concat("sigma is not finite and positive in ", counted(unusable, "row"),
+                   " of the noise table; cells get the significance 1e-5 there")};
+  }
+
+ private:
+  friend class ClusterBatch;
+
+  path located(const std::string& option, const path& given) const {
+    if (given.empty()) core::refuse(option, " must name a file");
+    const auto folder = context_.folders.find(option);
+    return folder == context_.folders.end() ? given : folder->second / given;
+  }
+
+  /// Refuses now what could not be written at the end.
+  void open_copy(const path& file) {
+    std::vector<path> taken = files_;
+    taken.push_back(context_.output);
+    for (const path& other : taken) {
+      std::error_code missing;
+      if (equivalent(other, file, missing) ||
+          weakly_canonical(absolute(other, missing), missing) ==
+              weakly_canonical(absolute(file, missing), missing)) {
+        core::refuse("write-geometry: ", file.string(), " is the output or an input");
+      }
+    }
+    const io::Hdf5Writer trial(file);
+    copy_path_ = file;
+  }
+
+  ClusterOptions options_;
+  JobContext context_;
+  io::Hdf5Reader input_;
+  Geometry geometry_;
+  std::optional<io::CellReader> events_;
+  std::vector<path> files_;
+  path copy_path_;
+  std::unique_ptr<Device> device_;
+
+  std::int64_t seeds_ = 0;
+  std::int64_t clusters_ = 0;
+  std::int64_t clustered_cells_ = 0;
+};
+
+class ClusterBatch final : public Batch {
+ public:
+  ClusterBatch(ClusterJob& job, ItemRange range) : job_(job), first_event_(range.first) {
+    if (job.events_) cells_ = job.events_->read(range.first, range.count);
+  }
+
+  void replicate(std::int64_t copies) override {
+    const HostTable<Cells> original = cells_;
+    for (std::int64_t copy = 1; copy < copies; ++copy) cells_.append(original);
+  }
+
+  void upload() override { job_.device_->cells.upload(job_.device_->exec, cells_); }
+
+  void run() override {
+    Device& d = *job_.device_;
+    try {
+      d.clusterer.run(d.exec, d.cells, d.out);
+    } catch (const EventError& error) {
+      throw error.placed(job_.context_.input.string(), first_event_);
+    }
+  }
+
+  void download() override {
+    cells_ = {};
+    const ExecutionSpace& exec = job_.device_->exec;
+    const Clustering& out = job_.device_->out;
+    const std::int64_t bytes = out.clusters.rows() * cluster_bytes +
+                               out.members.rows() * member_bytes +
+                               out.samplings.rows() * sampling_bytes;
+    if (bytes > job_.context_.max_memory / (out.clusters.events() > 1 ? 4 : 1)) {
+      throw MemoryLimitError(concat("has ", counted(out.clusters.rows(), "cluster"),
+                                    ", which need ", core::mebibytes(bytes)));
+    }
+    clusters_ = out.clusters.download(exec);
+    members_ = out.members.download(exec);
+    samplings_ = out.samplings.download(exec);
+    HostTable<Moments> moments = out.moments.download(exec);
+    moments_.each_column([](const ColumnInfo&, auto& to, auto& from) { to.swap(from); }, moments_,
+                         moments);
+    seeds_ = out.seeds;
+    clustered_cells_ = out.clustered_cells;
+  }
+
+  void write(io::Hdf5Writer& output) override {
+    output.append(clusters_);
+    output.append(members_);
+    if (!job_.options_.moments) return;
+    output.append(moments_);
+    output.append(samplings_);
+  }
+
+  void merge() override {
+    job_.seeds_ += seeds_;
+    job_.clusters_ += clusters_.rows();
+    job_.clustered_cells_ += clustered_cells_;
+  }
+
+ private:
+  ClusterJob& job_;
+  std::int64_t first_event_;
+  HostTable<Cells> cells_;
+  HostTable<Clusters> clusters_;
+  HostTable<Members> members_;
+  HostTable<MomentColumns> moments_;
+  HostTable<ClusterSamplings> samplings_;
+  std::int64_t seeds_ = 0;
+  std::int64_t clustered_cells_ = 0;
+};
+
+std::unique_ptr<Batch> ClusterJob::read(ItemRange events) {
+  return std::make_unique<ClusterBatch>(*this, events);
+}
+
+class ClusterCommand final : public Command {
+ public:
+  std::string name() const override { return "cluster"; }
+  std::string description() const override {
+    return "Find topological clusters in calorimeter cells";
+  }
+
+  std::vector<Option> options() override {
+    std::vector<Option> all = driver_.describe();
+    const std::vector<Option> algorithm = options_.describe();
+    all.insert(all.begin(), algorithm.begin(), algorithm.end());
+    return all;
+  }
+
+  std::string table_reference() const override {
+    using cli::table_reference;
+    return table_reference<Cells>("Input") +
+           "\n## Input: `/geometry/samplings`\n\nOne row for each sampling: the strings `name` and "
+           "`calorimeter`, and an optional `split_role` (0 none, 1 primary, 2 secondary; by "
+           "default "
+           "1).\n" +
+           table_reference<GeometryCells>("Input", "One row for each cell, by index.") +
+           table_reference<Links>("Input", "`offsets` delimits each cell's outgoing links.") +
+           table_reference<Noise>("Input", "`offsets` delimits the gains, each with all cells.") +
+           table_reference<Blocks>("Input, in place of the last three", "One row for each block.") +
+           table_reference<Front>("Input, optional", "The first row that holds an eta applies.") +
+           table_reference<Clusters>("Output") +
+           table_reference<Moments>("Output, with moments", "More columns of the same rows.") +
+           table_reference<Members>("Output") +
+           table_reference<ClusterSamplings>("Output, with moments");
+  }
+
+  std::unique_ptr<Job> open(const JobContext& context) override {
+    return std::make_unique<ClusterJob>(options_, driver_, context);
+  }
+
+ private:
+  ClusterOptions options_;
+  DriverOptions driver_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> cluster_command() { return std::make_unique<ClusterCommand>(); }
+
+}  // namespace dekko::cli

@@ -1,0 +1,156 @@
+#include "dekko/topo/clusterer.hpp"
+
+#include "core/kokkos_compat.hpp"
+#include "topo/moments.hpp"
+#include "topo/significance.hpp"
+#include "topo/split.hpp"
+
+namespace dekko::topo {
+
+struct Clusterer::Stages {
+  Stages(const ExecutionSpace& exec, const Geometry& geometry, const ClusterOptions& chosen,
+         std::int64_t memory_limit)
+      : options(chosen),
+        workspace(memory_limit),
+        detector(exec, workspace, geometry, prepare(geometry, options)) {}
+
+  struct Opened {
+    BatchView batch;
+    SearchView search;
+  };
+
+  Opened classify(const ExecutionSpace& exec, const TableView<Cells>& cells) {
+    const core::ScopedRegion region("dekko::cluster::significance");
+    const BatchView batch = classifier.open(exec, cells);
+    const SearchView search = grower.reserve(exec, batch.events, batch.rows);
+    classifier.classify(exec, batch, search);
+    return {batch, search};
+  }
+
+  Status checked_status(const ExecutionSpace& exec, const BatchView& batch) const {
+    const Status found = core::read_back(exec, batch.status);
+    classifier.refuse_faults(exec, batch, found);
+    return found;
+  }
+
+  BatchView checked(const ExecutionSpace& exec, const TableView<Cells>& cells) {
+    const BatchView batch = classify(exec, cells).batch;
+    checked_status(exec, batch);
+    return batch;
+  }
+
+  void weigh(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups, bool cut,
+             bool final, bool moments) const {
+    weigh_groups(exec, detector.view(), batch, groups,
+                 {cut, options.abs_seed, options.et_cut, final, final && moments});
+  }
+
+  GroupsView split(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& parents,
+                   bool moments) {
+    const core::ScopedRegion region("dekko::cluster::split");
+    const GroupsView children = splitter.run(exec, batch, parents);
+    weigh(exec, batch, children, false, true, moments);
+    return children;
+  }
+
+  void write(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
+             bool moments, Clustering& out) {
+    RowsView rows{};
+    {
+      const core::ScopedRegion region("dekko::cluster::rows");
+      rows = writer.write(exec, batch, groups, moments, out);
+    }
+    if (!moments) return;
+    const core::ScopedRegion region("dekko::cluster::moments");
+    meter.measure(exec, batch, groups, rows, out);
+  }
+
+  void run(const ExecutionSpace& exec, const TableView<Cells>& cells, bool splitting, bool moments,
+           Clustering& out) {
+    const Opened opened = classify(exec, cells);
+    const BatchView& batch = opened.batch;
+    GroupsView groups{};
+    {
+      const core::ScopedRegion region("dekko::cluster::grow");
+      grower.search(exec, batch, opened.search);
+      const Status found = checked_status(exec, batch);
+      groups = grown.reserve(exec, found.grown, found.longest_grown);
+      Grower::collect(exec, batch, opened.search, groups);
+      groups = grown.sorted(exec, groups);
+      weigh(exec, batch, groups, true, !splitting, moments);
+    }
+    write(exec, batch, splitting ? split(exec, batch, groups, moments) : groups, moments, out);
+  }
+
+  ClusterOptions options;
+  core::Workspace workspace;
+  Detector detector;
+  Classifier classifier{workspace, detector.view(), options};
+  Grower grower{workspace, detector.view()};
+  GroupStore grown{workspace};
+  Splitter splitter{workspace, detector.view(), options};
+  RowWriter writer{workspace};
+  MomentMeter meter{workspace, detector.view(), options};
+};
+
+Clusterer::Clusterer(const ExecutionSpace& exec, const Geometry& geometry,
+                     const ClusterOptions& options, std::int64_t memory_limit)
+    : stages_(std::make_unique<Stages>(exec, geometry, options, memory_limit)) {}
+Clusterer::Clusterer(Clusterer&& other) noexcept = default;
+Clusterer& Clusterer::operator=(Clusterer&& other) noexcept = default;
+Clusterer::~Clusterer() = default;
+
+std::int64_t Clusterer::unusable_noise_rows() const {
+  return stages_->detector.unusable_noise_rows();
+}
+
+void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::int64_t rows,
+                        std::int64_t members, bool sparse) {
+  if (std::min({events, rows, members}) < 0 || std::max({events, rows, members}) > max_batch_size) {
+    core::refuse("a batch has from 0 to ", max_batch_size, " events, rows and members, got ",
+                 events, ", ", rows, " and ", members);
+  }
+  Stages& s = *stages_;
+  const core::SortSizes sizes{static_cast<int>(members), static_cast<int>(members / 4), 0};
+  s.classifier.reserve(exec, static_cast<int>(events), static_cast<int>(rows), sparse);
+  s.grower.reserve(exec, static_cast<int>(events), static_cast<int>(rows));
+  s.grown.reserve(exec, sizes);
+  s.writer.reserve(exec, sizes.segments);
+  if (s.options.split) s.splitter.reserve(exec, sizes, sizes);
+  if (s.options.moments) s.meter.reserve(exec, members);
+}
+
+void Clusterer::run(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out) {
+  stages_->run(exec, cells, stages_->options.split, stages_->options.moments, out);
+}
+
+void Clusterer::significance(const ExecutionSpace& exec, const TableView<Cells>& cells,
+                             Table<Significances>& out) {
+  stages_->classifier.write(exec, stages_->checked(exec, cells), out);
+}
+
+void Clusterer::grow(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out) {
+  stages_->run(exec, cells, false, false, out);
+}
+
+void Clusterer::split(const ExecutionSpace& exec, const TableView<Cells>& cells,
+                      const TableView<Clusters>& clusters, const TableView<Members>& members,
+                      Clustering& out) {
+  Stages& s = *stages_;
+  if (!s.options.split) core::refuse("split needs a clusterer made with the option split");
+  const BatchView batch = s.checked(exec, cells);
+  const GroupsView parents = import_groups(exec, batch, clusters, members, true, s.grown);
+  s.write(exec, batch, s.split(exec, batch, parents, false), false, out);
+}
+
+void Clusterer::measure(const ExecutionSpace& exec, const TableView<Cells>& cells,
+                        const TableView<Clusters>& clusters, const TableView<Members>& members,
+                        Clustering& out) {
+  Stages& s = *stages_;
+  const BatchView batch = s.checked(exec, cells);
+  const GroupsView groups = import_groups(exec, batch, clusters, members, false, s.grown);
+  s.weigh(exec, batch, groups, false, true, s.options.moments);
+  s.write(exec, batch, groups, s.options.moments, out);
+}
+
+}  // namespace dekko::topo

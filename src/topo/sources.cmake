@@ -1,0 +1,11 @@
+target_sources(dekko_host PRIVATE
+  topo/geometry.cpp topo/grid.cpp topo/options.cpp topo/prepare.cpp topo/simulate.cpp)
+target_sources(dekko PRIVATE
+  topo/clusterer.cpp topo/groups.cpp topo/grow.cpp topo/moments.cpp topo/rows.cpp
+  topo/significance.cpp topo/split.cpp)
+
+if(DEKKO_BUILD_DRIVER)
+  target_sources(dekko_io PRIVATE io/topo_files.cpp)
+  target_sources(dekko_cli PRIVATE cli/simulate_topo.cpp)
+  target_sources(dekko_driver PRIVATE cli/cluster.cpp)
+endif()
