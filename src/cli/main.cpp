@@ -13,6 +13,7 @@ namespace {
 void dispatch(const std::vector<std::string>& arguments) {
   std::vector<Area> areas;
   areas.push_back({seed_command(), simulate_seeding_command()});
+  areas.push_back({cluster_command(), simulate_topo_command()});
 
   const std::optional<Invocation> invocation = parse_arguments(arguments, areas);
   if (!invocation) return;
