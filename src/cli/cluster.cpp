@@ -6,6 +6,10 @@
 #include "dekko/topo/clusterer.hpp"
 
 namespace dekko::cli {
+
+/// The moments join the group of the clusters, which has its offsets already.
+DEKKO_DECLARE_COLUMNS(MomentColumns, "clusters", one_per_event, DEKKO_MOMENT_COLUMNS);
+
 namespace {
 
 using namespace topo;
@@ -25,9 +29,6 @@ using std::filesystem::path;
 struct DriverOptions {
   DEKKO_DECLARE_OPTIONS(DEKKO_CLUSTER_DRIVER_OPTIONS)
 };
-
-/// The moments join the group of the clusters, which has its offsets already.
-DEKKO_DECLARE_COLUMNS(MomentColumns, "clusters", one_per_event, DEKKO_MOMENT_COLUMNS);
 
 /// A row's usual share of the workspace and of the tables in flight, with room for the geometry;
 /// and the same for each cell of the geometry in a sparse event.

@@ -11,6 +11,14 @@
 
 namespace dekko::core {
 
+/// Asks a CPU to fetch what will be needed soon. A GPU hides the wait behind other threads.
+DEKKO_INLINE void prefetch([[maybe_unused]] const void* address) {
+#if !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP)
+  __builtin_prefetch(address);
+  asm volatile("");  // g++ deletes a loop that only prefetches.
+#endif
+}
+
 class Crew {
  public:
   DEKKO_INLINE Crew(int rank, int size) : rank_(rank), size_(size) {}
@@ -24,6 +32,26 @@ class Crew {
     for (int i = begin + rank(); i < end; i += size()) f(i);
   }
 
+  /// f(i) where test(i). A thread makes several tests first, so that their loads overlap and a test
+  /// without branches is never mispredicted. So `f` must not count on the test still holding, and
+  /// the test may be made twice.
+  template <class Test, class F>
+  DEKKO_INLINE void for_each_where(int begin, int end, const Test& test, const F& f) const {
+    constexpr int most = on_gpu ? 4 : 32;
+    DEKKO_ROLLED
+    for (int first = begin + rank(); first < end; first += most * size()) {
+      unsigned passed = 0;
+      // A GPU overlaps loads only in a loop of fixed length.
+      for (int k = (on_gpu ? most : min(most, end - first)) - 1; k >= 0; --k) {
+        const int i = first + k * size();
+        const bool inside = !on_gpu || i < end;
+        passed += passed + static_cast<unsigned>(inside & test(inside ? i : first));
+      }
+      DEKKO_ROLLED
+      for (; passed != 0; passed &= passed - 1) f(first + lowest_bit(passed) * size());
+    }
+  }
+
   /// f(i, squad), where a squad of `Width` threads shares the inner loop of item i.
   template <int Width, class F>
   DEKKO_INLINE void for_each_in_squads(int begin, int end, const F& f) const {
@@ -32,12 +60,21 @@ class Crew {
     Crew(rank() / width, size() / width).for_each(begin, end, [&](int i) { f(i, squad); });
   }
 
-  /// These return the old value, and are atomic within a crew.
-  template <class T>
-  DEKKO_INLINE static T add(T* to, T value) {
-    if (on_gpu) return Kokkos::atomic_fetch_add(to, value);
-    return (*to += value) - value;
+  /// (*counter)++. The threads of a CUDA warp that share a counter make one atomic operation.
+  DEKKO_INLINE static int next(int* counter) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+    const unsigned peers =
+        __match_any_sync(__activemask(), reinterpret_cast<std::uintptr_t>(counter));
+    const unsigned lane = (threadIdx.y * blockDim.x + threadIdx.x) % wave_width;
+    const int before = popcount(peers & ((1U << lane) - 1));
+    const int first = before == 0 ? atomicAdd(counter, popcount(peers)) : 0;
+    return __shfl_sync(peers, first, lowest_bit(peers)) + before;
+#else
+    return increment(counter);
+#endif
   }
+
+  /// Returns the old value.
   template <class T>
   DEKKO_INLINE static T compare_exchange(T* to, T expected, T desired) {
     if (on_gpu) return Kokkos::atomic_compare_exchange(to, expected, desired);
@@ -118,6 +155,19 @@ void launch_crews(const char* label, const ExecutionSpace& exec, int tasks, int 
   for (int first = 0; first < tasks; first += min(most, tasks - first)) {
     launch_items(label, exec, min(most, tasks - first) * size, CrewKernel<Body>{body, first, size});
   }
+}
+
+/// Two counts in one word, which one atomic operation updates.
+using CountPair = unsigned long long;  // NOLINT(google-runtime-int): the type of GPU atomics.
+
+/// Returns the old value. Under CUDA, Kokkos adds this type by a loop of retries, which is
+/// thousands of times slower when a whole launch contends.
+DEKKO_INLINE CountPair add_pair(CountPair* to, CountPair value) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  return atomicAdd(to, value);
+#else
+  return Kokkos::atomic_fetch_add(to, value);
+#endif
 }
 
 /// An atomic maximum that seldom writes, for a value that a whole launch shares.

@@ -61,6 +61,15 @@ DEKKO_INLINE Sums fold(int n, const Add& add) {
   }
 }
 
+/// Merges what each worker of a wave has gathered for itself, where the order does not matter.
+template <class Sums>
+DEKKO_INLINE Sums merge_workers(Sums own) {
+  DEKKO_ROLLED
+  for (int by = 1; by < for_each_workers; by *= 2)
+    own.merge(from_lane(own, for_each_worker() ^ by));
+  return own;
+}
+
 /// N plain sums, for `fold`.
 template <int N>
 struct Totals {

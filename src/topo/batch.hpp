@@ -16,7 +16,8 @@ namespace dekko::topo {
 ///
 /// - Growing: a Stage in the low 3 bits, and above them a node of the event's search.
 /// - Splitting: ~member, the only negative tags.
-/// - Isolation: `owned` + the owner's group, the only tags that high.
+/// - Isolation: `owned` + the member that owns the cell, the only tags that high; or, in a cell
+///   without an owner, ~group for the first group to find it on its rim.
 namespace tag {
 enum Stage {
   unusable,
@@ -57,7 +58,7 @@ enum class Fault {
 
 /// Counts groups in its high half and their members in the low one, so that one atomic addition
 /// gives a new group both its number and its place.
-using Allotment = unsigned long long;  // NOLINT(google-runtime-int): the type of GPU atomics.
+using Allotment = core::CountPair;
 
 /// All that the host needs to learn from the kernels, so that one copy fetches it.
 struct Status {
@@ -78,6 +79,7 @@ struct Status {
   int members = 0;
   int sampling_rows = 0;
   int most_clusters = 0;  ///< Of one event.
+  int padding = 0;        ///< So that the copy to the host reads no unset byte.
 };
 
 /// Keeps the fault of the lowest row, so that the message does not depend on timing.

@@ -117,7 +117,7 @@ void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::in
   s.grown.reserve(exec, sizes);
   s.writer.reserve(exec, sizes.segments);
   if (s.options.split) s.splitter.reserve(exec, sizes, sizes);
-  if (s.options.moments) s.meter.reserve(exec, members);
+  if (s.options.moments) s.meter.reserve(exec, members, members);
 }
 
 void Clusterer::run(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out) {

@@ -4,6 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/crew.hpp"
+#include "core/huge_pages.hpp"
 #include "core/workspace.hpp"
 #include "topo/prepare.hpp"
 
@@ -31,6 +33,16 @@ struct DetectorView {
   const std::uint64_t* ids;
   const int* cell_by_id;
   const FrontRow* front;
+
+  /// For a loop over cell_at(i), i < end: fetches the links of the cells that are soon to come.
+  template <class CellAt>
+  DEKKO_INLINE void prefetch_links(int i, int end, const CellAt& cell_at) const {
+    if (core::on_gpu) return;
+    core::prefetch(spans + cell_at(core::min(i + 14, end - 1)));
+    const LinkSpan soon = spans[cell_at(core::min(i + 6, end - 1))];
+    core::prefetch(targets + soon.begin);
+    core::prefetch(targets + soon.end);
+  }
 };
 
 class Detector {
@@ -75,6 +87,7 @@ class Detector {
                   const std::vector<T>& values) {
     const auto buffer = std::make_shared<core::Buffer<T>>(workspace, "dekko::cluster::geometry");
     buffers_.push_back(buffer);
+    core::prefer_huge_pages(buffer->reserve(exec, std::ssize(values)), values.size() * sizeof(T));
     return core::upload(exec, *buffer, values);
   }
 

@@ -56,11 +56,13 @@ struct Import {
                       batch.in.energy[row], weight};
   }
 
-  DEKKO_INLINE int first_member_of(int group) const {
+  /// The first member that is not before (group, cell).
+  DEKKO_INLINE int lower_bound(int group, int cell) const {
     int low = 0;
     for (int high = out.sizes.items; low < high;) {
       const int middle = low + (high - low) / 2;
-      if (out.members[middle].group < group) {
+      const Member member = out.members[middle];
+      if (member.group != group ? member.group < group : member.cell < cell) {
         low = middle + 1;
       } else {
         high = middle;
@@ -70,12 +72,15 @@ struct Import {
   }
 
   DEKKO_INLINE void take_cluster(int i) const {
-    const int begin = first_member_of(i);
+    const int begin = lower_bound(i, 0);
     const Group group{event_of(cluster_offsets, batch.events, i), begin,
-                      first_member_of(i + 1) - begin, clusters.lead_cell[i], clusters.seed_cell[i]};
+                      lower_bound(i + 1, 0) - begin, clusters.lead_cell[i], clusters.seed_cell[i]};
     out.groups[i] = group;
     if (group.size == 0) return fail(i, Fault::empty_cluster);
-    if (out.find(group, group.lead).cell != group.lead) return fail(i, Fault::lead_cell);
+    const int lead = lower_bound(i, group.lead);
+    if (lead == begin + group.size || out.members[lead].cell != group.lead) {
+      return fail(i, Fault::lead_cell);
+    }
     int* const tag = batch.tags + batch.rows_of(group.event)(group.lead);
     if ((Kokkos::atomic_fetch_or(tag, +is_lead) & is_lead) != 0) fail(i, Fault::lead_cell);
   }
@@ -119,6 +124,7 @@ void weigh_groups(const ExecutionSpace& exec, const DetectorView& detector, cons
       "dekko::cluster::weigh", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
         Group& group = groups.groups[index];
         const Member* const members = groups.members + group.begin;
+        groups.prefetch_ahead(group, detector.addresses);
         const double lead_phi = detector.addresses[group.lead].phi;
         const auto sums = fold<Kinematics>(group.size, [&](Kinematics& sum, int i) {
           const Member member = members[i];

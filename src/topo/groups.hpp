@@ -33,6 +33,11 @@ struct Group {
   double energy = 0;
 };
 
+DEKKO_INLINE bool holds(core::Segment group, int member) {
+  return static_cast<unsigned>(member) - group.begin <
+         static_cast<unsigned>(group.end - group.begin);
+}
+
 struct GroupsView {
   Group* groups;
   Member* members;  ///< By cell within a group, once sorted.
@@ -43,14 +48,17 @@ struct GroupsView {
   }
   DEKKO_INLINE static int segment_of(const Member& member) { return member.group; }
 
-  /// The member of a sorted group that is `cell`, or else a neighbour of its place.
-  DEKKO_INLINE const Member& find(const Group& group, int cell) const {
-    int low = group.begin;
-    for (int high = low + group.size; high - low > 1;) {
-      const int middle = low + (high - low) / 2;
-      (members[middle].cell <= cell ? low : high) = middle;
-    }
-    return members[low];
+  /// For a CPU that takes groups in turn: fetches array[cell] for the members some way ahead.
+  template <class... T>
+  DEKKO_INLINE void prefetch_ahead(const Group& group, const T*... array) const {
+    constexpr int lead = 32;
+    if (core::on_gpu) return;
+    const int end = core::min(group.begin + group.size + lead, sizes.items);
+    for (int i = group.begin + lead; i < end; ++i) (core::prefetch(array + members[i].cell), ...);
+  }
+
+  DEKKO_INLINE int cell_ahead(int member, int by) const {
+    return members[core::min(member + by, sizes.items - 1)].cell;
   }
 };
 
@@ -65,7 +73,7 @@ DEKKO_INLINE Allotted allotted(Allotment counts) {
 
 DEKKO_INLINE Allotted allot(Allotment* counts, int* longest, int size) {
   core::raise_to(longest, size);
-  return allotted(Kokkos::atomic_fetch_add(counts, Allotment{1} << 32 | size));
+  return allotted(core::add_pair(counts, Allotment{1} << 32 | size));
 }
 
 class GroupStore {
@@ -125,7 +133,7 @@ struct Kinematics {
   DEKKO_INLINE double phi() const { return phi_near(ratio(weighted_phi, weight), 0); }
 };
 
-/// Which of 64 samplings have members, for core::fold.
+/// Which of 64 samplings have members.
 struct SamplingSet {
   static constexpr int size = 64;
   std::uint64_t bits = 0;
@@ -138,10 +146,12 @@ template <class F>
 DEKKO_INLINE void for_each_sampling(const DetectorView& detector, const Member* members, int n,
                                     const F& f) {
   for (int first = 0; first < detector.samplings; first += SamplingSet::size) {
-    const auto present = core::fold<SamplingSet>(n, [&](SamplingSet& set, int i) {
+    SamplingSet set;
+    core::for_each(n, [&](int i) {
       const auto bit = static_cast<unsigned>(detector.addresses[members[i].cell].sampling - first);
       if (bit < SamplingSet::size) set.bits |= std::uint64_t{1} << bit;
     });
+    const SamplingSet present = core::merge_workers(set);
     DEKKO_ROLLED
     for (int half = 0; half < SamplingSet::size; half += 32) {
       DEKKO_ROLLED

@@ -7,12 +7,14 @@ using namespace core;
 
 /// GPU threads for the search of one event, and for the links of one cell.
 constexpr int search_threads = 1024;
-constexpr int search_squad = 4;
-constexpr int edge_squad = 16;
+constexpr int link_squad = 4;
+
+static_assert((tag::growable | 1) == tag::offered, "one test finds both");
 
 DEKKO_INLINE bool precedes(const Path& a, const Path& b) {
-  if (a.depth != b.depth) return a.depth < b.depth;
-  return a.rank != b.rank ? a.rank > b.rank : a.seed > b.seed;
+  // Without branches, which a CPU could not predict.
+  const bool outranks = (a.rank > b.rank) | ((a.rank == b.rank) & (a.seed > b.seed));
+  return (a.depth < b.depth) | ((a.depth == b.depth) & outranks);
 }
 
 /// One event's part of the search.
@@ -33,11 +35,41 @@ struct EventSearch {
            (tag::stage(seen) == claimed && precedes(path, nodes[tag::node(seen)].path))) {
       const int old = Crew::compare_exchange(tag, seen, tag::of(claimed, from));
       if (old == seen) {
-        if (old == open) nodes[Crew::add(&lengths->nodes, 1)].path.cell = cell;
+        if (old == open) nodes[lengths->seeds + Crew::next(&lengths->others)].path.cell = cell;
         return;
       }
       seen = old;
     }
+  }
+
+  /// Calls act(node, path, cell, tag) for the links from the nodes `begin` to `end` that
+  /// wanted(node, path, tag) picks.
+  template <class Wanted, class Act>
+  DEKKO_INLINE void follow_links(const DetectorView& detector, const Crew& crew, int begin, int end,
+                                 const Wanted& wanted, const Act& act) const {
+    crew.for_each_in_squads<link_squad>(begin, end, [&](int node, const Crew& squad) {
+      detector.prefetch_links(node, end, [&](int i) { return nodes[i].path.cell; });
+      const Path path = nodes[node].path;
+      const LinkSpan span = detector.spans[path.cell];
+      squad.for_each_where(
+          span.begin, span.grow_end,
+          [&](int link) { return wanted(node, path, tags[row_of(detector.targets[link])]); },
+          [&](int link) {
+            const int cell = detector.targets[link];
+            act(node, path, cell, tags + row_of(cell));
+          });
+    });
+  }
+
+  /// Offers the paths of one level's nodes to the G cells that they link to.
+  DEKKO_INLINE void expand(const DetectorView& detector, const Crew& crew, int begin,
+                           int end) const {
+    follow_links(
+        detector, crew, begin, end,
+        [](int, const Path&, int seen) { return (tag::stage(seen) | 1) == tag::offered; },
+        [&](int node, const Path& path, int cell, int* tag) {
+          claim(node, path, cell, tag, *tag, tag::growable, tag::offered);
+        });
   }
 
   /// Turns a cell that was offered paths in this level into a node with the best of them.
@@ -87,35 +119,40 @@ int crew_threads(const BatchView& batch, int rows_per_thread) {
 
 void find_core(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
                const SearchView& all) {
-  const LinkSpan* const spans = detector.spans;
-  const int* const targets = detector.targets;
+  for (int depth = 0; depth < wide_levels; ++depth) {
+    launch_crews(
+        "dekko::cluster::expand_level", exec, batch.events, crew_threads(batch, 8),
+        KOKKOS_LAMBDA(int event, const Crew& crew) {
+          const EventSearch search(batch, all, event);
+          search.expand(detector, crew, search.lengths->end_of(depth - 1),
+                        search.lengths->end_of(depth));
+        });
+    launch_crews(
+        "dekko::cluster::settle_level", exec, batch.events, crew_threads(batch, 32),
+        KOKKOS_LAMBDA(int event, const Crew& crew) {
+          const EventSearch search(batch, all, event);
+          const int end = search.lengths->nodes();
+          crew.for_each(search.lengths->end_of(depth), end, [&](int node) { search.settle(node); });
+          if (crew.leads()) search.lengths->level_ends[depth] = end;
+        });
+  }
   launch_teams<search_threads>(
-      "dekko::cluster::find_core", exec, batch.events, KOKKOS_LAMBDA(int event, const Team& team) {
+      "dekko::cluster::deeper_levels", exec, batch.events,
+      KOKKOS_LAMBDA(int event, const Team& team) {
         const EventSearch search(batch, all, event);
-        const int seeds = search.lengths->nodes;
-        team.barrier();
         // A cell enters the queue once, so the levels end.
-        int end = seeds;
-        for (int begin = 0; begin < end;) {
-          team.for_each_in_squads<search_squad>(begin, end, [&](int node, const Crew& squad) {
-            const Path path = search.nodes[node].path;
-            const LinkSpan span = spans[path.cell];
-            squad.for_each(span.begin, span.grow_end, [&](int link) {
-              const int cell = targets[link];
-              int* const tag = search.tags + search.row_of(cell);
-              search.claim(node, path, cell, tag, *tag, tag::growable, tag::offered);
-            });
-          });
+        int end = search.lengths->end_of(wide_levels);
+        for (int begin = search.lengths->end_of(wide_levels - 1); begin < end;) {
+          search.expand(detector, team, begin, end);
           team.barrier();
           begin = end;
-          end = Crew::peek(&search.lengths->nodes);
+          end = search.lengths->nodes();
           team.for_each(begin, end, [&](int node) { search.settle(node); });
           team.barrier();
         }
         if (team.leads()) {
-          search.lengths->seeds = seeds;
-          search.lengths->core = end;
-          Kokkos::atomic_add(&batch.status->seeds, seeds);
+          search.lengths->core_end = end;
+          Kokkos::atomic_add(&batch.status->seeds, search.lengths->seeds);
         }
       });
 }
@@ -123,27 +160,26 @@ void find_core(const ExecutionSpace& exec, const DetectorView& detector, const B
 /// Follows the core's links once more: merges clusters that touch, and claims the terminal cells.
 void merge_and_edge(const ExecutionSpace& exec, const DetectorView& detector,
                     const BatchView& batch, const SearchView& all) {
-  const LinkSpan* const spans = detector.spans;
-  const int* const targets = detector.targets;
   launch_crews(
-      "dekko::cluster::merge_and_edge", exec, batch.events, crew_threads(batch, 2),
+      "dekko::cluster::merge_and_edge", exec, batch.events, crew_threads(batch, 6),
       KOKKOS_LAMBDA(int event, const Crew& crew) {
         const EventSearch search(batch, all, event);
-        const int core = search.lengths->core;
-        crew.for_each_in_squads<edge_squad>(0, core, [&](int node, const Crew& squad) {
-          const Path path = search.nodes[node].path;
-          const LinkSpan span = spans[path.cell];
-          squad.for_each(span.begin, span.grow_end, [&](int link) {
-            const int cell = targets[link];
-            int* const tag = search.tags + search.row_of(cell);
-            const int seen = *tag;
-            if (tag::stage(seen) != tag::merging) {
-              search.claim(node, path, cell, tag, seen, tag::terminal, tag::edge);
-            } else if (search.parents[node] != search.parents[tag::node(seen)]) {
-              search.unite(node, tag::node(seen));
-            }
-          });
-        });
+        const auto wanted = [&](int node, const Path& path, int seen) {
+          // A tag that names no node gives node 0, which is there to be read.
+          const int other = tag::node(seen);
+          const int stage = tag::stage(seen);
+          const bool better = precedes(path, search.nodes[other].path);
+          const bool apart = search.parents[node] != search.parents[other];
+          return (stage == tag::terminal) | ((stage == tag::edge) & better) |
+                 ((stage == tag::merging) & apart);
+        };
+        search.follow_links(detector, crew, 0, search.lengths->core_end, wanted,
+                            [&](int node, const Path& path, int cell, int* tag) {
+                              const int seen = *tag;
+                              if (tag::stage(seen) == tag::merging)
+                                return search.unite(node, tag::node(seen));
+                              search.claim(node, path, cell, tag, seen, tag::terminal, tag::edge);
+                            });
       });
 }
 
@@ -152,12 +188,12 @@ void seat_nodes(const ExecutionSpace& exec, const BatchView& batch, const Search
       "dekko::cluster::seat", exec, batch.events, crew_threads(batch, 4),
       KOKKOS_LAMBDA(int event, const Crew& crew) {
         const EventSearch search(batch, all, event);
-        const QueueLengths lengths = *search.lengths;
-        crew.for_each(0, lengths.nodes, [&](int node) {
+        const int core_end = search.lengths->core_end;
+        crew.for_each(0, search.lengths->nodes(), [&](int node) {
           const int cell = search.nodes[node].path.cell;
-          const int root = search.root_of(
-              node < lengths.core ? node : tag::node(search.tags[search.row_of(cell)]));
-          search.nodes[node].seat = {cell, Crew::add(search.sizes + root, 1), root, -1};
+          const int root =
+              search.root_of(node < core_end ? node : tag::node(search.tags[search.row_of(cell)]));
+          search.nodes[node].seat = {cell, Crew::next(search.sizes + root), root, -1};
         });
       });
   launch_crews(
@@ -189,7 +225,11 @@ void Grower::collect(const ExecutionSpace& exec, const BatchView& batch, const S
       "dekko::cluster::collect_grown", exec, batch.events, crew_threads(batch, 4),
       KOKKOS_LAMBDA(int event, const Crew& crew) {
         const EventSearch own(batch, search, event);
-        crew.for_each(0, own.lengths->nodes, [&](int node) {
+        const int nodes = own.lengths->nodes();
+        crew.for_each(0, nodes, [&](int node) {
+          if (!on_gpu) {
+            prefetch(batch.in.energy + own.row_of(own.nodes[min(node + 24, nodes - 1)].seat.cell));
+          }
           const Seat seat = own.nodes[node].seat;
           const int group = own.nodes[seat.root].seat.group;
           const int begin = own.parents[seat.root];

@@ -26,11 +26,22 @@ union alignas(16) Node {
   Seat seat;
 };
 
+/// The first levels of the search are the widest, and each has launches of its own that span a GPU.
+inline constexpr int wide_levels = 2;
+
 /// An event's nodes are its seeds, then its other core cells by depth, then its terminal cells.
-struct QueueLengths {
+/// Atomic operations on one cache line wait for each other, so each event has its own.
+struct alignas(core::on_gpu ? 128 : 64) QueueLengths {
   int seeds = 0;
-  int core = 0;
-  int nodes = 0;
+  int others = 0;
+  int core_end = 0;
+  Kokkos::Array<int, wide_levels> level_ends = {};  ///< Of depths 1, 2, ...
+
+  DEKKO_INLINE int nodes() const { return seeds + core::Crew::peek(&others); }
+  /// The end of the nodes up to a depth of at most `wide_levels`.
+  DEKKO_INLINE int end_of(int depth) const {
+    return depth < 0 ? 0 : depth == 0 ? seeds : level_ends[depth - 1];
+  }
 };
 
 /// No event has more nodes than rows, so its nodes start at its first row and cannot overflow.

@@ -29,7 +29,7 @@ struct Hot {
   }
 };
 
-/// The members' extremes, for core::fold.
+/// The members' extremes, which no order of visiting changes.
 struct Extremes {
   Hot hottest;
   Hot second;
@@ -75,11 +75,6 @@ enum { r2, lambda2, hot_r2, hot_lambda2, cool_r2, cool_lambda2, terms };
 struct SignalSums {
   Totals<reading::terms> totals;
   Extremes extremes;
-
-  DEKKO_INLINE void merge(const SignalSums& other) {
-    totals.merge(other.totals);
-    extremes.merge(other.extremes);
-  }
 };
 
 DEKKO_INLINE Vector position_of(const Position& at) { return {at.x, at.y, at.z}; }
@@ -91,15 +86,24 @@ struct Measure {
   RowsView rows;
   MomentCuts cuts;
   SamplingPart* parts;
+  int* visitors;  ///< By member: ~group for the first group to find its cell on its rim, or 0.
   ClusterSamplings<Pointers> samplings;
 
   DEKKO_INLINE double v_of(const Member& member) const {
     return double{member.weight} * (cuts.abs_energy ? core::abs(member.energy) : member.energy);
   }
 
+  /// v, or 0 if the member is not active. Exact, and without a branch on the sign of noise.
+  DEKKO_INLINE double active_v_of(const Member& member) const {
+    const double v = v_of(member);
+    return (v + core::abs(v)) / 2;
+  }
+
   /// Wave code.
-  DEKKO_INLINE void write_samplings(int row) const {
-    const Group group = groups.groups[rows.keys[row].group];
+  DEKKO_INLINE void write_samplings(const Group& group) const {
+    const int row = group.row;
+    groups.prefetch_ahead(group, detector.addresses);
+    for_each(group.size, [&](int i) { visitors[group.begin + i] = 0; });
     const Member* const members = groups.members + group.begin;
     const double lead_phi = detector.addresses[group.lead].phi;
     int at = rows.first_sampling_row(row);
@@ -125,42 +129,69 @@ struct Measure {
     });
   }
 
-  DEKKO_INLINE void add_to_rim(const Group& group, int sampling, unsigned long long counts) const {
+  DEKKO_INLINE void add_to_rim(const Group& group, int sampling, CountPair counts) const {
     const int begin = rows.first_sampling_row(group.row);
     for (int at = begin; at < begin + group.samplings; ++at) {
-      if (samplings.sampling[at] == sampling) return Kokkos::atomic_add(&parts[at].rim, counts);
+      if (samplings.sampling[at] != sampling) continue;
+      add_pair(&parts[at].rim, counts);
+      return;
     }
   }
 
-  /// Counts the rim cells for which member i is the first owned cell that links to them, so that
-  /// each counts once.
+  DEKKO_INLINE static bool owns(Segment group, int tag) { return holds(group, tag ^ tag::owned); }
+  DEKKO_INLINE static int cell_of(int target) { return target & (other_sampling - 1); }
+
+  /// True for just one of a group's members that link to a rim cell. Most such cells are on one rim
+  /// only, whose group marks them. For any other group it is its member of the lowest index.
+  DEKKO_INLINE bool counts_rim_cell(const Member& member, const RowFinder& row_of, int cell) const {
+    const int row = row_of(cell);
+    const int tag = batch.tags[row];
+    int* const mark = tag >= tag::owned ? visitors + (tag - tag::owned) : batch.tags + row;
+    int seen = *mark;
+    if (seen >= 0 && row != row_of.absent) {
+      const int old = Kokkos::atomic_compare_exchange(mark, seen, ~member.group);
+      if (old == seen) return true;
+      seen = old;
+    }
+    if (seen == ~member.group) return false;
+    // The member itself is in this list, so the search ends.
+    const int* source = detector.into_cell.targets + detector.into_cell.offsets[cell];
+    while (!owns(groups.segment(member.group), batch.tags[row_of(cell_of(*source))])) ++source;
+    return cell_of(*source) == member.cell;
+  }
+
   DEKKO_INLINE void count_rim(int i) const {
+    const LinksView links = detector.in_layer;
     const Member member = groups.members[i];
     const Group& group = groups.groups[member.group];
     const RowFinder row_of = batch.rows_of(group.event);
-    const int owner = tag::owned + member.group;
-    if (batch.tags[row_of(member.cell)] != owner) return;
-    const LinksView out = detector.in_layer;
-    const LinksView in = detector.into_cell;
-    const int own_sampling = detector.addresses[member.cell].sampling;
-    unsigned long long in_own_sampling = 0;
-    for (int link = out.offsets[member.cell]; link < out.offsets[member.cell + 1]; ++link) {
-      const int cell = out.targets[link];
-      const int tag = batch.tags[row_of(cell)];
-      if (tag == owner) continue;
-      // The member itself is in this list, so the search ends.
-      const int* source = in.targets + in.offsets[cell];
-      while (batch.tags[row_of(*source)] != owner) ++source;
-      if (*source != member.cell) continue;
-      const unsigned long long counts = tag < tag::owned ? 1ULL << 32 | 1 : 1;
-      const int sampling = detector.addresses[cell].sampling;
-      if (sampling == own_sampling) {
-        in_own_sampling += counts;
-      } else {
-        add_to_rim(group, sampling, counts);
-      }
+    if (!on_gpu) {
+      prefetch(links.offsets + groups.cell_ahead(i, 24));
+      prefetch(links.targets + links.offsets[groups.cell_ahead(i, 12)]);
+      prefetch(detector.addresses + groups.cell_ahead(i, 12));
+      prefetch(batch.tags + row_of(groups.cell_ahead(i, 16)));
     }
-    if (in_own_sampling != 0) add_to_rim(group, own_sampling, in_own_sampling);
+    if (batch.tags[row_of(member.cell)] != tag::owned + i) return;
+    const Segment own = groups.segment(member.group);
+    CountPair in_own_sampling = 0;
+    Crew(0, 1).for_each_where(
+        links.offsets[member.cell], links.offsets[member.cell + 1],
+        [&](int link) {
+          const int seen = batch.tags[row_of(cell_of(links.targets[link]))];
+          return !owns(own, seen) & (seen != ~member.group);
+        },
+        [&](int link) {
+          const int cell = cell_of(links.targets[link]);
+          const bool unowned = batch.tags[row_of(cell)] < tag::owned;
+          const CountPair counts = static_cast<CountPair>(unowned) << 32 | 1;
+          if (!counts_rim_cell(member, row_of, cell)) return;
+          if (cell != links.targets[link]) {
+            return add_to_rim(group, detector.addresses[cell].sampling, counts);
+          }
+          in_own_sampling += counts;
+        });
+    if (in_own_sampling == 0) return;
+    add_to_rim(group, detector.addresses[member.cell].sampling, in_own_sampling);
   }
 };
 
@@ -171,18 +202,27 @@ struct Shower {
   int n;
   RowFinder row_of;
 
+  DEKKO_INLINE void prefetch_readings() const {
+    const Cells<ConstPointers>& in = all.batch.in;
+    for (int i = 0; i < n; ++i) {
+      const int row = row_of(members[i].cell);
+      if (in.time != nullptr) prefetch(in.time + row);
+      if (in.gain != nullptr) prefetch(in.gain + row);
+      if (in.status != nullptr) prefetch(in.status + row);
+    }
+  }
+
   DEKKO_INLINE Totals<first::terms> first_pass(double lead_phi) const {
     return fold<Totals<first::terms>>(n, [&](Totals<first::terms>& sum, int i) {
       const Member member = members[i];
-      const double v = all.v_of(member);
-      if (!(v > 0)) return;
+      const double v = all.active_v_of(member);
       const Position at = all.detector.positions[member.cell];
       const Address address = all.detector.addresses[member.cell];
       const double per_length = ratio(v, core::sqrt(position_of(at).squaredNorm()));
       const double density = at.volume > 0 ? v / at.volume : 0;
       sum[first::v] += v;
       sum[first::v2] += v * v;
-      sum[first::active] += 1;
+      sum[first::active] += static_cast<int>(v > 0);
       sum[first::x] += v * at.x;
       sum[first::y] += v * at.y;
       sum[first::z] += v * at.z;
@@ -201,23 +241,24 @@ struct Shower {
   /// (wE)^2, or 0 for a member without a usable time.
   DEKKO_INLINE double time_weight(const Member& member, int row) const {
     const double share = double{member.weight} * member.energy;
-    const bool usable = (all.batch.status_of(row) & status::timed) != 0 &&
-                        (all.detector.addresses[member.cell].traits & flag::time_unusable) == 0;
-    return usable ? share * share : 0;
+    const int bits = (all.batch.status_of(row) & status::timed) |
+                     (all.detector.addresses[member.cell].traits & flag::time_unusable);
+    return share * share * static_cast<int>(bits == status::timed);
   }
   DEKKO_INLINE double time_of(int row) const {
     return all.batch.in.time != nullptr ? all.batch.in.time[row] : 0;
   }
 
   DEKKO_INLINE SignalSums signal_pass() const {
-    return fold<SignalSums>(n, [&](SignalSums& sums, int i) {
+    Extremes extremes;
+    const auto totals = fold<Totals<reading::terms>>(n, [&](Totals<reading::terms>& sum, int i) {
       const Member member = members[i];
       const int row = row_of(member.cell);
       const double v = all.v_of(member);
       const double sigma =
           sigma_of(all.detector, member.cell, all.batch.gain_of(row), member.energy);
       const double weight = time_weight(member, row);
-      Totals<reading::terms>& sum = sums.totals;
+
       sum[reading::variance] += sigma * sigma;
       if ((all.batch.status_of(row) & status::bad) != 0) {
         sum[reading::bad_cells] += 1;
@@ -225,10 +266,12 @@ struct Shower {
       }
       sum[reading::time_weight] += weight;
       sum[reading::time] += weight * time_of(row);
-      sums.extremes.add_hot({v > 0 ? v : -1, i});
-      sums.extremes.add_significance(sigma > 0 ? v / sigma + 0. : 0,
-                                     all.detector.addresses[member.cell].sampling);
+      // An inactive member may come second for want of another, but then weighs nothing.
+      extremes.add_hot({v, i});
+      extremes.add_significance(sigma > 0 ? v / sigma + 0. : 0,
+                                all.detector.addresses[member.cell].sampling);
     });
+    return {totals, merge_workers(extremes)};
   }
 
   DEKKO_INLINE Totals<second::terms> second_pass(const Vector& centre, double time) const {
@@ -236,7 +279,7 @@ struct Shower {
       const Member member = members[i];
       const int row = row_of(member.cell);
       const Vector d =
-          max(all.v_of(member), 0.) * (position_of(all.detector.positions[member.cell]) - centre);
+          all.active_v_of(member) * (position_of(all.detector.positions[member.cell]) - centre);
       sum[second::xx] += d[0] * d[0];
       sum[second::yy] += d[1] * d[1];
       sum[second::zz] += d[2] * d[2];
@@ -251,7 +294,7 @@ struct Shower {
                                                const Extremes& extremes) const {
     return fold<Totals<third::terms>>(n, [&](Totals<third::terms>& sum, int i) {
       const Member member = members[i];
-      const double v = max(all.v_of(member), 0.);
+      const double v = all.active_v_of(member);
       const Vector d = position_of(all.detector.positions[member.cell]) - centre;
       const double lambda = d.dot(axis);
       const double r2 = d.cross(axis).squaredNorm();
@@ -339,10 +382,14 @@ struct MomentRow {
 };
 
 /// Wave code.
-DEKKO_INLINE void write_moments(const Measure& all, int row, const Moments<Pointers>& to) {
-  const Group& group = all.groups.groups[all.rows.keys[row].group];
+DEKKO_INLINE void write_moments(const Measure& all, const Group& group,
+                                const Moments<Pointers>& to) {
+  const int row = group.row;
   const Shower shower{all, all.groups.members + group.begin, group.size,
                       all.batch.rows_of(group.event)};
+  all.groups.prefetch_ahead(group, all.detector.positions, all.detector.addresses,
+                            all.detector.plain_sigma);
+  if (!on_gpu) shower.prefetch_readings();
   const auto sums = shower.first_pass(all.detector.addresses[group.lead].phi);
   const double w = sums[first::v];
   const MomentRow out{to, row, w > 0};
@@ -379,18 +426,22 @@ DEKKO_INLINE void write_moments(const Measure& all, int row, const Moments<Point
 
 void MomentMeter::measure(const ExecutionSpace& exec, const BatchView& batch,
                           const GroupsView& groups, const RowsView& rows, Clustering& out) {
-  reserve(exec, out.samplings.rows());
-  const Measure all{
-      detector_, batch, groups, rows, cuts_, parts_.data(), pointers_to(out.samplings)};
+  reserve(exec, out.samplings.rows(), groups.sizes.items);
+  const Measure all{detector_, batch,         groups,           rows,
+                    cuts_,     parts_.data(), visitors_.data(), pointers_to(out.samplings)};
   const auto to = pointers_to(out.moments);
   launch_waves(
-      "dekko::cluster::samplings", exec, rows.clusters,
-      KOKKOS_LAMBDA(int row) { all.write_samplings(row); });
+      "dekko::cluster::samplings", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
+        const Group group = all.groups.groups[index];
+        if (group.row >= 0) all.write_samplings(group);
+      });
   launch_items(
       "dekko::cluster::rim", exec, groups.sizes.items, KOKKOS_LAMBDA(int i) { all.count_rim(i); });
   launch_waves(
-      "dekko::cluster::moments", exec, rows.clusters,
-      KOKKOS_LAMBDA(int row) { write_moments(all, row, to); });
+      "dekko::cluster::moments", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
+        const Group& group = all.groups.groups[index];
+        if (group.row >= 0) write_moments(all, group, to);
+      });
 }
 
 }  // namespace dekko::topo

@@ -10,7 +10,7 @@ struct SamplingPart {
   double energy;
   double hottest;  ///< The largest v, or 0.
   /// Rim cells in the low half, and those of them without an owner in the high one.
-  unsigned long long rim;  // NOLINT(google-runtime-int): the type of GPU atomics.
+  core::CountPair rim;
 };
 
 struct MomentCuts {
@@ -26,10 +26,12 @@ class MomentMeter {
       : detector_(detector),
         cuts_{o.abs_energy, o.max_axis_angle * (core::pi / 180), o.min_r_lateral,
               o.min_l_longitudinal},
-        parts_(workspace, "dekko::cluster::sampling_parts") {}
+        parts_(workspace, "dekko::cluster::sampling_parts"),
+        visitors_(workspace, "dekko::cluster::rim_visitors") {}
 
-  void reserve(const ExecutionSpace& exec, std::int64_t sampling_rows) {
+  void reserve(const ExecutionSpace& exec, std::int64_t sampling_rows, std::int64_t members) {
     parts_.reserve(exec, sampling_rows);
+    visitors_.reserve(exec, members);
   }
 
   /// Fills the two tables that the RowWriter has sized.
@@ -40,6 +42,7 @@ class MomentMeter {
   const DetectorView& detector_;
   MomentCuts cuts_;
   core::Buffer<SamplingPart> parts_;
+  core::Buffer<int> visitors_;
 };
 
 }  // namespace dekko::topo

@@ -126,6 +126,13 @@ void select_links(const Geometry& geometry, const ClusterOptions& o, Prepared& o
     out.into_cell = reversed(of_kinds(links, layer_kinds));
     out.in_layer = reversed(out.into_cell);
     if (out.into_cell == out.in_layer) out.into_cell = {};
+    const std::vector<int>& sampling = geometry.cells.sampling;
+    for (std::int64_t cell = 0; cell < geometry.size(); ++cell) {
+      for (int row = out.in_layer.offsets[cell]; row < out.in_layer.offsets[cell + 1]; ++row) {
+        int& target = out.in_layer.targets[row];
+        if (sampling[target] != sampling[cell]) target += other_sampling;
+      }
+    }
   }
 }
 

@@ -50,6 +50,8 @@ struct HostLinks {
   bool operator==(const HostLinks&) const = default;
 };
 
+inline constexpr int other_sampling = 1 << 30;
+
 /// Where the search for an id starts, in a table of 2^bits places.
 DEKKO_INLINE int id_hash(std::uint64_t id, int bits) {
   id = (id ^ id >> 32) * 0x9E3779B97F4A7C15;
@@ -64,7 +66,7 @@ struct Prepared {
   HostLinks in_phi;    ///< For crosstalk.
   HostLinks inward;    ///< For the veto.
   HostLinks outward;   ///< For the veto.
-  HostLinks in_layer;  ///< For isolation.
+  HostLinks in_layer;  ///< For isolation. Targets have `other_sampling` added where it applies.
   /// The reverse of `in_layer`. Empty if they are the same, as they mostly are.
   HostLinks into_cell;
 

@@ -79,14 +79,16 @@ void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, const 
 }
 
 /// The owner is the cluster in which a cell weighs most, and then the earlier row.
-DEKKO_INLINE void bid_for_cell(const GroupsView& groups, const Member& member, int row, int* tag) {
+DEKKO_INLINE void bid_for_cell(const GroupsView& groups, int member, int row, int* tag) {
+  const float weight = groups.members[member].weight;
   for (int seen = *tag;;) {
     if (seen >= tag::owned) {
-      const Group& rival = groups.groups[seen - tag::owned];
-      const float weight = groups.find(rival, member.cell).weight;
-      if (weight != member.weight ? weight > member.weight : rival.row < row) return;
+      const Member rival = groups.members[seen - tag::owned];
+      if (rival.weight != weight ? rival.weight > weight : groups.groups[rival.group].row < row) {
+        return;
+      }
     }
-    const int old = Kokkos::atomic_compare_exchange(tag, seen, tag::owned + member.group);
+    const int old = Kokkos::atomic_compare_exchange(tag, seen, tag::owned + member);
     if (old == seen) return;
     seen = old;
   }
@@ -106,7 +108,9 @@ void write_members(const ExecutionSpace& exec, const BatchView& batch, const Gro
         to.cell[at] = member.cell;
         to.weight[at] = member.weight;
         if (!tag_owners) return;
-        bid_for_cell(groups, member, row, batch.tags + batch.rows_of(group.event)(member.cell));
+        const RowFinder row_of = batch.rows_of(group.event);
+        if (!on_gpu) prefetch(batch.tags + row_of(groups.cell_ahead(i, 24)));
+        bid_for_cell(groups, i, row, batch.tags + row_of(member.cell));
       });
 }
 
@@ -139,7 +143,7 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   write_clusters(exec, groups, keys, n, starts_.data(), out.clusters);
   scanner_.exclusive(exec, starts_.data(), moments ? 2 * n : n);
   write_members(exec, batch, groups, starts_.data(), moments, out.members);
-  return {n, found.members, keys, starts_.data()};
+  return {n, found.members, starts_.data()};
 }
 
 }  // namespace dekko::topo

@@ -19,7 +19,7 @@ struct alignas(16) RowKey {
 struct RowsView {
   int clusters;
   int members;
-  const RowKey* keys;  ///< By row.
+
   /// Each cluster's first member row and then, `members` higher, its first row of samplings.
   const int* starts;
 

@@ -1,7 +1,7 @@
 #include "topo/significance.hpp"
 
-#include "core/byte_lanes.hpp"
 #include "core/crew.hpp"
+#include "core/row_lanes.hpp"
 #include "dekko/topo/clusterer.hpp"
 
 namespace dekko::topo {
@@ -79,9 +79,9 @@ struct Judge {
         sigma > 0 && is_finite(sigma) && !is_bad(batch.status_of(row), cuts.predicted_as_good);
     const float s = usable ? energy / sigma : +floor_significance;
     if ((traits & role::selected) == 0) return {sigma, s, 0};
-    int passes = (cuts.terminal.passed_by(s) ? passes_terminal : 0) |
-                 (cuts.grow.passed_by(s) ? passes_grow : 0);
-    if (cuts.seed.passed_by(s)) {
+    int passes = tests_passed_by(s);
+    if ((passes & passes_seed) != 0) {
+      passes &= ~passes_seed;
       if (is_cut(row, cell, traits, s)) {
         if (cuts.exclude_cut_seeds) passes = 0;
       } else if ((traits & role::may_seed) != 0) {
@@ -102,17 +102,47 @@ struct Judge {
     return true;
   }
 
+  DEKKO_INLINE int tests_passed_by(float s) const {
+    return (cuts.terminal.passed_by(s) ? passes_terminal : 0) |
+           (cuts.grow.passed_by(s) ? passes_grow : 0) | (cuts.seed.passed_by(s) ? passes_seed : 0);
+  }
+
+  /// The tests that a selected cell of two Gaussians passes, or -1 if that takes the error
+  /// functions. Its width lies between theirs, so most cells pass the same tests at both ends of
+  /// that range.
+  DEKKO_INLINE int bracketed_passes(int row, int cell) const {
+    constexpr float margin = 1.01F;  // Far more than rounding moves the width.
+    if (detector.two_gaussians == nullptr || (batch.status_of(row) & status::bad) != 0) return -1;
+    const TwoGaussians noise = detector.two_gaussians[batch.gain_of(row) * batch.cells + cell];
+    const float energy = batch.in.energy[row];
+    const auto ordinary = [](float x) { return x > 1e-6F && x < 1e9F; };
+    if (!ordinary(noise.sigma1) || !ordinary(noise.sigma2) || !ordinary(noise.ratio) ||
+        !ordinary(core::abs(energy)) || !(core::abs(noise.pileup) < 1e9F)) {
+      return -1;
+    }
+    const auto passes_at = [&](float width, float factor) {
+      return tests_passed_by(factor * energy /
+                             core::sqrt(width * width + noise.pileup * noise.pileup));
+    };
+    const int passes = passes_at(min(noise.sigma1, noise.sigma2), margin);
+    return passes < passes_seed && passes == passes_at(max(noise.sigma1, noise.sigma2), 1 / margin)
+               ? passes
+               : -1;
+  }
+
   /// The tag of a row that lanes cannot settle. Makes a node for a seed.
   DEKKO_INLINE int tag_slowly(int row, const SearchView& search) const {
     if (has_fault(row)) return tag::unusable;
     const int cell = cell_of(row);
-    const Verdict verdict = judge(row, cell);
+    // A cell that is not selected comes here only if it is bad, which has no bracket.
+    const int bracketed = bracketed_passes(row, cell);
+    const Verdict verdict = bracketed >= 0 ? Verdict{0, 0, bracketed} : judge(row, cell);
     const bool grows = (verdict.passes & passes_grow) != 0;
     if ((verdict.passes & passes_seed) == 0) {
       return grows ? tag::growable : (verdict.passes != 0 ? tag::terminal : tag::unusable);
     }
     const int event = event_of_row(row);
-    const int node = Kokkos::atomic_fetch_add(&search.lengths[event].nodes, 1);
+    const int node = Kokkos::atomic_fetch_add(&search.lengths[event].seeds, 1);
     const int at = batch.first_row(event) + node;
     const float s = verdict.significance;
     search.nodes[at].path = {cell, 0, cuts.seed.absolute ? core::abs(s) : s, cell};
@@ -243,7 +273,8 @@ Classifier::Classifier(Workspace& workspace, const DetectorView& detector, const
 
 void Classifier::reserve(const ExecutionSpace& exec, int events, int rows, bool sparse) {
   status_.reserve(exec, 1);
-  tags_.reserve(exec, rows + 1);
+  if (rows >= tags_.capacity())
+    prefer_huge_pages(tags_.reserve(exec, rows + 1), rows * sizeof(int));
   tallies_.reserve(exec, 3 * std::int64_t{events + 1 + lane_padding});
   if (!sparse) return;
   const std::int64_t slots = std::int64_t{events} * detector_.cells;
@@ -301,8 +332,10 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
         const int n = min(+tile_rows, stretch - within);
         judge.tag_quickly(first, within, n);
         int* const tags = judge.batch.tags + first;
-        for_each(n, [&](int i) {
-          if (tags[i] == tag::unclassified) tags[i] = judge.tag_slowly(first + i, search);
+        for_each_step(n, [&](int step, Mask live) {
+          for_each_set(load(tags + step, live) == int{tag::unclassified}, [&](int lane) {
+            tags[step + lane] = judge.tag_slowly(first + step + lane, search);
+          });
         });
       });
 }

@@ -130,7 +130,8 @@ class Simulator::Event {
     const double spot = total * std::max(1 + resolution * random_.normal(), 0.) / spots;
     const double start =
         (em ? 9. / 7 * radiation_length : interaction_length) * random_.exponential();
-    // The gamma profile has shape 3, and its maximum moves in with the logarithm of the energy.
+    // The maximum of the gamma profile moves in with the logarithm of the energy.
+    const int shape = em ? 6 : 3;
     const double peak = em ? radiation_length * core::log(2 + total / 20)
                            : interaction_length * (0.3 + 0.2 * core::log(1 + total / 1000));
     const double radius =
@@ -138,7 +139,7 @@ class Simulator::Event {
     double deposit = 0;
     for (int i = 0; i < spots; ++i) {
       double depth = start;
-      for (int term = 0; term < 3; ++term) depth += peak / 2 * random_.exponential();
+      for (int term = 0; term < shape; ++term) depth += peak / (shape - 1) * random_.exponential();
       const double width =
           (em ? moliere_radius : interaction_length / 2) * (random_.uniform() < 0.8 ? 0.25 : 1);
       const double angle = width * random_.exponential() / radius;

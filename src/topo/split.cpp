@@ -9,7 +9,7 @@ using namespace core;
 constexpr int walk_threads = 128;
 constexpr int walk_squad = 4;
 constexpr int regrow_threads = 1024;
-constexpr int regrow_squad = 16;
+constexpr int regrow_squad = 4;
 
 constexpr Claim no_claim = ~Claim{0};
 DEKKO_INLINE Claim claim_of(int best, int other) {
@@ -34,7 +34,7 @@ struct Arena {
       const int old = Crew::compare_exchange(table + (place & mask), -1, cell);
       if (old == cell) return false;
       if (old >= 0) continue;
-      queue[Crew::add(last, 1) + 1] = static_cast<int>(place & mask);
+      queue[Crew::next(last) + 1] = static_cast<int>(place & mask);
       return true;
     }
   }
@@ -58,11 +58,6 @@ struct Split {
   ParentState* states;
   int* peaked;
 
-  /// The member that a tag names, if it is one of `parent`'s; otherwise -1.
-  DEKKO_INLINE static int member_in(Segment parent, int tag) {
-    return ~tag >= parent.begin && ~tag < parent.end ? ~tag : -1;
-  }
-
   DEKKO_INLINE void start(int i) const {
     const Member member = parents.members[i];
     const Group& parent = parents.groups[member.group];
@@ -74,7 +69,9 @@ struct Split {
     }
     if (parent.row < 0) return;
     if (i == parent.begin) states[member.group] = {};
-    batch.tags[batch.rows_of(parent.event)(member.cell)] = ~i;
+    const RowFinder row_of = batch.rows_of(parent.event);
+    if (!on_gpu) prefetch(batch.tags + row_of(parents.cell_ahead(i, 24)));
+    batch.tags[row_of(member.cell)] = ~i;
     standings[i] = {member.energy};
     berths[i] = {};
   }
@@ -102,7 +99,7 @@ struct Split {
     for (int link = span.begin; link < span.end; ++link) {
       const int cell = detector.targets[link];
       const int row = row_of(cell);
-      if (member_in(siblings, batch.tags[row]) < 0) continue;
+      if (!holds(siblings, ~batch.tags[row])) continue;
       ++neighbours;
       const float energy = batch.in.energy[row];
       if (core::abs(energy) >= height && (role_of(cell, row, energy) & rivals) != 0) return;
@@ -120,7 +117,7 @@ struct Split {
   /// By round, then in energy order. Members of different parents compare by cell in `vetoes`.
   DEKKO_INLINE static bool earlier(const Standing& a, int a_index, const Standing& b, int b_index) {
     if (a.round != b.round) return a.round < b.round;
-    return a.energy != b.energy ? a.energy > b.energy : a_index > b_index;
+    return (a.energy > b.energy) | ((a.energy == b.energy) & (a_index > b_index));
   }
 
   DEKKO_INLINE bool vetoes(int tag, int cell, const Member& maximum) const {
@@ -168,21 +165,21 @@ struct Split {
 
   /// `claim` with frontier member `from` added. The order of the additions does not matter.
   DEKKO_INLINE Claim with_member(Claim claim, int from, const Standing& own) const {
-    if (claim == no_claim) return claim_of(from, -1);
-    const int best = best_of(claim);
+    // The first offer meets itself, which spares a CPU a branch that it could not predict.
+    const int best = best_of(claim) + ((from + 1) & (best_of(claim) >> 31));
     const int other = other_of(claim);
     const Standing leader = standings[best];
-    const bool same_cluster = leader.first == own.first;
-    if (earlier(own, from, leader, best)) return claim_of(from, same_cluster ? other : best);
-    if (same_cluster || (other >= 0 && !earlier(own, from, standings[other], other))) return claim;
-    return claim_of(best, from);
+    const bool leads = earlier(own, from, leader, best);
+    if (leader.first == own.first) return claim_of(best + ((from - best) & -int{leads}), other);
+    if (leads) return claim_of(from, best);
+    return other < 0 || earlier(own, from, standings[other], other) ? claim_of(best, from) : claim;
   }
 
   /// True for the first offer to a cell. Each retry follows another's success, so the loop ends.
   DEKKO_INLINE bool offer(int to, int from, const Standing& own) const {
     for (Claim seen = claims[to];;) {
       const Claim wanted = with_member(seen, from, own);
-      if (wanted == seen) return false;
+      if (on_gpu && wanted == seen) return false;
       const Claim old = Crew::compare_exchange(claims + to, seen, wanted);
       if (old == seen) return seen == no_claim;
       seen = old;
@@ -210,10 +207,12 @@ struct Split {
     int* const frontier = queue + parent.begin;
     int* const queued = &states[group].queued;
     team.for_each(parent.begin, parent.end, [&](int i) {
+      detector.prefetch_links(i, parent.end, [&](int j) { return parents.members[j].cell; });
+      prefetch(batch.tags + row_of(parents.members[i].cell));
       claims[i] = no_claim;
       if (berths[i].peak != Peak::primary && berths[i].peak != Peak::secondary) return;
       standings[i].first = i;
-      frontier[Crew::add(queued, 1)] = i;
+      frontier[Crew::next(queued)] = i;
     });
     team.barrier();
     int end = Crew::peek(queued);
@@ -227,12 +226,19 @@ struct Split {
         const int cell = parents.members[from].cell;
         if ((own.second >= 0) != spreading) return;
         const LinkSpan span = detector.spans[cell];
-        squad.for_each(span.begin, span.split_end, [&](int link) {
-          const int to = member_in(parent, batch.tags[row_of(detector.targets[link])]);
-          if (to >= 0 && standings[to].first < 0 && offer(to, from, own)) {
-            frontier[Crew::add(queued, 1)] = to;
-          }
-        });
+        const auto member_at = [&](int link) {
+          return ~batch.tags[row_of(detector.targets[link])];
+        };
+        squad.for_each_where(
+            span.begin, span.split_end,
+            [&](int link) {
+              // A cell of another parent reads as `from`, which is claimed.
+              const int to = member_at(link);
+              return standings[from ^ ((to ^ from) & -int{holds(parent, to)})].first < 0;
+            },
+            [&](int link) {
+              if (offer(member_at(link), from, own)) frontier[Crew::next(queued)] = member_at(link);
+            });
       });
       team.barrier();
       begin = end;
@@ -260,9 +266,9 @@ struct Split {
     team.for_each(parent.begin, parent.end, [&](int i) {
       Standing& own = standings[i];
       if (own.first < 0) own.first = Crew::peek(rest);
-      berths[i].first_place = Crew::add(&berths[own.first].size, 1);
+      berths[i].first_place = Crew::next(&berths[own.first].size);
       if (own.second < 0) return;
-      berths[i].second_place = Crew::add(&berths[own.second].size, 1);
+      berths[i].second_place = Crew::next(&berths[own.second].size);
       ++shared;
     });
     if (shared > 0) Kokkos::atomic_add(&batch.status->shared_cells, shared);
@@ -382,6 +388,7 @@ void weigh_shared(const ExecutionSpace& exec, const Split& split, const GroupsVi
       "dekko::cluster::centroids", exec, children.sizes.segments, KOKKOS_LAMBDA(int index) {
         const Group& group = children.groups[index];
         if (!group.was_split) return;
+        children.prefetch_ahead(group, split.detector.positions);
         const Centroid centroid = split.centroid_of(children.members + group.begin, group.size);
         once([&] { centroids[index] = centroid; });
       });

@@ -1,3 +1,4 @@
+/// Lanes for a streaming pass over rows, of which a few need scalar code.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +17,17 @@ DEKKO_INLINE Ints load_bytes(const std::uint8_t* from, int n) {
   if (n >= wave_width) return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
 #endif
   return from_lanes<int>([=](int lane) { return lane < n ? int{from[lane]} : 0; });
+#endif
+}
+
+/// Scalar code: f(lane) for each set lane. Unlike for_each_lane, a GPU runs them side by side.
+template <class F>
+DEKKO_INLINE void for_each_set(Mask mask, const F& f) {
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+  if (mask) f(lane_index());
+  sync_wave();
+#else
+  for_each_lane(mask, f);
 #endif
 }
 
