@@ -1,0 +1,373 @@
+#include "dekko/topo/clusterer.hpp"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "core/kokkos_compat.hpp"
+#include "dekko/core/random.hpp"
+#include "dekko/topo/simulate.hpp"
+#include "support/kokkos_watch.hpp"
+#include "support/tables.hpp"
+#include "topo/automaton.hpp"
+
+namespace dekko::topo {
+namespace {
+
+using core::RandomStream;
+using test::same_bits;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::ThrowsMessage;
+
+struct Result {
+  HostTable<Clusters> clusters;
+  HostTable<Members> members;
+  HostTable<Moments> moments;
+  HostTable<ClusterSamplings> samplings;
+};
+
+void expect_same(const Result& a, const Result& b) {
+  EXPECT_TRUE(same_bits(a.clusters, b.clusters));
+  EXPECT_TRUE(same_bits(a.members, b.members));
+  EXPECT_TRUE(same_bits(a.moments, b.moments));
+  EXPECT_TRUE(same_bits(a.samplings, b.samplings));
+}
+
+struct Rig {
+  Rig(const Geometry& geometry, const ClusterOptions& options,
+      std::int64_t limit = unlimited_memory)
+      : clusterer(exec, geometry, options, limit) {}
+
+  Result fetch() const {
+    return {out.clusters.download(exec), out.members.download(exec), out.moments.download(exec),
+            out.samplings.download(exec)};
+  }
+  Result run(const HostTable<Cells>& events) {
+    cells.upload(exec, events);
+    clusterer.run(exec, cells, out);
+    return fetch();
+  }
+
+  ExecutionSpace exec;
+  Clusterer clusterer;
+  Table<Cells> cells;
+  Clustering out;
+};
+
+/// A ring of cells with one-way links of random kinds to those near them, and 70 samplings.
+Geometry random_graph(RandomStream& random, int size, int degree) {
+  Geometry g;
+  for (int i = 0; i < 70; ++i) {
+    g.samplings.push_back({std::to_string(i), "calo", SplitRole{(i + 1) % 3}});
+  }
+  const auto coordinate = [&] { return static_cast<float>(random.uniform(900, 1100)); };
+  for (int cell = 0; cell < size; ++cell) {
+    g.cells.id.push_back(~std::uint64_t{0} - 7919 * cell);
+    g.cells.sampling.push_back(random.below(70));
+    g.cells.x.push_back(coordinate());
+    g.cells.y.push_back(coordinate());
+    g.cells.z.push_back(coordinate());
+    g.cells.eta.push_back(static_cast<float>(random.uniform(-2, 2)));
+    g.cells.phi.push_back(static_cast<float>(random.uniform(-1, 1)));
+    g.cells.volume.push_back(1000);
+    g.cells.flags.push_back(random.below(6) == 0 ? random.below(32) : 0);
+    for (int step = -20; step <= 20; ++step) {
+      if (step == 0 || random.below(40) >= degree) continue;
+      g.links.cell.push_back((cell + step + size) % size);
+      g.links.kind.push_back(1 << random.below(12) | 1 << random.below(5));
+    }
+    g.links.offsets.push_back(std::ssize(g.links.cell));
+  }
+  for (int gain = 1; gain <= 2; ++gain) {
+    for (int cell = 0; cell < size; ++cell)
+      g.noise.sigma.push_back(random.below(50) == 0 ? 0 : 50 * gain);
+    g.noise.offsets.push_back(gain * size);
+  }
+  return g;
+}
+
+/// Few distinct energies, so that ties are common; rows out of order; some cells absent.
+HostTable<Cells> random_events(RandomStream& random, int size, int events) {
+  HostTable<Cells> cells;
+  for (int event = 0; event < events; ++event) {
+    const double spread = random.uniform(1, 4);
+    for (int i = 0; i < size && event != 1; ++i) {
+      if (random.below(10) == 0) continue;
+      cells.cell.push_back(i * 7 % size);
+      cells.energy.push_back(50 * std::round(static_cast<float>(spread * random.normal() + 0.5)));
+      cells.gain.push_back(random.below(2));
+      cells.status.push_back(random.below(10) == 0 ? random.below(8) : 4);
+      cells.time.push_back(static_cast<float>(random.normal()));
+    }
+    cells.offsets.push_back(std::ssize(cells.cell));
+  }
+  return cells;
+}
+
+ClusterOptions random_options(RandomStream& random) {
+  ClusterOptions o{.split_energy = 100, .split_neighbours = random.below(3)};
+  for (bool* option :
+       {&o.abs_seed, &o.abs_grow, &o.abs_terminal, &o.predicted_as_good, &o.restrict_presampler,
+        &o.restrict_forward, &o.split_restrict_forward, &o.abs_energy}) {
+    *option = random.below(2) == 0;
+  }
+  o.split = random.below(4) > 0;
+  o.share = random.below(4) > 0;
+  o.neighbours = Neighbourhood{random.below(3)};
+  o.et_cut = 100 * random.below(3) - 100;
+  return o;
+}
+
+std::map<int, oracle::Cluster> by_lead(const Result& r, int event) {
+  std::map<int, oracle::Cluster> found;
+  for (auto i = r.members.offsets[event]; i < r.members.offsets[event + 1]; ++i) {
+    const auto row = r.clusters.offsets[event] + r.members.cluster[i];
+    oracle::Cluster& cluster = found[r.clusters.lead_cell[row]];
+    cluster.seed = r.clusters.seed_cell[row];
+    cluster.weights[r.members.cell[i]] = r.members.weight[i];
+  }
+  return found;
+}
+
+TEST(Topo, ReachesTheFixedPointOfTheAutomaton) {
+  int shared = 0;
+  int split = 0;
+  for (int trial = 0; trial < 60; ++trial) {
+    SCOPED_TRACE(trial);
+    RandomStream random(11, trial);
+    const int size = trial % 10 == 0 ? 701 : 151;
+    const Geometry geometry =
+        random_graph(random, size, trial % 15 == 1 ? 38 : 2 + random.below(8));
+    const ClusterOptions options = random_options(random);
+    const HostTable<Cells> cells = random_events(random, size, 4);
+    const Result result = Rig(geometry, options).run(cells);
+    for (int event = 0; event < 4; ++event) {
+      const auto expected = oracle::cluster(geometry, options, cells, event);
+      auto found = by_lead(result, event);
+      ASSERT_EQ(found.size(), expected.size());
+      for (const auto& [lead, cluster] : expected) {
+        ASSERT_EQ(found[lead].seed, cluster.seed);
+        ASSERT_EQ(found[lead].weights.size(), cluster.weights.size());
+        split += lead != cluster.seed ? 1 : 0;
+        for (const auto& [cell, weight] : cluster.weights) {
+          ASSERT_NEAR(found[lead].weights[cell], weight, 2e-7 * weight);
+          shared += weight < 1 ? 1 : 0;
+        }
+      }
+    }
+  }
+  EXPECT_GT(split, 500);
+  EXPECT_GT(shared, 500);
+}
+
+struct Scene {
+  RandomStream random{5, 0};
+  Geometry geometry = random_graph(random, 501, 6);
+  HostTable<Cells> cells = random_events(random, 501, 6);
+  ClusterOptions options{.split_energy = 100, .split_neighbours = 1};
+};
+
+TEST(Topo, ChainedStagesGiveTheBitsOfRun) {
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  const Result whole = rig.run(scene.cells);
+  const std::int64_t clustered = rig.out.clustered_cells;
+  rig.clusterer.grow(rig.exec, rig.cells, rig.out);
+  EXPECT_EQ(rig.out.members.rows(), clustered);
+  EXPECT_LT(clustered, whole.members.rows());
+  EXPECT_EQ(rig.out.moments.rows(), 0);
+  rig.clusterer.split(rig.exec, rig.cells, rig.out.clusters, rig.out.members, rig.out);
+  rig.clusterer.measure(rig.exec, rig.cells, rig.out.clusters, rig.out.members, rig.out);
+  expect_same(rig.fetch(), whole);
+  EXPECT_EQ(rig.out.clustered_cells, clustered);
+}
+
+TEST(Topo, StagesRefuseBadClusters) {
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  const Result good = rig.run(scene.cells);
+  EXPECT_THAT(
+      [&] { rig.clusterer.split(rig.exec, rig.cells, rig.out.clusters, rig.out.members, rig.out); },
+      ThrowsMessage<InputError>(HasSubstr("must not share")));
+  const auto expect_refusal = [&](const std::function<void(Result&)>& spoil, const char* words) {
+    Result bad = good;
+    spoil(bad);
+    Clustering in;
+    in.clusters.upload(rig.exec, bad.clusters);
+    in.members.upload(rig.exec, bad.members);
+    EXPECT_THAT([&] { rig.clusterer.measure(rig.exec, rig.cells, in.clusters, in.members, in); },
+                ThrowsMessage<InputError>(HasSubstr(words)));
+  };
+  expect_refusal([](Result& r) { r.members.cell[0] = -1; }, "event 0, row 0: the event has no");
+  expect_refusal([](Result& r) { r.members.cluster[0] = 9999; }, "out of range");
+  expect_refusal([](Result& r) { r.members.cell[1] = r.members.cell[0]; }, "must rise by cluster");
+  expect_refusal([](Result& r) { r.members.weight[2] = 2; }, "row 2: weight");
+  expect_refusal([](Result& r) { r.members.offsets[1] = -1; }, "members: offsets");
+  expect_refusal([](Result& r) { r.clusters.lead_cell[0] = 9999; }, "row 0: lead_cell");
+  expect_same(rig.run(scene.cells), good);
+}
+
+TEST(Topo, RefusesBadCellsAndRecovers) {
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  const Result good = rig.run(scene.cells);
+  const auto expect_refusal = [&](const std::function<void(HostTable<Cells>&)>& spoil,
+                                  const char* words) {
+    HostTable<Cells> bad = scene.cells;
+    spoil(bad);
+    EXPECT_THAT([&] { rig.run(bad); }, ThrowsMessage<InputError>(HasSubstr(words)));
+    expect_same(rig.run(scene.cells), good);
+  };
+  const auto row = scene.cells.offsets[2] + 3;
+  expect_refusal([&](auto& c) { c.energy[row] = infinity; }, "/cells/energy, event 2, row 3");
+  expect_refusal([&](auto& c) { c.time[row] = -infinity; }, "/cells/time, event 2, row 3");
+  expect_refusal([&](auto& c) { c.gain[row] = 2; }, "/cells/gain, event 2, row 3");
+  expect_refusal([&](auto& c) { c.cell[row] = 501; }, "row 3: 501 is out of range");
+  expect_refusal([&](auto& c) { c.cell[row] = c.cell[row - 2]; }, "listed twice");
+  expect_refusal([](auto& c) { c.offsets[2] = 1 << 30; }, "offsets must rise");
+  expect_refusal([](auto& c) { c.cell.clear(); }, "must list all 501 cells");
+  expect_refusal([](auto& c) { c.gain.pop_back(); }, "gain has");
+}
+
+TEST(Topo, TakesNoEventsAndEmptyOnes) {
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  EXPECT_EQ(rig.run({}).clusters.events(), 0);
+  HostTable<Cells> empty;
+  empty.offsets = {0, 0, 0};
+  EXPECT_EQ(rig.run(empty).samplings.offsets, empty.offsets);
+}
+
+TEST(Topo, WarmCallAllocatesNothingAndNeverFencesGlobally) {
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  rig.clusterer.reserve(rig.exec, 6, scene.cells.rows(), 2 * scene.cells.rows(), true);
+  EXPECT_THAT(test::watch_kokkos([&] { rig.run(scene.cells); }).allocations,
+              testing::AllOf(testing::Contains("dekko::members::weight"),
+                             testing::Each(testing::Not(HasSubstr("dekko::cluster::")))));
+  const auto warm = test::watch_kokkos([&] { rig.clusterer.run(rig.exec, rig.cells, rig.out); });
+  EXPECT_THAT(warm.allocations, IsEmpty());
+  if (core::kokkos_reports_fences) {
+    EXPECT_THAT(warm.global_fences, IsEmpty());
+  }
+}
+
+TEST(Topo, StaysWithinItsMemoryLimit) {
+  const Scene scene;
+  Rig rig(scene.geometry, {.split = false}, 300'000);
+  HostTable<Cells> many = scene.cells;
+  for (int copy = 0; copy < 20; ++copy) many.append(scene.cells);
+  EXPECT_THROW(rig.run(many), MemoryLimitError);
+}
+
+/// Cell i links to the next sampling in i + 1, and the last to the first.
+Geometry ring(int size) {
+  RandomStream random(1, 0);
+  Geometry g = random_graph(random, size, 0);
+  g.samplings[0].split_role = SplitRole::secondary;
+  g.cells.sampling.assign(size, 0);
+  g.cells.flags.assign(size, 0);
+  g.noise.sigma.assign(g.noise.sigma.size(), 1);
+  for (int cell = 0; cell < size; ++cell) {
+    g.links.cell.push_back((cell + 1) % size);
+    g.links.kind.push_back(kind::next_sampling);
+    g.links.offsets[cell + 1] = cell + 1;
+  }
+  return g;
+}
+
+TEST(Topo, TheVetoWalksAnyDistanceAndEndsOnACycle) {
+  constexpr int size = 9000;
+  HostTable<Cells> cells;
+  cells.offsets = {0, 4};
+  cells.cell = {0, 1, 6000, 6001};
+  cells.energy = {1000, 100, 900, 100};
+  Geometry geometry = ring(size);
+  geometry.noise.sigma[1] = geometry.noise.sigma[6001] = 1e-3F;
+  // The lower maximum meets the higher 3000 absent cells on, and so its parent keeps its seed.
+  const Result result = Rig(geometry, {.split_neighbours = 1}).run(cells);
+  EXPECT_THAT(result.clusters.lead_cell, testing::UnorderedElementsAre(0, 6001));
+}
+
+TEST(Topo, GrowsAndSplitsAChainOfAnyDepth) {
+  constexpr int size = 9000;
+  HostTable<Cells> cells;
+  cells.offsets = {0, size};
+  cells.energy.assign(size, 3);
+  cells.energy[17] = 1000;
+  const Result result = Rig(ring(size), {.split_neighbours = 1}).run(cells);
+  EXPECT_THAT(result.clusters.n_cells, testing::ElementsAre(size));
+  EXPECT_THAT(result.clusters.energy, testing::ElementsAre(1000 + 3 * (size - 1)));
+  EXPECT_TRUE(std::is_sorted(result.members.cell.begin(), result.members.cell.end()));
+}
+
+HostTable<Significances> significances(const Geometry& geometry, const ClusterOptions& options,
+                                       const HostTable<Cells>& cells) {
+  Rig rig(geometry, options);
+  Table<Significances> out;
+  rig.cells.upload(rig.exec, cells);
+  rig.clusterer.significance(rig.exec, rig.cells, out);
+  return out.download(rig.exec);
+}
+
+TEST(Topo, TwoGaussianNoiseKeepsTheTailProbability) {
+  constexpr int size = 3000;
+  Geometry g = ring(size);
+  g.noise.sigma1.assign(2 * size, 20);
+  g.noise.sigma2.assign(2 * size, 45);
+  g.noise.ratio.assign(2 * size, 0.1F);
+  HostTable<Cells> cells;
+  cells.offsets = {0, size};
+  for (int i = 0; i < size; ++i) cells.energy.push_back(i % 2 == 0 ? 1000 : 0.12F * i);
+  const auto found = significances(g, {}, cells);
+  const auto tail = [](double x) { return std::erfc(x / std::sqrt(2.)); };
+  for (int i = 1; i < size; i += 2) {
+    const double e = cells.energy[i];
+    const double s = found.significance[i];
+    if (e < 18 || e > 338) {
+      EXPECT_FLOAT_EQ(s, e / (e < 18 ? 20 : 45));
+    }
+    if (e < 18.01 || e > 250) continue;
+    EXPECT_NEAR(tail(s) / ((20 * tail(e / 20) + 4.5 * tail(e / 45)) / 24.5), 1, 1e-5);
+  }
+  // Each odd cell follows a seed, and joins it by the same tests as `significance` reports.
+  const Result result = Rig(g, {.terminal_threshold = 1, .split = false}).run(cells);
+  const std::set<int> members(result.members.cell.begin(), result.members.cell.end());
+  for (int i = 0; i < size; ++i) EXPECT_EQ(members.contains(i), found.significance[i] > 1) << i;
+}
+
+TEST(Topo, TheTimeCutSparesWhatItShould) {
+  Geometry g = ring(8);
+  g.links.kind.assign(8, kind::next_phi);
+  g.cells.flags = {0, 0, flag::time_unusable, 0, flag::crosstalk, 0, flag::crosstalk, 0};
+  HostTable<Cells> cells;
+  cells.offsets = {0, 8};
+  cells.energy = {5, -30, 5, 30, 5, 21, 5, 20};
+  cells.time = {13, 13, 13, 13, 20, 0, 20, 99};
+  cells.status = {4, 4, 4, 4, 4, 4, 4, 0};
+  const auto passes = [&](const ClusterOptions& o) { return significances(g, o, cells).passes; };
+  using testing::ElementsAre;
+  EXPECT_THAT(passes({}), testing::Each(7));
+  EXPECT_THAT(passes({.time_cut = true}), ElementsAre(0, 0, 7, 7, 0, 7, 0, 7));
+  EXPECT_THAT(passes({.time_cut = true, .crosstalk = true}), ElementsAre(0, 0, 7, 7, 7, 7, 0, 7));
+  EXPECT_THAT(passes({.time_cut = true, .exclude_cut_seeds = false, .keep_significant = false}),
+              ElementsAre(3, 3, 7, 3, 3, 7, 3, 7));
+}
+
+TEST(Topo, FindsTheSimulatedPhotons) {
+  const Simulator simulator({.photons = 1, .pions = 0, .jets = 0, .pile_up = 0, .n_phi = 128});
+  const Events events = simulator.events(0, 20);
+  const Result r = Rig(simulator.geometry(), {}).run(events.cells);
+  for (int event = 0; event < 20; ++event) {
+    const auto top = r.clusters.offsets[event];
+    EXPECT_NEAR(r.clusters.energy[top] / events.truth.deposit[event], 1, 0.05);
+    EXPECT_NEAR(r.clusters.eta[top], events.truth.eta[event], 0.05);
+    EXPECT_NEAR(std::remainder(r.clusters.phi[top] - events.truth.phi[event], 2 * core::pi), 0,
+                0.05);
+    EXPECT_GT(r.moments.eng_frac_em[top], 0.8);
+  }
+}
+
+}  // namespace
+}  // namespace dekko::topo

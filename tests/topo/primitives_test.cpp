@@ -1,0 +1,136 @@
+/// The parts of the core that clustering brought.
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "core/fold.hpp"
+#include "core/rank_sort.hpp"
+#include "core/special_functions.hpp"
+#include "core/workspace.hpp"
+#include "dekko/core/random.hpp"
+
+namespace dekko::core {
+namespace {
+
+template <class Error>
+long double worst(double low, double high, const Error& error) {
+  RandomStream random(3, 0);
+  long double largest = 0;
+  for (int i = 0; i < 100'000; ++i) {
+    largest = std::max(largest, std::abs(error(random.uniform(low, high))));
+  }
+  return largest;
+}
+
+TEST(SpecialFunctions, KeepTheirStatedErrors) {
+  for (const double range : {1., 708.}) {
+    EXPECT_LT(worst(-range, range, [](double x) { return cosh(x) / coshl(x) - 1; }), 5e-16);
+    EXPECT_LT(worst(-range, range, [](double x) { return sinh(x) / sinhl(x) - 1; }), 1e-15);
+    EXPECT_LT(worst(-range, range,
+                    [](double x) { return (asinh(x) - asinhl(x)) / fmaxl(1, fabsl(asinhl(x))); }),
+              1e-15);
+  }
+  EXPECT_LT(worst(0, 7, [](double x) { return erf(x) / erfl(x) - 1; }), 1e-15);
+  const auto inverse_error = [](double z) {
+    const double y = std::erf(z);
+    const long double x = inverse_erf(y);
+    const long double miss = x < 0.5 ? erfl(x) - y : (1.L - y) - erfcl(x);
+    return miss * expl(x * x) / two_over_root_pi / x;
+  };
+  EXPECT_LT(worst(0, 5.8, inverse_error), 1e-14);
+  EXPECT_EQ(inverse_erf(0), 0);
+  EXPECT_EQ(inverse_erf(1), double_infinity);
+}
+
+struct Keyed {
+  int value;
+  int segment;
+
+  DEKKO_INLINE int key() const { return value; }
+};
+
+struct Layout {
+  const int* offsets;
+
+  DEKKO_INLINE Segment segment(int i) const { return {offsets[i], offsets[i + 1]}; }
+  DEKKO_INLINE static int segment_of(const Keyed& item) { return item.segment; }
+};
+
+struct Lists {
+  Lists() {
+    RandomStream random(4, 0);
+    for (const int length : {0, 1, 2, 17, 256, 257, 4096, 4097, 0, 9000}) {
+      const int begin = offsets.back();
+      for (int i = 0; i < length; ++i) {
+        items.push_back({begin + i, static_cast<int>(offsets.size()) - 1});
+        std::swap(items.back(), items[begin + random.below(i + 1)]);
+      }
+      offsets.push_back(begin + length);
+    }
+  }
+
+  std::vector<int> offsets{0};
+  std::vector<Keyed> items;
+};
+
+void expect_in_order(const std::vector<Keyed>& items) {
+  for (int i = 0; i < std::ssize(items); ++i) ASSERT_EQ(items[i].value, i);
+}
+
+TEST(RankSort, OrdersSegmentsOfAnyLength) {
+  const Lists lists;
+  const ExecutionSpace exec;
+  Workspace workspace(1 << 30);
+  Buffer<Keyed> items(workspace, "items"), spare(workspace, "spare");
+  Buffer<int> offsets(workspace, "offsets");
+  const int n = lists.offsets.back();
+  upload(exec, items, lists.items);
+  const Keyed* const sorted =
+      rank_sort("sort", exec, items.data(), spare.reserve(exec, n), {n, 10, 9000},
+                Layout{upload(exec, offsets, lists.offsets)});
+  std::vector<Keyed> result;
+  detail::copy_out(exec, result, View<const Keyed>(sorted, n));
+  exec.fence();
+  expect_in_order(result);
+}
+
+TEST(RankSort, ThePassesOfAGpuAgree) {
+  Lists lists;
+  std::vector<Keyed> spare(lists.items.size());
+  for (const int run : {1, 256, 4096}) {
+    const RankPass<Keyed, Layout> pass{
+        lists.items.data(), spare.data(), run, {lists.offsets.data()}};
+    for (int i = 0; i < std::ssize(spare); ++i) pass(i);
+    lists.items.swap(spare);
+  }
+  expect_in_order(lists.items);
+}
+
+DEKKO_INLINE double term(int i) { return 1 / (i + 0.3); }
+
+void fold_lists(const View<double>& sums) {
+  launch_waves(
+      "fold", ExecutionSpace(), static_cast<int>(sums.size()), KOKKOS_LAMBDA(int n) {
+        const auto total = fold<Totals<1>>(n, [](Totals<1>& sum, int i) { sum[0] += term(i); });
+        once([&] { sums(n) = total[0]; });
+      });
+}
+
+TEST(Fold, AddsInTheStatedOrder) {
+  const View<double> on_device("sums", 300);
+  fold_lists(on_device);
+  std::vector<double> sums;
+  detail::copy_out(ExecutionSpace(), sums, on_device);
+  ExecutionSpace().fence();
+  for (int n = 0; n < 300; ++n) {
+    std::vector<double> stripes(fold_stripes);
+    for (int i = 0; i < n; ++i) stripes[i / fold_block % fold_stripes] += term(i);
+    for (int width = fold_stripes / 2; width > 0; width /= 2) {
+      for (int i = 0; i < width; ++i) stripes[i] = stripes[2 * i] + stripes[2 * i + 1];
+    }
+    ASSERT_EQ(sums[n], stripes[0]) << n;
+  }
+}
+
+}  // namespace
+}  // namespace dekko::core

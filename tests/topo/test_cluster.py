@@ -1,0 +1,255 @@
+"""What `dekko cluster` computes, against NumPy and SciPy."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from calorimeter import cluster, group, load, save, simulate, without
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import connected_components
+
+
+def rows(table, event):
+    begin, end = table["offsets"][event : event + 2]
+    return {name: values[begin:end] for name, values in table.items() if name != "offsets"}
+
+
+def link_matrix(data, kinds):
+    links = group(data, "geometry/neighbours")
+    size = len(links["offsets"]) - 1
+    matrix = csr_matrix((links["kind"] & kinds, links["cell"], links["offsets"]), (size, size))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def test_cores_are_the_connected_components_that_hold_a_seed(dekko):
+    data = simulate(dekko)
+    cluster(
+        dekko,
+        data,
+        "--split=false",
+        "--restrict-presampler=false",
+        "--terminal-threshold=2",
+        "--et-cut=-1",
+    )
+    members = group(load(dekko.folder / "result.h5"), "members")
+    for event in range(3):
+        s = np.abs(rows(group(data, "cells"), event)["energy"] / data["geometry/noise/sigma"])
+        growing = np.flatnonzero(s > 2)
+        _, label = connected_components(link_matrix(data, 0xDFF)[growing][:, growing])
+        expected = {tuple(growing[label == k]) for k in label[s[growing] > 4]}
+        found = rows(members, event)
+        assert len(expected) > 5
+        assert {tuple(found["cell"][found["cluster"] == k]) for k in found["cluster"]} == expected
+
+
+def test_splitting_conserves_each_cell_and_each_parent(dekko):
+    cluster(dekko, simulate(dekko), "--split=false")
+    grown, split = load(dekko.folder / "result.h5"), load(dekko.folder / "out.h5")
+    assert (split["members/weight"] < 1).sum() > 50
+    for event in range(3):
+        members = rows(group(split, "members"), event)
+        cells = np.sort(rows(group(grown, "members"), event)["cell"])
+        assert np.array_equal(np.unique(members["cell"]), cells)
+        assert np.bincount(members["cell"], members["weight"])[cells] == pytest.approx(1, abs=1e-7)
+        parents, children = (rows(group(file, "clusters"), event) for file in (grown, split))
+        sums = np.bincount(children["seed_cell"], children["energy"])[parents["seed_cell"]]
+        assert sums == pytest.approx(parents["energy"], rel=1e-6, abs=1e-2)
+
+
+def shape_moments(v, x):
+    """For active cells in rising order."""
+    centre = v @ x / v.sum()
+    d = x - centre
+    axis = centre / np.linalg.norm(centre)
+    values, vectors = np.linalg.eigh((v[:, None] * d).T @ (v[:, None] * d) / (v @ v))
+    alpha = 0
+    if len(v) >= 3 and values.min() >= 1e-6:
+        p = vectors[:, np.abs(axis @ vectors).argmax()]
+        alpha = np.arctan2(np.linalg.norm(np.cross(p, axis)), abs(p @ axis))
+        axis = p * np.sign(p @ axis) if alpha < np.radians(20) else axis
+    along, across = d @ axis, np.linalg.norm(np.cross(d, axis), axis=1)
+    order = np.argsort(v, kind="stable")
+    cool, hot = order[:-2], order[-2:]
+
+    def outside_hottest(distance, least):
+        rest = v[cool] @ distance[cool] ** 2
+        return rest / (rest + v[hot] @ np.maximum(distance[hot], least) ** 2)
+
+    momentum = v @ (x / np.linalg.norm(x, axis=1)[:, None])
+    return {
+        "center_z": centre[2],
+        "axis_x": axis[0],
+        "delta_alpha": alpha,
+        "second_r": v @ across**2 / v.sum(),
+        "second_lambda": v @ along**2 / v.sum(),
+        "lateral": outside_hottest(across, 40),
+        "longitudinal": outside_hottest(along, 100),
+        "ptd": np.linalg.norm(v) / v.sum(),
+        "eng_frac_max": v.max() / v.sum(),
+        "mass": np.sqrt(max(v.sum() ** 2 - momentum @ momentum, 0)),
+    }
+
+
+def test_moments_are_those_of_the_manual(dekko):
+    data = simulate(dekko, "--zero-suppression=0.3")
+    # One-way links, on which the rim is not its own reverse.
+    data["geometry/neighbours/kind"][::5] = 0x200
+    cluster(dekko, data)
+    out = load(dekko.folder / "result.h5")
+    geometry = group(data, "geometry/cells")
+    position = np.column_stack([geometry[name] for name in "xyz"]).astype(float)
+    readings = rows(group(data, "cells"), 1)
+    energy, time, timed = np.zeros((3, len(position)))
+    energy[readings["cell"]], time[readings["cell"]] = readings["energy"], readings["time"]
+    timed[readings["cell"]] = readings["status"] == 4
+    members, clusters = rows(group(out, "members"), 1), rows(group(out, "clusters"), 1)
+    owner = np.full(len(position), -1)
+    for i in np.lexsort((-members["cluster"], members["weight"])):
+        owner[members["cell"][i]] = members["cluster"][i]
+    in_layer = link_matrix(data, 0x1F)
+    assert len(clusters["et"]) > 20
+    for k in range(len(clusters["et"])):
+        cells = members["cell"][members["cluster"] == k]
+        v = members["weight"][members["cluster"] == k] * energy[cells]
+        if not (v > 0).any():
+            assert clusters["center_mag"][k] == clusters["isolation"][k] == 0
+            continue
+        expected = shape_moments(v[v > 0], position[cells[v > 0]])
+        rim = np.unique(in_layer[owner == k].indices)
+        rim = rim[owner[rim] != k]
+        by_sampling = np.bincount(geometry["sampling"][cells], v, 7)
+        size = np.bincount(geometry["sampling"][rim], minlength=7)
+        free = np.bincount(geometry["sampling"][rim], owner[rim] < 0, 7) / np.maximum(size, 1)
+        weight = np.where((size > 0) & (by_sampling > 0), by_sampling, 0)
+        expected["isolation"] = weight @ free / weight.sum() if weight.any() else 0
+        weight = v**2 * timed[cells]
+        expected["time"] = weight @ time[cells] / weight.sum() if weight.any() else 0
+        expected["significance"] = v.sum() / np.linalg.norm(data["geometry/noise/sigma"][cells])
+        for name, value in expected.items():
+            slack = 1e-2 if name == "mass" else 1e-6
+            assert clusters[name][k] == pytest.approx(value, rel=1e-6, abs=slack), (k, name)
+
+
+def test_no_bit_depends_on_rows_batches_threads_or_memory(dekko):
+    data = simulate(dekko)
+    expected = dekko.datasets("out.h5")
+    size = len(data["geometry/cells/id"])
+    random = np.random.default_rng(1)
+    order = np.concatenate([event * size + random.permutation(size) for event in range(3)])
+    shuffled = data | {
+        f"cells/{c}": data[f"cells/{c}"][order] for c in ("energy", "time", "status")
+    }
+    assert cluster(dekko, shuffled | {"cells/cell": order % size}, "--batch-size=2") == expected
+    ids = random.integers(0, 2**64, size, dtype=np.uint64)
+    by_id = shuffled | {"geometry/cells/id": ids, "cells/id": ids[order % size]}
+    assert cluster(dekko, by_id) == expected
+    for threads in (1, 5):
+        dekko("cluster", "grid.h5", "-o", "again.h5", "--max-memory=4MiB", threads=threads)
+        assert dekko.datasets("again.h5") == expected
+    dekko(
+        "simulate",
+        "topo",
+        "--events=3",
+        "--n-phi=32",
+        "--pile-up=3",
+        "--batch-size=1",
+        "-o",
+        "b.h5",
+    )
+    np.testing.assert_equal(load(dekko.folder / "b.h5"), load(dekko.folder / "grid.h5"))
+
+
+def test_an_array_of_energies_is_a_table_of_them(dekko):
+    data = without(simulate(dekko), "cells/time", "cells/status")
+    array = without(data, "cells") | {"ml/x": data["cells/energy"].reshape(3, -1).astype(float)}
+    assert cluster(dekko, array, "--energy-dataset=/ml/x", "--batch-size=2") == cluster(dekko, data)
+    array["ml/x"][2, 5] = np.nan
+    save(dekko.folder / "in.h5", array)
+    command = ("cluster", "in.h5", "--energy-dataset=/ml/x", "--batch-size=2")
+    dekko.refuses(*command, saying="/ml/x, event 2, row 5")
+    save(dekko.folder / "in.h5", array | {"ml/x": np.ones((2, 9))})
+    dekko.refuses(*command, saying="has 9 columns")
+
+
+def test_a_grid_has_the_links_and_places_of_the_rules(dekko):
+    blocks = {
+        "sampling": [0, 0, 1, 2],
+        "layer": [0, 0, 1, 2],
+        "eta_min": [-0.4, 0.6, -0.1, 0.3],
+        "eta_max": [0.6, 1.2, 0.8, 0.9],
+        "n_eta": [5, 2, 3, 4],
+        "n_phi": [6, 4, 3, 9],
+        "r": [1000, 0, 1200, 1400],
+        "z": [0, 2000, 0, 0],
+        **{name: [2] * 4 for name in ("thickness", "sigma", "flags")},
+    }
+    data = {f"geometry/grid/{name}": values for name, values in blocks.items()}
+    data["geometry/samplings/name"] = ["a", "b", "c"]
+    data["geometry/samplings/calorimeter"] = ["E", "E", "H"]
+    cluster(dekko, data, "--write-geometry=tables.h5")
+    tables = load(dekko.folder / "tables.h5")
+    bins = []  # Layer, the edges in eta, and the edges in 36ths of a turn.
+    for _, layer, low, high, n_eta, n_phi, *_ in zip(*blocks.values(), strict=True):
+        eta, step = np.linspace(low, high, n_eta + 1), 36 // n_phi
+        bins += [
+            (layer, *eta[i : i + 2], j, j + step) for i in range(n_eta) for j in range(0, 36, step)
+        ]
+    layer, low, high, left, right = (np.array(c)[:, None] for c in zip(*bins, strict=True))
+    in_eta = np.minimum(high, high.T) - np.maximum(low, low.T) > 1e-9
+    in_phi = np.minimum(right, right.T) > np.maximum(left, left.T)
+    below, before = np.abs(low - high.T) <= 1e-9, left == right.T % 36
+    flat = in_eta * (before + 2 * before.T) + in_phi * (4 * below + 8 * below.T)
+    flat += 16 * ((below | below.T) & (before | before.T))
+    deep = np.array([[0, 0x40, 0], [0x20, 0, 0x800], [0, 0x400, 0]])[layer, layer.T]
+    expected = np.where(layer == layer.T, flat, deep * (in_eta & in_phi))
+    assert np.array_equal(link_matrix(tables, 0xFFF).toarray(), expected)
+    cells = group(tables, "geometry/cells")
+    radius = np.hypot(cells["x"], cells["y"])
+    assert np.arcsinh(cells["z"] / radius) == pytest.approx((low + high)[:, 0] / 2, abs=1e-6)
+    assert np.arctan2(cells["y"], cells["x"]) == pytest.approx(
+        ((left + right)[:, 0] / 36 - 1) * np.pi, abs=1e-6
+    )
+    disk = np.pi * 2000**2 * (np.sinh(0.6) ** -2 - np.sinh(1.2) ** -2)
+    assert cells["volume"][30:38].sum() == pytest.approx(2 * disk)
+    tube = 2 * np.pi * 1000**2 * (np.sinh(0.6) + np.sinh(0.4))
+    assert cells["volume"][:30].sum() == pytest.approx(2 * tube)
+
+
+def test_the_manuals_recipe_converts_root_files(dekko):
+    uproot = pytest.importorskip("uproot")
+    awkward = pytest.importorskip("awkward")
+    data = simulate(dekko, "--zero-suppression=1")
+    cells, links = group(data, "geometry/cells"), group(data, "geometry/neighbours")
+    ids = np.uint64(2**63) + cells["id"] * np.uint64(3)
+    counts = np.diff(data["cells/offsets"])
+    trees = {
+        "cells": {"cellId": ids, "layer": cells["sampling"], **{c: cells[c] for c in "xyz"}},
+        "neighbours": {
+            "cellId": ids[::-1],
+            "neighbours": awkward.unflatten(ids[links["cell"]], np.diff(links["offsets"]))[::-1],
+        },
+        "noisyCells": {
+            "cellId": ids[::-1],
+            "noiseLevel": data["geometry/noise/sigma"][::-1].astype(float) / 1000,
+            "noiseOffset": np.full(len(ids), 0.5),
+        },
+        "events": {
+            "cellId": awkward.unflatten(ids[data["cells/cell"]], counts),
+            "energy": awkward.unflatten(data["cells/energy"].astype(float) / 1000 + 0.5, counts),
+        },
+    }
+    with uproot.recreate(dekko.folder / "calo.root") as file:
+        for name, branches in trees.items():
+            file.mktree(name, {key: awkward.type(v).content for key, v in branches.items()})
+            file[name].extend(branches)
+    manual = (dekko.root / "docs/topo.md").read_text()
+    (recipe,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    subprocess.run([sys.executable, "-c", recipe], cwd=dekko.folder, check=True)
+    dekko("cluster", "calo.h5", "--split=false", "-o", "converted.h5")
+    expected = cluster(dekko, data, "--split=false", "--restrict-presampler=false")
+    found = dekko.datasets("converted.h5")
+    for name in ("members/cluster", "members/cell", "clusters/energy", "clusters/center_x"):
+        assert found[name] == expected[name]
