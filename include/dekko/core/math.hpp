@@ -69,11 +69,34 @@ DEKKO_INLINE float stored(double x) {
   return x == x ? static_cast<float>(x) : bit_cast<float>(0x7FC00000);
 }
 
+// A template on `Real` takes a double, or lanes of doubles that overload the next five functions.
+
+DEKKO_INLINE double select(bool condition, double if_set, double otherwise) {
+  return condition ? if_set : otherwise;
+}
+DEKKO_INLINE double look_up(const double* table, double index) {
+  return table[static_cast<int>(index)];
+}
+/// Of a positive, normal x = mantissa * 2^exponent, with the mantissa in [1, 2).
+DEKKO_INLINE double exponent_of(double x) {
+  return static_cast<int>(bit_cast<std::int64_t>(x) >> 52) - 1023;
+}
+DEKKO_INLINE double mantissa_of(double x) {
+  return bit_cast<double>((bit_cast<std::int64_t>(x) & 0xFFFFFFFFFFFFF) | 0x3FF0000000000000);
+}
+/// For a whole n from -1022 to 1023.
+DEKKO_INLINE double power_of_two(double n) {
+  return bit_cast<double>(std::int64_t{static_cast<int>(n) + 1023} << 52);
+}
+
 /// c0 + x (c1 + x (c2 + ...)).
-DEKKO_INLINE double horner(double /*x*/, double last) { return last; }
-template <class... Rest>
-DEKKO_INLINE double horner(double x, double first, Rest... rest) {
-  return first + x * horner(x, rest...);
+template <class Real>
+DEKKO_INLINE double horner(Real /*x*/, double last) {
+  return last;
+}
+template <class Real, class... Rest>
+DEKKO_INLINE auto horner(Real x, double first, double second, Rest... rest) {
+  return first + x * horner(x, second, rest...);
 }
 
 /// The angle of (x, y) for finite arguments, within 2 ulp. Signed zeros act as in C.
@@ -110,41 +133,58 @@ DEKKO_INLINE double asin(double x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
 inline constexpr double ln2_high = 6.93147180369123816490e-1;
 inline constexpr double ln2_low = 1.90821492927058770002e-10;
 
-/// For positive, finite x, within 1 ulp. This is fdlibm's method, operation for operation, because
-/// reference programs that use it must be matched to the last bit.
-DEKKO_INLINE double log(double x) {
-  const bool subnormal = x < 0x1p-1022;
-  const auto bits = bit_cast<std::int64_t>(subnormal ? x * 0x1p54 : x);
-  const auto top = static_cast<int>(bits >> 32) & 0xFFFFF;
-  const int halved = top >= 0x6A09C ? 1 : 0;
-  const double p = static_cast<int>(bits >> 52) - (subnormal ? 1077 : 1023) + halved;
-  const double f =
-      bit_cast<double>((bits & 0xFFFFFFFFFFFFF) | (std::int64_t{1023 - halved} << 52)) - 1;
-  const double low = p * ln2_low;
-  const double s = f / (2 + f);
-  const double z = s * s;
-  const double w = z * z;
-  const double series =
+/// ln(x * 2^shift) for a positive, normal x, within 1 ulp. This is fdlibm's method, operation for
+/// operation, because reference programs that use it must be matched to the last bit.
+template <class Real>
+DEKKO_INLINE Real log_of_normal(Real x, double shift = 0) {
+  const Real m = mantissa_of(x);
+  const auto halved = m >= 0x1.6A09Cp0;
+  const Real p = exponent_of(x) + select(halved, Real(shift + 1), Real(shift));
+  const Real f = select(halved, 0.5 * m, m) - 1;
+  const Real low = p * ln2_low;
+  const Real s = f / (2 + f);
+  const Real z = s * s;
+  const Real w = z * z;
+  const Real series =
       z * horner(w, 0.6666666666666735130, 0.2857142874366239149, 0.1818357216161805012,
                  0.1479819860511658591) +
       w * horner(w, 0.3999999999940941908, 0.2222219843214978396, 0.1531383769920937332);
-  const double h = 0.5 * f * f;
-  double c = s * (f - series) - low;
-  if (top >= 0x6147A && top <= 0x6B851) c = h - (s * (h + series) + low);
-  if (top == 0 || top >= 0xFFFFE) c = f * f * (0.5 - (1. / 3) * f) - low;
+  const Real h = 0.5 * f * f;
+  Real c = s * (f - series) - low;
+  c = select((m >= 0x1.6147Ap0) & (m < 0x1.6B852p0), h - (s * (h + series) + low), c);
+  c = select((m < 0x1.00001p0) | (m >= 0x1.FFFFEp0), f * f * (0.5 - (1. / 3) * f) - low, c);
   return p * ln2_high - (c - f);
 }
 
-/// For |x| <= 708, within 1.5 ulp. Beyond, x is clamped.
-DEKKO_INLINE double exp(double x) {
-  x = clamp(x, -708., 708.);
-  const double n = floor(x * 1.4426950408889634 + 0.5);
-  const double r = (x - n * ln2_high) - n * ln2_low;
-  const double tail =
+/// For positive, finite x, within 1 ulp.
+DEKKO_INLINE double log(double x) {
+  const bool subnormal = x < 0x1p-1022;
+  return log_of_normal(subnormal ? x * 0x1p54 : x, subnormal ? -54 : 0);
+}
+
+/// For |x| <= 708, within 1.5 ulp.
+template <class Real>
+DEKKO_INLINE Real exp_in_range(Real x) {
+  const Real n = floor(x * 1.4426950408889634 + 0.5);
+  const Real r = (x - n * ln2_high) - n * ln2_low;
+  const Real tail =
       horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
              1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
-  return (1 + (r + r * r * tail)) *
-         bit_cast<double>(std::int64_t{static_cast<int>(n) + 1023} << 52);
+  return (1 + (r + r * r * tail)) * power_of_two(n);
+}
+
+/// For |x| <= 708, within 1.5 ulp. Beyond, x is clamped.
+DEKKO_INLINE double exp(double x) { return exp_in_range(clamp(x, -708., 708.)); }
+
+/// cos(2 pi u) within 1e-15, for u in [0, 1]. The reduction is exact for multiples of 2^-53.
+template <class Real>
+DEKKO_INLINE Real cos_of_turns(Real u) {
+  const Real x = (abs(u - 0.5) - 0.25) * (2 * pi);
+  const Real z = x * x;
+  return x + x * z *
+                 horner(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                        1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000,
+                        -1 / 121645100408832e3, 1 / 5109094217170944e4);
 }
 
 struct SinCos {

@@ -7,19 +7,34 @@
 
 namespace dekko::core {
 
-struct PhiloxBlock {
-  std::uint32_t a, b, c, d;
+/// `Word` is a 32-bit word, or lanes of them.
+template <class Word>
+struct FourWords {
+  Word a, b, c, d;
+};
+using PhiloxBlock = FourWords<std::uint32_t>;
+
+template <class Word>
+struct WideProduct {
+  Word high, low;
+};
+
+struct MultiplyWide {
+  DEKKO_INLINE WideProduct<std::uint32_t> operator()(std::uint32_t x, std::uint32_t by) const {
+    const std::uint64_t product = std::uint64_t{x} * by;
+    return {static_cast<std::uint32_t>(product >> 32), static_cast<std::uint32_t>(product)};
+  }
 };
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
-DEKKO_INLINE PhiloxBlock philox(PhiloxBlock x, std::uint64_t key) {
+template <class Word = std::uint32_t, class Multiply = MultiplyWide>
+DEKKO_INLINE FourWords<Word> philox(FourWords<Word> x, std::uint64_t key, Multiply multiply = {}) {
   auto key0 = static_cast<std::uint32_t>(key);
   auto key1 = static_cast<std::uint32_t>(key >> 32);
   for (int round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53} * x.a;
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57} * x.c;
-    x = {static_cast<std::uint32_t>(second >> 32) ^ x.b ^ key0, static_cast<std::uint32_t>(second),
-         static_cast<std::uint32_t>(first >> 32) ^ x.d ^ key1, static_cast<std::uint32_t>(first)};
+    const auto first = multiply(x.a, 0xD2511F53);
+    const auto second = multiply(x.c, 0xCD9E8D57);
+    x = {second.high ^ (x.b ^ key0), second.low, first.high ^ (x.d ^ key1), first.low};
     key0 += 0x9E3779B9;
     key1 += 0xBB67AE85;
   }

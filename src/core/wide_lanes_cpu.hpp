@@ -1,0 +1,282 @@
+/// See wide_lanes.hpp, and include that. Doubles are two vectors, because g++ compares a vector
+/// that is wider than a register lane by lane.
+#pragma once
+
+#include <cstdint>
+
+namespace dekko::core {
+
+using Words = std::uint32_t __attribute__((vector_size(4 * wave_width)));
+using HalfDoubles = double __attribute__((vector_size(4 * wave_width)));
+using HalfBits = std::uint64_t __attribute__((vector_size(4 * wave_width)));
+using HalfMask = decltype(HalfDoubles{} < HalfDoubles{});
+inline constexpr int half_width = wave_width / 2;
+
+struct DoubleMask {
+  HalfMask front, back;
+};
+
+struct Doubles {
+  Doubles() = default;
+  DEKKO_INLINE Doubles(HalfDoubles front, HalfDoubles back) : front(front), back(back) {}
+  // NOLINTNEXTLINE(google-explicit-constructor): formulas mix lanes with constants.
+  DEKKO_INLINE Doubles(double x) : front(x - HalfDoubles{}), back(front) {}
+
+  HalfDoubles front, back;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and operators.
+#define DEKKO_BY_HALVES(Result, op, Argument)                             \
+  DEKKO_INLINE Result operator op(const Argument& a, const Argument& b) { \
+    return {a.front op b.front, a.back op b.back};                        \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+DEKKO_BY_HALVES(Doubles, +, Doubles)
+DEKKO_BY_HALVES(Doubles, -, Doubles)
+DEKKO_BY_HALVES(Doubles, *, Doubles)
+DEKKO_BY_HALVES(Doubles, /, Doubles)
+DEKKO_BY_HALVES(DoubleMask, <, Doubles)
+DEKKO_BY_HALVES(DoubleMask, <=, Doubles)
+DEKKO_BY_HALVES(DoubleMask, >, Doubles)
+DEKKO_BY_HALVES(DoubleMask, >=, Doubles)
+DEKKO_BY_HALVES(DoubleMask, &, DoubleMask)
+DEKKO_BY_HALVES(DoubleMask, |, DoubleMask)
+#undef DEKKO_BY_HALVES
+
+DEKKO_INLINE DoubleMask operator!(const DoubleMask& mask) { return {~mask.front, ~mask.back}; }
+
+DEKKO_INLINE Doubles select(DoubleMask mask, Doubles if_set, Doubles otherwise) {
+  return {mask.front < 0 ? if_set.front : otherwise.front,
+          mask.back < 0 ? if_set.back : otherwise.back};
+}
+
+/// {f(0), f(1), ...}
+template <class F>
+DEKKO_INLINE Doubles doubles_from(const F& f) {
+  Doubles x{};
+  for (int lane = 0; lane < half_width; ++lane) {
+    x.front[lane] = f(lane);
+    x.back[lane] = f(half_width + lane);
+  }
+  return x;
+}
+
+DEKKO_INLINE double lane_of(const Doubles& x, int lane) {
+  return lane < half_width ? x.front[lane] : x.back[lane - half_width];
+}
+
+/// Applies f to the bits of each half.
+template <class F>
+DEKKO_INLINE Doubles map_bits(Doubles x, const F& f) {
+  return {bit_cast<HalfDoubles>(f(bit_cast<HalfBits>(x.front))),
+          bit_cast<HalfDoubles>(f(bit_cast<HalfBits>(x.back)))};
+}
+
+DEKKO_INLINE Doubles abs(Doubles x) {
+  return map_bits(x, [](HalfBits bits) { return bits & 0x7FFFFFFFFFFFFFFF; });
+}
+DEKKO_INLINE Doubles mantissa_of(Doubles x) {
+  return map_bits(x, [](HalfBits bits) { return (bits & 0xFFFFFFFFFFFFF) | 0x3FF0000000000000; });
+}
+// A small whole number stands in the low bits of its sum with 2^52.
+DEKKO_INLINE Doubles exponent_of(Doubles x) {
+  return map_bits(x, [](HalfBits bits) { return bits >> 52 | 0x4330000000000000; }) -
+         (0x1p52 + 1023);
+}
+DEKKO_INLINE Doubles power_of_two(Doubles n) {
+  return map_bits(n + (0x1p52 + 1023), [](HalfBits bits) { return bits << 52; });
+}
+
+DEKKO_INLINE Floats to_float(Words x) { return __builtin_convertvector(x, Floats); }
+
+// NOLINTBEGIN(portability-simd-intrinsics)
+#if defined(__AVX2__)
+
+DEKKO_INLINE Doubles min(Doubles a, Doubles b) {
+  return {_mm256_min_pd(a.front, b.front), _mm256_min_pd(a.back, b.back)};
+}
+DEKKO_INLINE Doubles max(Doubles a, Doubles b) {
+  return {_mm256_max_pd(a.front, b.front), _mm256_max_pd(a.back, b.back)};
+}
+DEKKO_INLINE Doubles sqrt(Doubles x) { return {_mm256_sqrt_pd(x.front), _mm256_sqrt_pd(x.back)}; }
+DEKKO_INLINE Doubles floor(Doubles x) {
+  return {_mm256_floor_pd(x.front), _mm256_floor_pd(x.back)};
+}
+DEKKO_INLINE Floats floor(Floats x) { return _mm256_floor_ps(x); }
+
+DEKKO_INLINE Doubles to_double(Floats x) {
+  return {_mm256_cvtps_pd(_mm256_castps256_ps128(x)), _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1))};
+}
+DEKKO_INLINE Doubles to_double(Ints x) {
+  const auto all = bit_cast<__m256i>(x);
+  return {_mm256_cvtepi32_pd(_mm256_castsi256_si128(all)),
+          _mm256_cvtepi32_pd(_mm256_extracti128_si256(all, 1))};
+}
+DEKKO_INLINE Floats to_float(Doubles x) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(x.back), _mm256_cvtpd_ps(x.front));
+}
+DEKKO_INLINE Ints to_int(Doubles x) {
+  return bit_cast<Ints>(
+      _mm256_set_m128i(_mm256_cvttpd_epi32(x.back), _mm256_cvttpd_epi32(x.front)));
+}
+
+template <int Shuffle>
+DEKKO_INLINE Ints pick_words(Doubles x) {
+  const __m256 picked =
+      _mm256_shuffle_ps(_mm256_castpd_ps(x.front), _mm256_castpd_ps(x.back), Shuffle);
+  return bit_cast<Ints>(_mm256_permute4x64_epi64(_mm256_castps_si256(picked), 0xD8));
+}
+DEKKO_INLINE Ints high_word(Doubles x) { return pick_words<0xDD>(x); }
+DEKKO_INLINE Ints low_word(Doubles x) { return pick_words<0x88>(x); }
+DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
+  const __m256i highs = _mm256_permute4x64_epi64(bit_cast<__m256i>(high), 0xD8);
+  const __m256i lows = _mm256_permute4x64_epi64(bit_cast<__m256i>(low), 0xD8);
+  return {_mm256_castsi256_pd(_mm256_unpacklo_epi32(lows, highs)),
+          _mm256_castsi256_pd(_mm256_unpackhi_epi32(lows, highs))};
+}
+
+struct MultiplyLanes {
+  DEKKO_INLINE WideProduct<Words> operator()(Words x, std::uint32_t by) const {
+    const __m256i factor = _mm256_set1_epi32(static_cast<int>(by));
+    const auto all = bit_cast<__m256i>(x);
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epu32(all, factor));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epu32(_mm256_srli_epi64(all, 32), factor));
+    return {bit_cast<Words>(_mm256_blend_ps(_mm256_movehdup_ps(even), odd, 0xAA)),
+            bit_cast<Words>(_mm256_blend_ps(even, _mm256_moveldup_ps(odd), 0xAA))};
+  }
+};
+
+/// Of values that fit a T.
+template <class T>
+DEKKO_INLINE void store_narrowed(T* to, Ints value) {
+  const auto all = bit_cast<__m256i>(value);
+  __m128i packed = _mm_packus_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
+  if constexpr (sizeof(T) == 1) packed = _mm_packus_epi16(packed, packed);
+  memcpy(to, &packed, sizeof(T) * wave_width);
+}
+
+#else
+
+DEKKO_INLINE Doubles min(Doubles a, Doubles b) { return select(a < b, a, b); }
+DEKKO_INLINE Doubles max(Doubles a, Doubles b) { return select(a > b, a, b); }
+DEKKO_INLINE Doubles sqrt(Doubles x) {
+  return doubles_from([x](int lane) { return sqrt(lane_of(x, lane)); });
+}
+DEKKO_INLINE Doubles floor(Doubles x) {
+  return doubles_from([x](int lane) { return floor(lane_of(x, lane)); });
+}
+DEKKO_INLINE Floats floor(Floats x) {
+  return from_lanes<float>([x](int lane) { return floor(x[lane]); });
+}
+
+DEKKO_INLINE Doubles to_double(Floats x) {
+  return doubles_from([x](int lane) { return x[lane]; });
+}
+DEKKO_INLINE Doubles to_double(Ints x) {
+  return doubles_from([x](int lane) { return x[lane]; });
+}
+DEKKO_INLINE Floats to_float(Doubles x) {
+  return from_lanes<float>([x](int lane) { return static_cast<float>(lane_of(x, lane)); });
+}
+DEKKO_INLINE Ints to_int(Doubles x) {
+  // Idle lanes may hold anything, and converting it must not be undefined.
+  return from_lanes<int>(
+      [x](int lane) { return static_cast<int>(clamp(lane_of(x, lane), -0x1p31, 0x1p31 - 1)); });
+}
+
+DEKKO_INLINE Ints high_word(Doubles x) {
+  return from_lanes<int>(
+      [x](int lane) { return static_cast<int>(bit_cast<std::int64_t>(lane_of(x, lane)) >> 32); });
+}
+DEKKO_INLINE Ints low_word(Doubles x) {
+  return from_lanes<int>(
+      [x](int lane) { return static_cast<int>(bit_cast<std::int64_t>(lane_of(x, lane))); });
+}
+DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
+  return doubles_from([=](int lane) {
+    return bit_cast<double>(std::int64_t{high[lane]} << 32 | static_cast<std::uint32_t>(low[lane]));
+  });
+}
+
+struct MultiplyLanes {
+  DEKKO_INLINE WideProduct<Words> operator()(Words x, std::uint32_t by) const {
+    WideProduct<Words> product{{}, x * by};
+    for (int lane = 0; lane < wave_width; ++lane) {
+      product.high[lane] = MultiplyWide{}(x[lane], by).high;
+    }
+    return product;
+  }
+};
+
+template <class T>
+DEKKO_INLINE void store_narrowed(T* to, Ints value) {
+  for (int lane = 0; lane < wave_width; ++lane) to[lane] = static_cast<T>(value[lane]);
+}
+
+#endif
+
+DEKKO_INLINE Floats rough_fma(Floats a, Floats b, Floats c) {
+#if defined(__AVX2__) && defined(__FMA__)
+  return _mm256_fmadd_ps(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+// NOLINTEND(portability-simd-intrinsics)
+
+DEKKO_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
+DEKKO_INLINE Floats rough_sqrt(Floats x) { return sqrt(x); }
+
+DEKKO_INLINE Mask as_mask(DoubleMask mask) {
+  return low_word({bit_cast<HalfDoubles>(mask.front), bit_cast<HalfDoubles>(mask.back)});
+}
+DEKKO_INLINE Doubles select(Mask mask, Doubles if_set, Doubles otherwise) {
+  const Doubles wide = from_words(mask, mask);
+  return select(DoubleMask{bit_cast<HalfMask>(wide.front), bit_cast<HalfMask>(wide.back)}, if_set,
+                otherwise);
+}
+
+template <class Vector, class T>
+DEKKO_INLINE Vector load_vector(const T* from) {
+  Vector value;
+  memcpy(&value, from, sizeof(value));
+  return value;
+}
+
+DEKKO_INLINE Ints load_whole(const int* from) { return load_vector<Ints>(from); }
+DEKKO_INLINE void store_whole(int* to, Ints value) { memcpy(to, &value, sizeof(value)); }
+
+DEKKO_INLINE Doubles load_doubles(const float* from, int n) {
+  return to_double(n >= wave_width ? load_vector<Floats>(from) : load(from, lane_index() < n));
+}
+DEKKO_INLINE Doubles load_doubles(const double* from, int n) {
+  if (n < wave_width) return doubles_from([=](int lane) { return lane < n ? from[lane] : 0; });
+  return {load_vector<HalfDoubles>(from), load_vector<HalfDoubles>(from + half_width)};
+}
+
+template <class T>
+DEKKO_INLINE void store_first(T* to, Ints value, int n) {
+  if (n < wave_width) {
+    const Spilled<int> values(value);
+    for (int lane = 0; lane < n; ++lane) to[lane] = static_cast<T>(values[lane]);
+  } else if constexpr (sizeof(T) == sizeof(int)) {
+    memcpy(to, &value, sizeof(value));
+  } else {
+    store_narrowed(to, value);
+  }
+}
+DEKKO_INLINE void store_first(double* to, Doubles value, int n) {
+  if (n < wave_width) {
+    for (int lane = 0; lane < n; ++lane) to[lane] = lane_of(value, lane);
+  } else {
+    memcpy(to, &value.front, sizeof(value.front));
+    memcpy(to + half_width, &value.back, sizeof(value.back));
+  }
+}
+
+DEKKO_INLINE Doubles look_up(const double* table, Doubles index) {
+  const Spilled<int> at(to_int(index));
+  return doubles_from([&](int lane) { return table[at[lane]]; });
+}
+
+}  // namespace dekko::core

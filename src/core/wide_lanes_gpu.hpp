@@ -1,0 +1,59 @@
+/// See wide_lanes.hpp, and include that.
+#pragma once
+
+#include <cstdint>
+
+namespace dekko::core {
+
+using Words = std::uint32_t;
+using Doubles = double;
+using DoubleMask = bool;
+using MultiplyLanes = MultiplyWide;
+
+DEKKO_INLINE bool as_mask(bool mask) { return mask; }
+DEKKO_INLINE double to_double(int x) { return x; }
+DEKKO_INLINE double to_double(float x) { return x; }
+DEKKO_INLINE float to_float(double x) { return static_cast<float>(x); }
+DEKKO_INLINE float to_float(Words x) { return static_cast<float>(x); }
+DEKKO_INLINE int to_int(double x) { return static_cast<int>(x); }
+
+DEKKO_INLINE int high_word(double x) { return static_cast<int>(bit_cast<std::int64_t>(x) >> 32); }
+DEKKO_INLINE int low_word(double x) { return static_cast<int>(bit_cast<std::int64_t>(x)); }
+DEKKO_INLINE double from_words(int high, int low) {
+  return bit_cast<double>(std::uint64_t{static_cast<Words>(high)} << 32 | static_cast<Words>(low));
+}
+
+DEKKO_INLINE int load_whole(const int* from) { return from[lane_index()]; }
+DEKKO_INLINE void store_whole(int* to, int value) { to[lane_index()] = value; }
+
+template <class T>
+DEKKO_INLINE double load_doubles(const T* from, int n) {
+  return load(from, lane_index() < n);
+}
+
+template <class T, class Value>
+DEKKO_INLINE void store_first(T* to, Value value, int n) {
+  store_front(to, static_cast<T>(value), lane_index() < n);
+}
+
+DEKKO_INLINE float rough_fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+
+DEKKO_INLINE float rough_quotient(float a, float b) {
+#if defined(__CUDA_ARCH__)
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+  return a * b;
+#else
+  return a / b;
+#endif
+}
+
+DEKKO_INLINE float rough_sqrt(float x) {
+#if defined(__CUDA_ARCH__)
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return sqrt(x);
+#endif
+}
+
+}  // namespace dekko::core
