@@ -38,7 +38,8 @@ need_packages() {
 
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev \
-    libtomlplusplus-dev libfast-float-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev
+    libtomlplusplus-dev libfast-float-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev \
+    libtiff-dev libcfitsio-dev
 }
 
 # Unpacks the Kokkos 3.4.01 source into $kokkos_source, once.
