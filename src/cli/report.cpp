@@ -26,6 +26,8 @@ std::string percentage(std::int64_t part, std::int64_t whole) {
   return fmt::format("{:.1f} %", 100 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
+std::string rounded(double value, int digits) { return fmt::format("{:.{}g}", value, digits); }
+
 std::string duration(double seconds) {
   if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
   return fmt::format("{:.{}f} ms", 1e3 * seconds, seconds >= 0.01 ? 1 : 3);

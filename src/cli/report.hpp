@@ -16,6 +16,8 @@ void print_message(std::string_view text);
 std::string counted(std::int64_t n, std::string_view noun);
 /// "91.9 %", or "n/a" with nothing to divide by.
 std::string percentage(std::int64_t part, std::int64_t whole);
+/// "0.0412", to this many significant digits.
+std::string rounded(double value, int digits);
 /// "12.3 ms".
 std::string duration(double seconds);
 /// "grid 1.2 ms, search 80.1 ms".
