@@ -3,9 +3,12 @@
 
 #include <hdf5.h>
 
+#include <array>
 #include <mutex>
 #include <string>
 #include <utility>
+
+#include "dekko/core/shape.hpp"
 
 namespace dekko::io {
 
@@ -69,6 +72,18 @@ inline std::string hdf5_cause() {
   if (start == std::string::npos) return cause;
   cause.erase(0, start + lead.size());
   return cause.substr(0, cause.find('\''));
+}
+
+/// Selects a slab in a space of up to three dimensions, and returns its space in memory.
+inline Handle select_slab(hid_t space, const Slab& slab) {
+  const auto size = [](std::int64_t n) { return static_cast<hsize_t>(n); };
+  const std::array start{size(slab.first_frame), size(slab.first_row), size(0)};
+  const std::array count{size(slab.shape.frames), size(slab.shape.rows), size(slab.shape.columns)};
+  const int rank = H5Sget_simple_extent_ndims(space);
+  if (rank == 0) return Handle(H5Screate(H5S_SCALAR));
+  H5Sselect_hyperslab(space, H5S_SELECT_SET, &start.at(3 - rank), nullptr, &count.at(3 - rank),
+                      nullptr);
+  return Handle(H5Screate_simple(rank, &count.at(3 - rank), nullptr));
 }
 
 /// Does without locks on the many cluster file systems that lack them.

@@ -91,6 +91,28 @@ struct Hdf5Writer::File {
     return dataset;
   }
 
+  static Handle element_type(NumberType type) {
+    const hid_t real = type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+    Handle element(H5Tcopy(type.is_real ? real : H5T_NATIVE_INT64));
+    if (!type.is_real) {
+      H5Tset_size(element, type.bytes);
+      H5Tset_sign(element, type.is_signed ? H5T_SGN_2 : H5T_SGN_NONE);
+    }
+    return element;
+  }
+
+  Handle create(const ImageDataset& image, hid_t type) const {
+    const Shape& shape = image.shape;
+    const std::array lengths{static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
+                             static_cast<hsize_t>(shape.columns)};
+    const Handle space(H5Screate_simple(image.rank, &lengths.at(3 - image.rank), nullptr));
+    const Handle list = creation_list(H5P_DATASET_CREATE);
+    Handle dataset(
+        checked(H5Dcreate2(id, image.name.c_str(), type, space, H5P_DEFAULT, list, H5P_DEFAULT)));
+    if (!image.unit.empty()) set_text(dataset, "units", {image.unit});
+    return dataset;
+  }
+
   PendingFile pending;
   Handle id;
   std::map<std::string, Dataset> datasets;
@@ -153,12 +175,7 @@ void Hdf5Writer::append_offsets(const std::string& dataset,
 void Hdf5Writer::append_values(const std::string& dataset, std::string_view unit, NumberType type,
                                const void* values, std::size_t n) {
   const Hdf5Lock lock;
-  const hid_t real = type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
-  const Handle element(H5Tcopy(type.is_real ? real : H5T_NATIVE_INT64));
-  if (!type.is_real) {
-    H5Tset_size(element, type.bytes);
-    H5Tset_sign(element, type.is_signed ? H5T_SGN_2 : H5T_SGN_NONE);
-  }
+  const Handle element = File::element_type(type);
   File::Dataset& state = file_->datasets[dataset];
   if (state.id < 0) state.id = file_->create(dataset, unit, element, n);
   if (n == 0) return;
@@ -180,6 +197,20 @@ void Hdf5Writer::write_texts(const std::string& dataset, const std::vector<std::
   const Handle id = file_->create(dataset, {}, type, n);
   file_->checked(H5Dset_extent(id, &n));
   file_->checked(H5Dwrite(id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers_to(texts).data()));
+}
+
+void Hdf5Writer::write_slab(const ImageDataset& dataset, const Slab& slab, NumberType type,
+                            const void* values, std::size_t n) {
+  if (static_cast<std::int64_t>(n) != slab.shape.size()) {
+    throw std::invalid_argument(dataset.name + ": the values do not fill their slab");
+  }
+  const Hdf5Lock lock;
+  const Handle element = File::element_type(type);
+  Handle& id = file_->datasets[dataset.name].id;
+  if (id < 0) id = file_->create(dataset, element);
+  const Handle in_file(H5Dget_space(id));
+  const Handle in_memory = select_slab(in_file, slab);
+  file_->checked(H5Dwrite(id, element, in_memory, in_file, H5P_DEFAULT, values));
 }
 
 void Hdf5Writer::commit() {

@@ -9,8 +9,17 @@
 
 #include "dekko/core/columns.hpp"
 #include "dekko/core/option.hpp"
+#include "dekko/core/shape.hpp"
 
 namespace dekko::io {
+
+/// A stack of images at the root of a file. With a rank of 2 it has one frame, and no axis for it.
+struct ImageDataset {
+  std::string name;
+  std::string unit;
+  Shape shape;
+  int rank = 3;
+};
 
 /// Writes tables batch by batch, under a temporary name. The file takes its real name at `commit`,
 /// so a failed or killed run never damages an earlier one.
@@ -35,15 +44,20 @@ class Hdf5Writer {
         [&](const ColumnInfo& info, const auto& column) {
           if (column.empty() && info.presence == Presence::optional) return;
           using T = typename std::decay_t<decltype(column)>::value_type;
-          append_values(group + std::string(info.name), info.unit,
-                        {std::is_floating_point_v<T>, std::is_signed_v<T>, sizeof(T)},
-                        column.data(), column.size());
+          append_values(group + std::string(info.name), info.unit, type_of<T>(), column.data(),
+                        column.size());
         },
         table);
   }
 
   /// Writes a whole dataset of strings.
   void write_texts(const std::string& dataset, const std::vector<std::string>& texts);
+
+  /// Slabs may come in any order, and must cover the dataset in the end.
+  template <class T>
+  void write(const ImageDataset& dataset, const Slab& slab, const std::vector<T>& values) {
+    write_slab(dataset, slab, type_of<T>(), values.data(), values.size());
+  }
 
   void commit();
 
@@ -54,6 +68,13 @@ class Hdf5Writer {
     std::size_t bytes;
   };
 
+  template <class T>
+  static NumberType type_of() {
+    return {std::is_floating_point_v<T>, std::is_signed_v<T>, sizeof(T)};
+  }
+
+  void write_slab(const ImageDataset& dataset, const Slab& slab, NumberType type,
+                  const void* values, std::size_t n);
   void append_offsets(const std::string& dataset, const std::vector<std::int64_t>& offsets);
   void append_values(const std::string& dataset, std::string_view unit, NumberType type,
                      const void* values, std::size_t n);
