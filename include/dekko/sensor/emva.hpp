@@ -1,0 +1,74 @@
+/// EMVA 1288 characterisation: a camera's parameters from flat fields. This part needs no Kokkos;
+/// frame_sums.hpp makes the sums.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dekko/core/error.hpp"
+#include "dekko/sensor/columns.hpp"
+
+namespace dekko::sensor {
+
+/// With more frames, a site's sum would not fit 32 bits.
+inline constexpr std::int64_t max_group_frames = 65535;
+inline constexpr std::int64_t max_emva_frames = 1 << 20;
+
+/// Frames of equal time, photons and `spatial`.
+struct ExposureGroup {
+  double time;
+  double photons;
+  bool spatial;
+  std::vector<std::int64_t> frames;
+};
+
+/// The low and the high 32 bits of the terms, summed apart so that neither overflows.
+struct SplitSum {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+struct RowSums {
+  std::uint64_t first_frame;
+  std::uint64_t all_frames;
+  SplitSum squares;       ///< Of each code.
+  SplitSum site_squares;  ///< Of each site's sum over the frames.
+};
+
+/// Exact sums of a group's codes in a band of rows.
+struct FrameSums {
+  std::vector<RowSums> rows;
+  std::vector<std::uint64_t> columns;
+};
+
+struct Characterisation {
+  HostTable<TransferCurve> curve;
+  HostTable<EmvaResults> results;
+};
+
+class EmvaSeries {
+ public:
+  /// Throws InputError unless the exposures form the standard's groups, of at least 3 x 3 sites.
+  EmvaSeries(const HostTable<Exposures>& exposures, std::int64_t rows, std::int64_t columns);
+  ~EmvaSeries();
+  EmvaSeries(const EmvaSeries&) = delete;
+  EmvaSeries& operator=(const EmvaSeries&) = delete;
+
+  const std::vector<ExposureGroup>& groups() const { return groups_; }
+
+  /// Give each band of each group once, and a group's bands from the top down.
+  void add(std::size_t group, const FrameSums& band);
+
+  /// Throws InputError if rows are missing, or a fit has too few points.
+  Characterisation characterise() const;
+
+ private:
+  struct Totals;
+
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::vector<ExposureGroup> groups_;  ///< By spatial, time and photons.
+  std::vector<Totals> totals_;
+};
+
+}  // namespace dekko::sensor

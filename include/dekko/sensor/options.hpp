@@ -1,0 +1,126 @@
+/// Options of the sensor. docs/sensor.md has the formulas.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dekko/core/option.hpp"
+#include "dekko/sensor/columns.hpp"
+
+namespace dekko::sensor {
+
+enum class Mode { adc, counting };
+constexpr std::array<std::string_view, 2> choices_of(Mode /*tag*/) { return {"adc", "counting"}; }
+
+enum class Generator { xorshift, philox };
+constexpr std::array<std::string_view, 2> choices_of(Generator /*tag*/) {
+  return {"xorshift", "philox"};
+}
+
+enum class FrameSeeding { step, burst };
+constexpr std::array<std::string_view, 2> choices_of(FrameSeeding /*tag*/) {
+  return {"step", "burst"};
+}
+
+enum class Precision { automatic, float64, guarded };
+constexpr std::array<std::string_view, 3> choices_of(Precision /*tag*/) {
+  return {"auto", "float64", "guarded"};
+}
+
+inline constexpr std::int64_t max_word = 0xFFFFFFFF;
+inline constexpr int max_extra = 8;
+inline constexpr int max_read_noises = 16;
+inline constexpr int max_inl_knots = 4096;
+inline constexpr std::int64_t max_columns = std::int64_t{1} << 30;
+
+// clang-format off
+#define DEKKO_SENSOR_OPTIONS(OPTION) \
+  OPTION(Mode, mode, Mode::adc, "", valid::any, \
+         "Codes of a converter, or the counts of a photon-counting detector") \
+  OPTION(Generator, generator, Generator::xorshift, "", valid::any, \
+         "xorshift gives Photivra's numbers; philox suits long stacks and rare events") \
+  OPTION(FrameSeeding, frame_seeding, FrameSeeding::step, "", valid::any, \
+         "How xorshift gets each frame's seed; burst is Photivra's way") \
+  OPTION(std::int64_t, seed, 0, "", valid::non_negative, \
+         "Seed of the temporal noise; below 2^32 with xorshift") \
+  OPTION(std::optional<std::int64_t>, frames, {}, "", valid::between(1, max_word + 1), \
+         "Frames to make; by default those of the input") \
+  OPTION(std::int64_t, first_frame, 0, "", valid::between(0, max_word), \
+         "Number of the first frame") \
+  OPTION(std::vector<std::int64_t>, size, {}, "sites", valid::between(1, max_word), \
+         "Width and height of the region; by default those of the input") \
+  OPTION(Pair<std::int64_t>, origin, {}, "sites", valid::between(0, max_word), \
+         "x and y of the region's first site on the sensor") \
+  OPTION(std::vector<std::int64_t>, sensor_size, {}, "sites", valid::between(1, max_word), \
+         "Width and height of the sensor, under 2^32 sites in all; by default size") \
+  OPTION(double, scale, 1, "e-", valid::non_negative, "Electrons for each unit of /photo") \
+  OPTION(double, dark, 0, "e-", valid::non_negative, "Mean dark signal, for input without /dark") \
+  OPTION(std::vector<std::string>, extra, {}, "", valid::any, \
+         "Up to 8 further sources of charge, from /extra/NAME") \
+  OPTION(std::vector<std::string>, deterministic, {}, "", valid::any, \
+         "Those of extra that add their mean without shot noise") \
+  OPTION(std::int64_t, sensor_seed, 0, "", valid::between(0, max_word), \
+         "Seed of the fixed pattern") \
+  OPTION(Pair<std::int64_t>, pattern_origin, {}, "sites", valid::between(0, max_word), \
+         "x and y of the sensor's first site in the pattern") \
+  OPTION(double, prnu, 0, "", valid::between(0, 0.5), "Relative rms spread of the response") \
+  OPTION(double, dsnu, 0, "", valid::between(0, 5), "Relative rms spread of the dark signal") \
+  OPTION(double, hot_fraction, 0, "", valid::between(0, 1), "Share of sites that are hot") \
+  OPTION(double, hot_multiplier, 1, "", valid::between(1, 1e6), \
+         "Factor on the dark signal of a hot site") \
+  OPTION(double, row_offset, 0, "e-", valid::between(0, 1e6), "Rms fixed offset of rows") \
+  OPTION(double, column_offset, 0, "e-", valid::between(0, 1e6), "Rms fixed offset of columns") \
+  OPTION(double, pixel_offset, 0, "e-", valid::between(0, 1e6), "Rms fixed offset of sites") \
+  OPTION(std::optional<double>, full_well, {}, "e-", valid::positive, \
+         "Most charge that a site holds") \
+  OPTION(std::vector<double>, read_noise, {}, "e-", valid::non_negative, \
+         "Rms of up to 16 sources of read noise") \
+  OPTION(std::optional<double>, pre_adc_limit, {}, "e-", valid::positive, \
+         "Largest signal that reaches the converter") \
+  OPTION(double, gain, 1, "e-/DN", valid::positive, "Electrons for each code") \
+  OPTION(int, bits, 16, "", valid::between(1, 16), "Bits of the converter") \
+  OPTION(int, black_level, 0, "DN", valid::between(0, 65534), "Code of no signal") \
+  OPTION(std::optional<int>, white_level, {}, "DN", valid::between(1, 65535), \
+         "Largest code; by default 2^bits - 1") \
+  OPTION(std::vector<double>, inl_codes, {}, "DN", valid::finite, \
+         "2 to 4096 knots of the integral non-linearity, rising from 0 to 2^bits - 1") \
+  OPTION(std::vector<double>, inl_offsets, {}, "DN", valid::finite, \
+         "What the non-linearity adds at each knot") \
+  OPTION(std::optional<double>, digital_gain, {}, "", valid::between(1, 65536), \
+         "Factor on the code above the black level") \
+  OPTION(std::int64_t, count_limit, max_word, "", valid::between(1, max_word), \
+         "Largest count, in counting mode") \
+  OPTION(Precision, precision, Precision::automatic, "", valid::any, \
+         "All give the same output; guarded samples in float32 and redoes what is uncertain")
+// clang-format on
+
+struct SensorOptions {
+  DEKKO_DECLARE_OPTIONS(DEKKO_SENSOR_OPTIONS)
+};
+
+/// Throws InputError, naming the option, if one is out of range or two contradict each other. An
+/// option of the other mode is refused if it differs from its default, or is named in `given`.
+void validate(const SensorOptions& options, const std::set<std::string>& given = {});
+
+/// The shape of an input image, under the name that messages give it.
+struct NamedShape {
+  std::string name;
+  Shape shape;
+};
+
+/// The shape to which the images, `frames` and `size` broadcast. Throws InputError if there is
+/// none.
+Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape>& images);
+
+/// Throws InputError unless frames of this shape lie on the sensor, in the pattern and below 2^32.
+void validate_region(const SensorOptions& options, const Shape& shape);
+
+/// Ways in which xorshift falls short for frames of this shape.
+std::vector<std::string> generator_warnings(const SensorOptions& options, const Shape& shape);
+
+}  // namespace dekko::sensor

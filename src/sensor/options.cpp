@@ -1,0 +1,196 @@
+#include "dekko/sensor/options.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "sensor/frame_seeds.hpp"
+
+namespace dekko::sensor {
+namespace {
+
+using core::concat;
+using core::refuse;
+
+void check_mode(const SensorOptions& options, const std::set<std::string>& given) {
+  static const std::set<std::string> adc_only{
+      "deterministic", "row-offset",    "column-offset", "pixel-offset", "full-well",
+      "read-noise",    "pre-adc-limit", "gain",          "bits",         "black-level",
+      "white-level",   "inl-codes",     "inl-offsets",   "digital-gain"};
+  SensorOptions copy = options;
+  SensorOptions defaults;
+  const std::vector<Option> values = copy.describe();
+  const std::vector<Option> initial = defaults.describe();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = values[i].name;
+    values[i].check();
+    const bool foreign =
+        options.mode == Mode::counting ? adc_only.contains(name) : name == "count-limit";
+    if (foreign && (given.contains(name) || values[i].get() != initial[i].get())) {
+      refuse(name, " has no meaning in ", options.mode == Mode::adc ? "adc" : "counting", " mode");
+    }
+  }
+}
+
+void check_components(const SensorOptions& o) {
+  if (o.extra.size() > max_extra) {
+    refuse("extra takes at most ", max_extra, " names, got ", o.extra.size());
+  }
+  for (const std::string& name : o.extra) {
+    if (name.empty()) refuse("extra has an empty name");
+    if (std::count(o.extra.begin(), o.extra.end(), name) > 1) {
+      refuse("extra names ", core::quote(name), " twice");
+    }
+  }
+  for (const std::string& name : o.deterministic) {
+    if (std::count(o.extra.begin(), o.extra.end(), name) == 0) {
+      refuse("deterministic names ", core::quote(name), ", which is not in extra");
+    }
+    if (std::count(o.deterministic.begin(), o.deterministic.end(), name) > 1) {
+      refuse("deterministic names ", core::quote(name), " twice");
+    }
+  }
+}
+
+void check_converter(const SensorOptions& o) {
+  if (o.read_noise.size() > max_read_noises) {
+    refuse("read-noise takes at most ", max_read_noises, " values, got ", o.read_noise.size());
+  }
+  constexpr double largest_normal = 7;
+  if (!std::isfinite(largest_normal * std::reduce(o.read_noise.begin(), o.read_noise.end()))) {
+    refuse("read-noise is so large that the noise would not be finite");
+  }
+  const int top = (1 << o.bits) - 1;
+  const int white = o.white_level.value_or(top);
+  if (white > top) refuse("white-level (", white, ") must not exceed 2^bits - 1 (", top, ")");
+  if (o.black_level >= white) {
+    refuse("black-level (", o.black_level, ") must be below white-level (", white, ")");
+  }
+  const std::vector<double>& codes = o.inl_codes;
+  if (codes.size() != o.inl_offsets.size()) {
+    refuse("inl-codes has ", codes.size(), " values, but inl-offsets has ", o.inl_offsets.size());
+  }
+  if (codes.empty()) return;
+  if (codes.size() < 2 || codes.size() > max_inl_knots) {
+    refuse("inl-codes takes 2 to ", max_inl_knots, " values, got ", codes.size());
+  }
+  if (codes.front() != 0 || codes.back() != top ||
+      std::adjacent_find(codes.begin(), codes.end(), std::greater_equal<>()) != codes.end()) {
+    refuse("inl-codes must rise strictly from 0 to 2^bits - 1 (", top, ")");
+  }
+  for (const double offset : o.inl_offsets) {
+    if (std::abs(offset) >= top + 1) {
+      refuse("inl-offsets must be smaller than 2^bits (", top + 1, ") in size, got ", offset);
+    }
+  }
+}
+
+void check_width_and_height(std::string_view name, const std::vector<std::int64_t>& size) {
+  if (size.empty()) return;
+  if (size.size() != 2) refuse(name, " must be WIDTH,HEIGHT, got ", core::join(size, ","));
+  if (size[0] > max_word / size[1]) {
+    refuse(name, " must be under 2^32 sites, got ", size[0], " x ", size[1]);
+  }
+}
+
+std::string shape_text(const Shape& shape) {
+  return concat("[", shape.frames, ", ", shape.rows, ", ", shape.columns, "]");
+}
+
+/// The length of one axis. An option fixes it even at 1.
+std::int64_t broadcast_axis(const std::vector<NamedShape>& images, std::int64_t Shape::*axis,
+                            std::string_view axis_name, std::optional<std::int64_t> length,
+                            std::string set_by) {
+  for (const NamedShape& image : images) {
+    const std::int64_t own = image.shape.*axis;
+    if (own < 1) refuse(image.name, " has an empty axis: its shape is ", shape_text(image.shape));
+    if (own == 1) continue;
+    if (length && own != *length) {
+      refuse("the shapes do not broadcast: ", image.name, " has ", own, " ", axis_name, ", but ",
+             set_by, " has ", *length);
+    }
+    if (!length) set_by = image.name;
+    length = own;
+  }
+  return length.value_or(1);
+}
+
+/// Looks at enough frames that a longer burst is all but certain to repeat within them.
+bool burst_repeats(const SensorOptions& options, std::int64_t frames) {
+  const FrameSeeds seeds(options);
+  std::vector<std::uint32_t> used(std::min<std::int64_t>(frames, 1 << 22));
+  auto frame = static_cast<std::uint32_t>(options.first_frame);
+  for (std::uint32_t& seed : used) seed = seeds.of(frame++);
+  std::sort(used.begin(), used.end());
+  return std::adjacent_find(used.begin(), used.end()) != used.end();
+}
+
+}  // namespace
+
+void validate(const SensorOptions& options, const std::set<std::string>& given) {
+  check_mode(options, given);
+  if (options.generator == Generator::xorshift && options.seed > max_word) {
+    refuse("seed must be below 2^32 with the generator xorshift, got ", options.seed);
+  }
+  if (options.generator == Generator::philox && options.frame_seeding == FrameSeeding::burst) {
+    refuse("frame-seeding burst needs the generator xorshift");
+  }
+  check_width_and_height("size", options.size);
+  check_width_and_height("sensor-size", options.sensor_size);
+  check_components(options);
+  check_converter(options);
+}
+
+Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape>& images) {
+  const auto side = [&](int i) {
+    return options.size.empty() ? std::nullopt : std::optional(options.size[i]);
+  };
+  return {broadcast_axis(images, &Shape::frames, "frames", options.frames, "the option frames"),
+          broadcast_axis(images, &Shape::rows, "rows", side(1), "the option size"),
+          broadcast_axis(images, &Shape::columns, "columns", side(0), "the option size")};
+}
+
+void validate_region(const SensorOptions& options, const Shape& shape) {
+  const std::vector<std::int64_t> size{shape.columns, shape.rows};
+  check_width_and_height("the region", size);
+  if (shape.columns > max_columns) refuse("a row may have 2^30 sites, got ", shape.columns);
+  if (shape.frames > max_word + 1 - options.first_frame) {
+    refuse("frame numbers must stay below 2^32, but first-frame is ", options.first_frame,
+           " and there are ", shape.frames, " frames");
+  }
+  if (shape.frames > (std::int64_t{1} << 50) / shape.sites()) {
+    refuse("a stack may have 2^50 values, but its shape is ", shape_text(shape));
+  }
+  const std::vector<std::int64_t>& sensor = !options.sensor_size.empty() ? options.sensor_size
+                                            : !options.size.empty()      ? options.size
+                                                                         : size;
+  for (int axis = 0; axis < 2; ++axis) {
+    const std::int64_t end = options.origin[axis] + size[axis];
+    if (end > sensor[axis]) {
+      refuse("the region of size ", core::join(size, ","), " at origin ",
+             core::join(options.origin, ","), " leaves the sensor, whose sensor-size is ",
+             core::join(sensor, ","));
+    }
+    if (options.pattern_origin[axis] + end > max_word + 1) {
+      refuse("pattern-origin ", core::join(options.pattern_origin, ","),
+             " takes the region's pattern coordinates to 2^32 or beyond");
+    }
+  }
+}
+
+std::vector<std::string> generator_warnings(const SensorOptions& options, const Shape& shape) {
+  std::vector<std::string> warnings;
+  if (options.generator == Generator::xorshift && shape.size() > std::int64_t{1} << 28) {
+    warnings.emplace_back(
+        "with over 2^28 values, many sites share their noise with a site of another frame; use "
+        "--generator philox");
+  }
+  if (options.frame_seeding == FrameSeeding::burst && burst_repeats(options, shape.frames)) {
+    warnings.emplace_back(
+        "frame-seeding burst gives some frames the same seed, and so the same noise; use step");
+  }
+  return warnings;
+}
+
+}  // namespace dekko::sensor

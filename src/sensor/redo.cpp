@@ -1,0 +1,98 @@
+/// The sites that the chain left undone, from their start, with the scalar samplers.
+#include <type_traits>
+
+#include "core/launch.hpp"
+#include "dekko/sensor/samplers.hpp"
+#include "sensor/plan.hpp"
+
+namespace dekko::sensor {
+namespace {
+
+template <class Stream>
+struct RedoKernel {
+  Plan plan;
+
+  DEKKO_INLINE void operator()(int wave) const {
+    const int undone = plan.undone[wave];
+    if (undone == 0) return;
+    Kokkos::atomic_add(&plan.status->redone, std::int64_t{undone});
+    const Tile tile = plan.piece.tile(wave);
+    const std::uint8_t* const flags = plan.flags + plan.piece.slab_place(tile);
+    DEKKO_ROLLED
+    for (int done = 0, slot = 0; done < undone; ++done, ++slot) {
+      while (flags[slot] != left_undone) ++slot;
+      if (!make_site({tile.frame, tile.row, tile.piece_row, tile.column + slot, 1})) return;
+    }
+  }
+
+  DEKKO_INLINE Stream stream(const Tile& site, std::uint32_t purpose) const {
+    if constexpr (std::is_same_v<Stream, PhiloxStream>) {
+      return {plan.seed, plan.site_index(site), purpose, plan.frame_number(site)};
+    } else {
+      return {plan.frame_seeds.of(plan.frame_number(site)), plan.site_index(site), purpose};
+    }
+  }
+
+  /// False for a bad mean.
+  DEKKO_INLINE bool make_site(const Tile& site) const {
+    const std::int64_t place = plan.piece.slab_place(site);
+    Stream draws = stream(site, charge_stream);
+    double main = 0;
+    double extra = 0;
+    DEKKO_ROLLED
+    for (int c = 0; c < plan.component_count; ++c) {
+      const Component& component = plan.components[c];
+      const double value =
+          component.values.at(component.values.place(site.frame, site.row, site.column));
+      double mean = value * component.scale;
+      if (component.factors != nullptr) mean *= component.factors[plan.piece.map_place(site)];
+      if (!(value >= 0 && core::is_finite(mean))) {
+        report_fault(plan.status, place, c);
+        return false;
+      }
+      const double electrons = component.deterministic ? mean : poisson(draws, mean);
+      main += c < first_extra_image ? electrons : 0;
+      extra += c < first_extra_image ? 0 : electrons;
+    }
+    const int flags =
+        plan.counts != nullptr ? count(place, main + extra) : convert(site, place, main + extra);
+    plan.flags[place] = static_cast<std::uint8_t>(flags);
+    for (int bit = 0; bit < flag_bits; ++bit) plan.tally(site.frame, bit, flags >> bit & 1);
+    return true;
+  }
+
+  DEKKO_INLINE int count(std::int64_t place, double charge) const {
+    const double limit = plan.converter.white_level;
+    plan.counts[place] = static_cast<std::uint32_t>(core::min(charge, limit));
+    return charge >= limit ? flag::white : 0;
+  }
+
+  DEKKO_INLINE int convert(const Tile& site, std::int64_t place, double charge) const {
+    Stream draws = stream(site, read_stream);
+    double noise = 0;
+    DEKKO_ROLLED
+    for (int i = 0; i < plan.read_noise_count; ++i) noise += normal(draws) * plan.read_noise[i];
+    const Offsets& offsets = plan.offsets;
+    double offset = offsets.of_rows != nullptr ? offsets.of_rows[site.row] : 0;
+    if (offsets.of_sites != nullptr) {
+      offset += offsets.of_sites[site.piece_row * offsets.row_stride + site.column];
+    }
+    const Conversion<double> made = plan.converter.convert(charge, noise, offset);
+    plan.codes[place] = static_cast<std::uint16_t>(made.code);
+    return (made.full_well ? flag::full_well : 0) | (made.pre_adc ? flag::pre_adc : 0) |
+           (made.white ? flag::white : 0) | (made.below_zero ? flag::below_zero : 0);
+  }
+};
+
+}  // namespace
+
+void redo_sites(const ExecutionSpace& exec, const Plan& plan, Generator generator) {
+  constexpr const char* label = "dekko::sensor::redo";
+  if (generator == Generator::xorshift) {
+    core::launch_items(label, exec, plan.piece.waves(), RedoKernel<XorshiftStream>{plan});
+  } else {
+    core::launch_items(label, exec, plan.piece.waves(), RedoKernel<PhiloxStream>{plan});
+  }
+}
+
+}  // namespace dekko::sensor
