@@ -105,5 +105,7 @@ std::unique_ptr<Command> seed_command();
 std::unique_ptr<Command> simulate_seeding_command();
 std::unique_ptr<Command> cluster_command();
 std::unique_ptr<Command> simulate_topo_command();
+std::unique_ptr<Command> sensor_command();
+std::unique_ptr<Command> simulate_sensor_command();
 
 }  // namespace dekko::cli
