@@ -45,7 +45,8 @@ class EmvaJob final : public SensorJob {
     std::vector<std::string> unused;
     SensorOptions all;
     for (const Option& option : all.describe()) {
-      if (context.given.contains(option.name)) unused.push_back(option.name);
+      if (option.name != "precision" && context.given.contains(option.name))
+        unused.push_back(option.name);
     }
     if (unused.empty()) return {};
     return {"/codes is only analysed, so these options change nothing: " +

@@ -5,7 +5,7 @@
 ///     to_double, to_float, to_int      conversions; to_int truncates
 ///     high_word, low_word, from_words  the halves of a double's bits
 ///     floor, and what math.hpp's templates need
-///     MultiplyLanes                    the 64-bit product of words, for philox
+///     philox_lanes(counter, keys)      a block of Philox in each lane
 ///     load_whole(p), store_whole(p, x) p[lane] in all lanes
 ///     load_doubles(p, n)               p[lane] widened, or 0 from lane n on, which reads nothing
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
@@ -20,6 +20,13 @@
 
 #include "core/lanes.hpp"
 #include "dekko/core/random.hpp"
+
+namespace dekko::core {
+
+/// Made once, so that a round's key is only a load.
+using PhiloxKeys = Kokkos::Array<RoundKey, philox_rounds>;
+
+}  // namespace dekko::core
 
 #if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
 #include "core/wide_lanes_gpu.hpp"

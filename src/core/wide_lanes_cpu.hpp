@@ -135,16 +135,33 @@ DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
           _mm256_castsi256_pd(_mm256_unpackhi_epi32(lows, highs))};
 }
 
-struct MultiplyLanes {
+DEKKO_INLINE Words odd_words(Words x) { return bit_cast<Words>(bit_cast<HalfBits>(x) >> 32); }
+
+/// AVX2 multiplies only the even lanes. The odd ones hold anything.
+struct MultiplyEven {
   DEKKO_INLINE WideProduct<Words> operator()(Words x, std::uint32_t by) const {
-    const __m256i factor = _mm256_set1_epi32(static_cast<int>(by));
-    const auto all = bit_cast<__m256i>(x);
-    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epu32(all, factor));
-    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epu32(_mm256_srli_epi64(all, 32), factor));
-    return {bit_cast<Words>(_mm256_blend_ps(_mm256_movehdup_ps(even), odd, 0xAA)),
-            bit_cast<Words>(_mm256_blend_ps(even, _mm256_moveldup_ps(odd), 0xAA))};
+    const auto low =
+        bit_cast<Words>(_mm256_mul_epu32(bit_cast<__m256i>(x), _mm256_set1_epi64x(by)));
+    return {odd_words(low), low};
   }
 };
+
+/// Takes the even and the odd lanes through all rounds apart, which spares each round a merge.
+DEKKO_INLINE FourWords<Words> philox_lanes(FourWords<Words> x, const PhiloxKeys& keys) {
+  FourWords<Words> even = x;
+  FourWords<Words> odd{odd_words(x.a), odd_words(x.b), odd_words(x.c), odd_words(x.d)};
+#pragma GCC unroll 10
+  for (int round = 0; round < philox_rounds; ++round) {
+    philox_round(even, keys[round], MultiplyEven{});
+    philox_round(odd, keys[round], MultiplyEven{});
+  }
+  const auto merged = [](Words a, Words b) {
+    return bit_cast<Words>(
+        _mm256_blend_ps(bit_cast<__m256>(a), _mm256_moveldup_ps(bit_cast<__m256>(b)), 0xAA));
+  };
+  return {merged(even.a, odd.a), merged(even.b, odd.b), merged(even.c, odd.c),
+          merged(even.d, odd.d)};
+}
 
 /// Of values that fit a T.
 template <class T>
@@ -198,15 +215,17 @@ DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
   });
 }
 
-struct MultiplyLanes {
-  DEKKO_INLINE WideProduct<Words> operator()(Words x, std::uint32_t by) const {
-    WideProduct<Words> product{{}, x * by};
+DEKKO_INLINE FourWords<Words> philox_lanes(FourWords<Words> x, const PhiloxKeys& keys) {
+  const auto multiply = [](Words word, std::uint32_t by) {
+    WideProduct<Words> product{{}, word * by};
     for (int lane = 0; lane < wave_width; ++lane) {
-      product.high[lane] = MultiplyWide{}(x[lane], by).high;
+      product.high[lane] = MultiplyWide{}(word[lane], by).high;
     }
     return product;
-  }
-};
+  };
+  for (int round = 0; round < philox_rounds; ++round) philox_round(x, keys[round], multiply);
+  return x;
+}
 
 template <class T>
 DEKKO_INLINE void store_narrowed(T* to, Ints value) {

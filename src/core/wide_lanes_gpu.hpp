@@ -8,7 +8,6 @@ namespace dekko::core {
 using Words = std::uint32_t;
 using Doubles = double;
 using DoubleMask = bool;
-using MultiplyLanes = MultiplyWide;
 
 DEKKO_INLINE bool as_mask(bool mask) { return mask; }
 DEKKO_INLINE double to_double(int x) { return x; }
@@ -21,6 +20,27 @@ DEKKO_INLINE int high_word(double x) { return static_cast<int>(bit_cast<std::int
 DEKKO_INLINE int low_word(double x) { return static_cast<int>(bit_cast<std::int64_t>(x)); }
 DEKKO_INLINE double from_words(int high, int low) {
   return bit_cast<double>(std::uint64_t{static_cast<Words>(high)} << 32 | static_cast<Words>(low));
+}
+
+/// Left to itself, nvcc adds a zero to each product's high word: a third of Philox's instructions.
+struct MultiplyInOneStep {
+  DEKKO_INLINE WideProduct<Words> operator()(Words x, Words by) const {
+#if defined(__CUDA_ARCH__)
+    WideProduct<Words> product;
+    asm("{ .reg .u64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p; }"
+        : "=r"(product.low), "=r"(product.high)
+        : "r"(x), "r"(by));
+    return product;
+#else
+    return MultiplyWide{}(x, by);
+#endif
+  }
+};
+
+DEKKO_INLINE PhiloxBlock philox_lanes(PhiloxBlock x, const PhiloxKeys& keys) {
+  for (int round = 0; round < philox_rounds; ++round)
+    philox_round(x, keys[round], MultiplyInOneStep{});
+  return x;
 }
 
 DEKKO_INLINE int load_whole(const int* from) { return from[lane_index()]; }

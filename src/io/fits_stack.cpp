@@ -31,8 +31,9 @@ class FitsStack final : public ImageStack {
       refuse(core::concat("its image must have 2 or 3 dimensions, but has ", rank));
     }
     const bool scaled = keyword("BSCALE", 1) != 1 || keyword("BZERO", 0) != 0;
+    is_real_ = bits < 0;
     const int bytes = std::abs(bits) / 8;
-    describe({lengths[2], lengths[1], lengths[0]}, bits < 0 || (scaled && bytes < 8),
+    describe({lengths[2], lengths[1], lengths[0]}, is_real_ || (scaled && bytes < 8),
              scaled ? 8 : bytes);
   }
 
@@ -76,11 +77,14 @@ class FitsStack final : public ImageStack {
   void read_as(int type, const Slab& slab, T* values) {
     T undefined = std::numeric_limits<T>::quiet_NaN();
     int any_undefined = 0;
+    // Plain reals hold their NaNs themselves, and the search for them would zero subnormals.
+    const bool as_stored = is_real_ && fits_is_compressed_image(file_.get(), &status_) == 0;
     for (std::int64_t f = 0; f < slab.shape.frames; ++f) {
       const std::int64_t first =
           (slab.first_frame + f) * shape().sites() + slab.first_row * shape().columns;
-      fits_read_img(file_.get(), type, first + 1, slab.shape.sites(), &undefined,
-                    values + f * slab.shape.sites(), &any_undefined, &status_);
+      fits_read_img(file_.get(), type, first + 1, slab.shape.sites(),
+                    as_stored ? nullptr : &undefined, values + f * slab.shape.sites(),
+                    &any_undefined, &status_);
       check();
     }
   }
@@ -90,6 +94,7 @@ class FitsStack final : public ImageStack {
     read_as(TDOUBLE, slab, static_cast<double*>(values));
   }
 
+  bool is_real_ = false;
   int status_ = 0;
   std::unique_ptr<fitsfile, Close> file_;
 };

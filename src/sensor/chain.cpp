@@ -69,7 +69,7 @@ class TileReadout {
     undone_ += core::count(live & undone);
     // The product moves bit i to bit 8 i.
     static_assert(longest_tile / core::wave_width < 256);
-    tallies_ += live & !undone ? (flags * 0x00204081) & 0x01010101 : Ints{};
+    tallies_ += (live & !undone) ? ((flags * 0x00204081) & 0x01010101) : Ints{};
   }
 
   const Plan& plan_;

@@ -128,8 +128,8 @@ class ChargeSampler {
     const Ints factors = streams_.draw_while(state, sites(first), small, [&](Words word, Mask on) {
       return product.multiply(word, on);
     });
-    const Mask uncertain = product.uncertain(factors);
-    return small ? (uncertain ? undone() : count + (factors - 1)) : count;
+    const Mask uncertain = small & product.uncertain(factors);
+    return uncertain ? undone() : count + (factors - core::one_if(small));
   }
 
   /// Returns how many sites it adds to the queue.

@@ -127,6 +127,7 @@ struct Plan {
   Piece piece;
 
   std::uint64_t seed;
+  core::PhiloxKeys philox_keys;
   FrameSeeds frame_seeds;
   std::uint32_t first_frame_number;  ///< Of the slab.
   std::uint32_t first_index;         ///< Of the slab's first site on the sensor.

@@ -76,6 +76,9 @@ Converter converter_of(const SensorOptions& o) {
 Plan plan_of(const SensorOptions& options) {
   Plan plan{};
   plan.seed = options.seed;
+  for (int round = 0; round < core::philox_rounds; ++round) {
+    plan.philox_keys[round] = core::philox_round_key(plan.seed, round);
+  }
   plan.frame_seeds = FrameSeeds(options);
   plan.component_count = first_extra_image + static_cast<int>(options.extra.size());
   for (int c = 0; c < plan.component_count; ++c) {

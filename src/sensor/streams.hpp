@@ -64,7 +64,7 @@ class XorshiftLanes {
 class PhiloxLanes {
  public:
   DEKKO_INLINE PhiloxLanes(const Plan& plan, const Tile& tile, std::uint32_t purpose)
-      : seed_(plan.seed), purpose_(purpose), frame_(plan.frame_number(tile)) {}
+      : keys_(plan.philox_keys), purpose_(purpose), frame_(plan.frame_number(tile)) {}
 
   DEKKO_INLINE Words start(Words /*site*/) const { return Words{}; }
 
@@ -109,11 +109,11 @@ class PhiloxLanes {
 
  private:
   DEKKO_INLINE core::FourWords<Words> block(Words number, Words site) const {
-    return core::philox<Words>({number, core::splat_word(purpose_), site, core::splat_word(frame_)},
-                               seed_, core::MultiplyLanes{});
+    return core::philox_lanes({number, core::splat_word(purpose_), site, core::splat_word(frame_)},
+                              keys_);
   }
 
-  std::uint64_t seed_;
+  const core::PhiloxKeys& keys_;
   std::uint32_t purpose_;
   std::uint32_t frame_;
 };

@@ -26,17 +26,28 @@ struct MultiplyWide {
   }
 };
 
+inline constexpr int philox_rounds = 10;
+
+struct RoundKey {
+  std::uint32_t low, high;
+};
+
+DEKKO_INLINE RoundKey philox_round_key(std::uint64_t key, int round) {
+  return {static_cast<std::uint32_t>(key) + round * 0x9E3779B9U,
+          static_cast<std::uint32_t>(key >> 32) + round * 0xBB67AE85U};
+}
+
+template <class Word, class Multiply>
+DEKKO_INLINE void philox_round(FourWords<Word>& x, const RoundKey& key, Multiply multiply) {
+  WideProduct<Word> first = multiply(x.a, 0xD2511F53);
+  WideProduct<Word> second = multiply(x.c, 0xCD9E8D57);
+  x = {second.high ^ (x.b ^ key.low), second.low, first.high ^ (x.d ^ key.high), first.low};
+}
+
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
-template <class Word = std::uint32_t, class Multiply = MultiplyWide>
-DEKKO_INLINE FourWords<Word> philox(FourWords<Word> x, std::uint64_t key, Multiply multiply = {}) {
-  auto key0 = static_cast<std::uint32_t>(key);
-  auto key1 = static_cast<std::uint32_t>(key >> 32);
-  for (int round = 0; round < 10; ++round) {
-    const auto first = multiply(x.a, 0xD2511F53);
-    const auto second = multiply(x.c, 0xCD9E8D57);
-    x = {second.high ^ (x.b ^ key0), second.low, first.high ^ (x.d ^ key1), first.low};
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
+DEKKO_INLINE PhiloxBlock philox(PhiloxBlock x, std::uint64_t key) {
+  for (int round = 0; round < philox_rounds; ++round) {
+    philox_round(x, philox_round_key(key, round), MultiplyWide{});
   }
   return x;
 }
