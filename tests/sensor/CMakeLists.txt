@@ -1,1 +1,5 @@
+dekko_add_tests(sensor guard_test.cpp samplers_test.cpp sensor_test.cpp)
 dekko_add_driver_tests(test_cases.py)
+dekko_add_driver_tests(test_emva.py)
+dekko_add_driver_tests(test_formats.py)
+dekko_add_driver_tests(test_sensor.py)
