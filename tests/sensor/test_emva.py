@@ -75,6 +75,12 @@ def without(*frames):
     return lambda columns: {name: np.delete(x, frames, axis=0) for name, x in columns.items()}
 
 
+def one_point_in_the_linear_range(columns):
+    """Keeps steps 1, 2 and 10 of 12, and takes the light from the first."""
+    columns["codes"][:2] = columns["codes"][2:4]
+    return without(*range(8, 36), *range(40, 48))(columns)
+
+
 @pytest.mark.parametrize(
     ("change", "saying"),
     [
@@ -84,7 +90,7 @@ def without(*frames):
         (without(-1, -2, -3), "one dark and one bright spatial group"),
         (without(*range(4, 48)), "need 2 bright pairs"),
         (without(*range(8, 48)), "needs a point below 70 %"),
-        (without(*range(4, 40)), "linearity fit needs 2 points"),
+        (one_point_in_the_linear_range, "linearity fit needs 2 points"),
         (lambda c: c | {"codes": c["codes"][:, :2]}, "at least 3 x 3"),
         (lambda c: c | {"codes": c["codes"] + 0.5}, "must be an integer from 0 to 65535"),
         (lambda c: c | {"time": c["time"][1:]}, "/exposures/time: has 53 rows"),
