@@ -18,6 +18,6 @@ struct Cluster {
 /// One event's clusters, by lead cell. `cells` names its cells by index, and has all columns but
 /// id. The noise is single Gaussian, and there is no time cut.
 std::map<int, Cluster> cluster(const Geometry& geometry, const ClusterOptions& options,
-                               const HostTable<Cells>& cells, int event);
+                               const HostTable<Cells>& cells, int number);
 
 }  // namespace dekko::topo::oracle
