@@ -318,6 +318,8 @@ Sensor::~Sensor() = default;
 void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& shape) {
   stages_->check_slab(scene, {0, 0, shape});
   stages_->reserve(exec, scene, shape);
+  // Kokkos allocates for its threads at an instance's first launch of teams.
+  core::launch_waves("dekko::sensor::first_launch", exec, 1, KOKKOS_LAMBDA(int){});
 }
 
 void Sensor::run(const ExecutionSpace& exec, const Scene& scene, Frames& frames) {

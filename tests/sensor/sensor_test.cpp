@@ -143,7 +143,10 @@ TEST(Sensor, RoundsTiesUpwards) {
   const ExecutionSpace exec;
   const Means offsets{{1, 1, 5}, {-0.5, -0.5000000000000001, 0.49999999999999994, 0.5, 2.5}};
   Frames frames;
-  Sensor({}).run(exec, HostScene{.photo = {{}, {0}}, .offset = offsets}.upload(exec), frames);
+  HostScene scene;
+  scene.photo = {{}, {0}};
+  scene.offset = offsets;
+  Sensor({}).run(exec, scene.upload(exec), frames);
   EXPECT_EQ(oracle::download(exec, frames), (oracle::Raw{{0, 0, 0, 1, 3}, {0, 8, 0, 0, 0}}));
 }
 
