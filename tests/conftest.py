@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -55,7 +56,10 @@ class Dekko:
 
         def keep(path, item):
             if isinstance(item, h5py.Dataset):
-                found[path] = (item.dtype, item.shape, item[()].tobytes())
+                values = np.asarray(item[()])
+                # The bytes of variable-length strings would be their addresses.
+                content = values.tolist() if item.dtype.hasobject else values.tobytes()
+                found[path] = (item.dtype, item.shape, content)
 
         with h5py.File(self.folder / name) as file:
             file.visititems(keep)

@@ -15,7 +15,7 @@ namespace dekko::cli {
   OPTION(std::string, max_memory, "1GiB", "", valid::any, \
          "Most memory for data, such as 512MiB or 4GiB; under bench the default is 16GiB") \
   OPTION(std::int64_t, batch_size, 0, "", valid::non_negative, \
-         "Most events in a batch; 0 takes as many as fit 1 GiB or max-memory") \
+         "Most events or frames in a batch; 0 takes as many as fit 1 GiB or max-memory") \
   OPTION(bool, quiet, false, "", valid::any, "Print no progress and no summary")
 
 #define DEKKO_BENCH_OPTIONS(OPTION) \

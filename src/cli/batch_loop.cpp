@@ -56,7 +56,9 @@ class Loop {
     timed(times_.read, [&] {
       const std::optional<ItemRange> items = redo_.empty() ? plan_.next() : redo_.front();
       if (!redo_.empty()) redo_.pop_front();
-      if (items) loaded = {*items, job_.read(*items)};
+      if (!items) return;
+      loaded = {*items, job_.batch(*items)};
+      loaded->batch->read();
     });
     return loaded;
   }

@@ -63,7 +63,8 @@ std::unique_ptr<Batch> resident_batch(const Invocation& invocation, Job& job) {
                                           " needs more than ", core::mebibytes(limit)));
     }
   }
-  std::unique_ptr<Batch> batch = job.read({0, job.items()});
+  std::unique_ptr<Batch> batch = job.batch({0, job.items()});
+  batch->read();
   batch->replicate(copies);
   batch->upload();
   try {

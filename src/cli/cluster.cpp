@@ -81,7 +81,7 @@ class ClusterJob final : public Job {
     return (std::min(events_->rows_of(event), geometry_.size()) + 1) * row_bytes +
            (events_->is_sparse() ? geometry_.size() * slot_bytes : 0);
   }
-  std::unique_ptr<Batch> read(ItemRange events) override;
+  std::unique_ptr<Batch> batch(ItemRange events) override;
 
   void release_memory() override {
     device_.reset();
@@ -151,8 +151,10 @@ class ClusterJob final : public Job {
 
 class ClusterBatch final : public Batch {
  public:
-  ClusterBatch(ClusterJob& job, ItemRange range) : job_(job), first_event_(range.first) {
-    if (job.events_) cells_ = job.events_->read(range.first, range.count);
+  ClusterBatch(ClusterJob& job, ItemRange range) : job_(job), range_(range) {}
+
+  void read() override {
+    if (job_.events_) cells_ = job_.events_->read(range_.first, range_.count);
   }
 
   void replicate(std::int64_t copies) override {
@@ -167,7 +169,7 @@ class ClusterBatch final : public Batch {
     try {
       d.clusterer.run(d.exec, d.cells, d.out);
     } catch (const EventError& error) {
-      throw error.placed(job_.context_.input.string(), first_event_);
+      throw error.placed(job_.context_.input.string(), range_.first);
     }
   }
 
@@ -192,7 +194,11 @@ class ClusterBatch final : public Batch {
     clustered_cells_ = out.clustered_cells;
   }
 
-  void write(io::Hdf5Writer& output) override {
+  void list_results(Archive& archive) override {
+    archive(clusters_, members_, moments_, samplings_, seeds_, clustered_cells_);
+  }
+
+  void write(io::Hdf5Writer& output) const override {
     output.append(clusters_);
     output.append(members_);
     if (!job_.options_.moments) return;
@@ -208,7 +214,7 @@ class ClusterBatch final : public Batch {
 
  private:
   ClusterJob& job_;
-  std::int64_t first_event_;
+  ItemRange range_;
   HostTable<Cells> cells_;
   HostTable<Clusters> clusters_;
   HostTable<Members> members_;
@@ -218,7 +224,7 @@ class ClusterBatch final : public Batch {
   std::int64_t clustered_cells_ = 0;
 };
 
-std::unique_ptr<Batch> ClusterJob::read(ItemRange events) {
+std::unique_ptr<Batch> ClusterJob::batch(ItemRange events) {
   return std::make_unique<ClusterBatch>(*this, events);
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/archive.hpp"
 #include "dekko/core/option.hpp"
 #include "dekko/io/hdf5_writer.hpp"
 
@@ -21,10 +22,16 @@ struct ItemRange {
 };
 
 /// Some items on their way from the input to the output. The steps are called in this order.
+///
+/// Under MPI, and in a resumed run, the way is cut at `list_results`: one object goes as far as
+/// that, and a new one in another process takes over its results for `write` and `merge`. So only
+/// those two may change what the job later writes or reports.
 class Batch {
  public:
   virtual ~Batch() = default;
 
+  /// Runs on a reading thread, for one batch at a time.
+  virtual void read() = 0;
   /// For benchmarks: repeats the items within the batch.
   virtual void replicate(std::int64_t /*copies*/) {}
 
@@ -35,14 +42,18 @@ class Batch {
   virtual void run() {}
   virtual void download() {}
 
-  /// These run on another thread, for one batch after another in the order of the input.
-  /// `merge` adds the batch's small partial result to its job's; all else about a batch is its own,
-  /// so any process may work on any batch.
-  virtual void write(io::Hdf5Writer& output) = 0;
+  /// Names every member that `write` and `merge` need and the constructor does not set, as in
+  /// `archive(seeds_, funnel_)`. It saves or loads them, and may run at the same time as `write`.
+  virtual void list_results(Archive& archive) = 0;
+
+  /// These run on another thread of the first rank, for one batch after another in the order of
+  /// the input. `merge` adds the batch's partial result to its job's, and may move from it.
+  virtual void write(io::Hdf5Writer& output) const = 0;
   virtual void merge() = 0;
 };
 
-/// One run of a subcommand on one input.
+/// One run of a subcommand on one input. Every rank opens a job of its own, which must therefore
+/// read little and write nothing until it is asked to.
 class Job {
  public:
   virtual ~Job() = default;
@@ -50,18 +61,20 @@ class Job {
   /// What an item is called.
   virtual std::string item_name() const { return "event"; }
   virtual std::int64_t items() const = 0;
-  /// The files that the output must not replace.
+  /// Every file that is read. The output may replace none, and --resume refuses if one has changed.
   virtual std::vector<std::filesystem::path> inputs() const { return {}; }
 
-  /// These two run on a reading thread, one call at a time. `item_bytes` estimates the memory that
-  /// an item takes on its way through the loop, from the input alone.
+  /// Estimates the memory that an item takes on its way through the loop, from the input alone.
+  /// Runs on the reading thread, never at the same time as a batch's `read`.
   virtual std::int64_t item_bytes(std::int64_t item) = 0;
-  virtual std::unique_ptr<Batch> read(ItemRange items) = 0;
+  /// A batch that has read nothing yet. May be called on any thread, so it changes nothing.
+  virtual std::unique_ptr<Batch> batch(ItemRange items) = 0;
 
   /// Frees the workspace, after a batch did not fit.
   virtual void release_memory() {}
 
-  /// Called once all batches are merged, to write what spans the input.
+  /// Writes what spans the input, and any side file, once all batches are merged. Runs on the main
+  /// thread of the first rank, which alone is asked for the words below.
   virtual void finish(io::Hdf5Writer& /*output*/) {}
 
   /// Lines for the closing summary.

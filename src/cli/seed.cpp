@@ -86,7 +86,7 @@ class SeedJob final : public Job {
   std::int64_t item_bytes(std::int64_t event) override {
     return (input_->estimated_rows(event) + 1) * usual_point_bytes;
   }
-  std::unique_ptr<Batch> read(ItemRange events) override;
+  std::unique_ptr<Batch> batch(ItemRange events) override;
 
   void release_memory() override {
     device_.reset();
@@ -152,8 +152,10 @@ class SeedJob final : public Job {
 
 class SeedBatch final : public Batch {
  public:
-  SeedBatch(SeedJob& job, ItemRange range)
-      : job_(job), range_(range), events_(job.input_->read(range.first, range.count)) {
+  SeedBatch(SeedJob& job, ItemRange range) : job_(job), range_(range) {}
+
+  void read() override {
+    events_ = job_.input_->read(range_.first, range_.count);
     ids_.offsets = events_.points.offsets;
     ids_.id = std::exchange(events_.points.id, {});
   }
@@ -183,9 +185,14 @@ class SeedBatch final : public Batch {
     }
     seeds_ = d.seeds.download(d.exec);
     funnel_ = d.funnel.download(d.exec);
+    explain_triplet();
   }
 
-  void write(io::Hdf5Writer& output) override {
+  void list_results(Archive& archive) override {
+    archive(ids_, seeds_, funnel_, quality_, explanation_);
+  }
+
+  void write(io::Hdf5Writer& output) const override {
     output.append(seeds_);
     output.append(funnel_);
     if (job_.has_ids_) output.append(ids_);
@@ -196,15 +203,19 @@ class SeedBatch final : public Batch {
     add_up(job_.funnel_, funnel_);
     add_up(job_.quality_, quality_);
     job_.seeds_ += seeds_.rows();
+    job_.explanation_ += explanation_;
+  }
+
+ private:
+  void explain_triplet() {
     const std::vector<std::int64_t>& asked = job_.explain_;
     if (asked.empty() || asked[0] < range_.first || asked[0] >= range_.first + range_.count) return;
     const TripletIndices triplet{asked[0] - range_.first, asked[1], asked[2], asked[3]};
-    job_.explanation_ = summary_line(
+    explanation_ = summary_line(
         "explain", concat("event ", asked[0], ", points ", asked[1], ", ", asked[2], ", ", asked[3],
                           ": ", explain(job_.options_, events_.points, seeds_, triplet)));
   }
 
- private:
   SeedJob& job_;
   ItemRange range_;
   Events events_;
@@ -212,9 +223,10 @@ class SeedBatch final : public Batch {
   HostTable<Seeds> seeds_;
   HostTable<Funnel> funnel_;
   HostTable<Quality> quality_;
+  std::string explanation_;
 };
 
-std::unique_ptr<Batch> SeedJob::read(ItemRange events) {
+std::unique_ptr<Batch> SeedJob::batch(ItemRange events) {
   return std::make_unique<SeedBatch>(*this, events);
 }
 

@@ -24,7 +24,7 @@ class FramesJob final : public SensorJob {
   std::string item_name() const override { return banding_.item_name(); }
   std::int64_t items() const override { return banding_.items(); }
   std::int64_t item_bytes(std::int64_t /*item*/) override { return banding_.item_bytes(); }
-  std::unique_ptr<Batch> read(ItemRange items) override;
+  std::unique_ptr<Batch> batch(ItemRange items) override;
   std::string summary() const override { return totals.summary(); }
 
   /// Of the bands so far, until their frame is whole.
@@ -41,8 +41,9 @@ class FramesJob final : public SensorJob {
 
 class FramesBatch final : public Batch {
  public:
-  FramesBatch(FramesJob& job, const Slab& slab)
-      : job_(job), slab_(slab), images_(job.input->read(slab)) {}
+  FramesBatch(FramesJob& job, const Slab& slab) : job_(job), slab_(slab) {}
+
+  void read() override { images_ = job_.input->read(slab_); }
 
   /// The copies are further frames, with noise of their own.
   void replicate(std::int64_t copies) override {
@@ -70,7 +71,9 @@ class FramesBatch final : public Batch {
     frames_ = job_.device->download(slab_);
   }
 
-  void write(io::Hdf5Writer& output) override {
+  void list_results(Archive& archive) override { archive(frames_); }
+
+  void write(io::Hdf5Writer& output) const override {
     const Shape& whole = job_.input->shape();
     frames_.write_images(output, whole);
     add_tallies(job_.tallies, 0, frames_.tallies);
@@ -88,7 +91,7 @@ class FramesBatch final : public Batch {
   HostFrames frames_;
 };
 
-std::unique_ptr<Batch> FramesJob::read(ItemRange items) {
+std::unique_ptr<Batch> FramesJob::batch(ItemRange items) {
   return std::make_unique<FramesBatch>(*this, banding_.slab(items));
 }
 

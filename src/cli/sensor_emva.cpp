@@ -18,7 +18,7 @@ class EmvaJob final : public SensorJob {
   }
   std::int64_t items() const override { return banding.items(); }
   std::int64_t item_bytes(std::int64_t /*item*/) override { return banding.item_bytes(); }
-  std::unique_ptr<Batch> read(ItemRange items) override;
+  std::unique_ptr<Batch> batch(ItemRange items) override;
 
   void finish(io::Hdf5Writer& output) override {
     const Characterisation found = naming(context.input, [&] { return series.characterise(); });
@@ -99,11 +99,16 @@ class EmvaBatch final : public Batch {
               frames[i], groups.first_row, {1, band.shape.rows, band.shape.columns}};
         }
       }
+    }
+  }
+
+  void read() override {
+    for (Band& band : bands_) {
       for (Run& run : band.runs) {
-        if (job.input->has_codes()) {
-          run.frames.codes = job.input->read_codes(run.frames.slab);
+        if (job_.input->has_codes()) {
+          run.frames.codes = job_.input->read_codes(run.frames.slab);
         } else {
-          run.images = job.input->read(run.frames.slab);
+          run.images = job_.input->read(run.frames.slab);
         }
       }
     }
@@ -140,7 +145,15 @@ class EmvaBatch final : public Batch {
     }
   }
 
-  void write(io::Hdf5Writer& output) override {
+  void list_results(Archive& archive) override {
+    for (Band& band : bands_) {
+      archive(band.sums.rows, band.sums.columns);
+      if (job_.input->has_codes()) continue;
+      for (Run& run : band.runs) archive(run.frames);
+    }
+  }
+
+  void write(io::Hdf5Writer& output) const override {
     each_made([&](const HostFrames& frames) { frames.write_images(output, job_.input->shape()); });
   }
 
@@ -178,7 +191,7 @@ class EmvaBatch final : public Batch {
   std::vector<Band> bands_;
 };
 
-std::unique_ptr<Batch> EmvaJob::read(ItemRange items) {
+std::unique_ptr<Batch> EmvaJob::batch(ItemRange items) {
   return std::make_unique<EmvaBatch>(*this, banding.slab(items));
 }
 

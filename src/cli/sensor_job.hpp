@@ -35,6 +35,10 @@ struct HostFrames {
   std::int64_t redone = 0;
   bool guarded = false;
 
+  void list_results(Archive& archive) {
+    archive(slab, codes, counts, flags, tallies, redone, guarded);
+  }
+
   void write_images(io::Hdf5Writer& output, const Shape& whole) const {
     if (!codes.empty()) output.write({"/codes", "DN", whole}, slab, codes);
     if (!counts.empty()) output.write({"/counts", "", whole}, slab, counts);

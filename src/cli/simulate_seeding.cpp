@@ -35,9 +35,8 @@ class SimulationJob final : public Job {
     return static_cast<std::int64_t>(100 + 900 * particles * (1 + options_.noise_fraction));
   }
 
-  std::unique_ptr<Batch> read(ItemRange range) override {
-    return std::make_unique<Simulated>(*this,
-                                       seeding::simulate(options_, range.first, range.count));
+  std::unique_ptr<Batch> batch(ItemRange range) override {
+    return std::make_unique<Simulated>(*this, range);
   }
 
   std::string summary() const override {
@@ -48,9 +47,13 @@ class SimulationJob final : public Job {
  private:
   class Simulated final : public Batch {
    public:
-    Simulated(SimulationJob& job, seeding::Events events) : job_(job), events_(std::move(events)) {}
+    Simulated(SimulationJob& job, ItemRange range) : job_(job), range_(range) {}
 
-    void write(io::Hdf5Writer& output) override {
+    void read() override { events_ = seeding::simulate(job_.options_, range_.first, range_.count); }
+
+    void list_results(Archive& archive) override { archive(events_.points, events_.particles); }
+
+    void write(io::Hdf5Writer& output) const override {
       output.append(events_.points);
       output.append(events_.particles);
     }
@@ -62,6 +65,7 @@ class SimulationJob final : public Job {
 
    private:
     SimulationJob& job_;
+    ItemRange range_;
     seeding::Events events_;
   };
 

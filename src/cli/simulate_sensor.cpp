@@ -11,14 +11,27 @@ using sensor::SceneKind;
 /// For an EMVA series the image is /response, all ones, which gives the flat fields their size.
 class ImageBatch final : public Batch {
  public:
-  ImageBatch(io::ImageDataset dataset, const Slab& slab, std::vector<float> values)
-      : dataset_(std::move(dataset)), slab_(slab), values_(std::move(values)) {}
+  ImageBatch(const sensor::SimulationOptions& options, const Shape& whole, const Slab& slab)
+      : options_(options), whole_(whole), slab_(slab) {}
 
-  void write(io::Hdf5Writer& output) override { output.write(dataset_, slab_, values_); }
+  void read() override {
+    values_ =
+        is_series() ? std::vector<float>(slab_.shape.size(), 1) : sensor::simulate(options_, slab_);
+  }
+  void list_results(Archive& archive) override { archive(values_); }
+  void write(io::Hdf5Writer& output) const override {
+    using io::ImageDataset;
+    output.write(is_series() ? ImageDataset{"/response", "", whole_, 2}
+                             : ImageDataset{"/photo", "e-", whole_},
+                 slab_, values_);
+  }
   void merge() override {}
 
  private:
-  io::ImageDataset dataset_;
+  bool is_series() const { return options_.scene == SceneKind::emva; }
+
+  const sensor::SimulationOptions& options_;
+  Shape whole_;
   Slab slab_;
   std::vector<float> values_;
 };
@@ -36,14 +49,8 @@ class SceneJob final : public Job {
   std::int64_t items() const override { return banding_.items(); }
   std::int64_t item_bytes(std::int64_t /*item*/) override { return banding_.item_bytes(); }
 
-  std::unique_ptr<Batch> read(ItemRange items) override {
-    const Slab slab = banding_.slab(items);
-    if (is_series()) {
-      return std::make_unique<ImageBatch>(io::ImageDataset{"/response", "", shape_, 2}, slab,
-                                          std::vector<float>(slab.shape.size(), 1));
-    }
-    return std::make_unique<ImageBatch>(io::ImageDataset{"/photo", "e-", shape_}, slab,
-                                        sensor::simulate(options_, slab));
+  std::unique_ptr<Batch> batch(ItemRange items) override {
+    return std::make_unique<ImageBatch>(options_, shape_, banding_.slab(items));
   }
 
   void finish(io::Hdf5Writer& output) override {

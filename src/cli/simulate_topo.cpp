@@ -25,8 +25,8 @@ class CalorimeterJob final : public Job {
     return simulator_.cells() * cell_bytes;
   }
 
-  std::unique_ptr<Batch> read(ItemRange range) override {
-    return std::make_unique<Showers>(*this, simulator_.events(range.first, range.count));
+  std::unique_ptr<Batch> batch(ItemRange range) override {
+    return std::make_unique<Showers>(*this, range);
   }
 
   void finish(io::Hdf5Writer& output) override {
@@ -40,15 +40,19 @@ class CalorimeterJob final : public Job {
 
  private:
   struct Showers final : Batch {
-    Showers(CalorimeterJob& owner, topo::Events made) : job(owner), events(std::move(made)) {}
+    Showers(CalorimeterJob& owner, ItemRange items) : job(owner), range(items) {}
 
-    void write(io::Hdf5Writer& output) override {
+    void read() override { events = job.simulator_.events(range.first, range.count); }
+    void list_results(Archive& archive) override { archive(events.cells, events.truth); }
+
+    void write(io::Hdf5Writer& output) const override {
       output.append(events.cells);
       output.append(events.truth);
     }
     void merge() override { job.rows_ += events.cells.rows(); }
 
     CalorimeterJob& job;
+    ItemRange range;
     topo::Events events;
   };
 

@@ -16,13 +16,17 @@ struct FakeJob final : Job {
   struct FakeBatch final : Batch {
     FakeBatch(FakeJob& job, ItemRange range) : job(job), range(range) {}
 
+    void read() override {
+      if (range.first == job.unreadable) throw InputError("bad event");
+    }
+    void list_results(Archive& /*archive*/) override {}
     void run() override {
       const auto first = job.bytes.begin() + range.first;
       if (std::accumulate(first, first + range.count, 0) > job.device_bytes) {
         throw MemoryLimitError("is too large");
       }
     }
-    void write(io::Hdf5Writer& /*output*/) override {
+    void write(io::Hdf5Writer& /*output*/) const override {
       if (range.first == job.unwritable) throw std::runtime_error("disk full");
     }
     void merge() override { job.merged.emplace_back(range.first, range.count); }
@@ -35,8 +39,7 @@ struct FakeJob final : Job {
 
   std::int64_t items() const override { return std::ssize(bytes); }
   std::int64_t item_bytes(std::int64_t item) override { return bytes[item]; }
-  std::unique_ptr<Batch> read(ItemRange range) override {
-    if (range.first == unreadable) throw InputError("bad event");
+  std::unique_ptr<Batch> batch(ItemRange range) override {
     return std::make_unique<FakeBatch>(*this, range);
   }
   void finish(io::Hdf5Writer& /*output*/) override { merged_at_finish = merged.size(); }
