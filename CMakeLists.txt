@@ -21,7 +21,7 @@ include(cmake/RequireKokkos.cmake)
 include(cmake/CompileOptions.cmake)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-set(DEKKO_AREAS seeding topo sensor)
+set(DEKKO_AREAS seeding topo sensor muon)
 add_subdirectory(src)
 if(DEKKO_BUILD_EXAMPLES)
   add_subdirectory(examples)

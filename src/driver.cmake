@@ -10,7 +10,7 @@ find_package(tomlplusplus REQUIRED)
 
 add_library(dekko_io
   io/csv_reader.cpp io/hdf5_reader.cpp io/hdf5_writer.cpp io/line_reader.cpp io/numbers.cpp
-  io/option_text.cpp io/pending_file.cpp)
+  io/option_text.cpp io/pending_file.cpp io/event_files.cpp)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
 target_link_libraries(dekko_io PUBLIC dekko_host

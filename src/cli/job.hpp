@@ -120,5 +120,7 @@ std::unique_ptr<Command> cluster_command();
 std::unique_ptr<Command> simulate_topo_command();
 std::unique_ptr<Command> sensor_command();
 std::unique_ptr<Command> simulate_sensor_command();
+std::unique_ptr<Command> segments_command();
+std::unique_ptr<Command> simulate_muon_command();
 
 }  // namespace dekko::cli

@@ -8,6 +8,7 @@
 ///     philox_lanes(counter, keys)      a block of Philox in each lane
 ///     load_whole(p), store_whole(p, x) p[lane] in all lanes
 ///     load_doubles(p, n)               p[lane] widened, or 0 from lane n on, which reads nothing
+///     gather_doubles(index, f)         f(index), for a scalar function f
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
 ///
 /// The *rough* operations on Floats are the fastest that the hardware has. Their bits differ

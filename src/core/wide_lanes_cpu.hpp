@@ -293,9 +293,14 @@ DEKKO_INLINE void store_first(double* to, Doubles value, int n) {
   }
 }
 
+template <class F>
+DEKKO_INLINE Doubles gather_doubles(Ints index, const F& f) {
+  const Spilled<int> at(index);
+  return doubles_from([&](int lane) { return f(at[lane]); });
+}
+
 DEKKO_INLINE Doubles look_up(const double* table, Doubles index) {
-  const Spilled<int> at(to_int(index));
-  return doubles_from([&](int lane) { return table[at[lane]]; });
+  return gather_doubles(to_int(index), [table](int i) { return table[i]; });
 }
 
 }  // namespace dekko::core

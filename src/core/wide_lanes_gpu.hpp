@@ -51,6 +51,11 @@ DEKKO_INLINE double load_doubles(const T* from, int n) {
   return load(from, lane_index() < n);
 }
 
+template <class F>
+DEKKO_INLINE double gather_doubles(int index, const F& f) {
+  return f(index);
+}
+
 template <class T, class Value>
 DEKKO_INLINE void store_first(T* to, Value value, int n) {
   store_front(to, static_cast<T>(value), lane_index() < n);

@@ -39,6 +39,7 @@ bool CsvReader::take_as_header(std::string_view line,
     // Words of a title may be column names by chance, but hardly most of them.
     if (known < 2 || (separator == ' ' && 3 * known < names_.size())) continue;
     while (names_.back().empty()) names_.pop_back();
+    spellings_.assign(fields_.begin(), fields_.end());
     return true;
   }
   return false;
@@ -79,9 +80,9 @@ void CsvReader::split_record(std::string_view line) {
 }
 
 std::optional<std::size_t> CsvReader::find(std::string_view name) const {
-  const auto found = std::find(names_.begin(), names_.end(), name);
+  const auto found = std::find(names_.begin(), names_.end(), core::lower_case(name));
   if (found == names_.end()) return std::nullopt;
-  if (std::count(found, names_.end(), name) > 1) {
+  if (std::count(found, names_.end(), *found) > 1) {
     core::refuse(lines_.path(), ": the header has the column ", name, " twice");
   }
   return found - names_.begin();
@@ -112,8 +113,9 @@ bool CsvReader::next_row() {
   return false;
 }
 
-float CsvReader::real(std::size_t column) {
+float CsvReader::real(std::size_t column, bool finite) {
   std::string_view text = fields_[column];
+  if (!finite && text.empty()) return std::nanf("");
   std::string with_point;
   // Spreadsheets that write decimal commas separate with semicolons. Elsewhere, and beside a
   // decimal point, a comma could as well group thousands.
@@ -133,8 +135,16 @@ float CsvReader::real(std::size_t column) {
                              ? "is not a number"
                              : "is not a number; use a decimal point and no thousands separator");
   }
-  if (!std::isfinite(static_cast<float>(*value))) refuse_field(column, "is not finite");
+  if (finite && !std::isfinite(static_cast<float>(*value))) refuse_field(column, "is not finite");
   return static_cast<float>(*value);
+}
+
+bool CsvReader::flag(std::size_t column) const {
+  const std::optional<std::int64_t> value = parse_integer(fields_[column]);
+  if (value == 0 || value == 1) return value == 1;
+  const std::string word = core::lower_case(fields_[column]);
+  if (word != "true" && word != "false") refuse_field(column, "is not 0 or 1");
+  return word == "true";
 }
 
 std::int64_t CsvReader::id(std::size_t column) const {
@@ -152,7 +162,11 @@ std::int32_t CsvReader::int32(std::size_t column) const {
 }
 
 void CsvReader::refuse_field(std::size_t column, std::string_view cause) const {
-  refuse_line(", column ", names_[column], ": ", core::quote(fields_[column]), " ", cause);
+  refuse_column(column, core::concat(core::quote(fields_[column]), " ", cause));
+}
+
+void CsvReader::refuse_column(std::size_t column, std::string_view cause) const {
+  refuse_line(", column ", spellings_[column], ": ", cause);
 }
 
 }  // namespace dekko::io

@@ -26,12 +26,16 @@ class CsvReader {
   /// Moves to the next data row.
   bool next_row();
 
-  /// Read as float64, then rounded. Must be finite.
-  float real(std::size_t column);
+  /// Read as float64, then rounded. Unless it must be `finite`, an empty field is NaN.
+  float real(std::size_t column, bool finite = true);
+  /// 0, 1, false or true.
+  bool flag(std::size_t column) const;
   std::int64_t id(std::size_t column) const;
   std::int32_t int32(std::size_t column) const;
 
+  /// The first quotes the field before the cause.
   [[noreturn]] void refuse_field(std::size_t column, std::string_view cause) const;
+  [[noreturn]] void refuse_column(std::size_t column, std::string_view cause) const;
 
  private:
   static constexpr int max_title_lines = 1000;
@@ -52,6 +56,7 @@ class CsvReader {
   char separator_ = ',';
   char decimal_mark_ = '\0';  ///< Set by the first number that has one.
   std::vector<std::string> names_;
+  std::vector<std::string> spellings_;  ///< Of the names in the file.
   std::vector<std::string_view> fields_;
   std::string record_;  ///< Holds a row whose quoted text spans lines.
   std::int64_t skipped_lines_ = 0;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "io/csv_reader.hpp"
+#include "io/event_files.hpp"
 #include "io/seeding_formats.hpp"
 
 namespace dekko::io {
@@ -63,26 +64,9 @@ EventFiles with_truth(const fs::path& points) {
 }
 
 std::vector<EventFiles> list_events(const fs::path& directory) {
-  static const std::regex point_name(
-      R"(event(\d{1,18})-(hits|spacepoints?|spacepoints_pixel)\.csv(\.gz)?)", std::regex::icase);
-  std::map<std::int64_t, fs::path> by_number;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    std::smatch match;
-    const std::string name = entry.path().filename().string();
-    if (!std::regex_match(name, match, point_name)) continue;
-    const auto [place, added] = by_number.emplace(std::stoll(match[1].str()), entry.path());
-    if (added) continue;
-    const std::string other = place->second.filename().string();
-    core::refuse(directory.string(), ": ", std::min(name, other), " and ", std::max(name, other),
-                 " are both event ", place->first);
-  }
-  if (error) core::refuse(directory.string(), ": cannot be read: ", error.message());
-  if (by_number.empty()) {
-    core::refuse(directory.string(),
-                 ": has no file named like event000000001-hits.csv, "
-                 "-spacepoint.csv or -spacepoints_pixel.csv");
-  }
+  const std::map<std::int64_t, fs::path> by_number =
+      list_event_files(directory, "hits|spacepoints?|spacepoints_pixel",
+                       "event000000001-hits.csv, -spacepoint.csv or -spacepoints_pixel.csv");
   std::vector<EventFiles> events;
   events.reserve(by_number.size());
   for (const auto& [number, path] : by_number) events.push_back(with_truth(path));
@@ -122,11 +106,7 @@ class CsvInput final : public SeedingInput {
   }
 
   std::int64_t estimated_rows(std::int64_t event) override {
-    const fs::path& path = events_.at(event).points;
-    std::error_code unreadable;  // Reading will report it.
-    const auto bytes = static_cast<std::int64_t>(fs::file_size(path, unreadable));
-    const std::int64_t short_row = core::lower_case(path.extension().string()) == ".gz" ? 10 : 30;
-    return std::clamp<std::int64_t>(bytes / short_row, 0, options_.max_rows);
+    return std::min(guess_rows(events_.at(event).points, 30), options_.max_rows);
   }
 
   seeding::Events read(std::int64_t first_event, std::int64_t count) override {

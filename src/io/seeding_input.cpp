@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "dekko/io/hdf5_reader.hpp"
+#include "io/event_files.hpp"
 #include "io/seeding_formats.hpp"
 
 namespace dekko::io {
@@ -66,16 +67,7 @@ class Hdf5Input final : public SeedingInput {
 
 std::unique_ptr<SeedingInput> SeedingInput::open(const fs::path& path,
                                                  const SeedingInputOptions& options) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (error) core::refuse(path.string(), ": cannot be read: ", error.message());
-  if (fs::is_directory(status)) return open_seeding_csv(path, options);
-  if (!fs::is_regular_file(status)) core::refuse(path.string(), ": is not a file or a directory");
-  if (Hdf5Reader::is_hdf5(path)) return std::make_unique<Hdf5Input>(path, options);
-  if (const std::string extension = core::lower_case(path.extension().string());
-      extension == ".h5" || extension == ".hdf5") {
-    core::refuse(path.string(), ": is not an HDF5 file, or cannot be read");
-  }
+  if (is_hdf5_input(path)) return std::make_unique<Hdf5Input>(path, options);
   return open_seeding_csv(path, options);
 }
 

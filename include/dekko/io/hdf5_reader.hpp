@@ -107,18 +107,27 @@ class OffsetReader {
   std::vector<std::int64_t> block_;
 };
 
-/// One table of `file`, which must outlive it. Real numbers must be finite.
+struct TableRules {
+  bool finite = true;                         ///< Whether real numbers must be.
+  std::vector<std::string_view> unread = {};  ///< Optional columns to take as absent.
+};
+
+/// One table of `file`, which must outlive it.
 template <template <class> class Columns>
 class TableReader {
  public:
-  explicit TableReader(const Hdf5Reader& file) : file_(file), offsets_(file, group(), rows()) {}
+  explicit TableReader(const Hdf5Reader& file, TableRules rules = {})
+      : file_(file), rules_(std::move(rules)), offsets_(file, group(), rows()) {}
 
   std::int64_t events() const { return offsets_.events(); }
   std::int64_t rows_of(std::int64_t event) {
     const std::int64_t first = offsets_.at(event);
     return offsets_.at(event + 1) - first;
   }
-  bool has(std::string_view column) const { return file_.has(dataset(column)); }
+  bool has(std::string_view column) const {
+    return std::count(rules_.unread.begin(), rules_.unread.end(), column) == 0 &&
+           file_.has(dataset(column));
+  }
 
   HostTable<Columns> read(std::int64_t first_event, std::int64_t count) {
     HostTable<Columns> table;
@@ -174,13 +183,14 @@ class TableReader {
     };
     column = file_.values<T>(dataset(name), offsets_.at(first_event), n, refuse_row);
     if constexpr (std::is_floating_point_v<T>) {
-      for (std::int64_t i = 0; i < n; ++i) {
+      for (std::int64_t i = 0; i < n && rules_.finite; ++i) {
         if (!std::isfinite(column[i])) refuse_row(i, "is not finite");
       }
     }
   }
 
   const Hdf5Reader& file_;
+  TableRules rules_;
   OffsetReader offsets_;
 };
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dekko/muon/columns.hpp"
+#include "dekko/muon/options.hpp"
+
+namespace dekko::io {
+
+/// Muon space points and their buckets, from an HDF5 file, a CSV file of ACTS, or a directory of
+/// those. Whatever a SegmentFinder would refuse throws InputError here, naming file and place.
+class MuonInput {
+ public:
+  struct Size {
+    std::int64_t points;
+    std::int64_t buckets;
+  };
+
+  struct Part {
+    muon::Events events;
+    std::string warning;  ///< What the user should hear about these events, if anything.
+  };
+
+  /// An event of more than `max_rows` points or buckets throws MemoryLimitError.
+  static std::unique_ptr<MuonInput> open(const std::filesystem::path& path,
+                                         const muon::SegmentOptions& options = {},
+                                         std::int64_t max_rows = 100'000'000);
+  virtual ~MuonInput() = default;
+
+  virtual std::int64_t events() const = 0;
+  /// Without reading the event: exact for HDF5, a generous guess for CSV.
+  virtual Size estimated_size(std::int64_t event) = 0;
+  virtual Part read(std::int64_t first_event, std::int64_t count) = 0;
+
+  /// Every file that is read.
+  virtual std::vector<std::filesystem::path> files() const = 0;
+};
+
+}  // namespace dekko::io

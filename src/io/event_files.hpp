@@ -1,0 +1,27 @@
+/// An input that is either one HDF5 file, or CSV files of one event each.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dekko::io {
+
+/// False for a directory or a text file. Throws InputError for anything else that is not HDF5.
+bool is_hdf5_input(const std::filesystem::path& path);
+
+/// The N of a file named eventN-KIND.csv or eventN-KIND.csv.gz, in any letter case. `kinds` is a
+/// regular expression.
+std::optional<std::int64_t> event_number(const std::filesystem::path& file, std::string_view kinds);
+
+/// Those files of a directory. Throws InputError, citing `example`, if there is none.
+std::map<std::int64_t, std::filesystem::path> list_event_files(
+    const std::filesystem::path& directory, std::string_view kinds, std::string_view example);
+
+/// A generous guess from the size of a CSV file, whose rows have at least `short_row` bytes.
+std::int64_t guess_rows(const std::filesystem::path& file, std::int64_t short_row);
+
+}  // namespace dekko::io
