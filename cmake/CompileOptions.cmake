@@ -9,6 +9,10 @@ function(dekko_common_options target)
     # g++ 12 reports an impossible overlap inside std::string's operator+.
     target_compile_options(${target} PRIVATE -Wno-restrict)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
+    # g++ takes a merged file for a header.
+    target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     # Lane masks combine with & and |, and on a GPU they are bools.
     target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical)
@@ -42,4 +46,20 @@ function(dekko_host_target target)
   elseif(CMAKE_CXX_COMPILER MATCHES "hipcc$")
     target_compile_options(${target} BEFORE PRIVATE "SHELL:-x c++")
   endif()
+endfunction()
+
+# With CMAKE_UNITY_BUILD, each target of this folder compiles the files that it has gained since the
+# last call as one, so that Kokkos's headers are parsed once for each area.
+function(dekko_merge_new_sources group)
+  get_directory_property(targets BUILDSYSTEM_TARGETS)
+  set_target_properties(${targets} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(target IN LISTS targets)
+    get_property(sources TARGET ${target} PROPERTY SOURCES)
+    foreach(source IN LISTS sources)
+      get_property(is_merged SOURCE ${source} PROPERTY UNITY_GROUP SET)
+      if(NOT is_merged)
+        set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+      endif()
+    endforeach()
+  endforeach()
 endfunction()

@@ -4,3 +4,7 @@ foreach(area IN LISTS DEKKO_AREAS)
   target_link_libraries(embed_${area} PRIVATE dekko::dekko)
 endforeach()
 target_link_libraries(embed_sensor PRIVATE dekko::device)
+
+find_package(Threads REQUIRED)
+add_executable(host_application host_application.cpp)
+target_link_libraries(host_application PRIVATE dekko::dekko Threads::Threads)

@@ -42,6 +42,12 @@ need_build_packages() {
     libtiff-dev libcfitsio-dev
 }
 
+# copy_sources FOLDER: the checkout as it stands, less what git ignores.
+copy_sources() {
+  git -C "$root" ls-files -z --cached --others --exclude-standard |
+    tar -C "$root" --null -T - -c | tar -C "$1" -x
+}
+
 # Unpacks the Kokkos 3.4.01 source into $kokkos_source, once.
 kokkos_source=$cache/kokkos-3.4.01
 need_kokkos_source() {

@@ -1,28 +1,40 @@
 # dekko::io and the dekko program.
-find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
-find_package(ZLIB REQUIRED)
-find_package(Threads REQUIRED)
+include(../cmake/IoLibraries.cmake)
+dekko_find_io_libraries(REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(FastFloat REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(tomlplusplus REQUIRED)
 
 add_library(dekko_io
-  io/csv_reader.cpp io/hdf5_reader.cpp io/hdf5_writer.cpp io/line_reader.cpp io/numbers.cpp
-  io/option_text.cpp io/pending_file.cpp io/event_files.cpp)
+  io/csv_reader.cpp io/event_files.cpp io/hdf5_reader.cpp io/hdf5_storage.cpp io/hdf5_writer.cpp
+  io/line_reader.cpp io/numbers.cpp io/option_text.cpp io/pending_file.cpp)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
 target_link_libraries(dekko_io PUBLIC dekko_host
-  PRIVATE HDF5::HDF5 ZLIB::ZLIB FastFloat::fast_float tomlplusplus::tomlplusplus)
+  PRIVATE HDF5::HDF5 ZLIB::ZLIB tomlplusplus::tomlplusplus $<BUILD_INTERFACE:FastFloat::fast_float>)
+
+# The one file that knows of MPI.
+add_library(dekko_network STATIC)
+dekko_host_target(dekko_network)
+target_link_libraries(dekko_network PRIVATE dekko_host)
+if(DEKKO_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 REQUIRED COMPONENTS CXX)
+  target_sources(dekko_network PRIVATE cli/network_mpi.cpp)
+  target_link_libraries(dekko_network PRIVATE MPI::MPI_CXX)
+else()
+  target_sources(dekko_network PRIVATE cli/network_none.cpp)
+endif()
 
 # The driver, less the files that need Kokkos.
 add_library(dekko_cli STATIC
-  cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/info.cpp cli/report.cpp
-  cli/run_to_file.cpp)
+  cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/info.cpp
+  cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp cli/shared_loop.cpp)
 dekko_host_target(dekko_cli)
 target_link_libraries(dekko_cli PUBLIC dekko_io
-  PRIVATE CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE dekko_network CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json
+  Threads::Threads ZLIB::ZLIB)
 
 add_library(dekko_backend OBJECT cli/backend.cpp)
 dekko_kernel_target(dekko_backend)

@@ -12,6 +12,7 @@ function(dekko_add_tests name)
   add_executable(${name}_tests ${ARGN})
   dekko_kernel_target(${name}_tests)
   target_link_libraries(${name}_tests PRIVATE dekko_test_support)
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   # At test time, as a GPU build cannot start on a machine without a driver.
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
@@ -24,11 +25,13 @@ function(dekko_add_driver_tests file)
     COMMAND Python3::Interpreter -B -m pytest -q -rs -p no:cacheprovider ${file}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${area}.${name} PROPERTIES
-    ENVIRONMENT DEKKO=$<TARGET_FILE:dekko_driver>
+    ENVIRONMENT "DEKKO=$<TARGET_FILE:dekko_driver>;MPIEXEC=${MPIEXEC_EXECUTABLE}"
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 
 add_subdirectory(core)
+add_subdirectory(headers)
+add_subdirectory(io)
 add_subdirectory(cli)
 foreach(area IN LISTS DEKKO_AREAS)
   add_subdirectory(${area})
@@ -36,3 +39,6 @@ foreach(area IN LISTS DEKKO_AREAS)
     add_test(NAME ${area}.example COMMAND embed_${area})
   endif()
 endforeach()
+if(DEKKO_BUILD_EXAMPLES)
+  add_test(NAME HostApplication.example COMMAND host_application)
+endif()

@@ -1,6 +1,8 @@
 """Fixtures for the tests that run the dekko program, which the variable DEKKO names."""
 
+import functools
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,27 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
+MPI_ON_ONE_BUSY_MACHINE = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # Leaves only dekko's words on stderr.
+    "OMPI_MCA_orte_execute_quiet": "1",
+    # Open MPI leaks from modules that it has unloaded, which no suppression can name.
+    "LSAN_OPTIONS": "detect_leaks=0",
+}
+
+
+@functools.cache
+def has_mpi(program):
+    return not re.search("MPI +none", subprocess.check_output([program, "info"], text=True))
+
 
 class Dekko:
     """Runs the program in a test's own folder."""
@@ -20,14 +43,22 @@ class Dekko:
         self.folder = folder
         self.root = ROOT
 
-    def __call__(self, *arguments, status=0, threads=None, **options):
-        environment = dict(os.environ)
+    def launch(self, arguments, threads=None, ranks=1, variables=None):
+        """The arguments of subprocess.Popen. Skips the test if it needs MPI that is not there."""
+        command = [self.path, *map(str, arguments)]
+        environment = os.environ | (variables or {})
         if threads:
             environment["OMP_NUM_THREADS"] = str(threads)
+        if ranks > 1:
+            if not has_mpi(self.path):
+                pytest.skip("dekko was built without MPI")
+            command = [os.environ.get("MPIEXEC") or "mpiexec", "-n", str(ranks), *command]
+            environment = MPI_ON_ONE_BUSY_MACHINE | environment
+        return {"args": command, "cwd": self.folder, "env": environment}
+
+    def __call__(self, *arguments, status=0, threads=None, ranks=1, variables=None, **options):
         result = subprocess.run(
-            [self.path, *map(str, arguments)],
-            cwd=self.folder,
-            env=environment,
+            **self.launch(arguments, threads, ranks, variables),
             capture_output=True,
             text=True,
             errors="replace",

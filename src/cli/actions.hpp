@@ -2,10 +2,11 @@
 #pragma once
 
 #include "cli/arguments.hpp"
+#include "cli/ranks.hpp"
 
 namespace dekko::cli {
 
-void run_to_file(const Invocation& invocation);
+void run_to_file(const Invocation& invocation, Ranks& ranks);
 void run_benchmark(const Invocation& invocation);
 void print_info();
 void print_reference(Command& command);

@@ -16,6 +16,10 @@ namespace dekko::cli {
          "Most memory for data, such as 512MiB or 4GiB; under bench the default is 16GiB") \
   OPTION(std::int64_t, batch_size, 0, "", valid::non_negative, \
          "Most events or frames in a batch; 0 takes as many as fit 1 GiB or max-memory") \
+  OPTION(bool, resume, false, "", valid::any, \
+         "Carry on from the finished batches of a run that was stopped, if there was one") \
+  OPTION(bool, checkpoint, true, "", valid::any, \
+         "Keep the finished batches in OUTPUT.resume until the output is whole") \
   OPTION(bool, quiet, false, "", valid::any, "Print no progress and no summary")
 
 #define DEKKO_BENCH_OPTIONS(OPTION) \

@@ -55,9 +55,16 @@ std::string checked_flag(const std::string& flag) {
 
 }  // namespace
 
-KokkosSession::KokkosSession(const std::vector<std::string>& flags) {
+KokkosSession::KokkosSession(const std::vector<std::string>& flags, int threads) {
   std::vector<std::string> words{"dekko", "--kokkos-disable-warnings"};
   for (const std::string& flag : flags) words.push_back(checked_flag(flag));
+  const bool threads_named = std::getenv("OMP_NUM_THREADS") != nullptr ||
+                             std::getenv("KOKKOS_NUM_THREADS") != nullptr ||
+                             std::any_of(words.begin(), words.end(), [](const std::string& word) {
+                               return word.starts_with(core::thread_count_flag);
+                             });
+  if (threads > 0 && !threads_named)
+    words.push_back(core::concat(core::thread_count_flag, "=", threads));
   std::vector<char*> pointers(words.size() + 1);
   std::transform(words.begin(), words.end(), pointers.begin(),
                  [](std::string& word) { return word.data(); });

@@ -12,8 +12,9 @@ namespace dekko::cli {
 /// Keeps Kokkos initialized.
 class KokkosSession {
  public:
-  /// Throws InputError for a flag that Kokkos does not know.
-  explicit KokkosSession(const std::vector<std::string>& flags);
+  /// Takes `threads` host threads, if that is positive and the user has named no number. Throws
+  /// InputError for a flag that Kokkos does not know.
+  KokkosSession(const std::vector<std::string>& flags, int threads);
   ~KokkosSession();
   KokkosSession(const KokkosSession&) = delete;
   KokkosSession& operator=(const KokkosSession&) = delete;

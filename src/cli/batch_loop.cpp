@@ -23,18 +23,17 @@ struct Loaded {
 
 class Loop {
  public:
-  Loop(Job& job, BatchLimits limits, const std::string& input_name, io::Hdf5Writer& output)
-      : job_(job), plan_(job, limits), input_name_(input_name), output_(output) {}
+  Loop(Job& job, const NextBatch& next, const std::string& input_name, const StoreBatch& store)
+      : job_(job), next_(next), input_name_(input_name), store_(store) {}
 
-  LoopTimes run(const std::function<void(std::int64_t)>& on_progress) {
+  LoopTimes run() {
     for (std::optional<Loaded> current = load_next(); current;) {
       auto reading = std::async(std::launch::async, [this] { return load_next(); });
       const bool fitted = compute(*current);
       std::optional<Loaded> next = reading.get();
       const ItemRange items = current->items;
       if (fitted) {
-        store(std::move(current->batch));
-        on_progress(items.first + items.count);
+        store(std::move(*current));
         current = std::move(next);
         continue;
       }
@@ -46,20 +45,16 @@ class Loop {
       current = load_next();
     }
     if (writing_.valid()) writing_.get();
-    timed(times_.write, [&] { job_.finish(output_); });
     return times_;
   }
 
  private:
   std::optional<Loaded> load_next() {
-    std::optional<Loaded> loaded;
-    timed(times_.read, [&] {
-      const std::optional<ItemRange> items = redo_.empty() ? plan_.next() : redo_.front();
-      if (!redo_.empty()) redo_.pop_front();
-      if (!items) return;
-      loaded = {*items, job_.batch(*items)};
-      loaded->batch->read();
-    });
+    const std::optional<ItemRange> items = redo_.empty() ? next_() : redo_.front();
+    if (!redo_.empty()) redo_.pop_front();
+    if (!items) return std::nullopt;
+    Loaded loaded{*items, job_.batch(*items)};
+    timed(times_.read, [&] { loaded.batch->read(); });
     return loaded;
   }
 
@@ -88,21 +83,17 @@ class Loop {
     }
   }
 
-  void store(std::unique_ptr<Batch> batch) {
+  void store(Loaded loaded) {
     if (writing_.valid()) writing_.get();
-    writing_ = std::async(std::launch::async, [this, owned = std::move(batch)]() mutable {
-      timed(times_.write, [&] {
-        owned->write(output_);
-        owned->merge();
-        owned.reset();
-      });
+    writing_ = std::async(std::launch::async, [this, owned = std::move(loaded)]() mutable {
+      timed(times_.write, [&] { store_(owned.items, std::move(owned.batch)); });
     });
   }
 
   Job& job_;
-  BatchPlan plan_;
+  const NextBatch& next_;
   const std::string& input_name_;
-  io::Hdf5Writer& output_;
+  const StoreBatch& store_;
   std::deque<ItemRange> redo_;  ///< Comes before the rest of the plan.
   LoopTimes times_;             ///< Each thread has fields of its own.
   bool fresh_workspace_ = true;
@@ -122,10 +113,9 @@ std::optional<ItemRange> BatchPlan::next() {
   return range;
 }
 
-LoopTimes run_batches(Job& job, BatchLimits limits, const std::string& input_name,
-                      io::Hdf5Writer& output,
-                      const std::function<void(std::int64_t)>& on_progress) {
-  return Loop(job, limits, input_name, output).run(on_progress);
+LoopTimes run_batches(Job& job, const NextBatch& next, const std::string& input_name,
+                      const StoreBatch& store) {
+  return Loop(job, next, input_name, store).run();
 }
 
 }  // namespace dekko::cli

@@ -16,10 +16,14 @@ struct BatchLimits {
 };
 
 /// Cuts a job into batches. They follow from the input and the limits alone, so that processes
-/// sharing a job would agree on them without a word.
+/// sharing a job agree on them without a word.
 class BatchPlan {
  public:
-  BatchPlan(Job& job, BatchLimits limits) : job_(job), limits_(limits) {}
+  BatchPlan(Job& job, BatchLimits limits, std::int64_t first_item = 0)
+      : job_(job), limits_(limits), planned_(first_item) {}
+
+  /// The first item of the next batch.
+  std::int64_t planned() const { return planned_; }
 
   /// A job without items has one empty batch, which gives the output its tables.
   std::optional<ItemRange> next();
@@ -27,7 +31,7 @@ class BatchPlan {
  private:
   Job& job_;
   BatchLimits limits_;
-  std::int64_t planned_ = 0;
+  std::int64_t planned_;
   bool started_ = false;
 };
 
@@ -40,9 +44,13 @@ struct LoopTimes {
   double write = 0;
 };
 
-/// Runs all batches and the job's finish step. `on_progress` gets the number of items done.
+/// Called on the reading thread.
+using NextBatch = std::function<std::optional<ItemRange>()>;
+/// Called on the writing thread, in the order of `NextBatch`; a halved batch comes in parts.
+using StoreBatch = std::function<void(ItemRange, std::unique_ptr<Batch>)>;
+
 /// `input_name` stands in the message for an item that does not fit the memory by itself.
-LoopTimes run_batches(Job& job, BatchLimits limits, const std::string& input_name,
-                      io::Hdf5Writer& output, const std::function<void(std::int64_t)>& on_progress);
+LoopTimes run_batches(Job& job, const NextBatch& next, const std::string& input_name,
+                      const StoreBatch& store);
 
 }  // namespace dekko::cli

@@ -66,7 +66,6 @@ class ClusterJob final : public Job {
     if (separate) {
       for (const path& file : io::calorimeter_files(*separate)) files_.push_back(file);
     }
-    if (driver.energy_dataset) files_.push_back(input_.file_of(*driver.energy_dataset));
     try {
       release_memory();
     } catch (const MemoryLimitError& error) {

@@ -21,6 +21,7 @@ void print_info() {
       {"lanes", std::to_string(backend.lanes)},
       {"Kokkos", backend.kokkos_version},
       {"HDF5", fmt::format("{}.{}.{}", major, minor, release)},
+      {"MPI", Network::library()},
       {"compiler", __VERSION__}};
   for (const auto& [label, text] : lines) fmt::print("{}", summary_line(label, text));
 }

@@ -1,13 +1,9 @@
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <csignal>
 
 #include "cli/actions.hpp"
 #include "cli/backend.hpp"
-#include "cli/batch_loop.hpp"
-#include "cli/report.hpp"
+#include "cli/output.hpp"
+#include "cli/shared_loop.hpp"
 #include "core/text.hpp"
 
 namespace dekko::cli {
@@ -15,39 +11,81 @@ namespace {
 
 /// Larger batches gain nothing on any device, and overlap less with reading and writing.
 constexpr std::int64_t automatic_batch_bytes = std::int64_t{1} << 30;
+/// Ranks end up to two batches apart, so each needs many.
+constexpr std::int64_t batches_for_each_rank = 32;
 
-/// While it lives, a signal that ends the process removes the file first.
-class RemoveOnSignal {
- public:
-  explicit RemoveOnSignal(const std::filesystem::path& path) : path_(path.string()) {
-    doomed = path_.c_str();
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-      if (std::signal(signal, remove_and_end) == SIG_IGN) std::signal(signal, SIG_IGN);
-    }
-  }
-  ~RemoveOnSignal() { doomed = nullptr; }
-  RemoveOnSignal(const RemoveOnSignal&) = delete;
-  RemoveOnSignal& operator=(const RemoveOnSignal&) = delete;
-
- private:
-  static void remove_and_end(int signal) {
-    if (const char* path = doomed) ::unlink(path);
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
-  }
-
-  static inline std::atomic<const char*> doomed = nullptr;
-  std::string path_;
-};
-
-BatchLimits batch_limits(const Invocation& invocation) {
+BatchLimits batch_limits(const Invocation& invocation, std::int64_t items_left, int ranks) {
   const std::int64_t memory = invocation.context.max_memory;
   if (invocation.loop.batch_size > 0) return {memory, invocation.loop.batch_size};
-  return {std::min(memory, automatic_batch_bytes), std::numeric_limits<std::int64_t>::max()};
+  const std::int64_t items = ranks > 1 ? items_left / (ranks * batches_for_each_rank) : items_left;
+  return {std::min(memory, automatic_batch_bytes), std::max<std::int64_t>(items, 1)};
 }
 
-void print_summary(const Invocation& invocation, const Job& job, const LoopTimes& times,
-                   const StageTimes& stages, double seconds) {
+/// Returns the first rank's `first_item`. Ranks must cut the same job into the same batches.
+std::int64_t agree_on_start(Ranks& ranks, const Invocation& invocation, const Job& job,
+                            std::int64_t first_item) {
+  // Each node may have a copy of the input, made at a time of its own.
+  std::vector<Fact> own = facts_of(invocation, job, false);
+  own.push_back({"the output", invocation.output.string()});
+  own.push_back({"max-memory", core::to_text(invocation.context.max_memory)});
+  own.push_back({"batch-size", core::to_text(invocation.loop.batch_size)});
+  if (ranks.is_first()) {
+    for (int other = 1; other < ranks.size(); ++other)
+      ranks.send(other, Tag::start, own, first_item);
+    return first_item;
+  }
+  std::vector<Fact> first;
+  ranks.wait(Tag::start, first, first_item);
+  const auto differing = std::mismatch(own.begin(), own.end(), first.begin(), first.end()).first;
+  if (differing != own.end()) {
+    core::refuse("the ranks differ in ", differing->name,
+                 "; set DEKKO_ALONE=1 if each has a job of its own");
+  }
+  return first_item;
+}
+
+LoopTimes run_from(std::int64_t first_item, Ranks& ranks, const Invocation& invocation, Job& job,
+                   const StoreBatch& store) {
+  if (ranks.size() > 1) first_item = agree_on_start(ranks, invocation, job, first_item);
+  BatchPlan plan(job, batch_limits(invocation, job.items() - first_item, ranks.size()), first_item);
+  const std::string input_name = invocation.context.input.string();
+  if (ranks.size() > 1) return share_batches(ranks, job, plan, input_name, store);
+  return run_batches(
+      job, [&] { return plan.next(); }, input_name, store);
+}
+
+struct Record {
+  std::int64_t resumed = 0;
+  LoopTimes times;
+  StageTimes stages;
+};
+
+Record write_output(Ranks& ranks, const Invocation& invocation, Job& job) {
+  Record record;
+  Output output(invocation, job);
+  try {
+    const StageTimer timer(record.stages);
+    const Stopwatch resuming;
+    if (invocation.loop.resume) record.resumed = output.resume();
+    const double replay_seconds = resuming.seconds();
+    record.times =
+        run_from(record.resumed, ranks, invocation, job, std::bind_front(&Output::store, &output));
+    const Stopwatch closing;
+    output.commit();
+    record.times.write += replay_seconds + closing.seconds();
+  } catch (const InputError&) {
+    output.abandon(true);
+    throw;
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what() + output.abandon(false));
+  }
+  return record;
+}
+
+void print_summary(const Invocation& invocation, const Job& job, const Record& record, int ranks,
+                   double seconds) {
+  const LoopTimes& times = record.times;
+  const StageTimes& stages = record.stages;
   std::string text = job.summary();
   const bool simulated = invocation.context.input.empty();
   const StageTimes steps = simulated ? StageTimes{{"simulate", times.read}, {"write", times.write}}
@@ -56,6 +94,13 @@ void print_summary(const Invocation& invocation, const Job& job, const LoopTimes
                                                   {"run", times.run},
                                                   {"download", times.download},
                                                   {"write", times.write}};
+  if (invocation.loop.resume) {
+    text += summary_line("resumed", "after " + counted(record.resumed, job.item_name()));
+  }
+  if (ranks > 1) {
+    text +=
+        summary_line("shared", "among " + counted(ranks, "rank") + "; the times are the first's");
+  }
   text += summary_line("time", duration(seconds) + ": " + durations(steps));
   if (!stages.empty())
     text += summary_line("kernels", durations(stages) + " (" + backend_words() + ")");
@@ -79,28 +124,18 @@ void protect_inputs(const Invocation& invocation, const Job& job) {
   }
 }
 
-void run_to_file(const Invocation& invocation) {
+void run_to_file(const Invocation& invocation, Ranks& ranks) {
   const Stopwatch stopwatch;
   const std::unique_ptr<Job> job = invocation.command->open(invocation.context);
-  protect_inputs(invocation, *job);
-  io::Hdf5Writer output(invocation.output);
-  const RemoveOnSignal cleanup(output.temporary());
-  output.record(invocation.command->options());
-
-  StageTimes stages;
-  LoopTimes times;
-  {
-    const StageTimer timer(stages);
-    const ProgressBar bar(job->items(), job->item_name(), !invocation.loop.quiet);
-    times = run_batches(*job, batch_limits(invocation), invocation.context.input.string(), output,
-                        [&](std::int64_t done) { bar.show(done); });
+  if (!ranks.is_first()) {
+    run_from(0, ranks, invocation, *job, {});
+    return;
   }
-  const Stopwatch closing;
-  output.commit();
-  times.write += closing.seconds();
-
+  protect_inputs(invocation, *job);
+  const Record record = write_output(ranks, invocation, *job);
   for (const std::string& warning : job->warnings()) print_message("warning: " + warning);
-  if (!invocation.loop.quiet) print_summary(invocation, *job, times, stages, stopwatch.seconds());
+  if (!invocation.loop.quiet)
+    print_summary(invocation, *job, record, ranks.size(), stopwatch.seconds());
   fmt::print("{}", job->answer());
 }
 

@@ -162,7 +162,7 @@ class FrameTotals {
 /// What both jobs do alike.
 class SensorJob : public Job {
  public:
-  std::vector<std::filesystem::path> inputs() const override { return {context.input}; }
+  std::vector<std::filesystem::path> inputs() const override { return input->files(); }
 
   void release_memory() override {
     device.reset();

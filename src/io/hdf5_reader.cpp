@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "io/hdf5_handle.hpp"
+#include "io/hdf5_storage.hpp"
 
 namespace dekko::io {
 namespace {
@@ -50,6 +50,7 @@ struct Hdf5Reader::File {
   std::string path;
   Handle id;
   std::map<std::string, Handle> datasets;  ///< Kept open for their chunk caches.
+  std::set<std::string> sound;             ///< Datasets whose storage has been checked.
 
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const {
     core::refuse(path, ": ", place, ": ", cause);
@@ -100,10 +101,18 @@ struct Hdf5Reader::File {
     return dataset;
   }
 
+  hid_t open_for_reading(const std::string& name) {
+    const hid_t dataset = open(name);
+    if (sound.contains(name)) return dataset;
+    if (const std::string fault = storage_of(dataset).fault; !fault.empty()) refuse(name, fault);
+    sound.insert(name);
+    return dataset;
+  }
+
   template <class T>
   std::vector<T> read(const std::string& name, hid_t type, hsize_t first, hsize_t n) {
     if (n == 0) return {};
-    const hid_t dataset = open(name);
+    const hid_t dataset = open_for_reading(name);
     std::vector<hsize_t> count = extents(name);
     if (count.empty()) refuse(name, "must be an array");
     std::vector<hsize_t> start(count.size());
@@ -184,11 +193,17 @@ std::vector<std::int64_t> Hdf5Reader::shape(const std::string& dataset, int rank
 std::filesystem::path Hdf5Reader::file_of(const std::string& name) const {
   const Hdf5Lock lock;
   const Handle object(H5Oopen(file_->id, name.c_str(), H5P_DEFAULT));
-  const ssize_t size = H5Fget_name(object, nullptr, 0);
-  if (size < 0) refuse(name, hdf5_cause());
-  std::string path(size, '\0');
-  H5Fget_name(object, path.data(), path.size() + 1);
-  return path;
+  if (object < 0) refuse(name, hdf5_cause());
+  return file_holding(object);
+}
+
+std::vector<std::filesystem::path> Hdf5Reader::files() const {
+  const Hdf5Lock lock;
+  std::vector<std::filesystem::path> files{file_->path};
+  for (const auto& [name, dataset] : file_->datasets) {
+    if (dataset >= 0) add_new(files, storage_of(dataset).files);
+  }
+  return files;
 }
 
 std::vector<std::string> Hdf5Reader::texts(const std::string& dataset) const {
@@ -203,8 +218,8 @@ std::vector<std::string> Hdf5Reader::texts(const std::string& dataset) const {
   const std::size_t width = H5Tget_size(type);
   if (n > most_bytes / std::max<std::size_t>(width, 64)) refuse(dataset, "has too much text");
   std::vector<char> bytes(n * width);
-  if (n > 0 &&
-      H5Dread(file_->open(dataset), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()) < 0) {
+  if (n > 0 && H5Dread(file_->open_for_reading(dataset), type, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                       bytes.data()) < 0) {
     refuse(dataset, "cannot be read: " + hdf5_cause());
   }
   std::vector<std::string> texts(n);

@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/version.hpp"
 #include "io/hdf5_handle.hpp"
@@ -103,6 +104,13 @@ struct Hdf5Writer::File {
 
   Handle create(const ImageDataset& image, hid_t type) const {
     const Shape& shape = image.shape;
+    const double bytes = 1. * shape.frames * shape.rows * shape.columns * H5Tget_size(type);
+    std::error_code unknown;
+    const std::uintmax_t disk = std::filesystem::space(pending.temporary(), unknown).capacity;
+    if (disk > 0 && bytes > static_cast<double>(disk)) {
+      core::refuse(pending.path().string(), ": ", image.name, " would take ", bytes,
+                   " bytes, more than its disk holds");
+    }
     const std::array lengths{static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
                              static_cast<hsize_t>(shape.columns)};
     const Handle space(H5Screate_simple(image.rank, &lengths.at(3 - image.rank), nullptr));

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "core/text.hpp"
-#include "io/hdf5_handle.hpp"
+#include "io/hdf5_storage.hpp"
 #include "io/image_formats.hpp"
 
 namespace dekko::io {
@@ -35,6 +35,7 @@ class Hdf5Stack final : public ImageStack {
     dataset_ = Handle(H5Dopen2(file_, name.c_str(), caching));
     if (dataset_ < 0) refuse("cannot be opened: " + hdf5_cause());
 
+    storage_ = storage_of(dataset_);
     const Handle type(H5Dget_type(dataset_));
     const H5T_class_t kind = H5Tget_class(type);
     // h5py stores a bool as an enumeration.
@@ -54,8 +55,11 @@ class Hdf5Stack final : public ImageStack {
              kind == H5T_FLOAT, static_cast<int>(H5Tget_size(type)));
   }
 
+  std::vector<std::filesystem::path> files() const override { return storage_.files; }
+
  private:
   void read_into(const Slab& slab, void* values) override {
+    if (!storage_.fault.empty()) refuse(storage_.fault);
     const Hdf5Lock lock;
     const Handle in_file(H5Dget_space(dataset_));
     const Handle in_memory = select_slab(in_file, slab);
@@ -66,6 +70,7 @@ class Hdf5Stack final : public ImageStack {
 
   Handle file_;
   Handle dataset_;
+  Storage storage_;
   int rank_ = 0;
 };
 

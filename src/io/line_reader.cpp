@@ -37,6 +37,12 @@ bool LineReader::refill() {
     core::refuse(path_, error == Z_BUF_ERROR ? ": the gzip stream is truncated"
                                              : ": the gzip stream is damaged");
   }
+  // Tables of numbers shrink by a factor of 3 to 20.
+  constexpr std::int64_t most_ratio = 200;
+  if (gztell(file_.get()) > std::max<std::int64_t>(32 << 20, most_ratio * gzoffset(file_.get()))) {
+    core::refuse(path_, ": unpacks to over ", most_ratio,
+                 " times its size; if it should, unpack it first");
+  }
   unread_ = {buffer_.data(), kept + static_cast<std::size_t>(added)};
   return added > 0;
 }

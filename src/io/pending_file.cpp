@@ -1,6 +1,7 @@
 #include "io/pending_file.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <random>
@@ -45,6 +46,28 @@ void PendingFile::commit() {
   }
   fs::rename(temporary_, path_);
   temporary_.clear();
+}
+
+fs::path output_of(const fs::path& temporary) {
+  return temporary.parent_path() / temporary.stem().stem();
+}
+
+void remove_abandoned_attempts(const fs::path& temporary) {
+  std::error_code ignored;
+  for (const fs::path& other :
+       fs::directory_iterator(fs::absolute(temporary).parent_path(), ignored)) {
+    const std::string number = other.stem().extension().string();
+    if (other.extension() != temporary.extension() || other.filename() == temporary.filename() ||
+        output_of(other).filename() != output_of(temporary).filename() || number.size() < 2 ||
+        number.find_first_not_of("0123456789", 1) != std::string::npos) {
+      continue;
+    }
+    // HDF5 locks a file that it writes.
+    const int file = ::open(other.c_str(), O_WRONLY | O_NONBLOCK);
+    if (file < 0) continue;
+    if (::flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) fs::remove(other, ignored);
+    ::close(file);
+  }
 }
 
 }  // namespace dekko::io

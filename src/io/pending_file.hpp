@@ -26,4 +26,10 @@ class PendingFile {
   std::filesystem::path temporary_;
 };
 
+/// The name that a temporary file will take, cut to a length that leaves room for a suffix.
+std::filesystem::path output_of(const std::filesystem::path& temporary);
+
+/// Removes the other temporary files of the same output, unless a living run has them locked.
+void remove_abandoned_attempts(const std::filesystem::path& temporary);
+
 }  // namespace dekko::io

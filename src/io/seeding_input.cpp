@@ -31,7 +31,7 @@ class Hdf5Input final : public SeedingInput {
   std::int64_t events() const override { return points_.events(); }
   bool has_ids() const override { return points_.has("id"); }
   bool has_truth() const override { return particles_.has_value(); }
-  std::vector<fs::path> files() const override { return {path_}; }
+  std::vector<fs::path> files() const override { return file_.files(); }
 
   std::int64_t estimated_rows(std::int64_t event) override {
     const std::int64_t rows =

@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/sensor/emva.hpp"
+#include "io/hdf5_storage.hpp"
 #include "io/image_formats.hpp"
 
 namespace dekko::io {
@@ -30,7 +31,9 @@ SensorInput::SensorInput(const std::filesystem::path& path, const sensor::Sensor
   }
   std::vector<sensor::NamedShape> shapes;
   for (std::size_t i = 0; i < stacks_.size(); ++i) {
-    if (stacks_[i]) shapes.push_back({names_[i], stacks_[i]->shape()});
+    if (!stacks_[i]) continue;
+    shapes.push_back({names_[i], stacks_[i]->shape()});
+    add_new(files_, stacks_[i]->files());
   }
   try {
     shape_ = sensor::broadcast_shape(options, shapes);
@@ -45,6 +48,9 @@ SensorInput::SensorInput(const std::filesystem::path& path, const sensor::Sensor
 
 void SensorInput::open_datasets(const sensor::SensorOptions& options, bool accept_codes) {
   const Hdf5Reader file(path_);
+  for (const char* column : {"/exposures/time", "/exposures/photons", "/exposures/spatial"}) {
+    if (accept_codes && file.has(column)) add_new(files_, {file.file_of(column)});
+  }
   if (!file.has("/photo") && file.has("/codes")) {
     if (!accept_codes) file.refuse("/photo", "is missing; to analyse /codes, give --emva");
     has_codes_ = true;

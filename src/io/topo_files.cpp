@@ -1,6 +1,7 @@
 #include "dekko/io/topo_files.hpp"
 
 #include "core/text.hpp"
+#include "io/hdf5_storage.hpp"
 
 namespace dekko::io {
 namespace {
@@ -169,10 +170,10 @@ void write_grid(Hdf5Writer& file, const std::vector<Sampling>& samplings,
 std::vector<std::filesystem::path> calorimeter_files(const Hdf5Reader& file) {
   std::vector<std::string> names = datasets_of<Cells, GeometryCells, Links, Noise, Front, Blocks>();
   names.insert(names.end(), {"/", "/geometry", samplings_group + "/name"});
-  std::vector<std::filesystem::path> files;
+  std::vector<std::filesystem::path> files = file.files();
   for (const std::string& name : names) {
     try {
-      if (name == "/" || file.has(name)) files.push_back(file.file_of(name));
+      if (name == "/" || file.has(name)) add_new(files, {file.file_of(name)});
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
       // A broken link that nothing reads, as under the option geometry, names no input.
     }

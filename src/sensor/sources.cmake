@@ -6,7 +6,7 @@ target_sources(dekko PRIVATE
 # multiply-add, on which the samplers' bits depend.
 add_library(dekko_device INTERFACE)
 add_library(dekko::device ALIAS dekko_device)
-target_include_directories(dekko_device INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(dekko_device INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(dekko_device INTERFACE cxx_std_20)
 target_link_libraries(dekko_device INTERFACE Kokkos::kokkos)
 target_compile_options(dekko_device INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
@@ -15,13 +15,9 @@ if(DEKKO_KOKKOS_BACKEND STREQUAL "CUDA" AND NOT Kokkos_CXX_COMPILER_ID STREQUAL 
 endif()
 
 if(DEKKO_BUILD_DRIVER)
-  find_package(TIFF REQUIRED)
-  find_path(CFITSIO_INCLUDE_DIR fitsio.h PATH_SUFFIXES cfitsio REQUIRED)
-  find_library(CFITSIO_LIBRARY cfitsio REQUIRED)
   target_sources(dekko_io PRIVATE
     io/fits_stack.cpp io/image_stack.cpp io/npy_stack.cpp io/sensor_input.cpp io/tiff_stack.cpp)
-  target_include_directories(dekko_io SYSTEM PRIVATE ${CFITSIO_INCLUDE_DIR})
-  target_link_libraries(dekko_io PRIVATE TIFF::TIFF ${CFITSIO_LIBRARY})
+  target_link_libraries(dekko_io PRIVATE TIFF::TIFF dekko::cfitsio)
   target_sources(dekko_cli PRIVATE cli/simulate_sensor.cpp)
   target_sources(dekko_driver PRIVATE cli/sensor.cpp cli/sensor_emva.cpp)
 endif()

@@ -42,12 +42,17 @@ struct FakeJob final : Job {
   std::unique_ptr<Batch> batch(ItemRange range) override {
     return std::make_unique<FakeBatch>(*this, range);
   }
-  void finish(io::Hdf5Writer& /*output*/) override { merged_at_finish = merged.size(); }
   std::string summary() const override { return {}; }
 
   void run_with(BatchLimits limits) {
     io::Hdf5Writer output(testing::TempDir() + "batch_loop_test.h5");
-    run_batches(*this, limits, "in.h5", output, [](std::int64_t) {});
+    BatchPlan plan(*this, limits);
+    run_batches(
+        *this, [&] { return plan.next(); }, "in.h5",
+        [&](ItemRange, std::unique_ptr<Batch> batch) {
+          batch->write(output);
+          batch->merge();
+        });
   }
 
   std::vector<int> bytes;
@@ -55,15 +60,13 @@ struct FakeJob final : Job {
   int unreadable = -1;
   int unwritable = -1;
   std::vector<std::pair<int, int>> merged;
-  std::size_t merged_at_finish = 0;
 };
 
-TEST(BatchLoop, KeepsToBothLimitsAndMergesInOrderBeforeItFinishes) {
+TEST(BatchLoop, KeepsToBothLimitsAndMergesInOrder) {
   FakeJob job({1, 1, 1, 1, 9, 50, 5, 5});
   job.run_with({10, 3});
   EXPECT_THAT(job.merged,
               ElementsAre(std::pair(0, 3), std::pair(3, 2), std::pair(5, 1), std::pair(6, 2)));
-  EXPECT_EQ(job.merged_at_finish, 4);
 }
 
 TEST(BatchLoop, GivesAnEmptyJobOneBatch) {

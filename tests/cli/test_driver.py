@@ -2,9 +2,6 @@
 
 import json
 import resource
-import signal
-import subprocess
-import time
 
 import h5py
 import pytest
@@ -121,21 +118,6 @@ def test_a_failed_write_leaves_the_earlier_output(dekko, seed):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
 
     dekko.refuses(*seed, saying="cannot be written", status=1, preexec_fn=limit)
-
-
-def test_a_terminated_run_leaves_the_earlier_output_and_nothing_else(dekko):
-    output = dekko.folder / "out.h5"
-    output.write_text("earlier")
-    command = [dekko.path, "simulate", "seeding", "--events=9999", "--batch-size=1", "-o", output]
-    with subprocess.Popen(command) as process:
-        while process.poll() is None and all(
-            p.stat().st_size < 1e6 for p in dekko.folder.iterdir()
-        ):
-            time.sleep(0.01)
-        process.terminate()
-    assert process.returncode == -signal.SIGTERM
-    assert list(dekko.folder.iterdir()) == [output]
-    assert output.read_text() == "earlier"
 
 
 def test_quiet_prints_nothing(dekko, seed):

@@ -40,6 +40,8 @@ class Hdf5Reader {
 
   /// The file that holds an object, which is another one behind an external link.
   std::filesystem::path file_of(const std::string& name) const;
+  /// This file, and all that hold a part of a dataset that has been asked about so far.
+  std::vector<std::filesystem::path> files() const;
 
   /// A one-dimensional dataset of fixed or variable-length strings, without their padding.
   std::vector<std::string> texts(const std::string& dataset) const;

@@ -37,6 +37,9 @@ class ImageStack {
   /// 4 if a float holds every value of the file's type, otherwise 8.
   int value_bytes() const { return value_bytes_; }
 
+  /// Of an HDF5 dataset: the files that hold its values.
+  virtual std::vector<std::filesystem::path> files() const { return {}; }
+
   /// Widens exactly, and refuses an integer that a double would round.
   HostImage read(const Slab& slab);
 

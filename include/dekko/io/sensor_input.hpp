@@ -30,6 +30,9 @@ class SensorInput {
   /// Whether these are the frames of a real camera.
   bool has_codes() const { return has_codes_; }
 
+  /// Every file that is read.
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+
   /// The bytes of a row in all images that differ from frame to frame, or in all that do not.
   std::int64_t row_bytes(bool changing) const;
 
@@ -42,6 +45,7 @@ class SensorInput {
   void open_datasets(const sensor::SensorOptions& options, bool accept_codes);
 
   std::filesystem::path path_;
+  std::vector<std::filesystem::path> files_{path_};
   std::vector<std::string> names_{"/photo", "/dark", "/response", "/offset"};
   std::vector<std::unique_ptr<ImageStack>> stacks_;
   Shape shape_;

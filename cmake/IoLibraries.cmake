@@ -1,0 +1,33 @@
+# The compiled libraries behind dekko::io. Installed with the package, as a program that links a
+# static dekko::io needs them too.
+
+# Makes the target dekko::NAME for a library that comes without a CMake package.
+function(dekko_find_plain_library name header need)
+  string(TOUPPER ${name} prefix)
+  list(FILTER need INCLUDE REGEX REQUIRED)
+  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name} ${need})
+  find_library(${prefix}_LIBRARY ${name} ${need})
+  if(${prefix}_INCLUDE_DIR AND ${prefix}_LIBRARY AND NOT TARGET dekko::${name})
+    add_library(dekko::${name} UNKNOWN IMPORTED)
+    set_target_properties(dekko::${name} PROPERTIES
+      IMPORTED_LOCATION ${${prefix}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${prefix}_INCLUDE_DIR})
+  endif()
+endfunction()
+
+# `need` is REQUIRED or QUIET. Lists what is not there in DEKKO_IO_MISSING.
+macro(dekko_find_io_libraries need)
+  enable_language(C)  # For FindHDF5.
+  find_package(HDF5 1.10.5 ${need} COMPONENTS C)
+  find_package(Threads ${need})
+  find_package(TIFF ${need})
+  find_package(tomlplusplus ${need})
+  find_package(ZLIB ${need})
+  dekko_find_plain_library(cfitsio fitsio.h ${need})
+
+  set(DEKKO_IO_MISSING "")
+  foreach(library HDF5::HDF5 TIFF::TIFF tomlplusplus::tomlplusplus ZLIB::ZLIB dekko::cfitsio)
+    if(NOT TARGET ${library})
+      list(APPEND DEKKO_IO_MISSING ${library})
+    endif()
+  endforeach()
+endmacro()

@@ -1,0 +1,61 @@
+/// The results of the finished batches, kept beside the output until that is whole. An HDF5 file
+/// does not survive a kill, so a resumed run writes a new one from these.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/batch_loop.hpp"
+#include "cli/packing.hpp"
+
+namespace dekko::cli {
+
+/// Something that a resumed run must have in common with the first, in words for the refusal.
+struct Fact {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Fact&) const = default;
+  void list_results(Archive& archive) { archive(name, value); }
+};
+
+/// The file has a signature and then records, each as its size, its bytes and their CRC-32. The
+/// first record holds the facts, and each other one a batch's items and results.
+class Checkpoint {
+ public:
+  /// Throws InputError if another kind of file is in the way.
+  Checkpoint(std::filesystem::path path, std::vector<Fact> facts);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// How many, from the start of the input, are in the file.
+  std::int64_t items() const { return items_; }
+
+  /// Gives `store` each whole batch that an earlier run has left, and cuts off the rest.
+  /// Throws InputError if the facts differ, or that run still lives.
+  void replay(Job& job, const StoreBatch& store);
+  /// Without `replay`, the first call replaces what an earlier run has left.
+  void save(ItemRange items, Batch& batch);
+  /// Whether this run has made the file.
+  bool is_new() const { return is_new_; }
+  void remove();
+
+ private:
+  void open(const char* mode);
+  void check(const std::vector<Fact>& earlier) const;
+  bool read_record(Bytes& record);
+  template <class... Members>
+  void write_record(Members&... members);
+  void write(const void* data, std::size_t size);
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path_;
+  std::vector<Fact> facts_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  std::int64_t items_ = 0;
+  bool is_new_ = false;
+};
+
+}  // namespace dekko::cli

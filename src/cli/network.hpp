@@ -1,0 +1,41 @@
+/// Messages between the processes of one launch. network_mpi.cpp carries them, and a build without
+/// MPI has network_none.cpp in its place.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace dekko::cli {
+
+/// Any thread may call any function.
+class Network {
+ public:
+  static constexpr int any_tag = -1;
+
+  struct Envelope {
+    int from;
+    int tag;
+    std::size_t size;
+  };
+
+  /// Joins the `processes` that a launcher has started. Throws InputError if it cannot.
+  static std::unique_ptr<Network> connect(int processes);
+  /// The MPI library's name and version.
+  static std::string library();
+  /// Waits for the other ranks.
+  virtual ~Network() = default;
+
+  virtual int rank() const = 0;
+  /// This rank's share of the CPUs that it may run on, which others on its node may run on too.
+  virtual int cpus() const = 0;
+
+  virtual void send(int to, int tag, std::span<const char> bytes) = 0;
+  /// A message of under 1 GiB that has arrived. Does not wait.
+  virtual std::optional<Envelope> probe(int tag) = 0;
+  /// `bytes` must be as long as the message.
+  virtual void receive(int from, int tag, std::span<char> bytes) = 0;
+};
+
+}  // namespace dekko::cli

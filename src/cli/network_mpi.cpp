@@ -1,0 +1,123 @@
+#include <mpi.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+#include "cli/network.hpp"
+#include "core/text.hpp"
+
+namespace dekko::cli {
+namespace {
+
+/// MPI counts in ints, so a longer message goes in pieces. Even an empty one has a piece.
+template <class Byte, class Move>
+void in_pieces(std::span<Byte> bytes, const Move& move) {
+  do {
+    const std::size_t size = std::min<std::size_t>(bytes.size(), 1 << 30);
+    move(bytes.data(), static_cast<int>(size));
+    bytes = bytes.subspan(size);
+  } while (!bytes.empty());
+}
+
+int share_of_cpus() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  std::array<int, CPU_SETSIZE> users{};
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) users[cpu] = CPU_ISSET(cpu, &allowed) ? 1 : 0;
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, node);
+  MPI_Comm_free(&node);
+  int rivals = 1;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) rivals = std::max(rivals, users[cpu]);
+  }
+  return std::max(CPU_COUNT(&allowed) / rivals, 1);
+}
+
+/// MPI's own waiting would keep the lock from the other threads, and spin on a core that has
+/// kernels to run. Each test moves a few fragments of a long message, so several come in a row.
+void complete(MPI_Request& request, std::unique_lock<std::mutex>& lock) {
+  for (int tests = 1, done = 0;; ++tests) {
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    if (done != 0) return;
+    if (tests % 64 != 0) continue;
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(10));
+    lock.lock();
+  }
+}
+
+/// MPI's default error handler ends the launch, so no result needs a check.
+class MpiNetwork final : public Network {
+ public:
+  MpiNetwork() { MPI_Comm_rank(MPI_COMM_WORLD, &rank_); }
+  ~MpiNetwork() override { MPI_Finalize(); }
+
+  int rank() const override { return rank_; }
+  int cpus() const override { return cpus_; }
+
+  void send(int to, int tag, std::span<const char> bytes) override {
+    in_pieces(bytes, [&](const char* piece, int size) {
+      std::unique_lock lock(mutex_);
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Isend(piece, size, MPI_BYTE, to, tag, MPI_COMM_WORLD, &request);
+      complete(request, lock);
+    });
+  }
+
+  std::optional<Envelope> probe(int tag) override {
+    const std::lock_guard lock(mutex_);
+    int found = 0;
+    MPI_Status status;
+    MPI_Iprobe(MPI_ANY_SOURCE, tag == any_tag ? MPI_ANY_TAG : tag, MPI_COMM_WORLD, &found, &status);
+    if (found == 0) return std::nullopt;
+    int size = 0;
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    return Envelope{status.MPI_SOURCE, status.MPI_TAG, static_cast<std::size_t>(size)};
+  }
+
+  void receive(int from, int tag, std::span<char> bytes) override {
+    in_pieces(bytes, [&](char* piece, int size) {
+      std::unique_lock lock(mutex_);
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Irecv(piece, size, MPI_BYTE, from, tag, MPI_COMM_WORLD, &request);
+      complete(request, lock);
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  int rank_ = 0;
+  int cpus_ = share_of_cpus();
+};
+
+}  // namespace
+
+std::unique_ptr<Network> Network::connect(int processes) {
+  int threading = 0;
+  int size = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  auto network = std::make_unique<MpiNetwork>();
+  if (threading < MPI_THREAD_SERIALIZED) core::refuse(library(), " was built without threads");
+  if (size != processes) {
+    core::refuse("started as ", processes, " processes, but ", library(), " joins ", size,
+                 "; use its own launcher, or set DEKKO_ALONE=1 if each has a job of its own");
+  }
+  return network;
+}
+
+std::string Network::library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string words = text.data();
+  return words.substr(0, words.find_first_of(",\n"));
+}
+
+}  // namespace dekko::cli

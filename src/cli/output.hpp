@@ -1,0 +1,50 @@
+/// Where the first rank puts finished batches: the HDF5 file, and the checkpoint beside it.
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "cli/checkpoint.hpp"
+#include "cli/report.hpp"
+
+namespace dekko::cli {
+
+/// The subcommand, its input, its options and its items. With `dated`, the files' times too.
+std::vector<Fact> facts_of(const Invocation& invocation, const Job& job, bool dated);
+
+/// While it lives, a signal that ends the process removes the file first.
+class RemoveOnSignal {
+ public:
+  explicit RemoveOnSignal(const std::filesystem::path& path);
+  ~RemoveOnSignal();
+  RemoveOnSignal(const RemoveOnSignal&) = delete;
+  RemoveOnSignal& operator=(const RemoveOnSignal&) = delete;
+
+ private:
+  std::string path_;
+};
+
+class Output {
+ public:
+  Output(const Invocation& invocation, Job& job);
+
+  /// Stores the batches that an earlier run has finished, and returns the number of their items.
+  std::int64_t resume();
+  /// For each further batch, in the order of the input.
+  void store(ItemRange items, std::unique_ptr<Batch> batch);
+  /// Runs the job's finish step, and gives the file its name.
+  void commit();
+
+  /// After a failure. Returns what to tell the user if a checkpoint remains.
+  std::string abandon(bool input_is_bad);
+
+ private:
+  void merge(ItemRange items, Batch& batch);
+
+  Job& job_;
+  bool saves_checkpoint_;
+  io::Hdf5Writer file_;
+  RemoveOnSignal cleanup_{file_.temporary()};
+  Checkpoint checkpoint_;
+  ProgressBar progress_;
+};
+
+}  // namespace dekko::cli

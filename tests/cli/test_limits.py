@@ -1,0 +1,177 @@
+"""Small files and options that ask for endless work are refused at once, in little memory."""
+
+import gzip
+import resource
+import subprocess
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+
+TRILLION = 10**12
+
+# For each subcommand: its simulator, and a dataset that it reads.
+READERS = {
+    "seed": ("seeding --pile-up 1", "spacepoints/x"),
+    "cluster": ("topo --n-phi 32", "cells/energy"),
+    "sensor": ("sensor --size 16,16", "photo"),
+}
+every_reader = pytest.mark.parametrize("subcommand", READERS)
+
+
+@pytest.fixture
+def refuses(dekko):
+    """Expects a refusal within 1 GiB of data and, as a guard against hangs, 10 s of CPU time."""
+    sanitized = b"libasan" in subprocess.check_output(["ldd", dekko.path])
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        # The address sanitizer reserves terabytes.
+        if not sanitized and "OpenMP" in backend:
+            resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+
+    backend = dekko("info").stdout
+    return lambda *words, saying: dekko.refuses(*words, saying=saying, threads=1, preexec_fn=cap)
+
+
+def edit_input(dekko, subcommand):
+    """The simulator's file, open, and the name and values of a dataset that was taken from it."""
+    simulator, name = READERS[subcommand]
+    dekko("simulate", *simulator.split(), "-o", "in.h5")
+    file = h5py.File(dekko.folder / "in.h5", "r+")
+    values = file[name][()]
+    del file[name]
+    return file, name, values
+
+
+def make_virtual(file, name, values, source_file, source_name):
+    layout = h5py.VirtualLayout(values.shape, values.dtype)
+    layout[...] = h5py.VirtualSource(source_file, source_name, values.shape)
+    file.create_virtual_dataset(name, layout)
+
+
+@every_reader
+@pytest.mark.parametrize("events", [1, 10**8 // 2])
+def test_a_tiny_file_that_declares_a_trillion_rows(dekko, refuses, subcommand, events):
+    file, name, values = edit_input(dekko, subcommand)
+    with file:
+        if values.ndim == 3:
+            shape = (1, 10**6, 10**6) if events == 1 else (TRILLION // 256, 16, 16)
+            file.create_dataset(name, shape, values.dtype, chunks=(1, 16, 16))
+        else:
+            file[name] = values
+            table = file[name].parent
+            for column in list(table):
+                dtype = table[column].dtype
+                del table[column]
+                length = events + 1 if column == "offsets" else TRILLION
+                table.create_dataset(column, (length,), dtype, chunks=(min(length, 1024),))
+            # Every event but the last has 100 rows, as far as the first batch looks.
+            table["offsets"][: min(events, 1024)] = 100 * np.arange(min(events, 1024))
+            table["offsets"][events] = TRILLION
+    assert (dekko.folder / "in.h5").stat().st_size < 2**20
+    refuses(subcommand, "in.h5", saying="in.h5")
+
+
+def test_a_trillion_unwritten_rows_in_events_that_would_each_fit(dekko, refuses):
+    with h5py.File(dekko.folder / "in.h5", "w") as file:
+        offsets = np.arange(10**6 + 1) * 10**6
+        file.create_dataset("spacepoints/offsets", data=offsets, shuffle=True, compression="gzip")
+        for name in "xyz":
+            file.create_dataset(f"spacepoints/{name}", (TRILLION,), "f4", chunks=(1024,))
+    refuses("seed", "in.h5", saying="declares 1e+12 values, but only 0 were written")
+
+
+@every_reader
+def test_a_chunk_that_unpacks_to_gigabytes(dekko, refuses, subcommand):
+    file, name, values = edit_input(dekko, subcommand)
+    with file:
+        rest = values.shape[1:]
+        chunks = (2**31 // values[0].nbytes, *rest)
+        dataset = file.create_dataset(
+            name, values.shape, values.dtype, chunks=chunks, maxshape=(None, *rest), compression=1
+        )
+        dataset.id.write_direct_chunk((0,) * values.ndim, zlib.compress(bytes(2**20)))
+    refuses(subcommand, "in.h5", saying=[name, "chunks of 2048 MiB; the limit is 256 MiB"])
+
+
+@every_reader
+@pytest.mark.parametrize("kind", ["soft", "external", "virtual"])
+def test_a_link_that_leads_back_to_itself(dekko, refuses, subcommand, kind):
+    file, name, values = edit_input(dekko, subcommand)
+    with file, h5py.File(dekko.folder / "other.h5", "w") as other:
+        if kind == "soft":
+            file[name], file["loop"] = h5py.SoftLink("/loop"), h5py.SoftLink("/" + name)
+        elif kind == "external":
+            file[name] = h5py.ExternalLink("other.h5", "loop")
+            other["loop"] = h5py.ExternalLink("in.h5", name)
+        else:
+            make_virtual(file, name, values, "other.h5", "loop")
+            make_virtual(other, "loop", values, "in.h5", name)
+    refuses(subcommand, "in.h5", saying=[name, "itself" if kind == "virtual" else "leads nowhere"])
+
+
+@every_reader
+def test_a_virtual_dataset_is_read_and_never_as_zeros(dekko, refuses, subcommand):
+    file, name, values = edit_input(dekko, subcommand)
+    with file, h5py.File(dekko.folder / "part.h5", "w") as part:
+        part["values"] = values
+        make_virtual(file, name, values, "part.h5", "values")
+    dekko(subcommand, "in.h5", "-o", "virtual.h5")
+    assert "replace the input" in dekko(subcommand, "in.h5", "-o", "part.h5", status=2).stderr
+    (dekko.folder / "part.h5").unlink()
+    refuses(subcommand, "in.h5", saying=[name, "source cannot be read: part.h5"])
+    dekko("simulate", *READERS[subcommand][0].split(), "-o", "in.h5")
+    dekko(subcommand, "in.h5", "-o", "plain.h5")
+    assert dekko.datasets("virtual.h5") == dekko.datasets("plain.h5")
+
+
+def bomb(path, head, repeated):
+    """8 GiB of text in a few megabytes, as gzip members that follow each other."""
+    member = gzip.compress(repeated * (2**24 // len(repeated)))
+    path.write_bytes(gzip.compress(head) + member * 512)
+
+
+@pytest.mark.parametrize(
+    ("repeated", "saying"),
+    [(b"0", "is longer than"), (b"\n", "hold no data"), (b"1,1,1,1\n", "max-memory")],
+)
+def test_a_gzip_bomb_of_points(dekko, refuses, repeated, saying):
+    bomb(dekko.folder / "event000000001-hits.csv.gz", b"hit_id,x,y,z\n", repeated)
+    refuses("seed", "event000000001-hits.csv.gz", saying=saying)
+
+
+@pytest.mark.parametrize("repeated", [b"#" + b" " * 4094 + b"\n", b" " * 4095 + b"\n"], ids=len)
+def test_a_gzip_bomb_of_long_lines_without_data(dekko, refuses, repeated):
+    bomb(dekko.folder / "event000000001-hits.csv.gz", b"hit_id,x,y,z\n", repeated)
+    refuses("seed", "event000000001-hits.csv.gz", saying="unpacks to")
+
+
+def test_a_gzip_bomb_of_options(dekko, refuses):
+    bomb(dekko.folder / "o.toml", b"[simulate]\n", b"# x\n")
+    refuses("simulate", "seeding", "--config", "o.toml", saying="is larger than")
+
+
+def test_a_symbolic_link_that_leads_back_to_itself(dekko, refuses):
+    (dekko.folder / "loop").symlink_to("loop")
+    for subcommand in READERS:
+        refuses(subcommand, "loop", saying="loop")
+    refuses("simulate", "seeding", "--config", "loop", saying="loop")
+    assert "cannot be written" in dekko("simulate", "seeding", "-o", "loop", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "saying"),
+    [
+        ("seed in.h5 --delta-r-max 1e-7 --delta-r-min 1e-8", "bins"),
+        ("seed in.h5 --max-phi-bins 2000000000 --phi-bin-deflection-coverage 2000000000", "bins"),
+        ("simulate seeding --pile-up 10000 --particles-per-collision 1000", "needs"),
+        ("simulate sensor --size 20000,20000 --frames 1000000", "more than its disk"),
+        ("simulate topo --n-phi 1000000", "n-phi"),
+        ("simulate sensor --size 4000000000,4000000000", "size"),
+    ],
+)
+def test_options_that_imply_billions(dekko, refuses, words, saying):
+    dekko("simulate", "seeding", "--pile-up", 1, "-o", "in.h5")
+    refuses(*words.split(), saying=saying)

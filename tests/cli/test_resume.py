@@ -1,0 +1,198 @@
+"""Runs that are killed or fill the disk, and --resume."""
+
+import os
+import random
+import re
+import resource
+import signal
+import subprocess
+import time
+
+import h5py
+import pytest
+from jobs import JOBS, SEED, every_job, findings
+
+OUTPUT = ("--batch-size", 1, "-o", "out.h5")
+
+
+def size_of(path):
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def start_and_signal(dekko, arguments, number, saved_bytes):
+    """Signals a run once its checkpoint has that size. A run that ends first is tried again."""
+    output = dekko.folder / "out.h5"
+    for _ in range(50):
+        output.write_text("earlier")
+        launch = dekko.launch([*arguments, "--quiet", *OUTPUT], threads=1)
+        process = subprocess.Popen(**launch, preexec_fn=lambda: os.nice(15))
+        while process.poll() is None and size_of(dekko.folder / "out.h5.resume") < saved_bytes:
+            time.sleep(0.0001)
+        process.send_signal(signal.SIGSTOP)
+        if process.returncode is None:
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if output.read_bytes() == b"earlier":
+            assert process.poll() is None
+            process.send_signal(number)
+            return process
+        process.send_signal(signal.SIGCONT)
+        assert process.wait() == 0
+    raise AssertionError("every run ended before it could be stopped")
+
+
+def kill(dekko, arguments, number, saved_bytes):
+    process = start_and_signal(dekko, arguments, number, saved_bytes)
+    process.send_signal(signal.SIGCONT)
+    assert process.wait() == -number
+    assert (dekko.folder / "out.h5").read_text() == "earlier"
+
+
+def fill_disk(dekko, arguments, room):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    (dekko.folder / "out.h5").write_text("earlier")
+    message = dekko(*arguments, *OUTPUT, status=1, preexec_fn=limit).stderr
+    assert re.fullmatch("dekko: .*cannot be written.*\n", message)
+    assert (dekko.folder / "out.h5").read_text() == "earlier"
+    return message
+
+
+def resume(dekko, job, arguments, **options):
+    """Checks the result, and returns the number of items that were not done again."""
+    summary = dekko(*arguments, "--resume", "-o", "out.h5", **options).stdout
+    assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
+    assert findings(summary) == job.summary
+    assert [path.name for path in dekko.folder.glob("out.h5*")] == ["out.h5"]
+    return int(re.search(r"resumed +after (\d+)", summary)[1])
+
+
+def payload(dekko):
+    return sum(len(content) for _, _, content in dekko.datasets("whole.h5").values())
+
+
+def stopped_half_way(dekko, job=SEED):
+    arguments = job.prepare(dekko)
+    kill(dekko, arguments, signal.SIGTERM, payload(dekko) // 2)
+    return arguments
+
+
+@every_job
+def test_runs_killed_at_random_points_resume_to_the_same_bits(dekko, job):
+    arguments = job.prepare(dekko)
+    chance = random.Random(job.name)
+    total = payload(dekko)
+    for number in signal.SIGTERM, signal.SIGKILL:
+        # A resumed run is killed in its turn.
+        kill(dekko, arguments, number, total * chance.uniform(0.001, 0.4))
+        kill(dekko, [*arguments, "--resume"], number, total * chance.uniform(0.4, 0.7))
+        assert bool(list(dekko.folder.glob("*.partial"))) == (number == signal.SIGKILL)
+        assert resume(dekko, job, arguments) > 0
+
+
+@every_job
+def test_several_ranks_resume_the_run_of_one(dekko, job):
+    assert resume(dekko, job, stopped_half_way(dekko, job), ranks=2) > 0
+
+
+@every_job
+def test_a_run_that_filled_the_disk_resumes(dekko, job):
+    arguments = job.prepare(dekko)
+    room = int(payload(dekko) * random.Random(job.name).uniform(0.5, 0.9))
+    promised = re.search(r"--resume carries on after (\d+)", fill_disk(dekko, arguments, room))
+    assert resume(dekko, job, arguments) == int(promised[1]) > 0
+
+
+def test_finished_batches_are_not_read_again(dekko):
+    arguments = stopped_half_way(dekko)
+    status = (dekko.folder / "in.h5").stat()
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        file["spacepoints/x"][0] = float("nan")
+    os.utime(dekko.folder / "in.h5", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert resume(dekko, SEED, arguments) > 0
+
+
+def test_a_damaged_checkpoint_gives_the_batches_before_the_damage(dekko):
+    arguments = stopped_half_way(dekko)
+    checkpoint = dekko.folder / "out.h5.resume"
+    whole = checkpoint.read_bytes()
+    saved = resume(dekko, SEED, arguments)
+    chance = random.Random(8)
+    for place in 0, 5, 22, 500, *(chance.randrange(len(whole) // 2) for _ in range(4)):
+        flipped = whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :]
+        zeroed = whole[:place].ljust(len(whole), b"\0")
+        for damaged in whole[:place], zeroed, *[flipped] * (place > 20):
+            checkpoint.write_bytes(damaged)
+            assert resume(dekko, SEED, arguments) < saved
+
+
+def test_resume_refuses_changes_and_keeps_the_checkpoint(dekko):
+    arguments = stopped_half_way(dekko)
+    saved = (dekko.folder / "out.h5.resume").read_bytes()
+
+    def refused(*words):
+        message = dekko(*words, "--resume", *OUTPUT, status=2).stderr
+        assert (dekko.folder / "out.h5.resume").read_bytes() == saved
+        assert (dekko.folder / "out.h5").read_text() == "earlier"
+        return message
+
+    assert "the option min-pt was 0.4, but is now 0.5" in refused(*arguments, "--min-pt", 0.5)
+    assert "explain was 17,0,1,2, but is now not set" in refused("seed", "in.h5")
+    assert "the subcommand was seed" in refused("simulate", "seeding")
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        file["spacepoints/x"][-1] += 1
+    assert "the input in.h5 was" in refused(*arguments)
+    dekko(*arguments, *OUTPUT)
+    assert not (dekko.folder / "out.h5.resume").exists()
+
+
+@pytest.mark.parametrize("link", ["external", "virtual"])
+def test_resume_refuses_a_change_behind_a_link(dekko, link):
+    arguments = SEED.prepare(dekko)
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        with h5py.File(dekko.folder / "x.h5", "w") as other:
+            other["x"] = x = file["spacepoints"].pop("x")[()]
+        if link == "external":
+            file["spacepoints/x"] = h5py.ExternalLink("x.h5", "x")
+        else:
+            layout = h5py.VirtualLayout(x.shape, x.dtype)
+            layout[:] = h5py.VirtualSource("x.h5", "x", x.shape)
+            file.create_virtual_dataset("spacepoints/x", layout)
+    assert "replace the input" in dekko(*arguments, "-o", "x.h5", status=2).stderr
+    kill(dekko, arguments, signal.SIGTERM, payload(dekko) // 2)
+    with h5py.File(dekko.folder / "x.h5", "r+") as other:
+        other["x"][0] += 1
+    assert "the input x.h5 was" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
+
+
+def test_resume_refuses_other_bands(dekko):
+    arguments = stopped_half_way(dekko, next(job for job in JOBS if job.name == "bands"))
+    message = dekko(*arguments, "--max-memory", "2MiB", "--resume", *OUTPUT, status=2).stderr
+    assert "max-memory" in message
+
+
+def test_resume_leaves_a_living_run_alone(dekko):
+    arguments = SEED.prepare(dekko)
+    with start_and_signal(dekko, arguments, signal.SIGSTOP, payload(dekko) // 2) as process:
+        try:
+            message = dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
+        finally:
+            process.send_signal(signal.SIGCONT)
+    assert "has not ended" in message
+    assert process.returncode == 0
+    assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
+
+
+def test_without_a_checkpoint_resume_starts_at_the_beginning(dekko):
+    arguments = SEED.prepare(dekko)
+    assert "resume" not in fill_disk(dekko, [*arguments, "--checkpoint=false"], payload(dekko) // 2)
+    assert resume(dekko, SEED, arguments) == 0
+
+
+def test_another_file_of_the_checkpoints_name_is_safe(dekko):
+    (dekko.folder / "earlier.h5.resume").write_text("my notes")
+    dekko.refuses("simulate", "seeding", saying="is not a checkpoint")
+    assert (dekko.folder / "earlier.h5.resume").read_text() == "my notes"
