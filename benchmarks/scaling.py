@@ -34,6 +34,7 @@ class Work:
 WORKS = [
     Work("seed", "seeding --events", 48, ("--config", OPTIONS / "trackml-pixel.toml")),
     Work("cluster", "topo --events", 128),
+    Work("segments", "muon --events", 4000),
     Work(
         "sensor",
         "sensor --scene chart --size 3000,2000 --frames",

@@ -15,6 +15,7 @@ TRILLION = 10**12
 READERS = {
     "seed": ("seeding --pile-up 1", "spacepoints/x"),
     "cluster": ("topo --n-phi 32", "cells/energy"),
+    "segments": ("muon", "space_points/position_x"),
     "sensor": ("sensor --size 16,16", "photo"),
 }
 every_reader = pytest.mark.parametrize("subcommand", READERS)
