@@ -24,7 +24,7 @@ include(cmake/RequireKokkos.cmake)
 include(cmake/CompileOptions.cmake)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-set(DEKKO_AREAS seeding topo sensor muon)
+set(DEKKO_AREAS seeding topo sensor bragg muon)
 add_subdirectory(src)
 if(DEKKO_INSTALL)
   include(cmake/Install.cmake)

@@ -23,9 +23,11 @@ macro(dekko_find_io_libraries need)
   find_package(tomlplusplus ${need})
   find_package(ZLIB ${need})
   dekko_find_plain_library(cfitsio fitsio.h ${need})
+  dekko_find_plain_library(lz4 lz4.h ${need})
+  dekko_find_plain_library(gemmi_cpp gemmi/mtz.hpp QUIET)  # Before 0.6, gemmi is only headers.
 
   set(DEKKO_IO_MISSING "")
-  foreach(library HDF5::HDF5 TIFF::TIFF tomlplusplus::tomlplusplus ZLIB::ZLIB dekko::cfitsio)
+  foreach(library HDF5::HDF5 TIFF::TIFF tomlplusplus::tomlplusplus ZLIB::ZLIB dekko::cfitsio dekko::lz4)
     if(NOT TARGET ${library})
       list(APPEND DEKKO_IO_MISSING ${library})
     endif()

@@ -39,7 +39,7 @@ need_packages() {
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev \
     libtomlplusplus-dev libfast-float-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev \
-    libtiff-dev libcfitsio-dev
+    libtiff-dev libcfitsio-dev liblz4-dev gemmi-dev
 }
 
 # copy_sources FOLDER: the checkout as it stands, less what git ignores.

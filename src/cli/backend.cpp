@@ -1,6 +1,7 @@
 #include "cli/backend.hpp"
 
 #include <Kokkos_Core.hpp>
+#include <thread>
 
 #include "core/hardware.hpp"
 #include "core/kokkos_compat.hpp"
@@ -88,6 +89,14 @@ BackendInfo backend_info() {
           exec.concurrency(),
           core::wave_width,
           core::concat(version / 10000, ".", version / 100 % 100, ".", version % 100)};
+}
+
+int host_threads() {
+  // The memory bus limits a GPU's helpers before their number does.
+  constexpr unsigned enough = 16;
+  if (core::on_gpu)
+    return static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, enough));
+  return ExecutionSpace().concurrency();
 }
 
 void wait_for_device() { ExecutionSpace().fence(); }

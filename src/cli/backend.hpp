@@ -31,6 +31,9 @@ struct BackendInfo {
 
 BackendInfo backend_info();
 
+/// How many threads may read or decode beside the kernels.
+int host_threads();
+
 void wait_for_device();
 
 /// While it lives, adds the time of each of the library's stages to `times`. That takes a fence

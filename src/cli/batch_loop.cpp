@@ -38,8 +38,9 @@ class Loop {
         continue;
       }
       if (next) redo_.push_front(next->items);
-      redo_.push_front({items.first + items.count / 2, items.count - items.count / 2});
-      redo_.push_front({items.first, items.count / 2});
+      const std::int64_t front = first_half(items);
+      redo_.push_front({items.first + front, items.count - front});
+      redo_.push_front({items.first, front});
       next.reset();
       current.reset();
       current = load_next();
@@ -56,6 +57,13 @@ class Loop {
     Loaded loaded{*items, job_.batch(*items)};
     timed(times_.read, [&] { loaded.batch->read(); });
     return loaded;
+  }
+
+  /// How many of the items go first if they are split: all, if they cannot be.
+  std::int64_t first_half(ItemRange items) const {
+    if (items.count < 2) return items.count;
+    const std::int64_t half = job_.unit_end(items.first + items.count / 2 - 1) - items.first;
+    return half < items.count ? half : job_.unit_end(items.first) - items.first;
   }
 
   /// False if the batch must be halved.
@@ -76,7 +84,7 @@ class Loop {
       // What earlier batches left in the workspace may be all that is in the way.
       job_.release_memory();
       const bool had_leftovers = !std::exchange(fresh_workspace_, true);
-      if (loaded.items.count > 1) return false;
+      if (first_half(loaded.items) < loaded.items.count) return false;
       if (had_leftovers) return compute(loaded);
       throw MemoryLimitError(core::concat(input_name_, ": ", job_.item_name(), " ",
                                           loaded.items.first, " ", error.what()));
@@ -105,10 +113,12 @@ class Loop {
 std::optional<ItemRange> BatchPlan::next() {
   if (std::exchange(started_, true) && planned_ == job_.items()) return std::nullopt;
   ItemRange range{planned_, 0};
-  for (std::int64_t bytes = 0; planned_ < job_.items() && range.count < limits_.items; ++planned_) {
-    bytes += job_.item_bytes(planned_);
+  for (std::int64_t bytes = 0; planned_ < job_.items() && range.count < limits_.items;) {
+    const std::int64_t end = job_.unit_end(planned_);
+    for (std::int64_t item = planned_; item < end; ++item) bytes += job_.item_bytes(item);
     if (range.count > 0 && bytes > limits_.bytes) break;
-    ++range.count;
+    planned_ = end;
+    range.count = end - range.first;
   }
   return range;
 }

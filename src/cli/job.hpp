@@ -67,6 +67,10 @@ class Job {
   /// Estimates the memory that an item takes on its way through the loop, from the input alone.
   /// Runs on the reading thread, never at the same time as a batch's `read`.
   virtual std::int64_t item_bytes(std::int64_t item) = 0;
+  /// The end of the run of items that cannot be parted from `item`.
+  virtual std::int64_t unit_end(std::int64_t item) const { return item + 1; }
+  /// Larger batches gain nothing, and overlap less with reading and writing.
+  virtual std::int64_t ample_batch_bytes() const { return std::int64_t{1} << 30; }
   /// A batch that has read nothing yet. May be called on any thread, so it changes nothing.
   virtual std::unique_ptr<Batch> batch(ItemRange items) = 0;
 
@@ -120,6 +124,8 @@ std::unique_ptr<Command> cluster_command();
 std::unique_ptr<Command> simulate_topo_command();
 std::unique_ptr<Command> sensor_command();
 std::unique_ptr<Command> simulate_sensor_command();
+std::unique_ptr<Command> integrate_command();
+std::unique_ptr<Command> simulate_bragg_command();
 std::unique_ptr<Command> segments_command();
 std::unique_ptr<Command> simulate_muon_command();
 

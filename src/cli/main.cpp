@@ -19,6 +19,7 @@ void dispatch(const std::vector<std::string>& arguments, Ranks& ranks) {
   areas.push_back({seed_command(), simulate_seeding_command()});
   areas.push_back({cluster_command(), simulate_topo_command()});
   areas.push_back({sensor_command(), simulate_sensor_command()});
+  areas.push_back({integrate_command(), simulate_bragg_command()});
   areas.push_back({segments_command(), simulate_muon_command()});
 
   const std::optional<Invocation> invocation = parse_arguments(arguments, areas);

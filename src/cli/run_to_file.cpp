@@ -9,16 +9,15 @@
 namespace dekko::cli {
 namespace {
 
-/// Larger batches gain nothing on any device, and overlap less with reading and writing.
-constexpr std::int64_t automatic_batch_bytes = std::int64_t{1} << 30;
 /// Ranks end up to two batches apart, so each needs many.
 constexpr std::int64_t batches_for_each_rank = 32;
 
-BatchLimits batch_limits(const Invocation& invocation, std::int64_t items_left, int ranks) {
+BatchLimits batch_limits(const Invocation& invocation, const Job& job, std::int64_t items_left,
+                         int ranks) {
   const std::int64_t memory = invocation.context.max_memory;
   if (invocation.loop.batch_size > 0) return {memory, invocation.loop.batch_size};
   const std::int64_t items = ranks > 1 ? items_left / (ranks * batches_for_each_rank) : items_left;
-  return {std::min(memory, automatic_batch_bytes), std::max<std::int64_t>(items, 1)};
+  return {std::min(memory, job.ample_batch_bytes()), std::max<std::int64_t>(items, 1)};
 }
 
 /// Returns the first rank's `first_item`. Ranks must cut the same job into the same batches.
@@ -47,7 +46,8 @@ std::int64_t agree_on_start(Ranks& ranks, const Invocation& invocation, const Jo
 LoopTimes run_from(std::int64_t first_item, Ranks& ranks, const Invocation& invocation, Job& job,
                    const StoreBatch& store) {
   if (ranks.size() > 1) first_item = agree_on_start(ranks, invocation, job, first_item);
-  BatchPlan plan(job, batch_limits(invocation, job.items() - first_item, ranks.size()), first_item);
+  BatchPlan plan(job, batch_limits(invocation, job, job.items() - first_item, ranks.size()),
+                 first_item);
   const std::string input_name = invocation.context.input.string();
   if (ranks.size() > 1) return share_batches(ranks, job, plan, input_name, store);
   return run_batches(

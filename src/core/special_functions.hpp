@@ -31,24 +31,25 @@ DEKKO_INLINE double asinh(double x) {
 inline constexpr double two_over_root_pi = 1.1283791670955126;
 
 /// erf(x) for |x| <= 0.5, by its Taylor series.
-DEKKO_INLINE double erf_near_zero(double x) {
+template <class Real>
+DEKKO_INLINE Real erf_near_zero(Real x) {
   return two_over_root_pi * x *
          horner(x * x, 1., -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320, 1. / 9360, -1. / 75600,
                 1. / 685440, -1. / 6894720, 1. / 76204800, -1. / 918086400);
 }
 
 /// erfc(x) exp(x^2) for 0.5 <= x <= 6.5: a Chebyshev fit in (x - 3) / (x + 3).
-DEKKO_INLINE double scaled_erfc(double x) {
-  const double scale = 1 / (x + 3);
-  const double u = (x - 3) * scale;
-  const double even = horner(u * u, 1.0740069070883398, 0.5902283571041016, 0.11952776128729847,
-                             -0.001212416626986063, -0.0005483097096403027, 0.00010756185409584657,
-                             -1.7473866980268393e-05, 2.776850366612683e-06, -3.99740267201294e-07,
-                             -5.474888367733756e-08);
-  const double odd =
-      horner(u * u, -0.8833944531698836, -0.3104672619005654, -0.026827234624481184,
-             0.00303406199936318, -0.0002767778196220552, 3.0398292491128888e-05,
-             -4.754246315848036e-06, 1.0336573293191792e-06, -3.0270227131861855e-07);
+template <class Real>
+DEKKO_INLINE Real scaled_erfc(Real x) {
+  const Real scale = 1 / (x + 3);
+  const Real u = (x - 3) * scale;
+  const Real even = horner(u * u, 1.0740069070883398, 0.5902283571041016, 0.11952776128729847,
+                           -0.001212416626986063, -0.0005483097096403027, 0.00010756185409584657,
+                           -1.7473866980268393e-05, 2.776850366612683e-06, -3.99740267201294e-07,
+                           -5.474888367733756e-08);
+  const Real odd = horner(u * u, -0.8833944531698836, -0.3104672619005654, -0.026827234624481184,
+                          0.00303406199936318, -0.0002767778196220552, 3.0398292491128888e-05,
+                          -4.754246315848036e-06, 1.0336573293191792e-06, -3.0270227131861855e-07);
   return (even + u * odd) * scale;
 }
 
@@ -56,6 +57,15 @@ DEKKO_INLINE double scaled_erfc(double x) {
 DEKKO_INLINE double erf(double x) {
   if (x < 0.5) return erf_near_zero(x);
   return x > 6.5 ? 1 : 1 - exp(-x * x) * scaled_erfc(x);
+}
+
+/// The same for any x but NaN, without a branch, for lanes.
+template <class Real>
+DEKKO_INLINE Real signed_erf(Real x) {
+  const Real size = min(abs(x), Real(6.5));
+  const Real value = select(size < 0.5, erf_near_zero(size),
+                            1 - exp_in_range(0 - size * size) * scaled_erfc(size));
+  return select(x < 0, 0 - value, value);
 }
 
 /// For y >= 0, within 1e-14 relative. Infinite from 1 on.

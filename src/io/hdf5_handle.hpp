@@ -57,6 +57,15 @@ class Handle {
   hid_t id_;
 };
 
+inline constexpr H5Z_filter_t bitshuffle_filter = 32008;
+
+inline Handle integer_type(std::size_t bytes, bool is_signed) {
+  Handle type(H5Tcopy(H5T_NATIVE_INT64));
+  H5Tset_size(type, bytes);
+  H5Tset_sign(type, is_signed ? H5T_SGN_2 : H5T_SGN_NONE);
+  return type;
+}
+
 /// The innermost cause of the call that has just failed.
 inline std::string hdf5_cause() {
   std::string cause = "unknown HDF5 error";

@@ -73,13 +73,17 @@ struct Hdf5Writer::File {
     set_attribute(object, name, type, type, pointers_to(texts).data(), length);
   }
 
-  Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows) {
+  void make_groups_above(const std::string& name) const {
     for (std::size_t slash = 0; (slash = name.find('/', slash + 1)) != std::string::npos;) {
       const std::string group = name.substr(0, slash);
       if (H5Lexists(id, group.c_str(), H5P_DEFAULT) > 0) continue;
       const Handle list = creation_list(H5P_GROUP_CREATE);
       const Handle made(checked(H5Gcreate2(id, group.c_str(), H5P_DEFAULT, list, H5P_DEFAULT)));
     }
+  }
+
+  Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows) {
+    make_groups_above(name);
     const hsize_t empty = 0;
     const hsize_t unlimited = H5S_UNLIMITED;
     const hsize_t chunk = std::clamp<hsize_t>(first_rows, 1024, 32768);
@@ -93,16 +97,12 @@ struct Hdf5Writer::File {
   }
 
   static Handle element_type(NumberType type) {
-    const hid_t real = type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
-    Handle element(H5Tcopy(type.is_real ? real : H5T_NATIVE_INT64));
-    if (!type.is_real) {
-      H5Tset_size(element, type.bytes);
-      H5Tset_sign(element, type.is_signed ? H5T_SGN_2 : H5T_SGN_NONE);
-    }
-    return element;
+    if (!type.is_real) return integer_type(type.bytes, type.is_signed);
+    return Handle(H5Tcopy(type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE));
   }
 
-  Handle create(const ImageDataset& image, hid_t type) const {
+  Handle create(const ImageDataset& image, hid_t type, bool packed = false) const {
+    make_groups_above(image.name);
     const Shape& shape = image.shape;
     const double bytes = 1. * shape.frames * shape.rows * shape.columns * H5Tget_size(type);
     std::error_code unknown;
@@ -113,8 +113,19 @@ struct Hdf5Writer::File {
     }
     const std::array lengths{static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
                              static_cast<hsize_t>(shape.columns)};
-    const Handle space(H5Screate_simple(image.rank, &lengths.at(3 - image.rank), nullptr));
+    const Handle space(H5Screate_simple(image.rank, lengths.data() + 3 - image.rank, nullptr));
     const Handle list = creation_list(H5P_DATASET_CREATE);
+    if (packed) {
+      const std::array chunk{hsize_t{1}, lengths[1], lengths[2]};
+      H5Pset_chunk(list, 3, chunk.data());
+      // The filter's version, the bytes of a pixel, its usual block, and LZ4. An installed plugin
+      // puts the first three in front by itself.
+      const std::array<unsigned, 5> parameters{0, 4, static_cast<unsigned>(H5Tget_size(type)), 0,
+                                               2};
+      const std::size_t known = H5Zfilter_avail(bitshuffle_filter) > 0 ? 3 : 0;
+      checked(H5Pset_filter(list, bitshuffle_filter, H5Z_FLAG_OPTIONAL, parameters.size() - known,
+                            &parameters[known]));
+    }
     Handle dataset(
         checked(H5Dcreate2(id, image.name.c_str(), type, space, H5P_DEFAULT, list, H5P_DEFAULT)));
     if (!image.unit.empty()) set_text(dataset, "units", {image.unit});
@@ -219,6 +230,30 @@ void Hdf5Writer::write_slab(const ImageDataset& dataset, const Slab& slab, Numbe
   const Handle in_file(H5Dget_space(id));
   const Handle in_memory = select_slab(in_file, slab);
   file_->checked(H5Dwrite(id, element, in_memory, in_file, H5P_DEFAULT, values));
+}
+
+void Hdf5Writer::write_packed(const ImageDataset& dataset, int pixel_bytes, bool is_signed,
+                              std::int64_t frame, const std::vector<std::byte>& chunk) {
+  const Hdf5Lock lock;
+  Handle& id = file_->datasets[dataset.name].id;
+  if (id < 0) id = file_->create(dataset, integer_type(pixel_bytes, is_signed), true);
+  const std::array<hsize_t, 3> corner{static_cast<hsize_t>(frame), 0, 0};
+  file_->checked(H5Dwrite_chunk(id, H5P_DEFAULT, 0, corner.data(), chunk.size(), chunk.data()));
+}
+
+void Hdf5Writer::set_attribute(const std::string& object, const std::string& name,
+                               const std::string& text) {
+  const Hdf5Lock lock;
+  file_->set_text(Handle(file_->checked(H5Oopen(file_->id, object.c_str(), H5P_DEFAULT))), name,
+                  {text});
+}
+
+void Hdf5Writer::set_attribute(const std::string& object, const std::string& name,
+                               const std::vector<double>& values) {
+  const Hdf5Lock lock;
+  const hsize_t length = values.size();
+  file_->set_attribute(Handle(file_->checked(H5Oopen(file_->id, object.c_str(), H5P_DEFAULT))),
+                       name, H5T_IEEE_F64LE, H5T_NATIVE_DOUBLE, values.data(), &length);
 }
 
 void Hdf5Writer::commit() {

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <random>
 #include <system_error>
 
@@ -68,6 +69,16 @@ void remove_abandoned_attempts(const fs::path& temporary) {
     if (::flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) fs::remove(other, ignored);
     ::close(file);
   }
+}
+
+void write_whole_file(const fs::path& path, std::string_view bytes) {
+  PendingFile file(path);
+  std::ofstream stream(file.temporary(), std::ios::binary);
+  stream.write(bytes.data(), std::ssize(bytes));
+  stream.close();
+  if (!stream)
+    throw std::system_error(errno, std::generic_category(), path.string() + ": cannot be written");
+  file.commit();
 }
 
 }  // namespace dekko::io

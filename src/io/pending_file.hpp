@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 namespace dekko::io {
 
@@ -31,5 +32,8 @@ std::filesystem::path output_of(const std::filesystem::path& temporary);
 
 /// Removes the other temporary files of the same output, unless a living run has them locked.
 void remove_abandoned_attempts(const std::filesystem::path& temporary);
+
+/// Writes `bytes` through a PendingFile.
+void write_whole_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace dekko::io

@@ -30,7 +30,10 @@ def findings(summary):
 POINTS = "seeding --pile-up 4 --events 30"
 CELLS = "topo --n-phi 32 --pile-up 5 --events 30"
 MUONS = "muon --buckets 20 --events 30"
-STARS = "sensor --size 128,96 --frames 30"
+SWEEP = "bragg --size 160,150 --frames 30 --resolution 4"
+STILLS = SWEEP + " --oscillation 0"
+SPOTS = "integrate in.h5 --experiments in.expt --min-references 3"
+STARS =  "sensor --size 128,96 --frames 30"
 SERIES = "sensor --scene emva --size 64,48 --steps 14 --spatial-frames 4 --peak 9000"
 CAMERA = "sensor in.h5 --full-well 8000 --read-noise 3 --black-level 50 --prnu 0.01"
 
@@ -40,6 +43,9 @@ JOBS = [
     Job("sensor", STARS, CAMERA),
     Job("bands", "sensor --size 512,384 --frames 3", CAMERA + " --max-memory 1MiB"),
     Job("emva", SERIES, CAMERA + " --emva"),
+    Job("sweep", SWEEP, SPOTS + " --block-frames 2"),
+    Job("stills", STILLS, SPOTS),
+    Job("simulate-bragg", STILLS),
     Job("segments", MUONS, "segments in.h5 --write-points"),
     Job("simulate-muon", MUONS),
     Job("simulate-seeding", POINTS),

@@ -13,7 +13,7 @@
 
 namespace dekko::io {
 
-/// A stack of images at the root of a file. With a rank of 2 it has one frame, and no axis for it.
+/// A stack of images. With a rank of 2 it has one frame, and no axis for it; with 0, one value.
 struct ImageDataset {
   std::string name;
   std::string unit;
@@ -58,6 +58,15 @@ class Hdf5Writer {
   void write(const ImageDataset& dataset, const Slab& slab, const std::vector<T>& values) {
     write_slab(dataset, slab, type_of<T>(), values.data(), values.size());
   }
+
+  /// A frame of integers that is already a bitshuffle-LZ4 chunk.
+  void write_packed(const ImageDataset& dataset, int pixel_bytes, bool is_signed,
+                    std::int64_t frame, const std::vector<std::byte>& chunk);
+
+  /// Of a group or dataset that has been written.
+  void set_attribute(const std::string& object, const std::string& name, const std::string& text);
+  void set_attribute(const std::string& object, const std::string& name,
+                     const std::vector<double>& values);
 
   void commit();
 

@@ -1,0 +1,58 @@
+/// A detector's frames in HDF5: NXmx, or a plain stack. Bad files throw InputError, naming the file
+/// and the place.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "dekko/bragg/columns.hpp"
+#include "dekko/bragg/frames.hpp"
+
+namespace dekko::io {
+
+class FrameFile {
+ public:
+  /// Checks that every linked and virtual source is there.
+  explicit FrameFile(const std::filesystem::path& path);
+  ~FrameFile();
+  FrameFile(const FrameFile&) = delete;
+  FrameFile& operator=(const FrameFile&) = delete;
+
+  const Shape& shape() const;
+  bragg::PixelType type() const;
+  /// With the file's mask and valid range.
+  bragg::Detector detector();
+  /// Adds the bad pixels of `/mask` in another file.
+  void add_mask(const std::filesystem::path& path, bragg::Detector& detector);
+  /// Every file that has been opened.
+  std::vector<std::filesystem::path> files() const;
+  /// What `read` holds for a frame, on average.
+  std::int64_t stored_frame_bytes() const;
+  /// Whether `read` leaves pieces to decode.
+  bool in_pieces() const;
+
+  /// Reads frame first + i for each i that is `wanted`. Bitshuffle-LZ4 chunks stay packed, and
+  /// `threads` read them side by side. Reuses the memory of `frames`.
+  void read(int first, const std::vector<bool>& wanted, bragg::StoredFrames& frames,
+            int threads = 1);
+
+  /// Whether the file has a table `/predictions`, with an event for each frame.
+  bool has_predictions();
+  std::int64_t predictions_on(int frame);
+  /// As stills, with an event for each frame.
+  void read_predictions(int first, int count, HostTable<bragg::Predictions>& rows,
+                        HostTable<bragg::Setups>& setups);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// A bitshuffle-LZ4 chunk of `pixels`, narrowed to `type`, in blocks of `block_bytes`.
+std::vector<std::byte> pack_chunk(const std::vector<std::int32_t>& pixels, bragg::PixelType type,
+                                  int block_bytes = 8192);
+
+}  // namespace dekko::io

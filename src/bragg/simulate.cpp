@@ -1,0 +1,178 @@
+#include "dekko/bragg/simulate.hpp"
+
+#include "bragg/geometry.hpp"
+#include "core/special_functions.hpp"
+#include "core/text.hpp"
+#include "dekko/sensor/samplers.hpp"
+
+namespace dekko::bragg {
+namespace {
+
+/// What a random stream is for.
+enum Purpose : std::uint32_t { for_orientation, for_intensity, for_photons };
+
+/// As a PILATUS has them.
+bool in_gap(int column, int row) { return column % (487 + 7) >= 487 || row % (195 + 17) >= 195; }
+
+/// The share of a normal distribution between two distances from its centre, in sigmas.
+double normal_share(double from, double to) {
+  constexpr double per_root_two = 0.7071067811865476;
+  return (core::signed_erf(to * per_root_two) - core::signed_erf(from * per_root_two)) / 2;
+}
+
+SimulationOptions checked(SimulationOptions options) {
+  for (const Option& option : options.describe()) option.check();
+  if (options.bits % 16 != 0) core::refuse("bits must be 16 or 32, got ", options.bits);
+  if (options.cell.size() != 3) core::refuse("cell must be 3 numbers, got ", options.cell.size());
+  if (options.resolution < 0.75 * options.wavelength) {
+    core::refuse("resolution must be at least 0.75 of the wavelength, got ", options.resolution);
+  }
+  return options;
+}
+
+}  // namespace
+
+Simulation::Simulation(const SimulationOptions& options) : options_(checked(options)) {
+  const Experiment first = experiment(0);
+  const Geometry geometry(first, {});
+  const Panel& panel = first.panel;
+  detector_ = {panel.rows, panel.columns};
+  detector_.max_valid = std::min<std::int64_t>(options_.saturation, pixel_type().highest() - 1);
+  for (int row = 0; row < panel.rows; ++row) {
+    for (int column = 0; column < panel.columns; ++column) {
+      detector_.mask.push_back(in_gap(column, row) ? 1 : 0);
+      const Vector3 at =
+          as_eigen(panel.origin) +
+          panel.pixel_size[0] * ((column + 0.5) * geometry.fast + (row + 0.5) * geometry.slow);
+      // Water scatters around 3.3 angstrom.
+      const double off_ring = ((geometry.k * at.normalized() - geometry.s0).norm() - 0.3) / 0.08;
+      background_.push_back(
+          static_cast<float>(options_.background * (1 + 1 / (1 + off_ring * off_ring))));
+    }
+  }
+  if (first.scan) sweep_ = reflections(0);
+}
+
+Experiment Simulation::experiment(int index) const {
+  Experiment e;
+  e.beam.wavelength = options_.wavelength;
+  constexpr double pixel = 0.172;
+  const double half_width = options_.size[0] * pixel / 2,
+               half_height = options_.size[1] * pixel / 2;
+  const core::SinCos edge =
+      core::sincos(2 * core::asin(options_.wavelength / (2 * options_.resolution)));
+  e.panel.origin = {-half_width, half_height,
+                    -core::min(half_width, half_height) * edge.cos / edge.sin};
+  e.panel.pixel_size = {pixel, pixel};
+  e.panel.columns = options_.size[0];
+  e.panel.rows = options_.size[1];
+  e.panel.thickness = 0.45;
+  // Silicon's absorption goes as the cube of the wavelength.
+  e.panel.mu = 4.2 * options_.wavelength * options_.wavelength * options_.wavelength;
+
+  sensor::PhiloxStream stream(options_.seed, index, for_orientation);
+  Eigen::Quaterniond turn;
+  for (double& part : turn.coeffs()) part = sensor::normal(stream);
+  const Vector3 lengths(options_.cell[0], options_.cell[1], options_.cell[2]);
+  e.crystal.cell = plain_matrix(lengths.asDiagonal() * turn.normalized().toRotationMatrix());
+  e.crystal.hall_symbol = "P 2ac 2ab";
+  e.crystal.is_absent = [](const Miller& hkl) {
+    return std::count(hkl.begin(), hkl.end(), 0) == 2 && (hkl[0] + hkl[1] + hkl[2]) % 2 != 0;
+  };
+  if (options_.oscillation != 0) {
+    e.crystal.sigma_m = options_.sigma_m;
+    e.scan = Scan{};
+    e.scan->frames = options_.frames;
+    e.scan->oscillation = options_.oscillation;
+  } else {
+    e.crystal.domain_size = 1000;
+    e.crystal.half_mosaicity = options_.sigma_m;
+    e.first_frame = index;
+  }
+  return e;
+}
+
+Predicted Simulation::reflections(int experiment) const {
+  return predict(this->experiment(experiment), {.n_sigma = 5});
+}
+
+double Simulation::intensity(const HostTable<Predictions>& rows, std::int64_t row) const {
+  const auto size = [row](const std::vector<std::int32_t>& index) {
+    return static_cast<std::uint32_t>(std::abs(index[row]));
+  };
+  sensor::PhiloxStream stream(options_.seed, size(rows.h) << 16 | size(rows.k), for_intensity,
+                              size(rows.l));
+  const double fall = core::exp(-options_.b_factor / (2 * rows.d[row] * rows.d[row]));
+  return -core::log(sensor::uniform(stream)) * options_.intensity * fall;
+}
+
+HostTable<Truth> Simulation::truth(int experiment) const {
+  const HostTable<Predictions> rows =
+      (options_.oscillation != 0 ? sweep_ : reflections(experiment)).rows;
+  HostTable<Truth> table;
+  table.offsets = rows.offsets;
+  table.h = rows.h;
+  table.k = rows.k;
+  table.l = rows.l;
+  table.entering = rows.entering;
+  table.z = rows.z;
+  for (std::int64_t row = 0; row < rows.rows(); ++row) {
+    table.intensity.push_back(intensity(rows, row));
+    table.i_true.push_back(table.intensity.back() * rows.qe[row] / rows.lp[row]);
+  }
+  return table;
+}
+
+void Simulation::paint(std::vector<float>& photons, const Predicted& predicted, std::int64_t row,
+                       double count) const {
+  const double x = predicted.rows.x[row], y = predicted.rows.y[row];
+  const double outwards =
+      Eigen::Vector2d(x - predicted.setup.beam_x[0], y - predicted.setup.beam_y[0]).norm();
+  const double sigma =
+      options_.spot_sigma * (1 + outwards / (1.5 * std::max(detector_.rows, detector_.columns)));
+  const auto from = [&](double centre) {
+    return std::max(static_cast<int>(centre - 6 * sigma), 0);
+  };
+  const auto to = [&](double centre, int size) {
+    return std::min(static_cast<int>(centre + 6 * sigma) + 1, size);
+  };
+  std::vector<double> across;
+  for (int i = from(x); i < to(x, detector_.columns); ++i) {
+    across.push_back(count * normal_share((i - x) / sigma, (i + 1 - x) / sigma));
+  }
+  for (int j = from(y); j < to(y, detector_.rows); ++j) {
+    const double share = normal_share((j - y) / sigma, (j + 1 - y) / sigma);
+    std::size_t pixel = j * detector_.columns + from(x);
+    for (const double part : across) photons[pixel++] += static_cast<float>(share * part);
+  }
+}
+
+std::vector<std::int32_t> Simulation::frame(int index) const {
+  const bool is_still = options_.oscillation == 0;
+  const Predicted still = is_still ? reflections(index) : Predicted{};
+  const Predicted& predicted = is_still ? still : sweep_;
+  const HostTable<Predictions>& rows = predicted.rows;
+  std::vector<float> photons = background_;
+  for (std::int64_t row = 0; row < rows.rows(); ++row) {
+    if (index < rows.frame_begin[row] || index >= rows.frame_end[row]) continue;
+    const double speed = core::abs(rows.zeta[row] * options_.oscillation) / options_.sigma_m;
+    const double share =
+        is_still ? 1
+                 : normal_share((index - rows.z[row]) * speed, (index + 1 - rows.z[row]) * speed);
+    paint(photons, predicted, row, share * intensity(rows, row) * rows.qe[row] / rows.lp[row]);
+  }
+
+  const auto highest = static_cast<double>(pixel_type().highest());
+  std::vector<std::int32_t> counts(photons.size());
+  for (std::uint32_t pixel = 0; pixel < counts.size(); ++pixel) {
+    sensor::PhiloxStream stream(options_.seed, pixel, for_photons, index);
+    const double count = sensor::poisson(stream, core::max(photons[pixel], 0.F));
+    const bool saturated = count > static_cast<double>(detector_.max_valid);
+    const int gap = pixel_type().is_signed ? -1 : static_cast<int>(highest);
+    counts[pixel] =
+        detector_.mask[pixel] != 0 ? gap : static_cast<std::int32_t>(saturated ? highest : count);
+  }
+  return counts;
+}
+
+}  // namespace dekko::bragg

@@ -1,0 +1,1 @@
+dekko_add_driver_tests(test_cases.py)
