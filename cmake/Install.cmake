@@ -29,6 +29,11 @@ if(DEKKO_BUILD_DRIVER)
   set_target_properties(dekko_driver PROPERTIES
     INSTALL_RPATH $ORIGIN/${libraries} INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS dekko_driver)
+  if(DEKKO_MPI)
+    set_target_properties(dekko_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    cmake_path(SET modules NORMALIZE ${CMAKE_INSTALL_BINDIR}/../libexec/dekko)
+    install(TARGETS dekko_mpi DESTINATION ${modules})
+  endif()
 endif()
 
 set(DEKKO_SHARED OFF)

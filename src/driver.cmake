@@ -14,26 +14,14 @@ dekko_host_target(dekko_io)
 target_link_libraries(dekko_io PUBLIC dekko_host
   PRIVATE HDF5::HDF5 ZLIB::ZLIB tomlplusplus::tomlplusplus $<BUILD_INTERFACE:FastFloat::fast_float>)
 
-# The one file that knows of MPI.
-add_library(dekko_network STATIC)
-dekko_host_target(dekko_network)
-target_link_libraries(dekko_network PRIVATE dekko_host)
-if(DEKKO_MPI)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI 3 REQUIRED COMPONENTS CXX)
-  target_sources(dekko_network PRIVATE cli/network_mpi.cpp)
-  target_link_libraries(dekko_network PRIVATE MPI::MPI_CXX)
-else()
-  target_sources(dekko_network PRIVATE cli/network_none.cpp)
-endif()
-
 # The driver, less the files that need Kokkos.
 add_library(dekko_cli STATIC
   cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/info.cpp
-  cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp cli/shared_loop.cpp)
+  cli/network.cpp cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp
+  cli/shared_loop.cpp)
 dekko_host_target(dekko_cli)
 target_link_libraries(dekko_cli PUBLIC dekko_io
-  PRIVATE dekko_network CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE ${CMAKE_DL_LIBS} CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json
   Threads::Threads ZLIB::ZLIB)
 
 add_library(dekko_backend OBJECT cli/backend.cpp)
@@ -45,3 +33,15 @@ dekko_kernel_target(dekko_driver)
 target_link_libraries(dekko_driver PRIVATE dekko_backend)
 set_target_properties(dekko_driver PROPERTIES
   OUTPUT_NAME dekko RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set_property(SOURCE cli/network.cpp PROPERTY COMPILE_DEFINITIONS DEKKO_HAS_MPI=$<BOOL:${DEKKO_MPI}>)
+if(DEKKO_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 REQUIRED COMPONENTS CXX)
+  add_library(dekko_mpi MODULE cli/network_mpi.cpp)
+  dekko_host_target(dekko_mpi)
+  target_include_directories(dekko_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(dekko_mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(dekko_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(dekko_driver dekko_mpi)
+endif()

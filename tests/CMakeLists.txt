@@ -12,7 +12,9 @@ function(dekko_add_tests name)
   add_executable(${name}_tests ${ARGN})
   dekko_kernel_target(${name}_tests)
   target_link_libraries(${name}_tests PRIVATE dekko_test_support)
-  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  # As one file, as most of the time goes to the headers of Kokkos and GoogleTest.
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${name}_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   # At test time, as a GPU build cannot start on a machine without a driver.
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()

@@ -9,6 +9,17 @@
 
 namespace dekko::cli {
 
+namespace {
+
+std::string mpi_words() try {
+  const Mpi* const mpi = load_mpi();
+  return mpi != nullptr ? mpi->library() : "none";
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
+}  // namespace
+
 void print_info() {
   const BackendInfo backend = backend_info();
   unsigned major = 0, minor = 0, release = 0;
@@ -21,7 +32,7 @@ void print_info() {
       {"lanes", std::to_string(backend.lanes)},
       {"Kokkos", backend.kokkos_version},
       {"HDF5", fmt::format("{}.{}.{}", major, minor, release)},
-      {"MPI", Network::library()},
+      {"MPI", mpi_words()},
       {"compiler", __VERSION__}};
   for (const auto& [label, text] : lines) fmt::print("{}", summary_line(label, text));
 }

@@ -1,5 +1,4 @@
-/// Messages between the processes of one launch. network_mpi.cpp carries them, and a build without
-/// MPI has network_none.cpp in its place.
+/// Messages between the processes of one launch.
 #pragma once
 
 #include <memory>
@@ -20,10 +19,6 @@ class Network {
     std::size_t size;
   };
 
-  /// Joins the `processes` that a launcher has started. Throws InputError if it cannot.
-  static std::unique_ptr<Network> connect(int processes);
-  /// The MPI library's name and version.
-  static std::string library();
   /// Waits for the other ranks.
   virtual ~Network() = default;
 
@@ -37,5 +32,16 @@ class Network {
   /// `bytes` must be as long as the message.
   virtual void receive(int from, int tag, std::span<char> bytes) = 0;
 };
+
+/// The entry of the module that network_mpi.cpp becomes.
+struct Mpi {
+  /// Joins the `processes` that a launcher has started. Throws InputError if it cannot.
+  std::unique_ptr<Network> (*connect)(int processes);
+  /// The library's name and version.
+  std::string (*library)();
+};
+
+/// Null in a build without MPI. Linking MPI would add milliseconds to every start.
+const Mpi* load_mpi();
 
 }  // namespace dekko::cli

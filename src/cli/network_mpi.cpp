@@ -96,9 +96,15 @@ class MpiNetwork final : public Network {
   int cpus_ = share_of_cpus();
 };
 
-}  // namespace
+std::string library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string words = text.data();
+  return words.substr(0, words.find_first_of(",\n"));
+}
 
-std::unique_ptr<Network> Network::connect(int processes) {
+std::unique_ptr<Network> connect(int processes) {
   int threading = 0;
   int size = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
@@ -112,12 +118,8 @@ std::unique_ptr<Network> Network::connect(int processes) {
   return network;
 }
 
-std::string Network::library() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  MPI_Get_library_version(text.data(), &length);
-  const std::string words = text.data();
-  return words.substr(0, words.find_first_of(",\n"));
-}
+}  // namespace
+
+extern "C" const Mpi dekko_mpi{connect, library};
 
 }  // namespace dekko::cli

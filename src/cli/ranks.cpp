@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "dekko/core/error.hpp"
+#include "core/text.hpp"
 #include "io/numbers.hpp"
 
 namespace dekko::cli {
@@ -27,7 +27,12 @@ int launched_processes() {
 void Ranks::join() {
   const int processes = launched_processes();
   if (processes <= 1) return;
-  network_ = Network::connect(processes);
+  const Mpi* const mpi = load_mpi();
+  if (mpi == nullptr) {
+    core::refuse("started as ", processes, " ranks, but built without MPI; build with ",
+                 "-DDEKKO_MPI=ON, or set DEKKO_ALONE=1 if each has a job of its own");
+  }
+  network_ = mpi->connect(processes);
   size_ = processes;
 }
 

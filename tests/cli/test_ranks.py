@@ -1,6 +1,8 @@
 """Several MPI ranks on one job."""
 
 import re
+import shlex
+import shutil
 import subprocess
 
 import h5py
@@ -104,3 +106,26 @@ def test_ranks_on_one_node_divide_its_cpus(dekko, monkeypatch):
         pytest.skip("only OpenMP reports host threads")
     assert threads(ranks=2) == max(threads() // 2, 1)
     assert threads(ranks=2, threads=3) == threads("--kokkos-num-threads=3", ranks=2) == 3
+
+
+@pytest.mark.parametrize("partition", ["cpu", "nvidia", "amd"])
+def test_the_slurm_scripts_with_mpiexec_in_place_of_srun(dekko, partition):
+    arguments = SEED.prepare(dekko)
+    launch = dekko.launch([], ranks=2, variables={"SLURM_CPUS_PER_TASK": "1"})
+    srun = dekko.folder / "srun"
+    launcher = shlex.join(launch["args"][:-1])
+    srun.write_text(f'#!/bin/bash\nwhile [[ $1 == --* ]]; do shift; done\nexec {launcher} "$@"\n')
+    srun.chmod(0o755)
+    launch["env"]["PATH"] = f"{dekko.folder}:{dekko.path.parent}:{launch['env']['PATH']}"
+    script = dekko.root / f"examples/slurm/{partition}.sbatch"
+    launch["args"] = ["bash", script, *arguments, "-o", "my output.h5"]
+    assert "2 ranks" in subprocess.check_output(**launch, text=True)
+    assert dekko.datasets("my output.h5") == dekko.datasets("whole.h5")
+
+
+def test_a_plain_run_needs_no_mpi(dekko):
+    variables = dekko.launch([], ranks=2)["env"] | {"PMI_SIZE": "2"}
+    assert b"libmpi" not in subprocess.check_output(["ldd", dekko.path])
+    dekko.path = shutil.copy(dekko.path, dekko.folder)
+    dekko("simulate", "seeding", "--pile-up", 1, "-o", "in.h5")
+    dekko.refuses("seed", "in.h5", variables=variables, status=1, saying="libdekko_mpi.so")

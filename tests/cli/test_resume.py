@@ -10,7 +10,7 @@ import time
 
 import h5py
 import pytest
-from jobs import JOBS, SEED, every_job, findings
+from jobs import JOBS, SEED, Job, every_job, findings
 
 OUTPUT = ("--batch-size", 1, "-o", "out.h5")
 
@@ -22,15 +22,19 @@ def size_of(path):
         return 0
 
 
+def wait_for_checkpoint(dekko, process, saved_bytes):
+    while process.poll() is None and size_of(dekko.folder / "out.h5.resume") < saved_bytes:
+        time.sleep(0.0001)
+
+
 def start_and_signal(dekko, arguments, number, saved_bytes):
     """Signals a run once its checkpoint has that size. A run that ends first is tried again."""
     output = dekko.folder / "out.h5"
     for _ in range(50):
         output.write_text("earlier")
         launch = dekko.launch([*arguments, "--quiet", *OUTPUT], threads=1)
-        process = subprocess.Popen(**launch, preexec_fn=lambda: os.nice(15))
-        while process.poll() is None and size_of(dekko.folder / "out.h5.resume") < saved_bytes:
-            time.sleep(0.0001)
+        process = subprocess.Popen(**launch, preexec_fn=lambda: os.nice(3))
+        wait_for_checkpoint(dekko, process, saved_bytes)
         process.send_signal(signal.SIGSTOP)
         if process.returncode is None:
             os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
@@ -96,6 +100,24 @@ def test_runs_killed_at_random_points_resume_to_the_same_bits(dekko, job):
 @every_job
 def test_several_ranks_resume_the_run_of_one(dekko, job):
     assert resume(dekko, job, stopped_half_way(dekko, job), ranks=2) > 0
+
+
+@pytest.mark.parametrize("victim", [0, 2])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_rank_ends_the_launch_and_other_ranks_resume(dekko, victim, number):
+    job = Job("long", "seeding --pile-up 4 --events 600")
+    arguments = job.prepare(dekko)
+    saved_bytes = payload(dekko) * random.Random(victim + number).uniform(0.02, 0.2)
+    (dekko.folder / "out.h5").write_text("earlier")
+    launch = dekko.launch([*arguments, *OUTPUT], ranks=3)
+    note_pid = 'echo $$ > pid${OMPI_COMM_WORLD_RANK:-$PMI_RANK}; exec "$0" "$@"'
+    launch["args"][3:3] = ["sh", "-c", note_pid]
+    with subprocess.Popen(**launch) as launcher:
+        wait_for_checkpoint(dekko, launcher, saved_bytes)
+        os.kill(int((dekko.folder / f"pid{victim}").read_text()), number)
+    assert launcher.returncode != 0
+    assert (dekko.folder / "out.h5").read_text() == "earlier"
+    assert resume(dekko, job, arguments, ranks=2) > 0
 
 
 @every_job

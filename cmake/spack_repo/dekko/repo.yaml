@@ -1,0 +1,3 @@
+repo:
+  namespace: dekko
+  api: v2.0
