@@ -29,11 +29,17 @@ class Work:
     simulate: str  # Ends with the option that counts the items.
     usual: int  # Enough to fill the default memory.
     options: tuple[str | Path, ...] = ()
+    streams: bool = True  # A sweep keeps its slices and reflections to the end.
+
+    def arguments(self, source: Path) -> list[str | Path]:
+        stem = str(source.with_suffix(""))
+        return [self.subcommand, source, *(str(o).replace("{input}", stem) for o in self.options)]
 
 
 WORKS = [
     Work("seed", "seeding --events", 48, ("--config", OPTIONS / "trackml-pixel.toml")),
     Work("cluster", "topo --events", 128),
+    Work("integrate", "bragg --frames", 400, ("--experiments", "{input}.expt"), streams=False),
     Work("segments", "muon --events", 4000),
     Work(
         "sensor",
@@ -71,7 +77,7 @@ def run(work: Work, driver: Driver, launcher: list[str], results: Results, folde
     def cost(program: list[str | Path], source: Path, threads: int, *flags: str) -> Cost:
         output = folder / "out.h5"
         output.unlink(missing_ok=True)
-        return measure([*program, work.subcommand, source, *work.options, *flags], output, threads)
+        return measure([*program, *work.arguments(source), *flags], output, threads)
 
     name = f"`{work.subcommand}`"
     small, large = cost([driver.path], usual, cores), cost([driver.path], tenfold, cores)
@@ -84,14 +90,14 @@ def run(work: Work, driver: Driver, launcher: list[str], results: Results, folde
     results.add(
         f"{name}, the same, peak memory",
         f"{small.mib:.0f} MiB, {large.mib:.0f} MiB",
-        target="level",
-        met=large.mib <= MOST_GROWTH * small.mib,
+        target="level" if work.streams else "",
+        met=large.mib <= MOST_GROWTH * small.mib if work.streams else None,
     )
     unsaved = cost([driver.path], tenfold, cores, "--checkpoint=false")
     results.add(f"{name}, {10 * work.usual} items, no checkpoint", f"{unsaved.seconds:.2f} s")
 
     def batch_ms(threads: int, repeats: int) -> float:
-        arguments = (work.subcommand, usual, *work.options, f"--repeats={repeats}")
+        arguments = (*work.arguments(usual), f"--repeats={repeats}")
         return float(driver.bench(*arguments, threads=threads)["median_ms"])
 
     one, shared = batch_ms(1, 1), batch_ms(cores, 5)

@@ -15,6 +15,7 @@ class Dekko(CMakePackage):  # type: ignore[misc]
     version("main", branch="main")
 
     variant("driver", default=True, description="Build dekko::io and the dekko program")
+    variant("gemmi_include", default="/usr/include", when="+driver", description="Folder that holds gemmi/mtz.hpp, as Spack has no gemmi")
     variant("mpi", default=True, when="+driver", description="Share a job among MPI ranks")
     variant("shared", default=False, description="Build shared libraries")
 
@@ -34,6 +35,7 @@ class Dekko(CMakePackage):  # type: ignore[misc]
         depends_on("fmt@9:")
         depends_on("hdf5@1.10.5: ~mpi")
         depends_on("libtiff")
+        depends_on("lz4")
         depends_on("nlohmann-json", type="build")
         depends_on("tomlplusplus")
         depends_on("zlib-api")
@@ -48,6 +50,8 @@ class Dekko(CMakePackage):  # type: ignore[misc]
             # Spack's compiler wrappers name the CPU.
             self.define("DEKKO_CPU", ""),
         ]
+        if self.spec.satisfies("+driver"):
+            arguments.append(self.define_from_variant("GEMMI_INCLUDE_DIR", "gemmi_include"))
         if self.spec.satisfies("^kokkos+cuda"):
             arguments.append(self.define("CMAKE_CXX_COMPILER", self["kokkos"].kokkos_cxx))
         if self.spec.satisfies("^kokkos+rocm"):
