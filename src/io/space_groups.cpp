@@ -1,6 +1,7 @@
 #include "io/space_groups.hpp"
 
 #include <gemmi/symmetry.hpp>
+#include <memory>
 
 #include "bragg/geometry.hpp"
 #include "core/text.hpp"
