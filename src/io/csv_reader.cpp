@@ -6,6 +6,17 @@
 #include "io/numbers.hpp"
 
 namespace dekko::io {
+namespace {
+
+/// A spreadsheet's error in the first column begins a row, which must not vanish.
+bool is_comment(std::string_view line) {
+  if (!line.starts_with('#')) return false;
+  const auto errors = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  return std::none_of(errors.begin(), errors.end(),
+                      [line](const char* error) { return line.starts_with(error); });
+}
+
+}  // namespace
 
 CsvReader::CsvReader(const std::filesystem::path& path,
                      const std::vector<std::string_view>& known_names)
@@ -96,7 +107,7 @@ std::size_t CsvReader::column(std::string_view name) const {
 
 bool CsvReader::next_row() {
   while (const std::optional<std::string_view> line = lines_.next()) {
-    if (!trimmed(*line).starts_with('#')) {
+    if (!is_comment(trimmed(*line))) {
       split_record(*line);
       std::size_t filled = fields_.size();
       while (filled > 0 && fields_[filled - 1].empty()) --filled;
@@ -141,7 +152,7 @@ float CsvReader::real(std::size_t column, bool finite) {
 
 bool CsvReader::flag(std::size_t column) const {
   const std::optional<std::int64_t> value = parse_integer(fields_[column]);
-  if (value == 0 || value == 1) return value == 1;
+  if (value && (*value == 0 || *value == 1)) return *value == 1;
   const std::string word = core::lower_case(fields_[column]);
   if (word != "true" && word != "false") refuse_field(column, "is not 0 or 1");
   return word == "true";
