@@ -40,8 +40,9 @@ class Hdf5Writer {
   void append(const HostTable<Columns>& table) {
     const std::string group = std::string("/") + table.group + "/";
     if (table.layout == Rows::many_per_event) append_offsets(group + "offsets", table.offsets);
+    // nvcc and g++ order implicit captures differently, and a linker may mix their copies of this.
     table.each_column(
-        [&](const ColumnInfo& info, const auto& column) {
+        [this, &group](const ColumnInfo& info, const auto& column) {
           if (column.empty() && info.presence == Presence::optional) return;
           using T = typename std::decay_t<decltype(column)>::value_type;
           append_values(group + std::string(info.name), info.unit, type_of<T>(), column.data(),
