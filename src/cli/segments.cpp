@@ -13,7 +13,7 @@ namespace {
 /// A point's share of the workspace and of the tables in flight: usually, at the least, and more
 /// for each t0 hypothesis. A bucket's is mostly that of its segment.
 constexpr std::int64_t usual_muon_point_bytes = 1500;
-constexpr std::int64_t least_muon_point_bytes = 700;
+constexpr std::int64_t least_muon_point_bytes = 1000;
 constexpr std::int64_t hypothesis_bytes = 250;
 constexpr std::int64_t bucket_bytes = 1000;
 /// A row of the output on the device, and on the host in this batch and the one being written.

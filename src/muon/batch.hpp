@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdint>
 
+#include "core/block_lanes.hpp"
 #include "core/crew.hpp"
 #include "muon/residuals.hpp"
 
@@ -13,7 +14,7 @@ namespace dekko::muon {
 /// All that the host needs to learn from the kernels, without padding, so that one copy fetches it.
 struct Status {
   core::CountPair slots = 0;
-  core::CountPair tangents = 0;  ///< Counts on beyond the pool's capacity, and so gives the need.
+  core::CountPair tangents = 0;  ///< Blocks, also those beyond the pool's capacity.
   int first_bad_point_offset = INT_MAX;
   int first_bad_bucket_offset = INT_MAX;
   int first_bad_point = INT_MAX;
@@ -43,16 +44,17 @@ struct Bucket {
   DEKKO_INLINE bool is_large() const { return size > small_bucket_size; }
 };
 
-struct alignas(8) Slot {
+struct alignas(16) Slot {
   int row;  ///< In the bucket.
   Kind kind;
+  double weight;  ///< Of the first row.
 };
 
 /// A hit in the y-z plane.
 struct alignas(16) PlaneHit {
   double y, z;
-  double cut;  ///< pull-cut x sigma, or -infinity unless the hit is bending and free.
-  double weight;
+  double drift;  ///< As in Hit, but 0 for a strip.
+  double cut;    ///< pull-cut x sigma, or -infinity unless the hit is bending and free.
 };
 
 struct Layer {
@@ -71,44 +73,40 @@ struct Tangent {
 
   DEKKO_INLINE int first() const { return anchors >> 16; }
   DEKKO_INLINE int second() const { return anchors & 0xFFFF; }
+  DEKKO_INLINE int first_side() const { return 1 - (variant & 2); }
+  DEKKO_INLINE int second_side() const { return 1 - 2 * (variant & 1); }
   DEKKO_INLINE int hypothesis() const { return variant >> 2; }
 };
 
-struct alignas(16) PooledTangent {
-  Tangent tangent;
+/// Of one bucket and hypothesis. The last may be repeated to fill the block.
+using Tangents = Kokkos::Array<Tangent, core::block_width>;
+
+struct alignas(16) TangentBlock {
+  Tangents tangents;
   int bucket;
-  int place;  ///< Among its bucket's.
+  int place;  ///< Among its bucket's blocks.
 };
 
-/// An interval of y that covers some hits, rounded as they are.
-struct Span {
-  float low = core::float_infinity;
-  float high = -core::float_infinity;
-
-  DEKKO_INLINE void cover(double y) {
-    low = core::min(low, static_cast<float>(y));
-    high = core::max(high, static_cast<float>(y));
-  }
-  DEKKO_INLINE bool meets(const Span& other) const {
-    return low <= other.high && other.low <= high;
-  }
-};
-
-/// A tangent after its refinement.
-struct alignas(16) Candidate {
+/// Tangents after their refinement.
+struct alignas(32) CandidateBlock {
   static constexpr double dropped = -core::double_infinity;
 
-  double score;
-  Tangent tangent;
-  Span span;  ///< Of the hits that the result depends on. Empty if it stays dropped for good.
-  double y0, b, t0_shift;
+  core::Doubles score;
+  /// The y of the hits that the result depends on. `low` is infinite if it is dropped for good.
+  core::Doubles low, high;
+  Tangents tangents;
+  core::Doubles y0, b, t0_shift;
 };
 
-/// A hit of a segment: slot << 1 | (side < 0).
+/// A hit of a segment: row << 16 | slot << 1 | (side < 0), which orders as the rows do.
 struct Member {
   int bits;
 
-  DEKKO_INLINE int slot() const { return bits >> 1; }
+  DEKKO_INLINE static Member of(int row, int slot, bool negative = false) {
+    return {row << 16 | slot << 1 | static_cast<int>(negative)};
+  }
+  DEKKO_INLINE int row() const { return bits >> 16; }
+  DEKKO_INLINE int slot() const { return (bits & 0xFFFF) >> 1; }
   DEKKO_INLINE int side() const { return 1 - 2 * (bits & 1); }
 };
 
@@ -145,31 +143,50 @@ struct BucketView {
   int* ranks;  ///< Of a precision hit's layer, or -1.
   PlaneHit* plane;
   Layer* layers;
-  /// For each hypothesis in turn. The quads are float32 y, z, radius and a tolerance that covers
-  /// their rounding.
+  /// For each hypothesis in turn: drifts, only with fit_t0; and in float32 y, z, the radius and a
+  /// tolerance that covers their rounding.
   Drift* drifts;
   core::Quad<float>* rough;
 
-  /// The slots of a layer that may have a y from `low` to `high`. NaN sets no bound.
+  DEKKO_INLINE Drift* drifts_of(int hypothesis) const {
+    return cuts.fit_t0 ? drifts + hypothesis * bucket.size : nullptr;
+  }
+  DEKKO_INLINE double radius_of(int hypothesis, int slot) const {
+    return cuts.fit_t0 ? drifts[hypothesis * bucket.size + slot].radius : plane[slot].drift;
+  }
+
+  /// The slots of a layer that may have a y from `low` to `high`, which are not NaN.
   DEKKO_INLINE SlotRange window(const Layer& layer, float low, float high) const {
-    if (!(low <= high)) return {layer.begin, layer.end};
     const int group = group_of_key(keys[layer.begin]);
     const int begin = first_from(sort_key(group, low), layer.begin, layer.end);
     return {begin, first_from(sort_key(group, high) + 1, begin, layer.end)};
   }
 
+  /// As for_each_row.
   template <class Spatial, class Timed>
-  DEKKO_INLINE int rows_of(Slot slot, const Line& line, int side, const Spatial& spatial,
+  DEKKO_INLINE int rows_of(int index, const Track& track, int side, const Spatial& spatial,
                            const Timed& timed) const {
-    return for_each_row(cuts, slot.kind, hits[slot.row], more[slot.row], line, side, spatial,
-                        timed);
+    const Slot slot = slots[index];
+    if (!slot.kind.is(Kind::plain)) {
+      return for_each_row(cuts, slot.kind, hits[slot.row], more[slot.row], track, side, spatial,
+                          timed);
+    }
+    const PlaneHit hit = plane[index];
+    const double rise = hit.y - track.y0, distance = (rise - track.b * hit.z) * track.cosine;
+    side = side_of(side, distance);
+    const Drift drift = drift_on(cuts, hit.drift, track);
+    const double by_y0 = -side * track.cosine;
+    const double z = (rise * track.b + hit.z) * (track.cosine * track.cosine);
+    spatial(
+        Row{side * distance - drift.radius, slot.weight, {by_y0, by_y0 * z, 0, 0, drift.speed}});
+    return side;
   }
 
   /// Sum over the hit's rows of pull-cut^2 - chi2. Sets the side of a straw.
-  DEKKO_INLINE double gain_of(Slot slot, const Line& line, int& side) const {
+  DEKKO_INLINE double gain_of(int index, const Track& track, int& side) const {
     double gain = 0;
     const auto add = [&](const Row& row) { gain += cuts.pull_squared - row.chi2(); };
-    side = rows_of(slot, line, 0, add, add);
+    side = rows_of(index, track, 0, add, add);
     return gain;
   }
 
@@ -219,9 +236,9 @@ struct Batch {
   Member* lists;
   FittedSegment* segments;  ///< One for every `min_segment_hits` slots.
 
-  PooledTangent* tangents;
+  TangentBlock* tangents;
   std::int64_t tangent_capacity;
-  Candidate* candidates;
+  CandidateBlock* candidates;
   Member* members;
 
   DEKKO_INLINE BucketView view(int index) const {
@@ -237,7 +254,7 @@ struct Batch {
             ranks + first,
             plane + first,
             layers + first,
-            drifts + first_drift,
+            cuts.fit_t0 ? drifts + first_drift : nullptr,
             rough + first_drift};
   }
 

@@ -33,6 +33,10 @@ struct Cuts {
 Cuts make_cuts(const SegmentOptions& options);
 
 /// Scores and pulls are compared in steps of 1/1024, so that rounding noise does not decide ties.
-DEKKO_INLINE double quantised(double x) { return core::floor(1024 * x + 0.5); }
+template <class Real>
+DEKKO_INLINE Real quantised(const Real& x) {
+  using core::floor;
+  return floor(1024 * x + 0.5);
+}
 
 }  // namespace dekko::muon

@@ -86,7 +86,7 @@ class SegmentFit {
     bool converged = false;
     DEKKO_ROLLED
     for (int steps = 0; converged || steps < view_.cuts.max_iterations; ++steps) {
-      at = evaluate(line, converged);
+      at = evaluate(Track(line), converged);
       for (int i = x0; i < parameters; ++i) {
         if (!plan.fits(i)) at.equations.freeze(i);
       }
@@ -100,7 +100,7 @@ class SegmentFit {
     return false;
   }
 
-  DEKKO_INLINE Evaluation evaluate(const Line& line, bool find_worst) const {
+  DEKKO_INLINE Evaluation evaluate(const Track& track, bool find_worst) const {
     Evaluation at;
     double worst_level = -1;
     int worst_row = 0;
@@ -124,7 +124,7 @@ class SegmentFit {
         chi2 += row.chi2();
         at.equations.add_to_row(t0, {0, 0, 0, 0, row.by.t0}, row.residual, row.weight);
       };
-      view_.rows_of(slot, line, member.side(), spatial, timed);
+      view_.rows_of(member.slot(), track, member.side(), spatial, timed);
       at.chi2 += chi2;
       if (!find_worst) continue;
       const int rows = count_rows(slot.kind);

@@ -25,9 +25,10 @@ struct Kind {
   static constexpr int second_row = 1 << 12;  ///< A phi row follows the eta row.
   static constexpr int time_row = 1 << 13;
   static constexpr int blind_to_x = 1 << 14;  ///< No bit of the eta row changes with x0 or a.
+  static constexpr int plain = 1 << 15;  ///< A straw along +x with one row: a circle in the plane.
   /// These two belong to a hit in one bucket, and change from round to round.
-  static constexpr int free = 1 << 15;
-  static constexpr int anchor = 1 << 16;
+  static constexpr int free = 1 << 16;
+  static constexpr int anchor = 1 << 17;
 
   int bits = ignored_group;
 
@@ -35,7 +36,7 @@ struct Kind {
   DEKKO_INLINE int group() const { return bits & 0xFF; }
 };
 
-/// All that a plain straw needs, in one cache line.
+/// All that a straw of one row needs, in one cache line.
 struct alignas(16) Hit {
   Vector3 position;
   Vector3 axis;   ///< A straw's wire, or a strip's normal.
@@ -150,7 +151,7 @@ DEKKO_INLINE Fault measure(const SpacePoint& point, const Cuts& cuts, Measuremen
                   flag(bending && group < Kind::trigger_group, Kind::precision | Kind::anchor) |
                   flag(measures_x, Kind::measures_x) | flag(both, Kind::second_row) |
                   flag(timed, Kind::time_row) | flag(bending && blind, Kind::blind_to_x) |
-                  Kind::free;
+                  flag(straw && blind && !both && e.x == 1, Kind::plain) | Kind::free;
   return Fault::none;
 }
 

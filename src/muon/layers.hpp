@@ -11,7 +11,7 @@ inline constexpr double rough_margin = 0x1p-19;
 struct SortIntoLayers {
   Batch batch;
 
-  KOKKOS_FUNCTION void operator()(int index) const {
+  DEKKO_FLAT_KERNEL void operator()(int index) const {
     constexpr int words = Kind::phi_group + core::wave_width;
     int on_stack[core::on_gpu ? 1 : words];  // NOLINT(modernize-avoid-c-arrays)
     int* const starts = core::on_gpu ? core::on_chip_words<words>() : on_stack;
@@ -65,7 +65,7 @@ struct SortIntoLayers {
     sync_wave();
     for_each(bucket.used_end, [&](int slot) {
       const int row = rows[slot];
-      view.slots[slot] = {row, kinds[row]};
+      view.slots[slot] = {row, kinds[row], view.hits[row].weight};
       view.keys[slot] = keys[row];
       if (slot < bucket.eta_end) project(view, slot, view.hits[row], kinds[row]);
     });
@@ -75,16 +75,17 @@ struct SortIntoLayers {
     const Cuts& cuts = view.cuts;
     const double y = hit.position.y, z = hit.position.z;
     const double cut = cuts.pull / core::sqrt(hit.weight);
-    view.plane[slot] = {y, z, kind.is(Kind::bending) ? cut : -core::double_infinity, hit.weight};
+    const double measured = kind.is(Kind::straw) ? hit.drift : 0;
+    view.plane[slot] = {y, z, measured, kind.is(Kind::bending) ? cut : -core::double_infinity};
     DEKKO_ROLLED
     for (int hypothesis = 0; hypothesis < cuts.hypotheses; ++hypothesis) {
-      Drift drift{kind.is(Kind::straw) ? hit.drift : 0, 0};
+      Drift drift{measured, 0};
       if (cuts.fit_t0 && kind.is(Kind::straw))
         drift = cuts.rt.at(hit.drift - cuts.t0_of(hypothesis));
       const double tolerance = cut + core::abs(drift.speed) * cuts.t0_cell;
       const double scale = 1 + core::abs(y) + core::abs(z) + core::abs(drift.radius) + tolerance;
       const int at = hypothesis * view.bucket.size + slot;
-      view.drifts[at] = drift;
+      if (cuts.fit_t0) view.drifts[at] = drift;
       view.rough[at] = {
           static_cast<float>(y), static_cast<float>(z), static_cast<float>(drift.radius),
           kind.is(Kind::bending) ? static_cast<float>(tolerance + rough_margin * scale) : -1};
@@ -126,6 +127,7 @@ struct SortIntoLayers {
         const core::Quad<float> hit = view.rough[at];
         layer.spread = core::max(layer.spread, core::abs(hit.b - layer.z));
         layer.reach = core::max(layer.reach, core::abs(hit.c) + hit.d);
+        if (!view.cuts.fit_t0) continue;
         layer.speed = core::max(layer.speed, static_cast<float>(core::abs(view.drifts[at].speed)));
       }
     }

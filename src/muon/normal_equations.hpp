@@ -5,27 +5,29 @@
 namespace dekko::muon {
 
 /// H and G of a Gauss-Newton step in N parameters, solved as H = L D Lt. Eigen's decompositions do
-/// not run on a device. All loops have fixed bounds, so the entries stay in registers.
+/// not run on a device, nor on a block of lanes. All loops have fixed bounds, so the entries stay
+/// in registers.
 // NOLINTBEGIN(modernize-avoid-c-arrays)
-template <int N>
+template <int N, class Real = double>
 class NormalEquations {
  public:
   /// A row whose derivatives are 0 from parameter `Used` on.
   template <int Used = N>
-  DEKKO_INLINE void add(const double (&by)[N], double residual, double weight) {
+  DEKKO_INLINE void add(const Real (&by)[N], const Real& residual, const Real& weight) {
     for (int i = 0; i < Used; ++i) add_to_row(i, by, residual, weight);
   }
 
   /// The part of `add` that belongs to parameter i.
-  DEKKO_INLINE void add_to_row(int i, const double (&by)[N], double residual, double weight) {
-    const double weighted = by[i] * weight;
-    g_[i] -= weighted * residual;
+  DEKKO_INLINE void add_to_row(int i, const Real (&by)[N], const Real& residual,
+                               const Real& weight) {
+    const Real weighted = by[i] * weight;
+    g_[i] = g_[i] - weighted * residual;
     for (int j = 0; j < N; ++j) {
-      if (j <= i) h_[i][j] += weighted * by[j];
+      if (j <= i) h_[i][j] = h_[i][j] + weighted * by[j];
     }
   }
 
-  DEKKO_INLINE void add_to_diagonal(int i, double value) { h_[i][i] += value; }
+  DEKKO_INLINE void add_to_diagonal(int i, double value) { h_[i][i] = h_[i][i] + value; }
 
   /// Gives parameter i no step, and no correlation with the others.
   DEKKO_INLINE void freeze(int i) {
@@ -34,46 +36,46 @@ class NormalEquations {
   }
 
   /// Leaves L below the diagonal and 1 / D on it. False if H is singular.
-  DEKKO_INLINE bool factor() {
-    bool regular = true;
+  DEKKO_INLINE auto factor() {
+    auto regular = h_[0][0] > 0.;
     for (int i = 0; i < N; ++i) {
-      double scaled[N] = {};
-      double pivot = h_[i][i];
+      Real scaled[N] = {};
+      Real pivot = h_[i][i];
       for (int j = 0; j < i; ++j) {
         scaled[j] = h_[i][j];
-        for (int k = 0; k < j; ++k) scaled[j] -= scaled[k] * h_[j][k];
+        for (int k = 0; k < j; ++k) scaled[j] = scaled[j] - scaled[k] * h_[j][k];
         h_[i][j] = scaled[j] * h_[j][j];
-        pivot -= scaled[j] * h_[i][j];
+        pivot = pivot - scaled[j] * h_[i][j];
       }
-      regular &= pivot > 1e-12 * h_[i][i];
+      regular = regular & (pivot > 1e-12 * h_[i][i]);
       h_[i][i] = 1 / pivot;
     }
     return regular;
   }
 
   /// After `factor`. Returns step . G.
-  DEKKO_INLINE double solve(double (&step)[N]) const {
+  DEKKO_INLINE Real solve(Real (&step)[N]) const {
     for (int i = 0; i < N; ++i) step[i] = g_[i];
     substitute(step);
-    double decrease = 0;
-    for (int i = 0; i < N; ++i) decrease += step[i] * g_[i];
+    Real decrease = 0;
+    for (int i = 0; i < N; ++i) decrease = decrease + step[i] * g_[i];
     return decrease;
   }
 
   /// After `factor`: replaces x by H^-1 x.
-  DEKKO_INLINE void substitute(double (&x)[N]) const {
+  DEKKO_INLINE void substitute(Real (&x)[N]) const {
     for (int i = 0; i < N; ++i) {
-      for (int j = 0; j < i; ++j) x[i] -= h_[i][j] * x[j];
+      for (int j = 0; j < i; ++j) x[i] = x[i] - h_[i][j] * x[j];
     }
     for (int i = N - 1; i >= 0; --i) {
-      x[i] *= h_[i][i];
-      for (int j = i + 1; j < N; ++j) x[i] -= h_[j][i] * x[j];
+      x[i] = x[i] * h_[i][i];
+      for (int j = i + 1; j < N; ++j) x[i] = x[i] - h_[j][i] * x[j];
     }
   }
 
  private:
-  double h_[N][N] = {};  ///< The lower triangle.
-  double g_[N] = {};
+  Real h_[N][N] = {};  ///< The lower triangle.
+  Real g_[N] = {};
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 

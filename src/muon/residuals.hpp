@@ -18,6 +18,24 @@ struct Row {
   DEKKO_INLINE double chi2() const { return residual * residual * weight; }
 };
 
+/// A line, and what all plain straws need of it.
+struct Track : Line {
+  DEKKO_INLINE explicit Track(const Line& line)
+      : Line(line), cosine(1 / core::sqrt(1 + line.b * line.b)) {}
+
+  double cosine;  ///< Of its angle to z in the y-z plane.
+};
+
+/// `drift` is that of Hit.
+DEKKO_INLINE Drift drift_on(const Cuts& cuts, double drift, const Line& line) {
+  return cuts.fit_t0 ? cuts.rt.at(drift - line.t0) : Drift{drift, 0};
+}
+
+/// Keeps a side that is given; else takes the one on which the line passes.
+DEKKO_INLINE int side_of(int given, double distance) {
+  return given != 0 ? given : 1 - 2 * static_cast<int>(distance < 0);
+}
+
 /// Along the wire, from the hit to the line's closest approach at height z.
 DEKKO_INLINE Row twin_row(const Vector3& h, const Vector3& e, const Line& line, double z,
                           double inverse_square, double weight) {
@@ -44,9 +62,9 @@ DEKKO_INLINE int for_each_row(const Cuts& cuts, Kind kind, const Hit& hit, const
     const Vector3 n = cross(d, axis);
     const double inverse = 1 / core::sqrt(dot(n, n));
     const double distance = dot(h, n) * inverse;
-    if (side == 0) side = 1 - 2 * static_cast<int>(distance < 0);
+    side = side_of(side, distance);
     const double z = (dot(h, d) - dot(h, axis) * dot(d, axis)) * (inverse * inverse);
-    const Drift drift = cuts.fit_t0 ? cuts.rt.at(hit.drift - line.t0) : Drift{hit.drift, 0};
+    const Drift drift = drift_on(cuts, hit.drift, line);
     const double by_x0 = -side * inverse * n.x, by_y0 = -side * inverse * n.y;
     spatial(Row{side * distance - drift.radius,
                 hit.weight,

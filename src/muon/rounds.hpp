@@ -14,7 +14,7 @@ class Rounds {
       : squad_(squad),
         view_(batch.view(index)),
         candidates_(batch.candidates + batch.first_candidate[index]),
-        candidate_count_(batch.first_candidate[index + 1] - batch.first_candidate[index]),
+        blocks_(batch.first_candidate[index + 1] - batch.first_candidate[index]),
         gains_(batch.values + batch.first_slot[index]),
         lists_(batch.lists + 2 * batch.first_slot[index]),
         segments_(batch.segments_of(index)),
@@ -31,9 +31,9 @@ class Rounds {
     Span taken;
     DEKKO_ROLLED
     while (true) {
-      const Best<int> best = pick(taken);
+      const Best<Place> best = pick(taken);
       if (!best.found()) return totals;
-      const Candidate winner = candidates_[best.payload];
+      const Winner winner = winner_at(best.payload);
       const double t0 = view_.cuts.t0_of(winner.tangent.hypothesis()) + winner.t0_shift;
       const Line line =
           SecondCoordinate(view_, gains_, lists_).complete(squad_, {winner.y0, winner.b, 0, 0, t0});
@@ -50,20 +50,55 @@ class Rounds {
   }
 
  private:
-  DEKKO_INLINE Best<int> pick(const Span& taken) const {
-    Best<int> best;
-    squad_.for_each(0, candidate_count_, [&](int i) {
-      Candidate& candidate = candidates_[i];
-      const Tangent tangent = candidate.tangent;
-      const Slot first = view_.slots[tangent.first()], second = view_.slots[tangent.second()];
-      if (!first.kind.is(Kind::anchor) || !second.kind.is(Kind::anchor)) return;
-      if (candidate.span.meets(taken)) candidate = refine(view_, tangent);
-      const std::int64_t order = std::int64_t{tangent.hypothesis()} << 32 |
-                                 std::int64_t{first.row} << 17 | second.row << 2 |
-                                 (tangent.variant & 3);
-      best.merge({candidate.score, order, i});
+  /// The y of the hits that a round has taken.
+  struct Span {
+    double low = core::double_infinity;
+    double high = -core::double_infinity;
+  };
+
+  struct Winner {
+    Tangent tangent;
+    double y0, b, t0_shift;
+  };
+
+  struct Place {
+    int block, lane;
+  };
+
+  DEKKO_INLINE Best<Place> pick(const Span& taken) const {
+    Best<Place> best;
+    squad_.for_each(0, blocks_, [&](int i) {
+      CandidateBlock& block = candidates_[i];
+      unsigned anchored = 0;
+      for (int lane = core::block_width - 1; lane >= 0; --lane) {
+        const Tangent tangent = block.tangents[lane];
+        const Kind both{view_.slots[tangent.first()].kind.bits &
+                        view_.slots[tangent.second()].kind.bits};
+        anchored += anchored + static_cast<unsigned>(both.is(Kind::anchor));
+      }
+      if (anchored == 0) return;
+      if (core::any_in_block((block.low <= taken.high) & (block.high >= taken.low))) {
+        refine(view_, block);
+      }
+      for (; anchored != 0; anchored &= anchored - 1) {
+        const int lane = core::on_gpu ? 0 : core::lowest_bit(anchored);
+        const double score = core::in_block(block.score, lane);
+        if (score >= best.score) best.merge({score, order_of(block.tangents[lane]), {i, lane}});
+      }
     });
     return squad_.merged(best);
+  }
+
+  DEKKO_INLINE std::int64_t order_of(Tangent tangent) const {
+    return std::int64_t{tangent.hypothesis()} << 32 |
+           std::int64_t{view_.slots[tangent.first()].row} << 17 |
+           view_.slots[tangent.second()].row << 2 | (tangent.variant & 3);
+  }
+
+  DEKKO_INLINE Winner winner_at(Place place) const {
+    const CandidateBlock& block = candidates_[place.block];
+    return {block.tangents[place.lane], core::in_block(block.y0, place.lane),
+            core::in_block(block.b, place.lane), core::in_block(block.t0_shift, place.lane)};
   }
 
   /// Selects on the line and fits, and once more on the fitted line if that selects otherwise.
@@ -72,7 +107,7 @@ class Rounds {
     int first_count = 0;
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
-      weigh(line);
+      weigh(Track(line));
       const int fitted = squad_.lead([&] {
         Member* const chosen = pass == 0 ? members : lists_ + view_.bucket.size;
         const int count = choose(chosen);
@@ -92,22 +127,23 @@ class Rounds {
   }
 
   /// Each free hit's gain if it is positive, times a straw's side.
-  DEKKO_INLINE void weigh(const Line& line) const {
+  DEKKO_INLINE void weigh(const Track& track) const {
     squad_.for_each(0, view_.bucket.used_end, [&](int i) {
-      const Slot slot = view_.slots[i];
       int side = 0;
-      const double gain = slot.kind.is(Kind::free) ? view_.gain_of(slot, line, side) : 0;
+      const double gain = view_.slots[i].kind.is(Kind::free) ? view_.gain_of(i, track, side) : 0;
       gains_[i] = core::max(gain, 0.) * (side | 1);
     });
   }
 
   DEKKO_INLINE int choose(Member* chosen) const {
     int count = 0;
-    const auto take = [&](int i) { chosen[count++] = {i << 1 | static_cast<int>(gains_[i] < 0)}; };
-    Selection<decltype(take)> selection(take);
+    const auto take = [&](int i, bool /*line*/) {
+      chosen[count++] = Member::of(view_.slots[i].row, i, gains_[i] < 0);
+    };
+    Selection<double, decltype(take)> selection(view_.slots, take);
     for_each_passing(
         {0, view_.bucket.used_end}, [&](int i) { return gains_[i] != 0; },
-        [&](int i) { selection.offer(i, view_.slots[i], core::abs(gains_[i])); });
+        [&](int i) { selection.offer(i, core::abs(gains_[i]), true); });
     selection.finish();
     return count;
   }
@@ -135,14 +171,16 @@ class Rounds {
       if (!kind.is(Kind::precision)) continue;
       kind.bits &= ~(Kind::free | Kind::anchor);
       view_.plane[slot].cut = -core::double_infinity;
-      taken.cover(view_.plane[slot].y);
+      taken = {core::min(taken.low, view_.plane[slot].y),
+               core::max(taken.high, view_.plane[slot].y)};
     }
     return taken;
   }
 
-  DEKKO_INLINE Span give_up(const Candidate& winner) const {
+  DEKKO_INLINE Span give_up(const Winner& winner) const {
     const auto retire = [&](int slot) { view_.slots[slot].kind.bits &= ~Kind::anchor; };
-    moved_line(view_, winner).select(retire);
+    PlaneLines(view_, winner.tangent.hypothesis(), winner.y0, winner.b, winner.t0_shift, 0)
+        .select([&](int slot, const core::DoubleMask& /*all*/) { retire(slot); });
     retire(winner.tangent.first());
     retire(winner.tangent.second());
     return {};
@@ -150,8 +188,8 @@ class Rounds {
 
   const Squad& squad_;
   BucketView view_;
-  Candidate* candidates_;
-  int candidate_count_;
+  CandidateBlock* candidates_;
+  int blocks_;
   double* gains_;
   Member* lists_;
   FittedSegment* segments_;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/table_access.hpp"
-#include "muon/squad.hpp"
+#include "muon/squads.hpp"
 
 namespace dekko::muon {
 
@@ -38,7 +38,8 @@ struct WriteRows {
     const int count = batch.first_segment[index + 1] - batch.first_segment[index];
     const FittedSegment* const segments = batch.segments_of(index);
     const BucketView view = batch.view(index);
-    squad.for_each(0, count, [&](int i) {
+    DEKKO_ROLLED
+    for (int i = 0; i < count; ++i) {
       const FittedSegment& segment = segments[i];
       int row = batch.first_segment[index], first_hit = batch.first_hit[index];
       DEKKO_ROLLED
@@ -47,11 +48,13 @@ struct WriteRows {
         ++row;
         first_hit += segments[other].members;
       }
-      write_segment(segment, view.bucket.index, row);
-      hit_offsets[row + 1] = first_hit + segment.members;
-      write_hits(view, segment, batch.members + batch.first_member[index] + segment.first_member,
-                 first_hit);
-    });
+      if (squad.leads()) {
+        write_segment(segment, view.bucket.index, row);
+        hit_offsets[row + 1] = first_hit + segment.members;
+      }
+      write_hits(squad, view, segment,
+                 batch.members + batch.first_member[index] + segment.first_member, first_hit);
+    }
   }
 
   DEKKO_INLINE void write_segment(const FittedSegment& segment, int bucket, int row) const {
@@ -71,16 +74,16 @@ struct WriteRows {
     out.fitted[row] = segment.fitted;
   }
 
-  DEKKO_INLINE void write_hits(const BucketView& view, const FittedSegment& segment,
-                               const Member* members, int first_hit) const {
-    const Line line = segment.line;
+  DEKKO_INLINE void write_hits(const Squad& squad, const BucketView& view,
+                               const FittedSegment& segment, const Member* members,
+                               int first_hit) const {
+    const Track track(segment.line);
     const int count = segment.members;
-    DEKKO_ROLLED
-    for (int i = 0; i < count; ++i) {
-      const Slot slot = view.slots[members[i].slot()];
+    squad.for_each(0, count, [&](int i) {
+      const Member member = members[i];
       int row = first_hit;
       for (int other = 0; other < count; ++other) {
-        row += static_cast<int>(view.slots[members[other].slot()].row < slot.row);
+        row += static_cast<int>(members[other].bits < member.bits);
       }
       double residual = 0, chi2 = 0;
       bool first = true;
@@ -89,12 +92,12 @@ struct WriteRows {
         first = false;
         chi2 += measured.chi2();
       };
-      const int side = view.rows_of(slot, line, members[i].side(), add, add);
-      out_hits.space_point[row] = view.bucket.start + slot.row;
+      const int side = view.rows_of(member.slot(), track, member.side(), add, add);
+      out_hits.space_point[row] = view.bucket.start + member.row();
       out_hits.side[row] = static_cast<std::int8_t>(side);
       out_hits.residual[row] = residual;
       out_hits.chi2[row] = chi2;
-    }
+    });
   }
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "muon/selection.hpp"
-#include "muon/squad.hpp"
+#include "muon/squads.hpp"
 
 namespace dekko::muon {
 
@@ -14,19 +14,20 @@ class SecondCoordinate {
 
   DEKKO_INLINE Line complete(const Squad& squad, Line line) const {
     if (view_.bucket.x_hits == 0) return line;
+    const Track track(line);
     squad.for_each(0, view_.bucket.used_end, [&](int i) {
-      if (view_.slots[i].kind.is(Kind::measures_x | Kind::free)) xs_[i] = locate(i, line);
+      if (view_.slots[i].kind.is(Kind::measures_x | Kind::free)) xs_[i] = locate(i, track);
     });
     const Counts counts = squad.lead([&] { return make_lists(); });
     if (counts.points == 1) line.x0 = xs_[points_[0].slot()];
 
     Best<Across> best;
-    DEKKO_ROLLED
-    for (int i = 0; i < counts.points && counts.points > 1; ++i) {
-      squad.for_each(i, counts.points, [&](int j) {
-        try_pair(points_[i].slot(), points_[j].slot(), line, counts.voters, best);
-      });
-    }
+    // In a ring, each point meets itself and those up to half way round: every pair, once.
+    const int n = counts.points;
+    squad.for_each(0, n > 1 ? n * (n + 1) / 2 : 0, [&](int pair) {
+      const int one = pair % n, other = one + pair / n;
+      try_pair(points_[one], points_[other < n ? other : other - n], track, counts.voters, best);
+    });
     best = squad.merged(best);
     return best.found() ? Line{line.y0, line.b, best.payload.x0, best.payload.a, line.t0} : line;
   }
@@ -43,7 +44,7 @@ class SecondCoordinate {
   static constexpr double votes_only = core::double_infinity;
   static constexpr double cannot_pass = -core::double_infinity;
 
-  DEKKO_INLINE double locate(int i, const Line& line) const {
+  DEKKO_INLINE double locate(int i, const Track& track) const {
     const Slot slot = view_.slots[i];
     const double limit = view_.cuts.pull_squared;
     double first_chi2 = 0, residual = 0, by_x0 = 0;
@@ -54,7 +55,7 @@ class SecondCoordinate {
       residual = row.residual;
       by_x0 = row.by.x0;
     };
-    view_.rows_of(slot, line, 0, note, [](const Row&) {});
+    view_.rows_of(i, track, 0, note, [](const Row&) {});
     if (slot.kind.is(Kind::blind_to_x) && first_chi2 > (count_rows(slot.kind) + 1e-9) * limit) {
       return cannot_pass;
     }
@@ -66,42 +67,43 @@ class SecondCoordinate {
 
   DEKKO_INLINE Counts make_lists() const {
     Counts counts{0, 0};
-    DEKKO_ROLLED
-    for (int i = 0; i < view_.bucket.used_end; ++i) {
-      if (!view_.slots[i].kind.is(Kind::measures_x | Kind::free) || xs_[i] == cannot_pass) continue;
-      voters_[counts.voters++] = {i << 1};
-      if (xs_[i] != votes_only) points_[counts.points++] = {i << 1};
-    }
+    const auto is_x_hit = [&](int i) {
+      return view_.slots[i].kind.is(Kind::measures_x | Kind::free);
+    };
+    for_each_passing({0, view_.bucket.used_end}, is_x_hit, [&](int i) {
+      if (xs_[i] == cannot_pass) return;
+      const Member member = Member::of(view_.slots[i].row, i);
+      voters_[counts.voters++] = member;
+      if (xs_[i] != votes_only) points_[counts.points++] = member;
+    });
     return counts;
   }
 
   /// The line through two points, or through one if they are the same.
-  DEKKO_INLINE void try_pair(int one, int other, Line line, int voters, Best<Across>& best) const {
-    const bool in_order = view_.slots[one].row < view_.slots[other].row;
-    const int first = in_order ? one : other, second = in_order ? other : one;
-    const int first_row = view_.slots[first].row, second_row = view_.slots[second].row;
-    line.x0 = xs_[first];
-    if (first != second) {
-      const double z = view_.hits[first_row].position.z;
-      const double lever = view_.hits[second_row].position.z - z;
+  DEKKO_INLINE void try_pair(Member one, Member other, Track track, int voters,
+                             Best<Across>& best) const {
+    const Member first{core::min(one.bits, other.bits)}, second{core::max(one.bits, other.bits)};
+    const bool alone = one.bits == other.bits;
+    track.x0 = xs_[first.slot()];
+    if (!alone) {
+      const double z = view_.hits[first.row()].position.z;
+      const double lever = view_.hits[second.row()].position.z - z;
       if (core::abs(lever) < view_.cuts.min_lever_x) return;
-      line.a = (xs_[second] - xs_[first]) / lever;
-      if (!(core::abs(line.a) <= view_.cuts.max_slope_x)) return;
-      line.x0 -= line.a * z;
+      track.a = (xs_[second.slot()] - track.x0) / lever;
+      if (!(core::abs(track.a) <= view_.cuts.max_slope_x)) return;
+      track.x0 -= track.a * z;
     }
-    const auto nothing = [](int /*slot*/) {};
-    Selection<decltype(nothing)> selection(nothing);
+    const auto nothing = [](int /*slot*/, bool /*line*/) {};
+    Selection<double, decltype(nothing)> selection(view_.slots, nothing);
     DEKKO_ROLLED
     for (int i = 0; i < voters; ++i) {
-      const int index = voters_[i].slot();
-      const Slot slot = view_.slots[index];
       int side = 0;
-      const double gain = view_.gain_of(slot, line, side);
-      if (gain > 0) selection.offer(index, slot, gain);
+      const double gain = view_.gain_of(voters_[i].slot(), track, side);
+      if (gain > 0) selection.offer(voters_[i].slot(), gain, true);
     }
     selection.finish();
-    const int order = (first == second ? 0 : 1 << 30) | first_row << 15 | second_row;
-    best.merge({selection.score(), order, {line.x0, line.a}});
+    const int order = (alone ? 0 : 1 << 30) | first.row() << 15 | second.row();
+    best.merge({selection.score(), order, {track.x0, track.a}});
   }
 
   const BucketView& view_;

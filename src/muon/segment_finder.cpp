@@ -1,5 +1,7 @@
 #include "dekko/muon/segment_finder.hpp"
 
+#include <functional>
+
 #include "core/kokkos_compat.hpp"
 #include "core/scan.hpp"
 #include "muon/layers.hpp"
@@ -97,15 +99,16 @@ struct SegmentFinder::Stages {
     batch.ranks = ranks.reserve(exec, n);
     batch.plane = plane.reserve(exec, n);
     batch.layers = layers.reserve(exec, n);
-    batch.drifts = drifts.reserve(exec, n * batch.cuts.hypotheses);
+    batch.drifts = drifts.reserve(exec, batch.cuts.fit_t0 ? n * batch.cuts.hypotheses : 0);
     batch.rough = rough.reserve(exec, n * batch.cuts.hypotheses);
     batch.values = values.reserve(exec, n);
     batch.lists = lists.reserve(exec, 2 * n);
     batch.segments = segments.reserve(exec, n / min_segment_hits);
     if (n <= pooled_slots) return;
     // Leaves most of what memory is left to the candidates.
-    tangents.reserve(exec, std::min({n * batch.cuts.hypotheses * expected_tangents,
-                                     tangents.largest() / 8, max_tangents}));
+    tangents.reserve(exec,
+                     std::min({n * batch.cuts.hypotheses * expected_tangents / core::block_width,
+                               tangents.largest() / 8, max_tangents}));
     pooled_slots = n;
   }
 
@@ -147,7 +150,7 @@ struct SegmentFinder::Stages {
     scanner.exclusive(exec, batch.first_member, batch.buckets + 1);
   }
 
-  /// Returns their number.
+  /// Returns the number of blocks.
   int find_tangents(const ExecutionSpace& exec) {
     const core::ScopedRegion region("dekko::segments::tangents");
     while (true) {
@@ -161,7 +164,7 @@ struct SegmentFinder::Stages {
         throw MemoryLimitError(
             core::concat("has more than ", max_tangents, " candidate lines in one batch"));
       }
-      // Backends may differ in the odd tangent at the margin's edge, but a second search does not.
+
       tangents.reserve(exec, found);
       core::fill("dekko::segments::clear", exec, &batch.status->tangents, 1, core::CountPair{0});
     }
@@ -178,7 +181,7 @@ struct SegmentFinder::Stages {
 
   void fit(const ExecutionSpace& exec) const {
     const core::ScopedRegion region("dekko::segments::fit");
-    launch("dekko::segments::fit", exec, SquadKernel<FitBuckets>{{batch}});
+    launch<3>("dekko::segments::fit", exec, SquadKernel<FitBuckets>{{batch}});
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,
@@ -235,8 +238,8 @@ struct SegmentFinder::Stages {
   core::Buffer<double> values{workspace, "dekko::segments::values"};
   core::Buffer<Member> lists{workspace, "dekko::segments::lists"};
   core::Buffer<FittedSegment> segments{workspace, "dekko::segments::fitted"};
-  core::Buffer<PooledTangent> tangents{workspace, "dekko::segments::tangents"};
-  core::Buffer<Candidate> candidates{workspace, "dekko::segments::candidates"};
+  core::Buffer<TangentBlock> tangents{workspace, "dekko::segments::tangents"};
+  core::Buffer<CandidateBlock> candidates{workspace, "dekko::segments::candidates"};
   core::Buffer<Member> members{workspace, "dekko::segments::members"};
 };
 

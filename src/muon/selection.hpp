@@ -20,48 +20,70 @@ DEKKO_INLINE void for_each_passing(SlotRange range, const Test& test, const F& f
 }
 
 /// Of the passing hits, offered in slot order, keeps every straw and the best strip of each group.
-/// Calls take(slot) for each, in order.
-template <class Take>
+/// `Real` is a double for one line, or a block for several. Calls take(slot, lines) in order.
+template <class Real, class Take>
 class Selection {
  public:
-  DEKKO_INLINE explicit Selection(const Take& take) : take_(take) {}
+  using Lines = decltype(Real{} < Real{});
 
-  DEKKO_INLINE void offer(int index, Slot slot, double gain) {
-    if (slot.kind.is(Kind::straw)) return keep(index, slot.kind, gain);
-    if (slot.kind.group() != best_.kind.group()) {
+  DEKKO_INLINE Selection(const Slot* slots, const Take& take) : slots_(slots), take_(take) {}
+
+  DEKKO_INLINE void offer(int index, const Real& gain, const Lines& passes) {
+    using core::select;
+    const Slot& slot = slots_[index];
+    if (slot.kind.is(Kind::straw)) return keep(index, gain, passes);
+    const Real row = slot.row;
+    Lines better = passes;
+    if (slot.kind.group() == group_) {
+      better = passes & ((gain > best_gain_) | ((gain >= best_gain_) & (row < best_row_)));
+    } else {
       finish();
-    } else if (gain < best_gain_ || (gain == best_gain_ && slot.row > best_.row)) {
-      return;
+      group_ = slot.kind.group();
+      rivals_.begin = index;
+      best_gain_ = -core::double_infinity;
+      best_row_ = -1;
     }
-    best_index_ = index;
-    best_ = slot;
-    best_gain_ = gain;
+    rivals_.end = index + 1;
+    best_gain_ = select(better, gain, best_gain_);
+    best_row_ = select(better, row, best_row_);
   }
 
   DEKKO_INLINE void finish() {
-    if (best_index_ >= 0) keep(best_index_, best_.kind, best_gain_);
-    best_index_ = -1;
+    DEKKO_ROLLED
+    for (; rivals_.begin < rivals_.end; ++rivals_.begin) {
+      const Lines won = best_row_ == Real(slots_[rivals_.begin].row);
+      if (core::any_in_block(won)) keep(rivals_.begin, best_gain_, won);
+    }
   }
 
-  DEKKO_INLINE double score() const { return quantised(gain_); }
+  DEKKO_INLINE Real score() const { return quantised(gain_); }
   /// Those with a precision hit.
-  DEKKO_INLINE int layers() const { return layers_; }
+  DEKKO_INLINE Real layers() const { return layers_; }
 
  private:
-  DEKKO_INLINE void keep(int index, Kind kind, double gain) {
-    gain_ += gain;
-    layers_ += static_cast<int>(kind.is(Kind::precision) & (kind.group() != last_group_));
-    last_group_ = kind.group();
-    take_(index);
+  DEKKO_INLINE void keep(int index, const Real& gain, const Lines& lines) {
+    using core::select;
+    const Kind kind = slots_[index].kind;
+    gain_ = gain_ + select(lines, gain, Real(0));
+    if (kind.is(Kind::precision)) {
+      const Real group = kind.group();
+      layers_ = layers_ + select(lines & (last_layer_ < group), Real(1), Real(0));
+      last_layer_ = select(lines, group, last_layer_);
+    }
+    take_(index, lines);
   }
 
+  const Slot* slots_;
   const Take& take_;
-  double gain_ = 0;
-  int layers_ = 0;
-  int last_group_ = -1;
-  int best_index_ = -1;
-  Slot best_{};
-  double best_gain_ = 0;
+  Real gain_ = 0;
+  Real layers_ = 0;
+  Real last_layer_ = -1;
+
+  // The group of strips that is being offered.
+  int group_ = -1;
+  SlotRange rivals_{0, 0};
+  Real best_gain_ = 0;
+  Real best_row_ = -1;
 };
 
 }  // namespace dekko::muon

@@ -136,12 +136,13 @@ class Chamber {
 
   /// Each fired eta strip pairs with each fired phi strip, which makes ghosts.
   void add_rpc(int layer, double z) {
-    const double stagger = layer % 2 * 0.5;
+    // Planes at a fixed offset would round a track's position in step, and correlate their errors.
+    const double eta_offset = random_.uniform(), phi_offset = random_.uniform();
     std::map<double, double> eta_times;
     std::set<double> phi_strips;
     const auto fire = [&](double x, double y, double time) {
-      eta_times.emplace(std::round(y / rpc_eta_pitch - stagger) + stagger, time);
-      phi_strips.insert(std::round(x / rpc_phi_pitch - stagger) + stagger);
+      eta_times.emplace(std::round(y / rpc_eta_pitch - eta_offset) + eta_offset, time);
+      phi_strips.insert(std::round(x / rpc_phi_pitch - phi_offset) + phi_offset);
     };
     for (const Line& muon : muons_) {
       if (!happens(options_.efficiency)) continue;

@@ -45,8 +45,8 @@ class TangentSearch {
         core::sync_wave();
         if (kept_ > kept_room - sides * width) flush();
       }
+      if (kept_ > 0) flush();
     }
-    if (kept_ > 0) flush();
   }
 
  private:
@@ -139,11 +139,11 @@ class TangentSearch {
     using namespace core;
     const Bucket& bucket = view_.bucket;
     const PlaneHit* const plane = view_.plane;
-    const Drift* const drifts = view_.drifts + hypothesis * bucket.size;
+
     const Ints first = pair >> 16, second = pair & 0xFFFF;
     const auto y_of = [&](int slot) { return plane[slot].y; };
     const auto z_of = [&](int slot) { return plane[slot].z; };
-    const auto radius_of = [&](int slot) { return drifts[slot].radius; };
+    const auto radius_of = [&](int slot) { return view_.radius_of(hypothesis, slot); };
     const Doubles y = gather_doubles(first, y_of), z = gather_doubles(first, z_of);
     const Doubles dy = gather_doubles(second, y_of) - y, dz = gather_doubles(second, z_of) - z;
     const Doubles r1 = gather_doubles(first, radius_of), r2 = gather_doubles(second, radius_of);
@@ -189,13 +189,19 @@ class TangentSearch {
 
   DEKKO_INLINE void flush() {
     core::sync_wave();
+    const int blocks = core::ceil_div(kept_, +core::block_width);
     const auto first = static_cast<std::int64_t>(
-        core::once([&] { return core::add_pair(&batch_.status->tangents, kept_); }));
-    if (first + kept_ <= batch_.tangent_capacity) {
+        core::once([&] { return core::add_pair(&batch_.status->tangents, blocks); }));
+    if (first + blocks <= batch_.tangent_capacity) {
       const int place = core::once(
-          [&] { return Kokkos::atomic_fetch_add(batch_.first_candidate + index_, kept_); });
-      core::for_each(kept_, [&](int i) {
-        batch_.tangents[first + i] = {{kept_anchors_[i], kept_variants_[i]}, index_, place + i};
+          [&] { return Kokkos::atomic_fetch_add(batch_.first_candidate + index_, blocks); });
+      core::for_each(blocks, [&](int i) {
+        TangentBlock block{{}, index_, place + i};
+        for (int lane = 0; lane < core::block_width; ++lane) {
+          const int kept = core::min(i * core::block_width + lane, kept_ - 1);
+          block.tangents[lane] = {kept_anchors_[kept], kept_variants_[kept]};
+        }
+        batch_.tangents[first + i] = block;
       });
     }
     kept_ = 0;
@@ -218,7 +224,7 @@ struct FindTangents {
 
   int waves() const { return batch.large_buckets * max_parts + batch.buckets; }
 
-  KOKKOS_FUNCTION void operator()(int wave) const {
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
     constexpr int words = TangentSearch::scratch_words;
     int on_stack[core::on_gpu ? 1 : words];  // NOLINT(modernize-avoid-c-arrays)
     const int shared = batch.large_buckets * max_parts;

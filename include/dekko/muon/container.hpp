@@ -146,7 +146,8 @@ class SpacePointContainer {
   /// From 0 to 15. The id's other bits stay.
   void set_layer_index(std::int64_t i, int layer);
 
-  /// Both fence `exec`. A host backend's device copy is the host's memory, and they do nothing.
+  /// A copy is complete on return. A host backend copies nothing: its kernels see the host's
+  /// memory.
   void copy_to_device(const ExecutionSpace& exec);
   /// Fetches what kernels have written. Does nothing unless the device's copy is current, so it
   /// never undoes a setter.
@@ -165,7 +166,7 @@ class SpacePointContainer {
   void change(std::int64_t i);
   void point_at_tables();
 
-  // Not HostTables with their defaults, which would allocate in a move.
+  // Without offsets at first, so that emptying a table in a move allocates nothing.
   HostTable<SpacePoints> points_{{}, {}};
   HostTable<Buckets> buckets_{{}, {}};
   Table<SpacePoints> device_points_;
