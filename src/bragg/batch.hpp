@@ -47,6 +47,10 @@ struct Pixels {
     return reinterpret_cast<const T*>(data) + frame * stride;
   }
 
+  DEKKO_INLINE core::Doubles value_of(core::Ints key) const {
+    return core::to_double(key) + static_cast<double>(bias);
+  }
+
   /// Keys at column + row * columns.
   DEKKO_INLINE core::Ints keys_at(int frame, core::Ints index) const {
     if (bytes == 4) return core::gather_widened(frame_as<std::uint32_t>(frame), index) ^ flip;

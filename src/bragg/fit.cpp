@@ -112,7 +112,7 @@ class SliceFitter {
     const auto ry = static_cast<float>(site_.uy * stencil_.per_sigma_r);
     const auto tx = static_cast<float>(site_.uy * stencil_.per_sigma_t);
     const auto ty = static_cast<float>(site_.ux * stencil_.per_sigma_t);
-    const double zero = static_cast<double>(pixels.bias) - summed_.background;
+
     return striped_sums<1>(n_, [&](int first, Mask live) {
       const Ints code = load(codes_ + first, live);
       const Ints column = code & 2047, row = code >> 11 & 2047;
@@ -128,7 +128,7 @@ class SliceFitter {
           (code & -in_signal) | select(outside, splat(+unreadable), splat(0)) | table_cell(r, t),
           live);
       store_front(profile_ + first, gaussian, live);
-      store_front(excess_ + first, to_float(to_double(key) + zero), live);
+      store_front(excess_ + first, to_float(pixels.value_of(key) - summed_.background), live);
       return Kokkos::Array<Floats, 1>{select((code & in_signal) != 0, gaussian, splat(0.F))};
     })[0];
   }

@@ -52,10 +52,11 @@ struct StudyKernel {
     const Stencil& stencil = batch.stencils[place];
     const Summed& summed = batch.summed[place];
     const int columns = batch.pixels.extent.right;
-    const double zero = static_cast<double>(batch.pixels.bias) - summed.background;
+
     const double per_intensity = 1 / summed.intensity, weight = summed.weight * lesson_scale;
     const auto share_at = [&](Ints index) {
-      return (to_double(batch.pixels.keys_at(site.frame, index)) + zero) * per_intensity;
+      return (batch.pixels.value_of(batch.pixels.keys_at(site.frame, index)) - summed.background) *
+             per_intensity;
     };
     if constexpr (What == Lesson::widths) {
       for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints index, Mask inside) {

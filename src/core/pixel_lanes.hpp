@@ -16,7 +16,7 @@ inline constexpr int sum_stripes = 32;
 inline constexpr double rounding_shift = 0x1.8p52;
 
 DEKKO_INLINE std::uint64_t rounded_bits(double x) {
-  return bit_cast<std::uint64_t>(x + rounding_shift) - bit_cast<std::uint64_t>(rounding_shift);
+  return bit_cast<std::uint64_t>(x + rounding_shift) - bit_cast<std::uint64_t>(+rounding_shift);
 }
 
 #if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
@@ -117,7 +117,7 @@ class WholeSum {
   DEKKO_INLINE void add(Doubles x) {
     const Doubles shifted = x + rounding_shift;
     bits_ += bit_cast<HalfBits>(shifted.front) + bit_cast<HalfBits>(shifted.back) -
-             2 * bit_cast<std::uint64_t>(rounding_shift);
+             2 * bit_cast<std::uint64_t>(+rounding_shift);
   }
   DEKKO_INLINE std::int64_t total() const {
     std::uint64_t sum = 0;

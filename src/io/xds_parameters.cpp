@@ -22,7 +22,8 @@ std::vector<double> xparm_numbers(const std::filesystem::path& path) {
     if (lines.line_number() > most_lines)
       core::refuse(lines.path(), ": has more than ", most_lines, " lines");
     std::string line(next->substr(0, next->find_first_of("!#")));
-    // Beside decimal points, commas can only separate.
+    // Before a space, or beside decimal points, commas can only separate.
+    for (std::size_t at = 0; (at = line.find(", ", at)) != line.npos;) line[at] = ' ';
     const char* const separators =
         line.find('.') != line.npos || line.find(' ') == line.npos ? " \t;,\"" : " \t;\"";
     const std::size_t before = numbers.size();

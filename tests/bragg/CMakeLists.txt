@@ -1,1 +1,6 @@
+dekko_add_tests(bragg decoder_test.cpp integrator_test.cpp oracle.cpp predict_test.cpp)
+target_link_libraries(bragg_tests PRIVATE dekko::io ${LZ4_LIBRARY} Eigen3::Eigen)
 dekko_add_driver_tests(test_cases.py)
+dekko_add_driver_tests(test_frames.py)
+dekko_add_driver_tests(test_geometry.py)
+dekko_add_driver_tests(test_integrate.py)

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "dekko/io/bragg_geometry.hpp"
 #include "dekko/io/image_stack.hpp"
 #include "dekko/io/seeding_input.hpp"
 #include "dekko/seeding/options.hpp"
@@ -35,6 +36,16 @@ void read_images(const std::filesystem::path& file) {
   const std::int64_t rows = std::min<std::int64_t>(shape.rows, 20);
   stack->read({0, 0, {1, rows, shape.columns}});
   stack->read({shape.frames - 1, shape.rows - rows, {1, rows, shape.columns}});
+}
+
+void predict_from(io::GeometryFile geometry) {
+  for (bragg::Experiment& experiment : geometry.experiments) {
+    bragg::override_model(experiment, {.sigma_m = 0.1});
+    // A damaged cell or scan may be a valid job of minutes.
+    const bragg::Share share{500, 1000};
+    for (const double x : bragg::predict(experiment, {.d_min = 4}, share).rows.x)
+      require(std::isfinite(x), "a position is not finite");
+  }
 }
 
 template <class Set>
@@ -88,6 +99,10 @@ bool accepts(std::string_view input) try {
     read_points(folder.write("points.csv", rest));
   } else if (input[0] == 'i') {
     read_images(folder.write("images", rest));
+  } else if (input[0] == 'e') {
+    predict_from(io::read_experiments(folder.write("model.expt", rest)));
+  } else if (input[0] == 'x') {
+    predict_from(io::read_xparm(folder.write("XPARM.XDS", rest), 10));
   } else if (input[0] == 'o') {
     with_all_options([&](const std::vector<Option>& all) {
       io::read_option_file(folder.write("options.toml", rest), "seed", {"sensor"}, all);

@@ -21,7 +21,8 @@ class ScratchFolder {
   std::filesystem::path path_;
 };
 
-/// The first byte of `input` picks a reader: 'p' points, 'o' options, 'f' a flag, or 'i' images.
+/// The first byte of `input` picks a reader: 'p' points, 'o' options, 'f' a flag, 'i' images,
+/// 'e' DIALS's experiments or 'x' XPARM.XDS.
 /// Returns whether that accepts the rest. Throws if it fails in any way but an InputError.
 bool accepts(std::string_view input);
 

@@ -1,0 +1,3 @@
+from diffraction import stills, sweep
+
+__all__ = ["stills", "sweep"]
