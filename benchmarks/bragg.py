@@ -139,7 +139,7 @@ def time_gpu(results: Results, driver: Driver, cases: Path, folder: Path) -> Non
         rate = slices / report["median_ms"] / 1e3
         results.add(
             f"{name}, resident, decoding included",
-            f"{rate:.1f} million slices/s; {1e3 * report['items'] / report['median_ms']:,.0f} frames/s",
+            f"{rate:.1f} million slices/s",
             "",
             "20 million",
             rate >= 20 if judged else None,

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "core/byte_lanes.hpp"
+#include "core/hardware.hpp"
 #include "core/huge_pages.hpp"
 #include "core/kokkos_compat.hpp"
 #include "core/wave_queue.hpp"
@@ -158,6 +159,10 @@ struct DecodeKernel {
                    [&](int piece) { decode(pieces[piece], wave); });
   }
 };
+
+void page_lock(StoredFrames& stored) {
+  if (!stored.lock) stored.lock = core::page_lock(stored.bytes.data(), stored.bytes.size());
+}
 
 struct FrameDecoder::State {
   explicit State(std::int64_t limit) : workspace(limit) {}

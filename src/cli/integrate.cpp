@@ -211,6 +211,7 @@ class IntegrateBatch final : public Batch {
 
   void upload() override {
     IntegrateDevice& d = *job_.device_;
+    if (items_.count < job_.items()) page_lock(*frames_);
     d.decoder.upload(d.exec, *frames_);
     d.upload(targets_);
   }

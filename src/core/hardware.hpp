@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <string>
 
 #include "dekko/core/table.hpp"
@@ -8,5 +11,17 @@ namespace dekko::core {
 
 /// The model of the GPU or processor on which `exec` runs.
 std::string device_name(const ExecutionSpace& exec);
+
+/// Locks host memory while the result lives, so that a GPU copies it several times faster. Only a
+/// hint, which does nothing on a CPU and whose failure changes no result.
+std::shared_ptr<void> page_lock(void* memory, std::size_t bytes);
+
+/// Where `exec` works, in the numbers of the DLPack standard.
+struct DlpackPlace {
+  int device_type;
+  int device_id;
+  std::intptr_t stream;
+};
+DlpackPlace dlpack_place(const ExecutionSpace& exec);
 
 }  // namespace dekko::core

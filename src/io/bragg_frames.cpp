@@ -298,6 +298,7 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
     plans.push_back(plan);
   }
   if (std::ssize(frames.bytes) < used) {
+    frames.lock.reset();
     frames.bytes = std::vector<std::byte>();
     frames.bytes.resize(frames.in_pieces ? used + used / 8 : used);
   }

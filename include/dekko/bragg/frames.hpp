@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <type_traits>
 #include <vector>
 
@@ -85,6 +86,8 @@ struct StoredFrames {
   bool in_pieces = false;
   /// A frame without pieces stays undefined.
   std::vector<Piece> pieces;
+  /// From `page_lock`. Reset it before `bytes` moves.
+  std::shared_ptr<void> lock = {};
 
   std::int64_t frame_bytes() const { return shape.sites() * type.bytes; }
 
