@@ -17,7 +17,7 @@ function(dekko_common_options target)
     # Lane masks combine with & and |, and on a GPU they are bools.
     target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical)
   endif()
-  if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR STREQUAL "${PROJECT_SOURCE_DIR}/src")
+  if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR MATCHES "/(src|python)$")
     target_compile_options(${target} PRIVATE -Werror)
   endif()
   if(DEKKO_CPU AND NOT DEKKO_KOKKOS_BACKEND STREQUAL "HIP")

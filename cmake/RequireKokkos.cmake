@@ -7,6 +7,15 @@ list(APPEND CMAKE_IGNORE_PATH
 
 if(NOT TARGET Kokkos::kokkos)
   find_package(Kokkos CONFIG QUIET)
+  if(NOT Kokkos_FOUND AND SKBUILD)
+    # Outside pip's build environment, which hides pip itself.
+    execute_process(
+      COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH DEKKO_INSTALL_PACKAGES=no
+        DEKKO_PYTHON=${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/../scripts/setup openmp
+      OUTPUT_VARIABLE provided OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    set(Kokkos_DIR ${provided} CACHE PATH "" FORCE)
+    find_package(Kokkos CONFIG QUIET)
+  endif()
   if(NOT Kokkos_FOUND)
     message(FATAL_ERROR
       "dekko needs Kokkos 3.4.01 to 5.x ${DEKKO_BACKEND} and found none. Load your site's module "

@@ -18,7 +18,7 @@ quietly() {
 
 # Installs the Debian packages that are missing. Elsewhere CMake reports what it lacks.
 need_packages() {
-  command -v apt-get >/dev/null || return 0
+  [[ ${DEKKO_INSTALL_PACKAGES:-} != no ]] && command -v apt-get >/dev/null || return 0
   local package missing=() as_root=()
   for package in "$@"; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
@@ -48,6 +48,29 @@ copy_sources() {
     tar -C "$root" --null -T - -c | tar -C "$1" -x
 }
 
+# Sets $python to an interpreter that can build, run and test the Python package.
+need_python() {
+  need_packages python3-dev python3-venv python3-numpy python3-h5py python3-matplotlib
+  python=$(command -v python3)
+  command -v apt-get >/dev/null || return 0
+  # Debian's Python packages belong to Debian's interpreter, which may not be first on the path.
+  # Debian lacks nanobind, and uproot, with which a test runs the manual's recipe for ROOT files.
+  local folder=$cache/python-test packages="nanobind==3.1.0 uproot==5.7.9 awkward==2.15.1"
+  python=$folder/bin/python
+  grep -qsxF "$packages" "$folder/complete" && return
+  quietly /usr/bin/python3 -m venv --clear --system-site-packages "$folder"
+  quietly "$python" -m pip install $packages
+  echo "$packages" >"$folder/complete"
+}
+
+# Makes a git repository of the checkout as it stands.
+commit_sources() {
+  git init -q -b main "$1"
+  copy_sources "$1"
+  git -C "$1" add -A
+  git -C "$1" -c user.name=CI -c user.email= commit -qm "The checkout as it stands"
+}
+
 # Unpacks the Kokkos 3.4.01 source into $kokkos_source, once.
 kokkos_source=$cache/kokkos-3.4.01
 need_kokkos_source() {
@@ -57,7 +80,7 @@ need_kokkos_source() {
   mkdir -p "$cache"
   local work
   work=$(mktemp -d "$cache/download.XXXXXX")
-  quietly python3 -m pip download --no-deps --require-hashes \
+  quietly "${DEKKO_PYTHON:-python3}" -m pip download --no-deps --require-hashes \
     -r "$root/scripts/kokkos-requirements.txt" -d "$work"
   tar -xf "$work"/pykokkos*.tar.gz -C "$work"
   mv "$work"/pykokkos*/external/kokkos "$kokkos_source"

@@ -168,6 +168,12 @@ void override_model(Experiment& experiment, const ModelOptions& options) {
             experiment.beam.polarization_normal.begin());
 }
 
+int usual_block_frames(const Experiment& experiment) {
+  if (!experiment.scan) return 1;
+  return static_cast<int>(
+      core::clamp(std::nearbyint(5 / core::abs(experiment.scan->oscillation)), 1., 1e9));
+}
+
 void validate(const Experiment& experiment, const PredictOptions& options) {
   validate(options);
   const Geometry checked(experiment, options);

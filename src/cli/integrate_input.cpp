@@ -1,6 +1,5 @@
 #include "cli/integrate_input.hpp"
 
-#include <cmath>
 #include <numeric>
 
 #include "core/host_threads.hpp"
@@ -34,10 +33,9 @@ IntegrateInput::IntegrateInput(const AllIntegrateOptions& options, const JobCont
   const int length = options.files.block_frames;
   if (!experiments.empty() && experiments[0].scan) {
     const bragg::Scan& scan = *experiments[0].scan;
-    const int five_degrees =
-        std::max(1, static_cast<int>(std::nearbyint(5 / std::abs(scan.oscillation))));
+
     blocks_ = bragg::Blocks::of_length(experiments[0].first_frame, scan.frames,
-                                       length > 0 ? length : five_degrees);
+                                       length > 0 ? length : usual_block_frames(experiments[0]));
     predict_sweep();
     return;
   }

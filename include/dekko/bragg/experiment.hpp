@@ -75,6 +75,9 @@ inline constexpr int max_miller_index = 5000;
 
 void override_model(Experiment& experiment, const ModelOptions& options);
 
+/// Five degrees of a sweep, or one still.
+int usual_block_frames(const Experiment& experiment);
+
 /// Throws InputError for a geometry that means nothing or passes a limit.
 void validate(const Experiment& experiment, const PredictOptions& options);
 

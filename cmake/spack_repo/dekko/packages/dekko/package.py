@@ -15,7 +15,12 @@ class Dekko(CMakePackage):  # type: ignore[misc]
     version("main", branch="main")
 
     variant("driver", default=True, description="Build dekko::io and the dekko program")
-    variant("gemmi_include", default="/usr/include", when="+driver", description="Folder that holds gemmi/mtz.hpp, as Spack has no gemmi")
+    variant(
+        "gemmi_include",
+        default="/usr/include",
+        when="+driver",
+        description="Folder that holds gemmi/mtz.hpp, as Spack has no gemmi",
+    )
     variant("mpi", default=True, when="+driver", description="Share a job among MPI ranks")
     variant("shared", default=False, description="Build shared libraries")
 

@@ -1,0 +1,153 @@
+"""The five algorithms: an object that keeps its workspace between calls, and a one-call form."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from . import _sources
+from ._options import READERS, described, with_options
+from ._steps import Step
+from ._tables import Data, File, flattened
+
+if TYPE_CHECKING:
+    from . import options as o
+
+Input = Mapping[str, Any]
+
+
+@with_options("seed")
+class SeedFinder:
+    """Finds triplet track seeds.
+
+    A call takes "spacepoints" and gives "seeds" and "events". With "particles" it adds "quality".
+    """
+
+    def __init__(self, **options: Unpack[o.Seed]) -> None:
+        self._step = Step("seed", options).set_up()
+
+    def __call__(self, data: Input) -> Data:
+        return self._step.run(data, ("spacepoints", "particles"))
+
+
+@with_options("cluster")
+class Clusterer:
+    """Grows and splits topological clusters in the calorimeter that `geometry`'s tables describe.
+
+    A call takes "cells" and gives "clusters", "members" and "cluster_samplings".
+    """
+
+    def __init__(self, geometry: Input, /, **options: Unpack[o.Cluster]) -> None:
+        parts = ("samplings", "cells", "neighbours", "noise", "front")
+        self._step = Step("cluster", options).set_up(
+            geometry, [f"geometry/{part}" for part in parts]
+        )
+
+    def __call__(self, data: Input) -> Data:
+        return self._step.run(data, ("cells",))
+
+
+@with_options("sensor")
+class Sensor:
+    """Turns mean electrons into noisy raw frames.
+
+    A call takes the images "photo" and perhaps "dark", "response", "offset" and a mapping "extra",
+    which broadcast as NumPy's do. It gives "codes" or "counts", "flags" and the table "frames".
+    """
+
+    def __init__(self, **options: Unpack[o.Sensor]) -> None:
+        self._step = Step("sensor", options).set_up()
+
+    def __call__(self, data: Input) -> Data:
+        return self._step.run(data, ("photo", "dark", "response", "offset", "extra"))
+
+
+@with_options("integrate")
+class Integrator:
+    """Integrates Bragg spots on the detector of `detector`'s "images", "mask" and "detector".
+
+    A call takes "images", "reflections" and "setups". It gives "reflections" with their
+    intensities, "rocking" and "profiles".
+    """
+
+    def __init__(self, detector: Input, /, **options: Unpack[o.Integrate]) -> None:
+        self._step = Step("integrate", options).set_up(detector, ("images", "mask", "detector"))
+
+    def __call__(self, data: Input) -> Data:
+        found = self._step.run(data, ("images", "reflections", "setups"))
+        predicted = flattened("reflections", data["reflections"])
+
+        def names() -> list[str]:
+            for group in found:
+                predicted.update(flattened(group, found[group]))
+            return list(predicted)
+
+        return Data(names, predicted.__getitem__)
+
+
+@with_options("segments")
+class SegmentFinder:
+    """Finds and fits straight muon segments.
+
+    A call takes "space_points" and "buckets", and gives "segments" and "segment_hits".
+    """
+
+    def __init__(self, **options: Unpack[o.Segments]) -> None:
+        self._step = Step("segments", options).set_up()
+
+    def __call__(self, data: Input) -> Data:
+        return self._step.run(data, ("space_points", "buckets"))
+
+
+def opened(
+    algorithm: str, source: Input | File, options: Mapping[str, Any]
+) -> tuple[Input, dict[str, Any]]:
+    """Reads a file with the reader's options. Returns the input and the algorithm's options."""
+    if not isinstance(source, (str, os.PathLike)):
+        return source, dict(options)
+    for_reader, own = described(READERS[algorithm]), described(algorithm)
+    rest = {key: value for key, value in options.items() if key in own or key not in for_reader}
+    Step(algorithm, rest)  # Refuses a misspelt option before a long read.
+    read: Callable[..., Data] = getattr(_sources, READERS[algorithm])
+    return read(source, **{key: value for key, value in options.items() if key in for_reader}), rest
+
+
+@with_options("read_seeding")
+def seed(source: Input | File, /, **options: Unpack[o.SeedFile]) -> Data:
+    """Runs a `SeedFinder` once, on tables or a file."""
+    data, own = opened("seed", source, options)
+    return SeedFinder(**own)(data)
+
+
+@with_options("read_topo", "cluster")
+def cluster(source: Input | File, /, **options: Unpack[o.ClusterFile]) -> Data:
+    """Runs a `Clusterer` once, on tables or a file."""
+    data, own = opened("cluster", source, options)
+    return Clusterer(data, **own)(data)
+
+
+@with_options("sensor")
+def sensor(source: Input | File, /, **options: Unpack[o.SensorFile]) -> Data:
+    """Runs a `Sensor` once, on images or a file."""
+    data, own = opened("sensor", source, options)
+    return Sensor(**own)(data)
+
+
+def characterise(data: Input) -> Data:
+    """EMVA 1288: from a camera's "codes" and their "exposures" to the tables "ptc" and "emva"."""
+    return Step("characterise", {}).run(data, ("codes", "exposures"))
+
+
+@with_options("read_bragg", "integrate")
+def integrate(source: Input | File, /, **options: Unpack[o.IntegrateFile]) -> Data:
+    """Runs an `Integrator` once, on frames in memory or all those of a file."""
+    data, own = opened("integrate", source, options)
+    return Integrator(data, **own)(data)
+
+
+@with_options("read_muon")
+def segments(source: Input | File, /, **options: Unpack[o.SegmentsFile]) -> Data:
+    """Runs a `SegmentFinder` once, on tables or a file."""
+    data, own = opened("segments", source, options)
+    return SegmentFinder(**own)(data)

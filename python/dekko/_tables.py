@@ -1,0 +1,135 @@
+"""Tables of arrays, and the mappings that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+File = str | PathLike[str]
+
+
+class Table(dict[str, Any]):
+    """Columns of equal length, by name: `pandas.DataFrame(table)` takes it as it is.
+
+    Event e has rows `offsets[e]` up to `offsets[e + 1]`. Where rows do not go by event, `offsets`
+    is None.
+    """
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        super().__init__(columns)
+        self.offsets: Any = self.pop("offsets", None)
+
+    def event(self, index: int) -> Table:
+        """The rows of one event, without a copy."""
+        events = range(self._events())
+        if not -len(events) <= index < len(events):
+            raise IndexError(f"there is no event {index} among {len(events)}")
+        index = events[index]
+        if self.offsets is None:
+            return Table({name: column[index : index + 1] for name, column in self.items()})
+        ends = self.offsets[index : index + 2]
+        rows = slice(int(ends[0]), int(ends[1]))
+        return Table(
+            {name: column[rows] for name, column in self.items()} | {"offsets": ends - ends[0]}
+        )
+
+    def event_of_rows(self) -> NDArray[np.int64]:
+        """For each row, the number of its event."""
+        events = np.arange(self._events(), dtype=np.int64)
+        return events if self.offsets is None else np.repeat(events, np.diff(self.offsets.tolist()))
+
+    def _events(self) -> int:
+        if self.offsets is None:
+            return len(next(iter(self.values()), ()))
+        return len(self.offsets) - 1
+
+    def __repr__(self) -> str:
+        rows = len(next(iter(self.values()), ()))
+        events = "" if self.offsets is None else f" in {self._events()} events"
+        return f"<Table of {rows} rows{events}: {', '.join(self)}>"
+
+
+class Data(Mapping[str, Any]):
+    """Tables and images under the names that their HDF5 file has, such as `data["seeds"]`.
+
+    `data | other` is a plain dict with the entries of both.
+    """
+
+    def __init__(self, names: Callable[[], Iterable[str]], fetch: Callable[[str], Any]) -> None:
+        # A call on a GPU is shorter than the wrapping of all its arrays, so that waits.
+        self._list_names = names
+        self._fetch = fetch
+        self._columns: dict[str, list[str]] | None = None
+        self._fetched: dict[str, Any] = {}
+
+    def _groups(self) -> dict[str, list[str]]:
+        if self._columns is None:
+            groups: dict[str, list[str]] = {}
+            for name in self._list_names():
+                group, _, column = name.rpartition("/")
+                groups.setdefault(group or column, []).extend([column] if group else [])
+            self._columns = groups
+        return self._columns
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._fetched:
+            columns = {column: self._fetch(f"{name}/{column}") for column in self._groups()[name]}
+            self._fetched[name] = Table(columns) if columns else self._fetch(name)
+        return self._fetched[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._groups()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._groups())
+
+    def __len__(self) -> int:
+        return len(self._groups())
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
+
+    def __repr__(self) -> str:
+        return f"<Data: {', '.join(self)}>"
+
+
+def as_data(arrays: Mapping[str, Any]) -> Data:
+    """From names such as "seeds/pt"."""
+    return Data(arrays.keys, arrays.__getitem__)
+
+
+def flattened(group: str, table: Any) -> dict[str, Any]:
+    """The columns of a Table, a dict, a DataFrame or an HDF5 group, with its offsets."""
+    arrays = {f"{group}/{name}": table[name] for name in table.keys()}  # noqa: SIM118
+    if isinstance(table, Table) and table.offsets is not None:
+        arrays[f"{group}/offsets"] = table.offsets
+    return arrays
+
+
+def load(path: File) -> Data:
+    """A file that the dekko program wrote. Each table or image is read when it is first used."""
+    import h5py
+
+    names = []
+    try:
+        with h5py.File(path) as file:
+            if (found := file.attrs.get("dekko_format", 1)) != 1:
+                raise ValueError(
+                    f"{path}: dekko_format: is {found}, but this release reads format 1"
+                )
+            file.visititems(
+                lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None
+            )
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be opened as HDF5: {error}") from None
+
+    def fetch(name: str) -> Any:
+        with h5py.File(path) as file:
+            data = file[name]
+            return list(data.asstr()) if h5py.check_string_dtype(data.dtype) else data[()]
+
+    return Data(lambda: names, fetch)

@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle
+
+from ._style import BLUE, GREEN, GREY, ORANGE, Source, canvas, rows_of
+
+TUBE_RADIUS = 15
+MOST_BUCKETS = 3
+
+
+def segments(result: Source, data: Source | None = None, event: int = 0) -> Figure:
+    """Drift circles with their segments, in the first few buckets, and the quality of all fits."""
+    found = rows_of(result, "segments", event)
+    buckets = np.unique(found["bucket"])[: 0 if data is None else MOST_BUCKETS]
+    names = "ABC"[: len(buckets)]
+    title = f"{len(result['segments']['bucket']):,} muon segments"
+    size = (4 + 3.4 * len(names), 6.8)
+    figure, axes = canvas(f"{names}R;{names}Q", size, title, width_ratios=[1] * len(names) + [1.05])
+    for name, bucket in zip(names, buckets, strict=True):
+        assert data is not None
+        draw_bucket(axes[name], result, data, event, int(bucket))
+    if names:
+        ring = {"marker": "o", "ls": "", "mfc": "none", "ms": 10}
+        keys = [
+            Line2D([], [], color=BLUE, label="drift circle on a segment", **ring),
+            Line2D([], [], color=GREY, label="other hit", **ring),
+            Line2D([], [], color=GREEN, lw=3, label="strip on a segment"),
+            Line2D([], [], color=ORANGE, label="fitted segment"),
+        ]
+        figure.legend(handles=keys, ncols=4, loc="upper right", frameon=False)
+
+    hits, fits = result["segment_hits"], result["segments"]
+    straws = hits["side"] != 0
+    residuals = hits["residual"][straws] if straws.any() else hits["residual"]
+    axes["R"].hist(residuals, np.linspace(-0.6, 0.6, 61), color=BLUE)
+    axes["R"].set(xlabel="residual [mm]", ylabel="drift circles" if straws.any() else "strips")
+    axes["Q"].hist(fits["chi2"] / fits["ndf"], np.linspace(0, 5, 51), color=BLUE)
+    axes["Q"].set(xlabel="χ² / ndf", ylabel="segments")
+    return figure
+
+
+def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: int) -> None:
+    found, points = rows_of(result, "segments", event), rows_of(data, "space_points", event)
+    ranges = rows_of(data, "buckets", event)
+    rows = np.arange(ranges["start"][bucket], ranges["end"][bucket])
+    rows = rows[np.isfinite(points["position_y"][rows] + points["position_z"][rows])]
+    y, z = points["position_y"], points["position_z"]
+    ends = np.array([z[rows].min() - 30, z[rows].max() + 30])
+    used: set[int] = set()
+    for i in np.flatnonzero(found["bucket"] == bucket):
+        hits = rows_of(result, "segment_hits", int(result["segments"].offsets[event] + i))
+        used.update(hits["space_point"])
+        panel.plot(
+            found["y0"][i] + found["tan_beta"][i] * ends, ends, color=ORANGE, lw=1.1, zorder=3
+        )
+    for row in rows:
+        if points["muon_id"][row] >> 5 & 7 != 0:
+            panel.plot(
+                y[row] + np.array([-13, 13]),
+                [z[row]] * 2,
+                color=GREEN if row in used else GREY,
+                lw=3,
+            )
+            continue
+        colour = BLUE if row in used else GREY
+        panel.add_patch(Circle((y[row], z[row]), TUBE_RADIUS, fc="#f1f3f4", ec="#dadce0", lw=0.6))
+        panel.add_patch(
+            Circle(
+                (y[row], z[row]), abs(points["drift_radius"][row]), fill=False, ec=colour, lw=1.4
+            )
+        )
+        panel.plot(y[row], z[row], ".", color=colour, ms=2)
+    on_segments = y[sorted(used)]
+    panel.set(
+        xlim=(on_segments.min() - 60, on_segments.max() + 60),
+        ylim=ends,
+        xlabel="y [mm]",
+        ylabel="z [mm]",
+    )
+    panel.set_aspect("equal", adjustable="datalim")
+    panel.set_title(f"Event {event}, bucket {bucket}", fontsize=11)

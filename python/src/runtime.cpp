@@ -1,0 +1,117 @@
+#include "runtime.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "cli/backend.hpp"
+#include "core/hardware.hpp"
+#include "core/lanes.hpp"
+
+namespace dekko::python {
+namespace {
+
+/// Kokkos's OpenMP backend serves only the thread that started it.
+class KokkosThread {
+ public:
+  void run(const std::function<void()>& work) {
+    std::packaged_task<void()> task(work);
+    std::future<void> done = task.get_future();
+    {
+      const std::lock_guard lock(mutex_);
+      next_ = std::move(task);
+    }
+    waiting_.notify_one();
+    done.get();
+  }
+
+  [[noreturn]] void serve() {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      waiting_.wait(lock, [this] { return next_.valid(); });
+      std::packaged_task<void()> task = std::move(next_);
+      lock.unlock();
+      task();
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable waiting_;
+  std::packaged_task<void()> next_;
+};
+
+struct Runtime {
+  /// A GPU takes any thread, and its calls are too short for a change of threads.
+  void run(const std::function<void()>& work) { core::on_gpu ? work() : thread.run(work); }
+
+  std::mutex turn;
+  KokkosThread thread;
+  std::atomic<pid_t> process = 0;  ///< That started Kokkos.
+  std::atomic<bool> stopped = false;
+  bool owns_kokkos = false;
+};
+
+/// Never destroyed, as its thread and Python's may outlive static objects.
+Runtime& runtime() {
+  static auto* const instance = new Runtime;
+  return *instance;
+}
+
+bool is_forked(const Runtime& r) { return r.process != 0 && r.process != getpid(); }
+
+}  // namespace
+
+void with_kokkos(const std::function<void()>& work) {
+  Runtime& r = runtime();
+  if (is_forked(r)) {
+    throw std::runtime_error(
+        "dekko has run before this process was forked; start processes with 'spawn'");
+  }
+  const std::lock_guard lock(r.turn);
+  if (r.stopped) throw std::runtime_error("the interpreter is exiting");
+  if (r.process == 0) {
+    r.process = getpid();
+    if (!core::on_gpu) std::thread([&r] { r.thread.serve(); }).detach();
+    r.run([&] {
+      r.owns_kokkos = !Kokkos::is_initialized();
+      std::string program = "dekko", quiet = "--kokkos-disable-warnings";
+      std::array<char*, 3> words{program.data(), quiet.data(), nullptr};
+      int count = 2;
+      if (r.owns_kokkos) Kokkos::initialize(count, words.data());
+    });
+  }
+  r.run(work);
+}
+
+void stop_kokkos() {
+  Runtime& r = runtime();
+  if (is_forked(r)) return;
+  const std::lock_guard lock(r.turn);
+  r.stopped = true;
+  if (r.owns_kokkos) r.run([] { Kokkos::finalize(); });
+}
+
+bool kokkos_has_stopped() { return runtime().stopped || is_forked(runtime()); }
+
+Device describe_device() {
+  const cli::BackendInfo info = cli::backend_info();
+  const core::DlpackPlace place = core::dlpack_place(ExecutionSpace());
+  return {info.name, info.device, info.threads, place.device_type, place.device_id, place.stream};
+}
+
+Array copy_to_host(const Array& array) {
+  const ExecutionSpace exec;
+  const auto bytes = std::make_shared<std::vector<std::byte>>();
+  detail::copy_out(exec, *bytes,
+                   View<const std::byte>(static_cast<const std::byte*>(array.data),
+                                         array.size() * array.type.bytes));
+  exec.fence();
+  return {bytes->data(), array.type, array.shape, false, bytes};
+}
+
+}  // namespace dekko::python

@@ -1,0 +1,35 @@
+/// Kokkos's life inside an interpreter, behind an interface that needs none of its headers.
+#pragma once
+
+#include "arrays.hpp"
+
+namespace dekko::python {
+
+/// Runs one piece of work at a time, from any thread, and starts Kokkos for the first.
+void with_kokkos(const std::function<void()>& work);
+
+/// Finalizes Kokkos. What is still alive then is never freed.
+void stop_kokkos();
+bool kokkos_has_stopped();
+
+/// Takes over an object that holds Views, and may outlive Kokkos.
+template <class T>
+std::shared_ptr<T> kokkos_owned(std::unique_ptr<T> object) {
+  return {object.release(), [](T* owned) {
+            if (!kokkos_has_stopped()) delete owned;
+          }};
+}
+
+struct Device {
+  std::string backend, name;
+  int threads;
+  /// In the numbers of the DLPack standard.
+  int type, id;
+  std::intptr_t stream;
+};
+
+/// These two need `with_kokkos`.
+Device describe_device();
+Array copy_to_host(const Array& array);
+
+}  // namespace dekko::python

@@ -1,0 +1,5 @@
+foreach(name IN ITEMS test_arrays test_cases test_pictures test_results)
+  dekko_add_driver_tests(${name}.py)
+  set_property(TEST package.${name} APPEND PROPERTY
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endforeach()

@@ -1,0 +1,86 @@
+"""The pictures, and the worked examples."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+
+import dekko as package
+from dekko import plot
+from dekko.plot.__main__ import main, picture_of
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples/python").glob("*.py"))
+RUNS = [
+    ("seeding --pile-up 5 --events 2", "seed"),
+    ("topo --n-phi 32 --events 2 --zero-suppression 1", "cluster"),
+    ("sensor --size 64,48 --frames 2", "sensor"),
+    ("bragg --size 120,100 --frames 4 --bits 16", "integrate --experiments in.expt"),
+    ("muon --events 2 --chambers strips", "segments"),
+]
+
+
+def assert_labelled(figure):
+    panels = [panel for panel in figure.axes if panel.get_label() != "<colorbar>"]
+    assert all(panel.get_xlabel() and panel.get_ylabel() and panel.has_data() for panel in panels)
+    return len(panels)
+
+
+@pytest.mark.parametrize(("simulate", "run"), RUNS)
+def test_every_result_has_a_picture(dekko, simulate, run):
+    dekko("simulate", *simulate.split(), "-o", "in.h5")
+    dekko(*run.split(), "in.h5", "-o", "out.h5")
+    result, source = dekko.folder / "out.h5", dekko.folder / "in.h5"
+    assert assert_labelled(picture_of(result, source, 1)) >= assert_labelled(
+        picture_of(result, None, None)
+    )
+    with pytest.raises((IndexError, ValueError), match="no event 9|no frame 9|only 4 frames"):
+        picture_of(result, source, 9)
+
+
+def test_the_command_writes_a_file_or_one_line(dekko, monkeypatch, capsys):
+    monkeypatch.chdir(dekko.folder)
+    dekko("simulate", "muon", "--buckets", 0, "-o", "in.h5")
+    dekko("segments", "in.h5", "-o", "out.h5")
+    for words, status in [
+        ("out.h5 --input in.h5 -o a.png", 0),
+        ("in.h5 -o b.png", 2),
+        ("no.h5 -o b.png", 2),
+        ("out.h5 -o b.xyz", 2),
+    ]:
+        monkeypatch.setattr(sys, "argv", ["plot", *words.split()])
+        assert main() == status
+        assert capsys.readouterr().err.count("\n") == status // 2
+    assert matplotlib.image.imread("a.png").std() > 0
+    assert sorted(path.name for path in dekko.folder.iterdir()) == ["a.png", "in.h5", "out.h5"]
+
+
+def test_efficiency_counts_the_particles_that_have_a_true_seed():
+    owner = np.array([1, 1, 1, 2, 2, 2, 3, 3])
+    points = {"x": owner * 1.0, "y": owner * 1.0, "z": owner * 1.0, "particle_id": owner}
+    particles = {
+        "particle_id": np.arange(1, 4),
+        "px": np.full(3, 3.0),
+        "py": np.zeros(3),
+        "pz": np.zeros(3),
+    }
+    found = {"bottom": np.array([0, 3]), "middle": np.array([1, 4]), "top": np.array([2, 6])}
+    found |= {"pt": np.ones(2), "weight": np.ones(2)}
+    figure = plot.seeds(
+        {"seeds": package.Table(found)}, {"spacepoints": points, "particles": particles}
+    )
+    shown = [
+        list(panel.lines[0].get_ydata())
+        for panel in figure.axes
+        if "efficiency" in panel.get_ylabel()
+    ]
+    assert shown == [[50], [50]]
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_example_draws_its_picture(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(example))
+    assert matplotlib.image.imread(next(tmp_path.glob("*.png"))).std() > 0.05
