@@ -5,7 +5,9 @@ Put the package that belongs to --dekko on PYTHONPATH. On a GPU, the input is Cu
 """
 
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,10 +53,15 @@ def median_ms(algorithm: Any, data: Mapping[str, Any]) -> float:
 
 
 def time_case(
-    results: Results, driver: Driver, case: Path, name: str, read: Any, make: Any
+    results: Results, driver: Driver, folder: Path, case: Path, name: str, read: Any, make: Any
 ) -> None:
     options = dekko.read_options(case / "options.toml", name)
-    source = next(case.glob("input*"))
+    source = case / "input.h5"
+    if name == "sensor":
+        source = folder / "scene.h5"
+        subprocess.run(
+            [sys.executable, case.parents[2] / "tools/make_sensor_scene.py", source], check=True
+        )
     data = read(source, **options if name != "cluster" else {})
     options.pop("experiments", None)
     algorithm = make(data, **options)
@@ -79,8 +86,9 @@ def main() -> int:
     arguments = argument_parser(__doc__).parse_args()
     driver = Driver(arguments.dekko)
     results = Results(driver)
-    for case, *how in CASES:
-        time_case(results, driver, arguments.cases / case, *how)
+    with tempfile.TemporaryDirectory() as folder:
+        for case, *how in CASES:
+            time_case(results, driver, Path(folder), arguments.cases.resolve() / case, *how)
     return 1 if results.missed else 0
 
 

@@ -7,16 +7,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
-from ._style import BLUE, GREEN, GREY, ORANGE, Source, canvas, rows_of
+from ._style import BLUE, GREY, ORANGE, Source, canvas, rows_of
 
 TUBE_RADIUS = 15
 MOST_BUCKETS = 3
 
 
 def segments(result: Source, data: Source | None = None, event: int = 0) -> Figure:
-    """Drift circles with their segments, in the first few buckets, and the quality of all fits."""
+    """Drift circles with their segments, in a few buckets, and the quality of all fits."""
     found = rows_of(result, "segments", event)
-    buckets = np.unique(found["bucket"])[: 0 if data is None else MOST_BUCKETS]
+    # Upright segments fill a tall panel best.
+    upright = dict.fromkeys(found["bucket"][np.argsort(abs(abs(found["tan_beta"]) - 0.2))])
+    buckets = list(upright)[: 0 if data is None else MOST_BUCKETS]
     names = "ABC"[: len(buckets)]
     title = f"{len(result['segments']['bucket']):,} muon segments"
     size = (4 + 3.4 * len(names), 6.8)
@@ -27,9 +29,8 @@ def segments(result: Source, data: Source | None = None, event: int = 0) -> Figu
     if names:
         ring = {"marker": "o", "ls": "", "mfc": "none", "ms": 10}
         keys = [
-            Line2D([], [], color=BLUE, label="drift circle on a segment", **ring),
+            Line2D([], [], color=BLUE, label="hit on a segment", **ring),
             Line2D([], [], color=GREY, label="other hit", **ring),
-            Line2D([], [], color=GREEN, lw=3, label="strip on a segment"),
             Line2D([], [], color=ORANGE, label="fitted segment"),
         ]
         figure.legend(handles=keys, ncols=4, loc="upper right", frameon=False)
@@ -50,7 +51,9 @@ def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: in
     rows = np.arange(ranges["start"][bucket], ranges["end"][bucket])
     rows = rows[np.isfinite(points["position_y"][rows] + points["position_z"][rows])]
     y, z = points["position_y"], points["position_z"]
-    ends = np.array([z[rows].min() - 30, z[rows].max() + 30])
+    is_tube = points["muon_id"] >> 5 & 7 == 0
+    framed = rows[is_tube[rows]] if is_tube[rows].any() else rows
+    ends = np.array([z[framed].min() - 30, z[framed].max() + 30])
     used: set[int] = set()
     for i in np.flatnonzero(found["bucket"] == bucket):
         hits = rows_of(result, "segment_hits", int(result["segments"].offsets[event] + i))
@@ -59,11 +62,11 @@ def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: in
             found["y0"][i] + found["tan_beta"][i] * ends, ends, color=ORANGE, lw=1.1, zorder=3
         )
     for row in rows:
-        if points["muon_id"][row] >> 5 & 7 != 0:
+        if not is_tube[row]:
             panel.plot(
                 y[row] + np.array([-13, 13]),
                 [z[row]] * 2,
-                color=GREEN if row in used else GREY,
+                color=BLUE if row in used else GREY,
                 lw=3,
             )
             continue
@@ -75,9 +78,9 @@ def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: in
             )
         )
         panel.plot(y[row], z[row], ".", color=colour, ms=2)
-    on_segments = y[sorted(used)]
+    on_segments = y[sorted(used & set(framed) or used)]
     panel.set(
-        xlim=(on_segments.min() - 60, on_segments.max() + 60),
+        xlim=(on_segments.min() - 30, on_segments.max() + 30),
         ylim=ends,
         xlabel="y [mm]",
         ylabel="z [mm]",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ._style import BLUE, GREY, Source, canvas, rows_of
 
-MOST_DRAWN = 1500
+MOST_DRAWN = 300
 MIN_PT = 1.0
 
 
@@ -47,14 +47,20 @@ def seeds(result: Source, data: Source | None = None, event: int = 0) -> Figure:
 
 def draw_event(figure: Figure, across: Any, along: Any, found: Source, points: Source) -> None:
     corners = np.stack([found[role] for role in ("bottom", "middle", "top")], axis=1)
-    drawn = np.argsort(-found["weight"], kind="stable")[:MOST_DRAWN]
+    owner = points.get("particle_id")
+    is_true = (
+        np.ones(len(corners), bool)
+        if owner is None
+        else (owner[corners] == owner[corners[:, :1]]).all(axis=1)
+    )
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(is_true))[:MOST_DRAWN]
     drawn = drawn[np.argsort(found["pt"][drawn])]
     x, y, z = (points[axis] for axis in "xyz")
     for panel, u, v in [(across, x, y), (along, z, np.hypot(x, y))]:
         panel.plot(u, v, ",", color=GREY, alpha=0.35, rasterized=True, zorder=0)
         paths = np.stack([u[corners[drawn]], v[corners[drawn]]], axis=2)
         lines = LineCollection(
-            list(paths), cmap="plasma", norm=LogNorm(0.4, 8, clip=True), linewidths=0.7
+            list(paths), cmap="plasma", norm=LogNorm(0.4, 8, clip=True), linewidths=1
         )
         lines.set_array(np.minimum(found["pt"][drawn], 100))
         panel.add_collection(lines)
@@ -62,7 +68,7 @@ def draw_event(figure: Figure, across: Any, along: Any, found: Source, points: S
         aspect="equal",
         xlabel="x [mm]",
         ylabel="y [mm]",
-        title=f"The {len(drawn):,} of highest weight",
+        title=f"{len(drawn)} {'' if owner is None else 'true '}seeds, picked at random",
     )
     along.set(xlabel="z [mm]", ylabel="r [mm]")
     bar = figure.colorbar(

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import numpy as np
-from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from ._style import BLUE, GREY, ORANGE, Source, canvas
@@ -14,9 +13,10 @@ def frame(result: Source, index: int = 0) -> Figure:
         raise IndexError(f"there is no frame {index} among {len(result[name])}")
     image = np.asarray(result[name][index])
     figure, axes = canvas("AB", (13, 5.6), f"Raw frame {index}", width_ratios=[1.6, 1])
-    low, high = np.percentile(image, [1, 99.8])
-    norm = PowerNorm(0.6, low, max(high, low + 1), clip=True)
-    picture = axes["A"].imshow(image, cmap="gray", norm=norm, interpolation="antialiased")
+    low, high = np.percentile(image, [0.1, 99])
+    picture = axes["A"].imshow(
+        image, cmap="gray", vmin=low, vmax=max(high, low + 1), interpolation="antialiased"
+    )
     axes["A"].set(xlabel="column [pixel]", ylabel="row [pixel]")
     figure.colorbar(picture, ax=axes["A"], label=unit, pad=0.01, extend="max", shrink=0.9)
 

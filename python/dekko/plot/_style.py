@@ -12,7 +12,7 @@ from .._tables import Table
 Source = Mapping[str, Any]
 
 # Apart also for eyes that confuse red and green.
-BLUE, ORANGE, GREEN, GREY = "#0b6fb0", "#e0670b", "#009a72", "#9aa0a6"
+BLUE, ORANGE, GREY = "#0b6fb0", "#e0670b", "#9aa0a6"
 
 
 def canvas(
