@@ -10,8 +10,8 @@
 #include "core/wide_lanes.hpp"
 
 /// Inlines all that a kernel calls, as GPU compilers do. g++ would leave large lambdas as calls,
-/// and their sums in memory.
-#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+/// and their sums in memory. Under the sanitizers it would only double the time to compile.
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP) || defined(__SANITIZE_ADDRESS__)
 #define DEKKO_FLAT_KERNEL KOKKOS_FUNCTION
 #else
 #define DEKKO_FLAT_KERNEL __attribute__((flatten))
