@@ -32,11 +32,9 @@ FILE_OPTIONS = ("experiments", "xparm", "mask", "geometry")
 
 
 def described(*steps: str) -> dict[str, dict[str, Any]]:
-    return {
-        option["name"].replace("-", "_"): option
-        for step in steps
-        for option in _native.describe(step)
-    }
+    """Less mtz, which only the program writes."""
+    options = [option for step in steps for option in _native.describe(step)]
+    return {o["name"].replace("-", "_"): o for o in options if o["name"] != "mtz"}
 
 
 def scalars(name: str, value: Any) -> list[bool | int | float | str]:

@@ -221,7 +221,6 @@ class ReadBragg(TypedDict, total=False):
     experiments: str | PathLike[str]
     xparm: str | PathLike[str]
     mask: str | PathLike[str]
-    mtz: str
     gain: float
     min_valid: int
     max_valid: int

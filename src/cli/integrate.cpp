@@ -103,7 +103,7 @@ class IntegrateJob final : public Job {
   void fit_memory_to_a_block() {
     constexpr std::int64_t highest_default = std::int64_t{16} << 30;
     const std::int64_t frames = core::ceil_div<std::int64_t>(items(), input_.blocks().count);
-    const std::int64_t needed = frames * input_.pixel_bytes();
+    const std::int64_t needed = frames * (input_.is_sweep() ? item_bytes(0) : input_.pixel_bytes());
     if (!context_.given.contains("max-memory")) {
       const std::int64_t roomy =
           std::min(needed + needed / 4 + (std::int64_t{1} << 29), highest_default);

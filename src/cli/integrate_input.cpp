@@ -46,6 +46,7 @@ IntegrateInput::IntegrateInput(const AllIntegrateOptions& options, const JobCont
   std::stable_sort(stills_.begin(), stills_.end(), [&](int a, int b) {
     return experiments[a].first_frame < experiments[b].first_frame;
   });
+  stills_in_order_ = std::is_sorted(stills_.begin(), stills_.end());
   if (!stills_.empty())
     still_slices_ = bragg::predict(experiments[0], predict_options_).rows.rows();
 }

@@ -60,7 +60,7 @@ class IntegrateInput {
   /// The experiments on these stills, in order; for a table, the frames themselves.
   std::vector<int> still_experiments(ItemRange items) const;
   /// Whether stills come in the order of their frames.
-  bool stills_in_order() const { return std::is_sorted(stills_.begin(), stills_.end()); }
+  bool stills_in_order() const { return stills_in_order_; }
 
   /// Memory that a frame takes on its way: for its pixels, and for its slices.
   std::int64_t pixel_bytes() const;
@@ -86,6 +86,7 @@ class IntegrateInput {
 
   std::vector<int> stills_;        ///< Experiments, by frame.
   std::int64_t still_slices_ = 0;  ///< Of the first.
+  bool stills_in_order_ = true;
   HostTargets sweep_;
   std::int64_t near_axis_ = 0;
   std::int64_t sweep_slices_ = 0;
