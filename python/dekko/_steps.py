@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._arrays import is_on_gpu, on_host
+from ._arrays import HOST_DEVICES, is_on_gpu, on_host
 from ._options import scalars
-from ._tables import Data, File, flattened
+from ._tables import Data, File, Table
 
-# Their entries are images, whose type is free.
-IMAGES = {"photo", "dark", "response", "offset", "extra", "images", "mask"}
 TEXTS = {"geometry/samplings/name", "geometry/samplings/calorimeter"}
+OFFSETS = np.dtype(np.int64)
 NO_WAIT = -1
 
 
@@ -45,16 +44,20 @@ class Step:
             if value is not None:
                 self._native.set(key, scalars(key, value))
         self._types = {key: np.dtype(text) for key, text in self._native.schema().items()}
+        self._columns: dict[str, list[tuple[str, str, Any]]] = {}
+        for path in [*self._types, *TEXTS]:
+            group, _, column = path.rpartition("/")
+            self._columns.setdefault(group, []).append((column, path, self._types.get(path)))
 
     def set_up(
         self, data: Mapping[str, Any] | None = None, groups: Iterable[str] = (), path: File = ""
     ) -> Step:
-        self._native.set_up(self._arrays(data or {}, groups)[0], path)
+        self._native.set_up(self._arrays({} if data is None else data, groups)[0], path)
         return self
 
     def run(self, data: Mapping[str, Any] | None = None, groups: Iterable[str] = ()) -> Data:
         """The results stay on a GPU if any input was there, and then are of that one's kind."""
-        arrays, kind = self._arrays(data or {}, groups)
+        arrays, kind = self._arrays({} if data is None else data, groups)
         outcome = self._native.run(arrays)
 
         def fetch(name: str) -> Any:
@@ -73,29 +76,41 @@ class Step:
                 f"the input must be a mapping of tables and images, not {type(data).__name__}"
             )
         arrays: dict[str, Any] = {}
-        kinds: list[type] = []
+        first = last = None
         for group in groups:
             if group not in data:
                 continue
-            entry = data[group]
-            named = flattened(group, entry) if hasattr(entry, "keys") else {group: entry}
-            for name, value in named.items():
-                wanted = self._types.get(name)
-                if name in TEXTS:
+            for name, wanted, value in self._entries(group, data[group]):
+                # On a GPU this loop is a good part of a short call, so the usual case comes first.
+                # One wait for a framework's current stream covers its other arrays too.
+                if type(value) is last and value.__dlpack_device__()[0] not in HOST_DEVICES:
+                    arrays[name] = value.__dlpack__(stream=NO_WAIT)
+                elif name in TEXTS:
                     arrays[name] = [
                         text.decode() if isinstance(text, bytes) else str(text) for text in value
                     ]
-                elif wanted is None and group not in IMAGES:
-                    continue
                 elif type(value) is np.ndarray or not is_on_gpu(value):
                     arrays[name] = on_host(name, value, wanted)
-                elif not device().is_gpu:
+                elif device().is_gpu:
+                    arrays[name] = value.__dlpack__(stream=device().stream)
+                    last = type(value)
+                    first = first or last
+                else:
                     raise ValueError(
                         f"/{name}: is on a GPU, but this dekko was built for {device().backend}"
                     )
-                else:
-                    # One wait for each framework's current stream covers all its arrays.
-                    stream = NO_WAIT if type(value) in kinds else device().stream
-                    arrays[name] = value.__dlpack__(stream=stream)
-                    kinds.append(type(value))
-        return arrays, kinds[0] if kinds else None
+        return arrays, first
+
+    def _entries(self, group: str, entry: Any) -> list[tuple[str, Any, Any]]:
+        """The name, the wanted type and the value of each array of `entry` that the step reads."""
+        if not hasattr(entry, "keys"):
+            if group in self._columns:
+                raise ValueError(f"/{group}: must be a mapping of columns")
+            return [(group, self._types.get(group), entry)]
+        if group not in self._columns:
+            return [(f"{group}/{key}", None, entry[key]) for key in entry]
+        columns = self._columns[group]
+        found = [(name, wanted, entry[key]) for key, name, wanted in columns if key in entry]
+        if isinstance(entry, Table) and entry.offsets is not None:
+            found.append((f"{group}/offsets", OFFSETS, entry.offsets))
+        return found
