@@ -17,6 +17,7 @@ from pathlib import Path
 from harness import ROOT, Driver, Results
 
 OPTIONS = ROOT / "examples/options"
+CORES = len(os.sched_getaffinity(0))
 # Of the time for each item, and of the peak memory, at ten times the input.
 MOST_GROWTH = 1.2
 # 12 times on 16 cores.
@@ -28,6 +29,7 @@ class Work:
     subcommand: str
     simulate: str  # Ends with the option that counts the items.
     usual: int  # Enough to fill the default memory.
+    batch: int
     options: tuple[str | Path, ...] = ()
     streams: bool = True  # A sweep keeps its slices and reflections to the end.
 
@@ -37,14 +39,15 @@ class Work:
 
 
 WORKS = [
-    Work("seed", "seeding --events", 48, ("--config", OPTIONS / "trackml-pixel.toml")),
-    Work("cluster", "topo --events", 128),
-    Work("integrate", "bragg --frames", 400, ("--experiments", "{input}.expt"), streams=False),
-    Work("segments", "muon --events", 4000),
+    Work("seed", "seeding --events", 48, 8, ("--config", OPTIONS / "trackml-pixel.toml")),
+    Work("cluster", "topo --events", 128, 128),
+    Work("integrate", "bragg --frames", 400, 100, ("--experiments", "{input}.expt"), streams=False),
+    Work("segments", "muon --events", 4000, 1000),
     Work(
         "sensor",
         "sensor --scene chart --size 3000,2000 --frames",
         16,
+        4,
         ("--config", OPTIONS / "cmos-camera.toml"),
     ),
 ]
@@ -67,52 +70,68 @@ def measure(command: list[str | Path], output: Path, threads: int) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def run(work: Work, driver: Driver, launcher: list[str], results: Results, folder: Path) -> None:
-    cores = len(os.sched_getaffinity(0))
-    ranks: list[str | Path] = [*launcher, "-n", str(cores), driver.path]
-    usual, tenfold = folder / "usual.h5", folder / "tenfold.h5"
-    for source, items in (usual, work.usual), (tenfold, 10 * work.usual):
-        measure([*ranks, "simulate", *work.simulate.split(), str(items)], source, 1)
+@dataclass(frozen=True)
+class Trial:
+    work: Work
+    driver: Driver
+    launcher: list[str]
+    results: Results
+    folder: Path
 
-    def cost(program: list[str | Path], source: Path, threads: int, *flags: str) -> Cost:
-        output = folder / "out.h5"
+    def simulated(self, items: int) -> Path:
+        source = self.folder / f"{items}.h5"
+        if not source.exists():
+            words = ["simulate", *self.work.simulate.split(), str(items)]
+            ranks = CORES if items > self.work.batch else 1
+            measure([*self.program(ranks), *words], source, CORES // ranks)
+        return source
+
+    def program(self, ranks: int) -> list[str | Path]:
+        return [*(self.launcher + ["-n", str(ranks)] if ranks > 1 else []), self.driver.path]
+
+    def cost(self, items: int, ranks: int, threads: int, *flags: str) -> Cost:
+        output = self.folder / "out.h5"
         output.unlink(missing_ok=True)
-        return measure([*program, *work.arguments(source), *flags], output, threads)
+        arguments = self.work.arguments(self.simulated(items))
+        return measure([*self.program(ranks), *arguments, *flags], output, threads)
 
-    name = f"`{work.subcommand}`"
-    small, large = cost([driver.path], usual, cores), cost([driver.path], tenfold, cores)
-    results.add(
-        f"{name}, {work.usual} and {10 * work.usual} items, time",
-        f"{small.seconds:.2f} s, {large.seconds:.2f} s",
-        target="linear",
-        met=large.seconds <= 10 * MOST_GROWTH * small.seconds,
-    )
-    results.add(
-        f"{name}, the same, peak memory",
-        f"{small.mib:.0f} MiB, {large.mib:.0f} MiB",
-        target="level" if work.streams else "",
-        met=large.mib <= MOST_GROWTH * small.mib if work.streams else None,
-    )
-    unsaved = cost([driver.path], tenfold, cores, "--checkpoint=false")
-    results.add(f"{name}, {10 * work.usual} items, no checkpoint", f"{unsaved.seconds:.2f} s")
+    def tenfold(self) -> None:
+        name, items = self.work.subcommand, self.work.usual
+        small, large = self.cost(items, 1, CORES), self.cost(10 * items, 1, CORES)
+        self.results.add(
+            f"{name}, {items} and {10 * items} items, time",
+            f"{small.seconds:.2f} s, {large.seconds:.2f} s",
+            target="linear",
+            met=large.seconds <= 10 * MOST_GROWTH * small.seconds,
+        )
+        self.results.add(
+            f"{name}, the same, peak memory",
+            f"{small.mib:.0f} MiB, {large.mib:.0f} MiB",
+            target="level" if self.work.streams else "",
+            met=large.mib <= MOST_GROWTH * small.mib if self.work.streams else None,
+        )
+        unsaved = self.cost(10 * items, 1, CORES, "--checkpoint=false")
+        self.results.add(f"{name}, {10 * items} items, no checkpoint", f"{unsaved.seconds:.2f} s")
 
-    def batch_ms(threads: int, repeats: int) -> float:
-        arguments = (*work.arguments(usual), f"--repeats={repeats}")
-        return float(driver.bench(*arguments, threads=threads)["median_ms"])
+    def threads(self) -> None:
+        arguments = self.work.arguments(self.simulated(self.work.batch))
+        one = self.driver.bench(*arguments, "--repeats=1", threads=1)["median_ms"]
+        shared = self.driver.bench(*arguments, "--repeats=3", threads=CORES)["median_ms"]
+        self.results.add(
+            f"{self.work.subcommand}, a batch of {self.work.batch}, {CORES} threads",
+            f"{shared:.0f} ms, {one / shared:.1f} times",
+            f"one thread {one:.0f} ms",
+            f"{LEAST_EFFICIENCY * CORES:g} times",
+            one / shared >= LEAST_EFFICIENCY * CORES,
+        )
 
-    one, shared = batch_ms(1, 1), batch_ms(cores, 5)
-    results.add(
-        f"{name}, a batch of {work.usual}, {cores} threads",
-        f"{shared:.0f} ms, {one / shared:.1f} times",
-        f"one thread {one:.0f} ms",
-        f"{LEAST_EFFICIENCY * cores:g} times",
-        one / shared >= LEAST_EFFICIENCY * cores,
-    )
-    among = cost(ranks, tenfold, 1)
-    results.add(
-        f"{name}, {10 * work.usual} items, {cores} ranks",
-        f"{among.seconds:.2f} s, {among.mib:.0f} MiB in the largest",
-    )
+    def ranks(self) -> None:
+        items = 10 * self.work.usual
+        cost = self.cost(items, CORES, 1)
+        self.results.add(
+            f"{self.work.subcommand}, {items} items, {CORES} ranks",
+            f"{cost.seconds:.2f} s, {cost.mib:.0f} MiB in the largest",
+        )
 
 
 def main() -> int:
@@ -120,13 +139,17 @@ def main() -> int:
     parser.add_argument("subcommands", nargs="*", default=[work.subcommand for work in WORKS])
     parser.add_argument("--dekko", type=Path, default=ROOT / "build/openmp/dekko")
     parser.add_argument("--launcher", type=shlex.split, default=["mpiexec"])
+    parts = {part.__name__: part for part in (Trial.tenfold, Trial.threads, Trial.ranks)}
+    parser.add_argument("--only", choices=parts)
     args = parser.parse_args()
     driver = Driver(args.dekko.resolve())
     results = Results(driver)
     for name in args.subcommands:
         work = {work.subcommand: work for work in WORKS}[name]
         with tempfile.TemporaryDirectory() as folder:
-            run(work, driver, args.launcher, results, Path(folder))
+            trial = Trial(work, driver, args.launcher, results, Path(folder))
+            for part in [args.only] if args.only else parts:
+                parts[part](trial)
     return int(results.missed)
 
 

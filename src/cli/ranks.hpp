@@ -16,7 +16,7 @@ namespace dekko::cli {
 
 /// Every message goes to the first rank or comes from it.
 enum class Tag {
-  start,    ///< From it: the job that it has opened, and the first item to do.
+  start,    ///< From it: the job that it has opened, and how to cut it into batches.
   ask,      ///< To it: for a batch.
   ticket,   ///< From it: that batch's number.
   offer,    ///< To it: the items of a finished batch, and the size of its results.

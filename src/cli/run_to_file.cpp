@@ -20,34 +20,34 @@ BatchLimits batch_limits(const Invocation& invocation, const Job& job, std::int6
   return {std::min(memory, job.ample_batch_bytes()), std::max<std::int64_t>(items, 1)};
 }
 
-/// Returns the first rank's `first_item`. Ranks must cut the same job into the same batches.
-std::int64_t agree_on_start(Ranks& ranks, const Invocation& invocation, const Job& job,
-                            std::int64_t first_item) {
+/// Ranks must cut the same job into the same batches, whatever their threads and devices, so all
+/// take the first rank's limits and first item.
+void agree_on_plan(Ranks& ranks, const Invocation& invocation, const Job& job, BatchLimits& limits,
+                   std::int64_t& first_item) {
   // Each node may have a copy of the input, made at a time of its own.
   std::vector<Fact> own = facts_of(invocation, job, false);
   own.push_back({"the output", invocation.output.string()});
   own.push_back({"max-memory", core::to_text(invocation.context.max_memory)});
-  own.push_back({"batch-size", core::to_text(invocation.loop.batch_size)});
   if (ranks.is_first()) {
-    for (int other = 1; other < ranks.size(); ++other)
-      ranks.send(other, Tag::start, own, first_item);
-    return first_item;
+    for (int other = 1; other < ranks.size(); ++other) {
+      ranks.send(other, Tag::start, own, limits, first_item);
+    }
+    return;
   }
   std::vector<Fact> first;
-  ranks.wait(Tag::start, first, first_item);
+  ranks.wait(Tag::start, first, limits, first_item);
   const auto differing = std::mismatch(own.begin(), own.end(), first.begin(), first.end()).first;
   if (differing != own.end()) {
     core::refuse("the ranks differ in ", differing->name,
                  "; set DEKKO_ALONE=1 if each has a job of its own");
   }
-  return first_item;
 }
 
 LoopTimes run_from(std::int64_t first_item, Ranks& ranks, const Invocation& invocation, Job& job,
                    const StoreBatch& store) {
-  if (ranks.size() > 1) first_item = agree_on_start(ranks, invocation, job, first_item);
-  BatchPlan plan(job, batch_limits(invocation, job, job.items() - first_item, ranks.size()),
-                 first_item);
+  BatchLimits limits = batch_limits(invocation, job, job.items() - first_item, ranks.size());
+  if (ranks.size() > 1) agree_on_plan(ranks, invocation, job, limits, first_item);
+  BatchPlan plan(job, limits, first_item);
   const std::string input_name = invocation.context.input.string();
   if (ranks.size() > 1) return share_batches(ranks, job, plan, input_name, store);
   return run_batches(

@@ -129,3 +129,10 @@ def test_a_plain_run_needs_no_mpi(dekko):
     dekko.path = shutil.copy(dekko.path, dekko.folder)
     dekko("simulate", "seeding", "--pile-up", 1, "-o", "in.h5")
     dekko.refuses("seed", "in.h5", variables=variables, status=1, saying="libdekko_mpi.so")
+
+
+def test_ranks_that_would_choose_other_batches_take_the_firsts(dekko):
+    words = " ".join(SEED.prepare(dekko))
+    size = "$((2 + 3 * ${OMPI_COMM_WORLD_RANK:-$PMI_RANK}))"
+    assert in_shell(dekko, f'exec "$0" {words} --batch-size {size} -o out.h5').returncode == 0
+    assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
