@@ -24,6 +24,7 @@ class Job:
 def findings(summary):
     """The lines that do not depend on how the job was run."""
     labels = ("time", "kernels", "shared", "resumed", "wrote", "guarded")
+    summary = summary.replace("whole.expt", "out.expt")
     return [line for line in summary.splitlines() if not line.startswith(labels)]
 
 

@@ -168,7 +168,7 @@ def test_a_symbolic_link_that_leads_back_to_itself(dekko, refuses):
         ("seed in.h5 --delta-r-max 1e-7 --delta-r-min 1e-8", "bins"),
         ("seed in.h5 --max-phi-bins 2000000000 --phi-bin-deflection-coverage 2000000000", "bins"),
         ("simulate seeding --pile-up 10000 --particles-per-collision 1000", "needs"),
-        ("simulate sensor --size 20000,20000 --frames 1000000", "more than its disk"),
+        ("simulate sensor --size 2000,2000 --frames 1000000 --batch-size 1", "more than its disk"),
         ("simulate topo --n-phi 1000000", "n-phi"),
         ("simulate sensor --size 4000000000,4000000000", "size"),
     ],

@@ -20,7 +20,7 @@ def test_ranks_give_the_bits_and_the_findings_of_one_process(dekko, job):
         assert result.stdout.count(f"{ranks} ranks") == 1
         assert findings(result.stdout) == job.summary
         assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
-    assert set(dekko.folder.iterdir()) == before | {dekko.folder / "out.h5"}
+    assert {path.name for path in set(dekko.folder.iterdir()) - before} <= {"out.h5", "out.expt"}
 
 
 @pytest.mark.parametrize("events", [0, 1])

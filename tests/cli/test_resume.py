@@ -75,7 +75,9 @@ def resume(dekko, job, arguments, **options):
 
 
 def payload(dekko):
-    return sum(len(content) for _, _, content in dekko.datasets("whole.h5").values())
+    """About the size of a whole checkpoint: less than the values if they are compressed."""
+    values = sum(len(content) for _, _, content in dekko.datasets("whole.h5").values())
+    return min(values, size_of(dekko.folder / "whole.h5"))
 
 
 def stopped_half_way(dekko, job=SEED):

@@ -70,6 +70,7 @@ std::vector<std::string> samples() {
       R"("pixel_size":[0.2,0.2],"image_size":[90,90],"mu":3,"thickness":1}]}],"crystal":[{)"
       R"("real_space_a":[20,0,0],"real_space_b":[0,30,0],"real_space_c":[0,0,40],)"
       R"x("space_group_hall_symbol":"P 61 2 (0 0 -1)"}]})x",
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one file in two lines.
       "xXPARM.XDS\n1 0 2.0 1 0 0\n1 0 0 1\n146 30 30 40 90 90 120\n30 0 0\n-15 26 0\n0 0 40\n"
       "1 90 90 .2 .2\n45 45 50\n1 0 0\n0 1 0\n0 0 1\n1 1 90 1 90\n0 0 0 1 0 0 0 1 0\n",
       "fmax-memory=1.5 GiB",
