@@ -61,8 +61,7 @@ std::vector<std::string> samples() {
       "pmeasurement_id\tx\ty\tz\tvar_r\tvar_z\n7\t1\t2\t3\t0.1\t0.2\n",
       "o[seed]\nmin-pt = 0.9\nbeam-position = [1.5, -2]\ngenerator = 'philox'\n[sensor]\nx = 1",
       "o[seed]\nextra = [\"a\", 'b']\nsplit = false\nsize = [4, 0x3]\nr-max = '2e2'\n",
-      "fbeam-position=[-1.5, +2]",
-      "fvolumes=7,8,9",
+      "fbeam-position=[-1.5, +2]", "fvolumes=7,8,9",
       R"(e{"experiment":[{"beam":0,"detector":0,"crystal":0,"scan":0,"goniometer":0}],)"
       R"("beam":[{"direction":[0,0,1],"wavelength":1}],"goniometer":[{"axes":[[1,0,0],[0,1,0]],)"
       R"("angles":[30,0],"scan_axis":1}],"scan":[{"image_range":[1,9],"oscillation":[0,2]}],)"
@@ -75,10 +74,8 @@ std::vector<std::string> samples() {
       "1 90 90 .2 .2\n45 45 50\n1 0 0\n0 1 0\n0 0 1\n1 1 90 1 90\n0 0 0 1 0 0 0 1 0\n",
       "fmax-memory=1.5 GiB",
       "i" + npy("{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3, 4), }"),
-      "i" + npy("{'descr': '>u2', 'fortran_order': True, 'shape': (4, 3, 4), }"),
-      "i" + fits(),
-      "i" + tiff(false),
-      "i" + tiff(true)};
+      "i" + npy("{'descr': '>u2', 'fortran_order': True, 'shape': (4, 3, 4), }"), "i" + fits(),
+      "i" + tiff(false), "i" + tiff(true)};
 }
 
 void mutate(std::string& bytes, std::mt19937& random) {
