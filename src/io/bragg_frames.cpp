@@ -93,6 +93,7 @@ struct FrameFile::State {
   std::optional<double> number(const std::optional<ObjectPlace>& place) {
     if (!place) return std::nullopt;
     const Handle dataset = links.open(*place);
+    LinkedFiles::check_storage(*place, dataset);
     double value = 0;
     if (H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) != 1 ||
         H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, &value) < 0 ||
@@ -125,6 +126,7 @@ struct FrameFile::State {
       place.refuse("the mask is [", core::join(extents, ", "), "], but a frame is [", detector.rows,
                    ", ", detector.columns, "]");
     }
+    LinkedFiles::check_storage(place, dataset);
     detector.mask.resize(sources.shape().sites());
     const Handle stored(H5Dget_type(dataset));
     const Handle own(H5Tget_native_type(stored, H5T_DIR_ASCEND));

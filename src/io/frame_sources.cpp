@@ -125,6 +125,7 @@ const FrameSource& FrameSources::add(const ObjectPlace& place, int depth) {
 
   source.is_packed = is_bitshuffle_lz4(creation, Handle(H5Dget_type(dataset)), shape_);
   any_packed_ |= source.is_packed;
+  if (!source.is_packed) LinkedFiles::check_storage(place, dataset);
   const auto frames = static_cast<double>(source.frames);
   stored_frames_ += frames;
   stored_bytes_ += source.is_packed ? static_cast<double>(H5Dget_storage_size(dataset))

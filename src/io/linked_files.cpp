@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "io/hdf5_storage.hpp"
+
 namespace dekko::io {
 
 hid_t LinkedFiles::file_at(const std::filesystem::path& path) {
@@ -54,6 +56,11 @@ ObjectPlace LinkedFiles::follow(const ObjectPlace& naming, const std::string& fi
   const std::optional<ObjectPlace> found = find({path, name}, hops);
   if (!found) naming.refuse("refers to ", name, " in ", path.string(), ", which is missing");
   return *found;
+}
+
+void LinkedFiles::check_storage(const ObjectPlace& place, hid_t dataset) {
+  const Storage storage = storage_of(dataset);
+  if (!storage.fault.empty()) place.refuse(storage.fault);
 }
 
 Handle LinkedFiles::open(const ObjectPlace& place) {

@@ -35,6 +35,10 @@ class LinkedFiles {
   /// The group or dataset.
   Handle open(const ObjectPlace& place);
 
+  /// For a dataset that HDF5 itself is to read. Throws InputError if that would not end soon, or
+  /// give fill values for a missing source.
+  static void check_storage(const ObjectPlace& place, hid_t dataset);
+
   const std::set<std::filesystem::path>& opened() const { return opened_; }
 
  private:

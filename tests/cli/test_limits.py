@@ -176,3 +176,38 @@ def test_a_symbolic_link_that_leads_back_to_itself(dekko, refuses):
 def test_options_that_imply_billions(dekko, refuses, words, saying):
     dekko("simulate", "seeding", "--pile-up", 1, "-o", "in.h5")
     refuses(*words.split(), saying=saying)
+
+
+def test_diffraction_frames_that_ask_for_endless_work(dekko, refuses):
+    dekko("simulate", "bragg", "--size", "32,32", "--frames", 2, "-o", "in.h5")
+    frames = np.zeros((2, 32, 32), "i4")
+
+    def unwritten(file):
+        file.create_dataset("images", (10**8, 32, 32), "i4", chunks=(1, 32, 32))
+
+    def bomb_of(name):
+        def store(file):
+            if name == "mask":
+                file["images"] = frames
+            chunks, endless = (2**19, 32, 32), (None, 32, 32)
+            file.create_dataset(
+                name, (1, 32, 32), "i4", chunks=chunks, maxshape=endless, compression=1
+            )
+
+        return store
+
+    def circle_of_halves(file):
+        layout = h5py.VirtualLayout(frames.shape, frames.dtype)
+        layout[:, :16] = h5py.VirtualSource(".", "images", frames.shape)[:, 16:]
+        file.create_virtual_dataset("images", layout)
+
+    for store, saying in [
+        (unwritten, "were written"),
+        (bomb_of("images"), "chunks of 2048 MiB"),
+        (bomb_of("mask"), "chunks of 2048 MiB"),
+        (circle_of_halves, "itself"),
+        (lambda file: make_virtual(file, "images", frames, ".", "images"), "circle"),
+    ]:
+        with h5py.File(dekko.folder / "bad.h5", "w") as file:
+            store(file)
+        refuses("integrate", "bad.h5", "--experiments", "in.expt", saying=saying)
