@@ -33,7 +33,8 @@ class Field {
   std::optional<Field> find(const std::string& key) const {
     if (!value_->is_object()) refuse("must be a JSON object");
     const auto found = value_->find(key);
-    if (found == value_->end() || found->empty() || *found == "") return std::nullopt;
+    if (found == value_->end() || found->empty()) return std::nullopt;
+    if (found->is_string() && found->get_ref<const std::string&>().empty()) return std::nullopt;
     return Field(*found, name_.empty() ? key : name_ + "." + key);
   }
   Field operator[](const std::string& key) const {

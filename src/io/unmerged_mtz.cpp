@@ -109,8 +109,10 @@ UnmergedMtz::~UnmergedMtz() = default;
 
 std::int64_t UnmergedMtz::rows() const { return std::ssize(state_->rows); }
 
-void UnmergedMtz::add(const HostTable<bragg::Predictions>& p,
-                      const HostTable<bragg::Intensities>& found) {
+void UnmergedMtz::add(const HostTable<bragg::Predictions>& predictions,
+                      const HostTable<bragg::Intensities>& intensities) {
+  const auto& p = predictions;
+  const auto& found = intensities;
   gemmi::UnmergedHklMover mover(state_->group);
   for (std::int64_t event = 0; event < p.events(); ++event) {
     const bragg::Experiment& e = state_->experiments.at(state_->added++);
