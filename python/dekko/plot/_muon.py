@@ -79,11 +79,9 @@ def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: in
         )
         panel.plot(y[row], z[row], ".", color=colour, ms=2)
     on_segments = y[sorted(used & set(framed) or used)]
-    panel.set(
-        xlim=(on_segments.min() - 30, on_segments.max() + 30),
-        ylim=ends,
-        xlabel="y [mm]",
-        ylabel="z [mm]",
-    )
-    panel.set_aspect("equal", adjustable="datalim")
+    # Circles stay round, in a panel that is twice as tall as wide.
+    half = max(np.ptp(on_segments) / 2 + 30, np.ptp(ends) / 4) * np.array([-1, 1])
+    middle = (on_segments.min() + on_segments.max()) / 2
+    panel.set(xlim=middle + half, ylim=ends.mean() + 2 * half, aspect="equal")
+    panel.set(xlabel="y [mm]", ylabel="z [mm]")
     panel.set_title(f"Event {event}, bucket {bucket}", fontsize=11)
