@@ -235,10 +235,10 @@ class ExperimentList {
       }
     }
     bragg::Crystal crystal = groups_[hall];
-    Matrix3 columns;
-    columns << field["real_space_a"].vector(), field["real_space_b"].vector(),
-        field["real_space_c"].vector();
-    crystal.cell = plain_matrix(columns.transpose());
+    for (int row = 0; row < 3; ++row) {
+      const bragg::Vector side = field[std::string("real_space_") + "abc"[row]].numbers<3>();
+      std::copy(side.begin(), side.end(), crystal.cell.begin() + 3 * row);
+    }
     const std::optional<Field> points = field.find("A_at_scan_points");
     for (std::int64_t i = 0; points && i < points->size(); ++i) {
       crystal.scan_points.push_back(points->at(i).numbers<9>());
