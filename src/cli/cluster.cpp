@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "dekko/io/topo_files.hpp"
 #include "dekko/topo/clusterer.hpp"
+#include "io/pending_file.hpp"
 
 namespace dekko::cli {
 
@@ -123,10 +124,7 @@ class ClusterJob final : public Job {
     std::vector<path> taken = files_;
     taken.push_back(context_.output);
     for (const path& other : taken) {
-      std::error_code missing;
-      if (equivalent(other, file, missing) ||
-          weakly_canonical(absolute(other, missing), missing) ==
-              weakly_canonical(absolute(file, missing), missing)) {
+      if (io::is_same_file(other, file)) {
         core::refuse("write-geometry: ", file.string(), " is the output or an input");
       }
     }

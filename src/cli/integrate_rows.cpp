@@ -31,10 +31,7 @@ RowTotals::RowTotals(const IntegrateInput& input, const std::string& mtz, const 
   std::vector<std::filesystem::path> others = input.files();
   others.push_back(context.output);
   for (const std::filesystem::path& other : others) {
-    std::error_code error;
-    if (std::filesystem::equivalent(other, mtz_path_, error) ||
-        std::filesystem::weakly_canonical(std::filesystem::absolute(other, error), error) ==
-            std::filesystem::absolute(trial.path())) {
+    if (io::is_same_file(other, mtz_path_)) {
       core::refuse(mtz, ": the MTZ file would replace ", other.string());
     }
   }

@@ -8,8 +8,8 @@ namespace {
 /// H5Pget_virtual_filename or its like.
 template <class Get>
 std::string mapping_text(Get get, hid_t creation, std::size_t index) {
-  std::string text(std::max<ssize_t>(get(creation, index, nullptr, 0), 0), '\0');
-  get(creation, index, text.data(), text.size() + 1);
+  std::string text =
+      name_from([&](char* name, std::size_t size) { return get(creation, index, name, size); });
   for (std::size_t at = 0; (at = text.find("%%", at)) != std::string::npos;) text.erase(at++, 1);
   return text;
 }
@@ -52,12 +52,6 @@ bool is_bitshuffle_lz4(hid_t creation, hid_t type, const Shape& shape) {
 }
 
 }  // namespace
-
-std::vector<hsize_t> extents_of(hid_t space) {
-  std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
-  H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
-  return sizes;
-}
 
 FrameSources::FrameSources(LinkedFiles& files, const std::filesystem::path& master,
                            const std::vector<ObjectPlace>& datasets)

@@ -69,7 +69,4 @@ class FrameSources {
   double stored_bytes_ = 0, stored_frames_ = 0;
 };
 
-/// The lengths of a dataspace.
-std::vector<hsize_t> extents_of(hid_t space);
-
 }  // namespace dekko::io

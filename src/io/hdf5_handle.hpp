@@ -3,10 +3,12 @@
 
 #include <hdf5.h>
 
+#include <algorithm>
 #include <array>
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "dekko/core/shape.hpp"
 
@@ -64,6 +66,21 @@ inline Handle integer_type(std::size_t bytes, bool is_signed) {
   H5Tset_size(type, bytes);
   H5Tset_sign(type, is_signed ? H5T_SGN_2 : H5T_SGN_NONE);
   return type;
+}
+
+/// The lengths of a dataspace.
+inline std::vector<hsize_t> extents_of(hid_t space) {
+  std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
+  H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
+  return sizes;
+}
+
+/// For HDF5's functions that first tell the length of a name, and then give it.
+template <class Get>
+std::string name_from(const Get& get) {
+  std::string name(std::max<ssize_t>(get(nullptr, 0), 0), '\0');
+  get(name.data(), name.size() + 1);
+  return name;
 }
 
 /// The innermost cause of the call that has just failed.

@@ -83,10 +83,7 @@ struct Hdf5Reader::File {
   }
 
   std::vector<hsize_t> extents(const std::string& name) {
-    const Handle space(H5Dget_space(open(name)));
-    std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
-    H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
-    return sizes;
+    return extents_of(Handle(H5Dget_space(open(name))));
   }
 
   hid_t open(const std::string& name) {

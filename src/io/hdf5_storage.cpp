@@ -17,14 +17,6 @@ constexpr double most_unwritten_values = 1 << 30;
 constexpr std::int64_t most_chunk_bytes = 256 << 20;
 constexpr int most_virtual_levels = 16;
 
-/// For HDF5's functions that first tell the length of a name, and then give it.
-template <class Get>
-std::string name_from(const Get& get) {
-  std::string name(std::max<ssize_t>(get(nullptr, 0), 0), '\0');
-  get(name.data(), name.size() + 1);
-  return name;
-}
-
 /// In HDF5's order of search.
 fs::path find_source(const fs::path& name, const fs::path& parent) {
   if (name == ".") return parent;

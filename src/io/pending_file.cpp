@@ -71,6 +71,13 @@ void remove_abandoned_attempts(const fs::path& temporary) {
   }
 }
 
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code missing;
+  return fs::equivalent(a, b, missing) ||
+         fs::weakly_canonical(fs::absolute(a, missing), missing) ==
+             fs::weakly_canonical(fs::absolute(b, missing), missing);
+}
+
 void write_whole_file(const fs::path& path, std::string_view bytes) {
   PendingFile file(path);
   std::ofstream stream(file.temporary(), std::ios::binary);

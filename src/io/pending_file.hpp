@@ -33,6 +33,9 @@ std::filesystem::path output_of(const std::filesystem::path& temporary);
 /// Removes the other temporary files of the same output, unless a living run has them locked.
 void remove_abandoned_attempts(const std::filesystem::path& temporary);
 
+/// Whether two names lead to one file, or will once it is written.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
 /// Writes `bytes` through a PendingFile.
 void write_whole_file(const std::filesystem::path& path, std::string_view bytes);
 
