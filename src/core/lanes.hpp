@@ -11,8 +11,10 @@
 ///     splat(x), to_int, to_float       conversions; to_int truncates
 ///     one_if(mask)                     1 or 0
 ///     sqrt, abs
+///     at_most(x, limit), at_least      min and max with a limit that is not NaN, which is faster
 ///     ballot(mask)                     a uniform word with a bit for each set lane
 ///     load(p, mask)                    p[lane], or 0 in an unset lane, which reads nothing
+///     load_front(p, mask)              Quads p[lane], for a mask of leading lanes (*)
 ///     store_front(p, value, mask)      p[lane] = value, for a mask of leading lanes (*)
 ///     Compaction(mask).store(p, value) the set lanes' values, packed at p (*)
 ///     gather(p, index)                 p[index]; every lane's index must be valid
@@ -27,8 +29,14 @@
 ///     once(f)                          scalar code, run once; a result is uniform
 ///     sync_wave()                      orders the lanes' writes before later reads
 ///
-/// (*) May also overwrite the `lane_padding` elements that follow.
+/// (*) May also read or overwrite the `lane_padding` elements that follow.
 /// for_each and once end with sync_wave.
+///
+/// Where each lane has a short list of its own, a CPU does better to take the lanes in turn and the
+/// list in *spans* of `span_width` elements, which are Floats. On a GPU a span is one element.
+///
+///     map_lanes(f, lanes...)           Ints: scalar code f(values...) for each lane
+///     load_span(p), span_bits(mask)    within that f: p[0], p[1], ...; a bit for each set element
 #pragma once
 
 #include <Kokkos_Core.hpp>

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #if defined(__AVX2__)
@@ -20,6 +21,7 @@ inline constexpr int wave_width = 4;
 #endif
 inline constexpr int lane_padding = wave_width;
 inline constexpr int for_each_workers = 1;
+inline constexpr int span_width = wave_width;
 
 using Floats = float __attribute__((vector_size(4 * wave_width)));
 using Ints = int __attribute__((vector_size(4 * wave_width)));
@@ -54,6 +56,15 @@ DEKKO_INLINE Ints one_if(Mask mask) { return -mask; }
 DEKKO_INLINE Floats to_float(Ints x) { return __builtin_convertvector(x, Floats); }
 DEKKO_INLINE Floats abs(Floats x) { return bit_cast<Floats>(bit_cast<Ints>(x) & 0x7FFFFFFF); }
 
+template <class F>
+DEKKO_INLINE F at_most(F x, F limit) {
+  return min(x, limit);
+}
+template <class F>
+DEKKO_INLINE F at_least(F x, F limit) {
+  return max(x, limit);
+}
+
 /// Lanes in memory, where scalar code reads an index more cheaply than from a register.
 template <class T>
 struct Spilled {
@@ -81,12 +92,12 @@ DEKKO_INLINE V permute(V value, Ints source) {
   return bit_cast<V>(_mm256_permutevar8x32_ps(bit_cast<__m256>(value), bit_cast<__m256i>(source)));
 }
 
-/// Eight loads and a transposition: far cheaper than four gathers.
-DEKKO_INLINE Quad<Floats> gather(const Quad<float>* from, Ints index) {
-  const Spilled<int> at(index);
+/// Each lane's from[at(lane)]. Eight loads and a transposition are far cheaper than four gathers.
+template <class At>
+DEKKO_INLINE Quad<Floats> transposed(const Quad<float>* from, const At& at) {
   const auto two = [&](int lane) {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_load_ps(&from[at[lane]].a)),
-                                _mm_load_ps(&from[at[lane + 4]].a), 1);
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_load_ps(&from[at(lane)].a)),
+                                _mm_load_ps(&from[at(lane + 4)].a), 1);
   };
   const __m256 q0 = two(0), q1 = two(1), q2 = two(2), q3 = two(3);
   const __m256 ab01 = _mm256_unpacklo_ps(q0, q1), cd01 = _mm256_unpackhi_ps(q0, q1);
@@ -113,15 +124,25 @@ DEKKO_INLINE V permute(V value, Ints source) {
   source &= wave_width - 1;
   return V{value[source[0]], value[source[1]], value[source[2]], value[source[3]]};
 }
-DEKKO_INLINE Quad<Floats> gather(const Quad<float>* from, Ints index) {
-  return {from_lanes<float>([=](int lane) { return from[index[lane]].a; }),
-          from_lanes<float>([=](int lane) { return from[index[lane]].b; }),
-          from_lanes<float>([=](int lane) { return from[index[lane]].c; }),
-          from_lanes<float>([=](int lane) { return from[index[lane]].d; })};
+template <class At>
+DEKKO_INLINE Quad<Floats> transposed(const Quad<float>* from, const At& at) {
+  return {from_lanes<float>([&](int lane) { return from[at(lane)].a; }),
+          from_lanes<float>([&](int lane) { return from[at(lane)].b; }),
+          from_lanes<float>([&](int lane) { return from[at(lane)].c; }),
+          from_lanes<float>([&](int lane) { return from[at(lane)].d; })};
 }
 
 #endif
 // NOLINTEND(portability-simd-intrinsics)
+
+DEKKO_INLINE Quad<Floats> gather(const Quad<float>* from, Ints index) {
+  const Spilled<int> at(index);
+  return transposed(from, [&](int lane) { return at[lane]; });
+}
+
+DEKKO_INLINE Quad<Floats> load_front(const Quad<float>* from, Mask /*leading*/) {
+  return transposed(from, [](int lane) { return lane; });
+}
 
 template <class T>
 DEKKO_INLINE Lanes<T> gather(const T* from, Ints index) {
@@ -208,6 +229,24 @@ DEKKO_INLINE auto reduce_max(V value) {
   for (int by = 1; by < wave_width; by *= 2) value = max(value, permute(value, lane_index() ^ by));
   return value[0];
 }
+
+template <class F, class... V>
+DEKKO_INLINE Ints map_lanes(const F& f, V... lanes) {
+  const auto map = [&](const auto&... values) __attribute__((always_inline)) {
+    std::array<int, wave_width> results;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < wave_width; ++lane) results[lane] = f(values[lane]...);
+    return bit_cast<Ints>(results);
+  };
+  return map(Spilled<std::remove_cvref_t<decltype(lanes[0])>>(lanes)...);
+}
+
+DEKKO_INLINE Floats load_span(const float* from) {
+  Floats span;
+  memcpy(&span, from, sizeof(span));
+  return span;
+}
+DEKKO_INLINE unsigned span_bits(Mask mask) { return ballot(mask); }
 
 DEKKO_INLINE void sync_wave() {}
 

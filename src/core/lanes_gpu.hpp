@@ -24,6 +24,7 @@ inline constexpr int wave_width = 64;
 #endif
 inline constexpr int lane_padding = 0;
 inline constexpr int for_each_workers = wave_width;
+inline constexpr int span_width = 1;
 
 using Floats = float;
 using Ints = int;
@@ -86,10 +87,16 @@ DEKKO_INLINE T splat(T value) {
 DEKKO_INLINE int to_int(float x) { return static_cast<int>(x); }
 DEKKO_INLINE int one_if(bool mask) { return mask ? 1 : 0; }
 DEKKO_INLINE float to_float(int x) { return static_cast<float>(x); }
+DEKKO_INLINE float at_most(float x, float limit) { return fminf(x, limit); }
+DEKKO_INLINE float at_least(float x, float limit) { return fmaxf(x, limit); }
 
 template <class T>
 DEKKO_INLINE T load(const T* from, bool mask) {
   return mask ? from[lane_index()] : T{};
+}
+
+DEKKO_INLINE Quad<float> load_front(const Quad<float>* from, bool leading) {
+  return load(from, leading);
 }
 
 template <class T>
@@ -126,6 +133,14 @@ class Compaction {
   LaneBits bits_;
   int place_;
 };
+
+template <class F, class... V>
+DEKKO_INLINE int map_lanes(const F& f, V... lanes) {
+  return f(lanes...);
+}
+
+DEKKO_INLINE float load_span(const float* from) { return *from; }
+DEKKO_INLINE unsigned span_bits(bool mask) { return mask ? 1 : 0; }
 
 template <class F>
 DEKKO_INLINE void for_each(int n, const F& f) {

@@ -73,8 +73,10 @@ TripletCuts triplet_cuts(const SeedOptions& o) {
   const double root = std::sqrt(double{o.rad_length_per_seed});
   const auto highland = static_cast<float>(0.0136 * root * (1 + 0.076 * core::log(root)));
   const float beta = pt_per_radius(o);
+  const float min_diameter2 = squared(2 * o.min_pt / beta) * o.helix_cut_tolerance;
   return {.impact_max = o.impact_max,
-          .min_diameter2 = squared(2 * o.min_pt / beta) * o.helix_cut_tolerance,
+          .min_diameter2 = min_diameter2,
+          .max_curvature = 1 / std::sqrt(min_diameter2),
           .scattering_min_pt = squared(highland / o.min_pt) * squared(o.sigma_scattering),
           .scattering_measured = squared(highland / beta) * squared(2 * o.sigma_scattering),
           .exhaustive = o.triplet_search == TripletSearch::exhaustive};

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "dekko/core/device.hpp"
+#include "dekko/core/math.hpp"
 #include "dekko/seeding/options.hpp"
 
 namespace dekko::seeding {
@@ -54,6 +54,7 @@ struct DoubletCuts {
 struct TripletCuts {
   float impact_max;
   float min_diameter2;        ///< Of the helix at min-pt, squared, with the tolerance.
+  float max_curvature;        ///< 1 / sqrt(min_diameter2), for bounds only.
   float scattering_min_pt;    ///< Largest kink at min-pt, squared.
   float scattering_measured;  ///< The same for each unit of squared inverse helix diameter.
   bool exhaustive;
@@ -88,6 +89,10 @@ struct SelectionCuts {
 
   DEKKO_INLINE const ConfirmationRegion& region(float z) const {
     return central_z.contains(z) ? central : forward;
+  }
+  /// Top doublets without which a middle is skipped.
+  DEKKO_INLINE int tops_needed(float z, float r) const {
+    return confirmation ? core::max(region(z).tops_needed(r), 1) : 1;
   }
 };
 

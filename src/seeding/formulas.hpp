@@ -136,13 +136,18 @@ struct Offset {
 };
 
 template <class F>
+DEKKO_INLINE F cot_theta_error(const Middle& m, const Detail<F>& other, F inverse_length2,
+                               F cot_theta) {
+  return inverse_length2 * ((m.detail.variance_z + other.variance_z) +
+                            (cot_theta * cot_theta) * (m.detail.variance_r + other.variance_r));
+}
+
+template <class F>
 DEKKO_INLINE Doublet<F> make_doublet(const Middle& m, const Position<F>& other,
                                      const Detail<F>& detail, float side) {
   const Offset<F> o(m, other, side);
-  const F error =
-      o.inverse_length2 * ((m.detail.variance_z + detail.variance_z) +
-                           (o.cot_theta * o.cot_theta) * (m.detail.variance_r + detail.variance_r));
-  return {o.cot_theta, error, o.u(), o.v(), o.inverse_length};
+  return {o.cot_theta, cot_theta_error(m, detail, o.inverse_length2, o.cot_theta), o.u(), o.v(),
+          o.inverse_length};
 }
 
 /// Whether even the straightest track within impact-max through both points is below min-pt.
@@ -186,6 +191,19 @@ struct Circle {
   F slope, norm2, intercept;
 };
 
+/// The variance of a kink. `errors` is the sum of both doublets'.
+template <class F, class Top>
+DEKKO_INLINE F kink_error(const Middle& m, F errors, F cot_theta_product, F bottom_inverse_length,
+                          Top top_inverse_length) {
+  return errors + 2.F * (cot_theta_product * m.detail.variance_r + m.detail.variance_z) *
+                      bottom_inverse_length * top_inverse_length;
+}
+
+template <class F>
+DEKKO_INLINE F inverse_sin2(F cot_theta) {
+  return 1.F + cot_theta * cot_theta;
+}
+
 template <class F>
 struct TripletVerdict {
   MaskOf<F> kinked_at_min_pt;       ///< Ends the window of tops.
@@ -200,9 +218,8 @@ class TripletTest {
  public:
   DEKKO_INLINE TripletTest(const TripletCuts& cuts, const Middle& m, const Doublet<F>& bottom)
       : cuts_(cuts), m_(m), b_(bottom) {
-    const F inverse_sin2 = 1.F + b_.cot_theta * b_.cot_theta;
-    scattering_min_pt_ = cuts.scattering_min_pt * inverse_sin2;
-    scattering_measured_ = inverse_sin2 * cuts.scattering_measured;
+    scattering_min_pt_ = cuts.scattering_min_pt * inverse_sin2(b_.cot_theta);
+    scattering_measured_ = inverse_sin2(b_.cot_theta) * cuts.scattering_measured;
   }
 
   DEKKO_INLINE F kink2(F top_cot_theta) const {
@@ -236,9 +253,8 @@ class TripletTest {
  private:
   template <class Top>
   DEKKO_INLINE F error2(F cot_theta_product, Top top_error, Top top_inverse_length) const {
-    return (top_error + b_.error) +
-           2.F * (cot_theta_product * m_.detail.variance_r + m_.detail.variance_z) *
-               b_.inverse_length * top_inverse_length;
+    return kink_error(m_, top_error + b_.error, cot_theta_product, b_.inverse_length,
+                      top_inverse_length);
   }
 
   const TripletCuts& cuts_;

@@ -66,33 +66,41 @@ struct Locate {
 
   DEKKO_INLINE void survey(EventCounts& counts, int begin, int end) const {
     Floats r_low = splat(float_infinity), r_high = -r_low, z_low = r_low, z_high = r_high;
+    Floats variance_r = splat(0.F), variance_z = variance_r;
     int accepted = 0;
     for (int first = begin; first < end; first += wave_width) {
       const Ints point = min(first + lane_index(), splat(end - 1));
-      const Mask live = lanes_before(first, end) & (grid.gather_details(point).phi_bin >= 0.F);
+      const Detail<Floats> detail = grid.gather_details(point);
+      const Mask live = lanes_before(first, end) & (detail.phi_bin >= 0.F);
       const Position<Floats> p = grid.gather_positions(point);
       r_low = select(live, min(r_low, p.r), r_low);
       r_high = select(live, max(r_high, p.r), r_high);
       z_low = select(live, min(z_low, p.z), z_low);
       z_high = select(live, max(z_high, p.z), z_high);
+      variance_r = select(live, max(variance_r, detail.variance_r), variance_r);
+      variance_z = select(live, max(variance_z, detail.variance_z), variance_z);
       accepted += count(live);
     }
     if (accepted == 0) return;
     const Quad<int> extremes{to_ordered(reduce_min(r_low)), to_ordered(reduce_max(r_high)),
                              to_ordered(reduce_min(z_low)), to_ordered(reduce_max(z_high))};
+    const int variance_r_high = to_ordered(reduce_max(variance_r));
+    const int variance_z_high = to_ordered(reduce_max(variance_z));
     once([&] {
       Kokkos::atomic_add(&counts.accepted, accepted);
       Kokkos::atomic_fetch_min(&counts.r_low, extremes.a);
       Kokkos::atomic_fetch_max(&counts.r_high, extremes.b);
       Kokkos::atomic_fetch_min(&counts.z_low, extremes.c);
       Kokkos::atomic_fetch_max(&counts.z_high, extremes.d);
+      Kokkos::atomic_fetch_max(&counts.variance_r_high, variance_r_high);
+      Kokkos::atomic_fetch_max(&counts.variance_z_high, variance_z_high);
     });
   }
 
   DEKKO_INLINE void operator()(int wave) const {
     for_each_event_part(grid, wave, [&](int event, int begin, int end) {
       // A loop of its own, which a CPU compiler vectorises. The entries are not yet in use.
-      float* const phi = grid.entry_z;
+      auto* const phi = reinterpret_cast<float*>(grid.entry_position);
       for_each_independent(begin, end, [&](int point) {
         phi[point] = azimuth(beam_frame(cuts, in.x[point], in.y[point], 0));
       });
@@ -125,8 +133,11 @@ DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, i
   index.needs_phi_cut = index.bins_per_column > 1 && 2 * cuts.phi_neighbors + 1 < bins;
 
   const int entries = (index.shares_entries ? 3 * n : n) / index.columns;
-  const int rows = clamp(static_cast<int>(core::sqrt(static_cast<float>(entries)) / 2), 1, 32);
+  const int rows =
+      clamp(static_cast<int>(core::sqrt(static_cast<float>(entries)) / 2), 1, +max_rows);
   index.r = {from_ordered(counts.r_low), from_ordered(counts.r_high)};
+  index.max_variance_r = from_ordered(counts.variance_r_high);
+  index.max_variance_z = from_ordered(counts.variance_z_high);
   index.rows = make_axis(index.r.low, index.r.high, rows);
   index.slices = make_axis(from_ordered(counts.z_low), from_ordered(counts.z_high),
                            clamp(entries / rows, 1, 1 << 16));
@@ -160,8 +171,7 @@ struct Enter {
       const int slot = take_slot(index.first_cell_of(in_column) + within_column);
       if (Write) {
         grid.entry_point[slot] = point;
-        grid.entry_r[slot] = p.r;
-        grid.entry_z[slot] = p.z;
+        grid.entry_position[slot] = {p.x, p.y, p.z, p.r};
       }
     };
     enter(column);
@@ -216,10 +226,9 @@ Grid::Grid(Workspace& workspace, const SeedOptions& options, const Cuts& cuts)
       entry_point_(workspace, "dekko::seed::entry_point"),
       positions_(workspace, "dekko::seed::positions"),
       details_(workspace, "dekko::seed::details"),
+      entry_position_(workspace, "dekko::seed::entry_position"),
       counts_(workspace, "dekko::seed::counts"),
-      indices_(workspace, "dekko::seed::indices"),
-      entry_r_(workspace, "dekko::seed::entry_r"),
-      entry_z_(workspace, "dekko::seed::entry_z") {}
+      indices_(workspace, "dekko::seed::indices") {}
 
 void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
   if (!uploaded_) {
@@ -235,8 +244,7 @@ void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
   indices_.reserve(exec, events);
   edges_.reserve(exec, cells_before(n, events) + 2 * middle_cells_before(n, events) + 1);
   entry_point_.reserve(exec, 4 * n);
-  entry_r_.reserve(exec, 3 * n);
-  entry_z_.reserve(exec, 3 * n);
+  entry_position_.reserve(exec, 3 * n);
 }
 
 GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
@@ -258,8 +266,7 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
                       .first_idle_cell = cells_before(n, events) + middle_cells_before(n, events),
                       .cells = cells_before(n, events) + 2 * middle_cells_before(n, events),
                       .entry_point = entry_point_.data(),
-                      .entry_r = entry_r_.data(),
-                      .entry_z = entry_z_.data()};
+                      .entry_position = entry_position_.data()};
   reset(exec, grid, status);
   launch_waves("dekko::seed::locate", exec, ceil_div(n, +points_per_wave),
                Locate{grid, cuts_.grid, pointers_to(points), volumes_.data(),

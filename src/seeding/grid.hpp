@@ -25,13 +25,16 @@ struct Axis {
   /// Never falls as x rises, which is all that a search relies on. Takes a float or lanes.
   template <class F>
   DEKKO_INLINE auto cell(F x) const {
-    return core::to_int(
-        core::clamp((x - low) * cells_per_mm, F{}, F{} + static_cast<float>(cells - 1)));
+    return core::to_int(core::at_most(core::at_least((x - low) * cells_per_mm, F{}),
+                                      F{} + static_cast<float>(cells - 1)));
   }
 };
 
+inline constexpr int max_rows = 32;
+
 struct EventIndex {
   Interval r;  ///< Of the accepted points.
+  float max_variance_r, max_variance_z;
   Axis rows, slices;
   int columns;
   int bins_per_column;  ///< The last column takes the remainder too.
@@ -56,6 +59,7 @@ struct EventCounts {
 
   /// Extremes of the accepted points, as integers of the same order, for atomics.
   int r_low = INT_MAX, r_high = INT_MIN, z_low = INT_MAX, z_high = INT_MIN;
+  int variance_r_high = 0, variance_z_high = 0;
 };
 
 /// The grid of one batch on the device. A *point* is a row of the batch.
@@ -76,8 +80,7 @@ struct GridView {
   int* edges;
   int first_middle_cell, first_idle_cell, cells;
   int* entry_point;
-  float* entry_r;
-  float* entry_z;
+  core::Quad<float>* entry_position;
 
   /// These take one point or lanes of points.
   DEKKO_INLINE Position<float> position(int point) const {
@@ -90,9 +93,17 @@ struct GridView {
     const core::Quad<core::Floats> q = core::gather(positions, point);
     return {q.a, q.b, q.c, q.d};
   }
+  DEKKO_INLINE Position<core::Floats> gather_entries(core::Ints entry) const {
+    const core::Quad<core::Floats> q = core::gather(entry_position, entry);
+    return {q.a, q.b, q.c, q.d};
+  }
   DEKKO_INLINE Detail<core::Floats> gather_details(core::Ints point) const {
     const core::Quad<core::Floats> q = core::gather(details, point);
     return {q.a, q.b, q.c, q.d};
+  }
+  DEKKO_INLINE const int* middles() const { return entry_point + edges[first_middle_cell]; }
+  DEKKO_INLINE int middle_count() const {
+    return edges[first_idle_cell] - edges[first_middle_cell];
   }
   DEKKO_INLINE bool accepted(int point) const { return detail(point).phi_bin >= 0; }
 
@@ -126,10 +137,9 @@ class Grid {
 
   core::Buffer<ZBin> z_bins_;
   core::Buffer<int> volumes_, event_of_point_, edges_, entry_point_;
-  core::Buffer<core::Quad<float>> positions_, details_;
+  core::Buffer<core::Quad<float>> positions_, details_, entry_position_;
   core::Buffer<EventCounts> counts_;
   core::Buffer<EventIndex> indices_;
-  core::Buffer<float> entry_r_, entry_z_;
 };
 
 }  // namespace dekko::seeding

@@ -1,5 +1,6 @@
-/// The main kernel. Each wave takes one middle at a time from doublets to selection, so that
-/// doublets and triplets never leave its arena.
+/// The main kernels. Each wave takes one middle at a time from doublets to selection, so that
+/// doublets and triplets never leave its scratch memory. A middle goes through the sieve first, and
+/// to the sorted search if it is crowded.
 #pragma once
 
 #include "seeding/grid.hpp"
@@ -31,6 +32,10 @@ struct Pools {
 struct PhiSector {
   int begin;
   int end;
+
+  DEKKO_INLINE bool contains(float phi_bin) const {
+    return static_cast<int>(phi_bin) >= begin && static_cast<int>(phi_bin) < end;
+  }
 };
 
 class Search {
@@ -50,7 +55,7 @@ class Search {
   core::Workspace& workspace_;
   Cuts cuts_;
   core::Buffer<core::Quad<int>> arenas_;
-  core::Buffer<int> deferred_;
+  core::Buffer<int> lists_;  ///< Two lists of middles: one to search, and one of those deferred.
 };
 
 }  // namespace dekko::seeding

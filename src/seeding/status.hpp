@@ -7,20 +7,22 @@ namespace dekko::seeding {
 
 /// All that the host needs to learn from the kernels, so that one copy fetches it.
 struct Status {
-  int first_bad_offset = INT_MAX;
-  int first_bad_row = INT_MAX;
-  int deferred = 0;             ///< Middles whose lists outgrew their wave's arena.
-  int unconfirmed_middles = 0;  ///< Middles that have candidates for confirmation.
-  int last_changed_round = 0;   ///< Of confirmation.
-  int most_seeds = 0;           ///< Of one middle, if more than a sort takes in one pass.
   /// Slots asked for in the two pools. They count on beyond the capacity, and so give the need.
   std::int64_t seed_slots = 0;
   std::int64_t candidate_slots = 0;
   std::int64_t confirmed_seeds = 0;
-  /// The queue of middles. Every wave draws on it, so it has a cache line of its own. The odd
-  /// length leaves the struct no padding, which the copy would read uninitialized.
+  int first_bad_offset = INT_MAX;
+  int first_bad_row = INT_MAX;
+  int crowded = 0;              ///< Middles for the next launch of the sorted search.
+  int deferred = 0;             ///< Middles whose lists outgrew their wave's arena.
+  int unconfirmed_middles = 0;  ///< Middles that have candidates for confirmation.
+  int last_changed_round = 0;   ///< Of confirmation.
+  int most_seeds = 0;           ///< Of one middle, if more than a sort takes in one pass.
+  /// The queues of middles. Every wave draws on them, so they have a cache line of their own. The
+  /// odd length leaves the struct no padding, which the copy would read uninitialized.
   int gap[31] = {};  // NOLINT(modernize-avoid-c-arrays)
   int next_middle = 0;
+  int next_crowded = 0;
 };
 
 }  // namespace dekko::seeding

@@ -10,7 +10,6 @@ namespace dekko::seeding {
 struct MiddleResult {
   Offer* kept = nullptr;
   int kept_count = 0;
-  int doublets = 0;
   std::int64_t triplets = 0;
 };
 
@@ -26,23 +25,22 @@ class TripletFinder {
     const int tops_at = ceil_div(doublets_.words_used, 4) * 4;
     const int lengths_at = tops_at + 4 * padded_tops;
     const int list_at = ceil_div(lengths_at + padded_tops, 4) * 4;
-    if (list_at >= arena.size) return Outcome::arena_full;
+    if (list_at >= arena.size) return Outcome::crowded;
     tops_ = arena.at<Quad<float>>(tops_at);
     top_inverse_lengths_ = arena.at<float>(lengths_at);
     TripletList list(grid_, cuts_, m_, doublets_, tops_, arena, list_at);
-    if (!list.usable()) return Outcome::arena_full;
+    if (!list.usable()) return Outcome::crowded;
     transform_tops();
 
     DEKKO_ROLLED
     for (int first = 0; first < doublets_.n_bottoms; first += wave_width) {
       const int end = min(first + wave_width, doublets_.n_bottoms);
-      if (!pair_bottoms(first, list)) return Outcome::arena_full;
+      if (!pair_bottoms(first, list)) return Outcome::crowded;
       if ((end == doublets_.n_bottoms || list.worth_weighing()) && !list.weigh_up_to(end)) {
-        return Outcome::arena_full;
+        return Outcome::crowded;
       }
     }
-    result = {list.kept(), list.kept_count(), doublets_.n_bottoms + doublets_.n_tops,
-              list.triplets()};
+    result = {list.kept(), list.kept_count(), list.triplets()};
     return Outcome::found;
   }
 

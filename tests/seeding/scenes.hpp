@@ -133,4 +133,39 @@ inline HostTable<seeding::SpacePoints> jet(int bottoms, int middles, int tops, f
   return points;
 }
 
+/// One middle, and partners on circles through it and the beam line.
+struct Fan {
+  int bottoms, tops;
+  double cot_theta;
+  double cot_theta_spread;
+  double curvature;  ///< 1 / mm
+  double curvature_spread;
+  float variance = 0;  ///< Of one point in three.
+  double twins = 0;    ///< The share of points that are entered twice.
+};
+
+inline HostTable<seeding::SpacePoints> fan(Chooser& pick, const Fan& f) {
+  constexpr double middle_r = 72;
+  HostTable<seeding::SpacePoints> points;
+  const auto add = [&](double r) {
+    const double curvature = f.curvature + f.curvature_spread * pick.between(-1, 1);
+    const double phi = std::asin(r * curvature / 2) - std::asin(middle_r * curvature / 2);
+    const double x = r * std::cos(phi), y = r * std::sin(phi);
+    const double chord = std::copysign(std::hypot(x - middle_r, y), r - middle_r);
+    const double cot_theta = f.cot_theta + f.cot_theta_spread * pick.between(-1, 1);
+    for (int copies = pick.chance(f.twins) ? 2 : 1; copies > 0; --copies) {
+      points.x.push_back(static_cast<float>(x));
+      points.y.push_back(static_cast<float>(y));
+      points.z.push_back(static_cast<float>(f.cot_theta * middle_r + cot_theta * chord));
+      points.variance_r.push_back(pick.among({0.F, 0.F, f.variance}));
+      points.variance_z.push_back(pick.among({0.F, 0.F, f.variance}));
+    }
+  };
+  for (int i = 0; i < f.bottoms; ++i) add(pick.between(25, 55));
+  add(middle_r);
+  for (int i = 0; i < f.tops; ++i) add(pick.between(125, 190));
+  points.offsets.push_back(std::ssize(points.x));
+  return points;
+}
+
 }  // namespace dekko::test

@@ -92,6 +92,63 @@ TEST(Seeding, MatchesTheOracleOnABusyEvent) {
   EXPECT_GT(expect_oracle({.r_max = 200}, simulate({.pile_up = 40}, 0, 1).points), 5000);
 }
 
+/// At the default min-pt and field. The scattering cut allows a kink of about 0.034 / sin(theta).
+constexpr double max_curvature = 0.000299792458 * 2 / 0.4;
+
+/// Every triplet is a seed.
+SeedOptions keeping_all() {
+  return {.r_max = 200, .max_phi_bins = 1, .max_seeds_per_spm = 999, .max_seeds_per_spm_conf = 999};
+}
+
+TEST(Seeding, KinkedPairsEndWindowsAsInTheOracle) {
+  Chooser pick(1);
+  HostTable<SpacePoints> points;
+  for (int i = 0; i < 4000; ++i) {
+    const double cot_theta = pick.among({0., 0.02, -1., 4.});
+    points.append(
+        fan(pick, {.bottoms = pick.among({2, 5, 12}),
+                   .tops = pick.among({2, 5, 12}),
+                   .cot_theta = cot_theta,
+                   .cot_theta_spread = pick.between(0.01, 0.08) * std::hypot(1, cot_theta),
+                   .curvature = pick.among({0., 0.97}) * max_curvature,
+                   .curvature_spread = pick.among({0.03, 1.5}) * max_curvature,
+                   .variance = pick.among({0.F, 0.03F, 1.F}),
+                   .twins = pick.among({0., 0.3})}));
+  }
+  SeedOptions options = keeping_all();
+  const std::int64_t in_windows = expect_oracle(options, points);
+  options.triplet_search = TripletSearch::exhaustive;
+  EXPECT_GT(expect_oracle(options, points), in_windows + 1000);
+}
+
+TEST(Seeding, KeepsTripletsWithinRoundingOfMinPt) {
+  Chooser pick(2);
+  HostTable<SpacePoints> points;
+  for (int i = 0; i < 2000; ++i) {
+    points.append(fan(pick, {4, 4, 0.5, 0, pick.among({-1, 1}) * max_curvature, 1e-9}));
+  }
+  const std::int64_t seeds = expect_oracle(keeping_all(), points);
+  EXPECT_GT(seeds, 4 * points.events());
+  EXPECT_LT(seeds, 12 * points.events());
+}
+
+TEST(Seeding, DropsNothingAroundTheSievesCapacities) {
+  Chooser pick(3);
+  HostTable<SpacePoints> points;
+  for (const int capacity : {24, 32, 128, 160, 320, 512, 1024}) {
+    for (int n = capacity - 2; n <= capacity + 2; ++n) {
+      for (const double spread : {0., 1.5}) {
+        points.append(fan(pick, {n, 1, 0, spread, 0, 0.2 * max_curvature}));
+        points.append(fan(pick, {1, n, 0, spread, 0, 0.2 * max_curvature}));
+      }
+    }
+  }
+  SeedOptions options = keeping_all();
+  options.compat_seed_limit = 12;
+  options.delta_inv_helix_diameter = infinity;
+  EXPECT_GT(expect_oracle(options, points), 10000);
+}
+
 TEST(Seeding, DropsNothingWhenListsOutgrowEveryArena) {
   const SeedOptions options{.r_max_middle = 100, .compat_seed_limit = 1};
   EXPECT_EQ(expect_oracle(options, jet(40, 2, 1500)), 10);
