@@ -32,23 +32,39 @@ class Crew {
     for (int i = begin + rank(); i < end; i += size()) f(i);
   }
 
-  /// f(i) where test(i). A thread makes several tests first, so that their loads overlap and a test
-  /// without branches is never mispredicted. So `f` must not count on the test still holding, and
-  /// the test may be made twice.
-  template <class Test, class F>
-  DEKKO_INLINE void for_each_where(int begin, int end, const Test& test, const F& f) const {
-    constexpr int most = on_gpu ? 4 : 32;
+  /// f(value) for the values list[i], begin <= i < end, that pass a test. The test takes lanes, of
+  /// which idle ones hold 0 or repeat a value, and must not combine them. A thread makes several
+  /// tests first, `Overlapped` on a GPU, so that their loads overlap and no branch is mispredicted.
+  /// So `f` must not count on the test still holding.
+  template <int Overlapped = 4, class Test, class F>
+  DEKKO_INLINE void for_each_match(const int* list, int begin, int end, const Test& test,
+                                   const F& f) const {
+    constexpr int most = on_gpu ? Overlapped : 32;
     DEKKO_ROLLED
     for (int first = begin + rank(); first < end; first += most * size()) {
       unsigned passed = 0;
-      // A GPU overlaps loads only in a loop of fixed length.
-      for (int k = (on_gpu ? most : min(most, end - first)) - 1; k >= 0; --k) {
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+      for (int k = 0; k < most; ++k) {
         const int i = first + k * size();
-        const bool inside = !on_gpu || i < end;
-        passed += passed + static_cast<unsigned>(inside & test(inside ? i : first));
+        passed |= static_cast<unsigned>((i < end) & test(list[i < end ? i : first])) << k;
       }
+#else
+      for_each_step(min(most, end - first), [&](int step, Mask live) {
+        passed |= ballot(test(load(list + first + step, live)) & live) << step;
+      });
+#endif
       DEKKO_ROLLED
-      for (; passed != 0; passed &= passed - 1) f(first + lowest_bit(passed) * size());
+      for (; passed != 0; passed &= passed - 1) f(list[first + lowest_bit(passed) * size()]);
+    }
+  }
+
+  /// f(i) for begin <= i < end, but perhaps more than once, which lets a GPU overlap their loads.
+  template <int Overlapped, class F>
+  DEKKO_INLINE void for_each_at_least_once(int begin, int end, const F& f) const {
+    constexpr int most = on_gpu ? Overlapped : 1;
+    DEKKO_ROLLED
+    for (int first = begin + rank(); first < end; first += most * size()) {
+      for (int k = 0; k < most; ++k) f(k == 0 ? first : min(first + k * size(), end - 1));
     }
   }
 
@@ -83,6 +99,25 @@ class Crew {
     return old;
   }
 
+  /// compare_exchange(to, -1, value) among values >= -1, which a CPU does without a branch.
+  DEKKO_INLINE static int take_if_free(int* to, int value) {
+    if (on_gpu) return Kokkos::atomic_compare_exchange(to, -1, value);
+    const int old = *to;
+    *to = old & (value | ~(old >> 31));
+    return old;
+  }
+
+  /// Returns the old value.
+  DEKKO_INLINE static int add(int* to, int value) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    return atomicAdd(to, value);
+#else
+    const int old = *to;
+    *to = old + value;
+    return old;
+#endif
+  }
+
   /// Reads a value that others of the crew may be changing.
   template <class T>
   DEKKO_INLINE static T peek(const T* from) {
@@ -103,10 +138,23 @@ class Team : public Crew {
   using Member = Kokkos::TeamPolicy<ExecutionSpace>::member_type;
 
   DEKKO_INLINE explicit Team(const Member& member)
-      : Crew(member.team_rank(), member.team_size()), member_(member) {}
+      : Crew(member.team_rank() * for_each_workers + for_each_worker(),
+             member.team_size() * for_each_workers),
+        member_(member) {}
 
   DEKKO_INLINE void barrier() const {
     if (on_gpu) member_.team_barrier();
+  }
+
+  /// The team's one `T`, which is not initialized: on the chip of a GPU, or else `on_stack`.
+  template <class T>
+  DEKKO_INLINE static T& shared([[maybe_unused]] T& on_stack) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    __shared__ T on_chip;
+    return on_chip;
+#else
+    return on_stack;
+#endif
   }
 
  private:
@@ -122,13 +170,16 @@ struct TeamKernel {
   }
 };
 
-/// body(task, team) for each task < tasks. A GPU's teams have `Threads` threads.
+/// body(task, team) for each task < tasks. A GPU's teams have `threads` threads: whole waves, and
+/// at most `Threads`.
 template <int Threads, class Body>
-void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, const Body& body) {
+void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, const Body& body,
+                  int threads = Threads) {
   using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
                                     Kokkos::LaunchBounds<on_gpu ? Threads : 0, on_gpu ? 1 : 0>>;
   if (tasks <= 0) return;
-  const Policy policy = Policy(exec, tasks, on_gpu ? Threads : 1).set_chunk_size(1);
+  const Policy policy =
+      Policy(exec, tasks, on_gpu ? threads / wave_width : 1, for_each_workers).set_chunk_size(1);
   Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});
 }
 

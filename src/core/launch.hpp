@@ -70,6 +70,17 @@ DEKKO_INLINE int* on_chip_words() {
 #endif
 }
 
+/// A wave's scratch words, which are not initialized: on the chip of a GPU, or on a CPU's stack.
+/// Those of one size are the same memory on a GPU.
+template <int Words>
+class LocalWords {
+ public:
+  DEKKO_INLINE int* data() { return on_gpu ? on_chip_words<Words>() : on_stack_; }
+
+ private:
+  alignas(32) int on_stack_[on_gpu ? 1 : Words + lane_padding];  // NOLINT(modernize-avoid-c-arrays)
+};
+
 template <class T>
 void fill(const char* label, const ExecutionSpace& exec, T* values, int n, T value) {
   launch_items(

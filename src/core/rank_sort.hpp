@@ -6,6 +6,7 @@
 #include <array>
 #include <climits>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/segmented_sort.hpp"
@@ -37,39 +38,76 @@ struct RankPass {
     } else if (end - begin <= run) {
       place = i;
     } else {
-      for (int first = begin; first < end; first += run) {
-        int smaller = 0;
-        for (int step = run; step > 0; step /= 2) {
-          const int next = smaller + step;
-          if (next <= min(run, end - first) && from[first + next - 1].key() < key) smaller = next;
-        }
-        place += smaller;
+      for (std::int64_t first = begin; first < end; first += std::int64_t{side_by_side} * run) {
+        place += smaller_in_runs(from + first, end - static_cast<int>(first), key);
       }
     }
     to[place] = item;
   }
+
+  /// Searches in this many runs at once, so that their loads overlap.
+  static constexpr int side_by_side = 4;
+
+  template <class Key>
+  DEKKO_INLINE int smaller_in_runs(const T* items, int n, Key key) const {
+    Kokkos::Array<int, side_by_side> smaller = {};
+    for (int step = run; step > 0; step /= 2) {
+      for (int k = 0; k < side_by_side; ++k) {
+        const int next = smaller[k] + step;
+        const bool inside = next <= min(run, n - k * run);
+        if (inside & (items[inside ? k * run + next - 1 : 0].key() < key)) smaller[k] = next;
+      }
+    }
+    int total = 0;
+    for (int k = 0; k < side_by_side; ++k) total += smaller[k];
+    return total;
+  }
 };
+
+/// Sorts n items into `sorted` by the bytes of their keys in which they differ, and spoils `items`.
+template <class T>
+void radix_sort(T* items, T* sorted, int n) {
+  using Bits = std::make_unsigned_t<decltype(items->key())>;
+  const auto bits_of = [](const T& item) {
+    return static_cast<Bits>(item.key()) ^ ~(~Bits{0} >> 1);
+  };
+  Bits differing = 0;
+  for (int i = 1; i < n; ++i) differing |= bits_of(items[i]) ^ bits_of(items[0]);
+  T* from = items;
+  T* to = sorted;
+  for (int shift = 0; shift < std::numeric_limits<Bits>::digits; shift += 8) {
+    if ((differing >> shift & 0xFF) == 0) continue;
+    std::array<int, 256> places{};
+    for (int i = 0; i < n; ++i) ++places[bits_of(from[i]) >> shift & 0xFF];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0);
+    for (int i = 0; i < n; ++i) to[places[bits_of(from[i]) >> shift & 0xFF]++] = from[i];
+    std::swap(from, to);
+  }
+  if (from != sorted) std::copy_n(from, n, sorted);
+}
 
 /// One segment to a thread.
 template <class T, class Layout>
 struct SerialRankSort {
-  const T* from;
+  static constexpr int longest_counted = 96;
+
+  T* from;
   T* to;
   Layout layout;
 
   void operator()(int index) const {
     const Segment segment = layout.segment(index);
     const int n = segment.end - segment.begin;
-    const T* const items = from + segment.begin;
+    T* const items = from + segment.begin;
     T* const sorted = to + segment.begin;
     const auto less = [](const T& a, const T& b) { return a.key() < b.key(); };
     if (std::is_sorted(items, items + n, less)) {
       std::copy_n(items, n, sorted);
-    } else if (n > rank_run_length) {
-      std::sort(sorted, std::copy_n(items, n, sorted), less);
+    } else if (n > longest_counted) {
+      radix_sort(items, sorted, n);
     } else {
       using Key = decltype(items->key());
-      std::array<Key, rank_run_length> keys;
+      std::array<Key, longest_counted> keys;
       const int padded = ceil_div(n, 16) * 16;  // Spares the vectorised count its remainder.
       for (int i = 0; i < n; ++i) keys[i] = items[i].key();
       std::fill(keys.begin() + n, keys.begin() + padded, std::numeric_limits<Key>::max());

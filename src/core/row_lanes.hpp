@@ -20,15 +20,4 @@ DEKKO_INLINE Ints load_bytes(const std::uint8_t* from, int n) {
 #endif
 }
 
-/// Scalar code: f(lane) for each set lane. Unlike for_each_lane, a GPU runs them side by side.
-template <class F>
-DEKKO_INLINE void for_each_set(Mask mask, const F& f) {
-#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
-  if (mask) f(lane_index());
-  sync_wave();
-#else
-  for_each_lane(mask, f);
-#endif
-}
-
 }  // namespace dekko::core

@@ -8,7 +8,7 @@ namespace dekko::core {
 
 class Squad : public Crew {
  public:
-  /// In wave code. `width` is a power of two up to `for_each_workers`.
+  /// In wave code or a team. `width` is a power of two up to `for_each_workers`.
   DEKKO_INLINE explicit Squad(int width)
       : Crew(for_each_worker() & (width - 1), width), width_(width) {}
 

@@ -65,6 +65,15 @@ class Buffer {
     return data();
   }
 
+  /// As `reserve`, but keeps the first `kept` elements. Fences `exec` if it grows.
+  T* extend(const ExecutionSpace& exec, std::int64_t n, std::int64_t kept) {
+    if (n <= capacity()) return data();
+    const View<T> old = view_;
+    Kokkos::deep_copy(exec, View<T>(reserve(exec, n), kept), View<T>(old.data(), kept));
+    exec.fence();
+    return data();
+  }
+
   void release() {
     workspace_.add(-bytes(allocated()));
     view_ = {};

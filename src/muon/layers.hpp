@@ -12,9 +12,8 @@ struct SortIntoLayers {
   Batch batch;
 
   DEKKO_FLAT_KERNEL void operator()(int index) const {
-    constexpr int words = Kind::phi_group + core::wave_width;
-    int on_stack[core::on_gpu ? 1 : words];  // NOLINT(modernize-avoid-c-arrays)
-    int* const starts = core::on_gpu ? core::on_chip_words<words>() : on_stack;
+    core::LocalWords<Kind::phi_group + core::wave_width> scratch;
+    int* const starts = scratch.data();
 
     BucketView view = batch.view(index);
     Bucket& bucket = view.bucket;

@@ -225,8 +225,7 @@ struct FindTangents {
   int waves() const { return batch.large_buckets * max_parts + batch.buckets; }
 
   DEKKO_FLAT_KERNEL void operator()(int wave) const {
-    constexpr int words = TangentSearch::scratch_words;
-    int on_stack[core::on_gpu ? 1 : words];  // NOLINT(modernize-avoid-c-arrays)
+    core::LocalWords<TangentSearch::scratch_words> scratch;
     const int shared = batch.large_buckets * max_parts;
     const int index = wave < shared ? batch.large[wave / max_parts] : wave - shared;
     const int size = batch.bucket[index].size;
@@ -234,8 +233,7 @@ struct FindTangents {
     const int part = wave < shared ? wave % max_parts : 0;
     const int parts = wave < shared ? core::min(size * size / 1024, +max_parts) : 1;
     if (part >= parts) return;
-    TangentSearch(batch, index, core::on_gpu ? core::on_chip_words<words>() : on_stack)
-        .run(part, parts);
+    TangentSearch(batch, index, scratch.data()).run(part, parts);
   }
 };
 

@@ -15,25 +15,28 @@ namespace dekko::topo {
 /// Each row of the batch has one tag, which the stages use in turn.
 ///
 /// - Growing: a Stage in the low 3 bits, and above them a node of the event's search.
-/// - Splitting: ~member, the only negative tags.
-/// - Isolation: `owned` + the member that owns the cell, the only tags that high; or, in a cell
-///   without an owner, ~group for the first group to find it on its rim.
+/// - From `weigh_groups` on: ~member for the member that owns the cell, the only negative tags.
 namespace tag {
 enum Stage {
   unusable,
-  terminal,      ///< Passes T but not G, and is not reached yet.
-  growable,      ///< Passes G, and is not reached yet.
-  offered,       ///< A G cell reached in this level, with the best node that links to it.
-  merging,       ///< A core cell that passes G, with its own node.
-  lone_seed,     ///< A seed that fails G, with its own node.
-  edge,          ///< A reached T cell, with the best node that links to it.
-  unclassified,  ///< Needs more than E / sigma.
+  terminal,   ///< Passes T but not G, and is not reached yet.
+  growable,   ///< Passes G, and is not reached yet.
+  offered,    ///< A G cell reached in this level, with the best node that links to it.
+  merging,    ///< A core cell that passes G, with its own node.
+  lone_seed,  ///< A seed that fails G, with its own node.
+  edge,       ///< A reached T cell, with the best node that links to it.
 };
-inline constexpr int owned = 1 << 30;
 
 DEKKO_INLINE int of(Stage stage, int node) { return node << 3 | stage; }
-DEKKO_INLINE int stage(int tag) { return tag & 7; }
-DEKKO_INLINE int node(int tag) { return tag >> 3; }
+/// For a scalar or for lanes.
+template <class Tag>
+DEKKO_INLINE Tag stage(Tag tag) {
+  return tag & 7;
+}
+template <class Tag>
+DEKKO_INLINE Tag node(Tag tag) {
+  return tag >> 3;
+}
 }  // namespace tag
 
 enum class Fault {
@@ -73,13 +76,15 @@ struct Status {
   int seeds = 0;
   int shared_cells = 0;
   int secondary_maxima = 0;
-  int peaked_parents = 0;
+  int large_peaked = 0;  ///< Parents with a maximum.
+  int small_peaked = 0;
   int walk_overflowed = 0;
   int clusters = 0;
   int members = 0;
   int sampling_rows = 0;
   int most_clusters = 0;  ///< Of one event.
-  int padding = 0;        ///< So that the copy to the host reads no unset byte.
+  int split_parents = 0;
+  int padding = 0;  ///< So that the copy to the host reads no unset byte.
 };
 
 /// Keeps the fault of the lowest row, so that the message does not depend on timing.
@@ -97,16 +102,20 @@ struct RowFinder {
   int first;
   int absent;  ///< One row beyond the batch. It has a tag, which stays 0, and nothing else.
 
-  DEKKO_INLINE int operator()(int cell) const {
-    return row_of_cell != nullptr ? core::min(row_of_cell[cell], absent) : first + cell;
+  /// For a scalar or for lanes.
+  template <class Cell>
+  DEKKO_INLINE Cell operator()(Cell cell) const {
+    if (row_of_cell == nullptr) return first + cell;
+    return core::min(core::gather(row_of_cell, cell), Cell{} + absent);
   }
 };
 
-/// Three counts for each event, which become the offsets of the output tables.
-struct EventTallies {
-  int* clusters;
-  int* members;
-  int* samplings;
+/// An event's output rows. Atomic operations on one cache line wait for each other, so each event
+/// has its own.
+struct alignas(core::on_gpu ? 32 : 64) EventTally {
+  int clusters = 0;
+  int members = 0;
+  int samplings = 0;
 };
 
 struct BatchView {
@@ -118,7 +127,7 @@ struct BatchView {
   const int* row_of_slot;  ///< By event, then cell; INT_MAX if absent. Null for dense events.
   const int* cell_of_row;  ///< Null for dense events.
   int* tags;
-  EventTallies tallies;
+  EventTally* tallies;
   Status* status;
 
   DEKKO_INLINE bool is_sound() const { return status->bad_offsets == Status::no_fault; }
@@ -127,11 +136,15 @@ struct BatchView {
     return {row_of_slot != nullptr ? row_of_slot + event * cells : nullptr, first_row(event), rows};
   }
   /// Without times, no time is measured, whatever the status column says.
-  DEKKO_INLINE int status_of(int row) const {
-    const int given = in.status != nullptr ? in.status[row] : +status::timed;
+  template <class Row>
+  DEKKO_INLINE Row status_of(Row row) const {
+    const Row given = in.status != nullptr ? core::gather(in.status, row) : Row{} + +status::timed;
     return in.time != nullptr ? given : given & ~status::timed;
   }
-  DEKKO_INLINE int gain_of(int row) const { return in.gain != nullptr ? in.gain[row] : 0; }
+  template <class Row>
+  DEKKO_INLINE Row gain_of(Row row) const {
+    return in.gain != nullptr ? core::gather(in.gain, row) : Row{};
+  }
 };
 
 DEKKO_INLINE bool is_bad(int bits, bool predicted_as_good) {

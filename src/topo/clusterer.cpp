@@ -42,15 +42,16 @@ struct Clusterer::Stages {
   void weigh(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups, bool cut,
              bool final, bool moments) const {
     weigh_groups(exec, detector.view(), batch, groups,
-                 {cut, options.abs_seed, options.et_cut, final, final && moments});
+                 {cut, options.abs_seed, options.et_cut, final, moments, moments || !final});
   }
 
+  /// Takes weighed groups.
   GroupsView split(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& parents,
-                   bool moments) {
+                   Origin origin, bool moments) {
     const core::ScopedRegion region("dekko::cluster::split");
-    const GroupsView children = splitter.run(exec, batch, parents);
-    weigh(exec, batch, children, false, true, moments);
-    return children;
+    const GroupsView groups = splitter.run(exec, batch, parents, origin, grown);
+    weigh(exec, batch, groups, false, true, moments);
+    return groups;
   }
 
   void write(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
@@ -79,7 +80,8 @@ struct Clusterer::Stages {
       groups = grown.sorted(exec, groups);
       weigh(exec, batch, groups, true, !splitting, moments);
     }
-    write(exec, batch, splitting ? split(exec, batch, groups, moments) : groups, moments, out);
+    if (splitting) groups = split(exec, batch, groups, Origin::grown, moments);
+    write(exec, batch, groups, moments, out);
   }
 
   ClusterOptions options;
@@ -114,10 +116,12 @@ void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::in
   const core::SortSizes sizes{static_cast<int>(members), static_cast<int>(members / 4), 0};
   s.classifier.reserve(exec, static_cast<int>(events), static_cast<int>(rows), sparse);
   s.grower.reserve(exec, static_cast<int>(events), static_cast<int>(rows));
-  s.grown.reserve(exec, sizes);
-  s.writer.reserve(exec, sizes.segments);
+  // Parents that were split keep their place, before their children.
+  const int copies = s.options.split ? 2 : 1;
+  s.grown.reserve(exec, {copies * sizes.items, copies * sizes.segments, 0});
+  s.writer.reserve(exec, static_cast<int>(events), sizes.segments);
   if (s.options.split) s.splitter.reserve(exec, sizes, sizes);
-  if (s.options.moments) s.meter.reserve(exec, members, members);
+  if (s.options.moments) s.meter.reserve(exec, members, copies * sizes.segments);
 }
 
 void Clusterer::run(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out) {
@@ -140,7 +144,8 @@ void Clusterer::split(const ExecutionSpace& exec, const TableView<Cells>& cells,
   if (!s.options.split) core::refuse("split needs a clusterer made with the option split");
   const BatchView batch = s.checked(exec, cells);
   const GroupsView parents = import_groups(exec, batch, clusters, members, true, s.grown);
-  s.write(exec, batch, s.split(exec, batch, parents, false), false, out);
+  s.weigh(exec, batch, parents, false, false, false);
+  s.write(exec, batch, s.split(exec, batch, parents, Origin::imported, false), false, out);
 }
 
 void Clusterer::measure(const ExecutionSpace& exec, const TableView<Cells>& cells,

@@ -11,9 +11,17 @@ constexpr int link_squad = 4;
 
 static_assert((tag::growable | 1) == tag::offered, "one test finds both");
 
-DEKKO_INLINE bool precedes(const Path& a, const Path& b) {
+struct PathLanes {
+  Ints depth;
+  Floats rank;
+  Ints seed;
+};
+
+/// `b` is a Path or PathLanes.
+template <class Paths>
+DEKKO_INLINE auto precedes(const Path& a, const Paths& b) {
   // Without branches, which a CPU could not predict.
-  const bool outranks = (a.rank > b.rank) | ((a.rank == b.rank) & (a.seed > b.seed));
+  const auto outranks = (a.rank > b.rank) | ((a.rank == b.rank) & (a.seed > b.seed));
   return (a.depth < b.depth) | ((a.depth == b.depth) & outranks);
 }
 
@@ -43,21 +51,20 @@ struct EventSearch {
   }
 
   /// Calls act(node, path, cell, tag) for the links from the nodes `begin` to `end` that
-  /// wanted(node, path, tag) picks.
+  /// wanted(node, path, lanes of tags) picks.
   template <class Wanted, class Act>
   DEKKO_INLINE void follow_links(const DetectorView& detector, const Crew& crew, int begin, int end,
                                  const Wanted& wanted, const Act& act) const {
     crew.for_each_in_squads<link_squad>(begin, end, [&](int node, const Crew& squad) {
-      detector.prefetch_links(node, end, [&](int i) { return nodes[i].path.cell; });
+      const auto cell_at = [&](int i) { return nodes[i].path.cell; };
+      detector.prefetch_links(node, end, cell_at);
+      if (node + 3 < end) detector.prefetch_linked(cell_at(node + 3), tags, row_of);
       const Path path = nodes[node].path;
       const LinkSpan span = detector.spans[path.cell];
-      squad.for_each_where(
-          span.begin, span.grow_end,
-          [&](int link) { return wanted(node, path, tags[row_of(detector.targets[link])]); },
-          [&](int link) {
-            const int cell = detector.targets[link];
-            act(node, path, cell, tags + row_of(cell));
-          });
+      squad.for_each_match(
+          detector.targets, span.begin, span.grow_end,
+          [&](Ints cell) { return wanted(node, path, gather(tags, row_of(cell))); },
+          [&](int cell) { act(node, path, cell, tags + row_of(cell)); });
     });
   }
 
@@ -66,7 +73,7 @@ struct EventSearch {
                            int end) const {
     follow_links(
         detector, crew, begin, end,
-        [](int, const Path&, int seen) { return (tag::stage(seen) | 1) == tag::offered; },
+        [](int, const Path&, Ints seen) { return (tag::stage(seen) | 1) == int{tag::offered}; },
         [&](int node, const Path& path, int cell, int* tag) {
           claim(node, path, cell, tag, *tag, tag::growable, tag::offered);
         });
@@ -164,14 +171,15 @@ void merge_and_edge(const ExecutionSpace& exec, const DetectorView& detector,
       "dekko::cluster::merge_and_edge", exec, batch.events, crew_threads(batch, 6),
       KOKKOS_LAMBDA(int event, const Crew& crew) {
         const EventSearch search(batch, all, event);
-        const auto wanted = [&](int node, const Path& path, int seen) {
+        const auto wanted = [&](int node, const Path& path, Ints seen) {
           // A tag that names no node gives node 0, which is there to be read.
-          const int other = tag::node(seen);
-          const int stage = tag::stage(seen);
-          const bool better = precedes(path, search.nodes[other].path);
-          const bool apart = search.parents[node] != search.parents[other];
-          return (stage == tag::terminal) | ((stage == tag::edge) & better) |
-                 ((stage == tag::merging) & apart);
+          const Ints other = tag::node(seen);
+          const Ints stage = tag::stage(seen);
+          const Quad<Floats> words = gather_words(search.nodes, other);
+          const Mask better = precedes(path, PathLanes{whole(words.b), words.c, whole(words.d)});
+          const Mask apart = search.parents[node] != gather(search.parents, other);
+          return (stage == int{tag::terminal}) | ((stage == int{tag::edge}) & better) |
+                 ((stage == int{tag::merging}) & apart);
         };
         search.follow_links(detector, crew, 0, search.lengths->core_end, wanted,
                             [&](int node, const Path& path, int cell, int* tag) {
@@ -189,24 +197,28 @@ void seat_nodes(const ExecutionSpace& exec, const BatchView& batch, const Search
       KOKKOS_LAMBDA(int event, const Crew& crew) {
         const EventSearch search(batch, all, event);
         const int core_end = search.lengths->core_end;
-        crew.for_each(0, search.lengths->nodes(), [&](int node) {
+        const int nodes = search.lengths->nodes();
+        crew.for_each(0, nodes, [&](int node) {
+          if (!on_gpu)
+            prefetch(search.tags +
+                     search.row_of(search.nodes[min(node + 48, nodes - 1)].path.cell));
           const int cell = search.nodes[node].path.cell;
           const int root =
               search.root_of(node < core_end ? node : tag::node(search.tags[search.row_of(cell)]));
           search.nodes[node].seat = {cell, Crew::next(search.sizes + root), root, -1};
         });
       });
-  launch_crews(
-      "dekko::cluster::allot_grown", exec, batch.events, crew_threads(batch, 32),
-      KOKKOS_LAMBDA(int event, const Crew& crew) {
+  launch_teams<search_threads>(
+      "dekko::cluster::allot_grown", exec, batch.events,
+      KOKKOS_LAMBDA(int event, const Team& team) {
         const EventSearch search(batch, all, event);
-        crew.for_each(0, search.lengths->seeds, [&](int node) {
-          const int size = search.sizes[node];
-          if (size == 0) return;
-          const Allotted given = allot(&batch.status->grown, &batch.status->longest_grown, size);
-          search.nodes[node].seat.group = given.group;
-          search.parents[node] = given.begin;
-        });
+        allot(
+            team, &batch.status->grown, &batch.status->longest_grown, 0, search.lengths->seeds,
+            [&](int node) { return search.sizes[node]; },
+            [&](int node, Allotted given) {
+              search.nodes[node].seat.group = given.group;
+              search.parents[node] = given.begin;
+            });
       });
 }
 
@@ -228,7 +240,7 @@ void Grower::collect(const ExecutionSpace& exec, const BatchView& batch, const S
         const int nodes = own.lengths->nodes();
         crew.for_each(0, nodes, [&](int node) {
           if (!on_gpu) {
-            prefetch(batch.in.energy + own.row_of(own.nodes[min(node + 24, nodes - 1)].seat.cell));
+            prefetch(batch.in.energy + own.row_of(own.nodes[min(node + 48, nodes - 1)].seat.cell));
           }
           const Seat seat = own.nodes[node].seat;
           const int group = own.nodes[seat.root].seat.group;

@@ -1,15 +1,12 @@
 #include "topo/prepare.hpp"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 
 #include "core/text.hpp"
+#include "topo/links.hpp"
 
 namespace dekko::topo {
 namespace {
-
-constexpr int layer_kinds = 0x1F;
 
 /// For each sampling, whether `names` holds its `field`.
 std::vector<bool> named(const std::vector<Sampling>& samplings, std::string Sampling::*field,
@@ -58,82 +55,6 @@ std::vector<int> sampling_roles(const std::vector<Sampling>& samplings, const Cl
     }
   }
   return roles;
-}
-
-std::int64_t count_of_kinds(const HostTable<Links>& links, int kinds) {
-  return std::count_if(links.kind.begin(), links.kind.end(),
-                       [kinds](int kind) { return (kind & kinds) != 0; });
-}
-
-HostLinks of_kinds(const HostTable<Links>& links, int kinds) {
-  HostLinks kept{{0}, {}};
-  kept.offsets.reserve(links.offsets.size());
-  kept.targets.reserve(count_of_kinds(links, kinds));
-  for (std::int64_t cell = 0; cell < links.events(); ++cell) {
-    for (std::int64_t row = links.offsets[cell]; row < links.offsets[cell + 1]; ++row) {
-      if ((links.kind[row] & kinds) != 0) kept.targets.push_back(links.cell[row]);
-    }
-    kept.offsets.push_back(static_cast<int>(kept.targets.size()));
-  }
-  return kept;
-}
-
-/// Each cell's list comes out in rising order.
-HostLinks reversed(const HostLinks& links) {
-  HostLinks back{std::vector<int>(links.offsets.size()), std::vector<int>(links.targets.size())};
-  for (const int target : links.targets) ++back.offsets[target];
-  std::partial_sum(back.offsets.begin(), back.offsets.end(), back.offsets.begin());
-  for (int cell = static_cast<int>(links.offsets.size()) - 2; cell >= 0; --cell) {
-    for (int row = links.offsets[cell]; row < links.offsets[cell + 1]; ++row) {
-      back.targets[--back.offsets[links.targets[row]]] = cell;
-    }
-  }
-  return back;
-}
-
-void select_links(const Geometry& geometry, const ClusterOptions& o, Prepared& out) {
-  const HostTable<Links>& links = geometry.links;
-  const int mask = std::array{layer_kinds, 0x1FF, 0xDFF}.at(static_cast<int>(o.neighbours));
-  const int deeper = mask & kind::next_sampling;
-  const int grow_restricted =
-      (o.restrict_presampler ? flag::presampler : 0) | (o.restrict_forward ? flag::forward : 0);
-  const int split_restricted = o.split_restrict_forward ? flag::forward : 0;
-  out.spans.reserve(geometry.size());
-  out.targets.reserve(count_of_kinds(links, mask));
-  for (std::int64_t cell = 0; cell < geometry.size(); ++cell) {
-    const auto add_links = [&](bool to_next_sampling) {
-      for (std::int64_t row = links.offsets[cell]; row < links.offsets[cell + 1]; ++row) {
-        if ((links.kind[row] & mask) != 0 &&
-            ((links.kind[row] & deeper) != 0) == to_next_sampling) {
-          out.targets.push_back(links.cell[row]);
-        }
-      }
-      return static_cast<int>(out.targets.size());
-    };
-    const auto begin = static_cast<int>(out.targets.size());
-    const int middle = add_links(true);
-    const int end = add_links(false);
-    const int flags = deeper != 0 ? geometry.cells.flags[cell] : 0;
-    out.spans.push_back({begin, (flags & grow_restricted) != 0 ? middle : end,
-                         (flags & split_restricted) != 0 ? middle : end, end});
-  }
-  if (o.time_cut && o.crosstalk) out.in_phi = of_kinds(links, kind::previous_phi | kind::next_phi);
-  if (o.split) {
-    out.inward = of_kinds(links, mask & (kind::previous_sampling | kind::previous_calorimeter));
-    out.outward = of_kinds(links, mask & (kind::next_sampling | kind::next_calorimeter));
-  }
-  if (o.moments) {
-    out.into_cell = reversed(of_kinds(links, layer_kinds));
-    out.in_layer = reversed(out.into_cell);
-    if (out.into_cell == out.in_layer) out.into_cell = {};
-    const std::vector<int>& sampling = geometry.cells.sampling;
-    for (std::int64_t cell = 0; cell < geometry.size(); ++cell) {
-      for (int row = out.in_layer.offsets[cell]; row < out.in_layer.offsets[cell + 1]; ++row) {
-        int& target = out.in_layer.targets[row];
-        if (sampling[target] != sampling[cell]) target += other_sampling;
-      }
-    }
-  }
 }
 
 void prepare_noise(const HostTable<Noise>& noise, const ClusterOptions& o, Prepared& out) {

@@ -46,11 +46,16 @@ struct FrontRow {
 struct HostLinks {
   std::vector<int> offsets;
   std::vector<int> targets;
-
-  bool operator==(const HostLinks&) const = default;
 };
 
-inline constexpr int other_sampling = 1 << 30;
+/// Links as steps from a cell's own index. Cells with the same steps share one list, so that those
+/// of a regular detector fit a processor's cache.
+struct HostSteps {
+  std::vector<int> starts;
+  /// At each start a count, and then for each link twice its step, plus 1 if it leaves the
+  /// sampling.
+  std::vector<int> steps;
+};
 
 /// Where the search for an id starts, in a table of 2^bits places.
 DEKKO_INLINE int id_hash(std::uint64_t id, int bits) {
@@ -63,12 +68,16 @@ struct Prepared {
   std::vector<Address> addresses;
   std::vector<LinkSpan> spans;
   std::vector<int> targets;
-  HostLinks in_phi;    ///< For crosstalk.
-  HostLinks inward;    ///< For the veto.
-  HostLinks outward;   ///< For the veto.
-  HostLinks in_layer;  ///< For isolation. Targets have `other_sampling` added where it applies.
+  HostLinks in_phi;   ///< For crosstalk.
+  HostLinks inward;   ///< For the veto.
+  HostLinks outward;  ///< For the veto.
+  /// The links that regrowing may follow, by their target. Empty if that is every selected link and
+  /// each has its reverse: then `spans` and `targets` serve.
+  std::vector<LinkSpan> source_spans;
+  std::vector<int> sources;
+  HostSteps in_layer;  ///< For isolation.
   /// The reverse of `in_layer`. Empty if they are the same, as they mostly are.
-  HostLinks into_cell;
+  HostSteps into_cell;
 
   /// The noise table's sigma where E / sigma is all there is to a cell; -1 if the cell takes no
   /// part; otherwise 0.

@@ -12,17 +12,28 @@ struct EventLayout {
   DEKKO_INLINE static int segment_of(const RowKey& key) { return key.event; }
 };
 
+/// Each event's first row in three tables, and then their numbers of rows.
+struct EventStarts {
+  int* clusters;
+  int* members;
+  int* samplings;
+};
+
 /// Turns the tallies into offsets, and puts their totals in the status.
-void add_up_events(const ExecutionSpace& exec, const BatchView& batch) {
+void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStarts all) {
   launch_waves(
       "dekko::cluster::add_up_events", exec, 3, KOKKOS_LAMBDA(int table) {
-        const EventTallies& all = batch.tallies;
         Status& status = *batch.status;
         int* const counts = table == 0 ? all.clusters : table == 1 ? all.members : all.samplings;
-        Ints most = splat(0);
-        for_each_step(batch.events,
-                      [&](int first, Mask live) { most = max(most, load(counts + first, live)); });
-        const int largest = reduce_max(most);
+        int most = 0;
+        for_each(batch.events + 1, [&](int event) {
+          const EventTally tally = event < batch.events ? batch.tallies[event] : EventTally{};
+          counts[event] = table == 0   ? tally.clusters
+                          : table == 1 ? tally.members
+                                       : tally.samplings;
+          most = max(most, tally.clusters);
+        });
+        const int largest = reduce_max(splat(most));
         exclusive_scan_in_wave(counts, batch.events + 1, 0);
         once([&] {
           if (table == 0) status.most_clusters = largest;
@@ -34,10 +45,8 @@ void add_up_events(const ExecutionSpace& exec, const BatchView& batch) {
 }
 
 /// Also writes the offsets of all four tables.
-void make_keys(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
+void make_keys(const ExecutionSpace& exec, int events, EventStarts starts, const GroupsView& groups,
                RowKey* keys, bool moments, Clustering& out) {
-  const EventTallies tallies = batch.tallies;
-  const int events = batch.events;
   std::int64_t* const cluster_offsets = out.clusters.offsets.data();
   std::int64_t* const member_offsets = out.members.offsets.data();
   std::int64_t* const moment_offsets = out.moments.offsets.data();
@@ -46,17 +55,17 @@ void make_keys(const ExecutionSpace& exec, const BatchView& batch, const GroupsV
       "dekko::cluster::row_keys", exec, max(groups.sizes.segments, events + 1),
       KOKKOS_LAMBDA(int i) {
         if (i <= events) {
-          cluster_offsets[i] = tallies.clusters[i];
-          member_offsets[i] = tallies.members[i];
-          moment_offsets[i] = moments ? tallies.clusters[i] : 0;
-          sampling_offsets[i] = tallies.samplings[i];
+          cluster_offsets[i] = starts.clusters[i];
+          member_offsets[i] = starts.members[i];
+          moment_offsets[i] = moments ? starts.clusters[i] : 0;
+          sampling_offsets[i] = starts.samplings[i];
         }
         if (i >= groups.sizes.segments) return;
         const Group& group = groups.groups[i];
         if (group.row < 0) return;
         const std::int64_t falling_et = ~to_ordered(group.et + 0.F);  // -0 + 0 is +0.
-        keys[tallies.clusters[group.event] + group.row] = {falling_et * (1LL << 32) + group.lead, i,
-                                                           group.event};
+        keys[starts.clusters[group.event] + group.row] = {falling_et * (1LL << 32) + group.lead, i,
+                                                          group.event};
       });
 }
 
@@ -79,44 +88,53 @@ void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, const 
 }
 
 /// The owner is the cluster in which a cell weighs most, and then the earlier row.
-DEKKO_INLINE void bid_for_cell(const GroupsView& groups, int member, int row, int* tag) {
-  const float weight = groups.members[member].weight;
-  for (int seen = *tag;;) {
-    if (seen >= tag::owned) {
-      const Member rival = groups.members[seen - tag::owned];
-      if (rival.weight != weight ? rival.weight > weight : groups.groups[rival.group].row < row) {
-        return;
-      }
+DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups, int i) {
+  const Member member = groups.members[i];
+  const Group& group = groups.groups[member.group];
+  int* const tag = batch.tags + batch.rows_of(group.event)(member.cell);
+  for (int seen = *tag; seen != ~i;) {
+    const Member rival = groups.members[~seen];
+    if (rival.weight != member.weight ? rival.weight > member.weight
+                                      : groups.groups[rival.group].row < group.row) {
+      return;
     }
-    const int old = Kokkos::atomic_compare_exchange(tag, seen, tag::owned + member);
+    const int old = Kokkos::atomic_compare_exchange(tag, seen, ~i);
     if (old == seen) return;
     seen = old;
   }
 }
 
+/// A wave for each group, and then some for the bids.
 void write_members(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
-                   const int* starts, bool tag_owners, Table<Members>& out) {
+                   RowsView rows, bool tag_owners, Table<Members>& out) {
+  constexpr int bids_per_wave = on_gpu ? wave_width : 256;
+  const int bids = tag_owners ? groups.sizes.items - groups.first_shared : 0;
   const auto to = pointers_to(out);
-  launch_items(
-      "dekko::cluster::write_members", exec, groups.sizes.items, KOKKOS_LAMBDA(int i) {
-        const Member member = groups.members[i];
-        const Group& group = groups.groups[member.group];
-        const int row = group.row;
-        if (row < 0) return;
-        const int at = starts[row] + i - group.begin;
-        to.cluster[at] = row - batch.tallies.clusters[group.event];
-        to.cell[at] = member.cell;
-        to.weight[at] = member.weight;
-        if (!tag_owners) return;
-        const RowFinder row_of = batch.rows_of(group.event);
-        if (!on_gpu) prefetch(batch.tags + row_of(groups.cell_ahead(i, 24)));
-        bid_for_cell(groups, i, row, batch.tags + row_of(member.cell));
+  launch_waves(
+      "dekko::cluster::write_members", exec, groups.sizes.segments + ceil_div(bids, +bids_per_wave),
+      KOKKOS_LAMBDA(int index) {
+        if (index >= groups.sizes.segments) {
+          const int first = groups.first_shared + (index - groups.sizes.segments) * bids_per_wave;
+          return for_each(min(+bids_per_wave, groups.sizes.items - first),
+                          [&](int i) { bid_for_cell(batch, groups, first + i); });
+        }
+        const Group group = groups.groups[index];
+        if (group.row < 0) return;
+        const Member* const members = groups.members + group.begin;
+        const int first = rows.starts[group.row];
+        const int cluster = group.row - rows.first_cluster[group.event];
+        for_each_independent(0, group.size, [&](int i) {
+          to.cluster[first + i] = cluster;
+          to.cell[first + i] = members[i].cell;
+          to.weight[first + i] = members[i].weight;
+        });
       });
 }
 
 }  // namespace
 
-void RowWriter::reserve(const ExecutionSpace& exec, int clusters) {
+void RowWriter::reserve(const ExecutionSpace& exec, int events, int clusters) {
+  event_starts_.reserve(exec, 3 * std::int64_t{events + 1 + lane_padding});
   scanner_.reserve(exec);
   keys_.reserve(exec, clusters);
   spare_keys_.reserve(exec, clusters);
@@ -125,10 +143,14 @@ void RowWriter::reserve(const ExecutionSpace& exec, int clusters) {
 
 RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
                           const GroupsView& groups, bool moments, Clustering& out) {
-  add_up_events(exec, batch);
+  reserve(exec, batch.events, 0);
+  int* const first = event_starts_.data();
+  const int stride = batch.events + 1 + lane_padding;
+  const EventStarts events{first, first + stride, first + 2 * stride};
+  add_up_events(exec, batch, events);
   const Status found = read_back(exec, batch.status);
   const int n = found.clusters;
-  reserve(exec, n);
+  reserve(exec, batch.events, n);
   out.clusters.resize(exec, batch.events, n);
   out.members.resize(exec, batch.events, found.members);
   out.moments.resize(exec, batch.events, moments ? n : 0);
@@ -136,14 +158,15 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   out.seeds = found.seeds;
   out.clustered_cells = found.members - found.shared_cells;
 
-  make_keys(exec, batch, groups, keys_.data(), moments, out);
+  make_keys(exec, batch.events, events, groups, keys_.data(), moments, out);
   const RowKey* const keys =
       rank_sort("dekko::cluster::sort_clusters", exec, keys_.data(), spare_keys_.data(),
-                {n, batch.events, found.most_clusters}, EventLayout{batch.tallies.clusters});
+                {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
   write_clusters(exec, groups, keys, n, starts_.data(), out.clusters);
   scanner_.exclusive(exec, starts_.data(), moments ? 2 * n : n);
-  write_members(exec, batch, groups, starts_.data(), moments, out.members);
-  return {n, found.members, starts_.data()};
+  const RowsView rows{n, found.members, events.clusters, starts_.data()};
+  write_members(exec, batch, groups, rows, moments, out.members);
+  return rows;
 }
 
 }  // namespace dekko::topo

@@ -19,6 +19,7 @@ struct alignas(16) RowKey {
 struct RowsView {
   int clusters;
   int members;
+  const int* first_cluster;  ///< Of each event.
 
   /// Each cluster's first member row and then, `members` higher, its first row of samplings.
   const int* starts;
@@ -32,12 +33,13 @@ class RowWriter {
       : scanner_(workspace),
         keys_(workspace, "dekko::cluster::row_keys"),
         spare_keys_(workspace, "dekko::cluster::spare_row_keys"),
-        starts_(workspace, "dekko::cluster::row_starts") {}
+        starts_(workspace, "dekko::cluster::row_starts"),
+        event_starts_(workspace, "dekko::cluster::event_starts") {}
 
-  void reserve(const ExecutionSpace& exec, int clusters);
+  void reserve(const ExecutionSpace& exec, int events, int clusters);
 
   /// Takes groups that `weigh_groups` has tallied. With `moments`, sizes the other two tables too
-  /// and tags each cell with its owner.
+  /// and leaves each shared cell's tag to its owner.
   RowsView write(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
                  bool moments, Clustering& out);
 
@@ -46,6 +48,7 @@ class RowWriter {
   core::Buffer<RowKey> keys_;
   core::Buffer<RowKey> spare_keys_;
   core::Buffer<int> starts_;
+  core::Buffer<int> event_starts_;
 };
 
 }  // namespace dekko::topo

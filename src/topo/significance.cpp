@@ -9,8 +9,9 @@ namespace {
 
 using namespace core;
 
-/// Rows for one wave.
-constexpr int tile_rows = on_gpu ? 2 * wave_width : 4096;
+/// Rows for one wave: the most, and the fewest, which a batch gets that would not fill a GPU.
+constexpr int long_tile = on_gpu ? 512 : 4096;
+constexpr int short_tile = on_gpu ? 64 : long_tile;
 constexpr float floor_significance = 1e-5F;
 
 /// The bits of the column `passes`.
@@ -151,33 +152,37 @@ struct Judge {
     return tag::of(grows ? tag::merging : tag::lone_seed, node);
   }
 
-  /// Tags n rows from `first`. In dense events, the first of them is cell `first_cell`.
-  DEKKO_INLINE void tag_quickly(int first, int first_cell, int n) const {
+  DEKKO_INLINE Floats plain_sigmas(int row, int dense_cell, Ints gain, Mask live) const {
+    const bool dense = batch.cell_of_row == nullptr;
+    if (dense && !any(gain != 0)) return load(detector.plain_sigma + dense_cell, live);
+    const Ints cell = dense ? select(live, dense_cell + lane_index(), splat(0))
+                            : load(batch.cell_of_row + row, live);
+    return gather(detector.plain_sigma, cell + min(gain, splat(detector.gains - 1)) * batch.cells);
+  }
+
+  /// Tags n rows from `first`, lists those that need more than E / sigma, and returns their number.
+  /// In dense events, the first row is cell `first_cell`.
+  DEKKO_INLINE int tag_quickly(int first, int first_cell, int n, int* odd_rows) const {
+    int odd_count = 0;
     for_each_step(n, [&](int step, Mask live) {
       const int row = first + step;
-      const Floats energy = load(batch.in.energy + row, live);
-      Mask odd = !(core::abs(energy) < +float_infinity);
-      if (batch.in.time != nullptr) {
-        odd |= !(core::abs(load(batch.in.time + row, live)) < +float_infinity);
-      }
-      if (batch.in.status != nullptr) {
-        odd |= (load_bytes(batch.in.status + row, n - step) & +status::bad) != 0;
-      }
-      Ints noise_row = batch.cell_of_row != nullptr
-                           ? load(batch.cell_of_row + row, live)
-                           : select(live, first_cell + step + lane_index(), splat(0));
-      if (batch.in.gain != nullptr) {
-        const Ints gain = load_bytes(batch.in.gain + row, n - step);
-        odd |= gain >= detector.gains;
-        noise_row += min(gain, splat(detector.gains - 1)) * detector.cells;
-      }
-      const Floats sigma = gather(detector.plain_sigma, noise_row);
+      // All loads come before the first use, so that a GPU waits once.
+      const Cells<ConstPointers>& in = batch.in;
+      const Floats energy = load(in.energy + row, live);
+      const Floats time = in.time != nullptr ? load(in.time + row, live) : splat(0.F);
+      const Ints bits = in.status != nullptr ? load_bytes(in.status + row, n - step) : splat(0);
+      const Ints gain = in.gain != nullptr ? load_bytes(in.gain + row, n - step) : splat(0);
+      Mask odd = !((core::abs(energy) < +float_infinity) & (core::abs(time) < +float_infinity));
+      odd |= ((bits & +status::bad) != 0) | (gain >= detector.gains);
+      const Floats sigma = plain_sigmas(row, first_cell + step, gain, live);
       const Floats s = energy / sigma;
       const Mask takes_part = sigma > 0.F;
       odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
       Ints tags = one_if(takes_part & cuts.terminal.passed_by(s));
       tags = select(takes_part & cuts.grow.passed_by(s), splat(int{tag::growable}), tags);
-      tags = select(odd, splat(int{tag::unclassified}), tags);
+      const Compaction odd_lanes(odd & live);
+      odd_lanes.store(odd_rows + odd_count, row + lane_index());
+      odd_count += odd_lanes.count();
       if (n - step >= wave_width) {
         store_front(batch.tags + row, tags, live);
       } else {
@@ -185,6 +190,7 @@ struct Judge {
       }
     });
     sync_wave();
+    return odd_count;
   }
 };
 
@@ -198,11 +204,8 @@ void start(const ExecutionSpace& exec, const BatchView& batch, const SearchView&
           batch.tags[batch.rows] = tag::unusable;
         }
         team.barrier();
-        team.for_each(0, batch.events + 1, [&](int event) {
-          batch.tallies.clusters[event] = 0;
-          batch.tallies.members[event] = 0;
-          batch.tallies.samplings[event] = 0;
-          if (event == batch.events) return;
+        team.for_each(0, batch.events, [&](int event) {
+          batch.tallies[event] = {};
           search.lengths[event] = {};
           const int entry = offset_fault(batch.offsets, batch.events, batch.rows, event);
           if (entry >= 0) return report(&batch.status->bad_offsets, entry, Fault::cell_offsets);
@@ -275,7 +278,7 @@ void Classifier::reserve(const ExecutionSpace& exec, int events, int rows, bool 
   status_.reserve(exec, 1);
   if (rows >= tags_.capacity())
     prefer_huge_pages(tags_.reserve(exec, rows + 1), rows * sizeof(int));
-  tallies_.reserve(exec, 3 * std::int64_t{events + 1 + lane_padding});
+  tallies_.reserve(exec, events);
   if (!sparse) return;
   const std::int64_t slots = std::int64_t{events} * detector_.cells;
   if (slots > 4 * Clusterer::max_batch_size) {
@@ -298,8 +301,7 @@ BatchView Classifier::open(const ExecutionSpace& exec, const TableView<Cells>& c
   const auto events = static_cast<int>(cells.events());
   const bool sparse = cells.cell.size() + cells.id.size() > 0;
   reserve(exec, events, rows, sparse);
-  int* const tallies = tallies_.data();
-  const int stride = events + 1 + lane_padding;
+
   return {.in = pointers_to(cells),
           .offsets = cells.offsets.data(),
           .events = events,
@@ -308,7 +310,7 @@ BatchView Classifier::open(const ExecutionSpace& exec, const TableView<Cells>& c
           .row_of_slot = sparse ? row_of_slot_.data() : nullptr,
           .cell_of_row = sparse ? cell_of_row_.data() : nullptr,
           .tags = tags_.data(),
-          .tallies = {tallies, tallies + stride, tallies + 2 * stride},
+          .tallies = tallies_.data(),
           .status = status_.data()};
 }
 
@@ -322,20 +324,20 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
   }
   // No tile spans two dense events, so that its cells count up from its first.
   const int stretch = sparse ? batch.rows : batch.cells;
-  const int tiles = ceil_div(stretch, +tile_rows);
+  const int tile_rows =
+      batch.rows / long_tile < resident_waves(exec, 16) ? +short_tile : +long_tile;
+  const int tiles = ceil_div(stretch, tile_rows);
   const Judge judge{detector_, batch, cuts_};
   launch_waves<8>(
       "dekko::cluster::classify", exec, batch.rows / stretch * tiles, KOKKOS_LAMBDA(int tile) {
         if (!judge.batch.is_sound()) return;
         const int within = tile % tiles * tile_rows;
         const int first = tile / tiles * stretch + within;
-        const int n = min(+tile_rows, stretch - within);
-        judge.tag_quickly(first, within, n);
-        int* const tags = judge.batch.tags + first;
-        for_each_step(n, [&](int step, Mask live) {
-          for_each_set(load(tags + step, live) == int{tag::unclassified}, [&](int lane) {
-            tags[step + lane] = judge.tag_slowly(first + step + lane, search);
-          });
+        LocalWords<long_tile> scratch;
+        int* const odd_rows = scratch.data();
+        const int n = min(tile_rows, stretch - within);
+        for_each(judge.tag_quickly(first, within, n, odd_rows), [&](int i) {
+          judge.batch.tags[odd_rows[i]] = judge.tag_slowly(odd_rows[i], search);
         });
       });
 }

@@ -48,7 +48,7 @@ class Classifier {
   core::Workspace& workspace_;
   core::Buffer<Status> status_{workspace_, "dekko::cluster::status"};
   core::Buffer<int> tags_{workspace_, "dekko::cluster::tags"};
-  core::Buffer<int> tallies_{workspace_, "dekko::cluster::tallies"};
+  core::Buffer<EventTally> tallies_{workspace_, "dekko::cluster::tallies"};
   core::Buffer<int> row_of_slot_{workspace_, "dekko::cluster::row_of_slot"};
   core::Buffer<int> slot_of_row_{workspace_, "dekko::cluster::slot_of_row"};
   core::Buffer<int> cell_of_row_{workspace_, "dekko::cluster::cell_of_row"};

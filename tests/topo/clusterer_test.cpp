@@ -87,6 +87,26 @@ Geometry random_graph(RandomStream& random, int size, int degree) {
   return g;
 }
 
+/// Adds the reverse of each link that has none, and gives the two the same kinds.
+Geometry two_way(Geometry g) {
+  std::vector<std::map<int, int>> kinds(g.size());
+  for (int cell = 0; cell < g.size(); ++cell) {
+    for (auto link = g.links.offsets[cell]; link < g.links.offsets[cell + 1]; ++link) {
+      kinds[cell][g.links.cell[link]] |= g.links.kind[link];
+      kinds[g.links.cell[link]][cell] |= g.links.kind[link];
+    }
+  }
+  g.links = {};
+  for (const auto& links : kinds) {
+    for (const auto& link : links) {
+      g.links.cell.push_back(link.first);
+      g.links.kind.push_back(link.second);
+    }
+    g.links.offsets.push_back(std::ssize(g.links.cell));
+  }
+  return g;
+}
+
 /// Few distinct energies, so that ties are common; rows out of order; some cells absent.
 HostTable<Cells> random_events(RandomStream& random, int size, int events) {
   HostTable<Cells> cells;
@@ -133,12 +153,12 @@ std::map<int, oracle::Cluster> by_lead(const Result& r, int event) {
 TEST(Topo, ReachesTheFixedPointOfTheAutomaton) {
   int shared = 0;
   int split = 0;
-  for (int trial = 0; trial < 60; ++trial) {
+  for (int trial = 0; trial < 90; ++trial) {
     SCOPED_TRACE(trial);
     RandomStream random(11, trial);
     const int size = trial % 10 == 0 ? 701 : 151;
-    const Geometry geometry =
-        random_graph(random, size, trial % 15 == 1 ? 38 : 2 + random.below(8));
+    Geometry geometry = random_graph(random, size, trial % 15 == 1 ? 38 : 2 + random.below(8));
+    if (trial >= 60) geometry = two_way(random_graph(random, size, 1 + random.below(3)));
     const ClusterOptions options = random_options(random);
     const HostTable<Cells> cells = random_events(random, size, 4);
     const Result result = Rig(geometry, options).run(cells);
@@ -159,6 +179,83 @@ TEST(Topo, ReachesTheFixedPointOfTheAutomaton) {
   }
   EXPECT_GT(split, 500);
   EXPECT_GT(shared, 500);
+}
+
+/// From the output's members and samplings, by the rule's own words.
+double plain_isolation(const Geometry& g, const Result& r, int event, int cluster) {
+  std::map<int, std::pair<float, int>> owners;
+  for (auto i = r.members.offsets[event]; i < r.members.offsets[event + 1]; ++i) {
+    auto& owner = owners.try_emplace(r.members.cell[i], -1.F, 0).first->second;
+    if (r.members.weight[i] > owner.first) owner = {r.members.weight[i], r.members.cluster[i]};
+  }
+  const auto owns = [&](int cell) {
+    return owners.contains(cell) && owners[cell].second == cluster;
+  };
+  std::map<int, std::set<int>> rims;
+  for (int cell = 0; cell < g.size(); ++cell) {
+    for (auto link = g.links.offsets[cell]; owns(cell) && link < g.links.offsets[cell + 1];
+         ++link) {
+      const int to = g.links.cell[link];
+      if ((g.links.kind[link] & 0x1F) != 0 && !owns(to)) rims[g.cells.sampling[to]].insert(to);
+    }
+  }
+  double isolated = 0;
+  double all = 0;
+  for (auto i = r.samplings.offsets[event]; i < r.samplings.offsets[event + 1]; ++i) {
+    const std::set<int>& rim = rims[r.samplings.sampling[i]];
+    const double energy = r.samplings.energy[i];
+    if (r.samplings.cluster[i] != cluster || rim.empty() || !(energy > 0)) continue;
+    all += energy;
+    for (const int cell : rim)
+      isolated += owners.contains(cell) ? 0 : energy / static_cast<double>(rim.size());
+  }
+  return all > 0 ? isolated / all : 0;
+}
+
+/// Every fifth cell also links, within its layer, to most cells: a small cluster's rim then
+/// overflows any table.
+Geometry with_hubs(Geometry g, RandomStream& random) {
+  const HostTable<Links> near = std::exchange(g.links, {});
+  for (int cell = 0; cell < g.size(); ++cell) {
+    std::map<int, int> kinds;
+    for (auto link = near.offsets[cell]; link < near.offsets[cell + 1]; ++link)
+      kinds[near.cell[link]] = near.kind[link];
+    for (int to = 0; cell % 5 == 0 && to < g.size(); ++to) {
+      if (to != cell && random.below(4) > 0) kinds[to] |= kind::previous_phi;
+    }
+    for (const auto& link : kinds) {
+      g.links.cell.push_back(link.first);
+      g.links.kind.push_back(link.second);
+    }
+    g.links.offsets.push_back(std::ssize(g.links.cell));
+  }
+  return g;
+}
+
+TEST(Topo, IsolationCountsEachRimCellOnce) {
+  int isolated = 0;
+  for (int trial = 0; trial < 24; ++trial) {
+    SCOPED_TRACE(trial);
+    RandomStream random(12, trial);
+    constexpr int size = 701;
+    Geometry geometry = random_graph(random, size, 3);
+    ClusterOptions options{.split_energy = 100, .split_neighbours = 1};
+    if (trial % 2 == 1) {
+      geometry = with_hubs(geometry, random);
+      options.seed_threshold = options.grow_threshold = options.terminal_threshold = 6;
+    }
+    if (trial % 4 >= 2) geometry = two_way(geometry);
+    const Result r = Rig(geometry, options).run(random_events(random, size, 3));
+    for (int event = 0; event < 3; ++event) {
+      for (auto row = r.clusters.offsets[event]; row < r.clusters.offsets[event + 1]; ++row) {
+        const auto cluster = static_cast<int>(row - r.clusters.offsets[event]);
+        const double expected = plain_isolation(geometry, r, event, cluster);
+        ASSERT_NEAR(r.moments.isolation[row], expected, 1e-6);
+        isolated += expected > 0 && expected < 1 ? 1 : 0;
+      }
+    }
+  }
+  EXPECT_GT(isolated, 100);
 }
 
 struct Scene {

@@ -108,27 +108,48 @@ TEST(RankSort, ThePassesOfAGpuAgree) {
 
 DEKKO_INLINE double term(int i) { return 1 / (i + 0.3); }
 
-void fold_lists(const View<double>& sums) {
+/// Entry n sums n + 1 terms, or every third of them.
+void fold_lists(const View<double>& sums, const View<double>& thirds) {
   launch_waves(
       "fold", ExecutionSpace(), static_cast<int>(sums.size()), KOKKOS_LAMBDA(int n) {
-        const auto total = fold<Totals<1>>(n, [](Totals<1>& sum, int i) { sum[0] += term(i); });
+        const auto total = fold<1>(n + 1, [](auto& sum, Ints i, Mask live) {
+          sum.add(0, to_double(one_if(live)) / (to_double(i) + 0.3));
+        });
+        constexpr SmallSet kinds{0b10001};
+        fold_by_kind<Totals<1>>(
+            n + 1, kinds, [](int i) { return i; },
+            [](int i) { return i % 3 == 0   ? 4
+                               : i % 3 == 1 ? 0
+                                            : 64; },
+            [](Totals<1>& sum, int i) { sum[0] += term(i); },
+            [&](int kind, const Totals<1>& sum) {
+              once([&] {
+                if (kind == 4) thirds(n) = sum[0];
+              });
+            });
         once([&] { sums(n) = total[0]; });
       });
 }
 
+double sum_in_stated_order(int n, int step) {
+  std::vector<double> stripes(fold_stripes);
+  for (int i = 0; i < n; i += step) stripes[i / fold_block % fold_stripes] += term(i);
+  for (int width = fold_stripes / 2; width > 0; width /= 2) {
+    for (int i = 0; i < width; ++i) stripes[i] = stripes[2 * i] + stripes[2 * i + 1];
+  }
+  return stripes[0];
+}
+
 TEST(Fold, AddsInTheStatedOrder) {
-  const View<double> on_device("sums", 300);
-  fold_lists(on_device);
-  std::vector<double> sums;
-  detail::copy_out(ExecutionSpace(), sums, on_device);
+  const View<double> all("sums", 300), every_third("thirds", 300);
+  fold_lists(all, every_third);
+  std::vector<double> sums, thirds;
+  detail::copy_out(ExecutionSpace(), sums, all);
+  detail::copy_out(ExecutionSpace(), thirds, every_third);
   ExecutionSpace().fence();
   for (int n = 0; n < 300; ++n) {
-    std::vector<double> stripes(fold_stripes);
-    for (int i = 0; i < n; ++i) stripes[i / fold_block % fold_stripes] += term(i);
-    for (int width = fold_stripes / 2; width > 0; width /= 2) {
-      for (int i = 0; i < width; ++i) stripes[i] = stripes[2 * i] + stripes[2 * i + 1];
-    }
-    ASSERT_EQ(sums[n], stripes[0]) << n;
+    ASSERT_EQ(sums[n], sum_in_stated_order(n + 1, 1)) << n;
+    ASSERT_EQ(thirds[n], sum_in_stated_order(n + 1, 3)) << n;
   }
 }
 

@@ -1,0 +1,164 @@
+#include "topo/links.hpp"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <numeric>
+#include <span>
+
+#include "dekko/core/error.hpp"
+
+namespace dekko::topo {
+namespace {
+
+constexpr int layer_kinds = 0x1F;
+
+std::int64_t count_of_kinds(const HostTable<Links>& links, int kinds) {
+  return std::count_if(links.kind.begin(), links.kind.end(),
+                       [kinds](int kind) { return (kind & kinds) != 0; });
+}
+
+HostLinks of_kinds(const HostTable<Links>& links, int kinds) {
+  HostLinks kept{{0}, {}};
+  kept.offsets.reserve(links.offsets.size());
+  kept.targets.reserve(count_of_kinds(links, kinds));
+  for (std::int64_t cell = 0; cell < links.events(); ++cell) {
+    for (std::int64_t row = links.offsets[cell]; row < links.offsets[cell + 1]; ++row) {
+      if ((links.kind[row] & kinds) != 0) kept.targets.push_back(links.cell[row]);
+    }
+    kept.offsets.push_back(static_cast<int>(kept.targets.size()));
+  }
+  return kept;
+}
+
+std::span<const int> list_of(const HostLinks& links, int cell) {
+  return {links.targets.data() + links.offsets[cell],
+          links.targets.data() + links.offsets[cell + 1]};
+}
+
+/// The reverse of the links targets_of(cell). Each cell's list comes out in rising order.
+template <class TargetsOf>
+HostLinks reversed(int cells, const TargetsOf& targets_of) {
+  HostLinks back{std::vector<int>(cells + 1), {}};
+  for (int cell = 0; cell < cells; ++cell) {
+    for (const int target : targets_of(cell)) ++back.offsets[target];
+  }
+  std::partial_sum(back.offsets.begin(), back.offsets.end(), back.offsets.begin());
+  back.targets.resize(back.offsets.back());
+  for (int cell = cells - 1; cell >= 0; --cell) {
+    for (const int target : targets_of(cell)) back.targets[--back.offsets[target]] = cell;
+  }
+  return back;
+}
+
+/// Whether each cell has the same list in both, in any order. No list repeats a cell.
+template <class TargetsOf>
+bool same_links(const HostLinks& links, const TargetsOf& targets_of) {
+  std::vector<int> listed_by(links.offsets.size() - 1, -1);
+  for (int cell = 0; cell < std::ssize(listed_by); ++cell) {
+    if (list_of(links, cell).size() != targets_of(cell).size()) return false;
+    for (const int target : list_of(links, cell)) listed_by[target] = cell;
+    for (const int target : targets_of(cell)) {
+      if (listed_by[target] != cell) return false;
+    }
+  }
+  return true;
+}
+
+HostSteps as_steps(const HostLinks& links, const std::vector<int>& sampling) {
+  // The last list with each hash. One that is forgotten is only stored again.
+  constexpr int hash_bits = 16;
+  std::vector<int> known(1 << hash_bits);
+  HostSteps out{{}, {0}};
+  out.starts.reserve(sampling.size());
+  std::vector<int> list;
+  for (int cell = 0; cell < std::ssize(sampling); ++cell) {
+    list.assign(1, links.offsets[cell + 1] - links.offsets[cell]);
+    std::uint64_t sum = 0;
+    for (const int target : list_of(links, cell)) {
+      list.push_back(2 * (target - cell) + (sampling[target] != sampling[cell] ? 1 : 0));
+      sum = sum * 65599 + list.back();
+    }
+    int& start = known[id_hash(sum, hash_bits)];
+    if (out.steps[start] != list[0] ||
+        !std::equal(list.begin(), list.end(), out.steps.begin() + start)) {
+      if (out.steps.size() + list.size() > INT_MAX) {
+        throw MemoryLimitError("has more than 2^31 cells and links within layers together");
+      }
+      start = static_cast<int>(out.steps.size());
+      out.steps.insert(out.steps.end(), list.begin(), list.end());
+    }
+    out.starts.push_back(start);
+  }
+  return out;
+}
+
+void select_spans(const Geometry& geometry, const ClusterOptions& o, int mask, Prepared& out) {
+  const HostTable<Links>& links = geometry.links;
+  const int deeper = mask & kind::next_sampling;
+  const int grow_restricted =
+      (o.restrict_presampler ? flag::presampler : 0) | (o.restrict_forward ? flag::forward : 0);
+  const int split_restricted = o.split_restrict_forward ? flag::forward : 0;
+  out.spans.reserve(geometry.size());
+  out.targets.reserve(count_of_kinds(links, mask));
+  for (std::int64_t cell = 0; cell < geometry.size(); ++cell) {
+    const auto add_links = [&](bool to_next_sampling) {
+      for (std::int64_t row = links.offsets[cell]; row < links.offsets[cell + 1]; ++row) {
+        if ((links.kind[row] & mask) != 0 &&
+            ((links.kind[row] & deeper) != 0) == to_next_sampling) {
+          out.targets.push_back(links.cell[row]);
+        }
+      }
+      return static_cast<int>(out.targets.size());
+    };
+    const auto begin = static_cast<int>(out.targets.size());
+    const int middle = add_links(true);
+    const int end = add_links(false);
+    const int flags = deeper != 0 ? geometry.cells.flags[cell] : 0;
+    out.spans.push_back({begin, (flags & grow_restricted) != 0 ? middle : end,
+                         (flags & split_restricted) != 0 ? middle : end, end});
+  }
+}
+
+void list_sources(Prepared& out) {
+  const auto cells = static_cast<int>(out.spans.size());
+  const auto up_to = [&](int LinkSpan::*end) {
+    return [&out, end](int cell) {
+      return std::span(out.targets.data() + out.spans[cell].begin,
+                       out.targets.data() + out.spans[cell].*end);
+    };
+  };
+  HostLinks back = reversed(cells, up_to(&LinkSpan::split_end));
+  if (same_links(back, up_to(&LinkSpan::end))) return;
+  out.source_spans.reserve(cells);
+  for (int cell = 0; cell < cells; ++cell) {
+    const int end = back.offsets[cell + 1];
+    out.source_spans.push_back({back.offsets[cell], end, end, end});
+  }
+  out.sources = std::move(back.targets);
+}
+
+void list_layers(const Geometry& geometry, Prepared& out) {
+  const HostLinks forth = of_kinds(geometry.links, layer_kinds);
+  const auto targets_of = [&](int cell) { return list_of(forth, cell); };
+  const HostLinks back = reversed(static_cast<int>(geometry.size()), targets_of);
+  out.in_layer = as_steps(forth, geometry.cells.sampling);
+  if (!same_links(back, targets_of)) out.into_cell = as_steps(back, geometry.cells.sampling);
+}
+
+}  // namespace
+
+void select_links(const Geometry& geometry, const ClusterOptions& o, Prepared& out) {
+  const HostTable<Links>& links = geometry.links;
+  const int mask = std::array{layer_kinds, 0x1FF, 0xDFF}.at(static_cast<int>(o.neighbours));
+  select_spans(geometry, o, mask, out);
+  if (o.time_cut && o.crosstalk) out.in_phi = of_kinds(links, kind::previous_phi | kind::next_phi);
+  if (o.split) {
+    out.inward = of_kinds(links, mask & (kind::previous_sampling | kind::previous_calorimeter));
+    out.outward = of_kinds(links, mask & (kind::next_sampling | kind::next_calorimeter));
+    list_sources(out);
+  }
+  if (o.moments) list_layers(geometry, out);
+}
+
+}  // namespace dekko::topo
