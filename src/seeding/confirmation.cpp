@@ -29,18 +29,15 @@ struct PostClaims {
   }
 };
 
-struct Select {
+/// The seeds of the round before, by their points.
+struct Claims {
   GridView grid;
-  SelectionCuts cuts;
-  Pools pools;
   const int* first_claim;
   const Claim* claims;
-  int first_middle;
-  int round;
-  Status* status;
 
   /// Middle order: phi bin, place of the z bin in the looping list, radius, row.
   DEKKO_INLINE bool precedes(int a, int b) const {
+    if (a == b) return false;
     const Detail<float> first = grid.detail(a);
     const Detail<float> second = grid.detail(b);
     if (first.phi_bin != second.phi_bin) return first.phi_bin < second.phi_bin;
@@ -53,32 +50,77 @@ struct Select {
     return r_a != r_b ? r_a < r_b : a < b;
   }
 
-  /// The weight of the heaviest seed of an earlier middle that holds `point`.
-  DEKKO_INLINE float quality(int point, int middle) const {
+  /// The weight of the heaviest seed of an earlier middle that holds this one.
+  DEKKO_INLINE float quality(int middle) const {
     float best = -float_infinity;
-    for (int i = first_claim[point]; i != no_claim; i = claims[i].next) {
+    for (int i = first_claim[middle]; i != no_claim; i = claims[i].next) {
       if (claims[i].weight > best && precedes(claims[i].middle, middle)) best = claims[i].weight;
     }
     return best;
   }
 
+  /// Whether a seed of an earlier middle, heavier than `weight`, holds `point`.
+  DEKKO_INLINE bool hold(int point, float weight, int middle) const {
+    for (int i = first_claim[point]; i != no_claim; i = claims[i].next) {
+      if (claims[i].weight > weight && precedes(claims[i].middle, middle)) return true;
+    }
+    return false;
+  }
+};
+
+/// Added to a candidate's Grade: which of its points are held, up to the first that is not.
+enum Held : int {
+  middle_held = 4,
+  bottom_held = 8,
+  top_held = 16,
+  all_held = middle_held | bottom_held | top_held,
+};
+
+/// Following the claims is a long chain of loads, so on a GPU several threads share a middle.
+struct Judge {
+  /// A middle takes three candidate slots or more, so the threads can be counted in an int.
+  static constexpr int threads_per_middle = on_gpu ? 8 : 1;
+
+  Claims earlier;
+  Pools pools;
+  int first_middle;
+
+  DEKKO_INLINE void operator()(int i) const {
+    const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i / threads_per_middle];
+    const float quality = earlier.quality(m.point);
+    for (int k = i % threads_per_middle; k < m.candidates; k += threads_per_middle) {
+      Offer& candidate = pools.candidates[m.first_candidate + k];
+      int held = candidate.weight < quality ? middle_held : 0;
+      if (held != 0 && earlier.hold(candidate.bottom, candidate.weight, m.point)) {
+        held |=
+            bottom_held | (earlier.hold(candidate.top, candidate.weight, m.point) ? top_held : 0);
+      }
+      candidate.tag = (candidate.tag & ~all_held) | held;
+    }
+  }
+};
+
+struct Select {
+  Claims earlier;
+  SelectionCuts cuts;
+  Pools pools;
+  int first_middle;
+  int round;
+  Status* status;
+
   /// Fills both lists from the candidates, bottom by bottom.
-  DEKKO_INLINE void offer_candidates(const UnconfirmedMiddle& m, float middle_quality,
-                                     OfferHeap& high, OfferHeap& low) const {
+  DEKKO_INLINE void offer_candidates(const UnconfirmedMiddle& m, OfferHeap& high,
+                                     OfferHeap& low) const {
     const Offer* candidate = pools.candidates + m.first_candidate;
     for (const Offer* const end = candidate + m.candidates; candidate != end;) {
       const int bottom = candidate->bottom;
       const bool skipped = (candidate->tag & only_while_high_is_empty) != 0 && high.size() > 0;
       const Offer* best_low = nullptr;
       for (; candidate != end && candidate->bottom == bottom; ++candidate) {
-        const float weight = candidate->weight;
-        if (skipped || (weight < middle_quality && weight < quality(bottom, m.point) &&
-                        weight < quality(candidate->top, m.point))) {
-          continue;
-        }
+        if (skipped || (candidate->tag & all_held) == all_held) continue;
         if ((candidate->tag & high_grade) != 0) {
           high.offer(*candidate);
-        } else if (best_low == nullptr || weight > best_low->weight) {
+        } else if (best_low == nullptr || candidate->weight > best_low->weight) {
           best_low = candidate;
         }
       }
@@ -87,18 +129,15 @@ struct Select {
   }
 
   /// Whether the veto holds once this middle's own `seeds`, best first, are counted too.
-  DEKKO_INLINE bool vetoed(const Offer& offer, int middle, float middle_quality, const Offer* seeds,
-                           int n) const {
-    if (!(offer.weight < (n > 0 ? max(middle_quality, seeds[0].weight) : middle_quality))) {
-      return false;
-    }
-    bool bottom_held = offer.weight < quality(offer.bottom, middle);
-    bool top_held = offer.weight < quality(offer.top, middle);
+  DEKKO_INLINE bool vetoed(const Offer& offer, int middle, const Offer* seeds, int n) const {
+    int held = offer.tag;
     for (int i = 0; i < n && offer.weight < seeds[i].weight; ++i) {
-      bottom_held |= seeds[i].bottom == offer.bottom;
-      top_held |= seeds[i].top == offer.top;
+      held |= middle_held | (seeds[i].bottom == offer.bottom ? bottom_held : 0) |
+              (seeds[i].top == offer.top ? top_held : 0);
     }
-    return bottom_held && top_held;
+    if (held == offer.tag) return false;  // As judged already.
+    return ((held & bottom_held) != 0 || earlier.hold(offer.bottom, offer.weight, middle)) &&
+           ((held & top_held) != 0 || earlier.hold(offer.top, offer.weight, middle));
   }
 
   DEKKO_INLINE void operator()(int i) const {
@@ -107,8 +146,7 @@ struct Select {
     Offer* const low_slots = high_slots + min(m.candidates, cuts.high_capacity);
     OfferHeap high(high_slots, cuts.high_capacity);
     OfferHeap low(low_slots, cuts.list_capacity);
-    const float middle_quality = quality(m.point, m.point);
-    offer_candidates(m, middle_quality, high, low);
+    offer_candidates(m, high, low);
 
     const Offer* const ranked = high.size() > 0 ? high_slots : low_slots;
     const int ranked_count = high.size() > 0 ? high.sort() : low.sort();
@@ -118,7 +156,7 @@ struct Select {
     int n = 0;
     for (int k = 0; k < ranked_count && n < cuts.seeds_per_middle; ++k) {
       const Offer offer = ranked[k];
-      if (vetoed(offer, m.point, middle_quality, seeds, n)) continue;
+      if (vetoed(offer, m.point, seeds, n)) continue;
       changed |= n >= before || seeds[n].bottom != offer.bottom || seeds[n].top != offer.top;
       seeds[n++] = {offer.weight, offer.bottom, offer.top, m.point};
     }
@@ -150,9 +188,11 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
     fill("dekko::seed::clear_claims", exec, first_claim_.data(), grid.points, +no_claim);
     launch_items("dekko::seed::post_claims", exec, middles,
                  PostClaims{pools, first_claim_.data(), claims_.data()});
+    const Claims earlier{grid, first_claim_.data(), claims_.data()};
+    launch_items("dekko::seed::judge", exec, (middles - first_middle) * Judge::threads_per_middle,
+                 Judge{earlier, pools, first_middle});
     launch_items("dekko::seed::select", exec, middles - first_middle,
-                 Select{grid, cuts_, pools, first_claim_.data(), claims_.data(), first_middle,
-                        round, status});
+                 Select{earlier, cuts_, pools, first_middle, round, status});
     result = read_back(exec, status);
     if (result.last_changed_round < round) break;
   }
