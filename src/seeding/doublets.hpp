@@ -15,7 +15,6 @@ struct Arena {
   DEKKO_INLINE T* at(int word) const {
     return reinterpret_cast<T*>(words + word);
   }
-  DEKKO_INLINE Arena after(int word) const { return {words + word, size - word}; }
 };
 
 /// Both sides of a middle in rising order of (cot theta, point).

@@ -11,13 +11,11 @@ namespace {
 
 using namespace core;
 
-/// A middle is tried in on-chip memory, then in its wave's arena in main memory. One that outgrows
-/// that too is deferred to a later launch of fewer waves with larger arenas.
-/// More teams would leave each too few registers and too small an arena on chip.
-constexpr int teams_per_unit = 4;
-constexpr int on_chip_arena_words = 3040;
-/// With more entries in its runs, a middle's doublets seldom fit on chip.
-constexpr int on_chip_entries = on_chip_arena_words / 4;
+/// More teams would leave each too few registers.
+constexpr int teams_per_unit = 5;
+/// Arenas lie in main memory. On a GPU's chip they would crowd out the cache, and many would still
+/// be too small. A middle that outgrows its arena is deferred to a later launch of fewer waves with
+/// larger ones.
 constexpr int first_arena_words = on_gpu ? 12288 : 65536;
 constexpr int arena_growth = 8;
 constexpr int max_arena_words = 1 << 30;
@@ -34,9 +32,13 @@ struct SortedKernel {
   int* deferred;
 
   /// False if the arena is too small.
-  DEKKO_INLINE bool search(int point, const Middle& middle, const PartnerSearch& partners,
-                           const Runs& runs, Arena arena, Tally& tally) const {
+  DEKKO_INLINE bool search(int point, int* memory, Tally& tally) const {
     const SelectionCuts& selection = cuts.selection;
+    const Middle middle(grid.position(point), grid.detail(point));
+    const int event = grid.event_of_point[point];
+    const PartnerSearch partners(grid, cuts, grid.indices[event], middle);
+    const Runs runs = partners.find_runs(on_gpu ? on_chip_words<Runs::words>() : memory);
+    const Arena arena{memory + Runs::words, arena_words - Runs::words};
     DoubletLists doublets;
     MiddleResult result;
     Outcome outcome = DoubletFinder(partners, arena)
@@ -45,7 +47,7 @@ struct SortedKernel {
       outcome = TripletFinder(grid, cuts, middle, doublets).find(arena, result);
     }
     if (outcome == Outcome::found) {
-      tally.add(grid.event_of_point[point], doublets.n_bottoms + doublets.n_tops, result.triplets);
+      tally.add(event, doublets.n_bottoms + doublets.n_tops, result.triplets);
       int n = result.kept_count;
       if (!selection.confirmation && n > selection.seeds_per_middle) {
         once([&] { OfferHeap(result.kept, n, n).sort(); });
@@ -55,23 +57,6 @@ struct SortedKernel {
     }
     sync_wave();
     return outcome != Outcome::crowded;
-  }
-
-  /// False if neither arena is large enough.
-  DEKKO_INLINE bool search(int point, int* memory, Tally& tally) const {
-    const Middle middle(grid.position(point), grid.detail(point));
-    const PartnerSearch partners(grid, cuts, grid.indices[grid.event_of_point[point]], middle);
-    int* const nearest = on_gpu ? on_chip_words<on_chip_arena_words>() : memory;
-    const Runs runs = partners.find_runs(nearest);
-    if constexpr (on_gpu) {
-      const Arena on_chip = Arena{nearest, on_chip_arena_words}.after(Runs::words);
-      if (runs.entries <= on_chip_entries &&
-          search(point, middle, partners, runs, on_chip, tally)) {
-        return true;
-      }
-    }
-    return search(point, middle, partners, runs, Arena{memory, arena_words}.after(Runs::words),
-                  tally);
   }
 
   DEKKO_INLINE void operator()(int wave) const {

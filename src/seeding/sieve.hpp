@@ -67,8 +67,8 @@ class Sieve {
   static constexpr float slack = 1e-5F;
   /// Pairs within the scattering cut, for each that there is room for. Most are below min-pt.
   static constexpr float crowding = 8;
-  static constexpr int max_tops_in_reach =
-      32 - core::span_width;  ///< Their bits leave the sign free.
+  /// Each has a bit in an int, and the last span must stop short of the sign.
+  static constexpr int max_tops_in_reach = 32 - core::span_width;
   static constexpr int max_buckets = 2 * max_sifted_pairs - 1;
 
   /// Of the buckets. They have served when the pairs are listed.
@@ -88,8 +88,9 @@ class Sieve {
     int n = 0;
     partners_.for_each_doublet(runs, tops, [&](int first, Mask keep, const Offset<Floats>& offset) {
       const Compaction kept(keep);
-      const int at = min(n, max_sifted_bottoms - kept.count());  // If they overflow, none is used.
+      const int at = n;
       n += kept.count();
+      if (n > max_sifted_bottoms) return;
       kept.store(s_.found.cot_theta + at, offset.cot_theta);
       kept.store(s_.found.u + at, offset.u());
       kept.store(s_.found.v + at, offset.v());
@@ -212,17 +213,18 @@ class Sieve {
         const Mask paired = bits != 0;
         const Compaction listed(paired);
         const Ints lowest = bits & -bits;
+        // As a float, a power of two shows the number of its bit.
         const Ints exponent = (bit_cast<Ints>(to_float(lowest)) >> 23) - 127;
-        const int at = min(n_pairs_, max_sifted_pairs - listed.count());
-        listed.store(pairs_.bottom + at, entry);
-        listed.store(pairs_.top + at,
+        if (n_pairs_ + listed.count() > max_sifted_pairs) return false;
+        listed.store(pairs_.bottom + n_pairs_, entry);
+        listed.store(pairs_.top + n_pairs_,
                      gather(s_.tops.entry, select(paired, begin + exponent, splat(0))));
         n_pairs_ += listed.count();
         bits -= lowest;
       } while (any(bits != 0));
     }
     sync_wave();
-    return n_pairs_ <= max_sifted_pairs;
+    return true;
   }
 
   const PartnerSearch& partners_;
