@@ -20,6 +20,8 @@ from harness import Driver, Results, argument_parser
 DATA = "entry/data/data"
 DIALS_START_S = 3
 FRAMES_IN_A_FILE = 300
+SPEED_UP_TARGET = 40
+H100_FRAME_RATE = 1500
 
 
 def case_arguments(case: Path) -> list[str | Path]:
@@ -103,8 +105,8 @@ def time_cpu(
         "sim_rotation, file to file, one core",
         f"{1e3 * ours:.0f} ms",
         f"DIALS {peer:.1f} s: {peer / ours:.0f} x" if peer else "",
-        "20 x",
-        peer >= 20 * ours if peer else None,
+        f"{SPEED_UP_TARGET} x",
+        peer >= SPEED_UP_TARGET * ours if peer else None,
     )
     report = driver.bench(*case_arguments(stills), threads=1)
     each = report["median_ms"] / report["items"]
@@ -153,8 +155,8 @@ def time_gpu(results: Results, driver: Driver, cases: Path, folder: Path) -> Non
         f"{files * FRAMES_IN_A_FILE:,} stills from cached files, start-up included",
         f"{rate:,.0f} frames/s",
         "",
-        "500",
-        rate >= 500 if judged else None,
+        f"{H100_FRAME_RATE:,}",
+        rate >= H100_FRAME_RATE if judged else None,
     )
     results.add("their peak memory on the host", f"{driver.peak_resident_mib(*arguments):.0f} MiB")
 

@@ -15,42 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import ROOT, Driver, Results
+from simulated import WORKS, Work
 
-OPTIONS = ROOT / "examples/options"
 CORES = len(os.sched_getaffinity(0))
 # Of the time for each item, and of the peak memory, at ten times the input.
 MOST_GROWTH = 1.2
 # 12 times on 16 cores.
 LEAST_EFFICIENCY = 0.75
-
-
-@dataclass(frozen=True)
-class Work:
-    subcommand: str
-    simulate: str  # Ends with the option that counts the items.
-    usual: int  # Enough to fill the default memory.
-    batch: int
-    options: tuple[str | Path, ...] = ()
-    streams: bool = True  # A sweep keeps its slices and reflections to the end.
-
-    def arguments(self, source: Path) -> list[str | Path]:
-        stem = str(source.with_suffix(""))
-        return [self.subcommand, source, *(str(o).replace("{input}", stem) for o in self.options)]
-
-
-WORKS = [
-    Work("seed", "seeding --events", 48, 8, ("--config", OPTIONS / "trackml-pixel.toml")),
-    Work("cluster", "topo --events", 128, 128),
-    Work("integrate", "bragg --frames", 400, 100, ("--experiments", "{input}.expt"), streams=False),
-    Work("segments", "muon --events", 4000, 1000),
-    Work(
-        "sensor",
-        "sensor --scene chart --size 3000,2000 --frames",
-        16,
-        4,
-        ("--config", OPTIONS / "cmos-camera.toml"),
-    ),
-]
 
 
 @dataclass(frozen=True)
@@ -81,9 +52,8 @@ class Trial:
     def simulated(self, items: int) -> Path:
         source = self.folder / f"{items}.h5"
         if not source.exists():
-            words = ["simulate", *self.work.simulate.split(), str(items)]
             ranks = CORES if items > self.work.batch else 1
-            measure([*self.program(ranks), *words], source, CORES // ranks)
+            measure([*self.program(ranks), *self.work.simulation(items)], source, CORES // ranks)
         return source
 
     def program(self, ranks: int) -> list[str | Path]:

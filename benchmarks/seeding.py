@@ -15,9 +15,9 @@ import h5py
 import numpy as np
 from harness import MIB, ROOT, Driver, Results, argument_parser
 
-SPEED_UP_TARGETS = {"pu200_pixel": 3, "pu200_odd": 2, "pu200_itk": 2, "pu200_full": 2}
+SPEED_UP_TARGETS = {"pu200_pixel": 5, "pu200_odd": 2, "pu200_itk": 2, "pu200_full": 2}
 # Copies of pu200_pixel: milliseconds an event for traccc's CUDA code on an H100, and the target.
-H100_TARGETS = {1: (3.94, 1.3), 16: (1.57, 0.5)}
+H100_TARGETS = {1: (3.94, 0.7), 16: (1.57, 0.25)}
 ROUNDS = 3
 
 

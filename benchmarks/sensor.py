@@ -20,8 +20,8 @@ import numpy as np
 from harness import MIB, Driver, Results, argument_parser
 
 STACK_FRAMES = 16
-H100_TARGET_MS = 0.9
-SPEED_UP_TARGET = 3
+H100_TARGET_MS = 0.45
+SPEED_UP_TARGET = 5
 # Each case's extra flags, and the largest ratio of its time for a frame to that of `bench`.
 VARIANTS: dict[str, tuple[list[str], float]] = {
     "bench-philox": ([], 1.5),

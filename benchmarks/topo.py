@@ -15,11 +15,12 @@ from harness import ROOT, Driver, Results, argument_parser
 from seeding import Acts
 
 # Milliseconds an event for Athena and the target, on a core where ACTS takes ACTS_MS.
-CPU_TARGETS = {"atlas_mu60": (48, 12), "atlas_dense": (543, 80)}
+CPU_TARGETS = {"atlas_mu60": (48, 48 / 7), "atlas_dense": (543, 80)}
 ACTS_MS = 610
 # Events a second on an H100, for Athena's CUDA code and the target.
-H100_RATES = {"atlas_mu60": (2010, 10_000), "atlas_grow": (12_249, 50_000)}
-H100_EVENT_MS = 0.65
+H100_RATES = {"atlas_mu60": (2010, 25_000), "atlas_grow": (12_249, 50_000)}
+# Milliseconds for one event, likewise.
+ATHENA_EVENT_MS, H100_EVENT_MS = 0.65, 0.4
 COPIES = 20
 ROUNDS = 3
 
@@ -59,7 +60,7 @@ def time_cpu(results: Results, driver: Driver, cases: Path, program: Path, folde
     for name, (athena, target) in CPU_TARGETS.items():
         results.add(
             f"{name}, one thread",
-            f"{best[name]:.1f} ms an event",
+            f"{best[name]:.1f} ms an event, {scale * athena / best[name]:.1f} x",
             f"Athena {scale * athena:.0f} ms (stated{', scaled' if acts else ''})",
             f"{scale * target:.1f} ms",
             best[name] <= scale * target if acts else None,
@@ -80,7 +81,7 @@ def time_gpu(results: Results, driver: Driver, cases: Path, folder: Path) -> Non
     results.add(
         "atlas_mu60, one event at a time",
         f"{mean:.3f} ms ({min(times):.3f} to {max(times):.3f})",
-        f"Athena {H100_EVENT_MS} ms (stated)",
+        f"Athena {ATHENA_EVENT_MS} ms (stated)",
         f"{H100_EVENT_MS} ms",
         mean <= H100_EVENT_MS if judged else None,
     )

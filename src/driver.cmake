@@ -8,7 +8,7 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(dekko_io
   io/csv_reader.cpp io/event_files.cpp io/hdf5_reader.cpp io/hdf5_storage.cpp io/hdf5_writer.cpp
-  io/line_reader.cpp io/numbers.cpp io/option_text.cpp io/pending_file.cpp)
+  io/line_reader.cpp io/numbers.cpp io/offset_reader.cpp io/option_text.cpp io/pending_file.cpp)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
 target_link_libraries(dekko_io PUBLIC dekko_host
@@ -28,9 +28,12 @@ add_library(dekko_backend OBJECT cli/backend.cpp)
 dekko_kernel_target(dekko_backend)
 target_link_libraries(dekko_backend PUBLIC dekko dekko_cli)
 
+add_library(dekko_allocation OBJECT cli/allocation.cpp)
+dekko_host_target(dekko_allocation)
+
 add_executable(dekko_driver cli/main.cpp)
 dekko_kernel_target(dekko_driver)
-target_link_libraries(dekko_driver PRIVATE dekko_backend)
+target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_backend)
 set_target_properties(dekko_driver PROPERTIES
   OUTPUT_NAME dekko RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -105,11 +104,7 @@ void run_benchmark(const Invocation& invocation) {
         {"peak_bytes", peak_view_bytes()},
         {"peak_resident_bytes", peak_resident_bytes()}};
     for (const auto& [stage, stage_seconds] : stages) report["stages"][stage] = 1e3 * stage_seconds;
-    std::ofstream stream(file->temporary());
-    stream << report.dump(2) << '\n';
-    stream.close();
-    if (!stream) throw std::runtime_error(invocation.output.string() + ": cannot be written");
-    file->commit();
+    file->commit_with(report.dump(2) + '\n');
   }
   if (invocation.loop.quiet) return;
   const double each = median(seconds) / static_cast<double>(std::max<std::int64_t>(items, 1));

@@ -88,6 +88,7 @@ void Output::store(ItemRange items, std::unique_ptr<Batch> batch) {
     saving = std::async(std::launch::async, [&] { checkpoint_.save(items, *batch); });
   }
   batch->write(file_);
+  io::start_flushing(file_.temporary());
   if (saving.valid()) saving.get();
   merge(items, *batch);
 }

@@ -5,6 +5,7 @@
 #include "core/host_threads.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "io/frame_sources.hpp"
+#include "io/numbers.hpp"
 
 namespace dekko::io {
 
@@ -38,10 +39,6 @@ std::optional<double> number_attribute(const ObjectPlace& place, hid_t object, c
     place.refuse("the attribute ", name, " must be one finite number");
   }
   return value;
-}
-
-std::int64_t as_count(double value) {
-  return static_cast<std::int64_t>(std::clamp(value, -0x1p62, 0x1p62));
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include "core/text.hpp"
 #include "dekko/io/bragg_geometry.hpp"
 #include "io/numbers.hpp"
-#include "io/pending_file.hpp"
 #include "io/space_groups.hpp"
 
 namespace dekko::io {
@@ -141,11 +140,8 @@ PixelModel pixels_of(const Field& detector) {
   pixels.gain = field.number_or("gain", 1);
   if (const auto range = field.find("trusted_range")) {
     const auto [low, high] = range->numbers<2>();
-    const auto count = [](double value) {
-      return static_cast<std::int64_t>(std::clamp(value, -0x1p62, 0x1p62));
-    };
     // Older files have exclusive bounds.
-    pixels.trusted_range = {low == -1 ? 0 : count(std::ceil(low)), count(std::floor(high))};
+    pixels.trusted_range = {low == -1 ? 0 : as_count(std::ceil(low)), as_count(std::floor(high))};
   }
   const std::optional<Field> mask = field.find("mask");
   for (std::int64_t i = 0; mask && i < mask->size(); ++i) {
@@ -297,37 +293,6 @@ class ExperimentList {
   GeometryFile out_;
 };
 
-Json panel_json(const bragg::Panel& p, const PixelModel& pixels) {
-  Json json{{"origin", p.origin},
-            {"fast_axis", p.fast_axis},
-            {"slow_axis", p.slow_axis},
-            {"pixel_size", p.pixel_size},
-            {"image_size", {p.columns, p.rows}},
-            {"thickness", p.thickness},
-            {"mu", p.mu},
-            {"gain", pixels.gain},
-            {"mask", pixels.masked},
-            {"px_mm_strategy",
-             {{"type", p.parallax ? "ParallaxCorrectedPxMmStrategy" : "SimplePxMmStrategy"}}}};
-  if (pixels.trusted_range) json["trusted_range"] = *pixels.trusted_range;
-  return json;
-}
-
-Json crystal_json(const bragg::Experiment& e) {
-  const bragg::Crystal& c = e.crystal;
-  const auto row = [&](int i) { return plain_vector(as_eigen(c.cell).row(i)); };
-  Json json{{"__id__", "crystal"},
-            {"real_space_a", row(0)},
-            {"real_space_b", row(1)},
-            {"real_space_c", row(2)},
-            {"space_group_hall_symbol", c.hall_symbol}};
-  if (!c.scan_points.empty()) json["A_at_scan_points"] = c.scan_points;
-  if (!e.scan)
-    json.update(
-        {{"ML_domain_size_ang", c.domain_size}, {"ML_half_mosaicity_deg", c.half_mosaicity}});
-  return json;
-}
-
 }  // namespace
 
 void PixelModel::apply_to(bragg::Detector& detector) const {
@@ -361,33 +326,6 @@ GeometryFile read_experiments(const std::filesystem::path& path) {
   } catch (const InputError& error) {
     core::refuse(path.string(), ": ", error.what());
   }
-}
-
-void write_experiments(const std::filesystem::path& path, const GeometryFile& geometry,
-                       const std::string& images) {
-  Json list{{"__id__", "ExperimentList"}};
-  for (const bragg::Experiment& e : geometry.experiments) {
-    Json entry{{"__id__", "Experiment"}};
-    const auto add = [&](const char* kind, const Json& model) {
-      if (list[kind].empty() || list[kind].back() != model) list[kind].push_back(model);
-      entry[kind] = list[kind].size() - 1;
-    };
-    add("beam", {{"direction", plain_vector(-as_eigen(e.beam.direction))},
-                 {"wavelength", e.beam.wavelength},
-                 {"polarization_normal", e.beam.polarization_normal},
-                 {"polarization_fraction", e.beam.polarization_fraction}});
-    add("detector", {{"panels", Json::array({panel_json(e.panel, geometry.pixels)})}});
-    add("crystal", crystal_json(e));
-    add("imageset", {{"images", {images}}, {"single_file_indices", {e.first_frame}}});
-    if (e.scan) {
-      add("goniometer", {{"rotation_axis", e.scan->axis}, {"fixed_rotation", e.scan->mounting}});
-      add("scan", {{"image_range", {e.first_frame + 1, e.first_frame + e.scan->frames}},
-                   {"oscillation", {e.scan->start, e.scan->oscillation}}});
-      add("profile", {{"__id__", "gaussian_rs"}, {"sigma_m", e.crystal.sigma_m}});
-    }
-    list["experiment"].push_back(entry);
-  }
-  write_whole_file(path, list.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 }  // namespace dekko::io

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "core/text.hpp"
@@ -49,6 +50,8 @@ bool is_other_scale(std::string_view given, std::string_view expected) {
 struct Hdf5Reader::File {
   std::string path;
   Handle id;
+  /// Naming one of these calls HDF5, which needs the lock.
+  hid_t float_type = H5T_NATIVE_FLOAT, double_type = H5T_NATIVE_DOUBLE;
   std::map<std::string, Handle> datasets;  ///< Kept open for their chunk caches.
   std::set<std::string> sound;             ///< Datasets whose storage has been checked.
 
@@ -86,15 +89,27 @@ struct Hdf5Reader::File {
     return extents_of(Handle(H5Dget_space(open(name))));
   }
 
+  Handle open_with_cache(const std::string& name, std::size_t bytes) const {
+    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+    H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, bytes, 1);
+    Handle dataset(H5Dopen2(id, name.c_str(), access));
+    if (dataset < 0) refuse(name, hdf5_cause());
+    return dataset;
+  }
+
   hid_t open(const std::string& name) {
     Handle& dataset = datasets[name];
     if (dataset >= 0) return dataset;
     if (!has(name)) refuse(name, "is missing");
     // Room for one large chunk, which every batch would otherwise unpack again.
-    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
-    H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, 8 << 20, 1);
-    dataset = Handle(H5Dopen2(id, name.c_str(), access));
-    if (dataset < 0) refuse(name, hdf5_cause());
+    dataset = open_with_cache(name, 8 << 20);
+    // Plain chunks go straight to their place.
+    const Handle creation(H5Dget_create_plist(dataset));
+    if (H5Pget_layout(creation) == H5D_CHUNKED && H5Pget_nfilters(creation) == 0 &&
+        extents(name).size() == 1) {
+      dataset = Handle();
+      dataset = open_with_cache(name, 0);
+    }
     return dataset;
   }
 
@@ -106,23 +121,38 @@ struct Hdf5Reader::File {
     return dataset;
   }
 
+  /// The extents of n entries of the first dimension.
+  std::vector<hsize_t> extents_of_part(const std::string& name, hsize_t n) {
+    const Hdf5Lock lock;
+    open_for_reading(name);
+    std::vector<hsize_t> count = extents(name);
+    if (count.empty()) refuse(name, "must be an array");
+    count[0] = n;
+    return count;
+  }
+
+  void read_into(const std::string& name, hid_t type, hsize_t first, hsize_t n, void* values) {
+    const Hdf5Lock lock;
+    const std::vector<hsize_t> count = extents_of_part(name, n);
+    std::vector<hsize_t> start(count.size());
+    start[0] = first;
+    const hid_t dataset = open(name);
+    const Handle in_file(H5Dget_space(dataset));
+    const Handle in_memory(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr));
+    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr) <
+            0 ||
+        H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values) < 0) {
+      refuse(name, "cannot be read: " + hdf5_cause());
+    }
+  }
+
+  /// Takes the memory without the lock, so that a writer need not wait for that.
   template <class T>
   std::vector<T> read(const std::string& name, hid_t type, hsize_t first, hsize_t n) {
     if (n == 0) return {};
-    const hid_t dataset = open_for_reading(name);
-    std::vector<hsize_t> count = extents(name);
-    if (count.empty()) refuse(name, "must be an array");
-    std::vector<hsize_t> start(count.size());
-    start[0] = first;
-    count[0] = n;
-    const Handle in_file(H5Dget_space(dataset));
-    const Handle in_memory(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr));
-    std::vector<T> values(H5Sget_simple_extent_npoints(in_memory));
-    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr) <
-            0 ||
-        H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values.data()) < 0) {
-      refuse(name, "cannot be read: " + hdf5_cause());
-    }
+    const std::vector<hsize_t> count = extents_of_part(name, n);
+    std::vector<T> values(std::reduce(count.begin(), count.end(), hsize_t{1}, std::multiplies()));
+    read_into(name, type, first, n, values.data());
     return values;
   }
 
@@ -141,8 +171,9 @@ struct Hdf5Reader::File {
   }
 };
 
-Hdf5Reader::Hdf5Reader(const std::filesystem::path& path) : file_(std::make_unique<File>()) {
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path) {
   const Hdf5Lock lock;
+  file_ = std::make_unique<File>();
   const Handle access = file_access();
   file_->path = path.string();
   file_->id = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
@@ -237,14 +268,12 @@ std::vector<std::string> Hdf5Reader::texts(const std::string& dataset) const {
 
 std::vector<float> Hdf5Reader::floats(const std::string& dataset, std::int64_t first,
                                       std::int64_t n) const {
-  const Hdf5Lock lock;
-  return file_->read<float>(dataset, H5T_NATIVE_FLOAT, first, n);
+  return file_->read<float>(dataset, file_->float_type, first, n);
 }
 
 std::vector<double> Hdf5Reader::reals(const std::string& dataset, std::int64_t first,
                                       std::int64_t n) const {
-  const Hdf5Lock lock;
-  return file_->read<double>(dataset, H5T_NATIVE_DOUBLE, first, n);
+  return file_->read<double>(dataset, file_->double_type, first, n);
 }
 
 std::vector<std::int64_t> Hdf5Reader::integers(const std::string& dataset, std::int64_t first,
@@ -268,49 +297,21 @@ std::vector<std::int64_t> Hdf5Reader::integers(const std::string& dataset, std::
   return values;
 }
 
+bool Hdf5Reader::holds_integers(const std::string& dataset, std::size_t bytes,
+                                bool is_signed) const {
+  const Hdf5Lock lock;
+  return file_->extents_of_part(dataset, 1).size() == 1 &&
+         H5Tequal(Handle(H5Dget_type(file_->open(dataset))), integer_type(bytes, is_signed)) > 0;
+}
+
+void Hdf5Reader::read_unconverted(const std::string& dataset, std::int64_t first, std::int64_t n,
+                                  void* values) const {
+  const Hdf5Lock lock;
+  file_->read_into(dataset, Handle(H5Dget_type(file_->open(dataset))), first, n, values);
+}
+
 void Hdf5Reader::refuse(const std::string& place, const std::string& cause) const {
   file_->refuse(place, cause);
-}
-
-OffsetReader::OffsetReader(const Hdf5Reader& file, std::string group, std::int64_t rows)
-    : file_(file),
-      dataset_(std::move(group) + "/offsets"),
-      rows_(rows),
-      events_(file.length(dataset_) - 1) {
-  if (events_ < 0)
-    file.refuse(dataset_, "is empty, but needs one entry more than there are events");
-  if (events_ > max_events) {
-    file.refuse(dataset_, concat("declares ", events_, " events; the limit is ", max_events));
-  }
-  if (at(0) != 0) file.refuse(dataset_, concat("must start at 0, but starts at ", at(0)));
-  if (at(events_) != rows) {
-    file.refuse(dataset_, concat("must end at the ", rows, " rows, but ends at ", at(events_)));
-  }
-}
-
-std::int64_t OffsetReader::at(std::int64_t event) {
-  constexpr std::int64_t block_size = 1 << 16;
-  if (event < 0 || event > events_) file_.refuse(dataset_, concat("has no event ", event));
-  if (event < block_start_ || event >= block_start_ + std::ssize(block_)) {
-    // Blocks overlap by one entry, so that every step is checked.
-    block_start_ = event - event % block_size;
-    block_ =
-        file_.integers(dataset_, block_start_, std::min(block_size, events_ - block_start_) + 1);
-    for (std::int64_t i = 0; i < std::ssize(block_); ++i) {
-      if (block_[i] < (i == 0 ? 0 : block_[i - 1]) || block_[i] > rows_) {
-        file_.refuse(
-            concat(dataset_, "[", block_start_ + i, "]"),
-            concat("is ", block_[i], ", but offsets must rise from 0 to the ", rows_, " rows"));
-      }
-    }
-  }
-  return block_[event - block_start_];
-}
-
-std::string OffsetReader::place(std::int64_t first_event, std::int64_t row) {
-  std::int64_t event = first_event;
-  while (at(event + 1) <= row) ++event;
-  return concat("event ", event, ", row ", row - at(event));
 }
 
 }  // namespace dekko::io

@@ -1,6 +1,7 @@
 /// Numbers in text, whatever the locale. The whole text must be the number.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -17,5 +18,10 @@ std::optional<std::int64_t> parse_integer(std::string_view text);
 
 /// An integer, or a uint64 whose bits are kept.
 std::optional<std::int64_t> parse_id(std::string_view text);
+
+/// A whole number as a limit on pixel counts. One too large for any pixel is cut down.
+inline std::int64_t as_count(double value) {
+  return static_cast<std::int64_t>(std::clamp(value, -0x1p62, 0x1p62));
+}
 
 }  // namespace dekko::io

@@ -49,6 +49,25 @@ void PendingFile::commit() {
   temporary_.clear();
 }
 
+void PendingFile::commit_with(std::string_view bytes) {
+  std::ofstream stream(temporary_, std::ios::binary);
+  stream.write(bytes.data(), std::ssize(bytes));
+  stream.close();
+  if (!stream) {
+    throw std::system_error(errno, std::generic_category(), path_.string() + ": cannot be written");
+  }
+  commit();
+}
+
+void start_flushing([[maybe_unused]] const fs::path& temporary) {
+#if defined(SYNC_FILE_RANGE_WRITE)
+  const int file = ::open(temporary.c_str(), O_WRONLY);
+  if (file < 0) return;
+  ::sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+  ::close(file);
+#endif
+}
+
 fs::path output_of(const fs::path& temporary) {
   return temporary.parent_path() / temporary.stem().stem();
 }
@@ -76,16 +95,6 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, missing) ||
          fs::weakly_canonical(fs::absolute(a, missing), missing) ==
              fs::weakly_canonical(fs::absolute(b, missing), missing);
-}
-
-void write_whole_file(const fs::path& path, std::string_view bytes) {
-  PendingFile file(path);
-  std::ofstream stream(file.temporary(), std::ios::binary);
-  stream.write(bytes.data(), std::ssize(bytes));
-  stream.close();
-  if (!stream)
-    throw std::system_error(errno, std::generic_category(), path.string() + ": cannot be written");
-  file.commit();
 }
 
 }  // namespace dekko::io

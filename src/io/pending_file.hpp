@@ -19,6 +19,9 @@ class PendingFile {
   const std::filesystem::path& path() const { return path_; }
   const std::filesystem::path& temporary() const { return temporary_; }
 
+  /// Writes all of the file, and commits it.
+  void commit_with(std::string_view bytes);
+
   /// Flushes the temporary file to its disk and renames it.
   void commit();
 
@@ -26,6 +29,9 @@ class PendingFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
 };
+
+/// Has the system start to write a file to its disk, so that `commit` waits less. Only a hint.
+void start_flushing(const std::filesystem::path& temporary);
 
 /// The name that a temporary file will take, cut to a length that leaves room for a suffix.
 std::filesystem::path output_of(const std::filesystem::path& temporary);
@@ -35,8 +41,5 @@ void remove_abandoned_attempts(const std::filesystem::path& temporary);
 
 /// Whether two names lead to one file, or will once it is written.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
-
-/// Writes `bytes` through a PendingFile.
-void write_whole_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace dekko::io

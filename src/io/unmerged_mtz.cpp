@@ -180,7 +180,7 @@ void UnmergedMtz::write(const std::filesystem::path& path) {
   for (const MtzRow& row : rows) mtz.data.insert(mtz.data.end(), row.begin(), row.end());
   std::string bytes;
   mtz.write_to_string(bytes);
-  write_whole_file(path, bytes);
+  PendingFile(path).commit_with(bytes);
 }
 
 }  // namespace dekko::io

@@ -1,6 +1,7 @@
 #include "dekko/topo/clusterer.hpp"
 
 #include "core/kokkos_compat.hpp"
+#include "topo/import.hpp"
 #include "topo/moments.hpp"
 #include "topo/significance.hpp"
 #include "topo/split.hpp"

@@ -1,27 +1,9 @@
 /// The one pass over all rows: checks them, tags them and lists the seeds.
 #pragma once
 
-#include "topo/batch.hpp"
-#include "topo/grow.hpp"
+#include "topo/judge.hpp"
 
 namespace dekko::topo {
-
-struct Threshold {
-  float value;
-  bool absolute;
-
-  /// For a scalar or for lanes.
-  template <class T>
-  DEKKO_INLINE auto passed_by(T significance) const {
-    return (absolute ? core::abs(significance) : significance) > value;
-  }
-};
-
-struct CellCuts {
-  Threshold seed, grow, terminal;
-  bool predicted_as_good, time_cut, exclude_cut_seeds, keep_significant, crosstalk;
-  float time_threshold, keep_threshold, crosstalk_delta, crosstalk_ratio;
-};
 
 class Classifier {
  public:

@@ -2,8 +2,8 @@ target_sources(dekko_host PRIVATE
   topo/geometry.cpp topo/grid.cpp topo/links.cpp topo/options.cpp topo/prepare.cpp
   topo/simulate.cpp)
 target_sources(dekko PRIVATE
-  topo/clusterer.cpp topo/groups.cpp topo/grow.cpp topo/maxima.cpp topo/moments.cpp
-  topo/rows.cpp topo/significance.cpp topo/split.cpp)
+  topo/clusterer.cpp topo/groups.cpp topo/grow.cpp topo/import.cpp topo/maxima.cpp
+  topo/moments.cpp topo/rows.cpp topo/significance.cpp topo/split.cpp)
 
 if(DEKKO_BUILD_DRIVER)
   target_sources(dekko_io PRIVATE io/topo_files.cpp)

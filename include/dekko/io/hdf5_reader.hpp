@@ -63,8 +63,13 @@ class Hdf5Reader {
     } else if constexpr (std::is_same_v<T, double>) {
       return reals(dataset, first, n);
     } else {
-      constexpr std::int64_t block = 1 << 20;  // Bounds the memory of the wide copy.
       std::vector<T> narrow;
+      if (n > 0 && holds_integers(dataset, sizeof(T), std::is_signed_v<T>)) {
+        narrow.resize(n);
+        read_unconverted(dataset, first, n, narrow.data());
+        return narrow;
+      }
+      constexpr std::int64_t block = 1 << 20;  // Bounds the memory of the wide copy.
       narrow.reserve(n);
       for (std::int64_t done = 0; done < n; done += block) {
         const auto wide = integers(dataset, first + done, std::min(block, n - done));
@@ -83,6 +88,11 @@ class Hdf5Reader {
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const;
 
  private:
+  /// Whether it is a list of native integers of just this kind.
+  bool holds_integers(const std::string& dataset, std::size_t bytes, bool is_signed) const;
+  void read_unconverted(const std::string& dataset, std::int64_t first, std::int64_t n,
+                        void* values) const;
+
   struct File;
   std::unique_ptr<File> file_;
 };
@@ -185,9 +195,12 @@ class TableReader {
     };
     column = file_.values<T>(dataset(name), offsets_.at(first_event), n, refuse_row);
     if constexpr (std::is_floating_point_v<T>) {
-      for (std::int64_t i = 0; i < n && rules_.finite; ++i) {
-        if (!std::isfinite(column[i])) refuse_row(i, "is not finite");
-      }
+      if (!rules_.finite) return;
+      // A count, unlike a search, runs in vector registers.
+      const auto is_bad = [](T value) { return !std::isfinite(value); };
+      if (std::count_if(column.begin(), column.end(), is_bad) == 0) return;
+      refuse_row(std::find_if(column.begin(), column.end(), is_bad) - column.begin(),
+                 "is not finite");
     }
   }
 
