@@ -51,6 +51,18 @@ DEKKO_INLINE Doubles select(DoubleMask mask, Doubles if_set, Doubles otherwise) 
           mask.back < 0 ? if_set.back : otherwise.back};
 }
 
+template <class V>
+DEKKO_INLINE V blend(Mask mask, V if_set, V otherwise) {
+  return mask < 0 ? if_set : otherwise;
+}
+DEKKO_INLINE Ints only(Mask mask, Ints value) { return mask & value; }
+DEKKO_INLINE Mask but(Mask mask, Mask except) { return mask & ~except; }
+DEKKO_INLINE void count_if(Ints& n, Mask mask) { n -= mask; }
+
+DEKKO_INLINE Floats with_sign_of(Floats size, Floats sign) {
+  return bit_cast<Floats>(bit_cast<Words>(size) | (bit_cast<Words>(sign) & 0x80000000U));
+}
+
 DEKKO_INLINE Doubles min(Doubles a, Doubles b) {
   return {min(a.front, b.front), min(a.back, b.back)};
 }
@@ -95,8 +107,6 @@ DEKKO_INLINE Doubles power_of_two(Doubles n) {
   return map_bits(n + (0x1p52 + 1023), [](HalfBits bits) { return bits << 52; });
 }
 
-DEKKO_INLINE Floats to_float(Words x) { return __builtin_convertvector(x, Floats); }
-
 // NOLINTBEGIN(portability-simd-intrinsics)
 #if defined(__AVX2__)
 
@@ -137,33 +147,44 @@ DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
           _mm256_castsi256_pd(_mm256_unpackhi_epi32(lows, highs))};
 }
 
-DEKKO_INLINE Words odd_words(Words x) { return bit_cast<Words>(bit_cast<HalfBits>(x) >> 32); }
+/// Swaps the middle two of every four lanes.
+DEKKO_INLINE Words crossed(Words x) {
+  return bit_cast<Words>(_mm256_shuffle_epi32(bit_cast<__m256i>(x), 0xD8));
+}
 
-/// AVX2 multiplies only the even lanes. The odd ones hold anything.
-struct MultiplyEven {
+/// AVX2 multiplies only the even lanes. One shuffle joins them with the odd ones, but crossed.
+struct MultiplyCrossing {
   DEKKO_INLINE WideProduct<Words> operator()(Words x, std::uint32_t by) const {
-    // _mm256_mul_epu32, under a name that clang-tidy 14 does not report without a place.
-    const auto low =
-        bit_cast<Words>(__builtin_ia32_pmuludq256(bit_cast<Ints>(x), splat(static_cast<int>(by))));
-    return {odd_words(low), low};
+    const auto of_even = [by](auto lanes) {
+      // _mm256_mul_epu32, under a name that clang-tidy 14 does not report without a place.
+      return bit_cast<__m256>(
+          __builtin_ia32_pmuludq256(bit_cast<Ints>(lanes), splat(static_cast<int>(by))));
+    };
+    const __m256 even = of_even(x);
+    const __m256 odd = of_even(bit_cast<HalfBits>(x) >> 32);
+    return {bit_cast<Words>(_mm256_shuffle_ps(even, odd, 0xDD)),
+            bit_cast<Words>(_mm256_shuffle_ps(even, odd, 0x88))};
   }
 };
 
-/// Takes the even and the odd lanes through all rounds apart, which spares each round a merge.
-DEKKO_INLINE FourWords<Words> philox_lanes(FourWords<Words> x, const PhiloxKeys& keys) {
-  FourWords<Words> even = x;
-  FourWords<Words> odd{odd_words(x.a), odd_words(x.b), odd_words(x.c), odd_words(x.d)};
-#pragma GCC unroll 10
-  for (int round = 0; round < philox_rounds; ++round) {
-    philox_round(even, keys[round], MultiplyEven{});
-    philox_round(odd, keys[round], MultiplyEven{});
+/// A round makes a and b from c's product, and c and d from a's. So c and d can stay crossed.
+DEKKO_INLINE void crossed_round(FourWords<Words>& x, const RoundKey& key, int round) {
+  x.b ^= key.low;
+  x.d ^= key.high;
+  // Keeps g++ from putting the keys after the products. Before, it hoists uniform work.
+  if (round >= 2) {
+    asm("" : "+x"(x.b));
+    asm("" : "+x"(x.d));
   }
-  const auto merged = [](Words a, Words b) {
-    return bit_cast<Words>(
-        _mm256_blend_ps(bit_cast<__m256>(a), _mm256_moveldup_ps(bit_cast<__m256>(b)), 0xAA));
-  };
-  return {merged(even.a, odd.a), merged(even.b, odd.b), merged(even.c, odd.c),
-          merged(even.d, odd.d)};
+  philox_round(x, {0, 0}, MultiplyCrossing{});
+}
+
+template <class... Blocks>
+DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
+  ((x.c = crossed(x.c), x.d = crossed(x.d)), ...);
+#pragma GCC unroll 10
+  for (int round = 0; round < philox_rounds; ++round) (crossed_round(x, keys[round], round), ...);
+  ((x.c = crossed(x.c), x.d = crossed(x.d)), ...);
 }
 
 /// Of values that fit a T.
@@ -216,7 +237,8 @@ DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
   });
 }
 
-DEKKO_INLINE FourWords<Words> philox_lanes(FourWords<Words> x, const PhiloxKeys& keys) {
+template <class... Blocks>
+DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
   const auto multiply = [](Words word, std::uint32_t by) {
     WideProduct<Words> product{{}, word * by};
     for (int lane = 0; lane < wave_width; ++lane) {
@@ -224,8 +246,7 @@ DEKKO_INLINE FourWords<Words> philox_lanes(FourWords<Words> x, const PhiloxKeys&
     }
     return product;
   };
-  for (int round = 0; round < philox_rounds; ++round) philox_round(x, keys[round], multiply);
-  return x;
+  for (int round = 0; round < philox_rounds; ++round) (philox_round(x, keys[round], multiply), ...);
 }
 
 template <class T>
@@ -242,10 +263,22 @@ DEKKO_INLINE Floats rough_fma(Floats a, Floats b, Floats c) {
   return a * b + c;
 #endif
 }
+
+/// Converts the word as a signed one, which is one instruction, and adds 1 if that is negative.
+DEKKO_INLINE Floats rough_uniform(Words word) {
+#if defined(__AVX2__)
+  const Floats rest = _mm256_permutevar_ps(Floats{0x1p-33F, 1, 0, 0, 0x1p-33F, 1, 0, 0},
+                                           bit_cast<__m256i>(word >> 31));
+#else
+  const Floats rest = bit_cast<Ints>(word) < 0 ? splat(1.F) : splat(0x1p-33F);
+#endif
+  return rough_fma(to_float(bit_cast<Ints>(word)), splat(0x1p-32F), rest);
+}
 // NOLINTEND(portability-simd-intrinsics)
 
 DEKKO_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
 DEKKO_INLINE Floats rough_sqrt(Floats x) { return sqrt(x); }
+DEKKO_INLINE Floats rough_max(Floats a, Floats b) { return max(a, b); }
 
 DEKKO_INLINE Mask as_mask(DoubleMask mask) {
   return low_word({bit_cast<HalfDoubles>(mask.front), bit_cast<HalfDoubles>(mask.back)});
@@ -293,6 +326,18 @@ DEKKO_INLINE void store_first(double* to, Doubles value, int n) {
     memcpy(to + half_width, &value.back, sizeof(value.back));
   }
 }
+
+template <class T>
+DEKKO_INLINE Doubles load_doubles(const T* from, int first, int end) {
+  return load_doubles(from + first, end - first);
+}
+template <class T>
+DEKKO_INLINE void store_first(T* to, Ints value, int first, int end) {
+  store_first(to + first, value, end - first);
+}
+
+/// A CPU's own prefetcher follows a row.
+DEKKO_INLINE void prefetch_bytes(const void* /*from*/, int /*bytes*/) {}
 
 template <class F>
 DEKKO_INLINE Doubles gather_doubles(Ints index, const F& f) {

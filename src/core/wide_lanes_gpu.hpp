@@ -13,8 +13,27 @@ DEKKO_INLINE bool as_mask(bool mask) { return mask; }
 DEKKO_INLINE double to_double(int x) { return x; }
 DEKKO_INLINE double to_double(float x) { return x; }
 DEKKO_INLINE float to_float(double x) { return static_cast<float>(x); }
-DEKKO_INLINE float to_float(Words x) { return static_cast<float>(x); }
 DEKKO_INLINE int to_int(double x) { return static_cast<int>(x); }
+
+template <class T>
+DEKKO_INLINE T blend(bool mask, T if_set, T otherwise) {
+  return mask ? if_set : otherwise;
+}
+DEKKO_INLINE int only(bool mask, int value) { return mask ? value : 0; }
+DEKKO_INLINE bool but(bool mask, bool except) { return mask && !except; }
+
+/// nvcc would add and then select.
+DEKKO_INLINE void count_if(int& n, bool mask) {
+#if defined(__CUDA_ARCH__)
+  asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p add.s32 %0, %0, 1; }"
+      : "+r"(n)
+      : "r"(one_if(mask)));
+#else
+  n += one_if(mask);
+#endif
+}
+
+DEKKO_INLINE float with_sign_of(float size, float sign) { return ::copysignf(size, sign); }
 
 DEKKO_INLINE int high_word(double x) { return static_cast<int>(bit_cast<std::int64_t>(x) >> 32); }
 DEKKO_INLINE int low_word(double x) { return static_cast<int>(bit_cast<std::int64_t>(x)); }
@@ -37,10 +56,11 @@ struct MultiplyInOneStep {
   }
 };
 
-DEKKO_INLINE PhiloxBlock philox_lanes(PhiloxBlock x, const PhiloxKeys& keys) {
-  for (int round = 0; round < philox_rounds; ++round)
-    philox_round(x, keys[round], MultiplyInOneStep{});
-  return x;
+template <class... Blocks>
+DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
+  for (int round = 0; round < philox_rounds; ++round) {
+    (philox_round(x, keys[round], MultiplyInOneStep{}), ...);
+  }
 }
 
 DEKKO_INLINE int load_whole(const int* from) { return from[lane_index()]; }
@@ -61,7 +81,31 @@ DEKKO_INLINE void store_first(T* to, Value value, int n) {
   store_front(to, static_cast<T>(value), lane_index() < n);
 }
 
+template <class T>
+DEKKO_INLINE double load_doubles(const T* from, int first, int end) {
+  const int i = lane_index() + first;
+  return i < end ? from[static_cast<unsigned>(i)] : T{};
+}
+template <class T>
+DEKKO_INLINE void store_first(T* to, int value, int first, int end) {
+  const int i = lane_index() + first;
+  if (i < end) to[static_cast<unsigned>(i)] = static_cast<T>(value);
+}
+
+DEKKO_INLINE void prefetch_bytes([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
+#if defined(__CUDA_ARCH__)
+  const int place = 128 * lane_index();
+  if (place < bytes)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(from) + place));
+#endif
+}
+
+DEKKO_INLINE float rough_max(float a, float b) { return ::fmaxf(a, b); }
 DEKKO_INLINE float rough_fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+
+DEKKO_INLINE float rough_uniform(Words word) {
+  return rough_fma(static_cast<float>(word), 0x1p-32F, 0x1p-33F);
+}
 
 DEKKO_INLINE float rough_quotient(float a, float b) {
 #if defined(__CUDA_ARCH__)

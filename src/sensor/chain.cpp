@@ -1,4 +1,6 @@
 /// The fused kernel: from a tile's means to its codes and flags.
+#include <algorithm>
+
 #include "core/launch.hpp"
 #include "sensor/charge.hpp"
 #include "sensor/guarded.hpp"
@@ -6,115 +8,148 @@
 namespace dekko::sensor {
 namespace {
 
-template <class Arithmetic, class Streams>
-class TileReadout {
+/// Stores a tile's flags, and counts them.
+class FlagWriter {
  public:
-  DEKKO_INLINE TileReadout(const Plan& plan, const Tile& tile)
-      : plan_(plan),
-        tile_(tile),
-        streams_(plan, tile, read_stream),
-        place_(plan.piece.slab_place(tile)),
-        row_offset_(plan.offsets.of_rows != nullptr ? plan.offsets.of_rows[tile.row] : 0) {}
+  DEKKO_INLINE FlagWriter(const Plan& plan, const Tile& tile, int wave)
+      : flags_(plan.flags + plan.piece.slab_place(tile)), undone_(plan.undone + wave) {}
 
-  DEKKO_INLINE void convert(int first, Words sites, Doubles charge, Mask undone) {
-    typename Arithmetic::ReadNoise noise;
-    if (plan_.read_noise_count > 0) {
-      Words state = streams_.start(sites);
-      DEKKO_ROLLED
-      for (int i = 0; i < plan_.read_noise_count; ++i) {
-        noise.add(plan_.read_noise[i], streams_.pair(state, sites));
+  DEKKO_INLINE void store(const SlotRun& at, Ints flags, Mask done) {
+    const Mask live = at.live();
+    flags = blend(done, flags, core::splat(left_undone));
+    at.put_out(flags_, flags);
+    if (!core::any(live & (flags > 0))) return;
+    // The product moves bit i to bit 8 i.
+    static_assert(longest_tile(Generator::xorshift) / core::wave_width < 256);
+    tallies_ += only(live, (flags * 0x00204081) & 0x01010101);
+    core::for_each_lane(but(live, done), [&](int lane) {
+      if (undone_sites_ < Undone::listed) {
+        core::once([&] { undone_->slots[undone_sites_] = at.first + lane; });
       }
-    }
-    const Conversion<Doubles> made = plan_.converter.convert(charge, noise.sum(), offset(first));
-    core::store_first(plan_.codes + place_ + first, core::to_int(made.code), tile_.length - first);
-    store_flags(first,
-                flag_if(made.full_well, flag::full_well) | flag_if(made.pre_adc, flag::pre_adc) |
-                    flag_if(made.white, flag::white) | flag_if(made.below_zero, flag::below_zero),
-                undone | noise.uncertain(plan_, made));
+      ++undone_sites_;
+    });
   }
 
-  DEKKO_INLINE void count(int first, Doubles charge, Mask undone) {
-    const Doubles limit = plan_.converter.white_level;
-    const Ints centred = core::to_int(core::clamp(charge, Doubles(0), limit) - 0x1p31);
-    core::store_first(plan_.counts + place_ + first, centred ^ INT_MIN, tile_.length - first);
-    store_flags(first, flag_if(charge >= limit, flag::white), undone);
-  }
-
-  DEKKO_INLINE void finish(int wave) const {
-    core::once([&] { plan_.undone[wave] = undone_; });
+  DEKKO_INLINE void finish(const Plan& plan, const Tile& tile) const {
+    core::once([&] { undone_->sites = undone_sites_; });
     if (!core::any(tallies_ != 0)) return;
     DEKKO_ROLLED
     for (int bit = 0; bit < flag_bits; ++bit) {
       const int sites = core::reduce_sum((tallies_ >> (8 * bit)) & 0xFF);
-      core::once([&] { plan_.tally(tile_.frame, bit, sites); });
+      core::once([&] { plan.tally(tile.frame, bit, sites); });
     }
   }
 
  private:
-  DEKKO_INLINE static Ints flag_if(core::DoubleMask set, int flag) {
-    return core::as_mask(set) ? core::splat(flag) : Ints{};
-  }
-
-  DEKKO_INLINE Doubles offset(int first) const {
-    const Offsets& offsets = plan_.offsets;
-    if (offsets.of_sites == nullptr) return row_offset_;
-    const int place = tile_.piece_row * offsets.row_stride + tile_.column + first;
-    return row_offset_ + core::load_doubles(offsets.of_sites + place, tile_.length - first);
-  }
-
-  DEKKO_INLINE void store_flags(int first, Ints flags, Mask undone) {
-    const Mask live = core::lanes_before(first, tile_.length);
-    flags = undone ? core::splat(left_undone) : flags;
-    core::store_first(plan_.flags + place_ + first, flags, tile_.length - first);
-    undone_ += core::count(live & undone);
-    // The product moves bit i to bit 8 i.
-    static_assert(longest_tile / core::wave_width < 256);
-    tallies_ += (live & !undone) ? ((flags * 0x00204081) & 0x01010101) : Ints{};
-  }
-
-  const Plan& plan_;
-  const Tile& tile_;
-  Streams streams_;
-  std::int64_t place_;
-  double row_offset_;
+  std::uint8_t* flags_;
+  Undone* undone_;
   Ints tallies_{};  ///< A byte for each flag.
-  int undone_ = 0;
+  int undone_sites_ = 0;
 };
 
 template <class Arithmetic, class Streams>
 struct ChainKernel {
+  using Memory = typename Streams::Memory;
+  using Sampler = ChargeSampler<Arithmetic, Streams>;
+
   Plan plan;
 
-  DEKKO_INLINE void operator()(int wave) const {
-    if constexpr (core::on_gpu) {
-      make_tile(wave, core::on_chip_words<TileMemory::words>());
+  /// Not forced inline, or g++ would optimise all of it again for each of Kokkos's layers.
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    alignas(core::on_gpu ? 4 : 64) int on_stack[core::on_gpu ? 1 : Memory::words];
+    const Memory memory{core::on_gpu ? core::on_chip_words<Memory::words>() : on_stack};
+    const Tile tile = plan.piece.tile(wave);
+    const Sampler sampler(plan, tile, memory);
+    sampler.sample();
+    FlagWriter flags(plan, tile, wave);
+    if (plan.counts != nullptr) {
+      count(tile, sampler, flags);
     } else {
-      alignas(64) int memory[TileMemory::words];
-      make_tile(wave, memory);
+      read_out(tile, sampler, memory, flags);
     }
+    flags.finish(plan, tile);
   }
 
-  DEKKO_INLINE void make_tile(int wave, int* memory) const {
-    const Tile tile = plan.piece.tile(wave);
-    const ChargeSampler<Arithmetic, Streams> sampler(plan, tile, {memory, plan.piece.tile_length});
-    sampler.sample();
-    TileReadout<Arithmetic, Streams> readout(plan, tile);
-    sampler.steps([&](int first) {
-      const auto charge = sampler.charge(first);
-      if (plan.counts != nullptr) {
-        readout.count(first, charge.electrons, charge.undone);
-      } else {
-        readout.convert(first, sampler.sites(first), charge.electrons, charge.undone);
-      }
+  DEKKO_INLINE void count(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
+    std::uint32_t* const counts = plan.counts + plan.piece.slab_place(tile);
+    Doubles limit = plan.converter.white_level;
+    for_each_run(tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
+      auto charge = sampler.charge(at);
+      const Ints centred = core::to_int(core::clamp(charge.electrons, Doubles(0), limit) - 0x1p31);
+      at.put_out(counts, centred ^ INT_MIN);
+      flags.store(at, flag_if(core::as_mask(charge.electrons >= limit), flag::white),
+                  !charge.undone);
     });
-    readout.finish(wave);
+  }
+
+  DEKKO_INLINE void read_out(const Tile& tile, const Sampler& sampler, Memory memory,
+                             FlagWriter& flags) const {
+    const Streams streams(plan, tile, memory, read_stream);
+    if (plan.read_noise_count == 1) streams.template open<true>(tile.length);
+    if (plan.read_noise_count > 1) streams.open(tile.length);
+    if constexpr (Arithmetic::reads_linear) {
+      if (plan.rough.is_linear) return convert<true>(tile, sampler, streams, memory, flags);
+    }
+    convert<false>(tile, sampler, streams, memory, flags);
+  }
+
+  /// A step of `convert`, between its stages.
+  struct Pending {
+    int first;
+    typename Arithmetic::ReadNoise noise;
+  };
+
+  template <bool linear>
+  DEKKO_INLINE void convert(const Tile& tile, const Sampler& sampler, const Streams& streams,
+                            Memory memory, FlagWriter& flags) const {
+    std::uint16_t* const codes = plan.codes + plan.piece.slab_place(tile);
+    const Offsets& offsets = plan.offsets;
+    const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[tile.row] : 0;
+    const bool has_site_offsets = offsets.of_sites != nullptr;
+    const double* const site_offsets =
+        has_site_offsets ? offsets.of_sites + tile.piece_row * offsets.row_stride + tile.column
+                         : nullptr;
+    const int sources = plan.read_noise_count;
+    core::for_each_staged<Pending>(
+        tile.length,
+        [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
+          const SlotRun at{first, tile.length};
+          pending.first = first;
+          pending.noise.clear();
+          if (!linear && sources == 0) return true;
+          Words state = core::as_words(at.load(memory.states()));
+          // Apart from the loop, as there is seldom another.
+          pending.noise.add(plan, 0, streams.next_pair(state, 0, at));
+          DEKKO_ROLLED
+          for (int i = 1; i < sources; ++i) {
+            pending.noise.add(plan, i, streams.next_pair(state, i, at));
+          }
+          return true;
+        },
+        [&](Pending& pending) DEKKO_INLINE_LAMBDA {
+          const SlotRun at{pending.first, tile.length};
+          auto charge = sampler.template charge<!linear>(at);
+          Doubles offset = row_offset;
+          if (has_site_offsets) offset = offset + at.load_doubles(site_offsets);
+          Reading reading;
+          if constexpr (linear) {
+            reading = pending.noise.read_linear(plan, charge.electrons, offset);
+          } else {
+            reading = pending.noise.read(plan, charge.electrons, offset);
+          }
+          at.put_out(codes, reading.code);
+          flags.store(at, reading.flags, but(reading.certain, charge.undone));
+        });
   }
 };
 
 template <class Arithmetic, class Streams>
 void launch(const ExecutionSpace& exec, const Plan& plan) {
-  core::launch_waves<8>("dekko::sensor::chain", exec, plan.piece.waves(),
-                        ChainKernel<Arithmetic, Streams>{plan});
+  // As many as fit an H100's 228 KiB, where each team costs one more.
+  constexpr int team_kib = core::waves_per_team * Streams::Memory::words / 256 + 1;
+  constexpr int teams_per_unit = std::min(228 / team_kib, 8);
+  core::launch_waves<teams_per_unit>("dekko::sensor::chain", exec, plan.piece.waves(),
+                                     ChainKernel<Arithmetic, Streams>{plan});
 }
 
 }  // namespace

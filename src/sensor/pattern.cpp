@@ -14,11 +14,6 @@ constexpr std::uint32_t row_stream = 19;
 constexpr std::uint32_t column_stream = 20;
 constexpr std::uint32_t pixel_stream = 21;
 
-template <class Word>
-DEKKO_INLINE Word first_word(std::uint32_t seed, Word x, std::uint32_t y, std::uint32_t purpose) {
-  return detail::xorshift_step(detail::xorshift_start(detail::hash(seed, x, y, purpose)));
-}
-
 DEKKO_INLINE Doubles normal_from(Words first) {
   return detail::box_muller(core::uniform_of(first),
                             core::uniform_of(detail::xorshift_step(first)));
@@ -36,14 +31,24 @@ struct LineKernel {
     const bool of_rows = wave < row_waves;
     const std::int64_t first = (of_rows ? wave : wave - row_waves) * core::wave_width;
     const Words line = core::as_words(core::lane_index()) + static_cast<std::uint32_t>(first);
-    const Words hashed = of_rows ? detail::hash(spread.seed, 0U, line + y, row_stream)
-                                 : detail::hash(spread.seed, line + x, 0U, column_stream);
+    const Words start = of_rows ? detail::xorshift_start(spread.seed, 0U, line + y, row_stream)
+                                : detail::xorshift_start(spread.seed, line + x, 0U, column_stream);
     const Doubles offset = (of_rows ? spread.row_offset : spread.column_offset) *
-                           normal_from(detail::xorshift_step(detail::xorshift_start(hashed)));
+                           normal_from(detail::xorshift_step(start));
     const std::int64_t left = (of_rows ? rows : columns) - first;
     core::store_first(lines + (of_rows ? 0 : rows) + first, offset,
                       static_cast<int>(core::min<std::int64_t>(left, core::wave_width)));
   }
+};
+
+/// One of the pattern's streams, at each site of a tile.
+struct SiteStream {
+  DEKKO_INLINE Words first_word(int first) const {
+    const Words column = core::as_words(core::lane_index()) + (x + first);
+    return detail::xorshift_step(detail::xorshift_start(seed, column, y, purpose));
+  }
+
+  std::uint32_t seed, x, y, purpose;
 };
 
 struct MapKernel {
@@ -60,51 +65,83 @@ struct MapKernel {
 
   DEKKO_INLINE void operator()(int wave) const {
     const Tile tile = piece.tile(wave);
-    const std::uint32_t row = y + static_cast<std::uint32_t>(tile.row);
-    DEKKO_ROLLED
-    for (int first = 0; first < tile.length; first += core::wave_width) {
-      const int left = tile.length - first;
-      const int place = piece.map_place(tile) + first;
-      const Words column = core::as_words(core::lane_index()) + (x + tile.column + first);
-      if (response != nullptr) {
-        Doubles factor = spread_factor(spread.prnu, column, row, response_stream);
-        if (inputs.response.has_values()) {
-          factor = factor * measured(inputs.response, response_image, 0, tile, first);
-        }
-        core::store_first(response + place, factor, left);
-      }
-      if (dark != nullptr) core::store_first(dark + place, dark_factor(column, row), left);
-      if (offset != nullptr) {
-        core::store_first(offset + place, site_offset(tile, first, column, row), left);
-      }
+    const auto store = [&](double* map, int first, Doubles value) DEKKO_INLINE_LAMBDA {
+      core::store_first(map + piece.map_place(tile) + first, value, tile.length - first);
+    };
+    if (response != nullptr) {
+      for_each_normal(
+          tile, spread.prnu, response_stream, [&](int first, Doubles z) DEKKO_INLINE_LAMBDA {
+            Doubles factor = core::max(Doubles(0), 1 + z);
+            if (inputs.response.has_values()) {
+              factor = factor * measured(inputs.response, response_image, 0, tile, first);
+            }
+            store(response, first, factor);
+          });
+    }
+    if (dark != nullptr) {
+      SiteStream hot = stream(tile, hot_stream);
+      for_each_normal(tile, spread.dsnu, dark_stream,
+                      [&](int first, Doubles z) DEKKO_INLINE_LAMBDA {
+                        store(dark, first, hot_or(core::max(Doubles(0), 1 + z), hot, first));
+                      });
+    }
+    if (offset != nullptr) {
+      for_each_normal(tile, spread.pixel_offset, pixel_stream,
+                      [&](int first, Doubles z) DEKKO_INLINE_LAMBDA {
+                        store(offset, first, site_offset(z, tile, first));
+                      });
     }
   }
 
-  DEKKO_INLINE Doubles spread_factor(double rms, Words column, std::uint32_t row,
-                                     std::uint32_t purpose) const {
-    if (rms == 0) return 1;
-    return core::max(Doubles(0),
-                     1 + rms * normal_from(first_word(spread.seed, column, row, purpose)));
+  DEKKO_INLINE SiteStream stream(const Tile& tile, std::uint32_t purpose) const {
+    return {spread.seed, x + tile.column, y + static_cast<std::uint32_t>(tile.row), purpose};
   }
 
-  DEKKO_INLINE Doubles dark_factor(Words column, std::uint32_t row) const {
-    const Doubles factor = spread_factor(spread.dsnu, column, row, dark_stream);
+  /// A normal, between its stages.
+  struct Pending {
+    int first;
+    Words word;
+    Doubles value;
+  };
+
+  /// f(first, rms times each site's normal), which is +0 without an rms.
+  template <class F>
+  DEKKO_INLINE void for_each_normal(const Tile& tile, double rms, std::uint32_t purpose,
+                                    const F& f) const {
+    if (rms == 0) {
+      return for_each_run(tile.length, [&](const SlotRun& at) { f(at.first, Doubles(0)); });
+    }
+    SiteStream words = stream(tile, purpose);
+    core::for_each_staged<Pending>(
+        tile.length,
+        [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
+          pending.first = first;
+          pending.word = words.first_word(first);
+          return true;
+        },
+        [&](Pending& pending) DEKKO_INLINE_LAMBDA {
+          pending.value = core::log_of_normal(core::uniform_of(pending.word));
+        },
+        [&](Pending& pending) DEKKO_INLINE_LAMBDA {
+          const Doubles second = core::uniform_of(detail::xorshift_step(pending.word));
+          pending.value = rms * detail::box_muller_of_log(pending.value, second);
+        },
+        [&](Pending& pending) DEKKO_INLINE_LAMBDA { f(pending.first, pending.value); });
+  }
+
+  DEKKO_INLINE Doubles hot_or(Doubles factor, const SiteStream& hot, int first) const {
     if (spread.hot_fraction == 0) return factor;
-    const Doubles u = core::uniform_of(first_word(spread.seed, column, row, hot_stream));
+    const Doubles u = core::uniform_of(hot.first_word(first));
     return core::select(u < spread.hot_fraction, Doubles(spread.hot_multiplier), factor);
   }
 
-  DEKKO_INLINE Doubles site_offset(const Tile& tile, int first, Words column,
-                                   std::uint32_t row) const {
+  DEKKO_INLINE Doubles site_offset(Doubles of_pixel, const Tile& tile, int first) const {
     Doubles sum = 0;
     if (row_offsets != nullptr) {
       sum = row_offsets[tile.row] +
             core::load_doubles(column_offsets + tile.column + first, tile.length - first);
     }
-    if (spread.pixel_offset > 0) {
-      sum = sum +
-            spread.pixel_offset * normal_from(first_word(spread.seed, column, row, pixel_stream));
-    }
+    sum = sum + of_pixel;
     if (!inputs.offset.has_values()) return sum;
     return sum + measured(inputs.offset, offset_image, -core::double_infinity, tile, first);
   }

@@ -13,11 +13,11 @@
 
 namespace dekko::sensor {
 
-/// Long enough that the sites which need another attempt fill a wave. Short enough for 32 waves in
-/// a multiprocessor's on-chip memory, or for one in a core's first cache.
-inline constexpr int longest_tile = core::on_gpu ? 256 : 768;
-/// Extra components need nine arrays for a tile instead of six.
-inline constexpr int longest_tile_with_extra = core::on_gpu ? 128 : 504;
+/// Long enough that the sites which need another attempt fill a wave. Short enough for about 32
+/// waves in a multiprocessor's on-chip memory, or for one in a core's first cache.
+DEKKO_INLINE constexpr int longest_tile(Generator generator) {
+  return !core::on_gpu ? 768 : generator == Generator::philox ? 256 : 512;
+}
 
 /// An input image, or a constant if it has no values. A repeated axis has stride 0.
 struct Plane {
@@ -97,13 +97,15 @@ struct Piece {
   int tile_length;
   int tiles_per_row;
 
-  int waves() const { return frames * rows * tiles_per_row; }
+  DEKKO_INLINE int waves() const { return frames * rows * tiles_per_row; }
 
   /// Frames run fastest, so that the pattern and an unchanging image stay in the cache.
   DEKKO_INLINE Tile tile(unsigned wave) const {
     const unsigned stretch = wave / frames;
-    const auto row = static_cast<int>(stretch / tiles_per_row);
-    const auto column = static_cast<int>(stretch % tiles_per_row) * tile_length;
+    // The waves of a GPU's team take tiles below each other, which cost about the same.
+    const auto row = static_cast<int>(core::on_gpu ? stretch % rows : stretch / tiles_per_row);
+    const auto column =
+        static_cast<int>(core::on_gpu ? stretch / rows : stretch % tiles_per_row) * tile_length;
     return {first_frame + wave % frames, first_row + row, row, column,
             core::min(tile_length, columns - column)};
   }
@@ -116,8 +118,34 @@ struct Piece {
   }
 };
 
+/// The read noise and the converter as the guarded path takes them.
+struct RoughConverter {
+  /// A double that holds a level plus this has its floor in the high word, counted from
+  /// `high_word_of_zero`, and its fraction in the low word. Beyond 2^19 the order is still right.
+  static constexpr double fixed_point_zero = 0x1.8p20;
+  static constexpr int high_word_of_zero = 0x41380000;
+
+  Kokkos::Array<float, max_read_noises> read_noise;
+  float noise_band;  ///< Twice the bound on the noise's error, for each electron of its size.
+
+  /// The rest serves if there is read noise, whole charge, and only gain and black level to apply.
+  bool is_linear;
+  double codes_per_electron;
+  double fixed_point_black;  ///< With the 1/2 that rounds.
+  int high_word_of_white;
+  float band_per_size, least_band;  ///< In units of the low word.
+};
+
 /// The flags of a site that the chain leaves to the redo.
 inline constexpr int left_undone = 0x80;
+
+/// Those of one tile. The first few are listed, so that each can have a thread of its own.
+struct Undone {
+  static constexpr int listed = 7;
+
+  std::uint16_t sites;
+  Kokkos::Array<std::uint16_t, listed> slots;
+};
 
 /// The purposes of a site's two streams.
 inline constexpr std::uint32_t charge_stream = 0;
@@ -139,12 +167,13 @@ struct Plan {
   int read_noise_count;
   Kokkos::Array<double, max_read_noises> read_noise;  ///< Without the zeros.
   Converter converter;
+  RoughConverter rough;
 
   std::uint16_t* codes;
   std::uint32_t* counts;  ///< Null unless counting.
   std::uint8_t* flags;
   Tallies<core::Pointers> tallies;
-  int* undone;  ///< For each wave, its sites that are left undone.
+  Undone* undone;  ///< For each wave.
   Status* status;
 
   DEKKO_INLINE std::uint32_t frame_number(const Tile& tile) const {

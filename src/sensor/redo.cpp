@@ -12,16 +12,25 @@ template <class Stream>
 struct RedoKernel {
   Plan plan;
 
-  DEKKO_INLINE void operator()(int wave) const {
-    const int undone = plan.undone[wave];
-    if (undone == 0) return;
-    Kokkos::atomic_add(&plan.status->redone, std::int64_t{undone});
+  /// An item is a place in a tile's list. The last place also finds the sites that are not listed.
+  DEKKO_INLINE void operator()(int item) const {
+    const int waves = plan.piece.waves();
+    // A GPU wants the busy items in the same warps, and a CPU wants them spread over its threads.
+    const int place = core::on_gpu ? item / waves : item % Undone::listed;
+    const int wave = core::on_gpu ? item % waves : item / Undone::listed;
+    const Undone& undone = plan.undone[wave];
+    const int sites = undone.sites;
+    if (place >= sites) return;
+    if (place == 0) Kokkos::atomic_add(&plan.status->redone, std::int64_t{sites});
     const Tile tile = plan.piece.tile(wave);
     const std::uint8_t* const flags = plan.flags + plan.piece.slab_place(tile);
+    int left = place + 1 < Undone::listed ? 1 : sites - place;
     DEKKO_ROLLED
-    for (int done = 0, slot = 0; done < undone; ++done, ++slot) {
-      while (flags[slot] != left_undone) ++slot;
+    for (int slot = undone.slots[place];;) {
       if (!make_site({tile.frame, tile.row, tile.piece_row, tile.column + slot, 1})) return;
+      if (--left == 0) return;
+      while (flags[++slot] != left_undone) {
+      }
     }
   }
 
@@ -88,10 +97,11 @@ struct RedoKernel {
 
 void redo_sites(const ExecutionSpace& exec, const Plan& plan, Generator generator) {
   constexpr const char* label = "dekko::sensor::redo";
+  const int items = plan.piece.waves() * Undone::listed;
   if (generator == Generator::xorshift) {
-    core::launch_items(label, exec, plan.piece.waves(), RedoKernel<XorshiftStream>{plan});
+    core::launch_items(label, exec, items, RedoKernel<XorshiftStream>{plan});
   } else {
-    core::launch_items(label, exec, plan.piece.waves(), RedoKernel<PhiloxStream>{plan});
+    core::launch_items(label, exec, items, RedoKernel<PhiloxStream>{plan});
   }
 }
 

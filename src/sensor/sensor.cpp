@@ -72,6 +72,28 @@ Converter converter_of(const SensorOptions& o) {
           .level_per_code = 1 + slope};
 }
 
+RoughConverter rough_converter_of(const Plan& plan) {
+  const Converter& adc = plan.converter;
+  const auto narrowed = [](double x) {
+    return x < 0x1p127 ? static_cast<float>(x) : core::float_infinity;
+  };
+  RoughConverter rough{};
+  for (int i = 0; i < plan.read_noise_count; ++i) {
+    rough.read_noise[i] = narrowed(plan.read_noise[i]);
+  }
+  rough.noise_band = static_cast<float>(22 + plan.read_noise_count) * 0x1p-22F;
+  rough.is_linear = plan.read_noise_count > 0 && plan.component_count == first_extra_image &&
+                    adc.knots == 0 && adc.digital_gain == 0 && !core::is_finite(adc.pre_adc_limit);
+  if (!rough.is_linear) return rough;
+  rough.codes_per_electron = 1 / adc.gain;
+  rough.fixed_point_black = RoughConverter::fixed_point_zero + adc.black_level + 0.5;
+  rough.high_word_of_white = RoughConverter::high_word_of_zero + static_cast<int>(adc.white_level);
+  rough.band_per_size = narrowed(0x1p32 * rough.noise_band / adc.gain);
+  // The roundings of the level, and that of the noise when it joins a charge below 2^26.
+  rough.least_band = narrowed(64 + 0x1p32 * 0x1p-25 / adc.gain);
+  return rough;
+}
+
 /// The part of a plan that the options fix.
 Plan plan_of(const SensorOptions& options) {
   Plan plan{};
@@ -92,6 +114,7 @@ Plan plan_of(const SensorOptions& options) {
     if (sigma > 0) plan.read_noise[plan.read_noise_count++] = sigma;
   }
   plan.converter = converter_of(options);
+  plan.rough = rough_converter_of(plan);
   return plan;
 }
 
@@ -193,10 +216,11 @@ struct Sensor::Stages {
       fixed.converter.knot_offsets = fixed.converter.knot_codes + fixed.converter.knots;
     }
     const auto columns = static_cast<int>(slab.columns);
-    const int length = options.extra.empty() ? longest_tile : longest_tile_with_extra;
+    const int length = longest_tile(options.generator) / (options.extra.empty() ? 1 : 2);
     const std::int64_t tiles = core::ceil_div(columns, length);
-    // The counts of undone sites get a quarter of the workspace, and the pattern what remains.
-    const std::int64_t waves = std::max(tiles, std::min(most_waves, workspace.limit() / 16));
+    // The lists of undone sites get a quarter of the workspace, and the pattern what remains.
+    const std::int64_t waves =
+        std::max(tiles, std::min(most_waves, workspace.limit() / 4 / std::int64_t{sizeof(Undone)}));
     const std::int64_t frames = std::min(slab.frames, waves / tiles);
     std::int64_t rows = std::min(slab.rows, waves / (tiles * frames));
     undone.reserve(exec, frames * rows * tiles);
@@ -305,7 +329,7 @@ struct Sensor::Stages {
   Pattern pattern;
   core::Buffer<Status> status{workspace, "dekko::sensor::status"};
   core::Buffer<double> knots{workspace, "dekko::sensor::knots"};
-  core::Buffer<int> undone{workspace, "dekko::sensor::undone"};
+  core::Buffer<Undone> undone{workspace, "dekko::sensor::undone"};
   int float64_calls_left = 0;
 };
 

@@ -1,12 +1,13 @@
 /// Each guard gets sites that are built to lie on its edge, and the same sites moved well off it.
 #include <gtest/gtest.h>
 
+#include <climits>
 #include <numbers>
 #include <optional>
 
 #include "core/launch.hpp"
+#include "sensor/guarded.hpp"
 #include "sensor/oracle.hpp"
-#include "sensor/rough_math.hpp"
 
 namespace dekko::sensor {
 namespace {
@@ -94,15 +95,6 @@ TEST(Guard, OfTheFloor) {
       [](const Attempt& tried) { return tried.k; });
 }
 
-TEST(Guard, OfTheSqueeze) {
-  const auto squeezed = [](const Attempt& tried) { return tried.rule == Attempt::squeeze; };
-  expect_attempt_guarded(
-      [&](int /*site*/, const auto& attempt) {
-        return squeezed(attempt(31)) != squeezed(attempt(3000)) ? Edge{{31, 3000}} : Edge{};
-      },
-      squeezed);
-}
-
 TEST(Guard, OfTheDensity) {
   // The decision must flip while k stays, or the floor's guard would be the one at work.
   expect_attempt_guarded(
@@ -120,6 +112,97 @@ TEST(Guard, OfTheDensity) {
       [](const Attempt& tried) { return tried.rule; });
 }
 
+/// Gives each attempt's count if it is accepted, or one of these.
+struct AttemptKernel {
+  static constexpr int rejected = -1, uncertain = -2;
+
+  const double* means;
+  const int* first_words;
+  const int* second_words;
+  int* results;
+
+  DEKKO_INLINE void operator()(int wave) const {
+    const SlotRun at{wave * core::wave_width, INT_MAX};
+    Guarded::Attempt attempt;
+    attempt.start(at.load_doubles(means),
+                  {core::as_words(at.load(first_words)), core::as_words(at.load(second_words))});
+    attempt.propose();
+    const Verdict verdict = attempt.judge();
+    const Ints result = blend(verdict.accepted, verdict.count, core::splat(rejected));
+    at.store(results, blend(verdict.certain, result, core::splat(uncertain)));
+  }
+};
+
+template <class T>
+View<T> uploaded(const ExecutionSpace& exec, const std::vector<T>& values) {
+  View<T> view("test::values", values.size());
+  dekko::detail::copy_in(exec, view, values);
+  return view;
+}
+
+double uniform_of(int word) { return (static_cast<std::uint32_t>(word) + 0.5) * 0x1p-32; }
+
+int word_of(double u) {
+  return static_cast<int>(static_cast<std::uint32_t>(std::clamp(u * 0x1p32, 0., 0x1p32 - 1)));
+}
+
+/// The largest v that an attempt accepts, by all of its rules.
+double largest_accepted(double mean, double u) {
+  const double b = 0.931 + 2.53 * std::sqrt(mean), s = 0.5 - std::abs(u - 0.5);
+  const double k = oracle::attempt(mean, u, 1).k;
+  if (k < 0) return 0;
+  const double odds = std::exp(k * std::log(mean) - mean - oracle::log_factorial(k)) *
+                      ((-0.059 + 0.02483 * b) / (s * s) + b) / (1.1239 + 1.1328 / (b - 3.4));
+  if (s >= 0.07) return std::max(odds, 0.9277 - 3.6224 / (b - 2));
+  return s < 0.013 ? std::min(odds, s) : odds;
+}
+
+/// Uncertain at one bound from the edge on both sides, so the error is below the bound. The sweep
+/// is densest at small means, where the series is worst and the squeeze exceeds the density.
+TEST(Guard, OfAcceptanceHoldsForAllMeansAndUniforms) {
+  constexpr std::array bounds_from_edge{-4, -1, 1, 4};
+  constexpr int n = 1 << 19;
+  core::RandomStream random(1, 0);
+  std::vector<double> means;
+  std::vector<int> firsts, seconds;
+  while (means.size() < n) {
+    const double mean = 30 * std::pow(Guarded::mean_limit / 30, std::pow(random.uniform(), 4));
+    const double s = 0.5 * std::pow(random.uniform(), 1 + random.below(4));
+    const int first = word_of(random.below(2) == 0 ? s : 1 - s);
+    const double edge = largest_accepted(mean, uniform_of(first));
+    if (edge > 0.999) continue;
+    for (const int bounds : bounds_from_edge) {
+      means.push_back(mean);
+      firsts.push_back(first);
+      seconds.push_back(word_of(edge + bounds * Guarded::Attempt::bound * core::rough_epsilon));
+    }
+  }
+  const ExecutionSpace exec;
+  const View<double> mean_view = uploaded(exec, means);
+  const View<int> first_view = uploaded(exec, firsts), second_view = uploaded(exec, seconds);
+  const View<int> results("test::results", n);
+  core::launch_waves(
+      "test::attempts", exec, n / core::wave_width,
+      AttemptKernel{mean_view.data(), first_view.data(), second_view.data(), results.data()});
+  std::vector<int> found;
+  dekko::detail::copy_out(exec, found, results);
+  exec.fence();
+  int uncertain_beyond = 0;
+  for (int i = 0; i < n; ++i) {
+    const double u = uniform_of(firsts[i]);
+    const int bounds = bounds_from_edge[i % 4];
+    if (found[i] == AttemptKernel::uncertain) {
+      uncertain_beyond += bounds == 4;
+      continue;
+    }
+    ASSERT_EQ(std::abs(bounds), 4) << means[i] << " " << u;
+    const Attempt tried = oracle::attempt(means[i], u, uniform_of(seconds[i]));
+    const bool accepted = tried.rule == Attempt::squeeze || tried.rule == Attempt::accepted;
+    ASSERT_EQ(found[i], accepted ? tried.k : AttemptKernel::rejected) << means[i] << " " << u;
+  }
+  EXPECT_LT(uncertain_beyond, n / 4 / 50);
+}
+
 double read_noise_of(const SensorOptions& options, int site) {
   const oracle::Uniforms next = oracle::stream(options, site, 1, 0);
   double noise = 0;
@@ -128,11 +211,58 @@ double read_noise_of(const SensorOptions& options, int site) {
 }
 
 TEST(Guard, OfTheRounding) {
-  const SensorOptions options{.read_noise = {40, 3}, .gain = 0.7, .black_level = 500};
-  expect_guarded(options, &HostScene::offset, [&](int site) -> Edge {
-    const double offset = (site + 0.5) * options.gain - read_noise_of(options, site);
-    return {{offset, offset + 0.3}};
-  });
+  SensorOptions options{.read_noise = {40, 3}, .gain = 0.7, .black_level = 500};
+  // A digital gain takes the converter off its linear form.
+  for (const std::optional<double> digital_gain : {std::optional<double>{}, {1}}) {
+    options.digital_gain = digital_gain;
+    expect_guarded(options, &HostScene::offset, [&](int site) -> Edge {
+      const double offset = (site + 0.5) * options.gain - read_noise_of(options, site);
+      return {{offset, offset + 0.3}};
+    });
+  }
+}
+
+/// A huge charge rounds the noise to a grid, on which float32 may pick the neighbour.
+TEST(Guard, OfAChargeThatTheOffsetCancels) {
+  constexpr double charge = 0x1p37;
+  const SensorOptions options{
+      .extra = {"bias"}, .deterministic = {"bias"}, .read_noise = {1}, .black_level = 9};
+  const Shape shape{1, 1, 10 * sites};
+  HostScene scene;
+  scene.photo = {{}, {0}};
+  scene.extra.push_back({{}, {charge}});
+  scene.offset.shape = shape;
+  for (int site = 0; site < shape.columns; ++site) {
+    scene.offset.values.push_back(0.5 - (charge + read_noise_of(options, site)));
+  }
+  const ExecutionSpace exec;
+  Frames frames;
+  Sensor(options).run(exec, scene.upload(exec), frames);
+  EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, scene, shape));
+}
+
+TEST(Guard, OfAUniformThatFloat32RoundsToOne) {
+  const SensorOptions options{.seed = 9853440, .read_noise = {1e5}, .black_level = 500};
+  ASSERT_EQ(static_cast<float>(oracle::stream(options, 0, 1, 0)()), 1);
+  const HostScene scene{.photo = {{}, {0}}};
+  const ExecutionSpace exec;
+  Frames frames;
+  Sensor(options).run(exec, scene.upload(exec), frames);
+  EXPECT_EQ(frames.redone, 1);
+  EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, scene, {}));
+}
+
+TEST(Guard, OfLevelsFarOutsideTheCodes) {
+  const SensorOptions options{.read_noise = {2}, .gain = 1.3};
+  HostScene scene{.photo = {{}, {5}}};
+  for (int exponent = 10; exponent < 1024; exponent += exponent < 60 ? 1 : 107) {
+    for (const double sign : {-1., 1.}) scene.offset.values.push_back(std::ldexp(sign, exponent));
+  }
+  scene.offset.shape = {1, 1, std::ssize(scene.offset.values)};
+  const ExecutionSpace exec;
+  Frames frames;
+  Sensor(options).run(exec, scene.upload(exec), frames);
+  EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, scene, scene.offset.shape));
 }
 
 TEST(Guard, OfThePreAdcLimit) {
@@ -168,10 +298,10 @@ struct RoughKernel {
   DEKKO_INLINE void operator()(int wave) const {
     const int first = wave * core::wave_width;
     const core::Words word = test_words(core::as_words(core::lane_index() + first));
-    const core::Floats u = rough::uniform(word);
+    const core::Floats u = core::rough_uniform(word);
     int* to = results + first;
-    for (const core::Floats& value : {u, rough::radius(word), rough::cosine(word),
-                                      rough::exp_of_minus(30 * u), rough::log(3 * u)}) {
+    for (const core::Floats& value : {u, core::rough_signed_uniform(word), core::rough_cosine(word),
+                                      core::rough_exp2(250 * u - 125), core::rough_log2(u)}) {
       core::store_whole(to, core::bit_cast<core::Ints>(value));
       to += n;
     }
@@ -190,17 +320,16 @@ TEST(Guard, RoughFunctionsKeepTheErrorsThatTheBoundsAssume) {
   for (int i = 0; i < n; ++i) {
     const auto value = [&](int which) { return core::bit_cast<float>(host[which * n + i]); };
     const auto within = [&](int which, double exact, double epsilons) {
-      return std::abs(value(which) - exact) <= epsilons * rough::epsilon;
+      return std::abs(value(which) - exact) <= epsilons * core::rough_epsilon;
     };
-    const double u = (static_cast<std::uint32_t>(host[5 * n + i]) + 0.5) * 0x1p-32;
-    const double radius = std::sqrt(-2 * std::log(u));
-    const double x = 30 * value(0);
-    const double log = std::log(static_cast<double>(3 * value(0)));
+    const double u = uniform_of(host[5 * n + i]);
+    const double power = std::exp2(static_cast<double>(250 * value(0) - 125));
+    const double log = std::log2(static_cast<double>(value(0)));
     ASSERT_TRUE(within(0, u, u)) << u;
-    ASSERT_TRUE(within(1, radius, 4 * radius)) << u;
-    ASSERT_TRUE(within(2, std::cos(2 * std::numbers::pi * u), 4)) << u;
-    ASSERT_TRUE(within(3, std::exp(-x), (3 + x) * std::exp(-x))) << x;
-    ASSERT_TRUE(within(4, log, 3 * std::abs(log))) << u;
+    ASSERT_TRUE(within(1, u < 0.5 ? u : u - 1, std::min(u, 1 - u))) << u;
+    ASSERT_TRUE(within(2, std::cos(2 * std::numbers::pi * u), 10)) << u;
+    ASSERT_TRUE(within(3, power, 3 * power)) << u;
+    ASSERT_TRUE(within(4, log, 2 * std::max(1., -log))) << u;
   }
 }
 

@@ -62,7 +62,6 @@ double poisson_misfit(const std::vector<double>& values, double mean) {
 }
 
 TEST(Samplers, GiveTheKnownAnswers) {
-  EXPECT_EQ(detail::hash(12345U, 7U, 1U), 0xE9649A24);
   XorshiftStream xorshift(12345, 7, 1);
   EXPECT_EQ(xorshift.word(), 0x3DCA0951);
   EXPECT_EQ(xorshift.word(), 0xE0E2F301);
@@ -80,7 +79,8 @@ TEST(Samplers, GiveTheKnownAnswers) {
 }
 
 TEST(Samplers, XorshiftNeverStartsAtZero) {
-  EXPECT_EQ(detail::xorshift_start(0x9E3779B9U), 0x6D2B79F5U);
+  // These three words hash to 0x9E3779B9.
+  EXPECT_EQ(detail::xorshift_start(2049985538U, 4294836224U, 0U), 0x6D2B79F5U);
 }
 
 TEST(Samplers, LogFactorialsAreTheRunningSum) {

@@ -58,7 +58,7 @@ struct RandomCase {
     options.pixel_offset = maybe(30);
     if (coin()) scene.offset = means(5, 1);
     for (double& offset : scene.offset.values) offset -= 50;
-    for (int i = random.below(4); i > 0; --i) options.read_noise.push_back(maybe(20));
+    for (int i = random.below(8); i > 0; --i) options.read_noise.push_back(maybe(20));
     if (coin()) options.full_well = random.uniform(1000, 5000);
     if (coin()) options.pre_adc_limit = random.uniform(1000, 5000);
     if (coin()) options.digital_gain = random.uniform(1, 3);

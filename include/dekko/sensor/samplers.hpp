@@ -32,11 +32,17 @@ DEKKO_INLINE Word rotate_left(Word x, int by) {
   return x << by | x >> (32 - by);
 }
 
+/// Its own inverse.
 template <class Word>
-DEKKO_INLINE Word avalanche(Word h) {
-  h = (h ^ h >> 16) * 0x85EBCA6BU;
-  h = (h ^ h >> 13) * 0xC2B2AE35U;
+DEKKO_INLINE Word fold(Word h) {
   return h ^ h >> 16;
+}
+
+/// MurmurHash3's finalizer is a fold, this, and a fold.
+template <class Word>
+DEKKO_INLINE Word scramble(Word h) {
+  h *= 0x85EBCA6BU;
+  return (h ^ h >> 13) * 0xC2B2AE35U;
 }
 
 template <class Hash, class Word, class... Rest>
@@ -50,15 +56,12 @@ DEKKO_INLINE auto absorb(Hash h, Word word, Rest... rest) {
   }
 }
 
-/// MurmurHash3_x86_32 of the words, with seed 0.
+/// MurmurHash3_x86_32 of the words, with seed 0, xored with a constant and finalized again. The two
+/// folds that meet between the finalizers cancel.
 template <class... Word>
-DEKKO_INLINE auto hash(Word... words) {
-  return avalanche(absorb(0U, words...) ^ std::uint32_t{4 * sizeof...(words)});
-}
-
-template <class Word>
-DEKKO_INLINE Word xorshift_start(Word hashed) {
-  const Word state = avalanche(hashed ^ 0x9E3779B9U);
+DEKKO_INLINE auto xorshift_start(Word... words) {
+  const auto hashed = scramble(fold(absorb(0U, words...) ^ std::uint32_t{4 * sizeof...(words)}));
+  const auto state = fold(scramble(hashed ^ fold(0x9E3779B9U)));
   return state == 0 ? state + 0x6D2B79F5U : state;
 }
 
@@ -70,8 +73,13 @@ DEKKO_INLINE Word xorshift_step(Word state) {
 }
 
 template <class Real>
+DEKKO_INLINE Real box_muller_of_log(Real log_of_first, Real second) {
+  return sqrt(-2 * log_of_first) * core::cos_of_turns(second);
+}
+
+template <class Real>
 DEKKO_INLINE Real box_muller(Real first, Real second) {
-  return sqrt(-2 * core::log_of_normal(first)) * core::cos_of_turns(second);
+  return box_muller_of_log(core::log_of_normal(first), second);
 }
 
 template <class Real>
@@ -116,7 +124,7 @@ struct Attempt {
 class XorshiftStream {
  public:
   DEKKO_INLINE XorshiftStream(std::uint32_t seed, std::uint32_t item, std::uint32_t purpose = 0)
-      : state_(detail::xorshift_start(detail::hash(seed, item, purpose))) {}
+      : state_(detail::xorshift_start(seed, item, purpose)) {}
 
   DEKKO_INLINE std::uint32_t word() { return state_ = detail::xorshift_step(state_); }
 
