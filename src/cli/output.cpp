@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <future>
 
 #include "core/text.hpp"
 #include "dekko/version.hpp"
@@ -88,7 +87,11 @@ void Output::store(ItemRange items, std::unique_ptr<Batch> batch) {
     saving = std::async(std::launch::async, [&] { checkpoint_.save(items, *batch); });
   }
   batch->write(file_);
-  io::start_flushing(file_.temporary());
+  // On a thread of its own, as it waits while the disk is busy.
+  if (!flushing_.valid() ||
+      flushing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    flushing_ = std::async(std::launch::async, io::start_flushing, file_.temporary());
+  }
   if (saving.valid()) saving.get();
   merge(items, *batch);
 }

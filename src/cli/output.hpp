@@ -1,6 +1,8 @@
 /// Where the first rank puts finished batches: the HDF5 file, and the checkpoint beside it.
 #pragma once
 
+#include <future>
+
 #include "cli/arguments.hpp"
 #include "cli/checkpoint.hpp"
 #include "cli/report.hpp"
@@ -45,6 +47,7 @@ class Output {
   RemoveOnSignal cleanup_{file_.temporary()};
   Checkpoint checkpoint_;
   ProgressBar progress_;
+  std::future<void> flushing_;
 };
 
 }  // namespace dekko::cli

@@ -30,6 +30,12 @@ struct FramePlan {
   bool is_packed = false;
 };
 
+struct ChunkPlace {
+  haddr_t address = HADDR_UNDEF;
+  hsize_t size = 0;
+  unsigned skipped_filters = 0;
+};
+
 std::optional<double> number_attribute(const ObjectPlace& place, hid_t object, const char* name) {
   if (H5Aexists(object, name) <= 0) return std::nullopt;
   const Handle attribute(H5Aopen(object, name, H5P_DEFAULT));
@@ -158,19 +164,39 @@ struct FrameFile::State {
     return open_dataset;
   }
 
+  /// Looks up many frames at a time, as a writer holds the lock for long.
+  const ChunkPlace& chunk_at(FrameSources::Location at) {
+    constexpr std::int64_t ahead = 256;
+    const std::int64_t known = at.frame - first_chunk.frame;
+    if (at.source == first_chunk.source && known >= 0 && known < std::ssize(chunks)) {
+      return chunks[known];
+    }
+    const Hdf5Lock lock;
+    const hid_t dataset = dataset_of(*at.source);
+    // Frames that alternate between sources would look up much in vain.
+    const bool in_order =
+        at.source == first_chunk.source ? known == std::ssize(chunks) : at.frame == 0;
+    chunks.assign(in_order ? std::min(ahead, at.source->frames - at.frame) : 1, {});
+    first_chunk = at;
+    std::array<hsize_t, 3> corner{static_cast<hsize_t>(at.frame), 0, 0};
+    for (ChunkPlace& chunk : chunks) {
+      if (open_has_addresses) {
+        H5Dget_chunk_info_by_coord(dataset, corner.data(), &chunk.skipped_filters, &chunk.address,
+                                   &chunk.size);
+      } else {
+        H5Dget_chunk_storage_size(dataset, corner.data(), &chunk.size);
+      }
+      ++corner[0];
+    }
+    return chunks.front();
+  }
+
   void size_up(FramePlan& plan, int frame, std::int64_t frame_bytes) {
     const FrameSource& source = *plan.location.source;
     plan.size = frame_bytes;
     if (!source.is_packed) return;
-    const hid_t dataset = dataset_of(source);
-    const std::array<hsize_t, 3> corner{static_cast<hsize_t>(plan.location.frame), 0, 0};
-    hsize_t size = 0;
-    unsigned skipped_filters = 0;
-    if (open_has_addresses) {
-      H5Dget_chunk_info_by_coord(dataset, corner.data(), &skipped_filters, &plan.address, &size);
-    } else {
-      H5Dget_chunk_storage_size(dataset, corner.data(), &size);
-    }
+    const auto [address, size, skipped_filters] = chunk_at(plan.location);
+    plan.address = address;
     if (size == 0) source.place.refuse("frame ", frame, " is missing: its chunk was never written");
     if (size > 2 * static_cast<hsize_t>(frame_bytes) + 1024) {
       source.place.refuse("frame ", frame, " is corrupt: its chunk has ", size, " bytes");
@@ -227,6 +253,8 @@ struct FrameFile::State {
   const FrameSource* open_source = nullptr;
   Handle open_dataset;
   bool open_has_addresses = false;
+  FrameSources::Location first_chunk{};
+  std::vector<ChunkPlace> chunks;  ///< From `first_chunk` on.
   std::optional<TableReader<ListedSpots>> listed;
   std::array<double, 2> beam{};
 };
@@ -290,7 +318,6 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
   std::int64_t used = frames.in_pieces ? 0 : frames.shape.frames * frame_bytes;
   for (int i = 0; i < frames.shape.frames; ++i) {
     if (!wanted[i]) continue;
-    const Hdf5Lock lock;
     FramePlan plan{i, s.sources.locate(first + i), frames.in_pieces ? used : i * frame_bytes, 0};
     s.size_up(plan, first + i, frame_bytes);
     used = std::max(used, plan.place + plan.size);
@@ -332,8 +359,9 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
       place.refuse(error.what());
     }
   });
-  for (const auto& some : pieces)
+  for (const auto& some : pieces) {
     frames.pieces.insert(frames.pieces.end(), some.begin(), some.end());
+  }
 }
 
 bool FrameFile::has_predictions() {

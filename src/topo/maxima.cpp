@@ -88,19 +88,42 @@ struct Maxima {
     return role == role::primary ? Peak::primary : Peak::secondary;
   }
 
-  DEKKO_INLINE void mark(int i) const {
-    const Peak peak = peak_of(i);
-    if (peak == Peak::none) return;
-    peaks.of_member[i] = peak;
-    if (peak == Peak::secondary) {
-      peaks.secondary[Kokkos::atomic_fetch_add(&batch.status->secondary_maxima, 1)] = i;
-    }
-    const int group = parents.members[i].group;
-    if (Kokkos::atomic_exchange(&parents.groups[group].has_peak, 1) != 0) return;
-    const bool large = parents.groups[group].size > large_parent;
-    const int place = Kokkos::atomic_fetch_add(
-        large ? &batch.status->large_peaked : &batch.status->small_peaked, 1);
-    peaks.parents[large ? place : parents.sizes.segments - 1 - place] = group;
+  /// Wave code: put(place, value) for those of n values that pass a test. A thread takes all its
+  /// places at once, as the whole launch shares the counter.
+  template <class Test, class Put>
+  DEKKO_INLINE static void append(int* counter, const int* values, int n, const Test& test,
+                                  const Put& put) {
+    int count = 0;
+    for_each(n, [&](int k) { count += static_cast<int>(test(values[k])); });
+    int place = count > 0 ? Kokkos::atomic_fetch_add(counter, count) : 0;
+    for_each(n, [&](int k) {
+      if (test(values[k])) put(place++, values[k]);
+    });
+  }
+
+  /// Wave code. Lists the secondary maxima among n members, and the parents that they are the first
+  /// to find a maximum in. Spoils `members`.
+  DEKKO_INLINE void list_peaks(int* members, int n) const {
+    Status& status = *batch.status;
+    append(
+        &status.secondary_maxima, members, n,
+        [&](int i) { return peaks.of_member[i] == Peak::secondary; },
+        [&](int place, int i) { peaks.secondary[place] = i; });
+    int* const groups = members;
+    for_each(n, [&](int k) {
+      const int group = parents.members[members[k]].group;
+      const bool is_first = peaks.of_member[members[k]] != Peak::none &&
+                            Kokkos::atomic_exchange(&parents.groups[group].has_peak, 1) == 0;
+      groups[k] = is_first ? group : -1;
+    });
+    const auto size_of = [&](int group) { return group < 0 ? 0 : parents.groups[group].size; };
+    append(
+        &status.large_peaked, groups, n, [&](int group) { return size_of(group) > large_parent; },
+        [&](int place, int group) { peaks.parents[place] = group; });
+    append(
+        &status.small_peaked, groups, n,
+        [&](int group) { return group >= 0 && size_of(group) <= large_parent; },
+        [&](int place, int group) { peaks.parents[parents.sizes.segments - 1 - place] = group; });
   }
 
   /// Wave code for n members from `first`. Few are high enough, so it lists those first.
@@ -120,8 +143,9 @@ struct Maxima {
       const auto cell_at = [&](int j) { return parents.members[high[j]].cell; };
       detector.prefetch_links(k, count, cell_at);
       if (!on_gpu && k + 3 < count) prefetch_for(parents.members[high[k + 3]]);
-      mark(high[k]);
+      peaks.of_member[high[k]] = peak_of(high[k]);
     });
+    list_peaks(high, count);
   }
 
   DEKKO_INLINE void prefetch_for(const Member& member) const {
