@@ -22,6 +22,7 @@ CORES = len(os.sched_getaffinity(0))
 MOST_GROWTH = 1.2
 # 12 times on 16 cores.
 LEAST_EFFICIENCY = 0.75
+ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,13 @@ class Trial:
 
     def threads(self) -> None:
         arguments = self.work.arguments(self.simulated(self.work.batch))
-        one = self.driver.bench(*arguments, "--repeats=1", threads=1)["median_ms"]
-        shared = self.driver.bench(*arguments, "--repeats=3", threads=CORES)["median_ms"]
+        # They take turns and keep their best, as other load only slows.
+        one = shared = float("inf")
+        for _ in range(ROUNDS):
+            one = min(one, self.driver.bench(*arguments, "--repeats=1", threads=1)["best_ms"])
+            shared = min(
+                shared, self.driver.bench(*arguments, "--repeats=5", threads=CORES)["best_ms"]
+            )
         self.results.add(
             f"{self.work.subcommand}, a batch of {self.work.batch}, {CORES} threads",
             f"{shared:.0f} ms, {one / shared:.1f} times",

@@ -1,5 +1,6 @@
-// How the driver takes memory. Each batch has columns of its own, and a page fault for each 4 KiB of
-// them would cost more than reading them. Linked into the program only, never into the libraries.
+// How the driver takes memory. Each batch has columns of its own, and a page fault for each 4 KiB
+// of them would cost more than reading them. Linked into the program only, never into the
+// libraries.
 
 #include <cstdlib>
 
