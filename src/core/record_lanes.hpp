@@ -8,7 +8,8 @@ namespace dekko::core {
 /// The four words of from[index], for a type of four words. `whole` reads one that is an int.
 template <class T>
 DEKKO_INLINE Quad<Floats> gather_words(const T* from, Ints index) {
-  static_assert(sizeof(T) == sizeof(Quad<float>) && alignof(T) == alignof(Quad<float>));
+  static_assert(sizeof(T) == sizeof(Quad<float>));
+  static_assert(alignof(T) == alignof(Quad<float>));
 #if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
   const T record = from[index];
   return bit_cast<Quad<float>>(record);
