@@ -200,11 +200,16 @@ template <class Body>
 void launch_crews(const char* label, const ExecutionSpace& exec, int tasks, int threads,
                   const Body& body) {
   if (tasks <= 0) return;
-  const int size =
-      on_gpu ? ceil_div(clamp(4 * exec.concurrency() / tasks, 1, max(threads, 1)), 32) * 32 : 1;
-  const int most = INT_MAX / size;
-  for (int first = 0; first < tasks; first += min(most, tasks - first)) {
-    launch_items(label, exec, min(most, tasks - first) * size, CrewKernel<Body>{body, first, size});
+  if constexpr (on_gpu) {
+    const int size = ceil_div(clamp(4 * exec.concurrency() / tasks, 1, max(threads, 1)), 32) * 32;
+    const int most = INT_MAX / size;
+    for (int first = 0; first < tasks; first += min(most, tasks - first)) {
+      launch_items(label, exec, min(most, tasks - first) * size,
+                   CrewKernel<Body>{body, first, size});
+    }
+  } else {
+    // Waves even out tasks of unequal cost.
+    launch_waves(label, exec, tasks, CrewKernel<Body>{body, 0, 1});
   }
 }
 

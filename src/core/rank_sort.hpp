@@ -140,7 +140,7 @@ T* rank_sort(const char* label, const ExecutionSpace& exec, T* items, T* spare, 
     }
     return items;
   } else {
-    launch_items(label, exec, sizes.segments, SerialRankSort<T, Layout>{items, spare, layout});
+    launch_waves(label, exec, sizes.segments, SerialRankSort<T, Layout>{items, spare, layout});
     return spare;
   }
 }
