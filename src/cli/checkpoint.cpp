@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <fstream>
+#include <future>
 #include <system_error>
 
 #include "core/text.hpp"
@@ -103,11 +104,13 @@ template <class... Members>
 void Checkpoint::write_record(Members&... members) {
   const std::uint64_t total = packed_size(members...);
   write(&total, sizeof(total));
-  std::uint32_t crc = 0;
-  Archive([&](char* data, std::size_t size) {
-    crc = add_to_crc(crc, data, size);
-    write(data, size);
-  })(members...);
+  auto checking = std::async(std::launch::async, [&] {
+    std::uint32_t crc = 0;
+    Archive([&](char* data, std::size_t size) { crc = add_to_crc(crc, data, size); })(members...);
+    return crc;
+  });
+  Archive([&](char* data, std::size_t size) { write(data, size); })(members...);
+  const std::uint32_t crc = checking.get();
   write(&crc, sizeof(crc));
   if (std::fflush(file_.get()) != 0) fail();
 }

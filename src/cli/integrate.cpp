@@ -1,3 +1,5 @@
+#include <future>
+
 #include "cli/backend.hpp"
 #include "cli/integrate_rows.hpp"
 #include "cli/report.hpp"
@@ -180,8 +182,11 @@ class IntegrateBatch final : public Batch {
       throw MemoryLimitError(core::concat(job_.context_.input.string(), ": the slices from frame ",
                                           first_frame(), " on need ", core::mebibytes(bytes)));
     }
+    // Predicting and reading each leave cores idle, so they go side by side.
+    auto reading = std::async(std::launch::async, &IntegrateInput::read_frames, &job_.input_,
+                              items_, job_.input_.frames_with_targets(items_));
     targets_ = job_.input_.read_targets(items_);
-    frames_ = job_.input_.read_frames(items_, targets_);
+    frames_ = reading.get();
   }
 
   void replicate(std::int64_t copies) override {

@@ -222,13 +222,19 @@ HostTargets IntegrateInput::read_targets(ItemRange items) {
   return targets;
 }
 
-std::unique_ptr<bragg::StoredFrames> IntegrateInput::read_frames(ItemRange items,
-                                                                 const HostTargets& targets) {
-  const auto first = static_cast<int>(blocks_.first_frame + items.first);
-  std::vector<bool> wanted(items.count, is_sweep());
-  if (!is_sweep()) {
-    for (const int frame : targets.predictions.frame_begin) wanted[frame - first] = true;
+std::vector<bool> IntegrateInput::frames_with_targets(ItemRange items) {
+  std::vector<bool> wanted(items.count, true);
+  for (int i = 0; i < items.count && !is_sweep(); ++i) {
+    const auto frame = static_cast<int>(items.first + i);
+    wanted[i] =
+        stills_.empty() ? file_.predictions_on(frame) > 0 : !still_experiments({frame, 1}).empty();
   }
+  return wanted;
+}
+
+std::unique_ptr<bragg::StoredFrames> IntegrateInput::read_frames(ItemRange items,
+                                                                 const std::vector<bool>& wanted) {
+  const auto first = static_cast<int>(blocks_.first_frame + items.first);
   auto frames = std::make_unique<bragg::StoredFrames>();
   if (const std::lock_guard lock(spare_mutex_); !spare_.empty()) {
     frames = std::move(spare_.back());

@@ -67,8 +67,11 @@ class IntegrateInput {
   std::int64_t slice_bytes(std::int64_t item);
 
   HostTargets read_targets(ItemRange items);
-  /// Leaves out the frames that no target lies on. Give the result back when it is done with.
-  std::unique_ptr<bragg::StoredFrames> read_frames(ItemRange items, const HostTargets& targets);
+  /// For each item, whether it has an experiment or a listed prediction.
+  std::vector<bool> frames_with_targets(ItemRange items);
+  /// May run beside `read_targets`. Give the result back when it is done with.
+  std::unique_ptr<bragg::StoredFrames> read_frames(ItemRange items,
+                                                   const std::vector<bool>& wanted);
   void give_back(std::unique_ptr<bragg::StoredFrames> frames);
 
  private:

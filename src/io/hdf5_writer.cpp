@@ -90,8 +90,10 @@ struct Hdf5Writer::File {
     const Handle space(H5Screate_simple(1, &empty, &unlimited));
     const Handle list = creation_list(H5P_DATASET_CREATE);
     H5Pset_chunk(list, 1, &chunk);
-    Handle dataset(
-        checked(H5Dcreate2(id, name.c_str(), type, space, H5P_DEFAULT, list, H5P_DEFAULT)));
+    // Without a cache, rows go straight from their column to the file.
+    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+    H5Pset_chunk_cache(access, 0, 0, 1);
+    Handle dataset(checked(H5Dcreate2(id, name.c_str(), type, space, H5P_DEFAULT, list, access)));
     if (!unit.empty()) set_text(dataset, "units", {std::string(unit)});
     return dataset;
   }
