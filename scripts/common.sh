@@ -33,7 +33,7 @@ need_packages() {
   # One unreachable third-party source fails the update, though Debian's own lists arrive.
   "${as_root[@]}" apt-get update -qq >&2 || true
   quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y --no-install-recommends "${missing[@]}"
+    apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}"
 }
 
 need_build_packages() {
