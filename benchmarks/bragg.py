@@ -20,6 +20,8 @@ from harness import Driver, Results, argument_parser
 DATA = "entry/data/data"
 DIALS_START_S = 3
 FRAMES_IN_A_FILE = 300
+# Two runs, as starting the GPU takes a sixth of the shorter.
+FILES_IN_A_RUN = (12, 48)
 SPEED_UP_TARGET = 40
 H100_FRAME_RATE = 1500
 
@@ -54,13 +56,19 @@ def dials_seconds(dials: Path, case: Path, folder: Path, fit_profiles: bool) -> 
 
 
 def many_stills(case: Path, folder: Path, files: int) -> list[str | Path]:
-    """The case's frames over and over, each stored anew. Returns the arguments that read them."""
+    """The case's frames over and over. Returns the arguments that read them.
+
+    The data files are hard links to one, which is far larger than a CPU's caches.
+    """
     chunks = []
     for path in sorted(case.glob("data_*.h5")):
         with h5py.File(path) as source:
             data = source[DATA]
             shape = data.shape[1:]
             chunks += [data.id.read_direct_chunk((i, 0, 0))[1] for i in range(len(data))]
+    stored = folder / "frames.h5"
+    if not stored.exists():
+        write_data_file(stored, shape, chunks)
     master = folder / f"stills_{files}.h5"
     with h5py.File(case / "input.h5") as source, h5py.File(master, "w") as file:
         source.copy("entry/instrument", file.create_group("entry"))
@@ -68,7 +76,7 @@ def many_stills(case: Path, folder: Path, files: int) -> list[str | Path]:
             name = f"data_{number:06}.h5"
             file[f"{DATA}_{number:06}"] = h5py.ExternalLink(name, DATA)
             if not (folder / name).exists():
-                write_data_file(folder / name, shape, chunks)
+                (folder / name).hardlink_to(stored)
     model = json.loads((case / "model.expt").read_text())
     frames = range(files * FRAMES_IN_A_FILE)
     model["experiment"] = [model["experiment"][i % len(chunks)] | {"imageset": i} for i in frames]
@@ -146,18 +154,20 @@ def time_gpu(results: Results, driver: Driver, cases: Path, folder: Path) -> Non
             "20 million",
             rate >= 20 if judged else None,
         )
-    files = 12
-    arguments = many_stills(cases / "thaumatin_stills", folder, files)
-    os.sync()
-    whole = min(seconds([driver.path, *arguments, "-o", "out.h5"], folder) for _ in range(2))
-    rate = files * FRAMES_IN_A_FILE / whole
-    results.add(
-        f"{files * FRAMES_IN_A_FILE:,} stills from cached files, start-up included",
-        f"{rate:,.0f} frames/s",
-        "",
-        f"{H100_FRAME_RATE:,}",
-        rate >= H100_FRAME_RATE if judged else None,
-    )
+    for files in FILES_IN_A_RUN:
+        arguments = many_stills(cases / "thaumatin_stills", folder, files)
+        times = []
+        for _ in range(2):
+            (folder / "out.h5").unlink()
+            os.sync()
+            times.append(seconds([driver.path, *arguments, "-o", "out.h5"], folder))
+        rate = files * FRAMES_IN_A_FILE / min(times)
+        results.add(
+            f"{files * FRAMES_IN_A_FILE:,} stills from cached files, start-up included",
+            f"{rate:,.0f} frames/s",
+            target=f"{H100_FRAME_RATE:,}",
+            met=rate >= H100_FRAME_RATE if judged else None,
+        )
     results.add("their peak memory on the host", f"{driver.peak_resident_mib(*arguments):.0f} MiB")
 
 
