@@ -7,10 +7,12 @@ The input is simulated. Exits with 1 if a target is missed. TMPDIR needs 20 GB.
 import argparse
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,17 +88,23 @@ class Trial:
 
     def threads(self) -> None:
         arguments = self.work.arguments(self.simulated(self.work.batch))
+
+        def best_ms(threads: int, repeats: int = 1) -> float:
+            report = self.driver.bench(*arguments, f"--repeats={repeats}", threads=threads)
+            return float(report["best_ms"])
+
         # They take turns and keep their best, as other load only slows.
         one = shared = float("inf")
         for _ in range(ROUNDS):
-            one = min(one, self.driver.bench(*arguments, "--repeats=1", threads=1)["best_ms"])
-            shared = min(
-                shared, self.driver.bench(*arguments, "--repeats=5", threads=CORES)["best_ms"]
-            )
+            one = min(one, best_ms(1))
+            shared = min(shared, best_ms(CORES, repeats=5))
+        # Virtual cores may share a real one; processes that share nothing show what they give.
+        with ThreadPoolExecutor(CORES) as pool:
+            apart = statistics.mean(pool.map(best_ms, [1] * CORES)) / CORES
         self.results.add(
             f"{self.work.subcommand}, a batch of {self.work.batch}, {CORES} threads",
             f"{shared:.0f} ms, {one / shared:.1f} times",
-            f"one thread {one:.0f} ms",
+            f"one thread {one:.0f} ms; {CORES} processes gain {one / apart:.1f}",
             f"{LEAST_EFFICIENCY * CORES:g} times",
             one / shared >= LEAST_EFFICIENCY * CORES,
         )
