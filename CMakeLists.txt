@@ -9,7 +9,7 @@ option(DEKKO_MPI "Let the dekko program share a job among MPI ranks" OFF)
 option(DEKKO_INSTALL "Provide the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(DEKKO_WERROR "Treat warnings in src/ as errors" OFF)
 set(DEKKO_BACKEND "" CACHE STRING "Backend that Kokkos must have: SERIAL, OPENMP, CUDA or HIP")
-set(DEKKO_CPU native CACHE STRING "Value of -march; empty leaves the compiler's default")
+set(DEKKO_CPU native CACHE STRING "Value of -march, or else -mcpu; empty leaves the compiler's default")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

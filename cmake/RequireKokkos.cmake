@@ -28,11 +28,24 @@ if(NOT TARGET Kokkos::kokkos)
 endif()
 
 # In rising priority, as Kokkos picks its default execution space.
-foreach(backend SERIAL OPENMP HIP CUDA)
+set(DEKKO_KOKKOS_BACKEND "no backend")
+set(backends SERIAL HPX PTHREAD THREADS OPENMP OPENACC SYCL HIP OPENMPTARGET CUDA)
+foreach(backend IN LISTS backends)
   if(backend IN_LIST Kokkos_DEVICES OR Kokkos_ENABLE_${backend})
     set(DEKKO_KOKKOS_BACKEND ${backend})
   endif()
 endforeach()
+# A backend that is newer than this list would be for a device, and so the default.
+set(newer ${Kokkos_DEVICES})
+list(REMOVE_ITEM newer ${backends})
+if(newer)
+  set(DEKKO_KOKKOS_BACKEND ${newer})
+endif()
+if(NOT DEKKO_KOKKOS_BACKEND MATCHES "^(SERIAL|OPENMP|HIP|CUDA)$")
+  message(FATAL_ERROR
+    "dekko runs on SERIAL, OPENMP, CUDA and HIP, but the default backend of ${Kokkos_DIR} is "
+    "${DEKKO_KOKKOS_BACKEND}. Set Kokkos_ROOT to another installation.")
+endif()
 if(DEKKO_BACKEND AND NOT DEKKO_BACKEND STREQUAL DEKKO_KOKKOS_BACKEND)
   message(FATAL_ERROR
     "This preset needs a Kokkos whose default backend is ${DEKKO_BACKEND}, but ${Kokkos_DIR} has "

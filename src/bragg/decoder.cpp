@@ -230,7 +230,7 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredFrames& stored
   if (grows) prefer_huge_pages(pixels, bytes);
   frames.pixels = pixels;
 
-  constexpr int teams_per_unit = 6;
+  constexpr Occupancy decoding{768, BlockScratch::on_chip};
   const auto n = static_cast<int>(stored.pieces.size());
   s.kernel = {State::to_device(exec, s.pieces, stored.pieces.data(), n),
               n,
@@ -241,7 +241,7 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredFrames& stored
               frames.stride * pixel_bytes,
               pixel_bytes,
               BlockScratch::reserve(exec, s.scratch, DecodeKernel::words_for(longest),
-                                    resident_waves(exec, teams_per_unit)),
+                                    resident_waves(exec, decoding)),
               s.status.reserve(exec, 1)};
   s.frames = frames;
 }

@@ -206,9 +206,8 @@ class SliceFitter {
 
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
                 int words, const Slices<Pointers>& out) {
-  const auto memory =
-      FitScratch::reserve(exec, scratch, words, resident_waves(exec, slice_teams_per_unit));
-  launch_waves<slice_teams_per_unit>(
+  const auto memory = FitScratch::reserve(exec, scratch, words, resident_waves(exec, fitting));
+  launch_waves<fitting>(
       "dekko::integrate::fit", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
         for_each_drawn(&batch.status->drawn_fits, batch.slices, slices_per_draw, [&](int place) {
           fetch_ahead(batch, place + 1, &Stencil::fit_box);

@@ -240,7 +240,7 @@ void Integrator::reserve(const ExecutionSpace& exec, const Blocks& blocks, std::
   s.own_slices.resize(exec, slices, slices);
   const int side = 2 * static_cast<int>(s.rules.max_radius + s.rules.ring_end) + 3;
   FitScratch::reserve(exec, s.scratch, fit_words({0, 0, side, side}),
-                      resident_waves(exec, slice_teams_per_unit));
+                      resident_waves(exec, fitting));
 }
 
 void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,

@@ -19,7 +19,7 @@ struct LessonSums {
 
 /// Waves that keep the device busy, and the most that share one shell.
 inline int wanted_studies(const ExecutionSpace& exec) {
-  return on_gpu ? resident_waves(exec, 16) : 4 * exec.concurrency();
+  return on_gpu ? resident_waves(exec, full_occupancy) : 4 * exec.concurrency();
 }
 inline constexpr int most_parts = 128;
 

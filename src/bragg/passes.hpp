@@ -25,8 +25,8 @@ std::int64_t learning_words(const ExecutionSpace& exec, int shapes);
 void learn(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
            core::Buffer<std::int64_t>& sums, Lesson lesson);
 
-/// Teams of passes A and B that a multiprocessor holds.
-inline constexpr int slice_teams_per_unit = 6;
+inline constexpr core::Occupancy summing{768, SumScratch::on_chip};
+inline constexpr core::Occupancy fitting{768, FitScratch::on_chip};
 /// Slices that a wave draws at once.
 inline constexpr int slices_per_draw = core::on_gpu ? 1 : 32;
 

@@ -195,10 +195,9 @@ struct SumKernel {
 
 void sum_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
                 int words, bool last) {
-  const auto memory =
-      SumScratch::reserve(exec, scratch, words, resident_waves(exec, slice_teams_per_unit));
+  const auto memory = SumScratch::reserve(exec, scratch, words, resident_waves(exec, summing));
   const auto launch = [&](const auto& kernel) {
-    launch_waves<slice_teams_per_unit>("dekko::integrate::sum", exec, memory.waves, kernel);
+    launch_waves<summing>("dekko::integrate::sum", exec, memory.waves, kernel);
   };
   if (batch.pixels.bytes == 4) return launch(SumKernel<std::uint32_t>{batch, memory, last});
   if (batch.pixels.bytes == 2) return launch(SumKernel<std::uint16_t>{batch, memory, last});

@@ -150,8 +150,7 @@ class Team : public Crew {
   template <class T>
   DEKKO_INLINE static T& shared([[maybe_unused]] T& on_stack) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-    __shared__ T on_chip;
-    return on_chip;
+    return on_chip<T>();
 #else
     return on_stack;
 #endif
@@ -178,6 +177,8 @@ void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, cons
   using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
                                     Kokkos::LaunchBounds<on_gpu ? Threads : 0, on_gpu ? 1 : 0>>;
   if (tasks <= 0) return;
+  check_wave_width(exec);
+  const KeepDenormals denormals(exec);
   const Policy policy =
       Policy(exec, tasks, on_gpu ? threads / wave_width : 1, for_each_workers).set_chunk_size(1);
   Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});

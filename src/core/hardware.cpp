@@ -1,14 +1,22 @@
 #include "core/hardware.hpp"
 
 #include <fstream>
+#include <stdexcept>
+
+#include "core/lanes.hpp"
+#include "core/text.hpp"
+
+#if defined(KOKKOS_ENABLE_CUDA)
+#define DEKKO_GPU_PROPERTIES(exec) (exec).cuda_device_prop()
+#elif defined(KOKKOS_ENABLE_HIP)
+#define DEKKO_GPU_PROPERTIES(exec) (exec).hip_device_prop()
+#endif
 
 namespace dekko::core {
 
 std::string device_name([[maybe_unused]] const ExecutionSpace& exec) {
-#if defined(KOKKOS_ENABLE_CUDA)
-  return exec.cuda_device_prop().name;
-#elif defined(KOKKOS_ENABLE_HIP)
-  return exec.hip_device_prop().name;
+#if defined(DEKKO_GPU_PROPERTIES)
+  return DEKKO_GPU_PROPERTIES(exec).name;
 #else
   std::ifstream processors("/proc/cpuinfo");
   for (std::string line; std::getline(processors, line);) {
@@ -17,6 +25,34 @@ std::string device_name([[maybe_unused]] const ExecutionSpace& exec) {
   }
   return "CPU";
 #endif
+}
+
+int multiprocessors(const ExecutionSpace& exec) {
+#if defined(DEKKO_GPU_PROPERTIES)
+  return DEKKO_GPU_PROPERTIES(exec).multiProcessorCount;
+#else
+  return exec.concurrency();
+#endif
+}
+
+void check_wave_width([[maybe_unused]] const ExecutionSpace& exec) {
+#if defined(DEKKO_GPU_PROPERTIES)
+  const int width = DEKKO_GPU_PROPERTIES(exec).warpSize;
+  if (width == wave_width) return;
+  throw std::runtime_error(concat("the waves of ", device_name(exec), " have ", width,
+                                  " lanes, but Kokkos was built for ", +wave_width,
+                                  "; build Kokkos and dekko for this GPU's architecture"));
+#endif
+}
+
+int visible_gpus() {
+  int count = 0;
+#if defined(KOKKOS_ENABLE_CUDA)
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return 0;
+#elif defined(KOKKOS_ENABLE_HIP)
+  if (hipGetDeviceCount(&count) != hipSuccess) return 0;
+#endif
+  return count;
 }
 
 std::shared_ptr<void> page_lock([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {

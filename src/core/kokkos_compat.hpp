@@ -1,4 +1,4 @@
-/// Fills in what Kokkos 3.4 lacks. Nothing else tests KOKKOS_VERSION.
+/// Fills in what Kokkos 3.4 lacks. Besides this, only lanes_gpu.hpp tests KOKKOS_VERSION.
 #pragma once
 
 #include <Kokkos_Core.hpp>

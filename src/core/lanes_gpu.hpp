@@ -15,13 +15,15 @@
 namespace dekko::core {
 
 inline constexpr bool on_gpu = true;
-#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ARCH_AMD_GFX1030) ||      \
-    defined(KOKKOS_ARCH_AMD_GFX1100) || defined(KOKKOS_ARCH_AMD_GFX1103) || \
-    defined(KOKKOS_ARCH_AMD_GFX1201)
+// Kokkos's trait is private, but it alone says how wide Kokkos launches.
+#if defined(KOKKOS_ENABLE_CUDA)
 inline constexpr int wave_width = 32;
+#elif KOKKOS_VERSION < 40000
+inline constexpr int wave_width = Kokkos::Experimental::Impl::HIPTraits::WarpSize;
 #else
-inline constexpr int wave_width = 64;
+inline constexpr int wave_width = Kokkos::Impl::HIPTraits::WarpSize;
 #endif
+static_assert(wave_width == 32 || wave_width == 64, "a wave must have 32 or 64 lanes");
 inline constexpr int lane_padding = 0;
 inline constexpr int for_each_workers = wave_width;
 inline constexpr int span_width = 1;

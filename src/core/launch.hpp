@@ -4,13 +4,48 @@
 #include <Kokkos_Core.hpp>
 #include <cstdint>
 
+#include "core/denormals.hpp"
+#include "core/hardware.hpp"
 #include "core/lanes.hpp"
+#include "core/occupancy.hpp"
 #include "dekko/core/table.hpp"
 
 namespace dekko::core {
 
+/// That of the architecture for which Kokkos was built. It sets speed only, so one that is not
+/// named here still runs.
+inline constexpr Multiprocessor multiprocessor =
+#if defined(KOKKOS_ENABLE_HIP)
+    amd_compute_unit;
+#elif defined(KOKKOS_ARCH_HOPPER90) || defined(KOKKOS_ARCH_BLACKWELL100) || \
+    defined(KOKKOS_ARCH_BLACKWELL103)
+    nvidia_multiprocessor(90);
+#elif defined(KOKKOS_ARCH_AMPERE80)
+    nvidia_multiprocessor(80);
+#elif defined(KOKKOS_ARCH_AMPERE87)
+    nvidia_multiprocessor(87);
+#elif defined(KOKKOS_ARCH_TURING75)
+    nvidia_multiprocessor(75);
+#elif defined(KOKKOS_ARCH_VOLTA) || defined(KOKKOS_ARCH_PASCAL61)
+    nvidia_multiprocessor(70);
+#elif defined(KOKKOS_ARCH_PASCAL) || defined(KOKKOS_ARCH_MAXWELL)
+    nvidia_multiprocessor(60);
+#else
+    nvidia_multiprocessor(89);
+#endif
+
 /// Waves that share a GPU block. They never wait for each other.
-inline constexpr int waves_per_team = on_gpu ? 128 / wave_width : 1;
+inline constexpr int waves_per_team = on_gpu ? multiprocessor.team_threads() / wave_width : 1;
+
+constexpr Bounds launch_bounds([[maybe_unused]] Occupancy wanted) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  return cuda_bounds(multiprocessor, wanted);
+#elif defined(KOKKOS_ENABLE_HIP)
+  return hip_bounds(multiprocessor, wave_width, wanted);
+#else
+  return {0, 0};
+#endif
+}
 
 /// Without the hint, Kokkos copies a functor over 512 bytes to constant memory and waits for it.
 template <class Policy>
@@ -23,11 +58,16 @@ auto light_weight(const Policy& policy) {
 template <class Body>
 void launch_items(const char* label, const ExecutionSpace& exec, int n, const Body& body) {
   using Policy = Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<int>>;
-  if (n > 0) Kokkos::parallel_for(label, light_weight(Policy(exec, 0, n)), body);
+  if (n <= 0) return;
+  const KeepDenormals denormals(exec);
+  Kokkos::parallel_for(label, light_weight(Policy(exec, 0, n)), body);
 }
 
-template <class Body>
+/// The type names what the kernel asks for, so that profilers and tests see it.
+template <class Body, int Threads, int OnChipWords>
 struct WaveKernel {
+  static constexpr Occupancy wanted{Threads, OnChipWords};
+
   Body body;
   int waves;
 
@@ -40,30 +80,45 @@ struct WaveKernel {
 };
 
 /// body(wave) for each wave < waves, as wave code (lanes.hpp). A GPU compiler limits registers so
-/// that `TeamsPerUnit` teams fit on a multiprocessor; 0 leaves it free.
-template <int TeamsPerUnit = 0, class Body>
+/// that as many of the `Wanted` threads run at once as have room on the chip.
+template <Occupancy Wanted = Occupancy{}, class Body>
 void launch_waves(const char* label, const ExecutionSpace& exec, int waves, const Body& body) {
-  using Policy = Kokkos::TeamPolicy<
-      ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
-      Kokkos::LaunchBounds<on_gpu ? waves_per_team * wave_width : 0, TeamsPerUnit>>;
+  constexpr Bounds bounds = launch_bounds(Wanted);
+  using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
+                                    Kokkos::LaunchBounds<bounds.threads, bounds.minimum>>;
+  using Kernel = WaveKernel<Body, Wanted.threads, Wanted.on_chip_words>;
   if (waves <= 0) return;
+  check_wave_width(exec);
+  const KeepDenormals denormals(exec);
   const Policy policy(exec, ceil_div(waves, waves_per_team), waves_per_team,
                       on_gpu ? wave_width : 1);
-  Kokkos::parallel_for(label, light_weight(policy), WaveKernel<Body>{body, waves});
+  Kokkos::parallel_for(label, light_weight(policy), Kernel{body, waves});
 }
 
 /// How many waves run at once: the size for a launch whose waves draw work from a queue.
-inline int resident_waves(const ExecutionSpace& exec, int teams_per_unit) {
-  constexpr int threads_per_unit = 2048;
+inline int resident_waves(const ExecutionSpace& exec, Occupancy wanted) {
   if (!on_gpu) return exec.concurrency();
-  return ceil_div(exec.concurrency(), threads_per_unit) * teams_per_unit * waves_per_team;
+  return multiprocessors(exec) * teams_per_unit(multiprocessor, wave_width, wanted) *
+         waves_per_team;
 }
+
+/// As many threads as any multiprocessor holds.
+inline constexpr Occupancy full_occupancy{.threads = 2048};
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+/// A team's one `T` on the chip of a GPU, which is not initialized.
+template <class T>
+DEKKO_INLINE T& on_chip() {
+  __shared__ T memory;
+  return memory;
+}
+#endif
 
 /// A wave's own piece of on-chip memory, for a GPU only. `Words` must be a multiple of 4.
 template <int Words>
 DEKKO_INLINE int* on_chip_words() {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-  __shared__ Quad<int> memory[waves_per_team][Words / 4];
+  auto& memory = on_chip<Quad<int>[waves_per_team][Words / 4]>();
   return &memory[broadcast(static_cast<int>(threadIdx.y), 0)][0].a;
 #else
   return nullptr;

@@ -50,16 +50,17 @@ struct AllSteps {
 
 /// For each task < tasks that `has_work`: gather(pass, task) for each of `Steps::passes`, which do
 /// not depend on each other, then solve(task), then finish(task). `solve` is scalar code, and the
-/// others are wave code.
+/// others are wave code. `gather` takes `Steps::on_chip_words`.
 ///
 /// A CPU takes a task through all steps while its list is in the cache. A GPU runs the passes side
 /// by side, and solves a task in each thread, where a wave would idle all lanes but one.
 template <class Steps>
 void launch_steps(const char* label, const ExecutionSpace& exec, int tasks, const Steps& steps) {
   if constexpr (on_gpu) {
+    constexpr Occupancy gathering{768, Steps::on_chip_words};
     const int at_once = tasks <= INT_MAX / 2 / Steps::passes ? Steps::passes : 1;
     for (int pass = 0; pass < Steps::passes; pass += at_once) {
-      launch_waves<6>(label, exec, at_once * tasks, GatherStep<Steps>{steps, tasks, pass});
+      launch_waves<gathering>(label, exec, at_once * tasks, GatherStep<Steps>{steps, tasks, pass});
     }
     launch_items(label, exec, tasks, SolveStep<Steps>{steps});
     launch_waves(label, exec, tasks, FinishStep<Steps>{steps});

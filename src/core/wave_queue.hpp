@@ -22,6 +22,8 @@ DEKKO_INLINE void for_each_drawn(int* drawn, int items, int run, const F& f) {
 /// A wave's memory for one item: on a GPU's chip if the item fits there, else in a Buffer.
 template <int OnChipWords>
 struct WaveScratch {
+  static constexpr int on_chip = OnChipWords;
+
   int* memory;
   std::int64_t stride;
   int waves;

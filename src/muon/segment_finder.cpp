@@ -60,9 +60,9 @@ void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& poi
   }
 }
 
-template <int TeamsPerUnit = 0, class Kernel>
+template <core::Occupancy Wanted = core::Occupancy{}, class Kernel>
 void launch(const char* label, const ExecutionSpace& exec, const Kernel& kernel) {
-  core::launch_waves<TeamsPerUnit>(label, exec, kernel.waves(), kernel);
+  core::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
 }
 
 }  // namespace
@@ -181,7 +181,8 @@ struct SegmentFinder::Stages {
 
   void fit(const ExecutionSpace& exec) const {
     const core::ScopedRegion region("dekko::segments::fit");
-    launch<3>("dekko::segments::fit", exec, SquadKernel<FitBuckets>{{batch}});
+    launch<core::Occupancy{.threads = 384}>("dekko::segments::fit", exec,
+                                            SquadKernel<FitBuckets>{{batch}});
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,

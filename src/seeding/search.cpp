@@ -11,8 +11,8 @@ namespace {
 
 using namespace core;
 
-/// More teams would leave each too few registers.
-constexpr int teams_per_unit = 5;
+/// More threads would leave each too few registers.
+constexpr Occupancy sorted_occupancy{640, Runs::words};
 /// Arenas lie in main memory. On a GPU's chip they would crowd out the cache, and many would still
 /// be too small. A middle that outgrows its arena is deferred to a later launch of fewer waves with
 /// larger ones.
@@ -98,7 +98,7 @@ int Search::waves_for(const ExecutionSpace& exec, int middles, int arena_words) 
   const std::int64_t affordable =
       std::min(workspace_.limit() / 3, +all_arenas_bytes) / (std::int64_t{4} * arena_words);
   return static_cast<int>(
-      std::clamp<std::int64_t>(std::min(middles, resident_waves(exec, teams_per_unit)), 1,
+      std::clamp<std::int64_t>(std::min(middles, resident_waves(exec, sorted_occupancy)), 1,
                                std::max<std::int64_t>(affordable, 1)));
 }
 
@@ -118,7 +118,7 @@ Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools
   for (int middles = grid.points;;) {
     kernel.waves = waves_for(exec, middles, kernel.arena_words);
     kernel.arenas = arenas_.reserve(exec, std::int64_t{kernel.waves} * (kernel.arena_words / 4));
-    launch_waves<teams_per_unit>("dekko::seed::search", exec, kernel.waves, kernel);
+    launch_waves<sorted_occupancy>("dekko::seed::search", exec, kernel.waves, kernel);
     const Status result = read_back(exec, status);
     if (result.deferred == 0) return result;
 

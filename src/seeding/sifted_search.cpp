@@ -9,9 +9,6 @@ namespace {
 
 using namespace core;
 
-/// As many as have room for their scratch on chip.
-constexpr int sieve_teams_per_unit = 6;
-
 struct SieveKernel {
   GridView grid;
   Cuts cuts;
@@ -84,15 +81,16 @@ struct SieveKernel {
   }
 };
 
+constexpr Occupancy sieve_occupancy{768, sizeof(SieveKernel::Scratch) / sizeof(int)};
+
 }  // namespace
 
 void search_by_sieve(const ExecutionSpace& exec, const GridView& grid, const Cuts& cuts,
                      const Pools& pools, PhiSector sector, int* crowded, Status* status) {
-  const int waves = std::min(grid.points, resident_waves(exec, sieve_teams_per_unit));
+  const int waves = std::min(grid.points, resident_waves(exec, sieve_occupancy));
   const int ticket = on_gpu ? std::clamp(grid.points / std::max(32 * waves, 1), 1, 4) : 32;
-  launch_waves<sieve_teams_per_unit>(
-      "dekko::seed::sift", exec, waves,
-      SieveKernel{grid, cuts, {pools, status}, sector, crowded, ticket});
+  launch_waves<sieve_occupancy>("dekko::seed::sift", exec, waves,
+                                SieveKernel{grid, cuts, {pools, status}, sector, crowded, ticket});
 }
 
 }  // namespace dekko::seeding

@@ -145,11 +145,9 @@ struct ChainKernel {
 
 template <class Arithmetic, class Streams>
 void launch(const ExecutionSpace& exec, const Plan& plan) {
-  // As many as fit an H100's 228 KiB, where each team costs one more.
-  constexpr int team_kib = core::waves_per_team * Streams::Memory::words / 256 + 1;
-  constexpr int teams_per_unit = std::min(228 / team_kib, 8);
-  core::launch_waves<teams_per_unit>("dekko::sensor::chain", exec, plan.piece.waves(),
-                                     ChainKernel<Arithmetic, Streams>{plan});
+  constexpr core::Occupancy occupancy{1024, Streams::Memory::words};
+  core::launch_waves<occupancy>("dekko::sensor::chain", exec, plan.piece.waves(),
+                                ChainKernel<Arithmetic, Streams>{plan});
 }
 
 }  // namespace

@@ -2,17 +2,15 @@ target_sources(dekko_host PRIVATE sensor/emva.cpp sensor/options.cpp sensor/simu
 target_sources(dekko PRIVATE
   sensor/chain.cpp sensor/frame_sums.cpp sensor/pattern.cpp sensor/redo.cpp sensor/sensor.cpp)
 
-# The header-only samplers. Unlike dekko::dekko this changes the user's own code: it turns off fused
-# multiply-add, on which the samplers' bits depend.
+# The header-only samplers. Unlike dekko::dekko this changes the user's own code: it turns off fast
+# math and fused multiply-add, as the samplers' bits depend on that.
 add_library(dekko_device INTERFACE)
 add_library(dekko::device ALIAS dekko_device)
 target_include_directories(dekko_device INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(dekko_device INTERFACE cxx_std_20)
 target_link_libraries(dekko_device INTERFACE Kokkos::kokkos)
-target_compile_options(dekko_device INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
-if(DEKKO_KOKKOS_BACKEND STREQUAL "CUDA" AND NOT Kokkos_CXX_COMPILER_ID STREQUAL "Clang")
-  target_compile_options(dekko_device INTERFACE $<$<COMPILE_LANGUAGE:CXX>:--fmad=false>)
-endif()
+target_compile_options(dekko_device INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${DEKKO_IEEE_FLAGS};${DEKKO_NVCC_IEEE_FLAGS}>")
 
 if(DEKKO_BUILD_DRIVER)
   target_sources(dekko_io PRIVATE

@@ -44,6 +44,7 @@ struct Group {
   float eta = 0;
   float phi = 0;
   float et = 0;
+  int padding = 0;  ///< Named, so that a copy of the groups reads no unwritten byte.
   double energy = 0;
 };
 

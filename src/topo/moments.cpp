@@ -85,6 +85,7 @@ struct MomentRow {
 /// The steps of core::launch_steps, for one cluster.
 struct Measurement {
   enum Pass { samplings, rim, shape, signal, passes };
+  static constexpr int on_chip_words = Rim::scratch_words;
 
   MeasureView all;
   ShowerRecord* records;

@@ -10,6 +10,7 @@ using namespace core;
 /// Rows for one wave: the most, and the fewest, which a batch gets that would not fill a GPU.
 constexpr int long_tile = on_gpu ? 512 : 4096;
 constexpr int short_tile = on_gpu ? 64 : long_tile;
+constexpr Occupancy classifying{1024, long_tile};
 
 void start(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search) {
   launch_teams<256>(
@@ -140,10 +141,10 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
   // No tile spans two dense events, so that its cells count up from its first.
   const int stretch = sparse ? batch.rows : batch.cells;
   const int tile_rows =
-      batch.rows / long_tile < resident_waves(exec, 16) ? +short_tile : +long_tile;
+      batch.rows / long_tile < resident_waves(exec, full_occupancy) ? +short_tile : +long_tile;
   const int tiles = ceil_div(stretch, tile_rows);
   const Judge judge{detector_, batch, cuts_};
-  launch_waves<8>(
+  launch_waves<classifying>(
       "dekko::cluster::classify", exec, batch.rows / stretch * tiles, KOKKOS_LAMBDA(int tile) {
         if (!judge.batch.is_sound()) return;
         const int within = tile % tiles * tile_rows;

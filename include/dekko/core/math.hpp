@@ -9,6 +9,11 @@
 
 #include "dekko/core/device.hpp"
 
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    __FINITE_MATH_ONLY__
+#error "dekko needs IEEE 754 arithmetic: link dekko::device, and put no fast-math flag after it"
+#endif
+
 namespace dekko::core {
 
 inline constexpr double pi = 3.141592653589793;
@@ -51,7 +56,12 @@ DEKKO_INLINE T ceil_div(T a, T b) {
   return (a + b - 1) / b;
 }
 
+#if defined(__clang__) && !defined(__NVCC__)
+// For CUDA, clang's sqrtf is an approximation.
+DEKKO_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+#else
 DEKKO_INLINE float sqrt(float x) { return ::sqrtf(x); }
+#endif
 DEKKO_INLINE double sqrt(double x) { return ::sqrt(x); }
 DEKKO_INLINE float abs(float x) { return ::fabsf(x); }
 DEKKO_INLINE double abs(double x) { return ::fabs(x); }

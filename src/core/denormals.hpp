@@ -1,0 +1,21 @@
+/// A program that is linked with -ffast-math has its threads take denormal numbers for zero.
+#pragma once
+
+#include "dekko/core/table.hpp"
+
+namespace dekko::core {
+
+/// While it lives, the CPU threads of `exec` keep denormal numbers, as every GPU does.
+class KeepDenormals {
+ public:
+  explicit KeepDenormals(const ExecutionSpace& exec);
+  ~KeepDenormals();
+  KeepDenormals(const KeepDenormals&) = delete;
+  KeepDenormals& operator=(const KeepDenormals&) = delete;
+
+ private:
+  const ExecutionSpace& exec_;
+  bool flushed_;
+};
+
+}  // namespace dekko::core
