@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <future>
+#include <limits>
 
 #include "cli/backend.hpp"
 #include "core/text.hpp"
@@ -21,6 +22,30 @@ struct Loaded {
   std::unique_ptr<Batch> batch;
 };
 
+/// The most items to try at once. A batch that does not fit wastes its reading and its run, so
+/// those after it start out as small as its halves. They grow again, as the cause may have passed.
+class SizeLimit {
+ public:
+  std::int64_t items() const { return items_; }
+
+  void lower(std::int64_t items) {
+    items_ = items;
+    fitted_ = 0;
+  }
+  void count_fitted_batch() {
+    constexpr int batches_before_doubling = 16;
+    if (items_ > none / 2 || ++fitted_ < batches_before_doubling) return;
+    items_ *= 2;
+    fitted_ = 0;
+  }
+
+ private:
+  static constexpr std::int64_t none = std::numeric_limits<std::int64_t>::max();
+
+  std::int64_t items_ = none;
+  int fitted_ = 0;
+};
+
 class Loop {
  public:
   Loop(Job& job, const NextBatch& next, const std::string& input_name, const StoreBatch& store)
@@ -33,14 +58,15 @@ class Loop {
       std::optional<Loaded> next = reading.get();
       const ItemRange items = current->items;
       if (fitted) {
+        size_limit_.count_fitted_batch();
         store(std::move(*current));
         current = std::move(next);
         continue;
       }
       if (next) redo_.push_front(next->items);
       const std::int64_t front = first_half(items);
-      redo_.push_front({items.first + front, items.count - front});
-      redo_.push_front({items.first, front});
+      size_limit_.lower(std::max(front, items.count - front));
+      redo_.push_front(items);
       next.reset();
       current.reset();
       current = load_next();
@@ -51,9 +77,15 @@ class Loop {
 
  private:
   std::optional<Loaded> load_next() {
-    const std::optional<ItemRange> items = redo_.empty() ? next_() : redo_.front();
+    std::optional<ItemRange> items = redo_.empty() ? next_() : redo_.front();
     if (!redo_.empty()) redo_.pop_front();
     if (!items) return std::nullopt;
+    while (items->count > size_limit_.items()) {
+      const std::int64_t front = first_half(*items);
+      if (front >= items->count) break;
+      redo_.push_front({items->first + front, items->count - front});
+      items->count = front;
+    }
     Loaded loaded{*items, job_.batch(*items)};
     timed(times_.read, [&] { loaded.batch->read(); });
     return loaded;
@@ -103,6 +135,7 @@ class Loop {
   const std::string& input_name_;
   const StoreBatch& store_;
   std::deque<ItemRange> redo_;  ///< Comes before the rest of the plan.
+  SizeLimit size_limit_;        ///< Changes only while no thread is reading.
   LoopTimes times_;             ///< Each thread has fields of its own.
   bool fresh_workspace_ = true;
   std::future<void> writing_;

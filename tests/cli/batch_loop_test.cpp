@@ -23,6 +23,7 @@ struct FakeJob final : Job {
     void run() override {
       const auto first = job.bytes.begin() + range.first;
       if (std::accumulate(first, first + range.count, 0) > job.device_bytes) {
+        ++job.overruns;
         throw MemoryLimitError("is too large");
       }
     }
@@ -57,6 +58,7 @@ struct FakeJob final : Job {
 
   std::vector<int> bytes;
   int device_bytes = 1000;
+  int overruns = 0;
   int unreadable = -1;
   int unwritable = -1;
   std::vector<std::pair<int, int>> merged;
@@ -76,11 +78,28 @@ TEST(BatchLoop, GivesAnEmptyJobOneBatch) {
 }
 
 TEST(BatchLoop, HalvesBatchesThatDoNotFit) {
-  FakeJob job({1, 1, 4, 4, 1, 1, 1, 1, 1});
+  FakeJob job({1, 1, 4, 4, 1, 1});
   job.device_bytes = 5;
   job.run_with({100, 4});
   EXPECT_THAT(job.merged, ElementsAre(std::pair(0, 2), std::pair(2, 1), std::pair(3, 1),
-                                      std::pair(4, 4), std::pair(8, 1)));
+                                      std::pair(4, 1), std::pair(5, 1)));
+}
+
+TEST(BatchLoop, RemembersWhatFits) {
+  FakeJob job(std::vector(640, 1));
+  job.device_bytes = 5;
+  job.run_with({1000, 32});
+  // Three halvings at first, and then one try of twice the size for every 16 batches.
+  EXPECT_THAT(job.merged, testing::SizeIs(160));
+  EXPECT_LE(job.overruns, 3 + 160 / 16);
+}
+
+TEST(BatchLoop, GrowsAgainAfterALargeItem) {
+  FakeJob job(std::vector(400, 1));
+  job.bytes[0] = job.device_bytes;
+  job.run_with({10000, 8});
+  EXPECT_EQ(job.merged.front(), std::pair(0, 1));
+  EXPECT_EQ(job.merged.back(), std::pair(392, 8));
 }
 
 TEST(BatchLoop, NamesAnItemThatDoesNotFitAlone) {
