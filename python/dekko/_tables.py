@@ -32,6 +32,8 @@ class Table(dict[str, Any]):
         if self.offsets is None:
             return Table({name: column[index : index + 1] for name, column in self.items()})
         ends = self.offsets[index : index + 2]
+        if isinstance(ends, list | tuple):
+            ends = np.array(ends)
         rows = slice(int(ends[0]), int(ends[1]))
         return Table(
             {name: column[rows] for name, column in self.items()} | {"offsets": ends - ends[0]}

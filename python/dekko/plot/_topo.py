@@ -8,6 +8,7 @@ from ._style import BLUE, Source, canvas, rows_of
 
 TOWER = 0.1
 MEV_IN_GEV = 1000
+LEAST_RADIUS = 1e-6  # mm; keeps eta finite on the beam axis.
 
 
 def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figure:
@@ -22,7 +23,7 @@ def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figu
     if data is not None:
         members, cells = rows_of(result, "members", event), rows_of(data, "cells", event)
         geometry = data["geometry/cells"]
-        energy = np.zeros(len(geometry["eta"]))
+        energy = np.zeros(len(geometry["x"]))
         if "cell" in cells:
             energy[cells["cell"]] = cells["energy"]
         elif "id" in cells:
@@ -32,7 +33,8 @@ def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figu
             ]
         else:
             energy[: len(cells["energy"])] = cells["energy"]
-        eta, phi = geometry["eta"][members["cell"]], geometry["phi"][members["cell"]]
+        x, y, z = (np.asarray(geometry[name], float)[members["cell"]] for name in "xyz")
+        eta, phi = np.arcsinh(z / np.maximum(np.hypot(x, y), LEAST_RADIUS)), np.arctan2(y, x)
         share = members["weight"] * energy[members["cell"]] / np.cosh(eta) / MEV_IN_GEV
         side = np.ceil(reach / TOWER)
         edges = [TOWER * np.arange(-side, side + 1), np.linspace(-np.pi, np.pi, 65)]
@@ -43,17 +45,20 @@ def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figu
             mesh, ax=plane, label="$E_T$ of clustered cells in a tower [GeV]", pad=0.01, format="%g"
         )
 
-    shown = et > 1
+    # A forward detector may have no cluster of 1 GeV.
+    hardest = float(np.max(et, initial=0))
+    least = 10 ** min(np.ceil(np.log10(hardest)) - 2, 0) if hardest > 0 else 1
+    shown = et > least
     plane.scatter(
         found["eta"][shown],
         found["phi"][shown],
-        9 * et[shown],
+        9 * et[shown] / least,
         "none",
         edgecolors=BLUE,
         linewidths=1.1,
     )
     for size in (2, 10, 50):
-        plane.scatter([], [], 9 * size, "none", edgecolors=BLUE, label=f"{size} GeV")
+        plane.scatter([], [], 9 * size, "none", edgecolors=BLUE, label=f"{size * least:g} GeV")
     plane.legend(
         ncols=3,
         loc="lower right",
@@ -62,7 +67,7 @@ def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figu
         borderaxespad=0.5,
         fontsize=11,
     )
-    plane.set_title("Clusters above 1 GeV, by $E_T$", loc="left", pad=14)
+    plane.set_title(f"Clusters above {least:g} GeV, by $E_T$", loc="left", pad=14)
     plane.set(xlim=(-reach, reach), ylim=(-np.pi, np.pi), xlabel="η", ylabel="φ [rad]")
 
     bins = np.geomspace(0.01, 2 * float(np.max(abs(et), initial=1)), 36)
