@@ -7,6 +7,7 @@ the time that ACTS takes in the same run, if benchmarks/build-acts has been run.
 
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import h5py
@@ -26,7 +27,9 @@ ROUNDS = 3
 
 
 def case_arguments(case: Path, source: Path | None = None) -> list[str | Path]:
-    return ["cluster", source or case / "input.h5", "--config", case / "options.toml"]
+    atlas = tomllib.loads((ROOT / "examples/options/atlas.toml").read_text())["cluster"]
+    flags = [f"--{name}={value}" for name, value in atlas.items()]
+    return ["cluster", source or case / "input.h5", "--config", case / "options.toml", *flags]
 
 
 def copy_events(case: Path, path: Path, events: range, copies: int = 1) -> Path:

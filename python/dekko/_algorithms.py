@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _sources
+from ._arrays import whole_numbers
 from ._options import READERS, described, with_options
 from ._steps import Step
 from ._tables import Data, File, flattened
@@ -43,9 +44,19 @@ class Clusterer:
         self._step = Step("cluster", options).set_up(
             geometry, [f"geometry/{part}" for part in parts]
         )
+        self._checked_columns: list[Any] = []
 
     def __call__(self, data: Input) -> Data:
-        return self._step.run(data, ("cells",))
+        cells = data["cells"] if hasattr(data, "keys") and "cells" in data else None
+        if cells is None or not hasattr(cells, "keys") or self._checked_columns == [*cells.keys()]:
+            return self._step.run(data, ("cells",))
+        # A column of another name may be what tells the cells apart.
+        names = self._step.unread_columns("cells", cells)
+        unread = {name: whole_numbers(cells[name]) for name in names}
+        found = self._step.run({"cells": cells, "unread": unread}, ("cells", "unread"))
+        if len(cells["energy"]) > 0:
+            self._checked_columns = [*cells.keys()]
+        return found
 
 
 @with_options("sensor")

@@ -49,3 +49,11 @@ def on_host(name: str, value: Any, wanted: np.dtype[Any] | None) -> NDArray[Any]
         row = int(np.argmax(lost))
         raise ValueError(f"/{name}, row {row}: {array.flat[row]} is not an exact {wanted}")
     return converted
+
+
+def whole_numbers(value: Any) -> NDArray[np.int64]:
+    """A column as integers, or nothing if it holds anything else."""
+    try:
+        return on_host("", value.tolist() if is_on_gpu(value) else value, np.dtype(np.int64))
+    except (TypeError, ValueError):
+        return np.empty(0, np.int64)

@@ -68,6 +68,9 @@ class Step:
 
         return Data(outcome.names, fetch)
 
+    def unread_columns(self, group: str, table: Any) -> set[Any]:
+        return set(table.keys()) - {column for column, _, _ in self._columns[group]}
+
     def _arrays(
         self, data: Mapping[str, Any], groups: Iterable[str]
     ) -> tuple[dict[str, Any], type | None]:
@@ -108,7 +111,7 @@ class Step:
                 raise ValueError(f"/{group}: must be a mapping of columns")
             return [(group, self._types.get(group), entry)]
         if group not in self._columns:
-            return [(f"{group}/{key}", None, entry[key]) for key in entry]
+            return [(f"{group}/{key}", self._types.get(group), entry[key]) for key in entry]
         columns = self._columns[group]
         found = [(name, wanted, entry[key]) for key, name, wanted in columns if key in entry]
         if isinstance(entry, Table) and entry.offsets is not None:

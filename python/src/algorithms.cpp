@@ -88,6 +88,7 @@ class Cluster final : public Algorithm<topo::ClusterOptions, ClusterOutputs> {
     Schema schema =
         schema_of<topo::Cells, topo::GeometryCells, topo::Links, topo::Noise, topo::Front>();
     schema.emplace(roles, NumberType::of<std::int32_t>());
+    schema.emplace("unread", NumberType::of<std::int64_t>());
     return schema;
   }
 
@@ -99,7 +100,11 @@ class Cluster final : public Algorithm<topo::ClusterOptions, ClusterOutputs> {
                             {}};
     if (fixed.find("geometry/front/r"))
       geometry.front = host_table<topo::Vectors<topo::Front>>(fixed);
-    const std::vector<std::int32_t> split_roles = host_values<std::int32_t>(roles, fixed.at(roles));
+    const auto names = fixed.texts.find("geometry/samplings/name");
+    if (names == fixed.texts.end()) core::refuse("/geometry/samplings/name: is missing");
+    const std::vector<std::int32_t> split_roles =
+        fixed.find(roles) ? host_values<std::int32_t>(roles, fixed.at(roles))
+                          : std::vector<std::int32_t>(names->second.size(), 1);
     const auto text = [&](const std::string& column, std::size_t row) {
       const auto found = fixed.texts.find("geometry/samplings/" + column);
       if (found == fixed.texts.end() || found->second.size() != split_roles.size()) {
@@ -114,17 +119,47 @@ class Cluster final : public Algorithm<topo::ClusterOptions, ClusterOutputs> {
           {text("name", row), text("calorimeter", row), topo::SplitRole{split_roles[row]}});
     }
     clusterer_.emplace(in().exec, geometry, options_);
+    geometry_cells_ = geometry.size();
+    warnings = clusterer_->warnings();
   }
 
   Result run(const Arrays& input) override {
-    return make([&](ClusterOutputs& out) {
+    const auto cells = in().table<topo::Cells>(input);
+    std::vector<std::string> lines = check_columns(input);
+    Result result = make([&](ClusterOutputs& out) {
       out.has_moments = options_.moments;
-      clusterer_->run(in().exec, in().table<topo::Cells>(input), out);
+      clusterer_->run(in().exec, cells, out);
+    });
+    warnings.insert(warnings.end(), lines.begin(), lines.end());
+    // Only the first call with energies pays for the pass that judges their unit.
+    if (summary_.rows == 0) {
+      summary_ = clusterer_->summarize(in().exec, cells);
+      lines = clusterer_->warnings(summary_);
+      warnings.insert(warnings.end(), lines.begin(), lines.end());
+    }
+    return result;
+  }
+
+  /// The group "unread" has the other columns of the cells, empty unless they hold whole numbers.
+  std::vector<std::string> check_columns(const Arrays& input) const {
+    if (!input.numbers.rbegin()->first.starts_with("unread/")) return {};
+    std::vector<std::string> columns;
+    for (const auto& entry : input.numbers) {
+      columns.push_back(entry.first.substr(entry.first.find('/') + 1));
+    }
+    return topo::check_cell_columns(columns, [&](const std::string& column) {
+      std::vector<std::int64_t> values =
+          host_values<std::int64_t>(column, input.at("unread/" + column));
+      const bool in_each_row = std::ssize(values) == input.at("cells/energy").size();
+      values.resize(in_each_row ? std::min<std::int64_t>(std::ssize(values), geometry_cells_) : 0);
+      return values;
     });
   }
 
   static constexpr const char* roles = "geometry/samplings/split_role";
   std::optional<topo::Clusterer> clusterer_;
+  std::int64_t geometry_cells_ = 0;
+  topo::CellSummary summary_;
 };
 
 struct SensorOutputs : sensor::Frames {

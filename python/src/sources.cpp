@@ -106,6 +106,7 @@ void read_topo(Step& step, Arrays& out, EventRange& range, CellFiles& files) {
   io::CellReader cells(file, geometry.size(), files.energy_dataset);
   out.put(cells.read(range.first_event, range.count_in(step, cells.events())));
   put_geometry(out, std::move(geometry));
+  step.warnings = cells.warnings();
 }
 
 void simulate_topo(Step& /*step*/, Arrays& out, EventRange& range,

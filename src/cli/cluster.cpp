@@ -35,6 +35,9 @@ struct DriverOptions {
 /// and the same for each cell of the geometry in a sparse event.
 constexpr std::int64_t row_bytes = 240;
 constexpr std::int64_t slot_bytes = 16;
+/// The same two in the workspace alone, with a margin.
+constexpr std::int64_t workspace_row_bytes = 120;
+constexpr std::int64_t workspace_slot_bytes = 5;
 /// Output rows on the device, and on the host in this batch and the one being written.
 constexpr std::int64_t cluster_bytes = 3 * 160;
 constexpr std::int64_t member_bytes = 3 * 12;
@@ -68,24 +71,34 @@ class ClusterJob final : public Job {
       for (const path& file : io::calorimeter_files(*separate)) files_.push_back(file);
     }
     try {
-      release_memory();
+      device_ = std::make_unique<Device>(geometry_, options_, context.max_memory);
     } catch (const MemoryLimitError& error) {
       throw MemoryLimitError(concat(context.input.string(), ": the geometry ", error.what()));
     }
+    free_workspace_ = context.max_memory / 2 - device_->clusterer.geometry_bytes();
     if (driver.write_geometry) open_copy(located("write-geometry", *driver.write_geometry));
   }
 
   std::int64_t items() const override { return events_ ? events_->events() : 0; }
   std::vector<path> inputs() const override { return files_; }
   std::int64_t item_bytes(std::int64_t event) override {
-    return (std::min(events_->rows_of(event), geometry_.size()) + 1) * row_bytes +
-           (events_->is_sparse() ? geometry_.size() * slot_bytes : 0);
+    const std::int64_t rows = std::min(events_->rows_of(event), geometry_.size()) + 1;
+    if (!events_->is_sparse()) return rows * row_bytes;
+    // A large geometry leaves little of the workspace, and that then bounds the batch.
+    const double share =
+        static_cast<double>(rows * workspace_row_bytes + geometry_.size() * workspace_slot_bytes) /
+        static_cast<double>(free_workspace_);
+    return std::max(
+        rows * row_bytes + geometry_.size() * slot_bytes,
+        static_cast<std::int64_t>(std::min(share, 1.) * static_cast<double>(context_.max_memory)));
   }
   std::unique_ptr<Batch> batch(ItemRange events) override;
 
   void release_memory() override {
-    device_.reset();
-    device_ = std::make_unique<Device>(geometry_, options_, context_.max_memory);
+    device_->exec.fence();
+    device_->cells = {};
+    device_->out = {};
+    device_->clusterer.release_workspace();
   }
 
   void finish(io::Hdf5Writer& /*output*/) override {
@@ -96,22 +109,46 @@ class ClusterJob final : public Job {
   }
 
   std::string summary() const override {
+    const std::vector<std::string> unmeasured = unmeasured_moments();
     return summary_line("geometry", concat(counted(geometry_.size(), "cell"), ", ",
-                                           counted(geometry_.links.rows(), "link"))) +
+                                           counted(geometry_.links.rows(), "link"), ", ",
+                                           percentage(device_->clusterer.followed_links(),
+                                                      geometry_.links.rows()),
+                                           " of them followed")) +
+           (unmeasured.empty()
+                ? ""
+                : summary_line("unknown", core::join(unmeasured, ", ") + ": left at 0")) +
            summary_line("found",
                         concat(counted(seeds_, "seed"), ", ", counted(clusters_, "cluster"), ", ",
                                counted(clustered_cells_, "clustered cell")));
   }
 
   std::vector<std::string> warnings() const override {
-    const std::int64_t unusable = device_->clusterer.unusable_noise_rows();
-    if (unusable == 0) return {};
-    return {concat("sigma is not finite and positive in ", counted(unusable, "row"),
-                   " of the noise table; cells get the significance 1e-5 there")};
+    std::vector<std::string> all = device_->clusterer.warnings();
+    if (events_) all.insert(all.end(), events_->warnings().begin(), events_->warnings().end());
+    const std::vector<std::string> on_cells = device_->clusterer.warnings(cell_summary_);
+    all.insert(all.end(), on_cells.begin(), on_cells.end());
+    return all;
   }
 
  private:
   friend class ClusterBatch;
+
+  /// Those for which the geometry has no input.
+  std::vector<std::string> unmeasured_moments() const {
+    if (!options_.moments) return {};
+    const Vectors<GeometryCells>& cells = geometry_.cells;
+    std::vector<std::string> moments;
+    if (geometry_.front.r.empty()) moments.emplace_back("center_lambda (no front)");
+    if (std::none_of(cells.volume.begin(), cells.volume.end(), [](float v) { return v > 0; })) {
+      moments.emplace_back("densities (no volume)");
+    }
+    if (std::none_of(cells.flags.begin(), cells.flags.end(),
+                     [](int flags) { return (flags & flag::electromagnetic) != 0; })) {
+      moments.emplace_back("eng_frac_em (no flag 16)");
+    }
+    return moments;
+  }
 
   path located(const std::string& option, const path& given) const {
     if (given.empty()) core::refuse(option, " must name a file");
@@ -140,7 +177,11 @@ class ClusterJob final : public Job {
   std::vector<path> files_;
   path copy_path_;
   std::unique_ptr<Device> device_;
+  std::int64_t free_workspace_ = 0;
+  /// Once a batch draws no warning, the later ones are spared the pass that looks for causes.
+  bool cells_look_right_ = false;
 
+  CellSummary cell_summary_;
   std::int64_t seeds_ = 0;
   std::int64_t clusters_ = 0;
   std::int64_t clustered_cells_ = 0;
@@ -181,6 +222,11 @@ class ClusterBatch final : public Batch {
       throw MemoryLimitError(concat("has ", counted(out.clusters.rows(), "cluster"),
                                     ", which need ", core::mebibytes(bytes)));
     }
+    if (!job_.cells_look_right_) {
+      Clusterer& clusterer = job_.device_->clusterer;
+      summary_ = clusterer.summarize(exec, job_.device_->cells);
+      job_.cells_look_right_ = summary_.rows > 0 && clusterer.warnings(summary_).empty();
+    }
     clusters_ = out.clusters.download(exec);
     members_ = out.members.download(exec);
     samplings_ = out.samplings.download(exec);
@@ -192,7 +238,7 @@ class ClusterBatch final : public Batch {
   }
 
   void list_results(Archive& archive) override {
-    archive(clusters_, members_, moments_, samplings_, seeds_, clustered_cells_);
+    archive(clusters_, members_, moments_, samplings_, summary_, seeds_, clustered_cells_);
   }
 
   void write(io::Hdf5Writer& output) const override {
@@ -204,6 +250,7 @@ class ClusterBatch final : public Batch {
   }
 
   void merge() override {
+    job_.cell_summary_.merge(summary_);
     job_.seeds_ += seeds_;
     job_.clusters_ += clusters_.rows();
     job_.clustered_cells_ += clustered_cells_;
@@ -217,6 +264,7 @@ class ClusterBatch final : public Batch {
   HostTable<Members> members_;
   HostTable<MomentColumns> moments_;
   HostTable<ClusterSamplings> samplings_;
+  CellSummary summary_;
   std::int64_t seeds_ = 0;
   std::int64_t clustered_cells_ = 0;
 };

@@ -39,7 +39,8 @@ bool is_other_scale(std::string_view given, std::string_view expected) {
   static const std::set<std::string> scales{"nm",  "um",  "mm", "cm", "m",  "ev", "kev", "mev",
                                             "gev", "tev", "ps", "ns", "us", "ms", "s"};
   const auto stem = [](std::string_view unit) {
-    return core::lower_case(unit.substr(0, unit.find_first_of(" ^*/2")));
+    unit.remove_prefix(std::min(unit.find_first_not_of(" [("), unit.size()));
+    return core::lower_case(unit.substr(0, unit.find_first_of(" ^*/2])")));
   };
   return scales.contains(stem(given)) && scales.contains(stem(expected)) &&
          stem(given) != stem(expected);

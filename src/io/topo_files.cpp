@@ -1,6 +1,7 @@
 #include "dekko/io/topo_files.hpp"
 
 #include "core/text.hpp"
+#include "dekko/topo/warnings.hpp"
 #include "io/hdf5_storage.hpp"
 
 namespace dekko::io {
@@ -148,6 +149,22 @@ std::vector<std::string> datasets_of() {
   return names;
 }
 
+std::vector<std::string> names_in_cells(const Hdf5Reader& file) {
+  const std::filesystem::path path = file.files().front();
+  const Hdf5Lock lock;
+  const Handle id(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()));
+  const auto keep = [](hid_t, const char* name, const H5L_info_t*, void* all) -> herr_t {
+    static_cast<std::vector<std::string>*>(all)->emplace_back(name);
+    return 0;
+  };
+  std::vector<std::string> names;
+  if (H5Literate_by_name(id, "/cells", H5_INDEX_NAME, H5_ITER_INC, nullptr, keep, &names,
+                         H5P_DEFAULT) < 0) {
+    file.refuse("/cells", hdf5_cause());
+  }
+  return names;
+}
+
 }  // namespace
 
 Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit) {
@@ -191,6 +208,7 @@ CellReader::CellReader(const Hdf5Reader& file, std::int64_t geometry_cells,
     table_.emplace(file);
     events_ = table_->events();
     sparse_ = table_->has("cell") || table_->has("id");
+    check_columns();
     return;
   }
   const std::vector<std::int64_t> shape = file.shape(array_, 2, "MeV");
@@ -202,6 +220,26 @@ CellReader::CellReader(const Hdf5Reader& file, std::int64_t geometry_cells,
   if (events_ > OffsetReader::max_events) {
     file.refuse(array_,
                 concat("has ", events_, " events; the limit is ", OffsetReader::max_events));
+  }
+}
+
+void CellReader::check_columns() {
+  const auto first_event = [&](const std::string& column) -> std::vector<std::int64_t> {
+    const std::string dataset = "/cells/" + column;
+    try {
+      const std::int64_t rows = file_.length(dataset);
+      if (rows != file_.length("/cells/energy")) return {};
+      // A dense event that has rows has one for each cell.
+      return file_.integers(dataset, 0, std::min(rows, cells_));
+    } catch (const InputError&) {
+      return {};  // It is no list of whole numbers.
+    }
+  };
+  const std::vector<std::string> columns = names_in_cells(file_);
+  try {
+    warnings_ = check_cell_columns(columns, first_event);
+  } catch (const InputError& error) {
+    core::refuse(file_.file_of("/cells").string(), ": ", error.what());
   }
 }
 

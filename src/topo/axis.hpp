@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 #include <Eigen/Geometry>
 
+#include "topo/angles.hpp"
 #include "topo/groups.hpp"
 
 namespace dekko::topo {
@@ -71,7 +72,7 @@ DEKKO_INLINE Axis principal_axis(Eigensystem spread, const Vector& radial, doubl
 /// From `centre` along +-`axis` to the nearest crossing of the front; 0 if there is none.
 DEKKO_INLINE double depth_behind_front(const DetectorView& detector, const Vector& centre,
                                        const Vector& axis) {
-  const double eta = core::asinh(ratio(centre[2], transverse(centre)));
+  const double eta = pseudorapidity(centre[0], centre[1], centre[2]);
   for (int row = 0; row < detector.front_rows; ++row) {
     const FrontRow front = detector.front[row];
     if (!(front.eta_min <= eta && eta < front.eta_max)) continue;

@@ -3,17 +3,18 @@
 #include "core/kokkos_compat.hpp"
 #include "topo/import.hpp"
 #include "topo/moments.hpp"
+#include "topo/near_axis.hpp"
 #include "topo/significance.hpp"
 #include "topo/split.hpp"
+#include "topo/summary.hpp"
 
 namespace dekko::topo {
 
 struct Clusterer::Stages {
-  Stages(const ExecutionSpace& exec, const Geometry& geometry, const ClusterOptions& chosen,
-         std::int64_t memory_limit)
-      : options(chosen),
-        workspace(memory_limit),
-        detector(exec, workspace, geometry, prepare(geometry, options)) {}
+  Stages(std::shared_ptr<const Detector> prepared, ClusterOptions chosen, std::int64_t memory_limit)
+      : options(std::move(chosen)), workspace(memory_limit), detector(std::move(prepared)) {
+    workspace.add(detector->allocated_bytes());
+  }
 
   struct Opened {
     BatchView batch;
@@ -42,7 +43,8 @@ struct Clusterer::Stages {
 
   void weigh(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups, bool cut,
              bool final, bool moments) const {
-    weigh_groups(exec, detector.view(), batch, groups,
+    direct_near_axis(exec, detector->view(), groups);
+    weigh_groups(exec, detector->view(), batch, groups,
                  {cut, options.abs_seed, options.et_cut, final, moments, moments || !final});
   }
 
@@ -65,6 +67,7 @@ struct Clusterer::Stages {
     if (!moments) return;
     const core::ScopedRegion region("dekko::cluster::moments");
     meter.measure(exec, batch, groups, rows, out);
+    redirect_moments(exec, detector->view(), groups, rows, out);
   }
 
   void run(const ExecutionSpace& exec, const TableView<Cells>& cells, bool splitting, bool moments,
@@ -87,24 +90,48 @@ struct Clusterer::Stages {
 
   ClusterOptions options;
   core::Workspace workspace;
-  Detector detector;
-  Classifier classifier{workspace, detector.view(), options};
-  Grower grower{workspace, detector.view()};
+  std::shared_ptr<const Detector> detector;
+  Classifier classifier{workspace, detector->view(), options};
+  Grower grower{workspace, detector->view()};
   GroupStore grown{workspace};
-  Splitter splitter{workspace, detector.view(), options};
+  Splitter splitter{workspace, detector->view(), options};
   RowWriter writer{workspace};
-  MomentMeter meter{workspace, detector.view(), options};
+  MomentMeter meter{workspace, detector->view(), options};
+  core::Buffer<CellSummary> summaries{workspace, "dekko::cluster::summaries"};
 };
 
 Clusterer::Clusterer(const ExecutionSpace& exec, const Geometry& geometry,
                      const ClusterOptions& options, std::int64_t memory_limit)
-    : stages_(std::make_unique<Stages>(exec, geometry, options, memory_limit)) {}
+    : stages_(std::make_unique<Stages>(
+          std::make_shared<Detector>(exec, geometry, prepare(geometry, options), memory_limit),
+          options, memory_limit)) {}
 Clusterer::Clusterer(Clusterer&& other) noexcept = default;
 Clusterer& Clusterer::operator=(Clusterer&& other) noexcept = default;
 Clusterer::~Clusterer() = default;
 
 std::int64_t Clusterer::unusable_noise_rows() const {
-  return stages_->detector.unusable_noise_rows();
+  return stages_->detector->findings().unusable_noise_rows;
+}
+std::int64_t Clusterer::followed_links() const {
+  return stages_->detector->findings().followed_links;
+}
+std::int64_t Clusterer::geometry_bytes() const { return stages_->detector->table_bytes(); }
+
+const std::vector<std::string>& Clusterer::warnings() const {
+  return stages_->detector->findings().warnings;
+}
+
+CellSummary Clusterer::summarize(const ExecutionSpace& exec, const TableView<Cells>& cells) {
+  return summarize_cells(exec, cells, stages_->summaries);
+}
+
+std::vector<std::string> Clusterer::warnings(const CellSummary& cells) const {
+  return cell_warnings(cells, stages_->detector->findings().typical_sigma, stages_->options);
+}
+
+void Clusterer::release_workspace() {
+  stages_ =
+      std::make_unique<Stages>(stages_->detector, stages_->options, stages_->workspace.limit());
 }
 
 void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::int64_t rows,
@@ -144,7 +171,8 @@ void Clusterer::split(const ExecutionSpace& exec, const TableView<Cells>& cells,
   Stages& s = *stages_;
   if (!s.options.split) core::refuse("split needs a clusterer made with the option split");
   const BatchView batch = s.checked(exec, cells);
-  const GroupsView parents = import_groups(exec, batch, clusters, members, true, s.grown);
+  const GroupsView parents =
+      import_groups(exec, batch, clusters, members, s.options, true, s.grown);
   s.weigh(exec, batch, parents, false, false, false);
   s.write(exec, batch, s.split(exec, batch, parents, Origin::imported, false), false, out);
 }
@@ -154,7 +182,8 @@ void Clusterer::measure(const ExecutionSpace& exec, const TableView<Cells>& cell
                         Clustering& out) {
   Stages& s = *stages_;
   const BatchView batch = s.checked(exec, cells);
-  const GroupsView groups = import_groups(exec, batch, clusters, members, false, s.grown);
+  const GroupsView groups =
+      import_groups(exec, batch, clusters, members, s.options, false, s.grown);
   s.weigh(exec, batch, groups, false, true, s.options.moments);
   s.write(exec, batch, groups, s.options.moments, out);
 }

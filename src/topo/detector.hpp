@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "core/crew.hpp"
-#include "core/huge_pages.hpp"
 #include "core/record_lanes.hpp"
 #include "core/workspace.hpp"
 #include "topo/prepare.hpp"
@@ -80,6 +79,7 @@ struct DetectorView {
   int samplings;
   int front_rows;
   int id_bits;
+  int cells_near_axis;
   const Position* positions;
   const Address* addresses;
   const LinkSpan* spans;
@@ -119,59 +119,27 @@ struct DetectorView {
 
 class Detector {
  public:
-  Detector(const ExecutionSpace& exec, core::Workspace& workspace, const Geometry& geometry,
-           const Prepared& prepared)
-      : unusable_noise_rows_(prepared.unusable_noise_rows) {
-    const auto put = [&](const auto& values) { return upload(exec, workspace, values); };
-    const auto put_links = [&](const HostLinks& links) {
-      return LinksView{put(links.offsets), put(links.targets)};
-    };
-    const auto put_steps = [&](const HostSteps& links) {
-      return StepsView{put(links.starts), put(links.steps)};
-    };
-    view_.cells = static_cast<int>(geometry.size());
-    view_.gains = static_cast<int>(geometry.noise.events());
-    view_.samplings = static_cast<int>(geometry.samplings.size());
-    view_.front_rows = static_cast<int>(prepared.front.size());
-    view_.id_bits = prepared.id_bits;
-    view_.positions = put(prepared.positions);
-    view_.addresses = put(prepared.addresses);
-    view_.spans = put(prepared.spans);
-    view_.targets = put(prepared.targets);
-    view_.in_phi = put_links(prepared.in_phi);
-    view_.inward = put_links(prepared.inward);
-    view_.outward = put_links(prepared.outward);
-    const bool both_ways = prepared.source_spans.empty();
-    view_.source_spans = both_ways ? view_.spans : put(prepared.source_spans);
-    view_.sources = both_ways ? view_.targets : put(prepared.sources);
-    view_.in_layer = put_steps(prepared.in_layer);
-    view_.into_cell =
-        prepared.into_cell.starts.empty() ? view_.in_layer : put_steps(prepared.into_cell);
-    view_.sigma = put(geometry.noise.sigma);
-    view_.plain_sigma = put(prepared.plain_sigma);
-    view_.two_gaussians = put(prepared.two_gaussians);
-    view_.ids = put(geometry.cells.id);
-    view_.cell_by_id = put(prepared.cell_by_id);
-    view_.front = put(prepared.front);
-  }
+  /// Throws MemoryLimitError if the tables take more than `memory_limit` bytes.
+  Detector(const ExecutionSpace& exec, const Geometry& geometry, Prepared prepared,
+           std::int64_t memory_limit);
 
   const DetectorView& view() const { return view_; }
-  std::int64_t unusable_noise_rows() const { return unusable_noise_rows_; }
+  const Findings& findings() const { return findings_; }
+  std::int64_t allocated_bytes() const { return allocated_bytes_; }
+  /// Without the padding, which depends on the backend.
+  std::int64_t table_bytes() const { return table_bytes_; }
 
  private:
   /// Null for no values.
   template <class T>
   const T* upload(const ExecutionSpace& exec, core::Workspace& workspace,
-                  const std::vector<T>& values) {
-    const auto buffer = std::make_shared<core::Buffer<T>>(workspace, "dekko::cluster::geometry");
-    buffers_.push_back(buffer);
-    core::prefer_huge_pages(buffer->reserve(exec, std::ssize(values)), values.size() * sizeof(T));
-    return core::upload(exec, *buffer, values);
-  }
+                  const std::vector<T>& values);
 
-  std::vector<std::shared_ptr<void>> buffers_;
+  std::vector<std::shared_ptr<void>> tables_;
   DetectorView view_{};
-  std::int64_t unusable_noise_rows_;
+  Findings findings_;
+  std::int64_t allocated_bytes_ = 0;
+  std::int64_t table_bytes_ = 0;
 };
 
 }  // namespace dekko::topo

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "topo/angles.hpp"
 #include "topo/geometry_checks.hpp"
 
 namespace dekko::topo {
@@ -90,6 +91,7 @@ void validate(const Geometry& geometry) {
   check_samplings_of(geometry.cells, std::ssize(geometry.samplings));
   check_ids(geometry.cells);
   check_links(geometry.links, cells);
+  check_angles(geometry);
   check_noise(geometry.noise, cells);
   check_lengths(geometry.front, std::ssize(geometry.front.r));
   const Vectors<Front>& front = geometry.front;

@@ -29,11 +29,13 @@ void check_lengths(const Table& table, std::int64_t rows) {
       table);
 }
 
+/// Optional columns have rules of their own.
 template <class Table>
 void check_finite(const Table& table) {
   table.each_column(
       [&](const ColumnInfo& info, const auto& column) {
         if constexpr (std::is_floating_point_v<std::decay_t<decltype(column[0])>>) {
+          if (info.presence == Presence::optional) return;
           for (std::int64_t row = 0; row < std::ssize(column); ++row) {
             if (!std::isfinite(column[row])) refuse_row(table, info.name, row, "is not finite");
           }

@@ -4,26 +4,13 @@
 
 #include "core/special_functions.hpp"
 #include "topo/geometry_checks.hpp"
+#include "topo/grid_blocks.hpp"
 
 namespace dekko::topo {
 namespace {
 
-constexpr double eta_tolerance = 1e-9;
 constexpr std::int64_t cell_bytes = 45;
 constexpr std::int64_t link_bytes = 6;
-
-struct Block {
-  int layer;
-  double eta_min;
-  double eta_max;
-  int n_eta;
-  int n_phi;
-  int first_cell;
-  const std::string* calorimeter;
-
-  double width() const { return (eta_max - eta_min) / n_eta; }
-  double eta_at(double bins) const { return eta_min + bins * width(); }
-};
 
 enum class Contact { below, overlap, above };
 
@@ -33,23 +20,32 @@ struct Neighbour {
 };
 using Neighbours = std::vector<Neighbour>;
 
-/// The eta bins of `to` that overlap or touch a bin of `from`.
-Neighbours eta_neighbours(const Block& from, int bin, const Block& to) {
+/// The eta bins of a near block that overlap or touch a bin of `from`.
+Neighbours eta_neighbours(const Block& from, int bin, const NearBlock& near, double tolerance) {
+  const Block& to = *near.block;
   const double low = from.eta_at(bin);
   const double high = from.eta_at(bin + 1);
-  const auto near = [&](double eta, int shift) {
+  const auto bin_at = [&](double eta, int shift) {
     return static_cast<int>(
         std::clamp(std::floor((eta - to.eta_min) / to.width()) + shift, 0., to.n_eta - 1.));
   };
   Neighbours found;
-  for (int other = near(low, -2); other <= near(high, 1); ++other) {
+  for (int other = bin_at(low, -2); other <= bin_at(high, 1); ++other) {
     const double other_low = to.eta_at(other);
     const double other_high = to.eta_at(other + 1);
-    if (std::min(high, other_high) - std::max(low, other_low) > eta_tolerance) {
+    const auto overlaps_in = [&](EtaRange range) {
+      return std::min({high, other_high, range.high}) - std::max({low, other_low, range.low}) >
+             tolerance;
+    };
+    if (from.layer != to.layer) {
+      if (std::any_of(near.open.begin(), near.open.end(), overlaps_in)) {
+        found.push_back({other, Contact::overlap});
+      }
+    } else if (&from == &to && other == bin) {
       found.push_back({other, Contact::overlap});
-    } else if (std::abs(other_high - low) <= eta_tolerance) {
+    } else if (std::abs(other_high - low) < widest_crack(from, to)) {
       found.push_back({other, Contact::below});
-    } else if (std::abs(other_low - high) <= eta_tolerance) {
+    } else if (std::abs(other_low - high) < widest_crack(from, to)) {
       found.push_back({other, Contact::above});
     }
   }
@@ -96,7 +92,7 @@ void check_block(const Vectors<Blocks>& grid, std::int64_t row) {
   const double high = grid.eta_max[row];
   if (grid.n_eta[row] < 1) refuse_row(grid, "n_eta", row, "must be at least 1");
   if (grid.n_phi[row] < 3) refuse_row(grid, "n_phi", row, "must be at least 3");
-  if ((high - low) / grid.n_eta[row] <= 10 * eta_tolerance) {
+  if ((high - low) / grid.n_eta[row] <= 1e-8) {
     refuse_row(grid, "eta_max", row, "must lie above eta_min, by over 1e-8 for each bin");
   }
   if (std::max(-low, high) > 50) refuse_row(grid, "", row, "eta must lie in [-50, 50]");
@@ -141,10 +137,11 @@ void add_cells(const Vectors<Blocks>& grid, std::int64_t row, const Block& block
 
 /// Calls link(to, kind) for the links of each cell of `from`, and end_cell() after them.
 template <class Link, class EndCell>
-void visit_links(const Block& from, const std::vector<const Block*>& near, const Link& link,
-                 const EndCell& end_cell) {
+void visit_links(const Block& from, const std::vector<NearBlock>& near, double tolerance,
+                 const Link& link, const EndCell& end_cell) {
   std::map<int, std::vector<Neighbours>> in_phi;  // By the other block's n_phi.
-  for (const Block* to : near) {
+  for (const NearBlock& other : near) {
+    const Block* const to = other.block;
     std::vector<Neighbours>& lists = in_phi[to->n_phi];
     while (std::ssize(lists) < from.n_phi) {
       lists.push_back(phi_neighbours(from.n_phi, std::ssize(lists), to->n_phi));
@@ -157,8 +154,9 @@ void visit_links(const Block& from, const std::vector<const Block*>& near, const
   };
   for (int eta_bin = 0; eta_bin < from.n_eta; ++eta_bin) {
     std::vector<Reach> reaches;
-    for (const Block* to : near) {
-      Neighbours in_eta = eta_neighbours(from, eta_bin, *to);
+    for (const NearBlock& other : near) {
+      const Block* const to = other.block;
+      Neighbours in_eta = eta_neighbours(from, eta_bin, other, tolerance);
       if (!in_eta.empty()) reaches.push_back({to, std::move(in_eta), &in_phi[to->n_phi]});
     }
     for (int phi_bin = 0; phi_bin < from.n_phi; ++phi_bin) {
@@ -173,36 +171,6 @@ void visit_links(const Block& from, const std::vector<const Block*>& near, const
       end_cell();
     }
   }
-}
-
-/// For each block, those that its cells may link to, itself included.
-std::vector<std::vector<const Block*>> near_blocks(const Vectors<Blocks>& grid,
-                                                   const std::vector<Block>& blocks) {
-  std::map<std::int64_t, std::vector<const Block*>> layers;
-  for (const Block& block : blocks) layers[block.layer].push_back(&block);
-  for (auto& [number, layer] : layers) {
-    std::stable_sort(layer.begin(), layer.end(),
-                     [](const Block* a, const Block* b) { return a->eta_min < b->eta_min; });
-    for (std::size_t i = 1; i < layer.size(); ++i) {
-      if (layer[i - 1]->eta_max - layer[i]->eta_min <= eta_tolerance) continue;
-      refuse_row(grid, "", layer[i] - blocks.data(), "overlaps the block of row ",
-                 layer[i - 1] - blocks.data(), " in layer ", number);
-    }
-  }
-  std::vector<std::vector<const Block*>> near;
-  for (const Block& from : blocks) {
-    near.emplace_back();
-    for (const std::int64_t step : {-1, 0, 1}) {
-      const std::vector<const Block*>& layer = layers[from.layer + step];
-      auto to = std::partition_point(layer.begin(), layer.end(), [&](const Block* block) {
-        return block->eta_max < from.eta_min - 2 * eta_tolerance;
-      });
-      for (; to != layer.end() && (*to)->eta_min <= from.eta_max + 2 * eta_tolerance; ++to) {
-        near.back().push_back(*to);
-      }
-    }
-  }
-  return near;
 }
 
 }  // namespace
@@ -227,7 +195,8 @@ Geometry expand_grid(const std::vector<Sampling>& samplings, const Vectors<Block
       refuse_row(grid, "", row, "makes more than ", Geometry::max_cells, " cells");
     }
   }
-  const auto near = near_blocks(grid, blocks);
+  const double tolerance = eta_tolerance(blocks);
+  const auto near = near_blocks(blocks, tolerance);
 
   const std::int64_t room = (memory_limit - cells * cell_bytes) / link_bytes;
   std::int64_t links = 0;
@@ -243,7 +212,7 @@ Geometry expand_grid(const std::vector<Sampling>& samplings, const Vectors<Block
   check_room(2 * cells);
   for (std::int64_t row = 0; row < rows; ++row) {
     visit_links(
-        blocks[row], near[row], [&](int, int) { check_room(++links); }, [] {});
+        blocks[row], near[row], tolerance, [&](int, int) { check_room(++links); }, [] {});
   }
 
   Geometry out;
@@ -255,7 +224,7 @@ Geometry expand_grid(const std::vector<Sampling>& samplings, const Vectors<Block
   for (std::int64_t row = 0; row < rows; ++row) {
     add_cells(grid, row, blocks[row], out);
     visit_links(
-        blocks[row], near[row],
+        blocks[row], near[row], tolerance,
         [&](int to, int kind) {
           out.links.cell.push_back(to);
           out.links.kind.push_back(static_cast<std::uint16_t>(kind));

@@ -35,7 +35,7 @@ struct Scales {
     int samplings = 0;
     for_each_sampling_set(detector, members, n, first_samplings,
                           [&](int, SmallSet set) { samplings += set.count(); });
-    const double eta = kinematics::eta(sums);
+    const double eta = group.near_axis != 0 ? group.eta : kinematics::eta(sums);
     const auto et = static_cast<float>(sums[kinematics::energy] / core::cosh(eta));
     const bool cut =
         disposal.cut && !((disposal.cut_absolute ? core::abs(et) : et) > disposal.et_cut);
@@ -46,7 +46,7 @@ struct Scales {
     once([&] {
       group.energy = sums[kinematics::energy];
       group.eta = static_cast<float>(eta);
-      group.phi = static_cast<float>(kinematics::phi(sums));
+      if (group.near_axis == 0) group.phi = static_cast<float>(kinematics::phi(sums));
       group.et = et;
       group.samplings = samplings;
       group.first_samplings = first_samplings;

@@ -44,7 +44,7 @@ struct Group {
   float eta = 0;
   float phi = 0;
   float et = 0;
-  int padding = 0;  ///< Named, so that a copy of the groups reads no unwritten byte.
+  int near_axis = 0;  ///< If 1, eta and phi are those of the centre, and are set before weighing.
   double energy = 0;
 };
 

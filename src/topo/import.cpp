@@ -20,6 +20,8 @@ struct Import {
   const std::int64_t* member_offsets;
   GroupsView out;
   bool exclusive;
+  bool drop_bad;
+  bool predicted_as_good;
 
   DEKKO_INLINE void fail(int row, Fault fault) const { report(&batch.status->bad_row, row, fault); }
 
@@ -52,8 +54,9 @@ struct Import {
     const bool again = Kokkos::atomic_fetch_or(batch.tags + row, +is_member) != 0;
     if (exclusive && (again || weight != 1)) return fail(i, Fault::member_shared);
     if (again) Kokkos::atomic_add(&batch.status->shared_cells, 1);
+    const bool dropped = drop_bad && is_bad(batch.status_of(row), predicted_as_good);
     out.members[i] = {cell, static_cast<int>(cluster_offsets[event]) + cluster,
-                      batch.in.energy[row], weight};
+                      dropped ? 0 : batch.in.energy[row], weight};
   }
 
   /// The first member that is not before (group, cell).
@@ -113,7 +116,7 @@ void refuse_import_faults(const ExecutionSpace& exec, const Import& tables) {
 
 GroupsView import_groups(const ExecutionSpace& exec, const BatchView& batch,
                          const TableView<Clusters>& clusters, const TableView<Members>& members,
-                         bool exclusive, GroupStore& store) {
+                         const ClusterOptions& options, bool exclusive, GroupStore& store) {
   const auto n_clusters = static_cast<std::int64_t>(clusters.lead_cell.size());
   const int n_members = checked_rows(members, 2 * Clusterer::max_batch_size);
   if (clusters.events() != batch.events || members.events() != batch.events) {
@@ -134,7 +137,9 @@ GroupsView import_groups(const ExecutionSpace& exec, const BatchView& batch,
                       clusters.offsets.data(),
                       members.offsets.data(),
                       out,
-                      exclusive};
+                      exclusive,
+                      options.bad_cells == BadCells::drop,
+                      options.predicted_as_good};
   fill("dekko::cluster::clear_tags", exec, batch.tags, batch.rows, 0);
   launch_items(
       "dekko::cluster::check_offsets", exec, batch.events,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dekko/topo/options.hpp"
 #include "topo/groups.hpp"
 
 namespace dekko::topo {
@@ -8,6 +9,6 @@ namespace dekko::topo {
 /// tables. With `exclusive`, a cell may be in only one cluster.
 GroupsView import_groups(const ExecutionSpace& exec, const BatchView& batch,
                          const TableView<Clusters>& clusters, const TableView<Members>& members,
-                         bool exclusive, GroupStore& store);
+                         const ClusterOptions& options, bool exclusive, GroupStore& store);
 
 }  // namespace dekko::topo

@@ -19,8 +19,8 @@ struct Threshold {
 
 struct CellCuts {
   Threshold seed, grow, terminal;
-  bool predicted_as_good, time_cut, exclude_cut_seeds, keep_significant, crosstalk;
-  float time_threshold, keep_threshold, crosstalk_delta, crosstalk_ratio;
+  bool predicted_as_good, drop_bad, time_cut, exclude_cut_seeds, keep_significant, crosstalk;
+  float time_threshold, time_offset, keep_threshold, crosstalk_delta, crosstalk_ratio;
 };
 
 inline constexpr float floor_significance = 1e-5F;
@@ -52,14 +52,18 @@ struct Judge {
     return batch.cell_of_row != nullptr ? batch.cell_of_row[row] : row % batch.cells;
   }
 
+  DEKKO_INLINE bool is_dropped(int row) const {
+    return cuts.drop_bad && is_bad(batch.status_of(row), cuts.predicted_as_good);
+  }
+
   DEKKO_INLINE bool in_time(int row) const {
     return (batch.status_of(row) & status::timed) == 0 ||
-           core::abs(batch.in.time[row]) < cuts.time_threshold;
+           core::abs(batch.in.time[row] - cuts.time_offset) < cuts.time_threshold;
   }
 
   DEKKO_INLINE bool is_crosstalk(int row, int cell) const {
     const float energy = batch.in.energy[row];
-    const float time = batch.in.time[row];
+    const float time = batch.in.time[row] - cuts.time_offset;
     if (!(energy > 0 && -cuts.time_threshold < time &&
           time < cuts.time_threshold + cuts.crosstalk_delta)) {
       return false;
@@ -68,7 +72,7 @@ struct Judge {
     const LinksView links = detector.in_phi;
     for (int link = links.offsets[cell]; link < links.offsets[cell + 1]; ++link) {
       const int other = row_of(links.targets[link]);
-      if (other != row_of.absent && in_time(other) &&
+      if (other != row_of.absent && !is_dropped(other) && in_time(other) &&
           batch.in.energy[other] > cuts.crosstalk_ratio * energy) {
         return true;
       }
@@ -90,7 +94,7 @@ struct Judge {
     const bool usable = sigma > 0 && core::is_finite(sigma) &&
                         !is_bad(batch.status_of(row), cuts.predicted_as_good);
     const float s = usable ? energy / sigma : +floor_significance;
-    if ((traits & role::selected) == 0) return {sigma, s, 0};
+    if ((traits & role::selected) == 0 || is_dropped(row)) return {sigma, s, 0};
     int passes = tests_passed_by(s);
     if ((passes & passes_seed) != 0) {
       passes &= ~passes_seed;

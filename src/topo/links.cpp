@@ -6,23 +6,32 @@
 #include <numeric>
 #include <span>
 
-#include "dekko/core/error.hpp"
+#include "core/text.hpp"
+#include "topo/link_kinds.hpp"
 
 namespace dekko::topo {
 namespace {
 
 constexpr int layer_kinds = 0x1F;
+constexpr int all_followed_kinds = 0xDFF;
 
-std::int64_t count_of_kinds(const HostTable<Links>& links, int kinds) {
+/// The geometry's links, each with a kind.
+struct KnownLinks {
+  std::span<const std::int64_t> offsets;
+  std::span<const std::int32_t> cell;
+  std::span<const std::uint16_t> kind;
+};
+
+std::int64_t count_of_kinds(const KnownLinks& links, int kinds) {
   return std::count_if(links.kind.begin(), links.kind.end(),
                        [kinds](int kind) { return (kind & kinds) != 0; });
 }
 
-HostLinks of_kinds(const HostTable<Links>& links, int kinds) {
+HostLinks of_kinds(const KnownLinks& links, int kinds) {
   HostLinks kept{{0}, {}};
   kept.offsets.reserve(links.offsets.size());
   kept.targets.reserve(count_of_kinds(links, kinds));
-  for (std::int64_t cell = 0; cell < links.events(); ++cell) {
+  for (std::int64_t cell = 0; cell + 1 < std::ssize(links.offsets); ++cell) {
     for (std::int64_t row = links.offsets[cell]; row < links.offsets[cell + 1]; ++row) {
       if ((links.kind[row] & kinds) != 0) kept.targets.push_back(links.cell[row]);
     }
@@ -93,8 +102,8 @@ HostSteps as_steps(const HostLinks& links, const std::vector<int>& sampling) {
   return out;
 }
 
-void select_spans(const Geometry& geometry, const ClusterOptions& o, int mask, Prepared& out) {
-  const HostTable<Links>& links = geometry.links;
+void select_spans(const Geometry& geometry, const KnownLinks& links, const ClusterOptions& o,
+                  int mask, Prepared& out) {
   const int deeper = mask & kind::next_sampling;
   const int grow_restricted =
       (o.restrict_presampler ? flag::presampler : 0) | (o.restrict_forward ? flag::forward : 0);
@@ -138,27 +147,48 @@ void list_sources(Prepared& out) {
   out.sources = std::move(back.targets);
 }
 
-void list_layers(const Geometry& geometry, Prepared& out) {
-  const HostLinks forth = of_kinds(geometry.links, layer_kinds);
+void list_layers(const Geometry& geometry, const KnownLinks& links, Prepared& out) {
+  const HostLinks forth = of_kinds(links, layer_kinds);
   const auto targets_of = [&](int cell) { return list_of(forth, cell); };
   const HostLinks back = reversed(static_cast<int>(geometry.size()), targets_of);
   out.in_layer = as_steps(forth, geometry.cells.sampling);
   if (!same_links(back, targets_of)) out.into_cell = as_steps(back, geometry.cells.sampling);
 }
 
+void judge_followed_links(const KnownLinks& links, const ClusterOptions& o, Prepared& out) {
+  out.findings.followed_links = std::ssize(out.targets);
+  if (out.targets.empty() && out.spans.size() > 1) {
+    if (!links.cell.empty() && count_of_kinds(links, all_followed_kinds) == 0) {
+      core::refuse("/geometry/neighbours/kind: all links are corners in depth (0x200), which are ",
+                   "never followed; leave the column out if the kinds are not known");
+    }
+    out.findings.warnings.push_back(
+        core::concat(links.cell.empty() ? "the geometry has no links"
+                                        : "the option neighbours selects no kind of link there is",
+                     ", so each cluster is one cell"));
+  }
+  if (o.time_cut && o.crosstalk && out.in_phi.targets.empty()) {
+    out.findings.warnings.emplace_back("crosstalk has no effect, as no link has kind 0x1 or 0x2");
+  }
+}
+
 }  // namespace
 
 void select_links(const Geometry& geometry, const ClusterOptions& o, Prepared& out) {
-  const HostTable<Links>& links = geometry.links;
-  const int mask = std::array{layer_kinds, 0x1FF, 0xDFF}.at(static_cast<int>(o.neighbours));
-  select_spans(geometry, o, mask, out);
+  const std::vector<std::uint16_t> completed = completed_kinds(geometry);
+  const KnownLinks links{geometry.links.offsets, geometry.links.cell,
+                         completed.empty() ? geometry.links.kind : completed};
+  const int mask =
+      std::array{layer_kinds, 0x1FF, all_followed_kinds}.at(static_cast<int>(o.neighbours));
+  if (o.moments) list_layers(geometry, links, out);
+  select_spans(geometry, links, o, mask, out);
   if (o.time_cut && o.crosstalk) out.in_phi = of_kinds(links, kind::previous_phi | kind::next_phi);
+  judge_followed_links(links, o, out);
   if (o.split) {
+    list_sources(out);
     out.inward = of_kinds(links, mask & (kind::previous_sampling | kind::previous_calorimeter));
     out.outward = of_kinds(links, mask & (kind::next_sampling | kind::next_calorimeter));
-    list_sources(out);
   }
-  if (o.moments) list_layers(geometry, out);
 }
 
 }  // namespace dekko::topo

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "topo/angles.hpp"
 #include "topo/links.hpp"
 
 namespace dekko::topo {
@@ -72,10 +73,63 @@ void prepare_noise(const HostTable<Noise>& noise, const ClusterOptions& o, Prepa
     const bool single = !(mixed && two.sigma1 > 0);
     const bool usable = single ? core::is_finite(noise.sigma[row]) && noise.sigma[row] > 0
                                : core::is_finite(two.sigma1 + two.sigma2 + two.ratio + two.pileup);
-    out.unusable_noise_rows += usable ? 0 : 1;
+    out.findings.unusable_noise_rows += usable ? 0 : 1;
     const bool selected = (out.addresses[row % out.addresses.size()].traits & role::selected) != 0;
     out.plain_sigma.push_back(!selected ? -1 : single && usable ? noise.sigma[row] : 0);
   }
+  if (const std::int64_t rows = out.findings.unusable_noise_rows; rows > 0) {
+    out.findings.warnings.push_back(
+        core::concat("sigma is not finite and positive in ", rows, rows == 1 ? " row" : " rows",
+                     " of the noise table; cells get the significance 1e-5 there"));
+  }
+}
+
+/// At the first gain, which cells without a signal have.
+double typical_sigma(const Geometry& geometry) {
+  constexpr std::int64_t sample_size = 4093;
+  const HostTable<Noise>& noise = geometry.noise;
+  std::vector<float> sample;
+  for (std::int64_t cell = 0; cell < geometry.size(); cell += geometry.size() / sample_size + 1) {
+    const bool mixed = !noise.sigma1.empty() && noise.sigma1[cell] > 0;
+    const float sigma = mixed ? noise.sigma1[cell] : noise.sigma[cell];
+    if (core::is_finite(sigma) && sigma > 0) sample.push_back(sigma);
+  }
+  if (sample.empty()) return 0;
+  const auto middle = sample.begin() + std::ssize(sample) / 2;
+  std::nth_element(sample.begin(), middle, sample.end());
+  return *middle;
+}
+
+void prepare_cells(const Geometry& geometry, const std::vector<int>& roles, Prepared& out) {
+  const Vectors<GeometryCells>& cells = geometry.cells;
+  out.positions.reserve(geometry.size());
+  out.addresses.reserve(geometry.size());
+  for (std::int64_t i = 0; i < geometry.size(); ++i) {
+    const Position at{cells.x[i], cells.y[i], cells.z[i], cells.volume[i]};
+    const bool near_axis = is_near_axis(geometry, i);
+    const float eta = near_axis || cells.eta.empty()
+                          ? static_cast<float>(pseudorapidity(at.x, at.y, at.z))
+                          : cells.eta[i];
+    const float phi = near_axis || cells.phi.empty()
+                          ? static_cast<float>(core::atan2(double{at.y}, double{at.x}))
+                          : cells.phi[i];
+    out.cells_near_axis += near_axis ? 1 : 0;
+    out.positions.push_back(at);
+    out.addresses.push_back(
+        {eta, phi, cells.sampling[i],
+         cells.flags[i] | roles[cells.sampling[i]] | (near_axis ? role::near_axis : 0)});
+  }
+}
+
+/// A column of zeros says that no volume is known, and needs no warning.
+void warn_of_volumes(const std::vector<float>& volumes, Findings& findings) {
+  const auto unknown =
+      std::count_if(volumes.begin(), volumes.end(), [](float v) { return v <= 0; });
+  const bool all_zero = std::count(volumes.begin(), volumes.end(), 0.F) == std::ssize(volumes);
+  if (unknown == 0 || all_zero) return;
+  findings.warnings.push_back(core::concat("volume is not positive in ", unknown, " of ",
+                                           volumes.size(),
+                                           " cells; the energy densities leave those out"));
 }
 
 void index_ids(const std::vector<std::uint64_t>& ids, Prepared& out) {
@@ -95,18 +149,14 @@ Prepared prepare(const Geometry& geometry, const ClusterOptions& options) {
   validate(options);
   validate(geometry);
   const std::vector<int> roles = sampling_roles(geometry.samplings, options);
-  const Vectors<GeometryCells>& cells = geometry.cells;
   Prepared out;
-  out.positions.reserve(geometry.size());
-  out.addresses.reserve(geometry.size());
-  for (std::int64_t i = 0; i < geometry.size(); ++i) {
-    out.positions.push_back({cells.x[i], cells.y[i], cells.z[i], cells.volume[i]});
-    out.addresses.push_back(
-        {cells.eta[i], cells.phi[i], cells.sampling[i], cells.flags[i] | roles[cells.sampling[i]]});
-  }
+  // The links come first, as they need the most scratch.
   select_links(geometry, options, out);
+  prepare_cells(geometry, roles, out);
   prepare_noise(geometry.noise, options, out);
-  index_ids(cells.id, out);
+  out.findings.typical_sigma = typical_sigma(geometry);
+  if (options.moments) warn_of_volumes(geometry.cells.volume, out.findings);
+  index_ids(geometry.cells.id, out);
   const Vectors<Front>& front = geometry.front;
   for (std::size_t i = 0; i < front.r.size(); ++i) {
     out.front.push_back({front.eta_min[i], front.eta_max[i], front.r[i], front.z[i]});

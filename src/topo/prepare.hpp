@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "dekko/core/math.hpp"
@@ -10,12 +11,13 @@
 
 namespace dekko::topo {
 
-/// What the options make of a cell. These bits lie above the geometry's flags.
+/// What the options and its place make of a cell. These bits lie above the geometry's flags.
 namespace role {
 inline constexpr int selected = 0x100;
 inline constexpr int may_seed = 0x200;
 inline constexpr int primary = 0x400;
 inline constexpr int secondary = 0x800;
+inline constexpr int near_axis = 0x1000;
 }  // namespace role
 
 struct alignas(16) Position {
@@ -63,9 +65,18 @@ DEKKO_INLINE int id_hash(std::uint64_t id, int bits) {
   return static_cast<int>(((id ^ id >> 29) * 0xBF58476D1CE4E5B9) >> (64 - bits));
 }
 
+/// What the host keeps of the preparation.
+struct Findings {
+  std::int64_t followed_links = 0;
+  std::int64_t unusable_noise_rows = 0;
+  double typical_sigma = 0;  ///< The median of a sample of the usable ones, or 0.
+  std::vector<std::string> warnings;
+};
+
 struct Prepared {
   std::vector<Position> positions;
   std::vector<Address> addresses;
+  int cells_near_axis = 0;
   std::vector<LinkSpan> spans;
   std::vector<int> targets;
   HostLinks in_phi;   ///< For crosstalk.
@@ -83,11 +94,11 @@ struct Prepared {
   /// part; otherwise 0.
   std::vector<float> plain_sigma;
   std::vector<TwoGaussians> two_gaussians;  ///< Empty unless some row has and uses them.
-  std::int64_t unusable_noise_rows = 0;
 
   std::vector<int> cell_by_id;  ///< Open addressing; -1 is free.
   int id_bits = 1;
   std::vector<FrontRow> front;
+  Findings findings;
 };
 
 /// Checks the geometry and the options, and throws InputError.

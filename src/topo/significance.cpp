@@ -1,5 +1,6 @@
 #include "topo/significance.hpp"
 
+#include "core/huge_pages.hpp"
 #include "dekko/topo/clusterer.hpp"
 
 namespace dekko::topo {
@@ -80,11 +81,13 @@ Classifier::Classifier(Workspace& workspace, const DetectorView& detector, const
             .grow = {o.grow_threshold, o.abs_grow},
             .terminal = {o.terminal_threshold, o.abs_terminal},
             .predicted_as_good = o.predicted_as_good,
+            .drop_bad = o.bad_cells == BadCells::drop,
             .time_cut = o.time_cut,
             .exclude_cut_seeds = o.exclude_cut_seeds,
             .keep_significant = o.keep_significant,
             .crosstalk = o.crosstalk,
             .time_threshold = o.time_threshold,
+            .time_offset = o.time_offset,
             .keep_threshold = o.keep_threshold,
             .crosstalk_delta = o.crosstalk_delta,
             .crosstalk_ratio = o.crosstalk_ratio},

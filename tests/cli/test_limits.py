@@ -3,6 +3,7 @@
 import gzip
 import resource
 import subprocess
+import sys
 import zlib
 
 import h5py
@@ -18,6 +19,12 @@ READERS = {
     "segments": ("muon", "space_points/position_x"),
     "sensor": ("sensor --size 16,16", "photo"),
 }
+# A process inherits its parent's peak of memory, so a small one must start it.
+PRINT_PEAK_KIB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 every_reader = pytest.mark.parametrize("subcommand", READERS)
 
 
@@ -126,6 +133,30 @@ def test_a_virtual_dataset_is_read_and_never_as_zeros(dekko, refuses, subcommand
     dekko("simulate", *READERS[subcommand][0].split(), "-o", "in.h5")
     dekko(subcommand, "in.h5", "-o", "plain.h5")
     assert dekko.datasets("virtual.h5") == dekko.datasets("plain.h5")
+
+
+def test_sparse_events_on_a_large_geometry_stay_within_max_memory(dekko):
+    if b"libasan" in subprocess.check_output(["ldd", dekko.path]):
+        pytest.skip("the address sanitizer keeps freed memory")
+    if "OpenMP" not in dekko("info").stdout:
+        pytest.skip("a GPU's memory is not the process's")
+
+    # These tables take nearly all of the quarter that a geometry may have.
+    layers, events, hits = 11, 100, 100
+    same = {"sampling": 0, "eta_min": -1, "eta_max": 1, "n_eta": 120, "n_phi": 416}
+    same |= {"r": 2000, "z": 0, "thickness": 20, "sigma": 10, "flags": 0}
+    with h5py.File(dekko.folder / "in.h5", "w") as file:
+        file["geometry/samplings/name"] = file["geometry/samplings/calorimeter"] = ["all"]
+        file["geometry/grid/layer"] = np.arange(layers)
+        for name, value in same.items():
+            file[f"geometry/grid/{name}"] = np.full(layers, value)
+        file["cells/offsets"] = np.arange(events + 1) * hits
+        file["cells/cell"] = np.tile(np.arange(hits), events)
+        file["cells/energy"] = np.full(events * hits, 100)
+    words = ("cluster", "in.h5", "-o", "out.h5", "--max-memory=256MiB", "--quiet")
+    launch = dekko.launch(words, threads=1)
+    launch["args"] = [sys.executable, "-c", PRINT_PEAK_KIB, *launch["args"]]
+    assert int(subprocess.check_output(**launch)) < 256 * 1024
 
 
 def bomb(path, head, repeated):

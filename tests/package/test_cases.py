@@ -23,9 +23,13 @@ CASES = [
 def test_agrees_with_the_driver(dekko, name, algorithm):
     folder = Path(os.environ["DEKKO_CASES"], name).resolve()
     source = folder / ("events" if name == "seeding/acts_csv" else "input.h5")
-    dekko(algorithm, source, "--config", folder / "options.toml", "-o", "out.h5")
+    more = {}
+    if algorithm == "cluster":
+        more = package.read_options(dekko.root / "examples/options/atlas.toml", algorithm)
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in more.items()]
+    dekko(algorithm, source, "--config", folder / "options.toml", *flags, "-o", "out.h5")
     found = getattr(package, algorithm)(
-        source, **package.read_options(folder / "options.toml", algorithm)
+        source, **package.read_options(folder / "options.toml", algorithm), **more
     )
     wanted = package.load(dekko.folder / "out.h5")
     assert_same_bits(found, wanted, set(wanted) - {"spacepoints"})

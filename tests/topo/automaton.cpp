@@ -242,9 +242,9 @@ std::map<int, Cluster> cluster(const Geometry& geometry, const ClusterOptions& o
   for (auto row = cells.offsets[number]; row < cells.offsets[number + 1]; ++row) {
     const int cell = cells.cell[row];
     const float sigma = geometry.noise.sigma[cells.gain[row] * geometry.size() + cell];
-    event.present[cell] = true;
     event.energy[cell] = cells.energy[row];
     event.bad[cell] = (cells.status[row] & (options.predicted_as_good ? 3 : 1)) == 1;
+    event.present[cell] = !event.bad[cell] || options.bad_cells == BadCells::edge;
     event.significance[cell] = event.bad[cell] || sigma <= 0 ? 1e-5F : cells.energy[row] / sigma;
   }
   Clusters parents = event.grow();

@@ -1,6 +1,8 @@
 """A small simulated calorimeter, and files as dictionaries of arrays."""
 
 import h5py
+import numpy as np
+from scipy.sparse import csr_matrix
 
 
 def load(path):
@@ -27,6 +29,31 @@ def group(arrays, name):
 
 def without(arrays, *prefixes):
     return {key: values for key, values in arrays.items() if not key.startswith(prefixes)}
+
+
+def link_matrix(data, kinds):
+    links = group(data, "geometry/neighbours")
+    size = len(links["offsets"]) - 1
+    matrix = csr_matrix((links["kind"] & kinds, links["cell"], links["offsets"]), (size, size))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def grid(blocks, n_phi=4):
+    """Barrel blocks of (layer, eta_min, eta_max, n_eta), with a noise of 10 MeV."""
+    columns = dict(zip(("layer", "eta_min", "eta_max", "n_eta"), np.transpose(blocks), strict=True))
+    same = {
+        "sampling": 0,
+        "n_phi": n_phi,
+        "r": 1500,
+        "z": 0,
+        "thickness": 50,
+        "sigma": 10,
+        "flags": 0,
+    }
+    columns |= {name: np.full(len(blocks), value) for name, value in same.items()}
+    names = {"geometry/samplings/name": ["all"], "geometry/samplings/calorimeter": ["CALO"]}
+    return names | {f"geometry/grid/{name}": values for name, values in columns.items()}
 
 
 def simulate(dekko, *options):

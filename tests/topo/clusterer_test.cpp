@@ -68,8 +68,12 @@ Geometry random_graph(RandomStream& random, int size, int degree) {
     g.cells.x.push_back(coordinate());
     g.cells.y.push_back(coordinate());
     g.cells.z.push_back(coordinate());
-    g.cells.eta.push_back(static_cast<float>(random.uniform(-2, 2)));
-    g.cells.phi.push_back(static_cast<float>(random.uniform(-1, 1)));
+    const auto about = [&](float angle) {
+      return angle + static_cast<float>(random.uniform(-0.05, 0.05));
+    };
+    const float r = std::hypot(g.cells.x.back(), g.cells.y.back());
+    g.cells.eta.push_back(about(std::asinh(g.cells.z.back() / r)));
+    g.cells.phi.push_back(about(std::atan2(g.cells.y.back(), g.cells.x.back())));
     g.cells.volume.push_back(1000);
     g.cells.flags.push_back(random.below(6) == 0 ? random.below(32) : 0);
     for (int step = -20; step <= 20; ++step) {
@@ -135,6 +139,7 @@ ClusterOptions random_options(RandomStream& random) {
   o.split = random.below(4) > 0;
   o.share = random.below(4) > 0;
   o.neighbours = Neighbourhood{random.below(3)};
+  o.bad_cells = BadCells{random.below(2)};
   o.et_cut = 100 * random.below(3) - 100;
   return o;
 }
@@ -358,6 +363,54 @@ TEST(Topo, StaysWithinItsMemoryLimit) {
   EXPECT_THROW(rig.run(many), MemoryLimitError);
 }
 
+TEST(Topo, ReleasesTheWorkspaceAndKeepsTheGeometry) {
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  const Result before = rig.run(scene.cells);
+  const auto again = test::watch_kokkos([&] {
+    rig.clusterer.release_workspace();
+    expect_same(rig.run(scene.cells), before);
+  });
+  EXPECT_THAT(again.allocations, testing::Contains("dekko::cluster::tags"));
+  EXPECT_THAT(again.allocations, testing::Not(testing::Contains("dekko::cluster::geometry")));
+}
+
+TEST(Topo, ABadMemberOfACallersClusterAddsNoEnergy) {
+  const Scene scene;
+  Rig athena(scene.geometry, {.bad_cells = BadCells::edge, .split = false});
+  const Result with_bad = athena.run(scene.cells);
+  Rig rig(scene.geometry, {});
+  rig.clusterer.measure(rig.exec, athena.cells, athena.out.clusters, athena.out.members, rig.out);
+  const Result measured = rig.fetch();
+  HostTable<Cells> zeroed = scene.cells;
+  for (std::int64_t row = 0; row < zeroed.rows(); ++row) {
+    if ((zeroed.status[row] & 3) == status::bad) zeroed.energy[row] = 0;
+  }
+  expect_same(measured, athena.run(zeroed));
+  EXPECT_NE(measured.clusters.energy, with_bad.clusters.energy);
+}
+
+TEST(Topo, SummarizesTheGoodCellsThatHaveEnergy) {
+  const Scene scene;
+  HostTable<Cells> many = scene.cells;
+  for (int copy = 0; copy < 4; ++copy) many.append(scene.cells);
+  CellSummary expected;
+  for (std::int64_t row = 0; row < many.rows(); ++row) {
+    const double e = many.energy[row];
+    if (e == 0 || (many.status[row] & status::bad) != 0) continue;
+    const double timed = e > 0 && (many.status[row] & status::timed) != 0 ? e : 0;
+    expected.merge({1, std::abs(e), std::abs(e), timed, timed * many.time[row]});
+  }
+  Rig rig(scene.geometry, {});
+  rig.cells.upload(rig.exec, many);
+  const CellSummary found = rig.clusterer.summarize(rig.exec, rig.cells);
+  EXPECT_EQ(found.rows, expected.rows);
+  EXPECT_EQ(found.energy, expected.energy);
+  EXPECT_EQ(found.largest, expected.largest);
+  EXPECT_EQ(found.timed_energy, expected.timed_energy);
+  EXPECT_NEAR(found.weighted_time, expected.weighted_time, 1e-6);
+}
+
 /// Cell i links to the next sampling in i + 1, and the last to the first.
 Geometry ring(int size) {
   RandomStream random(1, 0);
@@ -450,6 +503,39 @@ TEST(Topo, TheTimeCutSparesWhatItShould) {
   EXPECT_THAT(passes({.time_cut = true, .crosstalk = true}), ElementsAre(0, 0, 7, 7, 7, 7, 0, 7));
   EXPECT_THAT(passes({.time_cut = true, .exclude_cut_seeds = false, .keep_significant = false}),
               ElementsAre(3, 3, 7, 3, 3, 7, 3, 7));
+  cells.status[5] = status::timed | status::bad;
+  EXPECT_THAT(passes({.time_cut = true, .crosstalk = true}), ElementsAre(0, 0, 7, 7, 0, 0, 0, 7));
+  for (float& time : cells.time) time += 50;
+  EXPECT_THAT(
+      passes({.bad_cells = BadCells::edge, .time_cut = true, .time_offset = 50, .crosstalk = true}),
+      ElementsAre(0, 0, 7, 7, 7, 1, 0, 7));
+}
+
+TEST(Topo, AClusterAtTheBeamAxisPointsAtItsCentre) {
+  // A row of cells through the axis, long enough for several blocks of an ordered sum.
+  constexpr int size = 301;
+  Geometry g = ring(size);
+  g.cells.eta.clear();
+  g.cells.phi.clear();
+  HostTable<Cells> cells;
+  cells.offsets = {0, size};
+  for (int cell = 0; cell < size; ++cell) {
+    const int step = cell - size / 2;
+    g.cells.x[cell] = static_cast<float>(3 * step);
+    g.cells.y[cell] = static_cast<float>(4 * step);
+    g.cells.z[cell] = -2000;
+    g.cells.sampling[cell] = step >= 0 ? 1 : 2;
+    cells.energy.push_back(step == 10 ? 100 * (size + 1) : 100);
+  }
+  const Result r = Rig(g, {.split = false}).run(cells);
+  ASSERT_EQ(r.clusters.rows(), 1);
+  // Half of the energy is spread evenly about the axis, and half is 50 mm from it.
+  EXPECT_FLOAT_EQ(r.clusters.eta[0], std::asinh(-2000. / 25));
+  EXPECT_FLOAT_EQ(r.clusters.phi[0], std::atan2(4., 3.));
+  EXPECT_NEAR(r.clusters.et[0], 200 * size * 25 / std::hypot(25, 2000), 1e-3);
+  EXPECT_FLOAT_EQ(r.moments.first_eta[0], r.clusters.eta[0]);
+  EXPECT_FLOAT_EQ(r.samplings.eta[1], std::asinh(-2000 / (5 * 75.5)));
+  EXPECT_FLOAT_EQ(r.samplings.phi[1], std::atan2(-4., -3.));
 }
 
 TEST(Topo, FindsTheSimulatedPhotons) {

@@ -6,22 +6,13 @@ import sys
 
 import numpy as np
 import pytest
-from calorimeter import cluster, group, load, save, simulate, without
-from scipy.sparse import csr_matrix
+from calorimeter import cluster, group, link_matrix, load, save, simulate, without
 from scipy.sparse.csgraph import connected_components
 
 
 def rows(table, event):
     begin, end = table["offsets"][event : event + 2]
     return {name: values[begin:end] for name, values in table.items() if name != "offsets"}
-
-
-def link_matrix(data, kinds):
-    links = group(data, "geometry/neighbours")
-    size = len(links["offsets"]) - 1
-    matrix = csr_matrix((links["kind"] & kinds, links["cell"], links["offsets"]), (size, size))
-    matrix.eliminate_zeros()
-    return matrix
 
 
 def test_cores_are_the_connected_components_that_hold_a_seed(dekko):
@@ -174,50 +165,6 @@ def test_an_array_of_energies_is_a_table_of_them(dekko):
     dekko.refuses(*command, saying="has 9 columns")
 
 
-def test_a_grid_has_the_links_and_places_of_the_rules(dekko):
-    blocks = {
-        "sampling": [0, 0, 1, 2],
-        "layer": [0, 0, 1, 2],
-        "eta_min": [-0.4, 0.6, -0.1, 0.3],
-        "eta_max": [0.6, 1.2, 0.8, 0.9],
-        "n_eta": [5, 2, 3, 4],
-        "n_phi": [6, 4, 3, 9],
-        "r": [1000, 0, 1200, 1400],
-        "z": [0, 2000, 0, 0],
-        **{name: [2] * 4 for name in ("thickness", "sigma", "flags")},
-    }
-    data = {f"geometry/grid/{name}": values for name, values in blocks.items()}
-    data["geometry/samplings/name"] = ["a", "b", "c"]
-    data["geometry/samplings/calorimeter"] = ["E", "E", "H"]
-    cluster(dekko, data, "--write-geometry=tables.h5")
-    tables = load(dekko.folder / "tables.h5")
-    bins = []  # Layer, the edges in eta, and the edges in 36ths of a turn.
-    for _, layer, low, high, n_eta, n_phi, *_ in zip(*blocks.values(), strict=True):
-        eta, step = np.linspace(low, high, n_eta + 1), 36 // n_phi
-        bins += [
-            (layer, *eta[i : i + 2], j, j + step) for i in range(n_eta) for j in range(0, 36, step)
-        ]
-    layer, low, high, left, right = (np.array(c)[:, None] for c in zip(*bins, strict=True))
-    in_eta = np.minimum(high, high.T) - np.maximum(low, low.T) > 1e-9
-    in_phi = np.minimum(right, right.T) > np.maximum(left, left.T)
-    below, before = np.abs(low - high.T) <= 1e-9, left == right.T % 36
-    flat = in_eta * (before + 2 * before.T) + in_phi * (4 * below + 8 * below.T)
-    flat += 16 * ((below | below.T) & (before | before.T))
-    deep = np.array([[0, 0x40, 0], [0x20, 0, 0x800], [0, 0x400, 0]])[layer, layer.T]
-    expected = np.where(layer == layer.T, flat, deep * (in_eta & in_phi))
-    assert np.array_equal(link_matrix(tables, 0xFFF).toarray(), expected)
-    cells = group(tables, "geometry/cells")
-    radius = np.hypot(cells["x"], cells["y"])
-    assert np.arcsinh(cells["z"] / radius) == pytest.approx((low + high)[:, 0] / 2, abs=1e-6)
-    assert np.arctan2(cells["y"], cells["x"]) == pytest.approx(
-        ((left + right)[:, 0] / 36 - 1) * np.pi, abs=1e-6
-    )
-    disk = np.pi * 2000**2 * (np.sinh(0.6) ** -2 - np.sinh(1.2) ** -2)
-    assert cells["volume"][30:38].sum() == pytest.approx(2 * disk)
-    tube = 2 * np.pi * 1000**2 * (np.sinh(0.6) + np.sinh(0.4))
-    assert cells["volume"][:30].sum() == pytest.approx(2 * tube)
-
-
 def test_the_manuals_recipe_converts_root_files(dekko):
     uproot = pytest.importorskip("uproot")
     awkward = pytest.importorskip("awkward")
@@ -225,11 +172,14 @@ def test_the_manuals_recipe_converts_root_files(dekko):
     cells, links = group(data, "geometry/cells"), group(data, "geometry/neighbours")
     ids = np.uint64(2**63) + cells["id"] * np.uint64(3)
     counts = np.diff(data["cells/offsets"])
+    linked = awkward.unflatten(ids[links["cell"]], np.diff(links["offsets"]))
+    # A map may repeat a neighbour, or name the cell itself or one that does not exist.
+    extra = [linked[:, :1], ids[:, None], (ids + np.uint64(1))[:, None]]
     trees = {
         "cells": {"cellId": ids, "layer": cells["sampling"], **{c: cells[c] for c in "xyz"}},
         "neighbours": {
             "cellId": ids[::-1],
-            "neighbours": awkward.unflatten(ids[links["cell"]], np.diff(links["offsets"]))[::-1],
+            "neighbours": awkward.concatenate([linked, *extra], axis=1)[::-1],
         },
         "noisyCells": {
             "cellId": ids[::-1],

@@ -35,16 +35,21 @@ class CellReader {
   std::int64_t rows_of(std::int64_t event) { return table_ ? table_->rows_of(event) : cells_; }
   /// Whether the events name their cells.
   bool is_sparse() const { return sparse_; }
+  /// On columns that are not read, but may have been meant to be.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   HostTable<topo::Cells> read(std::int64_t first_event, std::int64_t count);
 
  private:
+  void check_columns();
+
   const Hdf5Reader& file_;
   std::int64_t cells_;
   std::string array_;
   std::optional<TableReader<topo::Cells>> table_;
   std::int64_t events_ = 0;
   bool sparse_ = false;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace dekko::io

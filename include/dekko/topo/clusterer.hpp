@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "dekko/core/error.hpp"
 #include "dekko/core/table.hpp"
 #include "dekko/topo/columns.hpp"
 #include "dekko/topo/geometry.hpp"
 #include "dekko/topo/options.hpp"
+#include "dekko/topo/warnings.hpp"
 
 namespace dekko::topo {
 
@@ -66,11 +68,24 @@ class Clusterer {
 
   /// Rows of the noise table whose sigma is in use but is not finite and positive.
   std::int64_t unusable_noise_rows() const;
+  /// Links of the kinds that the option neighbours selects.
+  std::int64_t followed_links() const;
+  /// The geometry's share of the memory limit. It is the same on every backend.
+  std::int64_t geometry_bytes() const;
+
+  /// Lines for the user, on what is doubtful in the geometry.
+  const std::vector<std::string>& warnings() const;
+  /// The same for the cells of one summary, or of several merged: energies that look like GeV, and
+  /// times that do not suit the time cut. `run` does not look for those, as it takes another pass.
+  std::vector<std::string> warnings(const CellSummary& cells) const;
+  CellSummary summarize(const ExecutionSpace& exec, const TableView<Cells>& cells);
 
   /// Allocates the workspace ahead for batches of this size, with at most `members` members and a
   /// quarter as many clusters. `sparse` says whether the events name their cells.
   void reserve(const ExecutionSpace& exec, std::int64_t events, std::int64_t rows,
                std::int64_t members, bool sparse = false);
+  /// Frees all but the geometry. No earlier call may still be running.
+  void release_workspace();
 
   /// The whole chain: grows and cuts, then splits and measures moments if the options say so.
   void run(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out);
@@ -82,7 +97,8 @@ class Clusterer {
 
   /// These two take clusters from any source, `out` included. They read `lead_cell`, `seed_cell`
   /// and the members, which must go by cluster, then cell. `split` needs the option split and
-  /// clusters that share no cell. `measure` gives the moments if the option moments is on.
+  /// clusters that share no cell. `measure` gives the moments if the option moments is on. A
+  /// member that the option bad-cells would drop stays, without its energy.
   void split(const ExecutionSpace& exec, const TableView<Cells>& cells,
              const TableView<Clusters>& clusters, const TableView<Members>& members,
              Clustering& out);

@@ -37,7 +37,8 @@ inline constexpr int timed = 4;
   COLUMN(std::int32_t, n_cells, required, "", "Members") \
   COLUMN(float, energy, required, "MeV", "Sum of weight times energy") \
   COLUMN(float, et, required, "MeV", "energy / cosh(eta)") \
-  COLUMN(float, eta, required, "", "Mean, weighted by weight times absolute energy") \
+  COLUMN(float, eta, required, "", \
+         "Mean, weighted by weight times absolute energy; at the beam axis, that of the centre") \
   COLUMN(float, phi, required, "rad", "Likewise")
 
 #define DEKKO_MEMBER_COLUMNS(COLUMN) \
@@ -61,13 +62,13 @@ inline constexpr int timed = 4;
          "Angle between the direction of the centre and the nearest principal axis") \
   COLUMN(float, delta_phi, required, "rad", "Their difference in azimuth") \
   COLUMN(float, delta_theta, required, "rad", "Their difference in polar angle") \
-  COLUMN(float, first_eta, required, "", "Mean eta of the active cells") \
-  COLUMN(float, first_phi, required, "rad", "Mean phi of the active cells") \
+  COLUMN(float, first_eta, required, "", "Mean eta of the active cells, or at the axis their centre's") \
+  COLUMN(float, first_phi, required, "rad", "Likewise") \
   COLUMN(float, second_r, required, "mm^2", "Mean squared distance from the axis") \
   COLUMN(float, second_lambda, required, "mm^2", "Mean squared distance along the axis") \
   COLUMN(float, lateral, required, "", "Share of second_r outside the two hottest cells") \
   COLUMN(float, longitudinal, required, "", "The same for second_lambda") \
-  COLUMN(float, first_eng_dens, required, "MeV/mm^3", "Mean energy density") \
+  COLUMN(float, first_eng_dens, required, "MeV/mm^3", "Mean energy density of those with a volume") \
   COLUMN(float, second_eng_dens, required, "MeV^2/mm^6", "Mean squared energy density") \
   COLUMN(float, eng_pos, required, "MeV", "Energy of the active cells") \
   COLUMN(float, ptd, required, "", "Root of their summed squared energies, over eng_pos") \

@@ -48,18 +48,18 @@ struct Sampling {
   COLUMN(float, x, required, "mm", "Position") \
   COLUMN(float, y, required, "mm", "Position") \
   COLUMN(float, z, required, "mm", "Position along the beam") \
-  COLUMN(float, eta, required, "", "Pseudorapidity") \
-  COLUMN(float, phi, required, "rad", "Azimuth") \
+  COLUMN(float, eta, optional, "", "Pseudorapidity, within 0.1 of the position's, which is the default") \
+  COLUMN(float, phi, optional, "rad", "Azimuth, likewise") \
   COLUMN(float, volume, required, "mm^3", "For the energy density; 0 if unknown") \
   COLUMN(std::uint8_t, flags, required, "", \
          "Bits: 1 presampler, 2 forward, 4 prone to crosstalk, 8 time unusable, 16 electromagnetic")
 
 #define DEKKO_LINK_COLUMNS(COLUMN) \
   COLUMN(std::int32_t, cell, required, "", "Where the link ends; its reverse need not exist") \
-  COLUMN(std::uint16_t, kind, required, "", \
+  COLUMN(std::uint16_t, kind, optional, "", \
          "Bits for previous and next: 0x1, 0x2 in phi; 0x4, 0x8 in eta; 0x20, 0x40 sampling; " \
          "0x80, 0x100 sub-detector; 0x400, 0x800 calorimeter. Corners: 0x10 in the layer, " \
-         "0x200 in depth")
+         "0x200 in depth. If 0 or absent, it follows from the two cells' samplings")
 
 #define DEKKO_NOISE_COLUMNS(COLUMN) \
   COLUMN(float, sigma, required, "MeV", "Width of the noise") \
@@ -76,7 +76,7 @@ struct Sampling {
 
 #define DEKKO_BLOCK_COLUMNS(COLUMN) \
   COLUMN(std::int32_t, sampling, required, "", "Row of the samplings") \
-  COLUMN(std::int32_t, layer, required, "", "Blocks link within a layer and to the two beside it") \
+  COLUMN(std::int32_t, layer, required, "", "Rises with depth; only the order of the numbers matters") \
   COLUMN(double, eta_min, required, "", "Lower edge") \
   COLUMN(double, eta_max, required, "", "Upper edge") \
   COLUMN(std::int32_t, n_eta, required, "", "Bins in eta") \

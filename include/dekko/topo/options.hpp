@@ -1,4 +1,4 @@
-/// Options of topological clustering. The defaults are those of ATLAS. docs/topo.md has the rules.
+/// Options of topological clustering. docs/topo.md has the rules.
 #pragma once
 
 #include <array>
@@ -14,6 +14,9 @@ enum class Neighbourhood { all2d, all3d, super3d };
 constexpr std::array<std::string_view, 3> choices_of(Neighbourhood /*tag*/) {
   return {"all2d", "all3d", "super3d"};
 }
+
+enum class BadCells { drop, edge };
+constexpr std::array<std::string_view, 2> choices_of(BadCells /*tag*/) { return {"drop", "edge"}; }
 
 // clang-format off
 #define DEKKO_TOPO_OPTIONS(OPTION) \
@@ -31,6 +34,8 @@ constexpr std::array<std::string_view, 3> choices_of(Neighbourhood /*tag*/) {
          "Use the two-Gaussian noise of the cells that have sigma1 > 0") \
   OPTION(bool, predicted_as_good, true, "", valid::any, \
          "A bad cell whose energy is predicted counts as good") \
+  OPTION(BadCells, bad_cells, BadCells::drop, "", valid::any, \
+         "A bad cell joins no cluster, or joins a cluster's edge with its energy, as in Athena") \
   OPTION(Neighbourhood, neighbours, Neighbourhood::super3d, "", valid::any, \
          "The kinds of link to follow: 0x1F, 0x1FF or 0xDFF") \
   OPTION(bool, restrict_presampler, true, "", valid::any, \
@@ -43,7 +48,9 @@ constexpr std::array<std::string_view, 3> choices_of(Neighbourhood /*tag*/) {
          "Samplings whose cells may be seeds; by default all") \
   OPTION(bool, time_cut, false, "", valid::any, "Cut seeds that are out of time") \
   OPTION(float, time_threshold, 12.5F, "ns", valid::non_negative, \
-         "A cell is in time if its absolute time is below this") \
+         "A cell is in time if its time is nearer than this to time-offset") \
+  OPTION(float, time_offset, 0, "ns", valid::finite, \
+         "The time of a prompt signal, such as the time of flight if times include it") \
   OPTION(bool, exclude_cut_seeds, true, "", valid::any, \
          "A seed that the time cut removes joins no cluster") \
   OPTION(bool, keep_significant, true, "", valid::any, \
