@@ -19,8 +19,9 @@ int main(int argc, char** argv) try {
         electrons(site) = 250 * static_cast<float>(sensor::poisson(stream, 4));
       });
 
-  // Keep the sensor and its output between calls: they then allocate nothing.
-  sensor::Sensor camera({.generator = sensor::Generator::philox,
+  // Keep the sensor and its output between calls: they then allocate nothing, and each call goes on
+  // to the next frames. Without a seed, the sensor draws one.
+  sensor::Sensor camera({.seed = 1,
                          .frames = 8,
                          .prnu = 0.01,
                          .full_well = 2400,

@@ -35,7 +35,7 @@ from ._sources import (
     simulate_sensor,
     simulate_topo,
 )
-from ._steps import Device, device
+from ._steps import Device, Frames, device
 from ._tables import Data, Table, load
 
 __version__ = _native.version
@@ -44,6 +44,7 @@ __all__ = [
     "Clusterer",
     "Data",
     "Device",
+    "Frames",
     "Integrator",
     "SeedFinder",
     "SegmentFinder",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from . import _sources
 from ._arrays import whole_numbers
 from ._options import READERS, described, with_options
-from ._steps import Step
+from ._steps import Frames, Step
 from ._tables import Data, File, flattened
 
 if TYPE_CHECKING:
@@ -65,13 +66,18 @@ class Sensor:
 
     A call takes the images "photo" and perhaps "dark", "response", "offset" and a mapping "extra",
     which broadcast as NumPy's do. It gives "codes" or "counts", "flags" and the table "frames".
+    Each call goes on to the next frames, and so has noise of its own, unless it names its
+    `first_frame`. The result's `options` hold the seed and the black level in force.
     """
 
     def __init__(self, **options: Unpack[o.Sensor]) -> None:
         self._step = Step("sensor", options).set_up()
 
-    def __call__(self, data: Input) -> Data:
-        return self._step.run(data, ("photo", "dark", "response", "offset", "extra"))
+    def __call__(self, data: Input, *, first_frame: int | None = None) -> Frames:
+        if first_frame is not None:
+            first_frame = operator.index(first_frame)
+        groups = ("photo", "dark", "response", "offset", "extra")
+        return self._step.expose(data, groups, first_frame)
 
 
 @with_options("integrate")
@@ -139,14 +145,17 @@ def cluster(source: Input | File, /, **options: Unpack[o.ClusterFile]) -> Data:
 
 
 @with_options("sensor")
-def sensor(source: Input | File, /, **options: Unpack[o.SensorFile]) -> Data:
+def sensor(source: Input | File, /, **options: Unpack[o.SensorFile]) -> Frames:
     """Runs a `Sensor` once, on images or a file."""
     data, own = opened("sensor", source, options)
     return Sensor(**own)(data)
 
 
 def characterise(data: Input) -> Data:
-    """EMVA 1288: from a camera's "codes" and their "exposures" to the tables "ptc" and "emva"."""
+    """EMVA 1288: from a camera's "codes" and their "exposures" to the tables "ptc" and "emva".
+
+    A result that the series cannot give is NaN, and then the list "emva_reasons" says why.
+    """
     return Step("characterise", {}).run(data, ("codes", "exposures"))
 
 

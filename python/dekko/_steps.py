@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,11 +35,41 @@ def device() -> Device:
     return Device(*_native.device())
 
 
+def fetcher(outcome: Any, kind: type | None) -> Callable[[str], Any]:
+    """Gives a call's arrays by name, as the `kind` of array that its input on a GPU had."""
+
+    def fetch(name: str) -> Any:
+        array = outcome.get(name, kind is not None)
+        if kind is None or isinstance(array, (np.ndarray, list)):
+            return array
+        return sys.modules[kind.__module__.partition(".")[0]].from_dlpack(array)
+
+    return fetch
+
+
+class Frames(Data):
+    """What a sensor gives."""
+
+    def __init__(self, outcome: Any, kind: type | None, given: Mapping[str, Any]) -> None:
+        super().__init__(outcome.names, fetcher(outcome, kind))
+        self._given = given
+        self._chosen = outcome.chosen
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that were given, with the `seed`, `first_frame` and `black_level` in force.
+
+        `sensor(scene, **frames.options)` makes the same frames again.
+        """
+        return {**self._given, **self._chosen()}
+
+
 class Step:
     """An algorithm, a reader or a simulator, with its options set."""
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
         self._native = _native.Step(name)
+        self._options = options
         for key, value in options.items():
             if value is not None:
                 self._native.set(key, scalars(key, value))
@@ -59,14 +89,17 @@ class Step:
         """The results stay on a GPU if any input was there, and then are of that one's kind."""
         arrays, kind = self._arrays({} if data is None else data, groups)
         outcome = self._native.run(arrays)
+        return Data(outcome.names, fetcher(outcome, kind))
 
-        def fetch(name: str) -> Any:
-            array = outcome.get(name, kind is not None)
-            if kind is None or isinstance(array, np.ndarray):
-                return array
-            return sys.modules[kind.__module__.partition(".")[0]].from_dlpack(array)
-
-        return Data(outcome.names, fetch)
+    def expose(
+        self, data: Mapping[str, Any], groups: Iterable[str], first_frame: int | None
+    ) -> Frames:
+        """`run` for the sensor, which is told all the input's names and reports what it chose."""
+        arrays, kind = self._arrays(data, groups)
+        names = [str(name) for name in data.keys() if name != "extra"]  # noqa: SIM118
+        arrays["names"] = names + [name for name in arrays if name.startswith("extra")]
+        outcome = self._native.run(arrays, first_frame)
+        return Frames(outcome, kind, self._options)
 
     def unread_columns(self, group: str, table: Any) -> set[Any]:
         return set(table.keys()) - {column for column, _, _ in self._columns[group]}

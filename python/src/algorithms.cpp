@@ -177,6 +177,34 @@ class Expose final : public Algorithm<sensor::SensorOptions, SensorOutputs> {
     sensor_.emplace(options_);
   }
 
+  void set_next_frame(std::int64_t number) override { sensor_->set_next_frame(number); }
+
+  void warn_once(const std::string& warning) {
+    if (told_.insert(warning).second) warnings.push_back(warning);
+  }
+
+  /// The generator's faults add up over the calls. They are costly to find, so they are sought
+  /// whenever the frames have doubled.
+  void warn_of_generator(const Shape& made) {
+    frames_made_ += made.frames;
+    if (frames_made_ < 2 * frames_checked_) return;
+    frames_checked_ = frames_made_;
+    const Shape all{frames_made_, made.rows, made.columns};
+    for (const std::string& warning : generator_warnings(sensor_->options(), all))
+      warn_once(warning);
+  }
+
+  void warn_of_unread(const Arrays& input) {
+    const auto names = input.texts.find("names");
+    if (names == input.texts.end()) return;
+    std::vector<std::string> unread;
+    for (const std::string& name : names->second) unread.push_back("/" + name);
+    for (const char* name : {"/photo", "/dark", "/response", "/offset", "/exposures"})
+      std::erase(unread, name);
+    for (const std::string& name : options_.extra) std::erase(unread, "/extra/" + name);
+    if (!unread.empty()) warn_once(sensor::unread_warning(unread));
+  }
+
   sensor::Image image(const Arrays& input, const std::string& name, bool needed) {
     const Array* const array = needed ? &input.at(name) : input.find(name);
     if (array == nullptr) return {};
@@ -196,14 +224,19 @@ class Expose final : public Algorithm<sensor::SensorOptions, SensorOutputs> {
     for (const std::string& name : options_.extra)
       scene.extra.push_back(image(input, "extra/" + name, true));
     return make([&](SensorOutputs& out) {
+      const std::int64_t first_frame = sensor_->next_frame();
       sensor_->run(in().exec, scene, out);
-      if (!std::exchange(has_run_, true))
-        warnings = sensor::generator_warnings(options_, out.shape);
+      chosen["seed"] = *sensor_->options().seed;
+      chosen["first_frame"] = first_frame;
+      if (options_.mode == sensor::Mode::adc) chosen["black_level"] = std::int64_t{out.black_level};
+      warn_of_generator(out.shape);
+      warn_of_unread(input);
     });
   }
 
   std::optional<sensor::Sensor> sensor_;
-  bool has_run_ = false;
+  std::set<std::string> told_;
+  std::int64_t frames_made_ = 0, frames_checked_ = 0;
 };
 
 class Characterise final : public DeviceStep {
@@ -237,7 +270,9 @@ class Characterise final : public DeviceStep {
       series.add(group, sums);
     }
     sensor::Characterisation found = series.characterise();
+    for (const std::string& warning : found.warnings) warnings.push_back("emva: " + warning);
     Arrays arrays;
+    if (!found.reasons().empty()) arrays.texts["emva_reasons"] = found.reasons();
     arrays.put(std::move(found.curve));
     arrays.put(std::move(found.results));
     return result_of(std::move(arrays));

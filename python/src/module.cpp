@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -115,7 +116,11 @@ nb::object exported(const Array& array) {
 /// A call's arrays, which are listed and wrapped only when they are asked for.
 class Outcome {
  public:
-  explicit Outcome(Result result) : result_(std::move(result)) {}
+  using Chosen = std::map<std::string, OptionScalar>;
+
+  Outcome(Result result, Chosen chosen) : result_(std::move(result)), chosen_(std::move(chosen)) {}
+
+  const Chosen& chosen() const { return chosen_; }
 
   std::vector<std::string> names() {
     std::vector<std::string> all;
@@ -137,6 +142,7 @@ class Outcome {
   const Arrays& arrays() { return arrays_ ? *arrays_ : arrays_.emplace(result_()); }
 
   Result result_;
+  Chosen chosen_;
   std::optional<Arrays> arrays_;
 };
 
@@ -174,18 +180,22 @@ class BoundStep {
     without_gil([&] { step_->set_up(input.arrays); });
   }
 
-  Outcome run(const nb::dict& arrays) {
+  Outcome run(const nb::dict& arrays, std::optional<std::int64_t> first_frame) {
     const Borrowed input(arrays);
     Result result;
     std::vector<std::string> warnings;
+    Outcome::Chosen chosen;
+    // All in one turn, as other threads may call the same step.
     without_gil([&] {
+      if (first_frame) step_->set_next_frame(*first_frame);
       result = step_->run(input.arrays);
+      chosen = step_->chosen;
       warnings.swap(step_->warnings);
     });
     for (const std::string& warning : warnings) {
       if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 2) < 0) throw nb::python_error();
     }
-    return Outcome(std::move(result));
+    return {std::move(result), std::move(chosen)};
   }
 
  private:
@@ -225,11 +235,14 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
     const Device& d = device();
     return nb::make_tuple(d.backend, d.name, d.threads, d.type != nb::device::cpu::value, d.stream);
   });
-  nb::class_<Outcome>(module, "Outcome").def("names", &Outcome::names).def("get", &Outcome::get);
+  nb::class_<Outcome>(module, "Outcome")
+      .def("names", &Outcome::names)
+      .def("get", &Outcome::get)
+      .def("chosen", &Outcome::chosen);
   nb::class_<BoundStep>(module, "Step")
       .def(nb::init<const std::string&>())
       .def("set", &BoundStep::set)
       .def("schema", &BoundStep::schema)
       .def("set_up", &BoundStep::set_up)
-      .def("run", &BoundStep::run);
+      .def("run", &BoundStep::run, nb::arg("arrays"), nb::arg("first_frame") = nb::none());
 }

@@ -121,6 +121,7 @@ void simulate_topo(Step& /*step*/, Arrays& out, EventRange& range,
 void read_sensor(Step& step, Arrays& out, sensor::SensorOptions& options) {
   io::SensorInput input(step.path, options, true, std::int64_t{1} << 32);
   const Slab whole{0, 0, input.shape()};
+  step.warnings = input.warnings();
   if (io::Hdf5Reader::is_hdf5(step.path) && io::Hdf5Reader(step.path).has("/exposures"))
     out.put(input.read_exposures());
   if (input.has_codes()) return out.put("codes", input.read_codes(whole), lengths_of(whole.shape));

@@ -24,12 +24,16 @@ class Step {
   virtual Schema schema() const { return {}; }
   /// Once, with what does not change from call to call, such as a geometry.
   virtual void set_up(const Arrays& /*fixed*/) {}
+  /// The number of the next call's first frame, for a step that counts its frames.
+  virtual void set_next_frame(std::int64_t /*number*/) {}
   /// Has finished on the device when it returns.
   virtual Result run(const Arrays& input) = 0;
 
   std::filesystem::path path;   ///< For a reader.
   std::set<std::string> given;  ///< The options that the user set.
   std::vector<std::string> warnings;
+  /// Options whose values the step has chosen for its latest call.
+  std::map<std::string, OptionScalar> chosen;
 };
 
 /// Null for an unknown name.

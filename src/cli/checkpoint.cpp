@@ -47,28 +47,45 @@ void Checkpoint::open(const char* mode) {
 }
 
 void Checkpoint::check(const std::vector<Fact>& earlier) const {
-  // Lists of different lengths differ before their ends: in the version, or the number of files.
+  const bool same_length = earlier.size() == facts_.size();
   for (std::size_t i = 0; i < std::min(earlier.size(), facts_.size()); ++i) {
     const Fact& was = earlier[i];
     const Fact& is = facts_[i];
     if (was == is) continue;
+    if (was.name != is.name && !same_length) break;
     const auto shown = [](const Fact& fact) { return fact.value.empty() ? "not set" : fact.value; };
     core::refuse(path_.string(), ": cannot resume, as ", was.name, " was ", shown(was), ", but ",
                  was.name == is.name ? "" : is.name + " ", "is now ", shown(is),
                  "; leave out --resume to start again");
   }
+  // The subcommand and the number of files have agreed, so an option or a method has come or gone.
+  if (!same_length) {
+    core::refuse(path_.string(),
+                 ": cannot resume, as a build of dekko with other options or methods made it; "
+                 "leave out --resume to start again");
+  }
 }
 
-void Checkpoint::replay(Job& job, const StoreBatch& store) {
-  if (!std::filesystem::exists(path_)) return;
+std::vector<Fact> Checkpoint::read_facts() {
+  std::vector<Fact> earlier;
+  if (!std::filesystem::exists(path_)) return earlier;
   open("r+b");
   Bytes record;
   if (std::fseek(file_.get(), signature.size(), SEEK_SET) != 0) fail();
-  if (!read_record(record)) return file_.reset();
-  std::vector<Fact> earlier;
-  unpack(record, earlier);
+  if (read_record(record)) unpack(record, earlier);
+  return earlier;
+}
+
+std::vector<Fact> Checkpoint::facts_in(const std::filesystem::path& path) {
+  return Checkpoint(path, {}).read_facts();
+}
+
+void Checkpoint::replay(Job& job, const StoreBatch& store) {
+  const std::vector<Fact> earlier = read_facts();
+  if (earlier.empty()) return file_.reset();
   check(earlier);
 
+  Bytes record;
   long end = std::ftell(file_.get());
   for (; read_record(record); end = std::ftell(file_.get())) {
     ItemRange items{};

@@ -33,6 +33,9 @@ class Checkpoint {
   /// How many, from the start of the input, are in the file.
   std::int64_t items() const { return items_; }
 
+  /// Those of the run that has left the file, if there is one.
+  static std::vector<Fact> facts_in(const std::filesystem::path& path);
+
   /// Gives `store` each whole batch that an earlier run has left, and cuts off the rest.
   /// Throws InputError if the facts differ, or that run still lives.
   void replay(Job& job, const StoreBatch& store);
@@ -45,6 +48,7 @@ class Checkpoint {
  private:
   void open(const char* mode);
   void check(const std::vector<Fact>& earlier) const;
+  std::vector<Fact> read_facts();
   bool read_record(Bytes& record);
   template <class... Members>
   void write_record(Members&... members);

@@ -63,6 +63,8 @@ class Job {
   virtual std::int64_t items() const = 0;
   /// Every file that is read. The output may replace none, and --resume refuses if one has changed.
   virtual std::vector<std::filesystem::path> inputs() const { return {}; }
+  /// Names what shapes a batch's results beyond the options. --resume refuses if it has changed.
+  virtual std::string method() const { return {}; }
 
   /// Estimates the memory that an item takes on its way through the loop, from the input alone.
   /// Runs on the reading thread, never at the same time as a batch's `read`.
@@ -96,6 +98,9 @@ struct JobContext {
   /// For each option whose value came from the option file, that file's folder, from which a
   /// relative path in it starts.
   std::map<std::string, std::filesystem::path> folders;
+  /// For an option `seed` that is not set. It is new in each run and the same on all its ranks, but
+  /// a resumed run gets the seed of the run that it carries on.
+  std::int64_t drawn_seed = 0;
 };
 
 /// A subcommand, holding its options.

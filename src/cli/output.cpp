@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "dekko/version.hpp"
+#include "io/numbers.hpp"
 #include "io/pending_file.hpp"
 
 namespace dekko::cli {
@@ -34,7 +35,20 @@ Fact fact_of(const std::filesystem::path& input, bool dated) {
   return {"the input " + input.filename().string(), value};
 }
 
+std::string option_fact(const std::string& name) { return "the option " + name; }
+
+std::filesystem::path checkpoint_of(const std::filesystem::path& output) {
+  return io::name_beside(output, ".resume");
+}
+
 }  // namespace
+
+std::optional<std::int64_t> checkpointed_seed(const std::filesystem::path& output) {
+  for (const Fact& fact : Checkpoint::facts_in(checkpoint_of(output))) {
+    if (fact.name == option_fact("seed")) return io::parse_integer(fact.value);
+  }
+  return {};
+}
 
 std::vector<Fact> facts_of(const Invocation& invocation, const Job& job, bool dated) {
   std::vector<std::filesystem::path> inputs = job.inputs();
@@ -46,9 +60,10 @@ std::vector<Fact> facts_of(const Invocation& invocation, const Job& job, bool da
                           {"the number of input files", core::to_text(inputs.size())}};
   for (const std::filesystem::path& input : inputs) facts.push_back(fact_of(input, dated));
   for (const Option& option : invocation.command->options()) {
-    facts.push_back({"the option " + option.name, option.text()});
+    facts.push_back({option_fact(option.name), option.text()});
   }
   facts.push_back({"the job, as max-memory cuts it,", counted(job.items(), job.item_name())});
+  if (!job.method().empty()) facts.push_back({"the method", job.method()});
   return facts;
 }
 
@@ -65,7 +80,7 @@ Output::Output(const Invocation& invocation, Job& job)
     : job_(job),
       saves_checkpoint_(invocation.loop.checkpoint),
       file_(invocation.output),
-      checkpoint_(io::output_of(file_.temporary()) += ".resume", facts_of(invocation, job, true)),
+      checkpoint_(checkpoint_of(invocation.output), facts_of(invocation, job, true)),
       progress_(job.items(), job.item_name(), !invocation.loop.quiet) {
   file_.record(invocation.command->options());
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <future>
+#include <optional>
 
 #include "cli/arguments.hpp"
 #include "cli/checkpoint.hpp"
@@ -11,6 +12,9 @@ namespace dekko::cli {
 
 /// The subcommand, its input, its options and its items. With `dated`, the files' times too.
 std::vector<Fact> facts_of(const Invocation& invocation, const Job& job, bool dated);
+
+/// The seed of the run that has left a checkpoint for this output, if it had one.
+std::optional<std::int64_t> checkpointed_seed(const std::filesystem::path& output);
 
 /// While it lives, a signal that ends the process removes the file first.
 class RemoveOnSignal {

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <random>
+
 #include "cli/actions.hpp"
 #include "cli/backend.hpp"
 #include "cli/output.hpp"
@@ -18,6 +20,20 @@ BatchLimits batch_limits(const Invocation& invocation, const Job& job, std::int6
   if (invocation.loop.batch_size > 0) return {memory, invocation.loop.batch_size};
   const std::int64_t items = ranks > 1 ? items_left / (ranks * batches_for_each_rank) : items_left;
   return {std::min(memory, job.ample_batch_bytes()), std::max<std::int64_t>(items, 1)};
+}
+
+/// The first rank chooses, as it alone sees the checkpoint.
+std::int64_t agree_on_seed(Ranks& ranks, const Invocation& invocation) {
+  std::int64_t seed = 0;
+  if (!ranks.is_first()) {
+    ranks.wait(Tag::start, seed);
+    return seed;
+  }
+  std::random_device entropy;
+  seed = std::uniform_int_distribution<std::int64_t>()(entropy);
+  if (invocation.loop.resume) seed = checkpointed_seed(invocation.output).value_or(seed);
+  for (int other = 1; other < ranks.size(); ++other) ranks.send(other, Tag::start, seed);
+  return seed;
 }
 
 /// Ranks must cut the same job into the same batches, whatever their threads and devices, so all
@@ -126,7 +142,9 @@ void protect_inputs(const Invocation& invocation, const Job& job) {
 
 void run_to_file(const Invocation& invocation, Ranks& ranks) {
   const Stopwatch stopwatch;
-  const std::unique_ptr<Job> job = invocation.command->open(invocation.context);
+  JobContext context = invocation.context;
+  context.drawn_seed = agree_on_seed(ranks, invocation);
+  const std::unique_ptr<Job> job = invocation.command->open(context);
   if (!ranks.is_first()) {
     run_from(0, ranks, invocation, *job, {});
     return;

@@ -25,7 +25,11 @@ class FramesJob final : public SensorJob {
   std::int64_t items() const override { return banding_.items(); }
   std::int64_t item_bytes(std::int64_t /*item*/) override { return banding_.item_bytes(); }
   std::unique_ptr<Batch> batch(ItemRange items) override;
-  std::string summary() const override { return totals.summary(); }
+  std::string summary() const override { return frames_summary(); }
+  std::string method() const override {
+    const bool log_normal = has_log_normal_response(options) || has_log_normal_dark(options);
+    return log_normal ? "log-normal factors" : "";
+  }
 
   /// Of the bands so far, until their frame is whole.
   HostTable<Tallies> tallies;
@@ -124,20 +128,24 @@ class SensorCommand final : public Command {
     if (context.given.contains("dark") && input->has(io::SensorInput::dark)) {
       core::refuse(context.input.string(), ": the option dark cannot be given with /dark");
     }
-    resolve_defaults(input->shape());
+    resolve_defaults(*input, context);
     if (driver_.emva) return emva_job(options_, std::move(input), context);
     return std::make_unique<FramesJob>(options_, std::move(input), context);
   }
 
  private:
   /// So that the output records the values in force.
-  void resolve_defaults(const Shape& shape) {
+  void resolve_defaults(io::SensorInput& input, const JobContext& context) {
+    const Shape& shape = input.shape();
     options_.frames = shape.frames;
     options_.size = {shape.columns, shape.rows};
     if (options_.sensor_size.empty()) options_.sensor_size = options_.size;
-    if (options_.mode == Mode::adc && !options_.white_level) {
-      options_.white_level = (1 << options_.bits) - 1;
-    }
+    if (input.has_codes()) return;
+    options_ = seeded(options_, context.drawn_seed);
+    if (options_.mode != Mode::adc) return;
+    if (!options_.white_level) options_.white_level = (1 << options_.bits) - 1;
+    if (!options_.black_level)
+      options_.black_level = black_level_of(options_, input.lowest_offset());
   }
 
   SensorOptions options_;

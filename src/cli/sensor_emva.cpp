@@ -19,29 +19,38 @@ class EmvaJob final : public SensorJob {
   std::int64_t items() const override { return banding.items(); }
   std::int64_t item_bytes(std::int64_t /*item*/) override { return banding.item_bytes(); }
   std::unique_ptr<Batch> batch(ItemRange items) override;
+  std::string method() const override { return "EMVA 1288, release 4.0"; }
 
   void finish(io::Hdf5Writer& output) override {
-    const Characterisation found = naming(context.input, [&] { return series.characterise(); });
+    found_ = naming(context.input, [&] { return series.characterise(); });
     if (!input->has_codes()) output.append(tallies);
-    output.append(found.curve);
-    output.append(found.results);
-    results_ = found.results;
+    output.append(found_.curve);
+    output.append(found_.results);
+    const std::vector<std::string> reasons = found_.reasons();
+    if (!reasons.empty()) output.write_texts("/emva_reasons", reasons);
   }
 
   std::string summary() const override {
-    std::string text = input->has_codes() ? "" : totals.summary();
+    std::string text = input->has_codes() ? "" : frames_summary();
     std::string_view label = "emva";
-    results_.each_column(
+    found_.results.each_column(
         [&](const ColumnInfo& info, const std::vector<double>& value) {
           text += summary_line(std::exchange(label, ""),
                                core::concat(info.name, " ", rounded(value[0], 5), " ", info.unit));
         },
-        results_);
+        found_.results);
+    for (const std::string& note : found_.notes) text += summary_line("", note);
     return text;
   }
 
   std::vector<std::string> warnings() const override {
-    if (!input->has_codes()) return SensorJob::warnings();
+    std::vector<std::string> all = input->has_codes() ? unused_options() : SensorJob::warnings();
+    for (const std::string& warning : found_.warnings) all.push_back("emva: " + warning);
+    return all;
+  }
+
+ private:
+  std::vector<std::string> unused_options() const {
     std::vector<std::string> unused;
     SensorOptions all;
     for (const Option& option : all.describe()) {
@@ -53,26 +62,27 @@ class EmvaJob final : public SensorJob {
             core::join(unused, ", ")};
   }
 
- private:
   static EmvaSeries series_of(const io::SensorInput& input, const JobContext& context) {
     const HostTable<Exposures> exposures = input.read_exposures();
     return naming(context.input,
                   [&] { return EmvaSeries(exposures, input.shape().rows, input.shape().columns); });
   }
 
-  /// Every group is given the room of the longest, which is the last.
+  /// Every group is given the room of the longest, which is one of the last two.
   Banding banding_of_groups() const {
     const Shape& shape = input->shape();
     const std::int64_t frame_row = input->row_bytes(true) + 4 * shape.columns;
-    const std::int64_t group_row =
-        bytes_in_flight(std::ssize(series.groups().back().frames) * frame_row);
+    const auto last = series.groups().rbegin();
+    const std::int64_t frames = std::max(std::ssize(last[0].frames), std::ssize(last[1].frames));
+    const std::int64_t site_sums_row = shape.columns * sizeof(std::uint32_t);
+    const std::int64_t group_row = bytes_in_flight(frames * frame_row + site_sums_row);
     return {{std::ssize(series.groups()), shape.rows, shape.columns},
             group_row + bytes_in_flight(sizeof(RowSums)),
             bytes_in_flight(input->row_bytes(false) + 2 * shape.columns),
             context.max_memory};
   }
 
-  HostTable<EmvaResults> results_;
+  Characterisation found_;
 
  public:
   EmvaSeries series = series_of(*input, context);
@@ -147,7 +157,7 @@ class EmvaBatch final : public Batch {
 
   void list_results(Archive& archive) override {
     for (Band& band : bands_) {
-      archive(band.sums.rows, band.sums.columns);
+      archive(band.sums.rows, band.sums.columns, band.sums.sites);
       if (job_.input->has_codes()) continue;
       for (Run& run : band.runs) archive(run.frames);
     }

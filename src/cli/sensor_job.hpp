@@ -170,7 +170,19 @@ class SensorJob : public Job {
   }
 
   std::vector<std::string> warnings() const override {
-    return sensor::generator_warnings(options, input->shape());
+    std::vector<std::string> all = sensor::generator_warnings(options, input->shape());
+    all.insert(all.end(), input->warnings().begin(), input->warnings().end());
+    return all;
+  }
+
+  /// With the defaults that a user needs to read the frames, or to make them again.
+  std::string frames_summary() const {
+    std::string text = summary_line("seed", core::to_text(*options.seed));
+    if (options.black_level && !context.given.contains("black-level")) {
+      text +=
+          summary_line("black", core::concat(*options.black_level, " DN is the code of no signal"));
+    }
+    return text + totals.summary();
   }
 
   SensorJob(sensor::SensorOptions given, std::unique_ptr<io::SensorInput> opened, JobContext where)

@@ -22,8 +22,7 @@ PendingFile::PendingFile(const fs::path& path) {
   if (!path_.has_filename() || (fs::exists(path_) && !fs::is_regular_file(path_))) {
     core::refuse(core::quote(path.string()), " cannot be the output: it is not an ordinary file");
   }
-  const fs::path name = path_.parent_path() / core::concat(path_.filename().string().substr(0, 200),
-                                                           ".", std::random_device()(), ".partial");
+  const fs::path name = name_beside(path_, core::concat(".", std::random_device()(), ".partial"));
   const int file = ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666);
   if (file < 0) {
     core::refuse(path.string(), ": cannot be written: ", std::generic_category().message(errno));
@@ -68,8 +67,10 @@ void start_flushing([[maybe_unused]] const fs::path& temporary) {
 #endif
 }
 
-fs::path output_of(const fs::path& temporary) {
-  return temporary.parent_path() / temporary.stem().stem();
+fs::path name_beside(const fs::path& output, std::string_view suffix) {
+  std::error_code unwritable;
+  const fs::path file = fs::weakly_canonical(output, unwritable);
+  return file.parent_path() / core::concat(file.filename().string().substr(0, 200), suffix);
 }
 
 void remove_abandoned_attempts(const fs::path& temporary) {
@@ -78,7 +79,7 @@ void remove_abandoned_attempts(const fs::path& temporary) {
        fs::directory_iterator(fs::absolute(temporary).parent_path(), ignored)) {
     const std::string number = other.stem().extension().string();
     if (other.extension() != temporary.extension() || other.filename() == temporary.filename() ||
-        output_of(other).filename() != output_of(temporary).filename() || number.size() < 2 ||
+        other.stem().stem() != temporary.stem().stem() || number.size() < 2 ||
         number.find_first_not_of("0123456789", 1) != std::string::npos) {
       continue;
     }

@@ -33,8 +33,9 @@ class PendingFile {
 /// Has the system start to write a file to its disk, so that `commit` waits less. Only a hint.
 void start_flushing(const std::filesystem::path& temporary);
 
-/// The name that a temporary file will take, cut to a length that leaves room for a suffix.
-std::filesystem::path output_of(const std::filesystem::path& temporary);
+/// The name of a file that goes with an output. It lies where a symbolic link leads, and is cut to
+/// leave room for the suffix.
+std::filesystem::path name_beside(const std::filesystem::path& output, std::string_view suffix);
 
 /// Removes the other temporary files of the same output, unless a living run has them locked.
 void remove_abandoned_attempts(const std::filesystem::path& temporary);

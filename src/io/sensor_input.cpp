@@ -13,6 +13,31 @@ namespace dekko::io {
 using core::concat;
 using core::refuse;
 
+namespace {
+
+/// The paths of the root's members, with those of /extra in its place.
+std::vector<std::string> scene_members(const std::filesystem::path& path) {
+  const Hdf5Lock lock;
+  const Handle access = file_access();
+  const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+  std::vector<std::string> members;
+  for (const std::string group : {"/", "/extra/"}) {
+    std::vector<std::string> names;
+    const auto add = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+      static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+      return 0;
+    };
+    // This fails, and adds nothing, if there is no such group.
+    H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr, add, &names,
+                       H5P_DEFAULT);
+    for (const std::string& name : names) members.push_back(group + name);
+  }
+  std::erase(members, "/extra");
+  return members;
+}
+
+}  // namespace
+
 SensorInput::SensorInput(const std::filesystem::path& path, const sensor::SensorOptions& options,
                          bool accept_codes, std::int64_t memory_limit)
     : path_(path) {
@@ -71,6 +96,31 @@ void SensorInput::open_datasets(const sensor::SensorOptions& options, bool accep
   if (options.mode == sensor::Mode::counting && has(offset)) {
     file.refuse("/offset", "has no meaning in counting mode");
   }
+  std::vector<std::string> unread = scene_members(path_);
+  std::erase(unread, "/exposures");
+  for (const std::string& name : names_) {
+    // A name in extra may lead into a further group.
+    std::erase_if(
+        unread, [&](const std::string& member) { return (name + "/").starts_with(member + "/"); });
+  }
+  if (!unread.empty()) warnings_.push_back(path_.string() + ": " + sensor::unread_warning(unread));
+}
+
+double SensorInput::lowest_offset() {
+  if (!has(offset)) return 0;
+  const Shape& whole = stacks_[offset]->shape();
+  const std::int64_t band = std::max<std::int64_t>((1 << 16) / whole.columns, 1);
+  double lowest = 0;
+  const auto lower = [&](const auto& values) {
+    for (const double value : values) {
+      if (value < lowest && std::isfinite(value)) lowest = value;
+    }
+  };
+  for (std::int64_t row = 0; row < whole.rows; row += band) {
+    const Slab rows{0, row, {1, std::min(band, whole.rows - row), whole.columns}};
+    std::visit(lower, stacks_[offset]->read(rows).values);
+  }
+  return lowest;
 }
 
 std::int64_t SensorInput::row_bytes(bool changing) const {

@@ -152,8 +152,9 @@ class ChargeSampler {
   }
 
   /// Of the lanes whose mean is not large, leaves the huge and bad undone. Returns the positive.
-  DEKKO_INLINE Mask sort_out(const SlotRun& at, Mask lanes, Doubles value, Doubles mean) const {
-    const Mask fit = core::as_mask((value >= 0) & (mean < detail::rejection_from));
+  /// `scaled` is the mean without the fixed pattern.
+  DEKKO_INLINE Mask sort_out(const SlotRun& at, Mask lanes, Doubles scaled, Doubles mean) const {
+    const Mask fit = core::as_mask((scaled > lowest_mean) & (mean < detail::rejection_from));
     add_counts(at, Ints{}, but(lanes, fit));
     return fit & core::as_mask(mean > 0);
   }
@@ -218,8 +219,8 @@ class ChargeSampler {
         n,
         [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
           Slots at = slots_at(first);
-          Doubles value = means.value(at);
-          Doubles mean = means.mean(at, value);
+          Doubles scaled = means.scaled(at);
+          Doubles mean = means.mean(at, scaled);
           Mask large;
           if constexpr (Slots::from_queue) {
             large = at.live;
@@ -228,7 +229,7 @@ class ChargeSampler {
             Mask small = but(core::all_lanes(), large);
             if (core::any(small)) {
               if (core::any(but(small, is_plainly_small(mean)))) {
-                small = sort_out(at, small, value, mean);
+                small = sort_out(at, small, scaled, mean);
               }
               if (core::any(small)) multiply(Product(mean, small), at, small, true, waiting);
               if (!core::any(large)) return false;
@@ -305,8 +306,9 @@ class ChargeSampler {
     for_each_run(tile_.length, [&](const SlotRun& at) {
       const Doubles term =
           deterministic ? means.value(at) : core::to_double(at.load(memory_.counts()));
-      const Mask fit = core::as_mask((term >= 0) & (term < core::double_infinity));
-      store_extra(at, at.load(memory_.main_counts()) | undone_if(!fit), extra_sum(at) + term);
+      const Mask fit = core::as_mask((term > lowest_mean) & (term < core::double_infinity));
+      store_extra(at, at.load(memory_.main_counts()) | undone_if(!fit),
+                  extra_sum(at) + core::max(term, Doubles(0)));
     });
   }
 

@@ -1,24 +1,23 @@
-/// Follows the reference implementation of EMVA 1288, with fits in closed form. Differences of sums
-/// are taken in integers, before anything is rounded.
+/// From sums of codes to the means and variances that the fits take. Differences of sums are taken
+/// in integers, before anything is rounded.
 #include "dekko/sensor/emva.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <array>
+#include <bit>
 #include <map>
-#include <set>
 #include <tuple>
 
 #include "core/text.hpp"
 #include "dekko/core/math.hpp"
+#include "sensor/emva_fits.hpp"
+#include "sensor/high_pass.hpp"
 
 namespace dekko::sensor {
 namespace {
 
 using core::refuse;
 using Wide = __uint128_t;
-using Values = std::vector<double>;
-
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 Wide joined(const SplitSum& sum) { return (Wide{sum.high} << 32) + sum.low; }
 Wide distance(Wide a, Wide b) { return a > b ? a - b : b - a; }
@@ -81,164 +80,47 @@ void check_groups(const std::vector<ExposureGroup>& groups) {
   if (spatial != 2 || dark.photons != 0 || dark.time != bright.time) {
     refuse("/exposures: there must be one dark and one bright spatial group, of the same time");
   }
-  if (dark.frames.size() != bright.frames.size()) {
-    refuse("/exposures: the spatial groups must be equally long, but have ", dark.frames.size(),
-           " dark and ", bright.frames.size(), " bright frames");
-  }
-}
-
-struct Line {
-  double intercept;
-  double slope;
-};
-
-/// Weighted least squares over the points from `first` to before `end`.
-Line fit_line(const Values& x, const Values& y, const Values& weights, std::size_t first,
-              std::size_t end) {
-  double total = 0, mean_x = 0, mean_y = 0, xx = 0, xy = 0;
-  for (std::size_t i = first; i < end; ++i) {
-    total += weights[i];
-    mean_x += weights[i] * x[i];
-    mean_y += weights[i] * y[i];
-  }
-  mean_x /= total;
-  mean_y /= total;
-  for (std::size_t i = first; i < end; ++i) {
-    xx += weights[i] * (x[i] - mean_x) * (x[i] - mean_x);
-    xy += weights[i] * (x[i] - mean_x) * (y[i] - mean_y);
-  }
-  return {mean_y - xy / xx * mean_x, xy / xx};
-}
-
-double slope_through_origin(const Values& x, const Values& y, std::size_t points) {
-  double xx = 0, xy = 0;
-  for (std::size_t i = 0; i < points; ++i) {
-    xx += x[i] * x[i];
-    xy += x[i] * y[i];
-  }
-  return xy / xx;
-}
-
-Values difference(const Values& a, const Values& b) {
-  Values result(a.size());
-  std::transform(a.begin(), a.end(), b.begin(), result.begin(), std::minus<>());
-  return result;
-}
-
-/// One past the last value that is at most `limit`.
-std::size_t end_at_most(const Values& values, double limit) {
-  return values.rend() -
-         std::find_if(values.rbegin(), values.rend(), [&](double v) { return v <= limit; });
-}
-
-std::size_t saturation_point(const Values& variance) {
-  std::size_t saturation = variance.size() - 1;
-  double best = 0;
-  for (std::size_t i = variance.size(); i-- > 0;) {
-    if (variance[i] < best && variance[i > 0 ? i - 1 : 1] < best) break;
-    best = variance[i];
-    saturation = i;
-  }
-  return saturation;
-}
-
-/// The least and the greatest deviation from a line, in percent.
-std::pair<double, double> linearity(const Values& photons, const Values& signal, double saturated) {
-  const std::size_t first =
-      std::find_if(signal.begin(), signal.end(), [&](double y) { return y >= 0.05 * saturated; }) -
-      signal.begin();
-  const std::size_t end = end_at_most(signal, 0.95 * saturated);
-  if (end < first + 2) {
-    refuse("emva: the linearity fit needs 2 points from 5 % to 95 % of saturation");
-  }
-  Values weights(signal.size());
-  std::transform(signal.begin(), signal.end(), weights.begin(),
-                 [](double y) { return 1 / (y * y); });
-  const Line line = fit_line(photons, signal, weights, first, end);
-  Values deviations;
-  for (std::size_t i = first; i < end; ++i) {
-    const double fit = line.intercept + line.slope * photons[i];
-    deviations.push_back(100 * (signal[i] - fit) / fit);
-  }
-  const auto extremes = std::minmax_element(deviations.begin(), deviations.end());
-  return {*extremes.first, *extremes.second};
-}
-
-/// Variances in DN^2, less the temporal noise that averaging leaves.
-struct Spatial {
-  double mean, whole, of_columns, of_rows;
-};
-
-/// Storage for a table of one row.
-struct OneRow {
-  template <class T>
-  using Array = T;
-};
-
-/// Fills in all that the photon transfer curve gives.
-EmvaResults<OneRow> fit_curve(const HostTable<TransferCurve>& curve) {
-  const Values signal = difference(curve.mean, curve.dark_mean);
-  const std::size_t saturation = saturation_point(curve.variance);
-  const std::size_t points = end_at_most(signal, 0.7 * signal[saturation]);
-  if (points == 0 || !(signal[saturation] > 0)) {
-    refuse("emva: the fit of the gain needs a point below 70 % of saturation");
-  }
-  const double gain =
-      slope_through_origin(signal, difference(curve.variance, curve.dark_variance), points);
-  const double responsivity = slope_through_origin(curve.photons, signal, points);
-  double dark_variance = curve.dark_variance[0];
-  double dark_slope = not_a_number;
-  if (std::set(curve.time.begin(), curve.time.end()).size() > 2) {
-    const Values ones(signal.size(), 1);
-    dark_variance = fit_line(curve.time, curve.dark_variance, ones, 0, ones.size()).intercept;
-    dark_slope = fit_line(curve.time, curve.dark_mean, ones, 0, ones.size()).slope;
-  }
-  // Below this, quantisation hides the noise.
-  dark_variance = std::max(dark_variance, 0.24);
-
-  EmvaResults<OneRow> r{};
-  r.system_gain = gain;
-  r.quantum_efficiency = 100 * responsivity / gain;
-  r.dark_noise = core::sqrt(dark_variance - 1. / 12) / gain;
-  r.saturation_capacity = curve.photons[saturation] * responsivity / gain;
-  const double range = r.saturation_capacity / (core::sqrt(dark_variance) / gain + 0.5);
-  r.dynamic_range =
-      range > 0 && core::is_finite(range) ? 20 * core::log(range) / core::log(10.) : not_a_number;
-  r.dark_current = dark_slope / gain;
-  std::tie(r.linearity_min, r.linearity_max) = linearity(curve.photons, signal, signal[saturation]);
-  return r;
-}
-
-void add_non_uniformity(const Spatial& dark, const Spatial& bright, double m, double n,
-                        EmvaResults<OneRow>& r) {
-  const auto electrons = [&](double sum) {
-    return core::sqrt(sum / (m * n - m - n)) / r.system_gain;
-  };
-  r.prnu = 100 * core::sqrt(bright.whole - dark.whole) / (bright.mean - dark.mean);
-  r.dsnu = core::sqrt(dark.whole) / r.system_gain;
-  r.dsnu_row = electrons((m * n - n) * dark.of_rows - m * (dark.whole - dark.of_columns));
-  r.dsnu_column = electrons((m * n - m) * dark.of_columns - n * (dark.whole - dark.of_rows));
-  r.dsnu_pixel = electrons(m * n * (dark.whole - dark.of_columns - dark.of_rows));
 }
 
 }  // namespace
 
+std::vector<std::string> Characterisation::reasons() const {
+  std::vector<std::string> all = warnings;
+  all.insert(all.end(), notes.begin(), notes.end());
+  return all;
+}
+
 struct EmvaSeries::Totals {
   std::int64_t rows = 0;
-  Wide first_frame = 0, all_frames = 0, squares = 0, site_squares = 0;
-  std::vector<std::uint64_t> of_rows, of_columns;  ///< Of a spatial group.
+  Wide first_frame = 0, all_frames = 0, squares = 0, site_squares = 0, zeros = 0;
+  std::uint64_t bits = 0;
 
-  double mean(Wide values) const { return real(all_frames) / real(values); }
+  // The rest is for a spatial group.
+  std::vector<std::uint64_t> of_rows, of_columns;
+  std::array<Wide, 4> of_phases{};
+  HighPass filter;
 
   /// The squares of A - B sum to 2 (A^2 + B^2) - (A + B)^2.
-  double pair_variance(Wide sites) const {
+  PairFigures pair(Wide sites) const {
     const Wide drift = distance(2 * first_frame, all_frames);
-    return real(sites * (2 * squares - site_squares) - drift * drift) / real(2 * sites * sites);
+    return {real(all_frames) / real(2 * sites),
+            real(sites * (2 * squares - site_squares) - drift * drift) / real(2 * sites * sites),
+            real(zeros) / real(2 * sites)};
   }
 
-  Spatial spatial(Wide frames, Wide sites) const {
-    const double temporal =
-        real(frames * squares - site_squares) / real(frames * (frames - 1) * sites);
+  void add_sites(const std::vector<std::uint32_t>& sites) {
+    const std::size_t columns = of_columns.size();
+    for (std::size_t first = 0; first < sites.size(); first += columns) {
+      const std::span row(sites.data() + first, columns);
+      const std::size_t row_phase = (rows + first / columns) % 2 * 2;
+      for (std::size_t c = 0; c < columns; ++c) of_phases[row_phase + c % 2] += row[c];
+      filter.add_row(row);
+    }
+  }
+
+  StackFigures stack(Wide frames) const {
+    const std::size_t m = of_rows.size(), n = of_columns.size();
+    const Wide sites = Wide{m} * n;
     const auto of_lines = [&](const std::vector<std::uint64_t>& sums) {
       const Wide lines = sums.size();
       double total = 0;
@@ -246,12 +128,24 @@ struct EmvaSeries::Totals {
         const double deviation = real(distance(lines * sum, all_frames)) / real(frames * sites);
         total += deviation * deviation;
       }
-      return total / real(lines) - temporal / real(frames * sites / lines);
+      return total / real(lines);
     };
+    StackFigures figures{};
+    figures.frames = real(frames);
+    figures.temporal_variance =
+        real(frames * squares - site_squares) / real(frames * (frames - 1) * sites);
+    figures.zeros = real(zeros) / real(frames * sites);
     const double whole = real(sites * site_squares - all_frames * all_frames) /
                          real(sites * (sites - 1) * frames * frames);
-    return {mean(frames * sites), whole - temporal / real(frames), of_lines(of_columns),
-            of_lines(of_rows)};
+    figures.plain = {real(all_frames) / real(frames * sites),
+                     {whole, of_lines(of_rows), of_lines(of_columns)},
+                     {1, 1 / real(n), 1 / real(m)}};
+    figures.filtered = filter.figures(figures.frames);
+    for (std::size_t phase = 0; phase < 4; ++phase) {
+      const Wide phase_sites = Wide{(m + 1 - phase / 2) / 2} * ((n + 1 - phase % 2) / 2);
+      figures.phase_means[phase] = real(of_phases[phase]) / real(frames * phase_sites);
+    }
+    return figures;
   }
 };
 
@@ -269,47 +163,72 @@ EmvaSeries::~EmvaSeries() = default;
 void EmvaSeries::add(std::size_t group, const FrameSums& band) {
   Totals& totals = totals_.at(group);
   if (std::ssize(band.columns) != columns_) refuse("emva: a band must have whole rows");
+  if (groups_[group].spatial) {
+    if (band.sites.size() != band.rows.size() * band.columns.size()) {
+      refuse("emva: a band of a spatial group must have the sum of each site");
+    }
+    totals.of_columns.resize(columns_);
+    for (std::int64_t c = 0; c < columns_; ++c) totals.of_columns[c] += band.columns[c];
+    for (const RowSums& row : band.rows) totals.of_rows.push_back(row.all_frames);
+    totals.add_sites(band.sites);
+  }
   totals.rows += std::ssize(band.rows);
   for (const RowSums& row : band.rows) {
     totals.first_frame += row.first_frame;
     totals.all_frames += row.all_frames;
+    totals.zeros += row.zeros;
+    totals.bits |= row.bits;
     totals.squares += joined(row.squares);
     totals.site_squares += joined(row.site_squares);
-    if (groups_[group].spatial) totals.of_rows.push_back(row.all_frames);
   }
-  if (!groups_[group].spatial) return;
-  totals.of_columns.resize(columns_);
-  for (std::int64_t c = 0; c < columns_; ++c) totals.of_columns[c] += band.columns[c];
 }
 
 Characterisation EmvaSeries::characterise() const {
   const Wide sites = rows_ * columns_;
-  Characterisation result;
-  HostTable<TransferCurve>& curve = result.curve;
+  SeriesFigures series{.sites = real(sites)};
+  std::uint64_t bits = 0;
   for (std::size_t g = 0; g < groups_.size(); ++g) {
+    const ExposureGroup& group = groups_[g];
     if (totals_[g].rows != rows_) {
       refuse("emva: group ", g, " was given ", totals_[g].rows, " of its ", rows_, " rows");
     }
-    if (groups_[g].spatial || groups_[g].photons == 0) continue;
-    const Totals& dark = totals_[dark_pair(groups_, groups_[g].time) - groups_.begin()];
-    curve.offsets.push_back(curve.rows() + 1);
-    curve.time.push_back(groups_[g].time);
-    curve.photons.push_back(groups_[g].photons);
-    curve.mean.push_back(totals_[g].mean(2 * sites));
-    curve.variance.push_back(totals_[g].pair_variance(sites));
-    curve.dark_mean.push_back(dark.mean(2 * sites));
-    curve.dark_variance.push_back(dark.pair_variance(sites));
+    bits |= totals_[g].bits;
+    if (group.spatial) {
+      (group.photons > 0 ? series.bright_stack : series.dark_stack) =
+          totals_[g].stack(group.frames.size());
+    } else if (group.photons == 0) {
+      series.darks.push_back({group.time, totals_[g].pair(sites)});
+    } else {
+      // The dark pair of a time is the first of its groups.
+      series.points.push_back(
+          {group.time, group.photons, totals_[g].pair(sites), series.darks.back().pair});
+    }
   }
-  EmvaResults<OneRow> row = fit_curve(curve);
-  const Wide frames = groups_.back().frames.size();
-  add_non_uniformity(totals_[totals_.size() - 2].spatial(frames, sites),
-                     totals_.back().spatial(frames, sites), static_cast<double>(rows_),
-                     static_cast<double>(columns_), row);
+  series.code_step = bits == 0 ? 1 : 1 << std::countr_zero(bits);
+  std::stable_sort(series.points.begin(), series.points.end(),
+                   [](const CurvePoint& a, const CurvePoint& b) { return a.photons < b.photons; });
+
+  Findings found;
+  if (!is_mosaic(series, found)) add_non_uniformity(series, fit_curve(series, found), found);
+
+  Characterisation result{{}, {}, std::move(found.warnings), std::move(found.notes)};
+  HostTable<TransferCurve>& curve = result.curve;
+  for (const CurvePoint& point : series.points) {
+    curve.offsets.push_back(curve.rows() + 1);
+    curve.time.push_back(point.time);
+    curve.photons.push_back(point.photons);
+    curve.mean.push_back(point.bright.mean);
+    curve.variance.push_back(point.bright.variance);
+    curve.dark_mean.push_back(point.dark.mean);
+    curve.dark_variance.push_back(point.dark.variance);
+  }
   result.results.offsets.push_back(1);
   // Processors disagree on the sign of a NaN that they make.
-  row.each_column([](const ColumnInfo&, Values& column,
-                     double value) { column.push_back(value == value ? value : not_a_number); },
-                  result.results, row);
+  result.results.each_column(
+      [](const ColumnInfo&, std::vector<double>& column, double value) {
+        column.push_back(core::is_finite(value) ? value : not_a_number);
+      },
+      result.results, found.results);
   return result;
 }
 

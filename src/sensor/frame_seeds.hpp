@@ -13,7 +13,7 @@ class FrameSeeds {
   FrameSeeds() = default;
   explicit FrameSeeds(const SensorOptions& options)
       : burst_(options.frame_seeding == FrameSeeding::burst),
-        start_(static_cast<std::uint32_t>(options.seed)) {
+        start_(static_cast<std::uint32_t>(options.seed.value_or(0))) {
     if (burst_) start_ = add_byte(add_decimal(0x811C9DC5, start_), ':');
   }
 

@@ -34,6 +34,8 @@ struct RowKernel {
         const std::uint64_t code = codes[frame * rows * columns + site];
         sum += code;
         squares += code * code;
+        own.zeros += code == 0 ? 1 : 0;
+        own.bits |= code;
       }
       site_sums[site] = static_cast<std::uint32_t>(sum);
       own.first_frame += codes[site];
@@ -43,6 +45,8 @@ struct RowKernel {
     });
     Kokkos::atomic_add(&row_sums[row].first_frame, own.first_frame);
     Kokkos::atomic_add(&row_sums[row].all_frames, own.all_frames);
+    if (own.zeros > 0) Kokkos::atomic_add(&row_sums[row].zeros, own.zeros);
+    Kokkos::atomic_fetch_or(&row_sums[row].bits, own.bits);
     add_atomically(row_sums[row].squares, own.squares);
     add_atomically(row_sums[row].site_squares, own.site_squares);
   }
@@ -95,6 +99,8 @@ void FrameSummer::run(const ExecutionSpace& exec, const View<const std::uint16_t
                      ColumnKernel{site_sums.data(), rows, columns, column_sums.data()});
   copy_out(exec, sums.rows, row_sums);
   copy_out(exec, sums.columns, column_sums);
+  sums.sites.clear();
+  if (shape.frames > 2) copy_out(exec, sums.sites, site_sums);
   exec.fence();
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <random>
+#include <span>
 
 #include "core/text.hpp"
 #include "sensor/frame_seeds.hpp"
@@ -12,6 +14,13 @@ namespace {
 
 using core::concat;
 using core::refuse;
+
+/// No normal made from 32-bit uniforms is this large.
+constexpr double largest_normal = 7;
+
+Generator generator_of(const SensorOptions& options) {
+  return options.frame_seeding == FrameSeeding::burst ? Generator::xorshift : options.generator;
+}
 
 void check_mode(const SensorOptions& options, const std::set<std::string>& given) {
   static const std::set<std::string> adc_only{
@@ -57,15 +66,14 @@ void check_converter(const SensorOptions& o) {
   if (o.read_noise.size() > max_read_noises) {
     refuse("read-noise takes at most ", max_read_noises, " values, got ", o.read_noise.size());
   }
-  constexpr double largest_normal = 7;
   if (!std::isfinite(largest_normal * std::reduce(o.read_noise.begin(), o.read_noise.end()))) {
     refuse("read-noise is so large that the noise would not be finite");
   }
   const int top = (1 << o.bits) - 1;
   const int white = o.white_level.value_or(top);
   if (white > top) refuse("white-level (", white, ") must not exceed 2^bits - 1 (", top, ")");
-  if (o.black_level >= white) {
-    refuse("black-level (", o.black_level, ") must be below white-level (", white, ")");
+  if (o.black_level && *o.black_level >= white) {
+    refuse("black-level (", *o.black_level, ") must be below white-level (", white, ")");
   }
   const std::vector<double>& codes = o.inl_codes;
   if (codes.size() != o.inl_offsets.size()) {
@@ -130,16 +138,59 @@ bool burst_repeats(const SensorOptions& options, std::int64_t frames) {
 
 void validate(const SensorOptions& options, const std::set<std::string>& given) {
   check_mode(options, given);
-  if (options.generator == Generator::xorshift && options.seed > max_word) {
-    refuse("seed must be below 2^32 with the generator xorshift, got ", options.seed);
+  if (generator_of(options) == Generator::xorshift && options.seed.value_or(0) > max_word) {
+    refuse("seed must be below 2^32 with the generator xorshift, got ", *options.seed);
   }
-  if (options.generator == Generator::philox && options.frame_seeding == FrameSeeding::burst) {
+  if (given.contains("generator") && generator_of(options) != options.generator) {
     refuse("frame-seeding burst needs the generator xorshift");
   }
   check_width_and_height("size", options.size);
   check_width_and_height("sensor-size", options.sensor_size);
   check_components(options);
   check_converter(options);
+}
+
+SensorOptions seeded(SensorOptions options, std::optional<std::int64_t> drawn_seed) {
+  options.generator = generator_of(options);
+  if (options.seed) return options;
+  // A program that reads a seed as float64 keeps 53 bits.
+  const std::int64_t largest =
+      options.generator == Generator::xorshift ? max_word : (std::int64_t{1} << 53) - 1;
+  if (!drawn_seed) {
+    std::random_device entropy;
+    drawn_seed = std::uniform_int_distribution<std::int64_t>()(entropy);
+  }
+  options.seed = *drawn_seed & largest;
+  return options;
+}
+
+int black_level_of(const SensorOptions& o, double lowest_offset) {
+  if (o.black_level) return *o.black_level;
+  double variance = 0;
+  const auto add = [&](double electrons) {
+    variance += (electrons / o.gain) * (electrons / o.gain);
+  };
+  for (const double sigma : o.read_noise) add(sigma);
+  for (const double sigma : {o.row_offset, o.column_offset, o.pixel_offset}) add(sigma);
+  double depth = largest_normal * std::sqrt(variance) - std::min(lowest_offset, 0.) / o.gain;
+  if (depth > 0 && !o.inl_offsets.empty()) depth -= std::min(o.inl_offsets.front(), 0.);
+  const double level = std::ceil(std::ceil(depth) * o.digital_gain.value_or(1));
+  const int white = o.white_level.value_or((1 << o.bits) - 1);
+  if (2 * level > white) {
+    refuse("give black-level: to keep the noise and the offsets above code 0 it would be ", level,
+           ", which is over half of white-level (", white, ")");
+  }
+  return static_cast<int>(level);
+}
+
+bool has_log_normal_response(const SensorOptions& options) {
+  // Up to this rms, clipping a normal response at 0 reaches under one site in a million.
+  constexpr double widest_normal = 0.2;
+  return generator_of(options) == Generator::philox && options.prnu > widest_normal;
+}
+
+bool has_log_normal_dark(const SensorOptions& options) {
+  return generator_of(options) == Generator::philox && options.dsnu > 0;
 }
 
 Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape>& images) {
@@ -179,9 +230,17 @@ void validate_region(const SensorOptions& options, const Shape& shape) {
   }
 }
 
+std::string unread_warning(const std::vector<std::string>& paths) {
+  constexpr std::size_t most_named = 8;
+  return concat(core::join(std::span(paths).first(std::min(paths.size(), most_named)), ", "),
+                paths.size() > most_named ? " and more" : "", paths.size() > 1 ? " are" : " is",
+                " not used; the sensor reads /photo, /dark, /response, /offset, and /extra/NAME "
+                "for each name in the option extra");
+}
+
 std::vector<std::string> generator_warnings(const SensorOptions& options, const Shape& shape) {
   std::vector<std::string> warnings;
-  if (options.generator == Generator::xorshift && shape.size() > std::int64_t{1} << 28) {
+  if (generator_of(options) == Generator::xorshift && shape.size() > std::int64_t{1} << 28) {
     warnings.emplace_back(
         "with over 2^28 values, many sites share their noise with a site of another frame; use "
         "--generator philox");

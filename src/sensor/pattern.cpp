@@ -14,6 +14,10 @@ constexpr std::uint32_t row_stream = 19;
 constexpr std::uint32_t column_stream = 20;
 constexpr std::uint32_t pixel_stream = 21;
 
+FactorSpread spread_of(double rms, bool log_normal) {
+  return {rms, log_normal ? core::sqrt(core::log(1 + rms * rms)) : 0};
+}
+
 DEKKO_INLINE Doubles normal_from(Words first) {
   return detail::box_muller(core::uniform_of(first),
                             core::uniform_of(detail::xorshift_step(first)));
@@ -51,7 +55,7 @@ struct SiteStream {
   std::uint32_t seed, x, y, purpose;
 };
 
-struct MapKernel {
+struct MapPlan {
   Piece piece;  ///< Of one frame.
   PatternSpread spread;
   std::uint32_t x, y;  ///< Of the slab's first site.
@@ -62,28 +66,32 @@ struct MapKernel {
   double* dark;
   double* offset;
   Status* status;
+};
 
+/// The form without log-normal factors needs fewer registers.
+template <bool has_log_normal>
+struct MapKernel : MapPlan {
   DEKKO_INLINE void operator()(int wave) const {
     const Tile tile = piece.tile(wave);
     const auto store = [&](double* map, int first, Doubles value) DEKKO_INLINE_LAMBDA {
       core::store_first(map + piece.map_place(tile) + first, value, tile.length - first);
     };
     if (response != nullptr) {
-      for_each_normal(
-          tile, spread.prnu, response_stream, [&](int first, Doubles z) DEKKO_INLINE_LAMBDA {
-            Doubles factor = core::max(Doubles(0), 1 + z);
+      for_each_factor(
+          tile, spread.prnu, response_stream, [&](int first, Doubles factor) DEKKO_INLINE_LAMBDA {
             if (inputs.response.has_values()) {
-              factor = factor * measured(inputs.response, response_image, 0, tile, first);
+              const Doubles value =
+                  measured(inputs.response, response_image, lowest_response, tile, first);
+              factor = factor * core::max(value, Doubles(0));
             }
             store(response, first, factor);
           });
     }
     if (dark != nullptr) {
       SiteStream hot = stream(tile, hot_stream);
-      for_each_normal(tile, spread.dsnu, dark_stream,
-                      [&](int first, Doubles z) DEKKO_INLINE_LAMBDA {
-                        store(dark, first, hot_or(core::max(Doubles(0), 1 + z), hot, first));
-                      });
+      for_each_factor(tile, spread.dsnu, dark_stream,
+                      [&](int first, Doubles factor)
+                          DEKKO_INLINE_LAMBDA { store(dark, first, hot_or(factor, hot, first)); });
     }
     if (offset != nullptr) {
       for_each_normal(tile, spread.pixel_offset, pixel_stream,
@@ -129,6 +137,36 @@ struct MapKernel {
         [&](Pending& pending) DEKKO_INLINE_LAMBDA { f(pending.first, pending.value); });
   }
 
+  /// f(first, each site's factor).
+  template <class F>
+  DEKKO_INLINE void for_each_factor(const Tile& tile, const FactorSpread& factors,
+                                    std::uint32_t purpose, const F& f) const {
+    if constexpr (has_log_normal) {
+      if (factors.log_rms > 0) return for_each_log_normal(tile, factors.log_rms, purpose, f);
+    }
+    for_each_normal(tile, factors.rms, purpose, [&](int first, Doubles z) DEKKO_INLINE_LAMBDA {
+      f(first, core::max(Doubles(0), 1 + z));
+    });
+  }
+
+  /// Its normals are Philox's, as the far tail, which xorshift skews, makes much of a wide rms.
+  template <class F>
+  DEKKO_INLINE void for_each_log_normal(const Tile& tile, double log_rms, std::uint32_t purpose,
+                                        const F& f) const {
+    const SiteStream sites = stream(tile, purpose);
+    core::PhiloxKeys keys;
+    for (int round = 0; round < core::philox_rounds; ++round) {
+      keys[round] = core::philox_round_key(sites.seed, round);
+    }
+    for_each_run(tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
+      core::FourWords<Words> words{core::splat_word(0), core::splat_word(purpose),
+                                   core::as_words(at.slots()) + sites.x, core::splat_word(sites.y)};
+      core::philox_lanes(keys, words);
+      const Doubles z = detail::box_muller(core::uniform_of(words.a), core::uniform_of(words.b));
+      f(at.first, core::exp_in_range(log_rms * z - log_rms * log_rms / 2));
+    });
+  }
+
   DEKKO_INLINE Doubles hot_or(Doubles factor, const SiteStream& hot, int first) const {
     if (spread.hot_fraction == 0) return factor;
     const Doubles u = core::uniform_of(hot.first_word(first));
@@ -164,8 +202,8 @@ struct MapKernel {
 
 Pattern::Pattern(core::Workspace& workspace, const SensorOptions& o)
     : spread_{static_cast<std::uint32_t>(o.sensor_seed),
-              o.prnu,
-              o.dsnu,
+              spread_of(o.prnu, has_log_normal_response(o)),
+              spread_of(o.dsnu, has_log_normal_dark(o)),
               o.hot_fraction,
               o.hot_multiplier,
               o.row_offset,
@@ -177,8 +215,8 @@ Pattern::Pattern(core::Workspace& workspace, const SensorOptions& o)
       maps_(workspace, "dekko::sensor::pattern") {}
 
 Pattern::Needs Pattern::needs(const PatternInputs& inputs) const {
-  return {spread_.prnu > 0 || inputs.response.has_values(),
-          inputs.has_dark && (spread_.dsnu > 0 || spread_.hot_fraction > 0),
+  return {spread_.prnu.rms > 0 || inputs.response.has_values(),
+          inputs.has_dark && (spread_.dsnu.rms > 0 || spread_.hot_fraction > 0),
           spread_.pixel_offset > 0 || inputs.offset.has_values()};
 }
 
@@ -217,24 +255,29 @@ void Pattern::make_maps(const ExecutionSpace& exec, const PatternInputs& inputs,
     return needed ? std::exchange(unused, unused + piece.rows * piece.columns) : nullptr;
   };
   const Needs need = needs(inputs);
-  const MapKernel kernel{piece,
-                         spread_,
-                         x_,
-                         y_ + static_cast<std::uint32_t>(slab.first_row),
-                         inputs,
-                         has_lines() ? lines_.data() : nullptr,
-                         has_lines() ? lines_.data() + slab.shape.rows : nullptr,
-                         take(need.response),
-                         take(need.dark),
-                         take(need.offset),
-                         plan.status};
+  const MapPlan maps{piece,
+                     spread_,
+                     x_,
+                     y_ + static_cast<std::uint32_t>(slab.first_row),
+                     inputs,
+                     has_lines() ? lines_.data() : nullptr,
+                     has_lines() ? lines_.data() + slab.shape.rows : nullptr,
+                     take(need.response),
+                     take(need.dark),
+                     take(need.offset),
+                     plan.status};
   if (unused != maps_.data()) {
-    core::launch_waves("dekko::sensor::pattern", exec, piece.waves(), kernel);
+    constexpr const char* label = "dekko::sensor::pattern";
+    if (spread_.prnu.log_rms > 0 || (need.dark && spread_.dsnu.log_rms > 0)) {
+      core::launch_waves(label, exec, piece.waves(), MapKernel<true>{maps});
+    } else {
+      core::launch_waves(label, exec, piece.waves(), MapKernel<false>{maps});
+    }
   }
-  plan.components[photo_image].factors = kernel.response;
-  plan.components[dark_image].factors = kernel.dark;
-  plan.offsets = need.offset ? Offsets{nullptr, kernel.offset, piece.columns}
-                             : Offsets{kernel.row_offsets, kernel.column_offsets, 0};
+  plan.components[photo_image].factors = maps.response;
+  plan.components[dark_image].factors = maps.dark;
+  plan.offsets = need.offset ? Offsets{nullptr, maps.offset, piece.columns}
+                             : Offsets{maps.row_offsets, maps.column_offsets, 0};
 }
 
 }  // namespace dekko::sensor

@@ -6,9 +6,16 @@
 
 namespace dekko::sensor {
 
+/// Of a factor with a mean of 1.
+struct FactorSpread {
+  double rms;
+  double log_rms;  ///< The rms of its logarithm if it is log-normal, and 0 for a clipped normal.
+};
+
 struct PatternSpread {
   std::uint32_t seed;
-  double prnu, dsnu, hot_fraction, hot_multiplier;
+  FactorSpread prnu, dsnu;
+  double hot_fraction, hot_multiplier;
   double row_offset, column_offset, pixel_offset;
 };
 

@@ -53,9 +53,10 @@ struct RedoKernel {
       const Component& component = plan.components[c];
       const double value =
           component.values.at(component.values.place(site.frame, site.row, site.column));
-      double mean = value * component.scale;
+      const double scaled = value * component.scale;
+      double mean = core::max(scaled, 0.);
       if (component.factors != nullptr) mean *= component.factors[plan.piece.map_place(site)];
-      if (!(value >= 0 && core::is_finite(mean))) {
+      if (!(scaled > lowest_mean && core::is_finite(mean))) {
         report_fault(plan.status, place, c);
         return false;
       }

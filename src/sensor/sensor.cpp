@@ -21,9 +21,9 @@ constexpr std::int64_t most_waves = 1 << 21;
 constexpr double worthwhile_share = 0.02;
 constexpr int float64_calls = 15;
 
-const SensorOptions& validated(const SensorOptions& options) {
+SensorOptions validated(const SensorOptions& options) {
   validate(options);
-  return options;
+  return seeded(options);
 }
 
 /// Calls f(slot, image) for each image that is there.
@@ -60,7 +60,7 @@ Converter converter_of(const SensorOptions& o) {
   return {.full_well = o.full_well.value_or(core::double_infinity),
           .pre_adc_limit = o.pre_adc_limit.value_or(core::double_infinity),
           .gain = o.gain,
-          .black_level = static_cast<double>(o.black_level),
+          .black_level = static_cast<double>(black_level_of(o)),
           .white_level = static_cast<double>(
               o.mode == Mode::counting ? o.count_limit : o.white_level.value_or(top)),
           .top_code = static_cast<double>(top),
@@ -97,7 +97,7 @@ RoughConverter rough_converter_of(const Plan& plan) {
 /// The part of a plan that the options fix.
 Plan plan_of(const SensorOptions& options) {
   Plan plan{};
-  plan.seed = options.seed;
+  plan.seed = *options.seed;
   for (int round = 0; round < core::philox_rounds; ++round) {
     plan.philox_keys[round] = core::philox_round_key(plan.seed, round);
   }
@@ -116,6 +116,22 @@ Plan plan_of(const SensorOptions& options) {
   plan.converter = converter_of(options);
   plan.rough = rough_converter_of(plan);
   return plan;
+}
+
+/// The lowest finite value of the map, or 0 if that is lower.
+double lowest_value(const ExecutionSpace& exec, const Image& map) {
+  const Plane values = plane_of(map);
+  double lowest = 0;
+  Kokkos::parallel_reduce(
+      "dekko::sensor::lowest_offset",
+      Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>>(exec, 0,
+                                                                           map.shape.size()),
+      KOKKOS_LAMBDA(std::int64_t i, double& least) {
+        const double value = values.at(i);
+        if (value < least && core::is_finite(value)) least = value;
+      },
+      Kokkos::Min<double>(lowest));
+  return std::min(lowest, 0.);
 }
 
 void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t frames) {
@@ -150,7 +166,11 @@ void Frames::resize(const ExecutionSpace& exec, const Shape& new_shape, Mode mod
 
 struct Sensor::Stages {
   Stages(const SensorOptions& given, std::int64_t memory_limit)
-      : options(given), fixed(plan_of(given)), workspace(memory_limit), pattern(workspace, given) {}
+      : options(given),
+        next_frame(given.first_frame),
+        fixed(plan_of(given)),
+        workspace(memory_limit),
+        pattern(workspace, given) {}
 
   std::string name_of(int slot) const {
     if (slot >= response_image) return slot == response_image ? "/response" : "/offset";
@@ -183,7 +203,8 @@ struct Sensor::Stages {
     return shapes;
   }
 
-  void check_slab(const Scene& scene, const Slab& slab) const {
+  /// The slab's frames count from `first_frame`.
+  void check_slab(const Scene& scene, const Slab& slab, std::int64_t first_frame) const {
     const Shape& shape = slab.shape;
     if (std::min({slab.first_frame, slab.first_row}) < 0 ||
         std::max({slab.first_frame, slab.first_row, shape.rows}) > max_word ||
@@ -197,7 +218,12 @@ struct Sensor::Stages {
     sized.frames = shape.frames;
     sized.size = {shape.columns, shape.rows};
     broadcast_shape(sized, shapes_of(scene));
-    validate_region(options,
+    sized.size = options.size;
+    sized.first_frame = first_frame;
+    sized.origin = options.origin;
+    sized.sensor_size = options.sensor_size;
+    sized.pattern_origin = options.pattern_origin;
+    validate_region(sized,
                     {slab.first_frame + shape.frames, slab.first_row + shape.rows, shape.columns});
   }
 
@@ -235,11 +261,21 @@ struct Sensor::Stages {
             static_cast<int>(tiles)};
   }
 
-  Plan plan_for(const Scene& scene, const Slab& slab, Frames& frames) const {
+  /// What the default black level must make room for.
+  double lowest_offset(const ExecutionSpace& exec, const Scene& scene) const {
+    return options.black_level || scene.offset.empty() ? 0 : lowest_value(exec, scene.offset);
+  }
+
+  Plan plan_for(const Scene& scene, const Slab& slab, std::int64_t first_number,
+                Frames& frames) const {
     Plan plan = fixed;
+    if (frames.black_level != plan.converter.black_level) {
+      plan.converter.black_level = frames.black_level;
+      plan.rough = rough_converter_of(plan);
+    }
     const std::int64_t width =
         options.sensor_size.empty() ? slab.shape.columns : options.sensor_size[0];
-    plan.first_frame_number = static_cast<std::uint32_t>(options.first_frame + slab.first_frame);
+    plan.first_frame_number = static_cast<std::uint32_t>(first_number);
     plan.first_index = static_cast<std::uint32_t>((options.origin[1] + slab.first_row) * width +
                                                   options.origin[0]);
     plan.sensor_width = static_cast<std::uint32_t>(width);
@@ -256,15 +292,17 @@ struct Sensor::Stages {
     return plan;
   }
 
-  void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, Frames& frames) {
-    check_slab(scene, slab);
+  /// Of a checked slab, whose first frame has the number `first_number`.
+  void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab,
+           std::int64_t first_number, int black_level, Frames& frames) {
     const Shape& shape = slab.shape;
     const Piece largest = reserve(exec, scene, shape);
     frames.resize(exec, shape, options.mode);
+    frames.black_level = black_level;
     frames.precision = options.precision != Precision::automatic ? options.precision
                        : float64_calls_left > 0                  ? Precision::float64
                                                                  : Precision::guarded;
-    Plan plan = plan_for(scene, slab, frames);
+    Plan plan = plan_for(scene, slab, first_number, frames);
     clear_tallies(exec, plan, shape.frames);
     pattern.make_lines(exec, slab);
     Piece& piece = plan.piece = largest;
@@ -317,13 +355,14 @@ struct Sensor::Stages {
                                       : core::read_back(exec, plane.doubles + at);
     });
     const char* const cause = !core::is_finite(value) ? "is not finite"
-                              : value < 0             ? "is negative"
+                              : value < 0             ? "is negative, by more than rounding"
                                                       : "is not finite after scaling";
     refuse(name, "[", bad_slot >= response_image ? 0 : slab.first_frame + frame, ", ",
            slab.first_row + row, ", ", column, "] ", cause, ": ", value);
   }
 
   SensorOptions options;
+  std::int64_t next_frame;
   Plan fixed;
   core::Workspace workspace;
   Pattern pattern;
@@ -339,19 +378,40 @@ Sensor::Sensor(Sensor&& other) noexcept = default;
 Sensor& Sensor::operator=(Sensor&& other) noexcept = default;
 Sensor::~Sensor() = default;
 
+const SensorOptions& Sensor::options() const { return stages_->options; }
+
+std::int64_t Sensor::next_frame() const { return stages_->next_frame; }
+
+void Sensor::set_next_frame(std::int64_t number) {
+  if (number < 0 || number > max_word)
+    refuse("first-frame must be from 0 to 2^32 - 1, got ", number);
+  stages_->next_frame = number;
+}
+
 void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& shape) {
-  stages_->check_slab(scene, {0, 0, shape});
+  stages_->check_slab(scene, {0, 0, shape}, options().first_frame);
   stages_->reserve(exec, scene, shape);
+  // Kokkos allocates at an instance's first reduction.
+  stages_->lowest_offset(exec, scene);
   // Kokkos allocates for its threads at an instance's first launch of teams.
   core::launch_waves("dekko::sensor::first_launch", exec, 1, KOKKOS_LAMBDA(int){});
 }
 
 void Sensor::run(const ExecutionSpace& exec, const Scene& scene, Frames& frames) {
-  run(exec, scene, {0, 0, broadcast_shape(stages_->options, stages_->shapes_of(scene))}, frames);
+  const Slab whole{0, 0, broadcast_shape(options(), stages_->shapes_of(scene))};
+  stages_->check_slab(scene, whole, next_frame());
+  const int black_level = black_level_of(options(), stages_->lowest_offset(exec, scene));
+  stages_->run(exec, scene, whole, next_frame(), black_level, frames);
+  stages_->next_frame += whole.shape.frames;
 }
 
 void Sensor::run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, Frames& frames) {
-  stages_->run(exec, scene, slab, frames);
+  stages_->check_slab(scene, slab, options().first_frame);
+  if (stages_->lowest_offset(exec, scene) < 0) {
+    refuse("give black-level: /offset goes below 0, and a slab does not show how far");
+  }
+  stages_->run(exec, scene, slab, options().first_frame + slab.first_frame,
+               black_level_of(options()), frames);
 }
 
 }  // namespace dekko::sensor

@@ -1,4 +1,6 @@
-target_sources(dekko_host PRIVATE sensor/emva.cpp sensor/options.cpp sensor/simulate.cpp)
+target_sources(dekko_host PRIVATE
+  sensor/emva.cpp sensor/emva_spatial.cpp sensor/emva_temporal.cpp sensor/high_pass.cpp
+  sensor/options.cpp sensor/simulate.cpp)
 target_sources(dekko PRIVATE
   sensor/chain.cpp sensor/frame_sums.cpp sensor/pattern.cpp sensor/redo.cpp sensor/sensor.cpp)
 

@@ -142,9 +142,13 @@ class TileMeans {
     return shared_;
   }
   template <class Slots>
-  DEKKO_INLINE Doubles mean(const Slots& at, Doubles value) const {
-    if ((kind_ & with_factors) == 0) return value * scale_;
-    return patterned(at, value * scale_);
+  DEKKO_INLINE Doubles scaled(const Slots& at) const {
+    return value(at) * scale_;
+  }
+  template <class Slots>
+  DEKKO_INLINE Doubles mean(const Slots& at, Doubles scaled) const {
+    if ((kind_ & with_factors) == 0) return scaled;
+    return patterned(at, scaled);
   }
   template <class Slots>
   DEKKO_INLINE Doubles patterned(const Slots& at, Doubles scaled) const {

@@ -36,7 +36,7 @@ STILLS = SWEEP + " --oscillation 0"
 SPOTS = "integrate in.h5 --experiments in.expt --min-references 3"
 STARS = "sensor --size 128,96 --frames 30"
 SERIES = "sensor --scene emva --size 64,48 --steps 14 --spatial-frames 4 --peak 9000"
-CAMERA = "sensor in.h5 --full-well 8000 --read-noise 3 --black-level 50 --prnu 0.01"
+CAMERA = "sensor in.h5 --seed 1 --full-well 8000 --read-noise 3 --black-level 50 --prnu 0.01"
 
 JOBS = [
     Job("seed", POINTS, "seed in.h5 --explain 17,0,1,2"),

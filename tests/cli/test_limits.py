@@ -126,12 +126,13 @@ def test_a_virtual_dataset_is_read_and_never_as_zeros(dekko, refuses, subcommand
     with file, h5py.File(dekko.folder / "part.h5", "w") as part:
         part["values"] = values
         make_virtual(file, name, values, "part.h5", "values")
-    dekko(subcommand, "in.h5", "-o", "virtual.h5")
+    seed = ("--seed", 1) if subcommand == "sensor" else ()
+    dekko(subcommand, "in.h5", *seed, "-o", "virtual.h5")
     assert "replace the input" in dekko(subcommand, "in.h5", "-o", "part.h5", status=2).stderr
     (dekko.folder / "part.h5").unlink()
     refuses(subcommand, "in.h5", saying=[name, "source cannot be read: part.h5"])
     dekko("simulate", *READERS[subcommand][0].split(), "-o", "in.h5")
-    dekko(subcommand, "in.h5", "-o", "plain.h5")
+    dekko(subcommand, "in.h5", *seed, "-o", "plain.h5")
     assert dekko.datasets("virtual.h5") == dekko.datasets("plain.h5")
 
 

@@ -5,12 +5,14 @@ import random
 import re
 import resource
 import signal
+import struct
 import subprocess
 import time
+import zlib
 
 import h5py
 import pytest
-from jobs import JOBS, SEED, Job, every_job, findings
+from jobs import JOBS, SEED, STARS, Job, every_job, findings
 
 OUTPUT = ("--batch-size", 1, "-o", "out.h5")
 
@@ -190,6 +192,29 @@ def test_resume_refuses_a_change_behind_a_link(dekko, link):
     with h5py.File(dekko.folder / "x.h5", "r+") as other:
         other["x"][0] += 1
     assert "the input x.h5 was" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_resume_reads_back_a_drawn_seed(dekko, ranks):
+    dekko("simulate", *STARS.split(), "-o", "in.h5")
+    command = ("sensor", "in.h5", "--read-noise", 3)
+    fill_disk(dekko, command, 500_000)
+    summary = dekko(*command, "--resume", *OUTPUT, ranks=ranks).stdout
+    assert int(re.search(r"resumed +after (\d+)", summary)[1]) > 0
+    dekko(*command, "--seed", re.search(r"seed +(\d+)", summary)[1], "-o", "whole.h5")
+    assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
+
+
+def test_resume_refuses_results_of_another_method(dekko):
+    arguments = stopped_half_way(dekko, next(job for job in JOBS if job.name == "emva"))
+    checkpoint = dekko.folder / "out.h5.resume"
+    signature, _, records = checkpoint.read_bytes().partition(b"\n")
+    size, count = struct.unpack_from("QQ", records)
+    # The method is the last of the facts in the first record.
+    facts = struct.pack("Q", count - 1) + records[16 : records.index(b"the method") - 8]
+    first = struct.pack("Q", len(facts)) + facts + struct.pack("I", zlib.crc32(facts))
+    checkpoint.write_bytes(signature + b"\n" + first + records[8 + size + 4 :])
+    assert "other options or methods" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
 
 
 def test_resume_refuses_other_bands(dekko):

@@ -64,9 +64,9 @@ def test_what_cannot_be_converted_is_refused(points):
 
 def test_images_of_any_type_and_order():
     photo = np.arange(600).reshape(20, 30)
-    wanted = package.sensor({"photo": photo.astype("f4")})
+    wanted = package.sensor({"photo": photo.astype("f4")}, seed=1)
     for other in [photo, photo.astype("u2"), np.asfortranarray(photo, float)]:
-        assert_same_bits(package.sensor({"photo": other}), wanted)
+        assert_same_bits(package.sensor({"photo": other}, seed=1), wanted)
     data = package.simulate_bragg(size=(100, 90), frames=2, resolution=4)
     wide = data | {"images": data["images"].astype(">i8"), "mask": data["mask"] != 0}
     assert_same_bits(package.integrate(wide), package.integrate(data))
@@ -208,8 +208,8 @@ def test_gpu_arrays_stay_there_and_wait_for_their_stream(gpu, points):
 def test_gpu_images_and_refusals(gpu, points):
     _, to_gpu, _ = gpu
     photo = np.arange(600.0).reshape(20, 30)
-    codes = package.sensor({"photo": to_gpu(photo)})["codes"]
-    assert np.array_equal(from_gpu(codes), package.sensor({"photo": photo})["codes"])
+    codes = package.sensor({"photo": to_gpu(photo)}, seed=1)["codes"]
+    assert np.array_equal(from_gpu(codes), package.sensor({"photo": photo}, seed=1)["codes"])
     assert len(seeds_of({axis: to_gpu(a[:2]) for axis, a in points.items()})["seeds"]["pt"]) == 0
     with pytest.raises(ValueError, match="contiguous"):
         package.sensor({"photo": to_gpu(photo).T})

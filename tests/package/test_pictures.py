@@ -40,6 +40,18 @@ def test_every_result_has_a_picture(dekko, simulate, run):
         picture_of(result, source, 9)
 
 
+@pytest.mark.parametrize("unfit", [{"full_well": 1e6}, {"black_level": 0, "row_offset": 500}])
+def test_an_unfit_series_still_has_its_transfer_curve(unfit):
+    series = package.simulate_sensor(scene="emva", size=(32, 24), steps=10)
+    frames = package.sensor(series, seed=1, read_noise=100, **unfit)
+    with pytest.warns(UserWarning, match="NaN"):
+        figure = plot.transfer_curve(package.characterise(series | frames))
+    assert assert_labelled(figure) == 2
+    labels = [label for panel in figure.axes for label in panel.get_legend_handles_labels()[1]]
+    assert "pairs of flat fields" in labels
+    assert not any("nan" in label for label in labels)
+
+
 def test_the_command_writes_a_file_or_one_line(dekko, monkeypatch, capsys):
     monkeypatch.chdir(dekko.folder)
     dekko("simulate", "muon", "--buckets", 0, "-o", "in.h5")

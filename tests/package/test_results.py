@@ -3,19 +3,20 @@
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from comparing import assert_same_bits
 
 import dekko as package
 
-CAMERA = {"full_well": 8000, "read_noise": 3, "black_level": 50, "prnu": 0.01}
+CAMERA = {"seed": 1, "full_well": 8000, "read_noise": 3, "black_level": 50, "prnu": 0.01}
 JOBS = [
     ("seeding", {"pile_up": 10, "events": 3}, "seed", {"min_pt": 0.6, "beam_position": (0.1, 0)}),
     ("topo", {"n_phi": 32, "events": 2}, "cluster", {"time_cut": True}),
     ("topo", {"n_phi": 32, "zero_suppression": 1}, "cluster", {"moments": False}),
     ("sensor", {"size": (70, 50), "frames": 2}, "sensor", CAMERA),
-    ("sensor", {"size": (70, 50)}, "sensor", {"mode": "counting", "frames": 3}),
+    ("sensor", {"size": (70, 50)}, "sensor", {"mode": "counting", "seed": 2, "frames": 3}),
     (
         "bragg",
         {"size": (200, 180), "frames": 60, "resolution": 4, "bits": 16},
@@ -61,6 +62,53 @@ def test_emva(dekko):
     for series in [package.simulate_sensor(**made), package.read_sensor(dekko.folder / "in.h5")]:
         found = package.characterise(series | package.sensor(series, **CAMERA))
         assert_same_bits(found, package.load(dekko.folder / "out.h5"), ["ptc", "emva"])
+
+
+def test_an_unfit_series_warns_and_gives_its_reasons():
+    series = package.simulate_sensor(scene="emva", size=(48, 32), steps=14, peak=4000)
+    with pytest.warns(UserWarning, match="does not go beyond saturation"):
+        found = package.characterise(series | package.sensor(series, **CAMERA))
+    assert np.isnan(found["emva"]["saturation_capacity"][0])
+    assert "saturation_capacity" in found["emva_reasons"][0]
+
+
+FLAT = {"photo": np.full((30, 40), 200.0)}
+
+
+def test_a_sensor_goes_on_to_its_next_frames():
+    stack = package.sensor(FLAT, seed=7, frames=6, first_frame=10)["codes"]
+    camera = package.Sensor(seed=7, frames=2, first_frame=10)
+    assert np.array_equal(np.concatenate([camera(FLAT)["codes"] for _ in range(3)]), stack)
+    assert np.array_equal(camera(FLAT, first_frame=np.int64(11))["codes"], stack[1:3])
+    with pytest.raises(ValueError, match="is negative"):
+        camera({"photo": -FLAT["photo"]})
+    assert np.array_equal(camera(FLAT)["codes"], stack[3:5])
+    with pytest.raises(ValueError, match="first-frame must be"):
+        camera(FLAT, first_frame=-1)
+
+
+def test_frames_without_a_seed_differ_and_their_options_make_them_again():
+    scene = FLAT | {"offset": np.linspace(-10, 10, 40)}
+    camera = package.Sensor(seed=None, read_noise=5)
+    first, second = camera(scene), camera(scene)
+    assert not np.array_equal(package.sensor(scene, read_noise=5)["codes"], first["codes"])
+    assert (second.options["first_frame"], second.options["black_level"]) == (1, 45)
+    for frames in first, second:
+        assert_same_bits(package.sensor(scene, **frames.options), frames)
+
+
+def test_a_sensor_names_the_images_that_it_does_not_use():
+    scene = FLAT | {"Dark": 3.0, "extra": {"sky": 1.0, "glow": 2.0}}
+    with pytest.warns(UserWarning, match="^/Dark, /extra/sky are not used"):
+        package.sensor(scene, extra="glow")
+
+
+def test_xorshift_is_warned_of_when_the_calls_add_up():
+    camera = package.Sensor(frame_seeding="burst", seed=9, frames=1000)
+    camera({"photo": 1.0})
+    with pytest.warns(UserWarning, match="same seed"):
+        for _ in range(128):
+            camera({"photo": 1.0})
 
 
 def test_errors_have_the_drivers_words(dekko):

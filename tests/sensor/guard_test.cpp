@@ -55,6 +55,7 @@ void expect_guarded(SensorOptions options, oracle::Means HostScene::*image, cons
   sensor.run(exec, on_edge.upload(exec), frames);
   EXPECT_GE(frames.redone, built);
   EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, on_edge, shape));
+  sensor.set_next_frame(0);
   sensor.run(exec, clear.upload(exec), frames);
   EXPECT_LE(frames.redone, built / 10);
 }
@@ -211,7 +212,7 @@ double read_noise_of(const SensorOptions& options, int site) {
 }
 
 TEST(Guard, OfTheRounding) {
-  SensorOptions options{.read_noise = {40, 3}, .gain = 0.7, .black_level = 500};
+  SensorOptions options{.seed = 1, .read_noise = {40, 3}, .gain = 0.7, .black_level = 500};
   // A digital gain takes the converter off its linear form.
   for (const std::optional<double> digital_gain : {std::optional<double>{}, {1}}) {
     options.digital_gain = digital_gain;
@@ -226,7 +227,7 @@ TEST(Guard, OfTheRounding) {
 TEST(Guard, OfAChargeThatTheOffsetCancels) {
   constexpr double charge = 0x1p37;
   const SensorOptions options{
-      .extra = {"bias"}, .deterministic = {"bias"}, .read_noise = {1}, .black_level = 9};
+      .seed = 1, .extra = {"bias"}, .deterministic = {"bias"}, .read_noise = {1}, .black_level = 9};
   const Shape shape{1, 1, 10 * sites};
   HostScene scene;
   scene.photo = {{}, {0}};
@@ -242,7 +243,8 @@ TEST(Guard, OfAChargeThatTheOffsetCancels) {
 }
 
 TEST(Guard, OfAUniformThatFloat32RoundsToOne) {
-  const SensorOptions options{.seed = 9853440, .read_noise = {1e5}, .black_level = 500};
+  const SensorOptions options{
+      .generator = Generator::xorshift, .seed = 9853440, .read_noise = {1e5}, .black_level = 500};
   ASSERT_EQ(static_cast<float>(oracle::stream(options, 0, 1, 0)()), 1);
   const HostScene scene{.photo = {{}, {0}}};
   const ExecutionSpace exec;
@@ -253,7 +255,7 @@ TEST(Guard, OfAUniformThatFloat32RoundsToOne) {
 }
 
 TEST(Guard, OfLevelsFarOutsideTheCodes) {
-  const SensorOptions options{.read_noise = {2}, .gain = 1.3};
+  const SensorOptions options{.seed = 1, .read_noise = {2}, .gain = 1.3, .black_level = 0};
   HostScene scene{.photo = {{}, {5}}};
   for (int exponent = 10; exponent < 1024; exponent += exponent < 60 ? 1 : 107) {
     for (const double sign : {-1., 1.}) scene.offset.values.push_back(std::ldexp(sign, exponent));
@@ -266,7 +268,8 @@ TEST(Guard, OfLevelsFarOutsideTheCodes) {
 }
 
 TEST(Guard, OfThePreAdcLimit) {
-  const SensorOptions options{.read_noise = {25}, .pre_adc_limit = 1000};
+  const SensorOptions options{
+      .seed = 1, .read_noise = {25}, .pre_adc_limit = 1000, .black_level = 0};
   expect_guarded(options, &HostScene::offset, [&](int site) -> Edge {
     const double offset = 1000 - read_noise_of(options, site);
     return {{offset, offset + 0.1}};
@@ -275,7 +278,8 @@ TEST(Guard, OfThePreAdcLimit) {
 
 TEST(Guard, OfANoiseThatFloat32CannotHold) {
   for (const double sigma : {1e-50, 1e50}) {
-    const SensorOptions options{.read_noise = {sigma}, .gain = sigma / 9, .black_level = 99};
+    const SensorOptions options{
+        .seed = 1, .read_noise = {sigma}, .gain = sigma / 9, .black_level = 99};
     const HostScene scene{.photo = {{1, 1, 100}, std::vector<double>(100)}};
     const ExecutionSpace exec;
     Frames frames;

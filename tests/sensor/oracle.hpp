@@ -40,15 +40,15 @@ inline Uniforms xorshift(const std::vector<Word>& key) {
 
 inline Uniforms stream(const SensorOptions& o, Word index, Word purpose, Word frame) {
   if (o.generator == Generator::philox) {
-    return [=, key = o.seed, drawn = Word{0}]() mutable {
+    return [=, key = o.seed.value(), drawn = Word{0}]() mutable {
       const core::PhiloxBlock b = core::philox({drawn / 4, purpose, index, frame}, key);
       return (std::array{b.a, b.b, b.c, b.d}[drawn++ % 4] + 0.5) / 4294967296.;
     };
   }
-  Word seed = static_cast<Word>(o.seed) + frame * 0x9E3779B9;
+  Word seed = static_cast<Word>(o.seed.value()) + frame * 0x9E3779B9;
   if (o.frame_seeding == FrameSeeding::burst) {
     seed = 0x811C9DC5;
-    for (const char c : std::to_string(o.seed) + ":" + std::to_string(frame)) {
+    for (const char c : std::to_string(o.seed.value()) + ":" + std::to_string(frame)) {
       seed = (seed ^ c) * 0x01000193;
     }
   }
@@ -165,8 +165,9 @@ inline void read_out(const SensorOptions& o, double charge, double noise, double
   };
   const double top = (1 << o.bits) - 1;
   const double white = o.white_level.value_or(top);
-  double c = clip(clip(charge, o.full_well, 1) + noise + offset, o.pre_adc_limit, 2) / o.gain +
-             o.black_level;
+  const double black = o.black_level.value();
+  double c =
+      clip(clip(charge, o.full_well, 1) + noise + offset, o.pre_adc_limit, 2) / o.gain + black;
   if (const auto& x = o.inl_codes, &y = o.inl_offsets; !x.empty()) {
     const std::size_t j = std::upper_bound(x.begin(), x.end(), c) - x.begin() - 1;
     c += c <= 0     ? y.front()
@@ -175,7 +176,7 @@ inline void read_out(const SensorOptions& o, double charge, double noise, double
   }
   double q = nearest(c);
   if (o.digital_gain) {
-    q = nearest((std::clamp(q, 0., top) - o.black_level) * *o.digital_gain + o.black_level);
+    q = nearest((std::clamp(q, 0., top) - black) * *o.digital_gain + black);
   }
   raw.values.push_back(static_cast<Word>(std::clamp(q, 0., white)));
   raw.flags.push_back(flags | (q >= white ? 4 : 0) | (q < 0 ? 8 : 0));
@@ -189,10 +190,16 @@ inline void add_site(const SensorOptions& o, const HostScene& in, std::int64_t w
   const auto z = [&](Word at_x, Word at_y, Word t) {
     return normal(xorshift({seed, at_x, at_y, t}));
   };
-  const double g = std::max(0., 1 + o.prnu * z(x, y, 16)) * in.response.at(0, r, c, 1);
-  const double d = xorshift({seed, x, y, 18})() < o.hot_fraction
-                       ? o.hot_multiplier
-                       : std::max(0., 1 + o.dsnu * z(x, y, 17));
+  const auto factor = [&](double rms, Word t, bool log_normal) {
+    if (!log_normal || o.generator == Generator::xorshift)
+      return std::max(0., 1 + rms * z(x, y, t));
+    const double variance = std::log1p(rms * rms);
+    const double own = normal(stream({.seed = o.sensor_seed}, x, t, y));
+    return std::exp(std::sqrt(variance) * own - variance / 2);
+  };
+  const double g = factor(o.prnu, 16, o.prnu > 0.2) * in.response.at(0, r, c, 1);
+  const double d =
+      xorshift({seed, x, y, 18})() < o.hot_fraction ? o.hot_multiplier : factor(o.dsnu, 17, true);
   const auto index = static_cast<Word>((o.origin[1] + r) * width + o.origin[0] + c);
   const auto frame = static_cast<Word>(o.first_frame + f);
 

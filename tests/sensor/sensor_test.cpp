@@ -119,7 +119,8 @@ TEST(Sensor, EqualsTheOracleOnRandomCases) {
 
 TEST(Sensor, ASlabIsAPartOfTheWhole) {
   const ExecutionSpace exec;
-  const SensorOptions options{.prnu = 0.1, .row_offset = 9, .read_noise = {3}, .black_level = 50};
+  const SensorOptions options{
+      .seed = 1, .prnu = 0.1, .row_offset = 9, .read_noise = {3}, .black_level = 50};
   const HostScene flat{.photo = {{}, {123}}};
   const oracle::Raw whole = oracle::frames(options, flat, {3, 7, 10});
   Frames frames;
@@ -130,13 +131,68 @@ TEST(Sensor, ASlabIsAPartOfTheWhole) {
 
 TEST(Sensor, AWorkspaceTooSmallForAllFramesGivesTheSame) {
   const ExecutionSpace exec;
-  const SensorOptions options{.frames = 500, .size = {5, 2}, .prnu = 0.1};
+  const SensorOptions options{
+      .seed = 1, .frames = 500, .size = {5, 2}, .prnu = 0.1, .black_level = 0};
   const HostScene flat{.photo = {{}, {45}}};
   Frames frames;
   Sensor(options, 2000).run(exec, flat.upload(exec), frames);
   EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, flat, {500, 2, 5}));
   EXPECT_THROW(Sensor({.size = {1000, 1}, .prnu = 0.1}, 2000).run(exec, flat.upload(exec), frames),
                MemoryLimitError);
+}
+
+TEST(Sensor, EachCallGoesOnToTheNextFrames) {
+  const ExecutionSpace exec;
+  const HostScene flat{.photo = {{}, {200}}};
+  SensorOptions options{
+      .seed = 7, .frames = 2, .first_frame = 5, .size = {20, 3}, .black_level = 0};
+  Sensor sensor(options);
+  Frames frames;
+  const auto expect_frames_from = [&](std::int64_t first) {
+    sensor.run(exec, flat.upload(exec), frames);
+    options.first_frame = first;
+    EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, flat, {2, 3, 20})) << first;
+  };
+  expect_frames_from(5);
+  expect_frames_from(7);
+  EXPECT_THROW(sensor.run(exec, HostScene{.photo = {{}, {-1}}}.upload(exec), frames), InputError);
+  sensor.run(exec, flat.upload(exec), {0, 0, {1, 3, 20}}, frames);
+  EXPECT_EQ(frames.tallies.download(exec).frame[0], 5);
+  expect_frames_from(9);
+  sensor.set_next_frame(max_word - 1);
+  expect_frames_from(max_word - 1);
+  EXPECT_THROW(sensor.run(exec, flat.upload(exec), frames), InputError);
+  EXPECT_THROW(sensor.set_next_frame(-1), InputError);
+}
+
+TEST(Sensor, DrawsASeedOfItsOwnAndTellsIt) {
+  const ExecutionSpace exec;
+  const HostScene flat{.photo = {{}, {200}}};
+  Sensor sensor({.size = {20, 3}, .black_level = 0});
+  EXPECT_NE(sensor.options().seed, Sensor({}).options().seed);
+  Frames frames;
+  sensor.run(exec, flat.upload(exec), frames);
+  EXPECT_EQ(oracle::download(exec, frames), oracle::frames(sensor.options(), flat, {1, 3, 20}));
+  const SensorOptions burst = Sensor({.frame_seeding = FrameSeeding::burst}).options();
+  EXPECT_EQ(burst.generator, Generator::xorshift);
+  EXPECT_LE(burst.seed.value(), max_word);
+}
+
+TEST(Sensor, TheDefaultBlackLevelMakesRoomForAMeasuredOffset) {
+  const ExecutionSpace exec;
+  const HostScene scene{.photo = {{}, {0}}, .offset = {{1, 1, 3}, {4, -100, 0}}};
+  SensorOptions options{.seed = 1, .frames = 50, .read_noise = {3, 4}, .gain = 2};
+  Sensor sensor(options);
+  Frames frames;
+  sensor.run(exec, scene.upload(exec), frames);
+  EXPECT_EQ(frames.black_level, 68);  // (7 x 5 + 100) / 2, rounded up.
+  options.black_level = 68;
+  EXPECT_EQ(oracle::download(exec, frames), oracle::frames(options, scene, {50, 1, 3}));
+  EXPECT_THAT(
+      [&] {
+        sensor.run(exec, scene.upload(exec), {0, 0, {1, 1, 3}}, frames);
+      },
+      ThrowsMessage<InputError>(HasSubstr("give black-level")));
 }
 
 TEST(Sensor, RoundsTiesUpwards) {
@@ -146,7 +202,7 @@ TEST(Sensor, RoundsTiesUpwards) {
   HostScene scene;
   scene.photo = {{}, {0}};
   scene.offset = offsets;
-  Sensor({}).run(exec, scene.upload(exec), frames);
+  Sensor({.black_level = 0}).run(exec, scene.upload(exec), frames);
   EXPECT_EQ(oracle::download(exec, frames), (oracle::Raw{{0, 0, 0, 1, 3}, {0, 8, 0, 0, 0}}));
 }
 
@@ -154,7 +210,7 @@ TEST(Sensor, AutoLeavesTheGuardedPathWhileMostSitesAreRedone) {
   const ExecutionSpace exec;
   const Scene ordinary = HostScene{.photo = {{}, {100}}}.upload(exec);
   const Scene huge = HostScene{.photo = {{}, {1e8}}}.upload(exec);
-  Sensor sensor({.size = {100, 10}});
+  Sensor sensor({.seed = 1, .size = {100, 10}});
   Frames frames;
   const auto path = [&](const Scene& scene) {
     sensor.run(exec, scene, frames);
@@ -170,7 +226,8 @@ TEST(Sensor, AutoLeavesTheGuardedPathWhileMostSitesAreRedone) {
 
 test::KokkosActivity activity_of_a_reserved_call(int seed) {
   const ExecutionSpace exec;
-  const RandomCase c(seed);
+  RandomCase c(seed);
+  if (seed % 2 != 0) c.options.black_level.reset();
   const Scene scene = c.scene.upload(exec);
   Sensor sensor(c.options);
   Frames frames;
@@ -193,9 +250,11 @@ TEST(Sensor, WarmCallNeverFencesGlobally) {
 }
 
 TEST(Sensor, WarnsWhenXorshiftRunsOutOfStreams) {
-  EXPECT_THAT(generator_warnings({}, {16, 4096, 4096}), IsEmpty());
-  EXPECT_THAT(generator_warnings({}, {17, 4096, 4096}), testing::ElementsAre(HasSubstr("philox")));
-  EXPECT_THAT(generator_warnings({.generator = Generator::philox}, {17, 4096, 4096}), IsEmpty());
+  const SensorOptions xorshift{.generator = Generator::xorshift};
+  EXPECT_THAT(generator_warnings(xorshift, {16, 4096, 4096}), IsEmpty());
+  EXPECT_THAT(generator_warnings(xorshift, {17, 4096, 4096}),
+              testing::ElementsAre(HasSubstr("philox")));
+  EXPECT_THAT(generator_warnings({}, {17, 4096, 4096}), IsEmpty());
 }
 
 TEST(Sensor, RefusesImagesThatDoNotFit) {
@@ -225,6 +284,7 @@ TEST(FrameSummer, DoesNotOverflowAtItsLimit) {
   const std::uint64_t site = std::uint64_t{65535} * 65535;
   const SplitSum squares = sums.rows[0].site_squares;
   EXPECT_EQ(sums.columns, std::vector(3, site));
+  EXPECT_THAT(sums.sites, testing::ElementsAre(site, site, site));
   EXPECT_TRUE((__uint128_t{squares.high} << 32) + squares.low == __uint128_t{site} * site * 3);
 }
 

@@ -8,7 +8,7 @@ import pytest
 def characterise(dekko, *series):
     dekko("simulate", "sensor", "--scene", "emva", "--peak", 16000, *series, "-o", "series.h5")
     camera = dekko.root / "examples/options/cmos-camera.toml"
-    dekko("sensor", "series.h5", "--config", camera, "--emva", "-o", "made.h5")
+    dekko("sensor", "series.h5", "--config", camera, "--seed", 0, "--emva", "-o", "made.h5")
     with (
         h5py.File(dekko.folder / "series.h5") as source,
         h5py.File(dekko.folder / "made.h5") as out,
@@ -44,6 +44,7 @@ def test_recovers_the_simulated_camera(dekko):
         "dsnu_pixel": (np.hypot(2, 4), 0.05),
     }
     with h5py.File(dekko.folder / "made.h5") as file:
+        truth |= {f"{name}_unfiltered": x for name, x in truth.items() if "nu" in name}
         for name, (value, tolerance) in truth.items():
             assert file["emva"][name][0] == pytest.approx(value, rel=tolerance), name
         assert -0.1 < file["emva/linearity_min"][0] < 0 < file["emva/linearity_max"][0] < 0.1
@@ -67,18 +68,12 @@ def test_stored_frames_in_any_order_and_bands_give_the_same(dekko):
 def test_the_frames_are_those_of_a_plain_run(dekko):
     characterise(dekko, "--size", "20,10", "--steps", 12)
     camera = dekko.root / "examples/options/cmos-camera.toml"
-    dekko("sensor", "series.h5", "--config", camera, "-o", "plain.h5")
+    dekko("sensor", "series.h5", "--config", camera, "--seed", 0, "-o", "plain.h5")
     assert dekko.datasets("plain.h5") | tables(dekko, "made.h5") == dekko.datasets("made.h5")
 
 
 def without(*frames):
     return lambda columns: {name: np.delete(x, frames, axis=0) for name, x in columns.items()}
-
-
-def one_point_in_the_linear_range(columns):
-    """Keeps steps 1, 2 and 10 of 12, and takes the light from the first."""
-    columns["codes"][:2] = columns["codes"][2:4]
-    return without(*range(8, 36), *range(40, 48))(columns)
 
 
 @pytest.mark.parametrize(
@@ -89,8 +84,6 @@ def one_point_in_the_linear_range(columns):
         (without(-1), "must have 3 to"),
         (without(-1, -2, -3), "one dark and one bright spatial group"),
         (without(*range(4, 48)), "need 2 bright pairs"),
-        (without(*range(8, 48)), "needs a point below 70 %"),
-        (one_point_in_the_linear_range, "linearity fit needs 2 points"),
         (lambda c: c | {"codes": c["codes"][:, :2]}, "at least 3 x 3"),
         (lambda c: c | {"codes": c["codes"] + 0.5}, "must be an integer from 0 to 65535"),
         (lambda c: c | {"time": c["time"][1:]}, "/exposures/time: has 53 rows"),
@@ -101,3 +94,164 @@ def one_point_in_the_linear_range(columns):
 def test_refuses_a_series_that_is_not_the_standards(dekko, change, saying):
     columns = characterise(dekko, "--size", "40,30", "--steps", 12, "--spatial-frames", 3)
     dekko.refuses("sensor", save(dekko, change(columns)), "--emva", saying=saying)
+
+
+SHAPE = (64, 96)
+SWEEP = np.linspace(500, 30000, 40)
+
+
+def camera(photons=SWEEP, *, shape=SHAPE, dark_times=(), stacks=(8, 8), half=11000, seed=0, **own):
+    """A series at 10 ms from a camera made with NumPy. `own` changes its true values."""
+    true = {"noise": 8, "well": 14000, "black": 100, "response": 1, "offset": 0, "current": 0} | own
+    pairs = [(0.01, 0), *((0.01, p) for p in photons), *((t, 0) for t in dark_times)]
+    rows = [(*pair, 0) for pair in pairs for _ in range(2)]
+    rows += [(0.01, 0, 1)] * stacks[0] + [(0.01, half, 1)] * stacks[1]
+    random = np.random.default_rng(seed)
+    codes = []
+    for time, light, _ in rows:
+        charge = random.poisson(0.6 * light * true["response"] + true["current"] * time, shape)
+        signal = np.minimum(charge, true["well"]) + random.normal(
+            true["offset"], true["noise"], shape
+        )
+        codes.append(np.clip(np.rint(signal / 4 + true["black"]), 0, 4095).astype("u2"))
+    return dict(
+        zip(("time", "photons", "spatial"), np.array(rows).T, strict=True), codes=np.stack(codes)
+    )
+
+
+def analyse(dekko, columns, *flags):
+    """The results, and the warnings. Every NaN must have its reason in the file."""
+    said = dekko("sensor", save(dekko, columns), "--emva", *flags, "-o", "out.h5").stderr
+    with h5py.File(dekko.folder / "out.h5") as file:
+        results = {name: column[0] for name, column in file["emva"].items()}
+        reasons = " ".join(file["emva_reasons"].asstr()) if "emva_reasons" in file else ""
+        assert "seed" not in file.attrs
+    for name, value in results.items():
+        words = (name.partition("_")[0], "all results")
+        assert np.isfinite(value) or any(word in reasons for word in words), name
+    return results, said
+
+
+def white(rms, shape=SHAPE, seed=9):
+    return np.random.default_rng(seed).normal(0, rms, shape)
+
+
+def test_the_lamps_fall_off_is_no_part_of_prnu(dekko):
+    y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in SHAPE), indexing="ij")
+    lamp = 1 - 0.015 * (x * x + y * y)
+    series = camera(
+        response=(1 + white(0.005)) * lamp, offset=white(6, seed=10) + 10 * x, stacks=(16, 32)
+    )
+    found, said = analyse(dekko, series)
+    assert said == ""
+    assert found["prnu"] == pytest.approx(0.5, rel=0.04)
+    assert found["prnu_unfiltered"] == pytest.approx(np.hypot(0.5, 100 * lamp.std()), rel=0.04)
+    assert found["dsnu"] == pytest.approx(6, rel=0.04)
+    assert found["dsnu_column_unfiltered"] == pytest.approx(np.std(10 * x), rel=0.04)
+
+
+def test_the_filter_is_the_standards_in_bands_of_any_height(dekko):
+    shape = (45, 700)
+    series = camera(SWEEP[::3], shape=shape, response=1 + white(0.01, shape), stacks=(40, 5))
+    found, _ = analyse(dekko, series)
+    whole = dekko.datasets("out.h5")
+    analyse(dekko, series, "--max-memory", "2MiB")
+    assert dekko.datasets("out.h5") == whole
+
+    taps = np.convolve(np.convolve(np.ones(7) / 7, np.ones(11) / 11), [0.25, 0.5, 0.25])
+    kernel = -np.outer(taps, taps)
+    kernel[9, 9] += 1
+
+    def figures(frames):
+        image = frames.mean(axis=0)
+        windows = np.lib.stride_tricks.sliding_window_view(image, kernel.shape)
+        noise = frames.var(axis=0, ddof=1).mean() / len(frames) * (kernel**2).sum()
+        return image[9:-9, 9:-9].mean(), np.einsum("yxji,ji", windows, kernel).var() - noise
+
+    signal, variance = np.subtract(figures(series["codes"][-5:]), figures(series["codes"][-45:-5]))
+    assert found["prnu"] == pytest.approx(100 * np.sqrt(variance) / signal, rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_saturation_is_the_peak_of_the_variance_however_far_the_series_goes(dekko, seed):
+    found, _ = analyse(dekko, camera(np.linspace(500, 50000, 50), seed=seed))
+    assert 12900 < found["saturation_capacity"] < 14100
+    assert found["system_gain"] == pytest.approx(0.25, rel=0.02)
+
+
+@pytest.mark.parametrize("step", [0, 12, 35, 39])
+def test_one_disturbed_pair_is_not_saturation(dekko, step):
+    series = camera()
+    clean, _ = analyse(dekko, series)
+    series["codes"][2 + 2 * step, :10] += 400
+    found, _ = analyse(dekko, series)
+    for name in "saturation_capacity", "system_gain":
+        assert found[name] == pytest.approx(clean[name], rel=0.01)
+
+
+def test_dark_pairs_of_their_own_give_the_dark_current(dekko):
+    # The last pair fills the wells.
+    found, said = analyse(dekko, camera(dark_times=(0.1, 0.3, 1, 3, 10, 100), current=400))
+    assert said == ""
+    assert found["dark_current"] == pytest.approx(400, rel=0.02)
+    assert found["dark_noise"] == pytest.approx(8, rel=0.03)
+
+
+def test_the_curve_goes_by_photons_whatever_the_times(dekko):
+    series = camera(dark_times=[0.5])
+    wanted, _ = analyse(dekko, series)
+    series["time"][2:12] = 0.5
+    found, _ = analyse(dekko, series)
+    for name in "saturation_capacity", "system_gain":
+        assert found[name] == pytest.approx(wanted[name], rel=0.002)
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert np.array_equal(file["ptc/photons"], SWEEP)
+
+
+def test_codes_at_the_top_of_16_bits_give_the_same_electrons(dekko):
+    series = camera(noise=3)
+    wanted, _ = analyse(dekko, series)
+    found, _ = analyse(dekko, series | {"codes": series["codes"] << 4})
+    assert found == pytest.approx(wanted | {"system_gain": 16 * wanted["system_gain"]}, nan_ok=True)
+
+
+MOSAIC = np.tile([[1, 0.6], [0.4, 1]], (32, 48))
+TRUE = {"system_gain": 0.25, "dark_noise": 8, "saturation_capacity": 13600, "prnu": 1, "dsnu": 6}
+
+
+@pytest.mark.parametrize(
+    ("changes", "lost", "saying"),
+    [
+        ({"black": 0}, "dark_noise dsnu", "clipped at code 0"),
+        ({"black": -40}, " ".join(TRUE), "clipped at code 0"),
+        ({"photons": SWEEP[:20]}, "saturation_capacity", "does not go beyond saturation"),
+        ({"photons": np.geomspace(500, 64000, 8)}, "saturation_capacity", "a step of 100 %"),
+        ({"photons": SWEEP[28:]}, " ".join(TRUE), "a point below 70 %"),
+        ({"half": 23000}, "prnu", "spatial group is saturated"),
+        ({"half": 24000, "photons": SWEEP[:20]}, "prnu saturation_capacity", "group is saturated"),
+        ({"response": MOSAIC}, " ".join(TRUE), "colour mosaic"),
+        ({"response": 0}, " ".join(TRUE), "all results are NaN"),
+        ({"shape": (20, 300)}, "prnu dsnu", "needs 21 x 21 sites"),
+    ],
+)
+def test_an_unfit_series_gives_nan_and_the_reason(dekko, changes, lost, saying):
+    shape = changes.get("shape", SHAPE)
+    pattern = {"response": 1 + white(0.01, shape), "offset": white(6, shape, seed=10)}
+    found, said = analyse(dekko, camera(**pattern | changes))
+    assert saying in said
+    for name, value in TRUE.items():
+        wanted = np.nan if name in lost.split() else value
+        assert found[name] == pytest.approx(wanted, rel=0.06, nan_ok=True), name
+
+
+def test_a_little_clipping_leaves_the_gain_of_a_noisy_camera(dekko):
+    found, said = analyse(dekko, camera(noise=20, black=10))
+    assert "clipped at code 0" in said
+    assert np.isnan(found["dark_noise"])
+    assert found["system_gain"] == pytest.approx(0.25, rel=0.02)
+
+
+def test_noise_that_quantisation_hides_is_called_a_limit(dekko):
+    found, said = analyse(dekko, camera(noise=0.5))
+    assert "only an upper limit" in said
+    assert found["dark_noise"] == pytest.approx(4 * np.sqrt(0.24 - 1 / 12), rel=0.02)

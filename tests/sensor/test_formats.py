@@ -12,10 +12,10 @@ TYPES = ["u1", "i1", "<u2", ">i2", ">u4", "<i4", "<i8", ">u8", "<f2", ">f2", "<f
 def assert_reads_as(dekko, name, values):
     with h5py.File(dekko.folder / "plain.h5", "w") as file:
         file["photo"] = values.astype("f8")
-    dekko("sensor", "plain.h5", "-o", "expected.h5")
+    dekko("sensor", "plain.h5", "--seed", 1, "-o", "expected.h5")
     # The small memory cuts each frame into bands.
     for memory in ("1GiB", "1MiB"):
-        dekko("sensor", name, "-o", "out.h5", "--max-memory", memory)
+        dekko("sensor", name, "--seed", 1, "-o", "out.h5", "--max-memory", memory)
         assert dekko.datasets("out.h5") == dekko.datasets("expected.h5")
 
 
@@ -94,7 +94,7 @@ def test_fits_keeps_a_subnormal_mean_which_draws_a_word(dekko):
     (dekko.folder / "in.fits").write_bytes(fits_unit(PRIMARY, values))
     np.save(dekko.folder / "in.npy", values)
     for kind in ("fits", "npy"):
-        dekko("sensor", f"in.{kind}", "--dark", 5, "-o", f"{kind}.h5")
+        dekko("sensor", f"in.{kind}", "--dark", 5, "--seed", 1, "-o", f"{kind}.h5")
     assert dekko.datasets("fits.h5") == dekko.datasets("npy.h5")
 
 

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-CAMERA = ("--read-noise", 2, "--gain", 1.5, "--black-level", 20, "--full-well", 900)
+CAMERA = ("--seed", 1, "--read-noise", 2, "--gain", 1.5, "--black-level", 20, "--full-well", 900)
 PATTERN = ("--prnu", 0.05, "--row-offset", 3, "--column-offset", 2, "--pixel-offset", 1)
 MEANS = np.random.default_rng(1).uniform(0, 1000, (3, 150, 700)).astype("f4")
 
@@ -54,7 +54,8 @@ def test_a_region_is_a_crop_of_the_sensor(dekko):
 
 def test_counting_gives_the_known_answer(dekko):
     source = save(dekko, photo=[[0, 0.5, 29.5, 30, 1234.5, 1e9]])
-    dekko("sensor", source, "--mode", "counting", "--seed", 12345, "-o", "out.h5")
+    photivra = ("--generator", "xorshift", "--seed", 12345)
+    dekko("sensor", source, "--mode", "counting", *photivra, "-o", "out.h5")
     with h5py.File(dekko.folder / "out.h5") as file:
         assert file["counts"].dtype == "u4"
         assert file["counts"][:].tolist() == [[[0, 1, 29, 36, 1269, 1000003130]]]
@@ -77,7 +78,7 @@ def test_bench_counts_the_frames_of_all_copies(dekko):
 @pytest.mark.parametrize(
     ("flags", "saying"),
     [
-        ("--seed 4294967296", "seed must be below 2^32"),
+        ("--generator xorshift --seed 4294967296", "seed must be below 2^32"),
         ("--generator philox --frame-seeding burst", "needs the generator xorshift"),
         ("--first-frame 4294967295 --frames 2", "below 2^32"),
         ("--size 5", "WIDTH,HEIGHT"),
@@ -95,6 +96,7 @@ def test_bench_counts_the_frames_of_all_copies(dekko):
         ("--gain 0", "gain must be"),
         ("--bits 8 --white-level 256", "white-level"),
         ("--bits 8 --black-level 255", "black-level"),
+        ("--bits 8 --read-noise 20", "give black-level"),
         ("--inl-codes 0,65535", "inl-offsets has 0"),
         ("--inl-codes 0,9 --inl-offsets 0,0", "rise strictly"),
         ("--bits 1 --inl-codes 0,1 --inl-offsets 0,2", "inl-offsets must"),
@@ -111,7 +113,7 @@ def test_refuses_bad_options(dekko, flags, saying):
 
 
 @pytest.mark.parametrize("precision", ["float64", "guarded"])
-@pytest.mark.parametrize("value", [-1e-30, np.nan, np.inf])
+@pytest.mark.parametrize("value", [-0.011, np.nan, np.inf])
 @pytest.mark.parametrize("name", ["photo", "dark", "extra_a", "extra_b", "response", "offset"])
 def test_names_the_first_bad_value(dekko, name, value, precision):
     images = {key: np.ones((2, 5, 40)) for key in ("photo", "dark", "extra_a", "extra_b")}
@@ -119,7 +121,9 @@ def test_names_the_first_bad_value(dekko, name, value, precision):
     if name == "offset" and value < 0:
         value = -np.inf
     images[name].reshape(-1, 5, 40)[-1, 3:, 33:] = value
-    flags = ("--extra", "a,b", "--deterministic", "b", "--scale", 0, "--batch-size", 1)
+    # A scale of 0 hides no infinity or NaN, but it makes any negative mean harmless.
+    scale = 1 if value < 0 else 0
+    flags = ("--extra", "a,b", "--deterministic", "b", "--scale", scale, "--batch-size", 1)
     place = f"in.h5: /{name.replace('_', '/')}[{images[name].ndim - 2}, 3, 33] is"
     dekko.refuses("sensor", save(dekko, **images), *flags, "--precision", precision, saying=place)
 

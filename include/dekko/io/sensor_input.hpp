@@ -33,6 +33,12 @@ class SensorInput {
   /// Every file that is read.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
+  /// Of what the file holds beside /photo that is not read.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// The lowest finite value of /offset, or 0 if that is lower. Reads all of the map.
+  double lowest_offset();
+
   /// The bytes of a row in all images that differ from frame to frame, or in all that do not.
   std::int64_t row_bytes(bool changing) const;
 
@@ -48,6 +54,7 @@ class SensorInput {
   std::vector<std::filesystem::path> files_{path_};
   std::vector<std::string> names_{"/photo", "/dark", "/response", "/offset"};
   std::vector<std::unique_ptr<ImageStack>> stacks_;
+  std::vector<std::string> warnings_;
   Shape shape_;
   bool has_codes_ = false;
   Images kept_;

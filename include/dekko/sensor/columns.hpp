@@ -43,19 +43,27 @@ inline constexpr int below_zero = 8;
   COLUMN(double, dark_noise, required, "e-", "Temporal noise in the dark, less quantisation") \
   COLUMN(double, saturation_capacity, required, "e-", "Signal at the peak of the variance") \
   COLUMN(double, dynamic_range, required, "dB", "Saturation over the sensitivity threshold") \
-  COLUMN(double, dark_current, required, "e-/s", "NaN with fewer than three exposure times") \
+  COLUMN(double, dark_current, required, "e-/s", \
+         "From all dark pairs; NaN with fewer than three exposure times") \
   COLUMN(double, linearity_min, required, "%", "Lowest deviation from the fitted line") \
   COLUMN(double, linearity_max, required, "%", "Highest deviation from the fitted line") \
-  COLUMN(double, prnu, required, "%", "Spatial spread of the response") \
-  COLUMN(double, dsnu, required, "e-", "Spatial spread in the dark, offsets included") \
+  COLUMN(double, prnu, required, "%", "Spatial spread of the response, high-pass filtered") \
+  COLUMN(double, dsnu, required, "e-", \
+         "Spatial spread in the dark, offsets included, high-pass filtered") \
   COLUMN(double, dsnu_row, required, "e-", "The part of dsnu that is common to a row") \
   COLUMN(double, dsnu_column, required, "e-", "The part that is common to a column") \
-  COLUMN(double, dsnu_pixel, required, "e-", "The rest")
+  COLUMN(double, dsnu_pixel, required, "e-", "The rest") \
+  COLUMN(double, prnu_unfiltered, required, "%", \
+         "prnu without the filter, and so with the lamp's fall-off") \
+  COLUMN(double, dsnu_unfiltered, required, "e-", "dsnu without the filter") \
+  COLUMN(double, dsnu_row_unfiltered, required, "e-", "dsnu_row without the filter") \
+  COLUMN(double, dsnu_column_unfiltered, required, "e-", "dsnu_column without the filter") \
+  COLUMN(double, dsnu_pixel_unfiltered, required, "e-", "dsnu_pixel without the filter")
 // clang-format on
 
 DEKKO_DECLARE_COLUMNS(Tallies, "frames", one_per_event, DEKKO_TALLY_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Exposures, "exposures", one_per_event, DEKKO_EXPOSURE_COLUMNS);
-/// The photon transfer curve. Rows go by time, then photons.
+/// The photon transfer curve. Rows go by photons, then time.
 DEKKO_DECLARE_COLUMNS(TransferCurve, "ptc", one_per_event, DEKKO_TRANSFER_COLUMNS);
 DEKKO_DECLARE_COLUMNS(EmvaResults, "emva", one_per_event, DEKKO_EMVA_COLUMNS);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "dekko/core/error.hpp"
@@ -31,6 +32,8 @@ struct SplitSum {
 struct RowSums {
   std::uint64_t first_frame;
   std::uint64_t all_frames;
+  std::uint64_t zeros;    ///< Codes that are 0.
+  std::uint64_t bits;     ///< Those that any code has.
   SplitSum squares;       ///< Of each code.
   SplitSum site_squares;  ///< Of each site's sum over the frames.
 };
@@ -39,11 +42,19 @@ struct RowSums {
 struct FrameSums {
   std::vector<RowSums> rows;
   std::vector<std::uint64_t> columns;
+  std::vector<std::uint32_t> sites;  ///< As [row, column]; empty for a pair.
 };
 
 struct Characterisation {
   HostTable<TransferCurve> curve;
   HostTable<EmvaResults> results;
+  /// Ways in which the series is unfit, each with the results that it makes NaN or doubtful.
+  std::vector<std::string> warnings;
+  /// Why results of a sound series are NaN.
+  std::vector<std::string> notes;
+
+  /// The warnings, and then the notes.
+  std::vector<std::string> reasons() const;
 };
 
 class EmvaSeries {
@@ -59,7 +70,7 @@ class EmvaSeries {
   /// Give each band of each group once, and a group's bands from the top down.
   void add(std::size_t group, const FrameSums& band);
 
-  /// Throws InputError if rows are missing, or a fit has too few points.
+  /// A result that the series cannot give is NaN. Throws InputError if rows are missing.
   Characterisation characterise() const;
 
  private:

@@ -38,16 +38,22 @@ inline constexpr int max_read_noises = 16;
 inline constexpr int max_inl_knots = 4096;
 inline constexpr std::int64_t max_columns = std::int64_t{1} << 30;
 
+/// A negative mean above this, in electrons, is taken for rounding and counts as 0. The bound is
+/// absolute, so that a site does not depend on the others.
+inline constexpr double lowest_mean = -0.01;
+/// The same for a relative response.
+inline constexpr double lowest_response = -1e-6;
+
 // clang-format off
 #define DEKKO_SENSOR_OPTIONS(OPTION) \
   OPTION(Mode, mode, Mode::adc, "", valid::any, \
          "Codes of a converter, or the counts of a photon-counting detector") \
-  OPTION(Generator, generator, Generator::xorshift, "", valid::any, \
-         "xorshift gives Photivra's numbers; philox suits long stacks and rare events") \
+  OPTION(Generator, generator, Generator::philox, "", valid::any, \
+         "xorshift gives Photivra's numbers, with their skewed tails and clipped spreads") \
   OPTION(FrameSeeding, frame_seeding, FrameSeeding::step, "", valid::any, \
-         "How xorshift gets each frame's seed; burst is Photivra's way") \
-  OPTION(std::int64_t, seed, 0, "", valid::non_negative, \
-         "Seed of the temporal noise; below 2^32 with xorshift") \
+         "How xorshift gets each frame's seed; burst is Photivra's way, and implies xorshift") \
+  OPTION(std::optional<std::int64_t>, seed, {}, "", valid::non_negative, \
+         "Seed of the temporal noise, below 2^32 with xorshift; by default a new one is drawn") \
   OPTION(std::optional<std::int64_t>, frames, {}, "", valid::between(1, max_word + 1), \
          "Frames to make; by default those of the input") \
   OPTION(std::int64_t, first_frame, 0, "", valid::between(0, max_word), \
@@ -84,7 +90,8 @@ inline constexpr std::int64_t max_columns = std::int64_t{1} << 30;
          "Largest signal that reaches the converter") \
   OPTION(double, gain, 1, "e-/DN", valid::positive, "Electrons for each code") \
   OPTION(int, bits, 16, "", valid::between(1, 16), "Bits of the converter") \
-  OPTION(int, black_level, 0, "DN", valid::between(0, 65534), "Code of no signal") \
+  OPTION(std::optional<int>, black_level, {}, "DN", valid::between(0, 65534), \
+         "Code of no signal; by default the least that keeps 7 sigma of noise above 0") \
   OPTION(std::optional<int>, white_level, {}, "DN", valid::between(1, 65535), \
          "Largest code; by default 2^bits - 1") \
   OPTION(std::vector<double>, inl_codes, {}, "DN", valid::finite, \
@@ -107,6 +114,19 @@ struct SensorOptions {
 /// option of the other mode is refused if it differs from its default, or is named in `given`.
 void validate(const SensorOptions& options, const std::set<std::string>& given = {});
 
+/// Valid options with the generator that a burst implies, and with a seed. One that is not set is
+/// taken from `drawn_seed`, or else drawn from the system's entropy.
+SensorOptions seeded(SensorOptions options, std::optional<std::int64_t> drawn_seed = {});
+
+/// The black level that is set, or else the least that keeps the noise and the offsets above code
+/// 0, of which `lowest_offset` is the lowest measured one. Throws InputError if that would take
+/// over half of the codes.
+int black_level_of(const SensorOptions& options, double lowest_offset = 0);
+
+/// Whether the factors of `prnu`, and those of `dsnu`, are log-normal and not a clipped normal.
+bool has_log_normal_response(const SensorOptions& options);
+bool has_log_normal_dark(const SensorOptions& options);
+
 /// The shape of an input image, under the name that messages give it.
 struct NamedShape {
   std::string name;
@@ -119,6 +139,9 @@ Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape
 
 /// Throws InputError unless frames of this shape lie on the sensor, in the pattern and below 2^32.
 void validate_region(const SensorOptions& options, const Shape& shape);
+
+/// For images beside /photo that the sensor does not read, named by their paths.
+std::string unread_warning(const std::vector<std::string>& paths);
 
 /// Ways in which xorshift falls short for frames of this shape.
 std::vector<std::string> generator_warnings(const SensorOptions& options, const Shape& shape);

@@ -45,6 +45,7 @@ class Frames {
   /// Sites that were computed a second time: those that a guard found uncertain, and huge means.
   std::int64_t redone = 0;
   Precision precision = Precision::float64;  ///< The path that made them.
+  int black_level = 0;                       ///< The one in force.
 
   /// The contents are undefined.
   void resize(const ExecutionSpace& exec, const Shape& new_shape, Mode mode);
@@ -57,7 +58,7 @@ class Frames {
 
 /// Turns mean electrons into raw frames.
 ///
-/// A call works on `exec` and fences it once. It allocates only when it outgrows all earlier ones.
+/// A call works on `exec` and fences it. It allocates only when it outgrows all earlier ones.
 /// One sensor serves one instance at a time; separate sensors run side by side. Destroy it before
 /// Kokkos is finalized.
 class Sensor {
@@ -68,14 +69,25 @@ class Sensor {
   Sensor& operator=(Sensor&& other) noexcept;
   ~Sensor();
 
+  /// With the generator and the seed in force, which is drawn if none was given.
+  const SensorOptions& options() const;
+
+  /// The number of the first frame that the next call for the whole region makes.
+  std::int64_t next_frame() const;
+  /// Throws InputError unless the number is from 0 to 2^32 - 1.
+  void set_next_frame(std::int64_t number);
+
   /// Allocates the workspace ahead, for scenes of this shape and with these images.
   void reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& shape);
 
-  /// Makes all frames of the region. Throws InputError for a bad shape or value, and
-  /// MemoryLimitError if the workspace cannot hold one row.
+  /// Makes the next frames of the whole region, so that each call has noise of its own. Throws
+  /// InputError for a bad shape or value, and MemoryLimitError if the workspace cannot hold one
+  /// row; a call that throws uses up no frame.
   void run(const ExecutionSpace& exec, const Scene& scene, Frames& frames);
 
-  /// Makes one slab of the region, from images that cover just that slab.
+  /// Makes one slab of the region, from images that cover just that slab. Its frames count from
+  /// the option `first_frame`, whatever was made before. All slabs need the same black level, so
+  /// with a measured offset below 0 it must be set: see `black_level_of`.
   void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, Frames& frames);
 
  private:

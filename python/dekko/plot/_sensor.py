@@ -46,10 +46,13 @@ def transfer_curve(result: Source) -> Figure:
     )
     figure, axes = canvas("AB", (12, 5.2), "Photon transfer, by EMVA 1288")
     gain, full = camera["system_gain"], camera["saturation_capacity"]
-    line = np.array([0, gain * full])
-    axes["A"].plot(line, gain * line, color=ORANGE, label=f"K = {gain:.4g} DN/e⁻")
+    # An unfit series has NaN for either, and then only its points are drawn.
+    line = np.array([0, gain * full if np.isfinite(full) else signal.max()])
+    if np.isfinite(gain):
+        axes["A"].plot(line, gain * line, color=ORANGE, label=f"K = {gain:.4g} DN/e⁻")
     axes["A"].plot(signal, variance, "o", color=BLUE, ms=4, label="pairs of flat fields")
-    axes["A"].axvline(line[1], color=GREY, ls=":", label=f"saturation, {full:,.0f} e⁻")
+    if np.isfinite(full):
+        axes["A"].axvline(line[1], color=GREY, ls=":", label=f"saturation, {full:,.0f} e⁻")
     axes["A"].set(xlabel="mean above dark [DN]", ylabel="variance above dark [DN²]")
 
     linear = (signal > 0) & (signal <= line[1]) & (curve["variance"] > 0)
@@ -59,12 +62,9 @@ def transfer_curve(result: Source) -> Figure:
         f"QE {camera['quantum_efficiency']:.1f} %, dark noise {camera['dark_noise']:.2g} e⁻"
     )
     axes["B"].loglog(photons, np.sqrt(photons), color=GREY, ls="--", label="ideal sensor")
-    axes["B"].loglog(
-        photons,
-        electrons / np.sqrt(electrons + camera["dark_noise"] ** 2),
-        color=ORANGE,
-        label=efficiency,
-    )
+    if np.isfinite(camera["dark_noise"]):
+        model = electrons / np.sqrt(electrons + camera["dark_noise"] ** 2)
+        axes["B"].loglog(photons, model, color=ORANGE, label=efficiency)
     measured = signal[linear] / np.sqrt(curve["variance"][linear])
     axes["B"].loglog(curve["photons"][linear], measured, "o", color=BLUE, ms=4, label="measured")
     axes["B"].set(xlabel="exposure [photons on a pixel]", ylabel="signal / noise")
