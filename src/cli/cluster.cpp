@@ -1,3 +1,4 @@
+#include "cli/backend.hpp"
 #include "cli/job.hpp"
 #include "cli/report.hpp"
 #include "cli/table_reference.hpp"
@@ -76,6 +77,9 @@ class ClusterJob final : public Job {
       throw MemoryLimitError(concat(context.input.string(), ": the geometry ", error.what()));
     }
     free_workspace_ = context.max_memory / 2 - device_->clusterer.geometry_bytes();
+    if (items() > 0 && events_->is_sparse() && !backend_info().is_gpu) {
+      ample_bytes_ = std::min(ample_bytes_, ample_sparse_events() * item_bytes(0));
+    }
     if (driver.write_geometry) open_copy(located("write-geometry", *driver.write_geometry));
   }
 
@@ -92,6 +96,7 @@ class ClusterJob final : public Job {
         rows * row_bytes + geometry_.size() * slot_bytes,
         static_cast<std::int64_t>(std::min(share, 1.) * static_cast<double>(context_.max_memory)));
   }
+  std::int64_t ample_batch_bytes() const override { return ample_bytes_; }
   std::unique_ptr<Batch> batch(ItemRange events) override;
 
   void release_memory() override {
@@ -133,6 +138,16 @@ class ClusterJob final : public Job {
 
  private:
   friend class ClusterBatch;
+
+  /// For a CPU. Each event of a batch has a slot for every cell, which is cleared once for the job,
+  /// and a batch costs about as much as clearing 2^18 slots. The root makes the sum of both least.
+  std::int64_t ample_sparse_events() const {
+    constexpr std::int64_t slots_worth_a_batch = 1 << 18;
+    constexpr std::int64_t negligible_slots = 1 << 23;
+    const double best = std::sqrt(items() * slots_worth_a_batch / geometry_.size());
+    return std::max<std::int64_t>(
+        {std::llround(best), negligible_slots / geometry_.size(), backend_info().threads});
+  }
 
   /// Those for which the geometry has no input.
   std::vector<std::string> unmeasured_moments() const {
@@ -178,6 +193,7 @@ class ClusterJob final : public Job {
   path copy_path_;
   std::unique_ptr<Device> device_;
   std::int64_t free_workspace_ = 0;
+  std::int64_t ample_bytes_ = Job::ample_batch_bytes();
   /// Once a batch draws no warning, the later ones are spared the pass that looks for causes.
   bool cells_look_right_ = false;
 
