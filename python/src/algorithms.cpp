@@ -3,6 +3,7 @@
 #include "bragg_detector.hpp"
 #include "dekko/bragg/integrator.hpp"
 #include "dekko/io/bragg_frames.hpp"
+#include "dekko/muon/delay_check.hpp"
 #include "dekko/muon/segment_finder.hpp"
 #include "dekko/seeding/seed_finder.hpp"
 #include "dekko/sensor/frame_sums.hpp"
@@ -395,16 +396,25 @@ struct SegmentOutputs {
 
 class FindSegments final : public Algorithm<muon::SegmentOptions, SegmentOutputs> {
   Schema schema() const override { return schema_of<muon::SpacePoints, muon::Buckets>(); }
-  void set_up(const Arrays& /*fixed*/) override { finder_.emplace(options_); }
+  void set_up(const Arrays& /*fixed*/) override {
+    finder_.emplace(options_);
+    delay_check_.emplace(options_);
+  }
 
   Result run(const Arrays& input) override {
+    const auto points = in().table<muon::SpacePoints>(input);
+    const auto buckets = in().table<muon::Buckets>(input);
     return make([&](SegmentOutputs& out) {
-      finder_->run(in().exec, in().table<muon::SpacePoints>(input),
-                   in().table<muon::Buckets>(input), out.segments, out.hits);
+      finder_->run(in().exec, points, buckets, out.segments, out.hits);
+      if (!delays_.warnings().empty()) return;  // An earlier call has warned.
+      delays_ += delay_check_->run(in().exec, points, buckets);
+      warnings = delays_.warnings();
     });
   }
 
   std::optional<muon::SegmentFinder> finder_;
+  std::optional<muon::DelayCheck> delay_check_;
+  muon::DelayCheck::Counts delays_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "cli/table_reference.hpp"
 #include "core/text.hpp"
 #include "dekko/io/muon_input.hpp"
+#include "dekko/muon/delay_check.hpp"
 #include "dekko/muon/segment_finder.hpp"
 #include "dekko/muon/space_point.hpp"
 #include "muon/cuts.hpp"
@@ -17,7 +18,7 @@ constexpr std::int64_t least_muon_point_bytes = 1000;
 constexpr std::int64_t hypothesis_bytes = 250;
 constexpr std::int64_t bucket_bytes = 1000;
 /// A row of the output on the device, and on the host in this batch and the one being written.
-constexpr std::int64_t segment_bytes = 3 * 208;
+constexpr std::int64_t segment_bytes = 3 * 220;
 constexpr std::int64_t segment_hit_bytes = 3 * 21;
 
 struct MuonDevice {
@@ -36,13 +37,16 @@ struct MuonCounts {
   std::int64_t points = 0;
   std::int64_t buckets = 0;
   std::int64_t segments = 0;
+  std::int64_t ambiguous = 0;
   std::int64_t failed_fits = 0;
+  muon::DelayCheck::Counts delays;
 };
 
 class SegmentJob final : public Job {
  public:
   SegmentJob(const muon::SegmentOptions& options, bool write_points, const JobContext& context)
       : options_(options),
+        delay_check_(options),
         write_points_(write_points),
         max_memory_(context.max_memory),
         point_bytes_(usual_muon_point_bytes +
@@ -53,6 +57,7 @@ class SegmentJob final : public Job {
 
   std::int64_t items() const override { return input_->events(); }
   std::vector<std::filesystem::path> inputs() const override { return input_->files(); }
+  std::string method() const override { return "segments with their ambiguities"; }
   std::int64_t item_bytes(std::int64_t event) override {
     const io::MuonInput::Size size = input_->estimated_size(event);
     return size.points * point_bytes_ + (size.buckets + 1) * bucket_bytes;
@@ -65,20 +70,24 @@ class SegmentJob final : public Job {
   }
 
   std::string summary() const override {
-    return summary_line("found", core::concat(counted(counts_.segments, "segment"), " in ",
-                                              counted(counts_.buckets, "bucket"), " of ",
-                                              counted(counts_.points, "point"), "; ",
-                                              counted(counts_.failed_fits, "failed fit")));
+    return summary_line("found",
+                        core::concat(counted(counts_.segments, "segment"), " in ",
+                                     counted(counts_.buckets, "bucket"), " of ",
+                                     counted(counts_.points, "point"), "; ", counts_.ambiguous,
+                                     " ambiguous, ", counted(counts_.failed_fits, "failed fit")));
   }
 
   std::vector<std::string> warnings() const override {
-    return warning_.empty() ? std::vector<std::string>{} : std::vector{warning_};
+    std::vector<std::string> all = counts_.delays.warnings();
+    if (!warning_.empty()) all.insert(all.begin(), warning_);
+    return all;
   }
 
  private:
   friend class SegmentBatch;
 
   muon::SegmentOptions options_;
+  muon::DelayCheck delay_check_;
   bool write_points_;
   std::int64_t max_memory_;
   std::int64_t point_bytes_;
@@ -132,7 +141,10 @@ class SegmentBatch final : public Batch {
     }
     segments_ = d.segments.download(d.exec);
     hits_ = d.hits.download(d.exec);
-    counts_ = {points_.rows(), buckets_.rows(), segments_.rows(), d.finder.failed_fits()};
+    counts_ = {
+        points_.rows(),         buckets_.rows(),
+        segments_.rows(),       segments_.rows() - std::ranges::count(segments_.ambiguous, 0),
+        d.finder.failed_fits(), job_.delay_check_.run(d.exec, d.points, d.buckets)};
     if (job_.write_points_) {
       points_.geometry_id = std::move(geometry_ids_);
       muon::complete(points_);
@@ -160,6 +172,8 @@ class SegmentBatch final : public Batch {
     total.points += counts_.points;
     total.buckets += counts_.buckets;
     total.segments += counts_.segments;
+    total.ambiguous += counts_.ambiguous;
+    total.delays += counts_.delays;
     total.failed_fits += counts_.failed_fits;
     if (job_.warning_.empty()) job_.warning_ = warning_;
   }

@@ -15,11 +15,14 @@ namespace dekko::muon {
 struct Status {
   core::CountPair slots = 0;
   core::CountPair tangents = 0;  ///< Blocks, also those beyond the pool's capacity.
+  std::int64_t members = 0;      ///< Room for the hits of all segments.
   int first_bad_point_offset = INT_MAX;
   int first_bad_bucket_offset = INT_MAX;
   int first_bad_point = INT_MAX;
   int first_bad_bucket = INT_MAX;
   int large_buckets = 0;
+  int irregular_buckets = 0;
+  int reviews = 0;
   int failed_fits = 0;
   int segments = 0;
   int segment_hits = 0;
@@ -28,6 +31,10 @@ struct Status {
 /// Beyond this many points, a search looks only into a window of each layer, the tangents are
 /// spread over many waves, and a whole wave shares the fit.
 inline constexpr int small_bucket_size = 64;
+
+/// Hits of one technology that are further apart than this in z, in mm, can be told to lie in
+/// different layers.
+inline constexpr double layer_gap = 3;
 
 struct Bucket {
   int first_point;  ///< In the batch.
@@ -40,7 +47,11 @@ struct Bucket {
   int ranks;   ///< Those that hold a precision hit.
   int need;    ///< Fewest precision layers on a segment.
   int x_hits;
+  bool irregular;  ///< It may be turned, or have ids that do not give its layers.
 
+  DEKKO_INLINE static Bucket of(int first_point, int start, int index, int size) {
+    return {first_point, start, index, size, 0, 0, 0, 0, 0, 0, 0, 0, false};
+  }
   DEKKO_INLINE bool is_large() const { return size > small_bucket_size; }
 };
 
@@ -63,6 +74,7 @@ struct Layer {
   /// In a large bucket, with room for rounding: all hits lie within `spread` of this z, can match
   /// no line further away than `reach`, and drift no faster than `speed`.
   float z, spread, reach, speed;
+  bool uneven;     ///< Its hits may not all lie in one plane.
   double first_z;  ///< Of the precision hit in the lowest row.
 };
 
@@ -114,9 +126,28 @@ struct alignas(16) FittedSegment {
   Line line;
   double chi2;
   double covariance[15];  // NOLINT(modernize-avoid-c-arrays): the upper triangle.
-  int ndf, layers, fitted;
+  double mirror_chi2;
+  struct {
+    double y0, b, t0;
+  } rival;  ///< In the y-z plane, if there is Ambiguity::other_line.
+  int ndf, layers, fitted, ambiguous;
+  bool shares_x;              ///< It has an x hit that another segment could take too.
   int first_member, members;  ///< In its bucket's list.
   int first_row;              ///< The lowest of its precision hits.
+};
+
+/// An x hit as seen from a line in the y-z plane: its gain is `gain` - `weight` (miss in x)^2.
+struct alignas(16) XPoint {
+  double x, z, weight, gain;
+};
+
+/// A bucket's scratch: for each slot one number, one point, and `list_count` entries.
+struct Scratch {
+  static constexpr int list_count = 3;
+
+  double* values;
+  XPoint* x_points;
+  Member* lists;
 };
 
 /// Segments never share a precision hit.
@@ -209,7 +240,7 @@ struct Batch {
   int buckets;
   int large_buckets;
 
-  // By point.
+  // By point, or by slot once the buckets are aligned.
   Kind* kinds;
   int* point_keys;
   Hit* hits;
@@ -217,7 +248,9 @@ struct Batch {
 
   // By bucket. Each `first_` array holds counts until it is scanned, and has one entry more.
   Bucket* bucket;
-  int* large;  ///< The large buckets, in any order.
+  int* large;     ///< The large buckets, in any order.
+  int* reviews;   ///< The small ones that need a review, in any order.
+  Frame* frames;  ///< Only once they are aligned.
   int* first_slot;
   int* first_member;
   int* first_candidate;
@@ -232,7 +265,8 @@ struct Batch {
   Layer* layers;
   Drift* drifts;
   core::Quad<float>* rough;
-  double* values;  ///< Scratch: one number and two list entries for each slot.
+  double* values;  ///< These three as in Scratch.
+  XPoint* x_points;
   Member* lists;
   FittedSegment* segments;  ///< One for every `min_segment_hits` slots.
 
@@ -256,6 +290,11 @@ struct Batch {
             layers + first,
             cuts.fit_t0 ? drifts + first_drift : nullptr,
             rough + first_drift};
+  }
+
+  DEKKO_INLINE Scratch scratch_of(int index) const {
+    const int first = first_slot[index];
+    return {values + first, x_points + first, lists + Scratch::list_count * first};
   }
 
   DEKKO_INLINE FittedSegment* segments_of(int index) const {

@@ -9,6 +9,7 @@ namespace dekko::muon {
 struct Cuts {
   double pull;
   double pull_squared;
+  double close_score;  ///< Scores that differ by no more than this do not decide between lines.
   double min_layer_fraction;
   double max_slope;
   double max_slope_x;

@@ -11,8 +11,8 @@ class SegmentFit {
   DEKKO_INLINE SegmentFit(const BucketView& view, Member* members, int count)
       : view_(view), members_(members), count_(count) {}
 
-  /// On success, the first `segment.members` members are left, and all of `segment` is set but
-  /// `first_member`. A failure leaves it alone.
+  /// On success, the first `segment.members` members are left, and `segment` is set but for
+  /// `first_member` and its ambiguity. A failure leaves it alone.
   DEKKO_INLINE bool run(Line line, FittedSegment& segment) {
     const Cuts& cuts = view_.cuts;
     DEKKO_ROLLED
@@ -37,6 +37,12 @@ class SegmentFit {
     return false;
   }
 
+  /// Without removing a hit. Infinite if the fit fails.
+  DEKKO_INLINE double chi2_of_all(Line line) const {
+    Evaluation at;
+    return converge(make_plan(), line, at) ? at.chi2 : core::double_infinity;
+  }
+
  private:
   static constexpr int parameters = 5;
   static constexpr int x0 = 2, a = 3, t0 = 4;
@@ -44,6 +50,7 @@ class SegmentFit {
 
   struct Plan {
     int layers, ndf, fitted, first_row;
+    bool shares_x;
 
     DEKKO_INLINE bool fits(int parameter) const { return (fitted >> parameter & 1) != 0; }
   };
@@ -56,7 +63,7 @@ class SegmentFit {
   };
 
   DEKKO_INLINE Plan make_plan() const {
-    Plan plan{0, 0, 0, INT_MAX};
+    Plan plan{0, 0, 0, INT_MAX, false};
     int last_group = -1, seen = 0;
     double low = core::double_infinity, high = -core::double_infinity;
     DEKKO_ROLLED
@@ -70,6 +77,7 @@ class SegmentFit {
         last_group = slot.kind.group();
       }
       if (slot.kind.is(Kind::measures_x)) {
+        plan.shares_x |= !slot.kind.is(Kind::straw);
         low = core::min(low, view_.hits[slot.row].position.z);
         high = core::max(high, view_.hits[slot.row].position.z);
       }
@@ -154,6 +162,7 @@ class SegmentFit {
     segment.ndf = plan.ndf;
     segment.layers = plan.layers;
     segment.fitted = plan.fitted;
+    segment.shares_x = plan.shares_x;
     segment.members = count_;
     segment.first_row = plan.first_row;
   }

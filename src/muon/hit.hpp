@@ -25,10 +25,12 @@ struct Kind {
   static constexpr int second_row = 1 << 12;  ///< A phi row follows the eta row.
   static constexpr int time_row = 1 << 13;
   static constexpr int blind_to_x = 1 << 14;  ///< No bit of the eta row changes with x0 or a.
-  static constexpr int plain = 1 << 15;  ///< A straw along +x with one row: a circle in the plane.
-  /// These two belong to a hit in one bucket, and change from round to round.
-  static constexpr int free = 1 << 16;
-  static constexpr int anchor = 1 << 17;
+  static constexpr int plain = 1 << 15;   ///< A straw along +x with one row: a circle in the plane.
+  static constexpr int turned = 1 << 16;  ///< Its directions may tell of a turned chamber.
+  /// These belong to a hit in one bucket, and change from round to round.
+  static constexpr int free = 1 << 17;
+  static constexpr int anchor = 1 << 18;
+  static constexpr int claimed = 1 << 19;  ///< A segment has taken its x from this strip.
 
   int bits = ignored_group;
 
@@ -73,6 +75,9 @@ struct Measurement {
 /// A direction's component up to this size counts as none.
 inline constexpr double negligible_component = 0.005;
 
+/// The least |direction_x| of a wire in the input.
+inline constexpr double least_wire_cosine = 0.99;
+
 /// Without `geometry_id`. The columns may be pointers or vectors.
 template <class Columns>
 DEKKO_INLINE SpacePoint point_at(const Columns& c, std::int64_t i, bool has_time) {
@@ -107,7 +112,8 @@ DEKKO_INLINE int group_of(const MuonId& id) {
 }
 
 /// Leaves the kind of a masked point ignored, and `drift` as the radius even with fit_t0.
-DEKKO_INLINE Fault measure(const SpacePoint& point, const Cuts& cuts, Measurement& out) {
+DEKKO_INLINE Fault measure(const SpacePoint& point, const Cuts& cuts, Measurement& out,
+                           double wire_cosine = least_wire_cosine) {
   const MuonId& id = point.id;
   if (!id.measures_eta && !id.measures_phi) return Fault::none;
   const int group = group_of(id);
@@ -120,7 +126,7 @@ DEKKO_INLINE Fault measure(const SpacePoint& point, const Cuts& cuts, Measuremen
   if (dot(normal, normal) < 1e-12) return Fault::parallel;
 
   const bool straw = id.is_straw(), both = id.measures_eta && id.measures_phi;
-  if (straw && core::abs(e.x) < 0.99) return Fault::frame;
+  if (straw && core::abs(e.x) < wire_cosine) return Fault::frame;
   if (straw && !id.measures_eta) return Fault::none;
   out.more.first = n;
   out.more.second = straw ? e : n;

@@ -17,7 +17,8 @@ struct SortIntoLayers {
 
     BucketView view = batch.view(index);
     Bucket& bucket = view.bucket;
-    sort(view);
+    bucket = Bucket::of(bucket.first_point, bucket.start, bucket.index, bucket.size);
+    const bool turned = sort(view);
     find_starts(view, starts);
     core::for_each(bucket.layers, [&](int layer) {
       const int end = layer + 1 < bucket.layers ? starts[layer + 1] : bucket.eta_end;
@@ -26,27 +27,35 @@ struct SortIntoLayers {
     core::for_each(bucket.layers, [&](int layer) { rank(view, view.layers[layer]); });
     core::once([&] {
       int precision_hits = 0;
+      int fine_layers = 0;  // Of precision technologies, stereo or not.
+      bucket.irregular = turned || has_uneven_phi_layer(view);
       DEKKO_ROLLED
       for (int layer = 0; layer < bucket.layers; ++layer) {
         precision_hits += view.layers[layer].precision_hits;
+        fine_layers += static_cast<int>(view.layers[layer].begin < bucket.precision_end);
+        bucket.irregular |= view.layers[layer].uneven;
         bucket.ranks += static_cast<int>(view.layers[layer].precision_hits > 0);
       }
+      // In a turned chamber, most layers of strips look like stereo ones.
+      bucket.irregular |= fine_layers > 2 * bucket.ranks;
       const double share = batch.cuts.min_layer_fraction * bucket.ranks - 1e-9;
       bucket.need = core::max(batch.cuts.min_layers, -static_cast<int>(core::floor(-share)));
       batch.bucket[index] = bucket;
+      if (bucket.irregular) Kokkos::atomic_add(&batch.status->irregular_buckets, 1);
       // A segment takes at most one other hit from each group of strips.
       const int shared = core::min(bucket.used_end - precision_hits, +Kind::phi_group);
       batch.first_member[index] = precision_hits + precision_hits / bucket.need * shared;
     });
   }
 
-  /// A hit's slot is the number of hits that precede it.
-  DEKKO_INLINE void sort(BucketView& view) const {
+  /// A hit's slot is the number of hits that precede it. True if a hit is turned.
+  DEKKO_INLINE bool sort(BucketView& view) const {
     using namespace core;
     Bucket& bucket = view.bucket;
     const int* const keys = batch.point_keys + bucket.first_point;
     const Kind* const kinds = batch.kinds + bucket.first_point;
     int* const rows = view.ranks;  // Free until the layers are ranked.
+    bool turned = false;
     for_each_step(bucket.size, [&](int first, Mask live) {
       const Ints key = load(keys + first, live), row = first + lane_index();
       Ints slot = splat(0);
@@ -59,7 +68,9 @@ struct SortIntoLayers {
       bucket.precision_end += before(Kind::trigger_group);
       bucket.eta_end += before(Kind::phi_group);
       bucket.used_end += before(Kind::ignored_group);
-      bucket.x_hits += count((load(&kinds[first].bits, live) & Kind::measures_x) != 0);
+      const Ints bits = load(&kinds[first].bits, live);
+      bucket.x_hits += count((bits & Kind::measures_x) != 0);
+      turned |= any((bits & Kind::turned) != 0);
     });
     sync_wave();
     for_each(bucket.used_end, [&](int slot) {
@@ -68,6 +79,18 @@ struct SortIntoLayers {
       view.keys[slot] = keys[row];
       if (slot < bucket.eta_end) project(view, slot, view.hits[row], kinds[row]);
     });
+    return turned;
+  }
+
+  DEKKO_INLINE static bool has_uneven_phi_layer(const BucketView& view) {
+    bool uneven = false;
+    DEKKO_ROLLED
+    for (int i = view.bucket.eta_end + 1; i < view.bucket.used_end; ++i) {
+      const Slot one = view.slots[i - 1], other = view.slots[i];
+      const double step = view.hits[one.row].position.z - view.hits[other.row].position.z;
+      uneven |= one.kind.group() == other.kind.group() && core::abs(step) > layer_gap;
+    }
+    return uneven;
   }
 
   DEKKO_INLINE static void project(const BucketView& view, int slot, const Hit& hit, Kind kind) {
@@ -105,13 +128,15 @@ struct SortIntoLayers {
   }
 
   DEKKO_INLINE static Layer survey(const BucketView& view, int begin, int end) {
-    Layer layer{begin, end, 0, 0, 0, 0, 0, 0};
+    Layer layer{begin, end, 0, 0, 0, 0, 0, false, 0};
+    const double z = view.plane[begin].z;
     int first = INT_MAX;
     DEKKO_ROLLED
     for (int i = begin; i < end; ++i) {
       const Slot slot = view.slots[i];
       const bool precise = slot.kind.is(Kind::precision);
       layer.precision_hits += static_cast<int>(precise);
+      layer.uneven |= !(core::abs(view.plane[i].z - z) <= layer_gap / 2);
       first = core::min(first, precise ? slot.row : INT_MAX);
     }
     if (layer.precision_hits > 0) layer.first_z = view.hits[first].position.z;
@@ -149,6 +174,14 @@ struct SortIntoLayers {
     for (int i = layer.begin; i < layer.end; ++i) {
       view.ranks[i] = view.slots[i].kind.is(Kind::precision) ? rank : -1;
     }
+  }
+};
+
+struct CountMembers {
+  Batch batch;
+
+  KOKKOS_FUNCTION void operator()(int /*only*/) const {
+    batch.status->members = batch.first_member[batch.buckets];
   }
 };
 

@@ -56,6 +56,7 @@ Cuts make_cuts(const SegmentOptions& options) {
   const auto [t0_low, t0_high] = options.t0_range;
   return {.pull = options.pull_cut,
           .pull_squared = options.pull_cut * options.pull_cut,
+          .close_score = quantised(options.pull_cut * options.pull_cut / 2),
           .min_layer_fraction = options.min_layer_fraction,
           .max_slope = options.max_slope,
           .max_slope_x = options.max_slope_x,

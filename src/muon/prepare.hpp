@@ -30,26 +30,35 @@ struct CheckOffsets {
   }
 };
 
+/// Measures a point into the batch's arrays. A faulty one is left ignored.
+DEKKO_INLINE Fault store_point(const Batch& batch, const SpacePoint& point, int at,
+                               double wire_cosine) {
+  Measurement made;
+  const Fault fault = measure(point, batch.cuts, made, wire_cosine);
+  const Kind kind = made.kind;
+  const bool used = kind.is(Kind::free);
+  const bool turned = used && (point.direction.z != 0 || point.to_next.z != 0 ||
+                               (kind.is(Kind::bending) && point.direction.y != 0));
+  batch.kinds[at] = {kind.bits | (turned ? +Kind::turned : 0)};
+  batch.point_keys[at] = sort_key(kind.group(), used ? static_cast<float>(point.position.y) : 0);
+  if (!used) return fault;
+  if (batch.cuts.fit_t0 && kind.is(Kind::straw)) {
+    made.hit.drift = point.id.has_time ? point.time : batch.cuts.rt.time_of(made.hit.drift);
+  }
+  batch.hits[at] = made.hit;
+  if (!kind.is(Kind::straw) || kind.is(Kind::second_row)) batch.more[at] = made.more;
+  return fault;
+}
+
 struct MeasurePoints {
   Input input;
   Batch batch;
 
   KOKKOS_FUNCTION void operator()(int row) const {
     const SpacePoint point = point_at(input.points, row, input.points.time != nullptr);
-    Measurement made;
-    if (measure(point, batch.cuts, made) != Fault::none) {
+    if (store_point(batch, point, row, least_wire_cosine) != Fault::none) {
       Kokkos::atomic_fetch_min(&batch.status->first_bad_point, row);
     }
-    const Kind kind = made.kind;
-    const bool used = kind.is(Kind::free);
-    batch.kinds[row] = kind;
-    batch.point_keys[row] = sort_key(kind.group(), used ? static_cast<float>(point.position.y) : 0);
-    if (!used) return;
-    if (batch.cuts.fit_t0 && kind.is(Kind::straw)) {
-      made.hit.drift = point.id.has_time ? point.time : batch.cuts.rt.time_of(made.hit.drift);
-    }
-    batch.hits[row] = made.hit;
-    if (!kind.is(Kind::straw) || kind.is(Kind::second_row)) batch.more[row] = made.more;
   }
 };
 
@@ -85,11 +94,9 @@ struct MeasureBuckets {
       Kokkos::atomic_fetch_min(&batch.status->first_bad_bucket, index);
       return 0;
     }
-    Bucket bucket{};
-    bucket.start = static_cast<int>(start);
-    bucket.first_point = first_point + bucket.start;
-    bucket.index = index - bounded(input.bucket_offsets[event]);
-    bucket.size = static_cast<int>(end - start);
+    const Bucket bucket =
+        Bucket::of(first_point + static_cast<int>(start), static_cast<int>(start),
+                   index - bounded(input.bucket_offsets[event]), static_cast<int>(end - start));
     batch.bucket[index] = bucket;
     if (bucket.is_large()) {
       batch.large[Kokkos::atomic_fetch_add(&batch.status->large_buckets, 1)] = index;

@@ -1,4 +1,4 @@
-/// Stage 6: puts segments and their hits in order, into the output tables.
+/// Stage 7: puts segments and their hits in order, into the output tables.
 #pragma once
 
 #include "core/table_access.hpp"
@@ -27,7 +27,7 @@ struct WriteOffsets {
   }
 };
 
-struct WriteRows {
+struct WriteRows : EveryBucket {
   Batch batch;
   Segments<core::Pointers> out;
   Kokkos::Array<double*, 15> covariance;
@@ -57,9 +57,7 @@ struct WriteRows {
     }
   }
 
-  DEKKO_INLINE void write_segment(const FittedSegment& segment, int bucket, int row) const {
-    const Line line = segment.line;
-    out.bucket[row] = bucket;
+  DEKKO_INLINE void write_line(const Line& line, int row) const {
     out.y0[row] = line.y0;
     out.tan_beta[row] = line.b;
     out.x0[row] = line.x0;
@@ -67,11 +65,18 @@ struct WriteRows {
     out.t0[row] = line.t0;
     out.theta[row] = core::atan2(core::sqrt(line.a * line.a + line.b * line.b), 1);
     out.phi[row] = core::atan2(line.b, line.a);
+  }
+
+  DEKKO_INLINE void write_segment(const FittedSegment& segment, int bucket, int row) const {
+    out.bucket[row] = bucket;
+    write_line(segment.line, row);
     out.chi2[row] = segment.chi2;
     for (int i = 0; i < 15; ++i) covariance[i][row] = segment.covariance[i];
     out.ndf[row] = segment.ndf;
     out.n_layers[row] = segment.layers;
     out.fitted[row] = segment.fitted;
+    out.ambiguous[row] = segment.ambiguous;
+    out.mirror_chi2[row] = segment.mirror_chi2;
   }
 
   DEKKO_INLINE void write_hits(const Squad& squad, const BucketView& view,

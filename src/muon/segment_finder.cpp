@@ -4,8 +4,10 @@
 
 #include "core/kokkos_compat.hpp"
 #include "core/scan.hpp"
+#include "muon/chamber_frame.hpp"
 #include "muon/layers.hpp"
 #include "muon/prepare.hpp"
+#include "muon/review.hpp"
 #include "muon/rounds.hpp"
 #include "muon/rows.hpp"
 #include "muon/tangents.hpp"
@@ -74,18 +76,24 @@ struct SegmentFinder::Stages {
     batch.cuts.rt.coefficients = nullptr;
   }
 
+  void reserve_points(const ExecutionSpace& exec, std::int64_t points) {
+    batch.kinds = kinds.reserve(exec, points);
+    batch.point_keys = point_keys.reserve(exec, points);
+    batch.hits = hits.reserve(exec, points);
+    batch.more = more.reserve(exec, points);
+  }
+
   void reserve_input(const ExecutionSpace& exec, std::int64_t buckets, std::int64_t points) {
     if (batch.cuts.rt.coefficients == nullptr) {
       batch.cuts.rt.coefficients = core::upload(exec, rt, rt_coefficients);
     }
     scanner.reserve(exec);
     batch.status = status.reserve(exec, 1);
-    batch.kinds = kinds.reserve(exec, points);
-    batch.point_keys = point_keys.reserve(exec, points);
-    batch.hits = hits.reserve(exec, points);
-    batch.more = more.reserve(exec, points);
+    reserve_points(exec, points);
     batch.bucket = bucket.reserve(exec, buckets);
     batch.large = large.reserve(exec, buckets);
+    batch.reviews = reviews.reserve(exec, buckets);
+    batch.frames = frames.reserve(exec, buckets);
     batch.first_slot = first_slot.reserve(exec, buckets + 1);
     batch.first_member = first_member.reserve(exec, buckets + 1);
     batch.first_candidate = first_candidate.reserve(exec, buckets + 1);
@@ -102,7 +110,8 @@ struct SegmentFinder::Stages {
     batch.drifts = drifts.reserve(exec, batch.cuts.fit_t0 ? n * batch.cuts.hypotheses : 0);
     batch.rough = rough.reserve(exec, n * batch.cuts.hypotheses);
     batch.values = values.reserve(exec, n);
-    batch.lists = lists.reserve(exec, 2 * n);
+    batch.x_points = x_points.reserve(exec, n);
+    batch.lists = lists.reserve(exec, Scratch::list_count * n);
     batch.segments = segments.reserve(exec, n / min_segment_hits);
     if (n <= pooled_slots) return;
     // Leaves most of what memory is left to the candidates.
@@ -143,11 +152,26 @@ struct SegmentFinder::Stages {
     return input;
   }
 
-  void sort_into_layers(const ExecutionSpace& exec) {
-    const core::ScopedRegion region("dekko::segments::layers");
-    scanner.exclusive(exec, batch.first_slot, batch.buckets + 1);
+  Status sort_into_layers(const ExecutionSpace& exec) {
     core::launch_waves("dekko::segments::layers", exec, batch.buckets, SortIntoLayers{batch});
     scanner.exclusive(exec, batch.first_member, batch.buckets + 1);
+    core::launch_items("dekko::segments::count_members", exec, 1, CountMembers{batch});
+    return core::read_back(exec, batch.status);
+  }
+
+  /// Aligning only copies a regular bucket, so a result does not depend on its batch.
+  void find_layers(const ExecutionSpace& exec, const Input& input) {
+    const core::ScopedRegion region("dekko::segments::layers");
+    scanner.exclusive(exec, batch.first_slot, batch.buckets + 1);
+    Status found = sort_into_layers(exec);
+    aligned = found.irregular_buckets > 0;
+    if (aligned) {
+      reserve_points(exec, static_cast<std::int64_t>(found.slots));
+      launch("dekko::segments::align", exec, SquadKernel<AlignBuckets>{{{}, input, batch}});
+      core::fill("dekko::segments::clear", exec, batch.first_member + batch.buckets, 1, 0);
+      found = sort_into_layers(exec);
+    }
+    batch.members = members.reserve(exec, found.members);
   }
 
   /// Returns the number of blocks.
@@ -172,8 +196,6 @@ struct SegmentFinder::Stages {
 
   void refine(const ExecutionSpace& exec, int count) {
     const core::ScopedRegion region("dekko::segments::refine");
-    batch.members =
-        members.reserve(exec, core::read_back(exec, batch.first_member + batch.buckets));
     batch.candidates = candidates.reserve(exec, count);
     scanner.exclusive(exec, batch.first_candidate, batch.buckets + 1);
     core::launch_items("dekko::segments::refine", exec, count, RefineTangents{batch});
@@ -182,7 +204,9 @@ struct SegmentFinder::Stages {
   void fit(const ExecutionSpace& exec) const {
     const core::ScopedRegion region("dekko::segments::fit");
     launch<core::Occupancy{.threads = 384}>("dekko::segments::fit", exec,
-                                            SquadKernel<FitBuckets>{{batch}});
+                                            SquadKernel<FitBuckets>{{{}, batch}});
+    launch<core::Occupancy{.threads = 384}>("dekko::segments::review", exec,
+                                            SquadKernel<ReviewBuckets>{{batch}});
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,
@@ -200,6 +224,7 @@ struct SegmentFinder::Stages {
                                     out_hits.offsets.data()});
     const Segments<core::Pointers> to = core::pointers_to(out);
     const WriteRows rows{
+        {},
         batch,
         to,
         {{to.cov_00, to.cov_01, to.cov_02, to.cov_03, to.cov_04, to.cov_11, to.cov_12, to.cov_13,
@@ -207,12 +232,15 @@ struct SegmentFinder::Stages {
         core::pointers_to(out_hits),
         out_hits.offsets.data()};
     launch("dekko::segments::rows", exec, SquadKernel<WriteRows>{rows});
+    if (!aligned) return;
+    core::launch_items("dekko::segments::turn_back", exec, batch.buckets, TurnSegmentsBack{rows});
   }
 
   std::vector<double> rt_coefficients;
   Batch batch{};
   std::int64_t pooled_slots = 0;  ///< The largest batch that the pool was sized for.
   std::int64_t failed_fits = 0;
+  bool aligned = false;
 
   core::Workspace workspace;
   core::Scanner scanner{workspace};
@@ -224,6 +252,8 @@ struct SegmentFinder::Stages {
   core::Buffer<MoreRows> more{workspace, "dekko::segments::more_rows"};
   core::Buffer<Bucket> bucket{workspace, "dekko::segments::buckets"};
   core::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
+  core::Buffer<int> reviews{workspace, "dekko::segments::reviews"};
+  core::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
   core::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
   core::Buffer<int> first_member{workspace, "dekko::segments::first_member"};
   core::Buffer<int> first_candidate{workspace, "dekko::segments::first_candidate"};
@@ -237,6 +267,7 @@ struct SegmentFinder::Stages {
   core::Buffer<Drift> drifts{workspace, "dekko::segments::drifts"};
   core::Buffer<core::Quad<float>> rough{workspace, "dekko::segments::rough_hits"};
   core::Buffer<double> values{workspace, "dekko::segments::values"};
+  core::Buffer<XPoint> x_points{workspace, "dekko::segments::x_points"};
   core::Buffer<Member> lists{workspace, "dekko::segments::lists"};
   core::Buffer<FittedSegment> segments{workspace, "dekko::segments::fitted"};
   core::Buffer<TangentBlock> tangents{workspace, "dekko::segments::tangents"};
@@ -267,7 +298,7 @@ void SegmentFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>
                         Table<SegmentHits>& hits) {
   Stages& s = *stages_;
   const Input input = s.prepare(exec, points, buckets);
-  s.sort_into_layers(exec);
+  s.find_layers(exec, input);
   s.refine(exec, s.find_tangents(exec));
   s.fit(exec);
   s.write(exec, input, segments, hits);

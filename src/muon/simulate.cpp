@@ -207,6 +207,39 @@ class Chamber {
   std::vector<Line> muons_;
 };
 
+Frame turned_frame(const SimulationOptions& options) {
+  const core::SinCos x = core::sincos(options.turn_x / 1000),
+                     y = core::sincos(options.turn_y / 1000),
+                     z = core::sincos(options.turn_z / 1000);
+  const auto turn = [&](Vector3 v) {
+    v = {v.x, x.cos * v.y - x.sin * v.z, x.sin * v.y + x.cos * v.z};
+    v = {y.cos * v.x + y.sin * v.z, v.y, y.cos * v.z - y.sin * v.x};
+    return Vector3{z.cos * v.x - z.sin * v.y, z.sin * v.x + z.cos * v.y, v.z};
+  };
+  return {turn({1, 0, 0}), turn({0, 1, 0}), turn({0, 0, 1})};
+}
+
+void turn(const Frame& frame, HostTable<SpacePoints>& p, HostTable<Truth>& truth) {
+  const auto turn_columns = [&](std::vector<double>& x, std::vector<double>& y,
+                                std::vector<double>& z) {
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const Vector3 v = frame.out_of({x[i], y[i], z[i]});
+      x[i] = v.x, y[i] = v.y, z[i] = v.z;
+    }
+  };
+  turn_columns(p.position_x, p.position_y, p.position_z);
+  turn_columns(p.direction_x, p.direction_y, p.direction_z);
+  turn_columns(p.to_next_x, p.to_next_y, p.to_next_z);
+  for (std::int64_t i = 0; i < truth.rows(); ++i) {
+    const Vector3 at = frame.out_of({truth.x0[i], truth.y0[i], 0});
+    const Vector3 d = frame.out_of({truth.tan_alpha[i], truth.tan_beta[i], 1});
+    truth.tan_alpha[i] = d.x / d.z;
+    truth.tan_beta[i] = d.y / d.z;
+    truth.x0[i] = at.x - truth.tan_alpha[i] * at.z;
+    truth.y0[i] = at.y - truth.tan_beta[i] * at.z;
+  }
+}
+
 }  // namespace
 
 Events simulate(const SimulationOptions& options, std::int64_t first_event, std::int64_t count) {
@@ -237,6 +270,8 @@ Events simulate(const SimulationOptions& options, std::int64_t first_event, std:
     events.buckets.offsets.push_back(std::ssize(events.buckets.start));
     truth.offsets.push_back(std::ssize(truth.bucket));
   }
+  if (const Frame frame = turned_frame(options); frame.is_turned())
+    turn(frame, events.points, truth);
   return events;
 }
 

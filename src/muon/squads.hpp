@@ -8,8 +8,13 @@ namespace dekko::muon {
 
 using core::Squad;
 
-/// Calls body(bucket, squad) for each bucket. Large ones come first and get a whole wave each.
-/// Small ones share a wave, as much of a fit is serial.
+struct EveryBucket {
+  DEKKO_INLINE static int small_bucket(int i) { return i; }
+};
+
+/// Calls body(bucket, squad) for each large bucket, and for the small ones among
+/// body.small_bucket(0), (1) and so on. Large ones come first and get a whole wave each. Small ones
+/// share a wave, as much of a fit is serial.
 template <class Body>
 struct SquadKernel {
   static constexpr int width = core::on_gpu ? 4 : 1;  ///< On an H100, 2 and 8 are slower.
@@ -26,7 +31,7 @@ struct SquadKernel {
     const bool large = wave < batch.large_buckets;
     const int thread =
         (wave - batch.large_buckets) * core::for_each_workers + core::for_each_worker();
-    const int index = large ? batch.large[wave] : thread / width;
+    const int index = large ? batch.large[wave] : body.small_bucket(thread / width);
     if (index >= batch.buckets || batch.bucket[index].is_large() != large) return;
     body(index, Squad(large ? +core::for_each_workers : +width));
   }
@@ -43,6 +48,18 @@ struct Best {
   DEKKO_INLINE void merge(const Best& other) {
     if (other.score > score || (other.score == score && other.order < order)) *this = other;
   }
+};
+
+struct Any {
+  int set = 0;
+
+  DEKKO_INLINE void merge(const Any& other) { set |= other.set; }
+};
+
+struct Sum {
+  double value = 0;
+
+  DEKKO_INLINE void merge(const Sum& other) { value += other.value; }
 };
 
 }  // namespace dekko::muon

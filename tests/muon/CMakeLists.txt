@@ -1,4 +1,4 @@
-dekko_add_tests(muon container_test.cpp oracle.cpp segment_finder_test.cpp)
+dekko_add_tests(muon container_test.cpp oracle.cpp segment_finder_test.cpp truth_test.cpp)
 target_link_libraries(muon_tests PRIVATE dekko::io)
 dekko_add_driver_tests(test_cases.py)
 dekko_add_driver_tests(test_muon_csv.py)

@@ -112,27 +112,22 @@ class PlainFinder {
 
   OracleResult run() {
     OracleResult result;
-    std::map<int, OracleSegment> by_first_row;
     while (const std::optional<Winner> winner = best_candidate()) {
-      const Parameters start = second_coordinate(winner->line);
-      const Chosen first = select_on(start, false).first;
-      std::optional<OracleSegment> segment = fit(first, start);
+      const std::optional<OracleSegment> segment =
+          select_and_fit(second_coordinate(winner->line), true);
       if (!segment) {
         ++result.failed_fits;
         for (const auto& [row, side] : winner->retire) hits_[row].anchor = false;
         continue;
       }
-      const Chosen second = select_on(segment->parameters, false).first;
-      if (second != first) segment = fit(second, segment->parameters).value_or(*segment);
-      int first_row = -1;
-      for (const int row : segment->rows) {
-        if (!hits_[row].precision) continue;
-        hits_[row].free = hits_[row].anchor = false;
-        if (first_row < 0) first_row = row;
-      }
-      by_first_row[first_row] = *segment;
+      set_free(*segment, false);
+      claim(*segment);
+      result.segments.push_back(*segment);
     }
-    for (const auto& [row, segment] : by_first_row) result.segments.push_back(segment);
+    for (std::size_t pass = 1; pass < result.segments.size(); ++pass) exchange_x(result.segments);
+    std::ranges::sort(result.segments, {}, [&](const OracleSegment& segment) {
+      return *std::ranges::find_if(segment.rows, [&](int row) { return hits_[row].precision; });
+    });
     return result;
   }
 
@@ -143,7 +138,7 @@ class PlainFinder {
     Layer layer{};
     std::vector<std::pair<Vector3, double>> projections{};  ///< A strip's g and variance.
     bool straw = false, bending = false, precision = false, measures_x = false, timed = false;
-    bool free = false, anchor = false;
+    bool free = false, anchor = false, claimed = false;
     int rank = 0;
   };
 
@@ -238,14 +233,21 @@ class PlainFinder {
     return {chosen, level(sum)};
   }
 
-  std::pair<Chosen, double> select_on(const Parameters& p, bool only_x) const {
+  /// The plane has shown each bending hit at its given point, so `from_plane` holds the line there.
+  std::pair<Chosen, double> select_on(const Parameters& p, bool only_x,
+                                      bool from_plane = false) const {
     Chosen passing;
     std::map<int, double> gains;
     for (int row = 0; row < std::ssize(hits_); ++row) {
       if (!hits_[row].free || (only_x && !hits_[row].measures_x)) continue;
       int side = 0;
       double gain = 0;
-      for (const Residual& r : rows_of(hits_[row], p, side)) gain += c2_ - pull_squared(r);
+      Parameters seen = p;
+      if (from_plane && hits_[row].bending) {
+        const Vector3 at = hits_[row].position, e = hits_[row].direction;
+        seen[0] += (p[2] + p[3] * at.z - at.x) * (e.y - p[1] * e.z) / e.x;
+      }
+      for (const Residual& r : rows_of(hits_[row], seen, side)) gain += c2_ - pull_squared(r);
       if (gain > 0) passing[row] = side, gains[row] = gain;
     }
     return select(passing, gains);
@@ -340,22 +342,38 @@ class PlainFinder {
   }
 
   Parameters second_coordinate(const Parameters& line) const {
+    struct Voter {
+      double x, z, weight, gain;
+    };
+    std::map<int, Voter> voters;
     std::vector<std::pair<double, double>> points;
-    for (const Hit& hit : hits_) {
+    for (int row = 0; row < std::ssize(hits_); ++row) {
+      const Hit& hit = hits_[row];
       if (!hit.free || !hit.measures_x) continue;
       int side = 0;
       const Residuals rows = rows_of(hit, line, side);
       const std::size_t last = hit.projections.size() - 1;
       const double by_x0 =
           rows_of(hit, {line[0], line[1], 1, 0, line[4]}, side)[last].value - rows[last].value;
-      if ((hit.bending && pull_squared(rows[0]) >= c2_) || std::abs(by_x0) <= 0.005) continue;
-      points.emplace_back(-rows[last].value / by_x0, hit.position.z);
+      const double eta_chi2 = hit.bending ? pull_squared(rows[0]) : 0;
+      const double gain =
+          c2_ * rows.size() - eta_chi2 - (hit.timed ? pull_squared(rows.back()) : 0);
+      if (gain <= 0 || std::abs(by_x0) <= 0.005) continue;
+      const double x = -rows[last].value / by_x0;
+      voters[row] = {x, hit.position.z, by_x0 * by_x0 / rows[last].variance, gain};
+      if (eta_chi2 < c2_) points.emplace_back(x, hit.position.z);
     }
     Parameters winner = line;
     double best = -1;
     const auto consider = [&](double x0, double a) {
       const Parameters p{line[0], line[1], x0, a, line[4]};
-      const double score = select_on(p, true).second;
+      Chosen passing;
+      std::map<int, double> gains;
+      for (const auto& [row, voter] : voters) {
+        const double gain = voter.gain - voter.weight * std::pow(x0 + a * voter.z - voter.x, 2);
+        if (gain > 0) passing[row] = 0, gains[row] = hits_[row].claimed ? gain / 4 : gain;
+      }
+      const double score = select(passing, gains).second;
       if (score > best) winner = p, best = score;
     };
     for (const auto& [x, z] : points) consider(x, 0);
@@ -421,6 +439,68 @@ class PlainFinder {
       chosen.erase(worst);
     }
     return std::nullopt;
+  }
+
+  std::optional<OracleSegment> select_and_fit(const Parameters& start, bool from_plane) const {
+    const Chosen first = select_on(start, false, from_plane).first;
+    const std::optional<OracleSegment> segment = fit(first, start);
+    if (!segment) return segment;
+    const Chosen second = select_on(segment->parameters, false).first;
+    return second == first ? segment : fit(second, segment->parameters).value_or(*segment);
+  }
+
+  void set_free(const OracleSegment& segment, bool free) {
+    for (const int row : segment.rows) {
+      if (hits_[row].precision) hits_[row].free = hits_[row].anchor = free;
+    }
+  }
+
+  bool is_x_strip(int row) const { return hits_[row].measures_x && !hits_[row].straw; }
+
+  void claim(const OracleSegment& segment) {
+    for (const int row : segment.rows) {
+      if (!is_x_strip(row)) continue;
+      const Hit own = hits_[row];
+      const auto [g, variance] = own.projections.back();
+      for (Hit& other : hits_) {
+        other.claimed |= other.layer == own.layer && other.id.measures_eta == own.id.measures_eta &&
+                         pull_squared({dot(other.position - own.position, g), variance}) < 1;
+      }
+    }
+  }
+
+  static Parameters with_x_of(const Parameters& donor, const Parameters& own) {
+    return {own[0], own[1], donor[2], donor[3], own[4]};
+  }
+
+  /// What a segment's x hits would gain if it took the donor's x.
+  double gain_of_taking(const OracleSegment& donor, const OracleSegment& own) {
+    set_free(own, true);
+    const double gain = select_on(with_x_of(donor.parameters, own.parameters), true).second -
+                        select_on(own.parameters, true).second;
+    set_free(own, false);
+    return gain;
+  }
+
+  void refit(OracleSegment& segment, const Parameters& donor) {
+    set_free(segment, true);
+    segment = select_and_fit(with_x_of(donor, segment.parameters), false).value_or(segment);
+    set_free(segment, false);
+  }
+
+  void exchange_x(std::vector<OracleSegment>& segments) {
+    const auto shares_x = [&](const OracleSegment& segment) {
+      return std::ranges::any_of(segment.rows, [&](int row) { return is_x_strip(row); });
+    };
+    for (auto one = segments.begin(); one != segments.end(); ++one) {
+      for (auto other = one + 1; other != segments.end(); ++other) {
+        if (!shares_x(*one) || !shares_x(*other)) continue;
+        if (gain_of_taking(*one, *other) + gain_of_taking(*other, *one) <= level(c2_ / 2)) continue;
+        const Parameters first = one->parameters;
+        refit(*one, other->parameters);
+        refit(*other, first);
+      }
+    }
   }
 
   const muon::SegmentOptions& o_;

@@ -8,7 +8,7 @@
 #include "dekko/core/random.hpp"
 #include "dekko/muon/covariance.hpp"
 #include "dekko/muon/simulate.hpp"
-#include "muon/hit.hpp"
+#include "muon/bench.hpp"
 #include "muon/oracle.hpp"
 #include "support/kokkos_watch.hpp"
 #include "support/tables.hpp"
@@ -19,61 +19,6 @@ namespace {
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
-using PointLists = std::vector<std::vector<SpacePoint>>;
-
-struct Found {
-  HostTable<Segments> segments;
-  HostTable<SegmentHits> hits;
-  std::int64_t failed_fits;
-};
-
-struct Bench {
-  explicit Bench(const SegmentOptions& options = {}, std::int64_t memory = unlimited_memory)
-      : finder(options, memory) {}
-
-  void upload(const Events& events) {
-    points.upload(exec, events.points);
-    buckets.upload(exec, events.buckets);
-    exec.fence();
-  }
-  void run() { finder.run(exec, points, buckets, segments, hits); }
-  Found find(const Events& events) {
-    upload(events);
-    run();
-    return {segments.download(exec), hits.download(exec), finder.failed_fits()};
-  }
-
-  ExecutionSpace exec;
-  SegmentFinder finder;
-  Table<SpacePoints> points;
-  Table<Buckets> buckets;
-  Table<Segments> segments;
-  Table<SegmentHits> hits;
-};
-
-PointLists simulated_buckets(const SimulationOptions& options) {
-  const Events events = simulate(options, 0, 1);
-  PointLists lists(options.buckets);
-  for (int bucket = 0; bucket < options.buckets; ++bucket) {
-    for (auto row = events.buckets.start[bucket]; row < events.buckets.end[bucket]; ++row) {
-      lists[bucket].push_back(point_at(events.points, row, true));
-    }
-  }
-  return lists;
-}
-
-/// One event for each bucket.
-Events events_of(const PointLists& lists) {
-  Events events;
-  for (const std::vector<SpacePoint>& list : lists) {
-    for (const SpacePoint& point : list) push_back(events.points, point);
-    events.points.offsets.push_back(std::ssize(events.points.muon_id));
-    events.buckets.start.push_back(0);
-    events.buckets.end.push_back(std::ssize(list));
-    events.buckets.offsets.push_back(std::ssize(events.buckets.start));
-  }
-  return events;
-}
 
 /// Takes hits off every fast path, and into every class.
 void roughen(std::vector<SpacePoint>& bucket, core::RandomStream& random) {
@@ -204,6 +149,24 @@ TEST(SegmentFinder, WindowsAndKeptScoresChangeNothingInShowers) {
   }
 }
 
+TEST(SegmentFinder, SortingManyPhiStripsChangesNothing) {
+  PointLists lists = simulated_buckets({.buckets = 9, .muons = 2});
+  core::RandomStream random(10, 0);
+  for (std::vector<SpacePoint>& bucket : lists) {
+    for (int i = 0; i < 70; ++i) {
+      const int layer = random.below(4);
+      const double z = std::array{-330, -322, 322, 330}[layer] + random.uniform(0, 1);
+      bucket.push_back(
+          {.id = {.technology = Technology::tgc, .measures_phi = true, .layer = layer + 1},
+           .position = {random.uniform(-900, 900), 0, z},
+           .direction = {0, 1, 0},
+           .to_next = {1, 0, 0},
+           .variances = {.phi = random.uniform(20, 400)}});
+    }
+  }
+  EXPECT_GT(expect_oracle(lists, {}).segments, 15);
+}
+
 // Float32 resolves only 0.25 mm there, which is as wide as the cut.
 TEST(SegmentFinder, TheSieveLosesNothingFarFromTheOrigin) {
   PointLists lists = simulated_buckets({.buckets = 30, .occupancy = 0.1});
@@ -215,42 +178,6 @@ TEST(SegmentFinder, TheSieveLosesNothingFarFromTheOrigin) {
   EXPECT_GE(near.segments.rows(), 28);
   EXPECT_EQ(far.hits.space_point, near.hits.space_point);
   EXPECT_EQ(far.hits.side, near.hits.side);
-}
-
-TEST(SegmentFinder, PullsHaveWidthOne) {
-  for (const Chambers chambers : {Chambers::tubes, Chambers::twin_tubes, Chambers::strips}) {
-    const Events events = simulate({.buckets = 3000,
-                                    .chambers = chambers,
-                                    .occupancy = 0,
-                                    .delta_rays = 0,
-                                    .efficiency = 1,
-                                    .max_t0 = 50},
-                                   0, 1);
-    const HostTable<Segments> got = Bench({.fit_t0 = true}).find(events).segments;
-    EXPECT_NEAR(got.rows(), 3000, 10);
-    const HostTable<Truth>& truth = events.truth;
-    const std::array found{&got.y0, &got.tan_beta, &got.x0, &got.tan_alpha, &got.t0};
-    const std::array want{&truth.y0, &truth.tan_beta, &truth.x0, &truth.tan_alpha, &truth.t0};
-    for (int i = 0; i < (chambers == Chambers::strips ? 4 : 5); ++i) {
-      SCOPED_TRACE(testing::Message() << static_cast<int>(chambers) << ", parameter " << i);
-      double n = 0, sum = 0, squares = 0, outliers = 0;
-      for (std::int64_t row = 0; row < got.rows(); ++row) {
-        if ((got.fitted[row] >> (i == 2 ? 3 : i) & 1) == 0)
-          continue;  // x0 is at z = 0 only with a.
-        const double pull = ((*found[i])[row] - (*want[i])[got.bucket[row]]) /
-                            std::sqrt(slope_covariance(got, row)[i][i]);
-        if (std::abs(pull) > 5) {
-          ++outliers;
-          continue;
-        }
-        n += 1, sum += pull, squares += pull * pull;
-      }
-      EXPECT_GT(n, 950);
-      EXPECT_LT(outliers, 0.005 * n);
-      EXPECT_NEAR(sum / n, 0, 0.1);
-      EXPECT_NEAR(std::sqrt(squares / n), 1, 0.07);
-    }
-  }
 }
 
 TEST(SegmentFinder, TheAnglesCovarianceFollowsTheirDerivatives) {
@@ -281,6 +208,8 @@ TEST(SegmentFinder, ABatchGivesTheBitsOfItsEventsAlone) {
   PointLists lists = simulated_buckets({.buckets = 40, .muons = 2, .occupancy = 0.1});
   lists[3].clear();
   lists[7] = simulated_buckets({.buckets = 1, .muons = 3, .width = 4000, .occupancy = 0.35})[0];
+  lists[9] = simulated_buckets({.buckets = 1, .turn_y = 30, .turn_z = 2})[0];
+  for (SpacePoint& point : lists[11]) point.id.layer = 1;
   Bench bench;
   Found alone{};
   for (const std::vector<SpacePoint>& list : lists) {

@@ -38,6 +38,23 @@ def test_finds_simulated_muons_whatever_the_threads_and_batches(dekko):
         assert dekko.datasets("other.h5") == dekko.datasets("out.h5")
 
 
+@pytest.mark.parametrize(
+    ("made", "flags", "warns"),
+    [
+        (("--max-t0", 50), (), True),
+        (("--max-t0", 15, "--muons", 2), ("--batch-size", 1), True),
+        (("--max-t0", 50), ("--fit-t0",), False),
+        (("--occupancy", 0.2, "--delta-rays", 0.2), (), False),
+        (("--muons", 0, "--occupancy", 0.2), (), False),
+        (("--chambers", "strips"), (), False),
+    ],
+)
+def test_warns_of_delays_that_are_not_fitted(dekko, made, flags, warns):
+    dekko("simulate", "muon", "--events", 5, *made, "-o", "in.h5")
+    said = dekko("segments", "in.h5", *flags, "-o", "out.h5").stderr
+    assert said.count("set fit-t0") == warns
+
+
 def test_a_simulated_event_depends_only_on_its_number(dekko):
     command = ("simulate", "muon", "--events", 3, "--chambers", "strips")
     dekko(*command, "-o", "a.h5")

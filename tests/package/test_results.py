@@ -131,6 +131,13 @@ def test_errors_have_the_drivers_words(dekko):
         package.read_seeding(dekko.folder / "in.h5", first_event=2)
 
 
+def test_a_segment_finder_warns_once_of_delays(recwarn):
+    finder, late = package.SegmentFinder(), package.simulate_muon(max_t0=50)
+    finder(late)
+    finder(late)
+    assert sum("set fit-t0" in str(warning.message) for warning in recwarn) == 1
+
+
 def test_a_range_of_events(dekko):
     dekko("simulate", "muon", "--events", 4, "-o", "in.h5")
     third = package.simulate_muon(events=4)["buckets"].event(2)

@@ -64,7 +64,9 @@ namespace dekko::muon {
   COLUMN(double, cov_44, required, "ns^2", "Of 4 and 4") \
   COLUMN(std::int32_t, ndf, required, "", "Rows less fitted parameters") \
   COLUMN(std::int32_t, n_layers, required, "", "Layers that have a precision hit on the segment") \
-  COLUMN(std::int32_t, fitted, required, "", "Bit m is set if parameter m is fitted; else it is 0")
+  COLUMN(std::int32_t, fitted, required, "", "Bit m is set if parameter m is fitted; else it is 0") \
+  COLUMN(std::int32_t, ambiguous, required, "", "Bits for what fits about as well: 1 a mirror line, 2 another line, 4 another x, 8 another segment's x") \
+  COLUMN(double, mirror_chi2, required, "", "The chi2 of the mirror line; 0 if there is none")
 
 #define DEKKO_MUON_SEGMENT_HIT_COLUMNS(COLUMN) \
   COLUMN(std::int32_t, space_point, required, "", "Index of the point") \
@@ -85,6 +87,14 @@ DEKKO_DECLARE_COLUMNS(Segments, "segments", many_per_event, DEKKO_MUON_SEGMENT_C
 DEKKO_DECLARE_COLUMNS(SegmentHits, "segment_hits", many_per_event, DEKKO_MUON_SEGMENT_HIT_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Truth, "truth", many_per_event, DEKKO_MUON_LINE_COLUMNS);
 DEKKO_DECLARE_COLUMNS(EventNumbers, "events", one_per_event, DEKKO_MUON_EVENT_COLUMNS);
+
+/// The bits of a segment's `ambiguous`. Each tells of another answer that fits about as well.
+struct Ambiguity {
+  static constexpr int mirror = 1;      ///< The same hits, with other sides.
+  static constexpr int other_line = 2;  ///< Another y0 and tan_beta, through some of its hits.
+  static constexpr int other_x = 4;     ///< Another x0 and tan_alpha, through other x hits.
+  static constexpr int x_pairing = 8;   ///< The x0 and tan_alpha of another segment of its bucket.
+};
 
 /// Events in host memory. Only a simulation has truth, and only CSV files have numbers.
 struct Events {

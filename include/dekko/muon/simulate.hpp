@@ -30,7 +30,11 @@ constexpr std::array<std::string_view, 3> choices_of(Chambers /*tag*/) {
          "Chance that a delta ray makes a muon's drift radius too small") \
   OPTION(double, efficiency, 0.96, "", valid::between(0, 1), "Chance that a crossing leaves a hit") \
   OPTION(double, max_t0, 0, "ns", valid::between(0, 200), \
-         "A bucket's muons are early or late by up to this")
+         "A bucket's muons are early or late by up to this") \
+  OPTION(double, turn_x, 0, "mrad", valid::between(-700, 700), \
+         "Each chamber is turned with its muons, first by this about x") \
+  OPTION(double, turn_y, 0, "mrad", valid::between(-140, 140), "Then about y") \
+  OPTION(double, turn_z, 0, "mrad", valid::between(-140, 140), "Then about z")
 // clang-format on
 
 struct SimulationOptions {
