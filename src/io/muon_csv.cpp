@@ -1,5 +1,8 @@
 /// The muon CSV files of ACTS, one event to a file: space points, and the older drift circles.
+#include <algorithm>
 #include <array>
+#include <optional>
+#include <utility>
 
 #include "io/csv_reader.hpp"
 #include "io/event_files.hpp"
@@ -19,6 +22,7 @@ struct MuonRow {
   muon::SpacePoint point;
   std::array<int, 4> bucket;
   bool technology_guessed = false;
+  std::optional<int> gap;  ///< `gasGap`, only where the file has lost the sector.
 };
 
 class VectorColumns {
@@ -51,7 +55,9 @@ class SpacePointDialect {
     point.direction = direction_.read(csv_, in_use);
     point.to_next = across_.read(csv_, in_use);
     if (has_normal_) point.to_next = cross(point.to_next, point.direction);
-    point.variances = {csv_.real(phi_, in_use), csv_.real(eta_, in_use), csv_.real(time_, in_use)};
+    point.variances = {csv_.real(phi_, in_use), csv_.real(eta_, in_use),
+                       time_ ? csv_.real(*time_, in_use) : 0};
+    if (has_matrix_) project_matrix(point, in_use);
     point.drift_radius = csv_.real(radius_, in_use);
 
     const auto sector_id = static_cast<std::uint32_t>(csv_.int32(sector_));
@@ -62,11 +68,12 @@ class SpacePointDialect {
     id.technology = static_cast<Technology>(byte(3));
     row.technology_guessed = byte(3) == 0xFF;
     if (row.technology_guessed) {
-      id.technology = point.drift_radius != 0 ? Technology::mdt : Technology::rpc;
+      id.technology = guess_technology(point);
     } else if (in_use && byte(3) > 7) {
       csv_.refuse_field(sector_, core::concat("has technology ", byte(3), ", which is undefined"));
     }
     id.layer = csv_.int32(layer_);
+    if (byte(2) == 0xFF) row.gap = id.layer;
     id.channel = csv_.int32(channel_);
     id = MuonId::unpack(id.pack_wrapping());
     row.bucket = {static_cast<int>(id.station), id.side, id.sector, csv_.int32(bucket_)};
@@ -83,12 +90,38 @@ class SpacePointDialect {
   }
 
  private:
+  /// Precision strips are good to a fraction of a millimetre, and trigger strips to several.
+  static Technology guess_technology(const muon::SpacePoint& point) {
+    if (point.drift_radius != 0) return Technology::mdt;
+    return point.id.measures_eta && point.variances.eta < 1 ? Technology::mm : Technology::rpc;
+  }
+
+  /// A matrix that is not diagonal is that of the chamber's x and y, and a slanted sensor's
+  /// variances lie along and across it.
+  void project_matrix(muon::SpacePoint& point, bool in_use) const {
+    const double mixed = double{csv_.real(xy_, in_use)} + csv_.real(yx_, in_use);
+    if (mixed == 0 || !in_use) return;
+    const muon::Variances given = point.variances;
+    const auto along = [&](const Vector3& direction) {
+      const Vector3 u = normalised(direction);
+      return given.phi * u.x * u.x + mixed * u.x * u.y + given.eta * u.y * u.y;
+    };
+    const Vector3 e = point.direction, n = point.to_next;
+    point.variances.eta = along(point.id.measures_eta ? Vector3{-e.y, e.x, 0} : e);
+    point.variances.phi = along(point.id.measures_eta ? e : n);
+  }
+
   CsvReader& csv_;
+  bool has_matrix_ = csv_.find("covXX") && !csv_.find("covX");
   bool has_normal_ = csv_.find("locPlaneNormX") && !csv_.find("locToNextSensorX");
   std::size_t sector_ = csv_.column("sectorId"), bucket_ = csv_.column("bucketId");
   VectorColumns position_{csv_, "locPosition"}, direction_{csv_, "locSensorDir"};
   VectorColumns across_{csv_, has_normal_ ? "locPlaneNorm" : "locToNextSensor"};
-  std::size_t phi_ = csv_.column("covX"), eta_ = csv_.column("covY"), time_ = csv_.column("covT");
+  std::size_t phi_ = csv_.column(has_matrix_ ? "covXX" : "covX");
+  std::size_t eta_ = csv_.column(has_matrix_ ? "covYY" : "covY");
+  std::size_t xy_ = has_matrix_ ? csv_.column("covXY") : 0,
+              yx_ = has_matrix_ ? csv_.column("covYX") : 0;
+  std::optional<std::size_t> time_ = csv_.find("covT");
   std::size_t radius_ = csv_.column("driftR");
   std::size_t layer_ = csv_.column("gasGap"), channel_ = csv_.column("primaryCh");
   std::size_t measures_eta_ = csv_.column("measuresEta");
@@ -129,6 +162,23 @@ class DriftCircleDialect {
   std::size_t phi_ = csv_.column("stationPhi"), multilayer_ = csv_.column("multilayer");
   std::size_t layer_ = csv_.column("tubelayer"), tube_ = csv_.column("tube");
 };
+
+/// Without their sectors, neighbouring buckets of one `bucketId` look like one. Where `gasGap`
+/// counts through each bucket's layers from 0, it tells them apart. Cuts up the last bucket, whose
+/// rows these are.
+void split_lost_sectors(const std::vector<MuonRow>& rows, HostTable<muon::Buckets>& buckets) {
+  if (rows.empty() || rows[0].gap != 0) return;
+  std::vector<std::int64_t> restarts;
+  for (std::int64_t i = 1; i < std::ssize(rows); ++i) {
+    const std::int64_t step = std::int64_t{rows[i].gap.value_or(0)} - rows[i - 1].gap.value_or(0);
+    if (step == 0 || step == 1) continue;
+    if (rows[i].gap != 0) return;
+    if (rows[i].point.id.technology == rows[0].point.id.technology)
+      restarts.push_back(buckets.start.back() + i);
+  }
+  buckets.start.insert(buckets.start.end(), restarts.begin(), restarts.end());
+  buckets.end.insert(buckets.end.end() - 1, restarts.begin(), restarts.end());
+}
 
 class MuonCsv final : public MuonInput {
  public:
@@ -173,25 +223,31 @@ class MuonCsv final : public MuonInput {
     HostTable<muon::SpacePoints>& points = part.events.points;
     HostTable<muon::Buckets>& buckets = part.events.buckets;
     std::array<int, 4> bucket{};
+    std::vector<MuonRow> without_sector;
     std::int64_t rows = 0;
     while (csv.next_row()) {
       if (rows == rules_.max_rows) rules_.refuse_rows(path.string());
       const MuonRow row = dialect.read();
       if (rows == 0 || row.bucket != bucket) {
+        split_lost_sectors(std::exchange(without_sector, {}), buckets);
         buckets.start.push_back(rows);
         buckets.end.emplace_back();
       }
       bucket = row.bucket;
+      if (row.gap) without_sector.push_back(row);
       push_back(points, row.point);
       auto bad = check_point(points, points.rows() + rows, rules_.cuts);
       buckets.end.back() = ++rows;
       if (!bad) bad = check_bucket(buckets.start.back(), rows, rows, rules_.cuts);
       if (bad) csv.refuse_column(dialect.field_of(bad->column), bad->cause);
       if (row.technology_guessed && part.warning.empty()) {
-        part.warning = path.string() +
-                       ": technology 255 is taken as MDT where driftR is not 0, and else as RPC";
+        part.warning =
+            path.string() +
+            ": technology 255 is taken as MDT where driftR is not 0, as Micromegas for an eta "
+            "strip that is good to under 1 mm, and else as RPC";
       }
     }
+    split_lost_sectors(without_sector, buckets);
     points.offsets.push_back(points.rows() + rows);
     buckets.offsets.push_back(std::ssize(buckets.start));
   }
@@ -201,13 +257,23 @@ class MuonCsv final : public MuonInput {
   std::vector<std::filesystem::path> files_;
 };
 
+/// Drift circles are the events only of a directory without space points.
+std::map<std::int64_t, std::filesystem::path> list_events(const std::filesystem::path& directory) {
+  std::error_code unreadable;  // The listing will report it.
+  const bool has_points = std::ranges::any_of(
+      std::filesystem::directory_iterator(directory, unreadable),
+      [](const auto& entry) { return event_number(entry.path(), "SpacePoints").has_value(); });
+  return list_event_files(directory, has_points ? "SpacePoints" : "MuonDriftCircle",
+                          "event000000001-SpacePoints.csv");
+}
+
 }  // namespace
 
 std::unique_ptr<MuonInput> open_muon_csv(const std::filesystem::path& path,
                                          const MuonRules& rules) {
   return std::make_unique<MuonCsv>(
       is_directory(path)
-          ? list_event_files(path, "SpacePoints", "event000000001-SpacePoints.csv")
+          ? list_events(path)
           : std::map{std::pair{event_number(path, muon_file_kinds).value_or(0), path}},
       rules);
 }

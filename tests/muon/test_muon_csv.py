@@ -78,11 +78,60 @@ def test_older_files_give_the_normal(dekko):
     assert run(dekko, text_of(rows))[0] == run(dekko, text_of(track()))[0]
 
 
+def as_acts_41(row, xy=0):
+    """With the plane's normal, a matrix for the variances, and nothing of times."""
+    old = {
+        name.replace("ToNextSensor", "PlaneNorm"): value
+        for name, value in (row | {"locToNextSensorY": 0, "locToNextSensorZ": 1}).items()
+        if not name.startswith(("cov", "measuresTime"))
+    }
+    return old | {"covXX": row["covX"], "covXY": xy, "covYX": xy, "covYY": row["covY"]}
+
+
+def test_acts_41_to_43_give_a_matrix(dekko):
+    text = text_of([as_acts_41(row) for row in track()], end=",\n")
+    assert run(dekko, text)[0] == run(dekko, text_of(track()))[0]
+
+
+def test_a_stereo_strips_matrix_gives_its_variance_across(dekko):
+    cos, sin = np.cos(0.026), np.sin(0.026)
+    along, across = 1e4, 0.01
+    strip = space_point(0, 0, 1, sectorId=sector_id(technology=5), driftR=0)
+    strip |= {"locSensorDirX": cos, "locSensorDirY": sin}
+    strip |= {"covX": along * cos**2 + across * sin**2, "covY": along * sin**2 + across * cos**2}
+    out, _ = run(dekko, text_of([as_acts_41(strip, (along - across) * sin * cos)]))
+    assert out["space_points/variance_eta"] == pytest.approx([across], rel=1e-3)
+
+
+def test_side_c_gives_the_segments_of_side_a(dekko):
+    def strips(**fields):
+        # Two quadruplets of each technology, whose gaps have the same numbers.
+        return [
+            space_point(z, 4 + 0.3 * z, 1 + i % 4, driftR=0)
+            | {"sectorId": sector_id(**{"technology": 4 + i // 4} | fields)}
+            for i, z in enumerate((-90, -80, -70, -60, 40, 57, 74, 91))
+        ]
+
+    a = run(dekko, text_of(strips()))[0]
+    c = run(dekko, text_of(strips(side=255, sector=255, technology=255)))[0]
+    assert a["segments/n_layers"] == c["segments/n_layers"] == [8]
+    assert c["segments/tan_beta"] == pytest.approx(a["segments/tan_beta"])
+
+
+def test_gaps_counted_from_0_part_the_sectors_of_side_c(dekko):
+    rows = track(sectorId=sector_id(side=255, sector=255, technology=255))
+    strips = [row | {"driftR": 0, "covY": 50} for row in rows[:2]]
+    out, _ = run(dekko, text_of([*rows, *strips, *rows, *rows[:4]]))
+    assert (out["buckets/start"], out["buckets/end"]) == ([0, 8, 14], [8, 14, 18])
+    shuffled = [rows[i] for i in (0, 2, 1, 0, 3, 4, 5)]
+    assert run(dekko, text_of(shuffled))[0]["buckets/end"] == [7]
+
+
 def test_technology_255_is_guessed_with_one_warning(dekko):
     rows = track(sectorId=sector_id(side=255, sector=255, technology=255))
-    rows.append(rows[0] | {"driftR": 0})
+    rows += [rows[0] | {"driftR": 0, "covY": variance} for variance in (0.01, 50)]
     out, warnings = run(dekko, text_of(rows))
-    assert [bits >> 5 & 7 for bits in out["space_points/muon_id"]] == [0] * 6 + [2]
+    assert [bits >> 5 & 7 for bits in out["space_points/muon_id"]] == [0] * 6 + [5, 2]
     assert warnings.count("technology 255") == 1
 
 
@@ -122,6 +171,16 @@ def test_drift_circles_need_extra_sigma(dekko):
     assert out["space_points/muon_id"][10] == out["space_points/muon_id"][4] | 1 << 4
     assert out["segments/y0"] == pytest.approx([4, 4])
     dekko.refuses("segments", "in.csv", saying=["in.csv: line 2", "set extra-sigma"])
+
+
+def test_a_directory_of_drift_circles(dekko):
+    for number in (4, 2):
+        name = f"event{number:09}-MuonDriftCircle.csv"
+        (dekko.folder / name).write_text(text_of(drift_circles(1)))
+    dekko("segments", ".", "--extra-sigma", 0.3, "-o", "out.h5")
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert list(file["events/number"]) == [2, 4]
+        assert list(file["segments/offsets"]) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
