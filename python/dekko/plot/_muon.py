@@ -11,6 +11,8 @@ from ._style import BLUE, GREY, ORANGE, Source, canvas, rows_of
 
 TUBE_RADIUS = 15
 MOST_BUCKETS = 3
+# The bits of `ambiguous` that concern the line in the y-z plane.
+DOUBTFUL_LINE = 3
 
 
 def segments(result: Source, data: Source | None = None, event: int = 0) -> Figure:
@@ -32,6 +34,7 @@ def segments(result: Source, data: Source | None = None, event: int = 0) -> Figu
             Line2D([], [], color=BLUE, label="hit on a segment", **ring),
             Line2D([], [], color=GREY, label="other hit", **ring),
             Line2D([], [], color=ORANGE, label="fitted segment"),
+            Line2D([], [], color=ORANGE, ls="--", label="ambiguous"),
         ]
         figure.legend(handles=keys, ncols=4, loc="upper right", frameon=False)
 
@@ -49,18 +52,27 @@ def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: in
     found, points = rows_of(result, "segments", event), rows_of(data, "space_points", event)
     ranges = rows_of(data, "buckets", event)
     rows = np.arange(ranges["start"][bucket], ranges["end"][bucket])
-    rows = rows[np.isfinite(points["position_y"][rows] + points["position_z"][rows])]
-    y, z = points["position_y"], points["position_z"]
+    rows = rows[np.isfinite(sum(points[f"position_{axis}"][rows] for axis in "xyz"))]
     is_tube = points["muon_id"] >> 5 & 7 == 0
     framed = rows[is_tube[rows]] if is_tube[rows].any() else rows
+    # The view is along the wires, which a turned chamber does not have along x.
+    along = framed[abs(points["direction_x"][framed]) > abs(points["direction_y"][framed])]
+    rise_y, rise_z = (
+        np.median(points[name][along] / points["direction_x"][along]) if len(along) else 0
+        for name in ("direction_y", "direction_z")
+    )
+    y = points["position_y"] - rise_y * points["position_x"]
+    z = points["position_z"] - rise_z * points["position_x"]
     ends = np.array([z[framed].min() - 30, z[framed].max() + 30])
     used: set[int] = set()
     for i in np.flatnonzero(found["bucket"] == bucket):
         hits = rows_of(result, "segment_hits", int(result["segments"].offsets[event] + i))
         used.update(hits["space_point"])
-        panel.plot(
-            found["y0"][i] + found["tan_beta"][i] * ends, ends, color=ORANGE, lw=1.1, zorder=3
-        )
+        x0, a = found["x0"][i], found["tan_alpha"][i]
+        height = (ends + rise_z * x0) / (1 - rise_z * a)
+        line = found["y0"][i] + found["tan_beta"][i] * height - rise_y * (x0 + a * height)
+        doubtful = "ambiguous" in found and found["ambiguous"][i] & DOUBTFUL_LINE
+        panel.plot(line, ends, color=ORANGE, lw=1.1, ls="--" if doubtful else "-", zorder=3)
     for row in rows:
         if not is_tube[row]:
             panel.plot(
