@@ -41,6 +41,7 @@ class Options {
   unsigned count(const std::string& name, std::size_t i = 0) const {
     return static_cast<unsigned>(values_.at(name).at(i));
   }
+  bool has(const std::string& name) const { return values_.contains(name); }
   bool flag(const std::string& name) const { return count(name) != 0; }
   float first_of(const std::string& name, const std::string& fallback) const {
     return (*this)(values_.contains(name) ? name : fallback);
@@ -142,7 +143,9 @@ Acts::BroadTripletSeedFilter::Config filter_config(const Options& o) {
   c.seedConfirmation = o.flag("seed-confirmation");
   c.centralSeedConfirmationRange = confirmation_range(o, 0);
   c.forwardSeedConfirmationRange = confirmation_range(o, 1);
-  c.maxSeedsPerSpMConf = o.count("max-seeds-per-spm-conf");
+  // Unless it is set, the value with which 45.5.1 gives the seeds of 48.1.
+  c.maxSeedsPerSpMConf = c.seedConfirmation ? 5 : c.maxSeedsPerSpM + 1;
+  if (o.has("max-seeds-per-spm-conf")) c.maxSeedsPerSpMConf = o.count("max-seeds-per-spm-conf");
   c.maxQualitySeedsPerSpMConf = o.count("max-quality-seeds-per-spm-conf");
   c.useDeltaRinsteadOfTopRadius = o.flag("use-delta-r-instead-of-top-radius");
   return c;

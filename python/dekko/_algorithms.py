@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _sources
 from ._arrays import whole_numbers
+from ._events import run_by_event
 from ._options import READERS, described, with_options
 from ._steps import Frames, Step
 from ._tables import Data, File, flattened
@@ -30,7 +31,7 @@ class SeedFinder:
         self._step = Step("seed", options).set_up()
 
     def __call__(self, data: Input) -> Data:
-        return self._step.run(data, ("spacepoints", "particles"))
+        return run_by_event(self._step.run, data, ("spacepoints", "particles"))
 
 
 @with_options("cluster")
@@ -48,9 +49,12 @@ class Clusterer:
         self._checked_columns: list[Any] = []
 
     def __call__(self, data: Input) -> Data:
+        return run_by_event(self._run, data, ("cells",))
+
+    def _run(self, data: Input, groups: Sequence[str]) -> Data:
         cells = data["cells"] if hasattr(data, "keys") and "cells" in data else None
         if cells is None or not hasattr(cells, "keys") or self._checked_columns == [*cells.keys()]:
-            return self._step.run(data, ("cells",))
+            return self._step.run(data, groups)
         # A column of another name may be what tells the cells apart.
         names = self._step.unread_columns("cells", cells)
         unread = {name: whole_numbers(cells[name]) for name in names}
@@ -114,7 +118,7 @@ class SegmentFinder:
         self._step = Step("segments", options).set_up()
 
     def __call__(self, data: Input) -> Data:
-        return self._step.run(data, ("space_points", "buckets"))
+        return run_by_event(self._step.run, data, ("space_points", "buckets"))
 
 
 def opened(

@@ -21,7 +21,7 @@ def produce(step: str, options: Mapping[str, Any], path: File = "") -> Data:
 
 @with_options("read_seeding")
 def read_seeding(path: File, **options: Unpack[o.ReadSeeding]) -> Data:
-    """Space points, and truth if there is any, from HDF5, TrackML or ACTS files."""
+    """Space points from HDF5 or CSV files, with truth and event numbers if there are any."""
     return produce("read_seeding", options, path)
 
 

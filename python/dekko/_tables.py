@@ -16,12 +16,28 @@ class Table(dict[str, Any]):
     """Columns of equal length, by name: `pandas.DataFrame(table)` takes it as it is.
 
     Event e has rows `offsets[e]` up to `offsets[e + 1]`. Where rows do not go by event, `offsets`
-    is None.
+    is None. `table.copy()`, `Table(table)` and `table | columns` keep the offsets.
     """
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
         super().__init__(columns)
-        self.offsets: Any = self.pop("offsets", None)
+        self.offsets: Any = self.pop(
+            "offsets", columns.offsets if isinstance(columns, Table) else None
+        )
+
+    def copy(self) -> Table:
+        return Table(self)
+
+    def __or__(self, other: Mapping[str, Any]) -> Table:  # type: ignore[override]
+        table = Table({**self, **other})
+        if table.offsets is None:
+            table.offsets = other.offsets if isinstance(other, Table) else None
+        if table.offsets is None:
+            table.offsets = self.offsets
+        return table
+
+    def __ror__(self, other: Mapping[str, Any]) -> Table:  # type: ignore[override]
+        return Table(other) | self
 
     def event(self, index: int) -> Table:
         """The rows of one event, without a copy."""
@@ -40,7 +56,7 @@ class Table(dict[str, Any]):
         )
 
     def event_of_rows(self) -> NDArray[np.int64]:
-        """For each row, the number of its event."""
+        """For each row, the index of its event."""
         events = np.arange(self._events(), dtype=np.int64)
         return events if self.offsets is None else np.repeat(events, np.diff(self.offsets.tolist()))
 
@@ -82,6 +98,14 @@ class Data(Mapping[str, Any]):
             columns = {column: self._fetch(f"{name}/{column}") for column in self._groups()[name]}
             self._fetched[name] = Table(columns) if columns else self._fetch(name)
         return self._fetched[name]
+
+    def with_column(self, group: str, column: str, values: Any) -> Data:
+        """These tables and one more column."""
+        added = f"{group}/{column}"
+        return Data(
+            lambda: dict.fromkeys([*self._list_names(), added]),
+            lambda name: values if name == added else self._fetch(name),
+        )
 
     def __contains__(self, name: object) -> bool:
         return name in self._groups()

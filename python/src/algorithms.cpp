@@ -9,6 +9,7 @@
 #include "dekko/sensor/frame_sums.hpp"
 #include "dekko/sensor/sensor.hpp"
 #include "dekko/topo/clusterer.hpp"
+#include "seeding/warnings.hpp"
 #include "views.hpp"
 
 namespace dekko::python {
@@ -55,12 +56,21 @@ struct SeedOutputs {
 
 class Seed final : public Algorithm<seeding::SeedOptions, SeedOutputs> {
   Schema schema() const override { return schema_of<seeding::SpacePoints, seeding::Particles>(); }
-  void set_up(const Arrays& /*fixed*/) override { finder_.emplace(options_); }
+  void set_up(const Arrays& /*fixed*/) override {
+    finder_.emplace(options_);
+    if (const auto warning = seeding::limit_warning(options_, given)) warnings.push_back(*warning);
+  }
 
   Result run(const Arrays& input) override {
     const auto points = in().table<seeding::SpacePoints>(input);
     return make([&](SeedOutputs& out) {
       finder_->run(in().exec, points, out.seeds, out.funnel);
+      // Only then, as reading the funnel back would slow a call on a GPU.
+      if (out.seeds.rows() == 0) {
+        seeding::Funnel<seeding::Totals> totals{};
+        add_up(totals, out.funnel.download(in().exec));
+        if (const auto warning = funnel_warning(totals)) warnings.push_back(*warning);
+      }
       out.has_truth = input.find("particles/particle_id") != nullptr;
       if (!out.has_truth) return;
       finder_->measure_quality(in().exec, points, in().table<seeding::Particles>(input), out.seeds,

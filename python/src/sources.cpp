@@ -73,6 +73,7 @@ std::unique_ptr<Step> source_of(void (*make)(Step&, Arrays&, Options&...)) {
 void put_events(Arrays& out, seeding::Events events) {
   out.put(std::move(events.points));
   if (events.particles.events() > 0) out.put(std::move(events.particles));
+  if (events.numbers.events() > 0) out.put(std::move(events.numbers));
 }
 
 void read_seeding(Step& step, Arrays& out, EventRange& range, seeding::SeedOptions& options) {

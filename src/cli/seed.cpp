@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "cli/job.hpp"
 #include "cli/report.hpp"
 #include "cli/table_reference.hpp"
@@ -7,6 +5,7 @@
 #include "dekko/io/seeding_input.hpp"
 #include "dekko/seeding/explain.hpp"
 #include "dekko/seeding/seed_finder.hpp"
+#include "seeding/warnings.hpp"
 
 namespace dekko::cli {
 
@@ -24,7 +23,8 @@ using core::concat;
 // clang-format off
 #define DEKKO_SEED_DRIVER_OPTIONS(OPTION) \
   OPTION(std::vector<std::int64_t>, explain, {}, "", valid::non_negative, \
-         "EVENT,BOTTOM,MIDDLE,TOP: name the first cut that removes this triplet (driver only)")
+         "EVENT,BOTTOM,MIDDLE,TOP, each counted from 0: name the first cut that removes this " \
+         "triplet (driver only)")
 // clang-format on
 
 struct DriverOptions {
@@ -36,21 +36,6 @@ constexpr std::int64_t usual_point_bytes = 1000;
 constexpr std::int64_t least_point_bytes = 400;
 /// A seed's row on the device, and on the host in this batch and the one being written.
 constexpr std::int64_t seed_bytes = 108;
-
-/// Storage that holds each column's sum.
-struct Totals {
-  template <class T>
-  using Array = T;
-};
-
-template <template <class> class Columns>
-void add_up(Columns<Totals>& totals, const HostTable<Columns>& table) {
-  totals.each_column(
-      [](const ColumnInfo&, auto& total, const auto& column) {
-        total = std::accumulate(column.begin(), column.end(), total);
-      },
-      totals, table);
-}
 
 struct Device {
   Device(const SeedOptions& options, std::int64_t max_memory) : finder(options, max_memory / 2) {}
@@ -77,7 +62,7 @@ class SeedJob final : public Job {
     has_ids_ = input_->has_ids();
     if (!explain_.empty() && explain_[0] >= items()) {
       core::refuse("explain: there is no event ", explain_[0], " in an input of ",
-                   counted(items(), "event"), "; they count from 0");
+                   counted(items(), "event"), "; they count from 0, whatever their numbers");
     }
   }
 
@@ -91,6 +76,15 @@ class SeedJob final : public Job {
   void release_memory() override {
     device_.reset();
     device_ = std::make_unique<Device>(options_, context_.max_memory);
+  }
+
+  /// The numbers follow from the input alone, so no rank or checkpoint has to carry them.
+  void finish(io::Hdf5Writer& output) override {
+    if (!input_->has_numbers()) return;
+    constexpr std::int64_t block = 1 << 16;
+    for (std::int64_t first = 0; first == 0 || first < items(); first += block) {
+      output.append(input_->numbers(first, std::min(block, items() - first)));
+    }
   }
 
   std::string summary() const override {
@@ -115,21 +109,9 @@ class SeedJob final : public Job {
 
   std::vector<std::string> warnings() const override {
     std::vector<std::string> all = input_->warnings();
-    if (funnel_.n_points > 0 && funnel_.n_middles == 0) {
-      all.emplace_back(
-          funnel_.n_accepted == 0
-              ? "no point qualifies as a middle, as none is accepted; check r-max, the z "
-                "range, volumes, and that lengths are in mm"
-              : "no point qualifies as a middle; check r-min-middle and r-max-middle, or "
-                "the options that replace them, and that lengths are in mm");
-    }
-    const int kept =
-        std::max(options_.max_seeds_per_spm_conf,
-                 options_.seed_confirmation ? options_.max_quality_seeds_per_spm_conf : 0);
-    if (context_.given.contains("max-seeds-per-spm") && kept <= options_.max_seeds_per_spm) {
-      all.push_back(concat("max-seeds-per-spm = ", options_.max_seeds_per_spm, " would allow ",
-                           counted(options_.max_seeds_per_spm + std::int64_t{1}, "seed"),
-                           " for a middle, but max-seeds-per-spm-conf limits them to ", kept));
+    for (const std::optional<std::string>& warning :
+         {funnel_warning(funnel_), limit_warning(options_, context_.given)}) {
+      if (warning) all.push_back(*warning);
     }
     return all;
   }
@@ -211,9 +193,12 @@ class SeedBatch final : public Batch {
     const std::vector<std::int64_t>& asked = job_.explain_;
     if (asked.empty() || asked[0] < range_.first || asked[0] >= range_.first + range_.count) return;
     const TripletIndices triplet{asked[0] - range_.first, asked[1], asked[2], asked[3]};
+    const std::string number = job_.input_->has_numbers()
+                                   ? concat(" (number ", events_.numbers.number[triplet.event], ")")
+                                   : "";
     explanation_ = summary_line(
-        "explain", concat("event ", asked[0], ", points ", asked[1], ", ", asked[2], ", ", asked[3],
-                          ": ", explain(job_.options_, events_.points, seeds_, triplet)));
+        "explain", concat("event ", asked[0], number, ", points ", asked[1], ", ", asked[2], ", ",
+                          asked[3], ": ", explain(job_.options_, events_.points, seeds_, triplet)));
   }
 
   SeedJob& job_;
@@ -245,6 +230,7 @@ class SeedCommand final : public Command {
     return cli::table_reference<SpacePoints>("Input") +
            cli::table_reference<Particles>("Input, optional") +
            cli::table_reference<Seeds>("Output") + cli::table_reference<Funnel>("Output") +
+           cli::table_reference<EventNumbers>("Input, optional, and output") +
            cli::table_reference<PointIds>("Output") +
            cli::table_reference<Quality>("Output, with truth");
   }

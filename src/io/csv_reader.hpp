@@ -20,11 +20,25 @@ class CsvReader {
   /// The header is the first line that has two of `known_names`, which are in lower case.
   CsvReader(const std::filesystem::path& path, const std::vector<std::string_view>& known_names);
 
+  const std::string& path() const { return lines_.path(); }
+  /// In lower case, with underscores.
+  const std::vector<std::string>& names() const { return names_; }
   std::optional<std::size_t> find(std::string_view name) const;
   std::size_t column(std::string_view name) const;
 
   /// Moves to the next data row.
   bool next_row();
+
+  /// Where `next_row` goes on.
+  struct Place {
+    LineReader::Place line;
+    std::int64_t skipped_lines;
+  };
+  Place place() const { return {lines_.place(), skipped_lines_}; }
+  void seek(const Place& place) {
+    lines_.seek(place.line);
+    skipped_lines_ = place.skipped_lines;
+  }
 
   /// Read as float64, then rounded. Unless it must be `finite`, an empty field is NaN.
   float real(std::size_t column, bool finite = true);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "io/event_files.hpp"
 #include "io/hdf5_storage.hpp"
 
 namespace dekko::io {
@@ -178,7 +179,10 @@ Hdf5Reader::Hdf5Reader(const std::filesystem::path& path) {
   const Handle access = file_access();
   file_->path = path.string();
   file_->id = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
-  if (file_->id < 0) refuse("cannot be opened as HDF5", hdf5_cause());
+  if (file_->id < 0) {
+    refuse_other_formats(path);
+    refuse("cannot be opened as HDF5", hdf5_cause());
+  }
   file_->check_format();
 }
 
@@ -189,9 +193,27 @@ bool Hdf5Reader::is_hdf5(const std::filesystem::path& path) {
   return H5Fis_hdf5(path.c_str()) > 0;
 }
 
+const std::string& Hdf5Reader::path() const { return file_->path; }
+
 bool Hdf5Reader::has(const std::string& name) const {
   const Hdf5Lock lock;
   return file_->has(name);
+}
+
+std::vector<std::string> Hdf5Reader::members(const std::string& group) const {
+  const Hdf5Lock lock;
+  std::vector<std::string> names;
+  if (!file_->has(group)) return names;
+  const Handle id(H5Gopen2(file_->id, group.c_str(), H5P_DEFAULT));
+  if (id < 0) refuse(group, "must be a group of datasets, one for each column");
+  const auto keep = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+    return 0;
+  };
+  if (H5Literate(id, H5_INDEX_NAME, H5_ITER_INC, nullptr, keep, &names) < 0) {
+    refuse(group, "cannot be read: " + hdf5_cause());
+  }
+  return names;
 }
 
 std::int64_t Hdf5Reader::length(const std::string& dataset, std::string_view unit) const {

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "core/text.hpp"
+#include "io/event_files.hpp"
 #include "io/hdf5_storage.hpp"
 #include "io/image_formats.hpp"
 
@@ -113,6 +114,7 @@ std::unique_ptr<ImageStack> ImageStack::open(const std::filesystem::path& path,
   for (const std::string_view tiff : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (magic.starts_with(tiff)) return open_tiff(path, memory_limit);
   }
+  refuse_other_formats(path, magic);
   core::refuse(path.string(), ": is not an HDF5, NPY, TIFF or FITS file",
                magic.starts_with("\x1f\x8b") || magic.starts_with("PK") ? "; unpack it first" : "");
 }

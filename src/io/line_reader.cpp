@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/event_files.hpp"
 
 namespace dekko::io {
 
@@ -14,6 +15,7 @@ LineReader::LineReader(const std::filesystem::path& path)
   if (!file_) core::refuse(path_, ": cannot be read: ", std::generic_category().message(errno));
   gzbuffer(file_.get(), 1 << 17);
   refill();
+  refuse_other_formats(path, unread_);
   if (unread_.starts_with("\xEF\xBB\xBF")) unread_.remove_prefix(3);
   if (unread_.substr(0, 256).find('\0') != std::string_view::npos) {
     core::refuse(path_, ": is binary or UTF-16; save it as CSV in UTF-8");
@@ -44,7 +46,24 @@ bool LineReader::refill() {
                  " times its size; if it should, unpack it first");
   }
   unread_ = {buffer_.data(), kept + static_cast<std::size_t>(added)};
+  end_offset_ += added;
   return added > 0;
+}
+
+void LineReader::seek(const Place& place) {
+  const char* const end = unread_.data() + unread_.size();
+  const std::int64_t behind = end_offset_ - place.offset;
+  if (behind >= 0 && behind <= end - buffer_.data()) {
+    unread_ = {end - behind, static_cast<std::size_t>(behind)};
+  } else {
+    if (gzseek(file_.get(), place.offset, SEEK_SET) < 0) {
+      core::refuse(path_, ": cannot be read again from line ", place.line_number + 1);
+    }
+    unread_ = {buffer_.data(), 0};
+    end_offset_ = place.offset;
+  }
+  line_number_ = place.line_number;
+  after_carriage_return_ = place.after_carriage_return;
 }
 
 std::optional<std::string_view> LineReader::next() {

@@ -22,6 +22,18 @@ class LineReader {
   /// Valid until the next call.
   std::optional<std::string_view> next();
 
+  /// Where `next` goes on.
+  struct Place {
+    std::int64_t offset;  ///< In the unpacked text.
+    std::int64_t line_number;
+    bool after_carriage_return;
+  };
+  Place place() const {
+    return {end_offset_ - std::ssize(unread_), line_number_, after_carriage_return_};
+  }
+  /// Going far back in a gzipped file unpacks it again from its start.
+  void seek(const Place& place);
+
   /// Of the last line, from 1.
   std::int64_t line_number() const { return line_number_; }
   const std::string& path() const { return path_; }
@@ -34,6 +46,7 @@ class LineReader {
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
   std::vector<char> buffer_;
   std::string_view unread_;
+  std::int64_t end_offset_ = 0;  ///< Of `unread_`.
   std::int64_t line_number_ = 0;
   bool after_carriage_return_ = false;
 };

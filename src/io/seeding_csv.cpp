@@ -1,10 +1,10 @@
-/// The CSV files of TrackML and ACTS: one event to a file.
+/// Space points in CSV files, under the column names of dekko, TrackML or ACTS.
 #include <algorithm>
-#include <map>
 #include <regex>
 #include <unordered_map>
+#include <utility>
 
-#include "io/csv_reader.hpp"
+#include "io/csv_events.hpp"
 #include "io/event_files.hpp"
 #include "io/seeding_formats.hpp"
 
@@ -15,199 +15,346 @@ namespace fs = std::filesystem;
 using seeding::Particles;
 using seeding::SpacePoints;
 
-/// Column names; empty where the dialect has none.
-struct Dialect {
-  std::string_view x, y, z, id, variance_r, variance_z;
-  bool operator==(const Dialect&) const = default;
-};
-
-constexpr Dialect trackml{"x", "y", "z", "hit_id", "", ""};
-constexpr Dialect written_by_acts{"x", "y", "z", "measurement_id_1", "var_r", "var_z"};
-constexpr Dialect written_by_older_acts{"x", "y", "z", "measurement_id", "var_r", "var_z"};
-constexpr Dialect read_by_acts{"sp_x", "sp_y", "sp_z", "measurement_id", "sp_covr", "sp_covz"};
-constexpr Dialect bare{"x", "y", "z", "", "", ""};
+constexpr std::string_view point_kinds = "spacepoints?|spacepoints_pixel";
+constexpr std::string_view all_kinds = "hits|spacepoints?|spacepoints_pixel";
 
 CsvReader open_points(const fs::path& path) {
-  return {path, {"x", "y", "z", "hit_id", "sp_x", "sp_y", "sp_z"}};
+  return {path, {"x", "y", "z", "hit_id", "sp_x", "sp_y", "sp_z", "tx", "ty"}};
 }
 
-/// Any column peculiar to a dialect chooses it, so that a missing one is named.
-Dialect dialect_of(const CsvReader& csv) {
-  if (csv.find("sp_x") || csv.find("sp_y")) return read_by_acts;
-  if (csv.find("measurement_id")) return written_by_older_acts;
-  if (csv.find("measurement_id_1") || csv.find("var_r") || csv.find("var_z"))
-    return written_by_acts;
-  return csv.find("hit_id") || csv.find("volume_id") ? trackml : bare;
+/// ACTS calls these -hits.csv, as TrackML does its measured points.
+bool holds_simulated_hits(const CsvReader& csv) {
+  return csv.find("tx") && !csv.find("x") && !csv.find("sp_x");
+}
+
+/// The columns that are read, which all files of a directory must share.
+struct Layout {
+  std::map<std::string_view, std::string> names;
+  bool has_particle_id;
+  bool has_event_column;
+
+  bool has_hit_id() const { return names.contains("id") && names.at("id") == "hit_id"; }
+  bool operator==(const Layout&) const = default;
+};
+
+Layout layout_of(const CsvReader& csv) {
+  if (holds_simulated_hits(csv)) {
+    core::refuse(csv.path(),
+                 ": holds simulated hits (tx, ty, tz), not space points; ACTS writes space "
+                 "points to -spacepoint.csv, with CsvSpacePointWriter");
+  }
+  Layout layout{point_columns_among(csv.names(), csv.path()), csv.find("particle_id").has_value(),
+                !EventColumns::among(csv.names(), csv.path()).event.empty()};
+  // ACTS's names come in sets, so a gap in one is a mistake.
+  for (const std::vector<std::string_view>& set :
+       {std::vector<std::string_view>{"sp_x", "sp_y", "sp_z"},
+        {"var_r", "var_z"},
+        {"sp_covr", "sp_covz"}}) {
+    if (std::none_of(set.begin(), set.end(), [&](auto name) { return csv.find(name); })) continue;
+    for (const std::string_view name : set) csv.column(name);
+  }
+  for (const std::string_view axis : {"x", "y", "z"}) {
+    if (!layout.names.contains(axis)) csv.column(axis);
+  }
+  return layout;
 }
 
 struct EventFiles {
   fs::path points;
-  fs::path truth = {};  ///< Both are empty unless they exist.
+  std::optional<std::int64_t> number;  ///< In the name.
+  fs::path truth = {};                 ///< Both are empty unless they exist and are of use.
   fs::path particles = {};
-
-  bool has_truth() const { return !truth.empty() && !particles.empty(); }
 };
 
-EventFiles with_truth(const fs::path& points) {
-  static const std::regex hits_name(R"((.*)hits\.csv(\.gz)?)", std::regex::icase);
+void find_truth(EventFiles& files, const Layout& layout) {
+  static const std::regex points_name(R"((.*)(hits|spacepoints?)\.csv(\.gz)?)", std::regex::icase);
   std::smatch match;
-  const std::string name = points.filename().string();
-  if (!std::regex_match(name, match, hits_name)) return {points};
+  const std::string name = files.points.filename().string();
+  if (!std::regex_match(name, match, points_name)) return;
   const auto beside = [&](const std::string& kind) {
-    for (const std::string& ending : {match[2].str(), std::string(), std::string(".gz")}) {
-      fs::path path = points.parent_path() / core::concat(match[1].str(), kind, ".csv", ending);
+    for (const std::string& ending : {match[3].str(), std::string(), std::string(".gz")}) {
+      fs::path path =
+          files.points.parent_path() / core::concat(match[1].str(), kind, ".csv", ending);
       if (fs::is_regular_file(path)) return path;
     }
     return fs::path();
   };
-  return {points, beside("truth"), beside("particles")};
+  if (layout.has_hit_id()) files.truth = beside("truth");
+  if (layout.has_hit_id() || layout.has_particle_id) files.particles = beside("particles");
 }
 
-std::vector<EventFiles> list_events(const fs::path& directory) {
-  const std::map<std::int64_t, fs::path> by_number =
-      list_event_files(directory, "hits|spacepoints?|spacepoints_pixel",
-                       "event000000001-hits.csv, -spacepoint.csv or -spacepoints_pixel.csv");
-  std::vector<EventFiles> events;
-  events.reserve(by_number.size());
-  for (const auto& [number, path] : by_number) events.push_back(with_truth(path));
-  return events;
+std::vector<EventFiles> list_files(const fs::path& path) {
+  if (!fs::is_directory(path)) return {{path, event_number(path, ".*")}};
+  const std::map<std::int64_t, fs::path> hits = find_event_files(path, "hits");
+  const bool pass_over_hits = !hits.empty() && !find_event_files(path, point_kinds).empty() &&
+                              holds_simulated_hits(open_points(hits.begin()->second));
+  std::vector<EventFiles> files;
+  for (const auto& [number, file] :
+       list_event_files(path, pass_over_hits ? point_kinds : all_kinds,
+                        "event000000001-hits.csv, -spacepoint.csv or -spacepoints_pixel.csv")) {
+    files.push_back({file, number});
+  }
+  return files;
 }
+
+/// One file of points, with the truth beside it.
+class OpenFiles {
+ public:
+  OpenFiles(CsvReader points, const EventFiles& files, bool with_truth,
+            const SeedingInputOptions& options)
+      : layout_(layout_of(points)),
+        options_(options),
+        points_(std::move(points), options.max_rows) {
+    if (options.read_volumes && !points_.csv().find("volume_id")) {
+      core::refuse(files.points.string(),
+                   ": the header has no column volume_id; the option volumes needs it, as in "
+                   "TrackML input");
+    }
+    if (!with_truth) return;
+    if (!files.truth.empty()) {
+      check_events(truth_.emplace(CsvReader(files.truth, {"hit_id", "particle_id", "tx", "weight"}),
+                                  options.max_rows));
+    }
+    check_events(particles_.emplace(CsvReader(files.particles, {"particle_id", "px", "py", "pz"}),
+                                    options.max_rows));
+  }
+
+  const EventIndex* index() const { return points_.index(); }
+
+  /// Adds the events with these numbers. A file without an event column is its only event.
+  void read(const std::vector<std::int64_t>& numbers, seeding::Events& batch) {
+    std::vector<HostTable<SpacePoints>> points = read_points(numbers);
+    if (truth_) read_truth(*truth_, numbers, points);
+    for (HostTable<SpacePoints>& event : points) {
+      event.offsets.push_back(std::ssize(event.x));
+      batch.points.append(std::exchange(event, {}));
+    }
+    if (particles_) read_particles(*particles_, numbers, batch.particles);
+  }
+
+ private:
+  void check_events(CsvEvents& other) {
+    const auto is_many = [](const EventIndex* events) {
+      return events && events->events().size() > 1;
+    };
+    if (!other.index() && is_many(index())) refuse_one_event(other, points_);
+    if (!index() && is_many(other.index())) refuse_one_event(points_, other);
+  }
+
+  [[noreturn]] static void refuse_one_event(CsvEvents& lacking, CsvEvents& many) {
+    core::refuse(lacking.csv().path(), ": has no event column, but ", many.csv().path(),
+                 " holds several events");
+  }
+
+  void each_row(CsvEvents& file, const std::vector<std::int64_t>& numbers,
+                const CsvEvents::ReadRow& read_row) const {
+    if (file.index() && index()) {
+      file.read(numbers, read_row);
+    } else {
+      file.read_all(read_row);
+    }
+  }
+
+  std::vector<HostTable<SpacePoints>> read_points(const std::vector<std::int64_t>& numbers) {
+    CsvReader& csv = points_.csv();
+    using Field = std::optional<std::size_t>;
+    const auto field = [&](std::string_view column) {
+      return layout_.names.contains(column) ? csv.find(layout_.names.at(column)) : Field();
+    };
+    const auto required = [&](std::string_view column) {
+      return csv.column(layout_.names.at(column));
+    };
+    const std::size_t x = required("x"), y = required("y"), z = required("z");
+    const Field id = field("id"), variance_r = field("variance_r"),
+                variance_z = field("variance_z");
+    const Field volume = options_.read_volumes ? csv.find("volume_id") : Field();
+    const Field particle = particles_ && !truth_ ? csv.find("particle_id") : Field();
+    const auto variance = [&](std::size_t column) {
+      const float value = csv.real(column);
+      if (value < 0) csv.refuse_field(column, "is negative");
+      return value;
+    };
+    std::vector<HostTable<SpacePoints>> events(numbers.size());
+    each_row(points_, numbers, [&](std::size_t place) {
+      HostTable<SpacePoints>& points = events[place];
+      points.x.push_back(csv.real(x));
+      points.y.push_back(csv.real(y));
+      points.z.push_back(csv.real(z));
+      if (id) points.id.push_back(csv.id(*id));
+      if (volume) points.volume_id.push_back(csv.int32(*volume));
+      if (particle) points.particle_id.push_back(csv.id(*particle));
+      if (variance_r) points.variance_r.push_back(variance(*variance_r));
+      if (variance_z) points.variance_z.push_back(variance(*variance_z));
+    });
+    return events;
+  }
+
+  /// Joins by hit id. A hit without a truth row is noise.
+  void read_truth(CsvEvents& file, const std::vector<std::int64_t>& numbers,
+                  std::vector<HostTable<SpacePoints>>& events) const {
+    const CsvReader& csv = file.csv();
+    const std::size_t hit = csv.column("hit_id"), particle = csv.column("particle_id");
+    std::vector<std::unordered_map<std::int64_t, std::int64_t>> particle_of(events.size());
+    for (std::size_t e = 0; e < events.size(); ++e) particle_of[e].reserve(events[e].id.size());
+    each_row(file, numbers, [&](std::size_t place) {
+      const std::int64_t id = csv.id(particle);
+      if (particle_of[place].emplace(csv.id(hit), id).first->second != id) {
+        csv.refuse_field(hit, "has another particle on an earlier line");
+      }
+    });
+    for (std::size_t e = 0; e < events.size(); ++e) {
+      for (const std::int64_t id : events[e].id) {
+        const auto found = particle_of[e].find(id);
+        events[e].particle_id.push_back(found == particle_of[e].end() ? 0 : found->second);
+      }
+    }
+  }
+
+  void read_particles(CsvEvents& file, const std::vector<std::int64_t>& numbers,
+                      HostTable<Particles>& batch) const {
+    CsvReader& csv = file.csv();
+    const std::size_t id = csv.column("particle_id");
+    const std::size_t px = csv.column("px"), py = csv.column("py"), pz = csv.column("pz");
+    std::vector<HostTable<Particles>> events(numbers.size());
+    each_row(file, numbers, [&](std::size_t place) {
+      HostTable<Particles>& particles = events[place];
+      particles.particle_id.push_back(csv.id(id));
+      particles.px.push_back(csv.real(px));
+      particles.py.push_back(csv.real(py));
+      particles.pz.push_back(csv.real(pz));
+    });
+    for (HostTable<Particles>& event : events) {
+      event.offsets.push_back(std::ssize(event.px));
+      batch.append(event);
+    }
+  }
+
+  Layout layout_;
+  SeedingInputOptions options_;
+  CsvEvents points_;
+  std::optional<CsvEvents> truth_;
+  std::optional<CsvEvents> particles_;
+};
 
 class CsvInput final : public SeedingInput {
  public:
-  CsvInput(std::vector<EventFiles> events, const SeedingInputOptions& options)
-      : events_(std::move(events)),
+  CsvInput(std::vector<EventFiles> files, const SeedingInputOptions& options)
+      : files_(std::move(files)),
         options_(options),
-        dialect_(dialect_of(open_points(events_[0].points))),
-        has_truth_(dialect_ == trackml &&
-                   std::all_of(events_.begin(), events_.end(),
-                               [](const EventFiles& event) { return event.has_truth(); })) {}
+        layout_(layout_of(open_points(files_[0].points))) {
+    for (EventFiles& each : files_) find_truth(each, layout_);
+    check_truth();
+    for (std::size_t file = 0; file < files_.size(); ++file) list_events(file);
+  }
 
   std::int64_t events() const override { return std::ssize(events_); }
-  bool has_ids() const override { return !dialect_.id.empty(); }
+  bool has_ids() const override { return layout_.names.contains("id"); }
   bool has_truth() const override { return has_truth_; }
+  bool has_numbers() const override { return layout_.has_event_column || files_[0].number; }
+  std::vector<std::string> warnings() const override { return warnings_; }
 
   std::vector<fs::path> files() const override {
     std::vector<fs::path> paths;
-    for (const EventFiles& event : events_) {
-      for (const fs::path& path : {event.points, event.truth, event.particles}) {
+    for (const EventFiles& each : files_) {
+      for (const fs::path& path : {each.points, each.truth, each.particles}) {
         if (!path.empty()) paths.push_back(path);
       }
     }
     return paths;
   }
 
-  std::vector<std::string> warnings() const override {
-    const auto lacking = std::find_if(events_.begin(), events_.end(),
-                                      [](const EventFiles& event) { return !event.has_truth(); });
-    if (lacking == events_.end() || files().size() == events_.size()) return {};
-    return {core::concat("no quality is measured, as ", lacking->points.string(), " has no -",
-                         lacking->truth.empty() ? "truth" : "particles", ".csv beside it")};
-  }
-
   std::int64_t estimated_rows(std::int64_t event) override {
-    return std::min(guess_rows(events_.at(event).points, 30), options_.max_rows);
+    const Event& found = events_.at(event);
+    if (layout_.has_event_column) return found.rows;
+    return std::min(guess_rows(files_[found.file].points, 30), options_.max_rows);
   }
 
   seeding::Events read(std::int64_t first_event, std::int64_t count) override {
     seeding::Events batch;
-    for (std::int64_t event = first_event; event < first_event + count; ++event) {
-      const EventFiles& files = events_.at(event);
-      read_points(files.points, batch.points);
-      if (!has_truth_) continue;
-      read_truth(files.truth, batch.points);
-      read_particles(files.particles, batch.particles);
+    for (std::int64_t event = first_event, end = first_event + count; event < end;) {
+      const std::size_t file = events_.at(event).file;
+      std::vector<std::int64_t> in_file;
+      for (; event < end && events_.at(event).file == file; ++event) {
+        in_file.push_back(events_[event].number);
+      }
+      open(file).read(in_file, batch);
     }
+    batch.numbers = numbers(first_event, count);
     return batch;
   }
 
+  HostTable<seeding::EventNumbers> numbers(std::int64_t first_event, std::int64_t count) override {
+    if (!has_numbers()) return {};
+    std::vector<std::int64_t> list(count);
+    for (std::int64_t e = 0; e < count; ++e) list[e] = events_.at(first_event + e).number;
+    return numbered(std::move(list));
+  }
+
  private:
-  template <class ReadRow>
-  std::int64_t each_row(const fs::path& path, CsvReader& csv, const ReadRow& read_row) const {
-    std::int64_t rows = 0;
-    while (csv.next_row()) {
-      if (++rows > options_.max_rows) refuse_rows(path.string(), options_);
-      read_row();
-    }
-    return rows;
-  }
+  struct Event {
+    std::size_t file;
+    std::int64_t number;
+    std::int64_t rows = 0;  ///< Known from an event column only.
+  };
 
-  void read_points(const fs::path& path, HostTable<SpacePoints>& points) const {
-    CsvReader csv = open_points(path);
-    const Dialect d = dialect_of(csv);
-    const auto column = [&](std::string_view name) { return name.empty() ? 0 : csv.column(name); };
-    const std::size_t x = column(d.x), y = column(d.y), z = column(d.z), id = column(d.id);
-    const std::size_t variance_r = column(d.variance_r), variance_z = column(d.variance_z);
-    if (d != dialect_) {
-      core::refuse(path.string(), ": has other columns than ", events_[0].points.string());
-    }
-    if (options_.read_volumes && !csv.find("volume_id")) {
-      core::refuse(path.string(),
-                   ": the header has no column volume_id; the option volumes is for "
-                   "TrackML input");
-    }
-    const std::size_t volume = column(options_.read_volumes ? "volume_id" : "");
-    const auto variance = [&](std::size_t field) {
-      const float value = csv.real(field);
-      if (value < 0) csv.refuse_field(field, "is negative");
-      return value;
+  void check_truth() {
+    const auto lacks_truth = [&](const EventFiles& each) {
+      return each.truth.empty() && !layout_.has_particle_id;
     };
-    const std::int64_t rows = each_row(path, csv, [&] {
-      points.x.push_back(csv.real(x));
-      points.y.push_back(csv.real(y));
-      points.z.push_back(csv.real(z));
-      if (has_ids()) points.id.push_back(csv.id(id));
-      if (options_.read_volumes) points.volume_id.push_back(csv.int32(volume));
-      if (d.variance_r.empty()) return;
-      points.variance_r.push_back(variance(variance_r));
-      points.variance_z.push_back(variance(variance_z));
+    const auto lacking = std::find_if(files_.begin(), files_.end(), [&](const EventFiles& each) {
+      return lacks_truth(each) || each.particles.empty();
     });
-    points.offsets.push_back(points.rows() + rows);
+    has_truth_ = lacking == files_.end();
+    if (has_truth_ || CsvInput::files().size() == files_.size()) return;
+    warnings_.push_back(core::concat("no quality is measured, as ", lacking->points.string(),
+                                     " has no -", lacks_truth(*lacking) ? "truth" : "particles",
+                                     ".csv beside it"));
   }
 
-  /// Joins by hit id to the points that have no particle yet. A hit without a truth row is noise.
-  void read_truth(const fs::path& path, HostTable<SpacePoints>& points) const {
-    CsvReader csv(path, {"hit_id", "particle_id", "tx", "weight"});
-    const std::size_t hit = csv.column("hit_id"), particle = csv.column("particle_id");
-    std::unordered_map<std::int64_t, std::int64_t> particle_of;
-    particle_of.reserve(points.id.size() - points.particle_id.size());
-    each_row(path, csv, [&] {
-      const std::int64_t id = csv.id(particle);
-      if (particle_of.emplace(csv.id(hit), id).first->second != id) {
-        csv.refuse_field(hit, "has another particle on an earlier line");
+  void list_events(std::size_t file) {
+    const std::size_t before = events_.size();
+    if (layout_.has_event_column) {
+      const EventIndex& index = *open(file).index();
+      for (const EventIndex::Event& event : index.events()) {
+        events_.push_back({file, event.number, event.rows});
       }
-    });
-    for (std::size_t row = points.particle_id.size(); row < points.id.size(); ++row) {
-      const auto found = particle_of.find(points.id[row]);
-      points.particle_id.push_back(found == particle_of.end() ? 0 : found->second);
+      const std::optional<std::string> apart = index.warning();
+      if (apart && !std::exchange(has_rows_apart_, true)) warnings_.push_back(*apart);
+    }
+    // A file whose name gives its event holds that one even without rows.
+    if (events_.size() == before && (!layout_.has_event_column || files_[file].number)) {
+      events_.push_back({file, files_[file].number.value_or(0)});
     }
   }
 
-  void read_particles(const fs::path& path, HostTable<Particles>& particles) const {
-    CsvReader csv(path, {"particle_id", "px", "py", "pz"});
-    const std::size_t id = csv.column("particle_id");
-    const std::size_t px = csv.column("px"), py = csv.column("py"), pz = csv.column("pz");
-    const std::int64_t rows = each_row(path, csv, [&] {
-      particles.particle_id.push_back(csv.id(id));
-      particles.px.push_back(csv.real(px));
-      particles.py.push_back(csv.real(py));
-      particles.pz.push_back(csv.real(pz));
-    });
-    particles.offsets.push_back(particles.rows() + rows);
+  /// Keeps the last file open, so that the next batch goes on where this one ends.
+  OpenFiles& open(std::size_t file) {
+    if (open_ && open_file_ == file) return *open_;
+    open_.reset();
+    CsvReader csv = open_points(files_[file].points);
+    if (layout_of(csv) != layout_) {
+      core::refuse(csv.path(), ": has other columns than ", files_[0].points.string());
+    }
+    open_file_ = file;
+    return open_.emplace(std::move(csv), files_[file], has_truth_, options_);
   }
 
-  std::vector<EventFiles> events_;
+  std::vector<EventFiles> files_;
   SeedingInputOptions options_;
-  Dialect dialect_;
-  bool has_truth_;
+  Layout layout_;
+  bool has_truth_ = false;
+  bool has_rows_apart_ = false;
+  std::vector<std::string> warnings_;
+  std::vector<Event> events_;
+  std::optional<OpenFiles> open_;
+  std::size_t open_file_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<SeedingInput> open_seeding_csv(const fs::path& path,
                                                const SeedingInputOptions& options) {
-  return std::make_unique<CsvInput>(
-      fs::is_directory(path) ? list_events(path) : std::vector{with_truth(path)}, options);
+  return std::make_unique<CsvInput>(list_files(path), options);
 }
 
 }  // namespace dekko::io

@@ -149,22 +149,6 @@ std::vector<std::string> datasets_of() {
   return names;
 }
 
-std::vector<std::string> names_in_cells(const Hdf5Reader& file) {
-  const std::filesystem::path path = file.files().front();
-  const Hdf5Lock lock;
-  const Handle id(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()));
-  const auto keep = [](hid_t, const char* name, const H5L_info_t*, void* all) -> herr_t {
-    static_cast<std::vector<std::string>*>(all)->emplace_back(name);
-    return 0;
-  };
-  std::vector<std::string> names;
-  if (H5Literate_by_name(id, "/cells", H5_INDEX_NAME, H5_ITER_INC, nullptr, keep, &names,
-                         H5P_DEFAULT) < 0) {
-    file.refuse("/cells", hdf5_cause());
-  }
-  return names;
-}
-
 }  // namespace
 
 Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit) {
@@ -235,7 +219,7 @@ void CellReader::check_columns() {
       return {};  // It is no list of whole numbers.
     }
   };
-  const std::vector<std::string> columns = names_in_cells(file_);
+  const std::vector<std::string> columns = file_.members("/cells");
   try {
     warnings_ = check_cell_columns(columns, first_event);
   } catch (const InputError& error) {

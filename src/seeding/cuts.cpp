@@ -1,6 +1,7 @@
 #include "seeding/cuts.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 #include "dekko/core/math.hpp"
@@ -100,10 +101,13 @@ SelectionCuts selection_cuts(const SeedOptions& o) {
                               o.conf_n_top_small_r[i], o.conf_min_bottom_radius[i],
                               o.conf_max_z_origin[i],  o.conf_min_impact[i]};
   };
-  const int longest_list = std::max(o.max_seeds_per_spm_conf,
-                                    o.seed_confirmation ? o.max_quality_seeds_per_spm_conf : 0);
+  // The size of the list also decides which of equal weights stay, so it must be ACTS's.
+  const int list = o.max_seeds_per_spm_conf.value_or(
+      o.seed_confirmation ? 5 : std::min(o.max_seeds_per_spm, INT_MAX - 1) + 1);
+  const int longest_list =
+      std::max(list, o.seed_confirmation ? o.max_quality_seeds_per_spm_conf : 0);
   return {.seeds_per_middle = std::min(o.max_seeds_per_spm, longest_list - 1) + 1,
-          .list_capacity = o.max_seeds_per_spm_conf,
+          .list_capacity = list,
           .high_capacity = o.max_quality_seeds_per_spm_conf,
           .confirmation = o.seed_confirmation,
           .central_z = {o.conf_central_z[0], o.conf_central_z[1]},

@@ -290,7 +290,9 @@ std::string explain(const SeedOptions& options, const HostTable<SpacePoints>& po
   return concat("it is a triplet of weight ", weight, ", but ",
                 options.seed_confirmation
                     ? "seed-confirmation prefers other triplets or vetoes it for sharing its points"
-                    : "max-seeds-per-spm and max-seeds-per-spm-conf leave no room for it",
+                : options.max_seeds_per_spm_conf
+                    ? "max-seeds-per-spm and max-seeds-per-spm-conf leave no room for it"
+                    : "max-seeds-per-spm leaves no room for it",
                 rivals.empty() ? "; the middle has no seeds"
                                : "; the middle's seeds weigh " + core::join(rivals, ", "));
 }

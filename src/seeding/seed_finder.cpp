@@ -14,7 +14,7 @@ namespace dekko::seeding {
 namespace {
 
 /// First sizes of the pools, for each point. A batch that needs more is searched again.
-constexpr int expected_seeds = 5;
+constexpr int expected_seeds = 6;
 constexpr int expected_candidates = 8;
 /// Three claims on each slot must still be countable in an int.
 constexpr std::int64_t max_pool_size = INT_MAX / 3;
@@ -86,7 +86,7 @@ struct SeedFinder::Stages {
   GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points) {
     const int n = core::checked_rows(points, max_batch_size);
     if (needs_volumes && n > 0 && points.volume_id.size() == 0) {
-      core::refuse("the option volumes needs TrackML input, which has the column volume_id");
+      core::refuse("the option volumes needs the column volume_id, as in TrackML input");
     }
     reserve(exec, static_cast<int>(points.events()), n);
     return grid.locate(exec, points, status.data());

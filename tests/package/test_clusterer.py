@@ -68,7 +68,9 @@ def test_split_role_is_primary_by_default(event):
 
 def test_rows_of_several_events_are_not_taken_for_one(event):
     hits = {"cell": [7, 8, 900], "energy": [5e5, 4e5, 3e5], "event_number": [1, 1, 2]}
-    with pytest.raises(ValueError, match="/cells/event_number: seems to number the events"):
+    assert list(package.cluster(event | {"cells": hits})["events"]["number"]) == [1, 2]
+    hits["event_label"] = hits.pop("event_number")
+    with pytest.raises(ValueError, match="/cells/event_label: seems to number the events"):
         package.cluster(event | {"cells": hits})
     found = package.cluster(event | {"cells": hits | {"offsets": [0, 2, 3]}})
     assert list(found["members"].offsets) == [0, 2, 3]

@@ -1,5 +1,8 @@
 dekko_add_tests(seeding oracle.cpp seed_finder_test.cpp)
+dekko_add_driver_tests(test_acts.py)
 dekko_add_driver_tests(test_cases.py)
 dekko_add_driver_tests(test_csv.py)
+dekko_add_driver_tests(test_events.py)
 dekko_add_driver_tests(test_hdf5.py)
+dekko_add_driver_tests(test_other_formats.py)
 dekko_add_driver_tests(test_seed.py)

@@ -276,7 +276,9 @@ class Oracle {
     if (bottoms.empty() || tops.empty() || (o_.seed_confirmation && std::ssize(tops) < need(m)))
       return;
     result_.doublets += std::ssize(bottoms) + std::ssize(tops);
-    Heap high(o_.max_quality_seeds_per_spm_conf), low(o_.max_seeds_per_spm_conf);
+    Heap high(o_.max_quality_seeds_per_spm_conf);
+    Heap low(
+        o_.max_seeds_per_spm_conf.value_or(o_.seed_confirmation ? 5 : o_.max_seeds_per_spm + 1));
     std::size_t cursor = 0;
     for (const Doublet& b : bottoms) offer(m, b, triplets(m, b, tops, cursor), high, low);
     int emitted = 0;

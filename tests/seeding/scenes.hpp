@@ -92,6 +92,7 @@ inline seeding::SeedOptions random_options(int seed) {
   o.variance_r = pick.among({0.F, 0.5F});
   o.variance_z = pick.among({0.F, 2.F});
   if (pick.chance(0.15)) o.volumes = {8, 9};
+  if (pick.chance(0.4)) o.max_seeds_per_spm_conf.reset();
   return o;
 }
 

@@ -151,8 +151,8 @@ TEST(Seeding, DropsNothingAroundTheSievesCapacities) {
 
 TEST(Seeding, DropsNothingWhenListsOutgrowEveryArena) {
   const SeedOptions options{.r_max_middle = 100, .compat_seed_limit = 1};
-  EXPECT_EQ(expect_oracle(options, jet(40, 2, 1500)), 10);
-  EXPECT_EQ(expect_oracle(options, jet(20000, 1, 2)), 5);
+  EXPECT_EQ(expect_oracle(options, jet(40, 2, 1500)), 12);
+  EXPECT_EQ(expect_oracle(options, jet(20000, 1, 2)), 6);
 }
 
 TEST(Seeding, DropsNothingWhenSeedsOutgrowTheirPool) {
@@ -174,7 +174,7 @@ TEST(Seeding, ConfirmsSectorBySectorWhenCandidatesOutgrowTheMemoryLimit) {
 TEST(Seeding, RefusesWorkBeyondTheMemoryLimitAndStaysUsable) {
   Rig rig({}, 2 << 20);
   EXPECT_THROW(rig.run(jet(40, 1, 6000)), MemoryLimitError);
-  EXPECT_EQ(rig.run(jet(3, 1, 3)).rows(), 5);
+  EXPECT_EQ(rig.run(jet(3, 1, 3)).rows(), 6);
   EXPECT_THROW(rig.run(jet(100000, 1, 1)), MemoryLimitError);
 }
 
@@ -277,9 +277,7 @@ TEST(Seeding, TrueSeedsHaveTheirParticlesMomentum) {
         simulate({.pile_up = 3, .b_field = field, .layer_thickness = 0, .resolution = 0}, 0, 1);
     const auto& truth = events.particles;
     const auto& id = events.points.particle_id;
-    const HostTable<Seeds> s =
-        Rig({.b_field = field, .r_max = 200, .theta_estimate = ThetaEstimate::arc})
-            .run(events.points);
+    const HostTable<Seeds> s = Rig({.b_field = field, .r_max = 200}).run(events.points);
     int checked = 0;
     for (std::int64_t i = 0; i < s.rows(); ++i) {
       const std::int64_t particle = id[s.middle[i]];

@@ -31,8 +31,11 @@ def hits(event):
     return table("hit_id,x,y,z,volume_id", *(event[k] for k in ("id", "x", "y", "z", "volume_id")))
 
 
-def expect_clean_result(dekko, source, quality=False):
+def expect_clean_result(dekko, source, quality=False, number=None):
     dekko("seed", source, "-o", "out.h5")
+    if number is not None:
+        with h5py.File(dekko.folder / "clean.h5", "r+") as file:
+            file["events/number"] = [number]
     clean = dekko.datasets("clean.h5")
     assert clean["seeds/pt"][1][0] > 50
     wanted = {k: v for k, v in clean.items() if quality or not k.startswith("quality")}
@@ -71,14 +74,32 @@ def test_saved_forms_give_the_same_seeds(dekko, event, form):
 
 @pytest.mark.parametrize(
     "header",
-    ["measurement_id_1,x,y,z,var_r,var_z", "measurement_id,sp_x,sp_y,sp_z,sp_covr,sp_covz"],
+    [
+        "measurement_id_1,x,y,z,var_r,var_z",
+        "measurement_id,sp_x,sp_y,sp_z,sp_covr,sp_covz",
+        "id,x,y,z,variance_r,variance_z",
+        "hit_id,x,y,z,var_r,var_z",
+        "Hit ID,X,Y,Z,Variance R,Variance Z",
+    ],
 )
-def test_acts_dialects_carry_variances(dekko, event, header):
+def test_all_names_of_ids_and_variances(dekko, event, header):
     n = len(event["x"])
     columns = (event[k] for k in ("id", "x", "y", "z"))
     (dekko.folder / "points.csv").write_text(table(header, *columns, [0.5] * n, [4] * n))
     dekko("seed", "in.h5", "--variance-r", 0.5, "--variance-z", 4, "-o", "clean.h5")
     expect_clean_result(dekko, "points.csv")
+
+
+def test_any_optional_column_may_stand_alone(dekko, event):
+    columns = [event[k] for k in ("x", "y", "z", "volume_id")]
+    text = table("x,y,z,volume_id,variance_z", *columns, [4] * len(event["x"]))
+    (dekko.folder / "points.csv").write_text(text)
+    dekko("seed", "in.h5", "--variance-z", 4, "--variance-r", 1, "--volumes", 8, "-o", "clean.h5")
+    dekko("seed", "points.csv", "--variance-r", 1, "--volumes", 8, "-o", "out.h5")
+    clean = dekko.datasets("clean.h5")
+    assert dekko.datasets("out.h5") == {
+        name: values for name, values in clean.items() if name.startswith(("seeds", "events"))
+    }
 
 
 def test_trackml_truth_is_joined_by_id(dekko, event):
@@ -94,7 +115,7 @@ def test_trackml_truth_is_joined_by_id(dekko, event):
     (dekko.folder / "event1-particles.csv").write_text(
         table("particle_id,px,py,pz", ids, p["px"], p["py"], p["pz"])
     )
-    expect_clean_result(dekko, "event1-hits.csv.gz", quality=True)
+    expect_clean_result(dekko, "event1-hits.csv.gz", quality=True, number=1)
     assert "replace the input" in dekko("seed", ".", "-o", "event1-truth.csv", status=2).stderr
 
 
@@ -107,6 +128,7 @@ def test_a_directory_goes_by_event_number_and_keeps_rows_that_are_not_accepted(d
     with h5py.File(dekko.folder / "out.h5") as file:
         assert list(file["events/n_points"]) == [3, 1, 0]
         assert list(file["events/n_accepted"]) == [2, 1, 0]
+        assert list(file["events/number"]) == [2, 10, 100]
     (dekko.folder / "event003-spacepoint.csv").write_text("measurement_id_1,x,y,z,var_r,var_z\n")
     dekko.refuses("seed", ".", saying="has other columns than")
     (dekko.folder / "event002-hits.csv").write_text("hit_id,x,y,z\n")
@@ -119,6 +141,14 @@ BAD_FILES = {
     "no header row": b"1,2,3,4\n",
     "no column z": b"hit_id,x,y\n1,2,3\n",
     "no column var_z": b"measurement_id_1,x,y,z,var_r\n",
+    "no column sp_z": b"sp_x,sp_y,z\n",
+    "has both var_r and variance_r": b"x,y,z,var_r,var_z,variance_r\n",
+    "holds simulated hits": b"particle_id_pv,geometry_id,tx,ty,tz\n",
+    "both event and event_id could be": b"event,event_id,x,y,z\n",
+    "line 3, column event: '1.5' is not": b"event,x,y,z\n1,2,3,4\n1.5,2,3,4\n",
+    "line 4, column y: 'no' is not": b"event,x,y,z\r\n1,2,3,4\r\n\r\n2,2,no,4\r\n",
+    "event 7 is in the runs 1 and 2": b"run,event,x,y,z\n1,7,2,3,4\n2,7,2,3,4\n",
+    "event 7 has more than": gzip.compress(b"event,x,y,z\n" + b"7,2,3,4\n" * 2**17),
     "column x twice": b"hit_id,x,y,z,X\n",
     "line 3 has 3 fields, but the header has 4": HEADER + b"1,2,3,4\n1,2,3\n",
     "line 2 has 5 fields": HEADER + b"1,2,3,4,5\n",

@@ -43,6 +43,16 @@ def test_other_number_types_give_the_same_seeds(dekko, edit, reals, integers):
     assert dekko.datasets("out.h5") == dekko.datasets("clean.h5")
 
 
+def test_the_column_names_of_acts_give_the_same_seeds(dekko, edit):
+    edit(lambda v: v + 1, "spacepoints/variance_r", "spacepoints/variance_z")
+    dekko("seed", "in.h5", "-o", "clean.h5")
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        for axis in "rz":
+            file["spacepoints"].move(f"variance_{axis}", f"var_{axis}")
+    dekko("seed", "in.h5", "-o", "out.h5")
+    assert dekko.datasets("out.h5") == dekko.datasets("clean.h5")
+
+
 def test_ids_pass_through_and_quality_needs_particles(dekko, edit):
     with h5py.File(dekko.folder / "in.h5", "r+") as file:
         ids = np.arange(len(file["spacepoints/x"])) + 2**60

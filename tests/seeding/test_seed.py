@@ -3,6 +3,7 @@
 import re
 
 import h5py
+import numpy as np
 import pytest
 
 
@@ -40,6 +41,46 @@ def test_the_summary_adds_up_the_tables(dekko, seed):
         assert f"fake rate {100 * fakes:.1f} %" in text
 
 
+def write_helix(path, radii, pt, cot_theta, phi=0.4):
+    """The exact points of a positive particle from the origin, in 2 T."""
+    radius = pt / (0.000299792458 * 2)
+    turn = 2 * np.arcsin(np.array(radii) / (2 * radius))
+    xy = np.array(radii) * np.exp(1j * (phi - turn / 2))
+    rows = np.column_stack([xy.real, xy.imag, cot_theta * radius * turn])
+    np.savetxt(path, rows, delimiter=",", header="x,y,z")
+
+
+@pytest.mark.parametrize(
+    ("flags", "seeds"),
+    [
+        ("", 6),
+        ("--max-seeds-per-spm 0", 1),
+        ("--max-seeds-per-spm 7", 8),
+        ("--max-seeds-per-spm 2147483647", 9),
+        ("--max-seeds-per-spm-conf 3", 3),
+        ("--max-seeds-per-spm-conf 9", 6),
+        ("--max-seeds-per-spm 7 --seed-confirmation", 5),
+    ],
+)
+def test_the_seeds_of_a_middle_with_nine_triplets(dekko, flags, seeds):
+    write_helix(dekko.folder / "in.csv", (30, 40, 50, 90, 130, 160, 190), 1.5, 0.2)
+    dekko("seed", "in.csv", *flags.split(), "-o", "out.h5")
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert list(file["events/n_triplets"]) == [9]
+        assert len(file["seeds/top"]) == seeds
+
+
+@pytest.mark.parametrize(("pt", "cot_theta"), [(0.5, 1), (0.45, -0.3), (20, 2)])
+def test_a_helix_gives_its_own_theta_and_momentum(dekko, pt, cot_theta):
+    write_helix(dekko.folder / "in.csv", (32, 116, 360), pt, cot_theta)
+    dekko("seed", "in.csv", "--variance-z", 0.01, "-o", "out.h5")
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert list(file["seeds/theta"]) == pytest.approx([np.arctan2(1, cot_theta)], abs=1e-6)
+        assert list(file["seeds/q_over_p"]) == pytest.approx(
+            [1 / (pt * np.hypot(1, cot_theta))], rel=1e-4
+        )
+
+
 def test_no_events_give_empty_tables(dekko):
     dekko("simulate", "seeding", "--events", 0, "-o", "in.h5")
     dekko("seed", "in.h5", "-o", "out.h5")
@@ -62,8 +103,11 @@ def test_explain_follows_a_seed_of_a_later_batch(dekko, seed):
 def test_warns_of_cuts_that_defeat_their_purpose(dekko, seed):
     command = (*seed, "-o", "out.h5")
     assert "no point qualifies" in dekko(*command, "--r-min-middle=0", "--r-max-middle=1").stderr
-    assert "limits them to 5" in dekko(*command, "--max-seeds-per-spm", 5).stderr
-    assert dekko(*command, "--max-seeds-per-spm", 4).stderr == ""
+    assert "both a bottom and a top" in dekko(*command, "--delta-r-min", 250).stderr
+    for limit in ("--max-seeds-per-spm-conf=5", "--seed-confirmation"):
+        assert "limits them to 5" in dekko(*command, limit, "--max-seeds-per-spm", 5).stderr
+        assert dekko(*command, limit, "--max-seeds-per-spm", 4).stderr == ""
+    assert dekko(*command, "--max-seeds-per-spm", 2**31 - 1).stderr == ""
     assert dekko(*command).stderr == ""
 
 

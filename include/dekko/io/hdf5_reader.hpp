@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -29,7 +30,10 @@ class Hdf5Reader {
   /// By its signature, not its name.
   static bool is_hdf5(const std::filesystem::path& path);
 
+  const std::string& path() const;
   bool has(const std::string& name) const;
+  /// The names in a group, sorted; none if it is missing.
+  std::vector<std::string> members(const std::string& group) const;
 
   /// Of a one-dimensional dataset of numbers. Refuses one whose `units` name another scale.
   std::int64_t length(const std::string& dataset, std::string_view unit = {}) const;
@@ -120,56 +124,43 @@ class OffsetReader {
 };
 
 struct TableRules {
-  bool finite = true;                         ///< Whether real numbers must be.
-  std::vector<std::string_view> unread = {};  ///< Optional columns to take as absent.
+  bool finite = true;                                    ///< Whether real numbers must be.
+  std::vector<std::string_view> unread = {};             ///< Optional columns to take as absent.
+  std::map<std::string_view, std::string> renamed = {};  ///< Columns that the file calls otherwise.
 };
 
-/// One table of `file`, which must outlive it.
+/// The rows of one table of `file`, whatever their events. The file must outlive it.
 template <template <class> class Columns>
-class TableReader {
+class ColumnReader {
  public:
-  explicit TableReader(const Hdf5Reader& file, TableRules rules = {})
-      : file_(file), rules_(std::move(rules)), offsets_(file, group(), rows()) {}
+  explicit ColumnReader(const Hdf5Reader& file, TableRules rules = {})
+      : file_(file), rules_(std::move(rules)), rows_(common_length()) {}
 
-  std::int64_t events() const { return offsets_.events(); }
-  std::int64_t rows_of(std::int64_t event) {
-    const std::int64_t first = offsets_.at(event);
-    return offsets_.at(event + 1) - first;
+  static std::string group() { return std::string("/") + HostTable<Columns>::group; }
+  std::string dataset(std::string_view column) const {
+    const auto other = rules_.renamed.find(column);
+    return group() + "/" + (other == rules_.renamed.end() ? std::string(column) : other->second);
   }
+
+  std::int64_t rows() const { return rows_; }
   bool has(std::string_view column) const {
     return std::count(rules_.unread.begin(), rules_.unread.end(), column) == 0 &&
            file_.has(dataset(column));
   }
 
-  HostTable<Columns> read(std::int64_t first_event, std::int64_t count) {
-    HostTable<Columns> table;
-    const std::int64_t first = offsets_.at(first_event);
-    for (std::int64_t e = 1; e <= count; ++e) {
-      table.offsets.push_back(offsets_.at(first_event + e) - first);
-    }
+  /// Fills the columns of `table` with its number of rows, from row `first` on. For a bad value it
+  /// calls refuse(column, row of `table`, cause), which must throw.
+  template <class Refuse>
+  void read(std::int64_t first, HostTable<Columns>& table, const Refuse& refuse) const {
     table.each_column(
-        [&](const ColumnInfo& info, auto& column) {
-          if (has(info.name)) read_column(info.name, first_event, table.rows(), column);
+        [this, first, &table, &refuse](const ColumnInfo& info, auto& column) {
+          if (has(info.name)) this->read_column(info.name, first, table.rows(), column, refuse);
         },
         table);
-    return table;
-  }
-
-  /// Throws for row `row` of a batch that starts at `first_event`.
-  [[noreturn]] void refuse(std::string_view column, std::int64_t first_event, std::int64_t row,
-                           const std::string& cause) {
-    file_.refuse(
-        dataset(column) + ", " + offsets_.place(first_event, offsets_.at(first_event) + row),
-        cause);
   }
 
  private:
-  static std::string group() { return std::string("/") + HostTable<Columns>::group; }
-  static std::string dataset(std::string_view column) {
-    return group() + "/" + std::string(column);
-  }
-
-  std::int64_t rows() const {
+  std::int64_t common_length() const {
     std::int64_t rows = -1;
     const HostTable<Columns> empty;
     empty.each_column(
@@ -187,13 +178,13 @@ class TableReader {
     return rows;
   }
 
-  template <class T>
-  void read_column(std::string_view name, std::int64_t first_event, std::int64_t n,
-                   std::vector<T>& column) {
+  template <class T, class Refuse>
+  void read_column(std::string_view name, std::int64_t first, std::int64_t n,
+                   std::vector<T>& column, const Refuse& refuse) const {
     const auto refuse_row = [&](std::int64_t row, const std::string& cause) {
-      refuse(name, first_event, row, cause);
+      refuse(name, row, cause);
     };
-    column = file_.values<T>(dataset(name), offsets_.at(first_event), n, refuse_row);
+    column = file_.values<T>(dataset(name), first, n, refuse_row);
     if constexpr (std::is_floating_point_v<T>) {
       if (!rules_.finite) return;
       // A count, unlike a search, runs in vector registers.
@@ -206,6 +197,51 @@ class TableReader {
 
   const Hdf5Reader& file_;
   TableRules rules_;
+  std::int64_t rows_;
+};
+
+/// One table of `file`, whose `offsets` delimit its events. The file must outlive it.
+template <template <class> class Columns>
+class TableReader {
+ public:
+  explicit TableReader(const Hdf5Reader& file, TableRules rules = {})
+      : file_(file),
+        columns_(file, std::move(rules)),
+        offsets_(file, ColumnReader<Columns>::group(), columns_.rows()) {}
+
+  std::int64_t events() const { return offsets_.events(); }
+  std::int64_t first_row(std::int64_t event) { return offsets_.at(event); }
+  std::int64_t rows_of(std::int64_t event) {
+    const std::int64_t first = offsets_.at(event);
+    return offsets_.at(event + 1) - first;
+  }
+  bool has(std::string_view column) const { return columns_.has(column); }
+
+  HostTable<Columns> read(std::int64_t first_event, std::int64_t count) {
+    HostTable<Columns> table;
+    const std::int64_t first = offsets_.at(first_event);
+    for (std::int64_t e = 1; e <= count; ++e) {
+      table.offsets.push_back(offsets_.at(first_event + e) - first);
+    }
+    columns_.read(
+        first, table,
+        [this, first_event](std::string_view column, std::int64_t row, const std::string& cause) {
+          refuse(column, first_event, row, cause);
+        });
+    return table;
+  }
+
+  /// Throws for row `row` of a batch that starts at `first_event`.
+  [[noreturn]] void refuse(std::string_view column, std::int64_t first_event, std::int64_t row,
+                           const std::string& cause) {
+    file_.refuse(columns_.dataset(column) + ", " +
+                     offsets_.place(first_event, offsets_.at(first_event) + row),
+                 cause);
+  }
+
+ private:
+  const Hdf5Reader& file_;
+  ColumnReader<Columns> columns_;
   OffsetReader offsets_;
 };
 

@@ -15,8 +15,9 @@ struct SeedingInputOptions {
   std::int64_t max_rows = 100'000'000;  ///< Of one event; more throws MemoryLimitError.
 };
 
-/// Space points, and truth if there is any, from an HDF5 file, a TrackML or ACTS CSV file, or a
-/// directory of those CSV files. Bad files throw InputError, naming the file and the place.
+/// Space points, with truth and event numbers if there are any, from an HDF5 file, a CSV file, or a
+/// directory of CSV files. Bad files throw InputError, naming the file and the place.
+/// Events count from 0 here, whatever their numbers.
 class SeedingInput {
  public:
   static std::unique_ptr<SeedingInput> open(const std::filesystem::path& path,
@@ -26,9 +27,13 @@ class SeedingInput {
   virtual std::int64_t events() const = 0;
   virtual bool has_ids() const = 0;
   virtual bool has_truth() const = 0;
-  /// The points of an event, without reading it: exact for HDF5, a generous guess for CSV.
+  virtual bool has_numbers() const = 0;
+  /// The points of an event, without reading it: exact, or a guess from a CSV file's size.
   virtual std::int64_t estimated_rows(std::int64_t event) = 0;
   virtual seeding::Events read(std::int64_t first_event, std::int64_t count) = 0;
+  /// The `numbers` that `read` gives, without the points.
+  virtual HostTable<seeding::EventNumbers> numbers(std::int64_t first_event,
+                                                   std::int64_t count) = 0;
 
   /// Every file that is read.
   virtual std::vector<std::filesystem::path> files() const = 0;

@@ -16,7 +16,7 @@ namespace dekko::seeding {
   COLUMN(float, variance_z, optional, "mm^2", "Replaces the option variance-z") \
   COLUMN(std::int64_t, id, optional, "", "Any label; copied to the output") \
   COLUMN(std::int64_t, particle_id, optional, "", "The particle that left the point; 0 for none") \
-  COLUMN(std::int32_t, volume_id, optional, "", "TrackML's detector part, for the option volumes")
+  COLUMN(std::int32_t, volume_id, optional, "", "The part of the detector, for the option volumes")
 
 #define DEKKO_PARTICLE_COLUMNS(COLUMN) \
   COLUMN(std::int64_t, particle_id, required, "", "As in the space points") \
@@ -43,6 +43,9 @@ namespace dekko::seeding {
          "Doublets of the middles that have a bottom and enough tops") \
   COLUMN(std::int64_t, n_triplets, required, "", "Triplets, before selection")
 
+#define DEKKO_SEEDING_EVENT_COLUMNS(COLUMN) \
+  COLUMN(std::int64_t, number, required, "", "From an event column, a file's name or this column")
+
 #define DEKKO_QUALITY_COLUMNS(COLUMN) \
   COLUMN(std::int64_t, n_particles, required, "", \
          "Particles within truth-min-pt and cot-theta-max that left 3 accepted points or more") \
@@ -56,12 +59,14 @@ DEKKO_DECLARE_COLUMNS(Particles, "particles", many_per_event, DEKKO_PARTICLE_COL
 /// Within an event, rows go by middle, falling weight, bottom, top.
 DEKKO_DECLARE_COLUMNS(Seeds, "seeds", many_per_event, DEKKO_SEED_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Funnel, "events", one_per_event, DEKKO_FUNNEL_COLUMNS);
+DEKKO_DECLARE_COLUMNS(EventNumbers, "events", one_per_event, DEKKO_SEEDING_EVENT_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Quality, "quality", one_per_event, DEKKO_QUALITY_COLUMNS);
 
-/// Events in host memory. Without truth, `particles` has no events.
+/// Events in host memory. `particles` and `numbers` have no events if the input lacks them.
 struct Events {
   HostTable<SpacePoints> points;
   HostTable<Particles> particles;
+  HostTable<EventNumbers> numbers = {};
 };
 
 }  // namespace dekko::seeding

@@ -1,4 +1,4 @@
-/// Options of the triplet seeder. The defaults are those of ACTS. docs/seeding.md has the formulas.
+/// Options of the triplet seeder. The defaults are ACTS 48.1's; docs/seeding.md has the formulas.
 #pragma once
 
 #include <array>
@@ -97,8 +97,8 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
          "Factor on the square of the smallest helix diameter") \
   OPTION(TripletSearch, triplet_search, TripletSearch::window, "", valid::any, \
          "Test the moving window of tops that ACTS tests, or all tops") \
-  OPTION(ThetaEstimate, theta_estimate, ThetaEstimate::chord, "", valid::any, \
-         "Theta from the chord, as ACTS 45.5, or from the arc, as ACTS since 46.6") \
+  OPTION(ThetaEstimate, theta_estimate, ThetaEstimate::arc, "", valid::any, \
+         "Theta from the arc, which is exact for a helix, or from the chord, as in ACTS 45.5") \
   OPTION(float, delta_inv_helix_diameter, 3e-5F, "1/mm", valid::non_negative_or_infinite, \
          "Largest difference in curvature between compatible triplets") \
   OPTION(float, compat_seed_weight, 200, "", valid::finite, \
@@ -110,8 +110,9 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
   OPTION(int, compat_seed_limit, 2, "", valid::at_least(1), "Most compatible triplets counted") \
   OPTION(int, max_seeds_per_spm, 5, "", valid::non_negative, \
          "A middle gives at most this many seeds plus one, as in ACTS") \
-  OPTION(int, max_seeds_per_spm_conf, 5, "", valid::at_least(1), \
-         "Triplets that a middle keeps to choose from; limits its seeds too") \
+  OPTION(std::optional<int>, max_seeds_per_spm_conf, {}, "", valid::at_least(1), \
+         "Triplets that a middle keeps to choose from, which limits its seeds too; by default " \
+         "max-seeds-per-spm + 1, or 5 with seed-confirmation") \
   OPTION(int, max_quality_seeds_per_spm_conf, 5, "", valid::at_least(1), \
          "High-quality triplets that a middle keeps, with seed-confirmation") \
   OPTION(float, num_seed_increment, infinity, "", valid::non_negative_or_infinite, \
@@ -142,7 +143,7 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
   OPTION(float, variance_z, 0, "mm^2", valid::non_negative, \
          "Variance of z, for input without that column") \
   OPTION(std::vector<int>, volumes, {}, "", valid::any, \
-         "TrackML volume_id values to accept; by default all") \
+         "The values of volume_id to accept; by default all") \
   OPTION(float, truth_min_pt, 1, "GeV", valid::non_negative, \
          "Lowest transverse momentum of a particle that counts towards the efficiency")
 // clang-format on

@@ -26,7 +26,7 @@ class SeedFinder {
   SeedFinder& operator=(SeedFinder&& other) noexcept;
   ~SeedFinder();
 
-  /// Allocates ahead for batches of this size with up to 5 seeds for each point.
+  /// Allocates ahead for batches of this size with up to 6 seeds for each point.
   void reserve(const ExecutionSpace& exec, std::int64_t events, std::int64_t points);
 
   /// Throws InputError for bad points or offsets, and MemoryLimitError if the batch does not fit.

@@ -34,4 +34,8 @@ def rows_of(source: Source, group: str, event: int) -> Table:
     if group not in source:
         raise ValueError(f"/{group}: is missing")
     table = source[group] if isinstance(source[group], Table) else Table(source[group])
-    return table if table.offsets is None and event == 0 else table.event(event)
+    rows = table if table.offsets is None and event == 0 else table.event(event)
+    # A DataFrame's columns would be indexed by their labels.
+    return rows | {
+        name: column.to_numpy() for name, column in rows.items() if hasattr(column, "iloc")
+    }

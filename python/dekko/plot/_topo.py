@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from .._events import by_event
 from ._style import BLUE, Source, canvas, rows_of
 
 TOWER = 0.1
@@ -21,7 +22,8 @@ def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figu
     plane, spectrum = axes["A"], axes["B"]
     reach = max(float(np.max(abs(found["eta"]), initial=0)), 1) + TOWER
     if data is not None:
-        members, cells = rows_of(result, "members", event), rows_of(data, "cells", event)
+        members = rows_of(result, "members", event)
+        cells = rows_of(by_event(data, ("cells",))[0], "cells", event)
         geometry = data["geometry/cells"]
         energy = np.zeros(len(geometry["x"]))
         if "cell" in cells:
