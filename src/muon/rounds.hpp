@@ -151,7 +151,7 @@ class Rounds {
     bool found = false;
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) {
-      found |= (members[i].slot() == tangent.first()) | (members[i].slot() == tangent.second());
+      found |= members[i].slot() == tangent.first() || members[i].slot() == tangent.second();
     }
     return found;
   }

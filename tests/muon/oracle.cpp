@@ -443,7 +443,7 @@ class PlainFinder {
 
   std::optional<OracleSegment> select_and_fit(const Parameters& start, bool from_plane) const {
     const Chosen first = select_on(start, false, from_plane).first;
-    const std::optional<OracleSegment> segment = fit(first, start);
+    std::optional<OracleSegment> segment = fit(first, start);
     if (!segment) return segment;
     const Chosen second = select_on(segment->parameters, false).first;
     return second == first ? segment : fit(second, segment->parameters).value_or(*segment);
