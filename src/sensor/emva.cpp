@@ -98,6 +98,7 @@ struct EmvaSeries::Totals {
   // The rest is for a spatial group.
   std::vector<std::uint64_t> of_rows, of_columns;
   std::array<Wide, 4> of_phases{};
+  std::vector<std::uint32_t> histogram;
   HighPass filter;
 
   /// The squares of A - B sum to 2 (A^2 + B^2) - (A + B)^2.
@@ -108,7 +109,9 @@ struct EmvaSeries::Totals {
             real(zeros) / real(2 * sites)};
   }
 
-  void add_sites(const std::vector<std::uint32_t>& sites) {
+  void add_sites(const std::vector<std::uint32_t>& sites, std::uint32_t frames) {
+    histogram.resize(1 << 16);
+    for (const std::uint32_t sum : sites) ++histogram.at(sum / frames);
     const std::size_t columns = of_columns.size();
     for (std::size_t first = 0; first < sites.size(); first += columns) {
       const std::span row(sites.data() + first, columns);
@@ -140,6 +143,7 @@ struct EmvaSeries::Totals {
     figures.plain = {real(all_frames) / real(frames * sites),
                      {whole, of_lines(of_rows), of_lines(of_columns)},
                      {1, 1 / real(n), 1 / real(m)}};
+    figures.histogram = histogram;
     figures.filtered = filter.figures(figures.frames);
     for (std::size_t phase = 0; phase < 4; ++phase) {
       const Wide phase_sites = Wide{(m + 1 - phase / 2) / 2} * ((n + 1 - phase % 2) / 2);
@@ -170,7 +174,7 @@ void EmvaSeries::add(std::size_t group, const FrameSums& band) {
     totals.of_columns.resize(columns_);
     for (std::int64_t c = 0; c < columns_; ++c) totals.of_columns[c] += band.columns[c];
     for (const RowSums& row : band.rows) totals.of_rows.push_back(row.all_frames);
-    totals.add_sites(band.sites);
+    totals.add_sites(band.sites, static_cast<std::uint32_t>(groups_[group].frames.size()));
   }
   totals.rows += std::ssize(band.rows);
   for (const RowSums& row : band.rows) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <string>
@@ -53,6 +54,7 @@ struct StackFigures {
   ImageFigures plain;
   std::optional<ImageFigures> filtered;  ///< None for an image that is too small.
   std::array<double, 4> phase_means;     ///< Of each place in a cell of 2 x 2 sites.
+  std::vector<std::uint32_t> histogram;  ///< Sites, by the whole part of their mean code.
 };
 
 struct SeriesFigures {

@@ -30,11 +30,25 @@ struct Roots {
   std::vector<std::string>& hidden;
 };
 
+double response_variance(const SeriesFigures& series, const ImageFigures& dark,
+                         const ImageFigures& bright) {
+  return spatial_variances(series.bright_stack, bright).whole -
+         spatial_variances(series.dark_stack, dark).whole;
+}
+
 void set_prnu(const SeriesFigures& series, const ImageFigures& dark, const ImageFigures& bright,
               const Roots& roots, double& prnu) {
-  const double variance = spatial_variances(series.bright_stack, bright).whole -
-                          spatial_variances(series.dark_stack, dark).whole;
-  roots.set(prnu, "prnu", variance, 100 / (bright.mean - dark.mean));
+  roots.set(prnu, "prnu", response_variance(series, dark, bright), 100 / (bright.mean - dark.mean));
+}
+
+/// What the dark image's variance loses if no site can rise over `room` above its mean.
+double variance_beyond(const StackFigures& dark, double room, double sites) {
+  double lost = 0;
+  for (std::size_t code = 0; code < dark.histogram.size(); ++code) {
+    const double excess = static_cast<double>(code) - dark.plain.mean;
+    if (excess > room) lost += dark.histogram[code] * (excess * excess - room * room);
+  }
+  return lost / sites;
 }
 
 /// The whole variance is the sum of three parts, and the means of rows and of columns each keep a
@@ -67,6 +81,16 @@ bool suits_prnu(const SeriesFigures& series, const CurveFit& curve, Findings& fo
     found.warn(
         "prnu is NaN, as the bright spatial group is saturated or nearly so; expose it to half of "
         "saturation");
+    return false;
+  }
+  // The dark image's variance is subtracted, so the bright one must hold all of it.
+  const double lost = variance_beyond(dark, curve.saturated_signal - signal, series.sites);
+  const double left = response_variance(series, dark.filtered.value_or(dark.plain),
+                                        bright.filtered.value_or(bright.plain));
+  if (lost > 0.1 * std::max(left, 0.)) {
+    found.warn(
+        "prnu is NaN, as hot sites saturate in the bright spatial group; take both groups at a "
+        "shorter time");
     return false;
   }
   return true;

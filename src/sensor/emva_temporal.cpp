@@ -157,15 +157,14 @@ void add_saturation(Points points, std::size_t peak, const Response& response, F
 double fit_darks(const SeriesFigures& series, const CurveFit& curve, Findings& found) {
   std::set<double> bright_times;
   for (const CurvePoint& point : series.points) bright_times.insert(point.time);
-  // Pairs of their own reach a dark signal whose shot noise would swamp an unweighted fit.
-  const bool weighted = series.darks.size() > bright_times.size();
   const PairFigures& first = series.darks.front().pair;
-  std::vector<Sample> means, variances;
+  std::vector<Sample> means, variances, weighted;
   for (const auto& [time, pair] : series.darks) {
     if (pair.mean - first.mean > 0.7 * curve.saturated_signal) break;
     const double variance = std::max(pair.variance, series.code_step * series.code_step / 12);
     means.push_back({time, pair.mean});
-    variances.push_back({time, pair.variance, weighted ? 1 / (variance * variance) : 1});
+    variances.push_back({time, pair.variance});
+    weighted.push_back({time, pair.variance, 1 / (variance * variance)});
   }
   if (means.size() < 3) {
     found.notes.emplace_back(
@@ -179,7 +178,13 @@ double fit_darks(const SeriesFigures& series, const CurveFit& curve, Findings& f
         "dark_current is negative: it is too small to measure in these times, or the camera "
         "subtracts it");
   }
-  return fit_line(variances).intercept;
+  // Long times swamp the standard's unweighted line: those of dark pairs of their own, and any
+  // whose shot noise or saturated hot sites make it miss the shortest pair.
+  const Line line = fit_line(variances);
+  const double miss = line.intercept + line.slope * variances.front().x - first.variance;
+  const bool swamped = series.darks.size() > bright_times.size() ||
+                       core::abs(miss) > (0.05 + 3 * variance_scatter(series)) * first.variance;
+  return swamped ? fit_line(weighted).intercept : line.intercept;
 }
 
 void add_dark_figures(const SeriesFigures& series, const CurveFit& curve, Findings& found) {

@@ -244,6 +244,17 @@ def test_an_unfit_series_gives_nan_and_the_reason(dekko, changes, lost, saying):
         assert found[name] == pytest.approx(wanted, rel=0.06, nan_ok=True), name
 
 
+def test_hot_sites_that_saturate_leave_the_dark_noise_and_spoil_prnu(dekko):
+    dekko("simulate", "sensor", "--scene", "emva", "--size", "192,128", "-o", "series.h5")
+    camera = ("--config", dekko.root / "examples/options/cmos-camera.toml", "--seed", 1)
+    hot = ("--hot-fraction", 0.01, "--hot-multiplier", 400)
+    said = dekko("sensor", "series.h5", *camera, *hot, "--emva", "-o", "out.h5").stderr
+    assert "hot sites saturate" in said
+    with h5py.File(dekko.folder / "out.h5") as file:
+        assert np.isnan(file["emva/prnu"][0])
+        assert file["emva/dark_noise"][0] == pytest.approx(6, rel=0.05)
+
+
 def test_a_little_clipping_leaves_the_gain_of_a_noisy_camera(dekko):
     found, said = analyse(dekko, camera(noise=20, black=10))
     assert "clipped at code 0" in said
