@@ -114,11 +114,9 @@ def pytest_generate_tests(metafunc):
     if "case" not in metafunc.fixturenames:
         return
     area = Path(metafunc.module.__file__).parent.name
-    if not os.environ.get("DEKKO_CASES"):
-        skip = pytest.mark.skip(reason="DEKKO_CASES does not name the reference cases")
-        metafunc.parametrize("case", [pytest.param(None, marks=skip)])
-        return
-    folder = Path(os.environ["DEKKO_CASES"]).resolve() / area
-    cases = sorted(path.parent for path in folder.glob("*/expected.h5"))
-    assert cases, f"{folder} holds no cases"
-    metafunc.parametrize("case", cases, ids=lambda path: path.name)
+    cases = {}
+    for folder in filter(None, [os.environ.get("DEKKO_CASES"), ROOT / "tests/reference/cases"]):
+        found = sorted(Path(folder, area).resolve().glob("*/expected.h5"))
+        assert found, f"{folder} holds no cases of {area}"
+        cases |= {path.parent.name: path.parent for path in found}
+    metafunc.parametrize("case", cases.values(), ids=cases)
