@@ -18,6 +18,13 @@ endfunction()
 macro(dekko_find_io_libraries need)
   enable_language(C)  # For FindHDF5.
   find_package(HDF5 1.10.5 ${need} COMPONENTS C)
+  if(HDF5_IS_PARALLEL AND TARGET HDF5::HDF5)
+    # Its header includes mpi.h. dekko makes only serial calls.
+    find_package(MPI ${need} COMPONENTS C)
+    set_property(TARGET HDF5::HDF5 APPEND PROPERTY INTERFACE_LINK_LIBRARIES MPI::MPI_C)
+    set_property(TARGET HDF5::HDF5 APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS
+      MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
+  endif()
   find_package(Threads ${need})
   find_package(TIFF ${need})
   find_package(tomlplusplus ${need})

@@ -36,10 +36,11 @@ need_packages() {
     apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}"
 }
 
+library_packages=(libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev libtomlplusplus-dev
+  libfast-float-dev libfmt-dev nlohmann-json3-dev libtiff-dev libcfitsio-dev liblz4-dev gemmi-dev)
+
 need_build_packages() {
-  need_packages g++ cmake ninja-build ccache libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev \
-    libtomlplusplus-dev libfast-float-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev \
-    libtiff-dev libcfitsio-dev liblz4-dev gemmi-dev
+  need_packages g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${library_packages[@]}"
 }
 
 # copy_sources FOLDER: the checkout as it stands, less what git ignores.
@@ -56,6 +57,7 @@ need_python() {
   # Debian's Python packages belong to Debian's interpreter, which may not be first on the path.
   # Debian lacks nanobind, and uproot, with which a test runs the manual's recipe for ROOT files.
   local folder=$cache/python-test packages="nanobind==3.1.0 uproot==5.7.9 awkward==2.15.1"
+  packages+=" pyacts==48.1.0;platform_machine=='x86_64'" # ACTS itself, which judges the seeds.
   python=$folder/bin/python
   grep -qsxF "$packages" "$folder/complete" && return
   quietly /usr/bin/python3 -m venv --clear --system-site-packages "$folder"

@@ -7,7 +7,7 @@ target_include_directories(dekko_host PUBLIC
 target_compile_features(dekko_host PUBLIC cxx_std_20)
 target_link_libraries(dekko_host PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 
-add_library(dekko core/denormals.cpp core/hardware.cpp core/scan.cpp)
+add_library(dekko core/affinity.cpp core/denormals.cpp core/hardware.cpp core/scan.cpp)
 add_library(dekko::dekko ALIAS dekko)
 dekko_kernel_target(dekko)
 target_link_libraries(dekko PUBLIC dekko_host Kokkos::kokkos PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)

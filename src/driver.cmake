@@ -17,7 +17,7 @@ target_link_libraries(dekko_io PUBLIC dekko_host
 # The driver, less the files that need Kokkos.
 add_library(dekko_cli STATIC
   cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/info.cpp
-  cli/network.cpp cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp
+  cli/launcher.cpp cli/network.cpp cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp
   cli/shared_loop.cpp)
 dekko_host_target(dekko_cli)
 target_link_libraries(dekko_cli PUBLIC dekko_io
@@ -28,12 +28,26 @@ add_library(dekko_backend OBJECT cli/backend.cpp)
 dekko_kernel_target(dekko_backend)
 target_link_libraries(dekko_backend PUBLIC dekko dekko_cli)
 
+# `dekko verify`: the comparison with the list, and the areas' jobs.
+file(READ verify/hashes.txt hashes)
+file(CONFIGURE OUTPUT verify/hashes.inc CONTENT "R\"(${hashes})\"\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS verify/hashes.txt)
+add_library(dekko_hashes STATIC verify/verify.cpp)
+dekko_host_target(dekko_hashes)
+target_include_directories(dekko_hashes PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(dekko_hashes PUBLIC dekko_io)
+
+list(TRANSFORM DEKKO_AREAS APPEND /verify.cpp OUTPUT_VARIABLE jobs)
+add_library(dekko_jobs STATIC ${jobs})
+dekko_kernel_target(dekko_jobs)
+target_link_libraries(dekko_jobs PUBLIC dekko dekko_hashes)
+
 add_library(dekko_allocation OBJECT cli/allocation.cpp)
 dekko_host_target(dekko_allocation)
 
-add_executable(dekko_driver cli/main.cpp)
+add_executable(dekko_driver cli/main.cpp cli/verify.cpp)
 dekko_kernel_target(dekko_driver)
-target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_backend)
+target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_backend dekko_jobs)
 set_target_properties(dekko_driver PROPERTIES
   OUTPUT_NAME dekko RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

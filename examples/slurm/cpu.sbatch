@@ -1,6 +1,6 @@
 #!/bin/bash
 # sbatch cpu.sbatch SUBCOMMAND INPUT [OPTION...] -o OUT.h5
-# Not run on a real scheduler. Add your partition and account, and load dekko's modules.
+# Add your partition and account, and load dekko's modules.
 # After a time limit, submit the same command again.
 #SBATCH --job-name=dekko
 #SBATCH --nodes=4
@@ -11,4 +11,8 @@
 #SBATCH --requeue
 
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
+# Most MPI libraries need one of the plugins that `srun --mpi=list` shows.
+if scontrol show config | grep -Eq '^MpiDefault += (none|\(null\))'; then
+  export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmix}
+fi
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit dekko "$@" --resume

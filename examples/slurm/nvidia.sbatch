@@ -14,4 +14,8 @@
 
 # Each rank sees all GPUs of its node, and takes the one of its local number.
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
+# Most MPI libraries need one of the plugins that `srun --mpi=list` shows.
+if scontrol show config | grep -Eq '^MpiDefault += (none|\(null\))'; then
+  export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmix}
+fi
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit dekko "$@" --resume

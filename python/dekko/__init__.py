@@ -35,7 +35,7 @@ from ._sources import (
     simulate_sensor,
     simulate_topo,
 )
-from ._steps import Device, Frames, device
+from ._steps import Device, Frames, device, select_gpu
 from ._tables import Data, Table, load
 
 __version__ = _native.version
@@ -64,6 +64,7 @@ __all__ = [
     "read_topo",
     "seed",
     "segments",
+    "select_gpu",
     "sensor",
     "simulate_bragg",
     "simulate_muon",

@@ -69,7 +69,8 @@ Array array_of(const std::string& name, const AnyArray& given) {
   }
   if (!dense && array.size() > 0) core::refuse("/", name, ": must be contiguous, in C order");
   if (array.on_gpu && (given.device_type() != device().type || given.device_id() != device().id)) {
-    core::refuse("/", name, ": is on another device than dekko, which runs on ", device().name);
+    core::refuse("/", name, ": is on GPU ", given.device_id(), ", but dekko runs on GPU ",
+                 device().id, " (", device().name, "); call dekko.select_gpu before anything else");
   }
   return array;
 }
@@ -233,8 +234,10 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
   module.def("describe", describe);
   module.def("device", [] {
     const Device& d = device();
-    return nb::make_tuple(d.backend, d.name, d.threads, d.type != nb::device::cpu::value, d.stream);
+    return nb::make_tuple(d.backend, d.name, d.threads, d.type != nb::device::cpu::value, d.stream,
+                          d.id);
   });
+  module.def("select_gpu", &select_gpu, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Outcome>(module, "Outcome")
       .def("names", &Outcome::names)
       .def("get", &Outcome::get)

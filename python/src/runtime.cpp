@@ -6,11 +6,14 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "cli/backend.hpp"
+#include "core/gpus.hpp"
 #include "core/hardware.hpp"
 #include "core/lanes.hpp"
+#include "core/text.hpp"
 
 namespace dekko::python {
 namespace {
@@ -45,6 +48,23 @@ class KokkosThread {
   std::packaged_task<void()> next_;
 };
 
+/// Leaves the caller's own choice of GPU, which torch and CuPy follow, as it was.
+class OnGpu {
+ public:
+  explicit OnGpu(int gpu) : gpu_(gpu) {
+    if (callers_ != gpu_) core::make_current(gpu_);
+  }
+  ~OnGpu() {
+    if (callers_ != gpu_) core::make_current(callers_);
+  }
+  OnGpu(const OnGpu&) = delete;
+  OnGpu& operator=(const OnGpu&) = delete;
+
+ private:
+  int gpu_;
+  int callers_ = core::current_gpu();
+};
+
 struct Runtime {
   /// A GPU takes any thread, and its calls are too short for a change of threads.
   void run(const std::function<void()>& work) { core::on_gpu ? work() : thread.run(work); }
@@ -54,6 +74,7 @@ struct Runtime {
   std::atomic<pid_t> process = 0;  ///< That started Kokkos.
   std::atomic<bool> stopped = false;
   bool owns_kokkos = false;
+  std::optional<int> gpu;  ///< Chosen by the user, until Kokkos has started.
 };
 
 /// Never destroyed, as its thread and Python's may outlive static objects.
@@ -64,7 +85,37 @@ Runtime& runtime() {
 
 bool is_forked(const Runtime& r) { return r.process != 0 && r.process != getpid(); }
 
+void start_kokkos(Runtime& r) {
+  r.owns_kokkos = !Kokkos::is_initialized();
+  if (r.owns_kokkos) {
+    // A thread that has made no choice is on GPU 0, and then Kokkos's variables choose.
+    if (!r.gpu && core::current_gpu() != 0) r.gpu = core::current_gpu();
+    std::string program = "dekko", quiet = "--kokkos-disable-warnings";
+    std::string device = core::concat("--kokkos-device-id=", r.gpu.value_or(0));
+    std::array<char*, 4> words{program.data(), quiet.data(), r.gpu ? device.data() : nullptr};
+    int count = r.gpu ? 3 : 2;
+    Kokkos::initialize(count, words.data());
+  }
+  r.gpu = core::dlpack_place(ExecutionSpace()).device_id;
+}
+
 }  // namespace
+
+void select_gpu(int gpu) {
+  Runtime& r = runtime();
+  const int gpus = core::visible_gpus();
+  if (gpu < 0 || gpu >= gpus) {
+    core::refuse(
+        "there is no GPU ", gpu, ": ",
+        core::on_gpu ? core::concat("this process sees ", gpus) : "dekko was built for CPUs");
+  }
+  const std::lock_guard lock(r.turn);
+  if (r.process != 0 && r.gpu != gpu) {
+    core::refuse("dekko already runs on GPU ", *r.gpu, "; select a GPU before the first call");
+  }
+  r.gpu = gpu;
+  core::make_current(gpu);
+}
 
 void with_kokkos(const std::function<void()>& work) {
   Runtime& r = runtime();
@@ -77,14 +128,9 @@ void with_kokkos(const std::function<void()>& work) {
   if (r.process == 0) {
     r.process = getpid();
     if (!core::on_gpu) std::thread([&r] { r.thread.serve(); }).detach();
-    r.run([&] {
-      r.owns_kokkos = !Kokkos::is_initialized();
-      std::string program = "dekko", quiet = "--kokkos-disable-warnings";
-      std::array<char*, 3> words{program.data(), quiet.data(), nullptr};
-      int count = 2;
-      if (r.owns_kokkos) Kokkos::initialize(count, words.data());
-    });
+    r.run([&] { start_kokkos(r); });
   }
+  const OnGpu on_gpu(*r.gpu);
   r.run(work);
 }
 

@@ -5,6 +5,9 @@
 
 namespace dekko::python {
 
+/// Throws InputError if there is no such GPU, or if Kokkos has started on another.
+void select_gpu(int gpu);
+
 /// Runs one piece of work at a time, from any thread, and starts Kokkos for the first.
 void with_kokkos(const std::function<void()>& work);
 

@@ -159,7 +159,7 @@ class Regions {
         theirs.end =
             core::select(live, core::min(theirs.end, core::splat(part.right)), theirs.begin);
         Ints taken = bits_of(theirs, strip.left);
-        const Ints contested = taken & core::load_whole(strip.signal + at);
+        const Ints contested = taken & core::load(strip.signal + at, live);
         if (core::any(contested != 0)) {
           const int end =
               core::min(core::min(part.right, stencil_.signal_box.right), strip.left + 32);
@@ -174,7 +174,8 @@ class Regions {
             taken &= ~core::select(kept, bit, core::splat(0));
           }
         }
-        core::store_whole(strip.foreign + at, core::load_whole(strip.foreign + at) | taken);
+        core::scatter(strip.foreign + at, core::lane_index(),
+                      core::load(strip.foreign + at, live) | taken, taken != 0);
       });
     });
     core::sync_wave();

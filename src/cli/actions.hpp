@@ -9,6 +9,9 @@ namespace dekko::cli {
 void run_to_file(const Invocation& invocation, Ranks& ranks);
 void run_benchmark(const Invocation& invocation);
 void print_info();
+/// Throws, naming the first column that differs from the list in the program.
+void verify_build();
+void print_hashes();
 void print_reference(Command& command);
 
 /// Throws InputError if the invocation's output is one of its inputs.

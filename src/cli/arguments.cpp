@@ -78,6 +78,8 @@ class Parser {
     }
     info_ = app_.add_subcommand("info", "Show the backend, the device and versions");
     info_->add_option("SUBCOMMAND", reference_, "Show its options and tables instead, in Markdown");
+    verify_ = app_.add_subcommand("verify", "Check that this build gives the right bits here");
+    verify_->add_flag("--list")->description("Print the hash of each column instead");
   }
 
   std::optional<Invocation> parse(const std::vector<std::string>& arguments,
@@ -96,8 +98,12 @@ class Parser {
     for (const Route& route : routes_) {
       if (route.app->parsed()) return follow(route);
     }
-    if (!info_->parsed()) refuse_subcommand();
+    if (!info_->parsed() && !verify_->parsed()) refuse_subcommand();
     refuse_extras({});
+    if (verify_->parsed()) {
+      result_.action = verify_->count("--list") > 0 ? Action::list_hashes : Action::verify;
+      return result_;
+    }
     result_.action = reference_.empty() ? Action::info : Action::reference;
     for (const Area& area : areas) {
       if (area.algorithm->name() == reference_) result_.command = area.algorithm.get();
@@ -197,6 +203,7 @@ class Parser {
 
   CLI::App app_{"dekko: detector kernels on Kokkos", "dekko"};
   CLI::App* info_ = nullptr;
+  CLI::App* verify_ = nullptr;
   std::vector<Route> routes_;
   std::vector<std::string> sections_;
   std::set<std::string> switches_;

@@ -38,7 +38,7 @@ struct BenchOptions {
 };
 
 struct Invocation {
-  enum class Action { run, bench, info, reference };
+  enum class Action { run, bench, info, reference, verify, list_hashes };
 
   Action action = Action::run;
   Command* command = nullptr;  ///< Its options have been set.

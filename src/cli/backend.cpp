@@ -1,8 +1,10 @@
 #include "cli/backend.hpp"
 
 #include <Kokkos_Core.hpp>
-#include <thread>
+#include <cstring>
 
+#include "core/affinity.hpp"
+#include "core/gpus.hpp"
 #include "core/hardware.hpp"
 #include "core/kokkos_compat.hpp"
 #include "core/lanes.hpp"
@@ -54,18 +56,41 @@ std::string checked_flag(const std::string& flag) {
   return core::concat(threads ? core::thread_count_flag : name, "=", value);
 }
 
+/// Of a rank; 0 for a process on its own.
+int cpus_of_rank = 0;
+
 }  // namespace
 
-KokkosSession::KokkosSession(const std::vector<std::string>& flags, int threads) {
+std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
+                                          const std::optional<NodeShare>& share, int gpus) {
   std::vector<std::string> words{"dekko", "--kokkos-disable-warnings"};
   for (const std::string& flag : flags) words.push_back(checked_flag(flag));
-  const bool threads_named = std::getenv("OMP_NUM_THREADS") != nullptr ||
-                             std::getenv("KOKKOS_NUM_THREADS") != nullptr ||
-                             std::any_of(words.begin(), words.end(), [](const std::string& word) {
-                               return word.starts_with(core::thread_count_flag);
-                             });
-  if (threads > 0 && !threads_named)
-    words.push_back(core::concat(core::thread_count_flag, "=", threads));
+  if (!share) return words;
+  // Any of these flags or variables.
+  const auto is_given = [&](std::initializer_list<const char*> names) {
+    return std::any_of(names.begin(), names.end(), [&](const char* name) {
+      return std::getenv(name) != nullptr ||
+             std::any_of(words.begin(), words.end(),
+                         [&](const std::string& word) { return word.starts_with(name); });
+    });
+  };
+  if (!is_given({core::thread_count_flag, "OMP_NUM_THREADS", "KOKKOS_NUM_THREADS"})) {
+    words.push_back(core::concat(core::thread_count_flag, "=", share->cpus));
+  }
+  // Kokkos knows the local rank under some launchers only. Its number counts within this list.
+  if (const char* const listed = std::getenv("KOKKOS_VISIBLE_DEVICES")) {
+    gpus = std::min(gpus, 1 + static_cast<int>(std::count(listed, listed + strlen(listed), ',')));
+  }
+  if (gpus > 0 && !is_given({"--kokkos-device-id", "--kokkos-map-device-id-by", "KOKKOS_DEVICE_ID",
+                             "KOKKOS_MAP_DEVICE_ID_BY"})) {
+    words.push_back(core::concat("--kokkos-device-id=", share->local_rank % gpus));
+  }
+  return words;
+}
+
+KokkosSession::KokkosSession(const std::vector<std::string>& flags,
+                             const std::optional<NodeShare>& share) {
+  std::vector<std::string> words = kokkos_arguments(flags, share, core::visible_gpus());
   std::vector<char*> pointers(words.size() + 1);
   std::transform(words.begin(), words.end(), pointers.begin(),
                  [](std::string& word) { return word.data(); });
@@ -75,6 +100,14 @@ KokkosSession::KokkosSession(const std::vector<std::string>& flags, int threads)
     Kokkos::finalize();
     core::refuse("unknown option ", core::quote(pointers[1]), "; see --kokkos-help");
   }
+  try {
+    core::check_wave_width(ExecutionSpace());
+  } catch (...) {
+    Kokkos::finalize();
+    throw;
+  }
+  if (share) cpus_of_rank = share->cpus;
+  if (share && share->contested) core::unbind_openmp_threads();
   start_monitor();
 }
 
@@ -92,11 +125,11 @@ BackendInfo backend_info() {
 }
 
 int host_threads() {
+  if (!core::on_gpu) return ExecutionSpace().concurrency();
   // The memory bus limits a GPU's helpers before their number does.
-  constexpr unsigned enough = 16;
-  if (core::on_gpu)
-    return static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, enough));
-  return ExecutionSpace().concurrency();
+  constexpr int enough = 16;
+  const auto usable = static_cast<int>(core::usable_cpus().size());
+  return std::clamp(cpus_of_rank > 0 ? cpus_of_rank : usable, 1, enough);
 }
 
 void wait_for_device() { ExecutionSpace().fence(); }

@@ -2,19 +2,25 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "cli/network.hpp"
 #include "cli/stage_times.hpp"
 
 namespace dekko::cli {
 
+/// The user's flags for Kokkos, checked, and those that give a rank its threads and one of `gpus`,
+/// unless the user has chosen. Throws InputError for a bad number.
+std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
+                                          const std::optional<NodeShare>& share, int gpus);
+
 /// Keeps Kokkos initialized.
 class KokkosSession {
  public:
-  /// Takes `threads` host threads, if that is positive and the user has named no number. Throws
-  /// InputError for a flag that Kokkos does not know.
-  KokkosSession(const std::vector<std::string>& flags, int threads);
+  /// `share` is for one of several ranks. Throws InputError for a flag that Kokkos does not know.
+  KokkosSession(const std::vector<std::string>& flags, const std::optional<NodeShare>& share);
   ~KokkosSession();
   KokkosSession(const KokkosSession&) = delete;
   KokkosSession& operator=(const KokkosSession&) = delete;

@@ -5,8 +5,16 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace dekko::cli {
+
+/// A rank's part of its node.
+struct NodeShare {
+  int local_rank;
+  int cpus;        ///< Its share of those that it may run on.
+  bool contested;  ///< Other ranks may run on them too.
+};
 
 /// Any thread may call any function.
 class Network {
@@ -23,8 +31,8 @@ class Network {
   virtual ~Network() = default;
 
   virtual int rank() const = 0;
-  /// This rank's share of the CPUs that it may run on, which others on its node may run on too.
-  virtual int cpus() const = 0;
+  virtual int size() const = 0;
+  virtual NodeShare node_share() const = 0;
 
   virtual void send(int to, int tag, std::span<const char> bytes) = 0;
   /// A message of under 1 GiB that has arrived. Does not wait.
@@ -35,8 +43,8 @@ class Network {
 
 /// The entry of the module that network_mpi.cpp becomes.
 struct Mpi {
-  /// Joins the `processes` that a launcher has started. Throws InputError if it cannot.
-  std::unique_ptr<Network> (*connect)(int processes);
+  /// Joins the processes that a launcher has started. This one may run on `cpus`.
+  std::unique_ptr<Network> (*connect)(const std::vector<int>& cpus);
   /// The library's name and version.
   std::string (*library)();
 };

@@ -23,20 +23,18 @@ void in_pieces(std::span<Byte> bytes, const Move& move) {
   } while (!bytes.empty());
 }
 
-int share_of_cpus() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
+NodeShare share_of_node(const std::vector<int>& cpus) {
   std::array<int, CPU_SETSIZE> users{};
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) users[cpu] = CPU_ISSET(cpu, &allowed) ? 1 : 0;
+  for (const int cpu : cpus) users[cpu] = 1;
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, node);
+  int local_rank = 0;
+  MPI_Comm_rank(node, &local_rank);
   MPI_Comm_free(&node);
   int rivals = 1;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) rivals = std::max(rivals, users[cpu]);
-  }
-  return std::max(CPU_COUNT(&allowed) / rivals, 1);
+  for (const int cpu : cpus) rivals = std::max(rivals, users[cpu]);
+  return {local_rank, std::max(static_cast<int>(cpus.size()) / rivals, 1), rivals > 1};
 }
 
 /// MPI's own waiting would keep the lock from the other threads, and spin on a core that has
@@ -55,11 +53,15 @@ void complete(MPI_Request& request, std::unique_lock<std::mutex>& lock) {
 /// MPI's default error handler ends the launch, so no result needs a check.
 class MpiNetwork final : public Network {
  public:
-  MpiNetwork() { MPI_Comm_rank(MPI_COMM_WORLD, &rank_); }
+  explicit MpiNetwork(const std::vector<int>& cpus) : share_(share_of_node(cpus)) {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  }
   ~MpiNetwork() override { MPI_Finalize(); }
 
   int rank() const override { return rank_; }
-  int cpus() const override { return cpus_; }
+  int size() const override { return size_; }
+  NodeShare node_share() const override { return share_; }
 
   void send(int to, int tag, std::span<const char> bytes) override {
     in_pieces(bytes, [&](const char* piece, int size) {
@@ -93,7 +95,8 @@ class MpiNetwork final : public Network {
  private:
   std::mutex mutex_;
   int rank_ = 0;
-  int cpus_ = share_of_cpus();
+  int size_ = 1;
+  NodeShare share_;
 };
 
 std::string library() {
@@ -104,17 +107,11 @@ std::string library() {
   return words.substr(0, words.find_first_of(",\n"));
 }
 
-std::unique_ptr<Network> connect(int processes) {
+std::unique_ptr<Network> connect(const std::vector<int>& cpus) {
   int threading = 0;
-  int size = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  auto network = std::make_unique<MpiNetwork>();
+  auto network = std::make_unique<MpiNetwork>(cpus);
   if (threading < MPI_THREAD_SERIALIZED) core::refuse(library(), " was built without threads");
-  if (size != processes) {
-    core::refuse("started as ", processes, " processes, but ", library(), " joins ", size,
-                 "; use its own launcher, or set DEKKO_ALONE=1 if each has a job of its own");
-  }
   return network;
 }
 

@@ -1,39 +1,38 @@
 #include "cli/ranks.hpp"
 
-#include <cstdlib>
-
+#include "cli/launcher.hpp"
+#include "cli/report.hpp"
 #include "core/text.hpp"
-#include "io/numbers.hpp"
 
 namespace dekko::cli {
-namespace {
 
-/// By Open MPI, the MPICH family and Slurm's srun.
-int launched_processes() {
-  const auto number = [](const char* variable) {
-    const char* const text = std::getenv(variable);
-    return io::parse_integer(text != nullptr ? text : "");
-  };
-  if (number("DEKKO_ALONE").value_or(0) != 0) return 1;
-  for (const char* variable :
-       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const auto processes = number(variable)) return static_cast<int>(*processes);
-  }
-  return 1;
-}
-
-}  // namespace
-
-void Ranks::join() {
-  const int processes = launched_processes();
-  if (processes <= 1) return;
+void Ranks::join(const std::vector<int>& cpus) {
+  const std::optional<Launch> launch = find_launch();
+  if (!launch) return;
+  const std::string started = launch->processes
+                                  ? core::concat("started as ", *launch->processes, " processes")
+                                  : core::concat("started by a launcher as rank ", launch->rank);
+  const char* const or_alone = ", or set DEKKO_ALONE=1 if each has a job of its own";
+  // With no size, the first rank may be the only one. Any other will refuse.
+  const bool may_be_alone = !launch->processes && launch->rank == 0;
   const Mpi* const mpi = load_mpi();
   if (mpi == nullptr) {
-    core::refuse("started as ", processes, " ranks, but built without MPI; build with ",
-                 "-DDEKKO_MPI=ON, or set DEKKO_ALONE=1 if each has a job of its own");
+    if (may_be_alone) return;
+    core::refuse(started, ", but built without MPI; build with -DDEKKO_MPI=ON", or_alone);
   }
-  network_ = mpi->connect(processes);
-  size_ = processes;
+  // Beforehand, as Open MPI ends the process with no word of --mpi.
+  if (!launch->offers_pmi && launch->rank == 0) {
+    print_message(core::concat("warning: srun offers no PMI; if ", mpi->library(),
+                               " does not start, give srun --mpi=pmix or --mpi=pmi2", or_alone));
+  }
+  std::unique_ptr<Network> network = mpi->connect(cpus);
+  const int size = network->size();
+  if (size != launch->processes.value_or(size) || size <= launch->rank) {
+    core::refuse(started, ", but ", mpi->library(), " joins ", size, "; use its own launcher",
+                 or_alone);
+  }
+  network_ = std::move(network);
+  size_ = size;
 }
 
 std::optional<Ranks::Message> Ranks::take(int tag) {

@@ -52,8 +52,8 @@ class Backoff {
 
 class Ranks {
  public:
-  /// Starts MPI only if a launcher has started several processes.
-  void join();
+  /// Starts MPI only if a launcher may have started several processes. This one may run on `cpus`.
+  void join(const std::vector<int>& cpus);
 
   int rank() const { return network_ ? network_->rank() : 0; }
   int size() const { return size_; }

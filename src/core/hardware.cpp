@@ -3,6 +3,7 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "core/gpus.hpp"
 #include "core/lanes.hpp"
 #include "core/text.hpp"
 
@@ -55,15 +56,40 @@ int visible_gpus() {
   return count;
 }
 
+int current_gpu() {
+  int gpu = 0;
+#if defined(KOKKOS_ENABLE_CUDA)
+  if (cudaGetDevice(&gpu) != cudaSuccess) return 0;
+#elif defined(KOKKOS_ENABLE_HIP)
+  if (hipGetDevice(&gpu) != hipSuccess) return 0;
+#endif
+  return gpu;
+}
+
+void make_current([[maybe_unused]] int gpu) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  cudaSetDevice(gpu);
+#elif defined(KOKKOS_ENABLE_HIP)
+  static_cast<void>(hipSetDevice(gpu));
+#endif
+}
+
 std::shared_ptr<void> page_lock([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #if defined(KOKKOS_ENABLE_CUDA)
   if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) {
-    return {memory, [](void* locked) { cudaHostUnregister(locked); }};
+    // Another thread may unlock it, and must not start the first GPU for that.
+    return {memory, [gpu = current_gpu()](void* locked) {
+              make_current(gpu);
+              cudaHostUnregister(locked);
+            }};
   }
   cudaGetLastError();  // Or Kokkos would take it for its own.
 #elif defined(KOKKOS_ENABLE_HIP)
   if (hipHostRegister(memory, bytes, hipHostRegisterDefault) == hipSuccess) {
-    return {memory, [](void* locked) { static_cast<void>(hipHostUnregister(locked)); }};
+    return {memory, [gpu = current_gpu()](void* locked) {
+              make_current(gpu);
+              static_cast<void>(hipHostUnregister(locked));
+            }};
   }
   static_cast<void>(hipGetLastError());
 #endif

@@ -18,9 +18,6 @@ int multiprocessors(const ExecutionSpace& exec);
 /// Throws if the GPU's waves are not as wide as those for which Kokkos was built.
 void check_wave_width(const ExecutionSpace& exec);
 
-/// How many GPUs the process sees; 0 in a build for CPUs. Does not need Kokkos to be initialized.
-int visible_gpus();
-
 /// Locks host memory while the result lives, so that a GPU copies it several times faster. Only a
 /// hint, which does nothing on a CPU and whose failure changes no result.
 std::shared_ptr<void> page_lock(void* memory, std::size_t bytes);

@@ -136,10 +136,18 @@ class LocalWords {
   alignas(32) int on_stack_[on_gpu ? 1 : Words + lane_padding];  // NOLINT(modernize-avoid-c-arrays)
 };
 
+/// Not a lambda: nvcc gives each file its own means of copying one, and the linker mixes them up.
+template <class T>
+struct Fill {
+  T* values;
+  T value;
+
+  DEKKO_INLINE void operator()(int i) const { values[i] = value; }
+};
+
 template <class T>
 void fill(const char* label, const ExecutionSpace& exec, T* values, int n, T value) {
-  launch_items(
-      label, exec, n, KOKKOS_LAMBDA(int i) { values[i] = value; });
+  launch_items(label, exec, n, Fill<T>{values, value});
 }
 
 /// The event that holds `row`. It is in [0, events) even if the offsets are nonsense.

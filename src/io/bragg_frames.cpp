@@ -214,7 +214,12 @@ struct FrameFile::State {
     if (source.is_packed) {
       const std::array<hsize_t, 3> corner{static_cast<hsize_t>(plan.location.frame), 0, 0};
       std::uint32_t skipped_filters = 0;
+#if H5_VERSION_GE(2, 0, 0)
+      auto room = static_cast<std::size_t>(plan.size);
+      check(H5Dread_chunk2(dataset, H5P_DEFAULT, corner.data(), &skipped_filters, to, &room));
+#else
       check(H5Dread_chunk(dataset, H5P_DEFAULT, corner.data(), &skipped_filters, to));
+#endif
       plan.is_packed = skipped_filters == 0;
     } else {
       const Handle type = integer_type(sources.type().bytes, sources.type().is_signed);

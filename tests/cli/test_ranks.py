@@ -1,5 +1,8 @@
 """Several MPI ranks on one job."""
 
+import contextlib
+import os
+import pty
 import re
 import shlex
 import shutil
@@ -9,6 +12,8 @@ import h5py
 import numpy as np
 import pytest
 from jobs import SEED, every_job, findings
+
+BOUND = {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads"}
 
 
 @every_job
@@ -60,7 +65,6 @@ def test_errors_of_the_first_rank_alone_end_all(dekko):
     result = dekko(*arguments, "-o", "absent/out.h5", ranks=2, status=2)
     assert re.fullmatch("dekko: .*cannot be written.*\n", result.stderr)
     assert "one process" in dekko("bench", *arguments, ranks=2, status=2).stderr
-    assert dekko("--version", ranks=2).stdout == dekko("--version").stdout
 
 
 def in_shell(dekko, script, ranks=2, **variables):
@@ -96,15 +100,57 @@ def test_a_launcher_that_mpi_does_not_know_is_refused(dekko):
     dekko.refuses("simulate", "seeding", variables=variables, saying="started as 2 processes")
 
 
+def test_a_launcher_that_names_no_size_is_joined(dekko):
+    words = " ".join(SEED.prepare(dekko))
+    hidden = "-u OMPI_COMM_WORLD_SIZE -u OMPI_COMM_WORLD_RANK"
+    assert "2 ranks" in in_shell(dekko, f'exec env {hidden} "$0" {words} -o out.h5').stdout
+    assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
+
+
+def test_a_script_may_ask_questions_before_its_job(dekko):
+    words = " ".join(SEED.prepare(dekko))
+    questions = '"$0" --version && "$0" seed --help && "$0" info'
+    result = in_shell(dekko, f'{{ {questions}; }} >/dev/null && exec "$0" {words} -o out.h5')
+    assert "2 ranks" in result.stdout, result.stderr
+
+
+def test_a_command_typed_in_the_shell_of_srun_stays_alone(dekko):
+    step = {"SLURM_STEP_NUM_TASKS": "4", "PMIX_RANK": "0", "SLURM_PTY_PORT": "40000"}
+    keyboard, terminal = pty.openpty()
+    arguments = ["simulate", "seeding", "--pile-up", 1, "-o", "out.h5"]
+    variables = step | {"SLURM_TASK_PID": str(os.getpid())}
+    assert "ranks" not in dekko(*arguments, variables=variables, stdin=terminal).stdout
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_binding_leaves_the_reading_and_writing_threads_all_cpus(dekko):
+    cpus = os.sched_getaffinity(0)
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    words = ["simulate", "sensor", "--frames", 40, "--batch-size", 1, "-o", "out.h5"]
+    seen = {}
+    with subprocess.Popen(**dekko.launch(words, threads=1, variables=BOUND)) as run:
+        while run.poll() is None:
+            with contextlib.suppress(OSError):  # Threads come and go.
+                for thread in map(int, os.listdir(f"/proc/{run.pid}/task")):
+                    seen[thread] = os.sched_getaffinity(thread)
+    del seen[run.pid]
+    assert cpus in seen.values()
+
+
 def test_ranks_on_one_node_divide_its_cpus(dekko, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
+    arguments = SEED.prepare(dekko)
+
     def threads(*flags, **options):
-        return int(re.search(r"threads +(\d+)", dekko("info", *flags, **options).stdout)[1])
+        said = dekko(*arguments, *flags, "-o", "out.h5", **options).stdout
+        return int(re.search(r"(\d+) threads?\)", said)[1])
 
     if "OpenMP" not in dekko("info").stdout:
         pytest.skip("only OpenMP reports host threads")
-    assert threads(ranks=2) == max(threads() // 2, 1)
+    assert threads(ranks=2) == threads(ranks=2, variables=BOUND) == max(threads() // 2, 1)
     assert threads(ranks=2, threads=3) == threads("--kokkos-num-threads=3", ranks=2) == 3
 
 

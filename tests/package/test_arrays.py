@@ -172,6 +172,14 @@ def test_a_fork_after_a_call_is_refused_rather_than_left_hanging():
     assert "spawn" in said
 
 
+def test_only_a_gpu_that_exists_can_be_selected():
+    with pytest.raises(ValueError, match="there is no GPU 99"):
+        package.select_gpu(99)
+    if package.device().is_gpu:
+        script = "import dekko; dekko.select_gpu(0); assert dekko.device().number == 0"
+        subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.fixture(params=["cupy", "torch"])
 def gpu(request):
     """The framework, a copy to the device, and a context with a stream that waits for no other."""

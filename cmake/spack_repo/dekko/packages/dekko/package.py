@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spack.package import depends_on, license, variant, version, when
+from spack.package import depends_on, license, resource, variant, version, when
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 
 
@@ -17,9 +17,9 @@ class Dekko(CMakePackage):  # type: ignore[misc]
     variant("driver", default=True, description="Build dekko::io and the dekko program")
     variant(
         "gemmi_include",
-        default="/usr/include",
+        default="none",
         when="+driver",
-        description="Folder that holds gemmi/mtz.hpp, as Spack has no gemmi",
+        description="Folder that holds gemmi/mtz.hpp, in place of a download",
     )
     variant("mpi", default=True, when="+driver", description="Share a job among MPI ranks")
     variant("shared", default=False, description="Build shared libraries")
@@ -38,12 +38,21 @@ class Dekko(CMakePackage):  # type: ignore[misc]
         depends_on("cli11", type="build")
         depends_on("fast-float", type="build")
         depends_on("fmt@9:")
-        depends_on("hdf5@1.10.5: ~mpi")
+        depends_on("hdf5@1.10.5:")
         depends_on("libtiff")
         depends_on("lz4")
         depends_on("nlohmann-json", type="build")
         depends_on("tomlplusplus")
         depends_on("zlib-api")
+
+    # Spack has no gemmi. This version is only headers.
+    resource(
+        name="gemmi",
+        git="https://github.com/project-gemmi/gemmi.git",
+        tag="v0.5.7",
+        placement="gemmi",
+        when="+driver gemmi_include=none",
+    )
 
     def cmake_args(self) -> list[str]:
         arguments = [
@@ -55,7 +64,10 @@ class Dekko(CMakePackage):  # type: ignore[misc]
             # Spack's compiler wrappers name the CPU.
             self.define("DEKKO_CPU", ""),
         ]
-        if self.spec.satisfies("+driver"):
+        if self.spec.satisfies("gemmi_include=none"):
+            headers = Path(self.stage.source_path, "gemmi", "include")
+            arguments.append(self.define("GEMMI_INCLUDE_DIR", str(headers)))
+        elif self.spec.satisfies("+driver"):
             arguments.append(self.define_from_variant("GEMMI_INCLUDE_DIR", "gemmi_include"))
         if self.spec.satisfies("^kokkos+cuda"):
             arguments.append(self.define("CMAKE_CXX_COMPILER", self["kokkos"].kokkos_cxx))

@@ -1,0 +1,58 @@
+/// The part of HIP that dekko uses, on top of the emulator.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+#include "emulator/emulator.hpp"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the names are HIP's.
+#define threadIdx (::emulator::thread_index)
+#define __ballot ::emulator::ballot
+#define __popcll __builtin_popcountll
+#define __builtin_amdgcn_wave_barrier ::emulator::wave_barrier
+#define __builtin_amdgcn_fence(order, scope) static_cast<void>(0)
+/// For its one use, in core::on_chip<T>, where it takes the place of the variable.
+#define __shared__                                                    \
+  return *static_cast<T*>(::emulator::on_chip(typeid(T), sizeof(T))); \
+  static
+
+template <class T>
+[[gnu::always_inline]] inline T __shfl(T value, int lane) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  bits = emulator::shuffle(bits, lane & (emulator::wave_width - 1));
+  std::memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+template <class T>
+[[gnu::always_inline]] inline T __shfl_up(T value, int by) {
+  const auto lane = static_cast<int>(threadIdx.x);
+  return __shfl(value, lane < by ? lane : lane - by);
+}
+
+template <class T>
+[[gnu::always_inline]] inline T __shfl_xor(T value, int flipped) {
+  return __shfl(value, static_cast<int>(threadIdx.x) ^ flipped);
+}
+
+template <class T>
+T atomicAdd(T* to, std::type_identity_t<T> value) {
+  return std::exchange(*to, *to + value);
+}
+
+using hipDeviceProp_t = emulator::Properties;
+enum { hipSuccess, hipErrorNotSupported, hipHostRegisterDefault };
+
+// There is one device, which locks no pages.
+inline int hipGetDeviceCount(int* count) { return *count = 1, hipSuccess; }
+inline int hipGetDevice(int* device) { return *device = 0, hipSuccess; }
+inline int hipSetDevice(int device) { return device == 0 ? hipSuccess : hipErrorNotSupported; }
+inline int hipHostRegister(void*, std::size_t, int) { return hipErrorNotSupported; }
+inline int hipHostUnregister(void*) { return hipErrorNotSupported; }
+inline int hipGetLastError() { return hipSuccess; }
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

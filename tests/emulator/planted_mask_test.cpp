@@ -1,0 +1,18 @@
+// Built with a copy of lanes_gpu.hpp in which LaneBits has 32 bits on a wave of 64 lanes.
+#include <gtest/gtest.h>
+
+#include "core/lanes.hpp"
+#include "verify/verify.hpp"
+
+namespace dekko {
+namespace {
+
+static_assert(core::wave_width == 64 && sizeof(core::LaneBits) == 4);
+
+TEST(Emulator, CatchesAMaskOf32Bits) {
+  const std::string difference = verify::compare(verify::muon_jobs()).difference;
+  EXPECT_NE(difference.find("has the hash"), std::string::npos) << difference;
+}
+
+}  // namespace
+}  // namespace dekko
