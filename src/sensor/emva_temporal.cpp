@@ -172,6 +172,14 @@ double fit_darks(const SeriesFigures& series, const CurveFit& curve, Findings& f
         "wells");
     return first.variance;
   }
+  const double tolerance = (0.05 + 3 * variance_scatter(series)) * first.variance;
+  const auto miss = [&](const Line& line) {
+    return line.intercept + line.slope * variances.front().x - first.variance;
+  };
+  // Hot sites that saturate bend both curves down, which lifts a line above the shortest pair.
+  while (means.size() >= 6 && miss(fit_line(weighted)) > tolerance) {
+    for (auto* samples : {&means, &variances, &weighted}) samples->resize(samples->size() / 2);
+  }
   found.results.dark_current = fit_line(means).slope / curve.gain;
   if (found.results.dark_current < 0) {
     found.notes.emplace_back(
@@ -179,11 +187,10 @@ double fit_darks(const SeriesFigures& series, const CurveFit& curve, Findings& f
         "subtracts it");
   }
   // Long times swamp the standard's unweighted line: those of dark pairs of their own, and any
-  // whose shot noise or saturated hot sites make it miss the shortest pair.
+  // whose shot noise makes it miss the shortest pair.
   const Line line = fit_line(variances);
-  const double miss = line.intercept + line.slope * variances.front().x - first.variance;
-  const bool swamped = series.darks.size() > bright_times.size() ||
-                       core::abs(miss) > (0.05 + 3 * variance_scatter(series)) * first.variance;
+  const bool swamped =
+      series.darks.size() > bright_times.size() || core::abs(miss(line)) > tolerance;
   return swamped ? fit_line(weighted).intercept : line.intercept;
 }
 

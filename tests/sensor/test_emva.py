@@ -253,6 +253,10 @@ def test_hot_sites_that_saturate_leave_the_dark_noise_and_spoil_prnu(dekko):
     with h5py.File(dekko.folder / "out.h5") as file:
         assert np.isnan(file["emva/prnu"][0])
         assert file["emva/dark_noise"][0] == pytest.approx(6, rel=0.05)
+        current = file["emva/dark_current"][0]
+    with h5py.File(dekko.folder / "series.h5") as file:
+        plain = file["dark"][-1].mean() / file["exposures/time"][-1]
+    assert current == pytest.approx(plain * (0.99 + 0.01 * 400), rel=0.15)
 
 
 def test_a_little_clipping_leaves_the_gain_of_a_noisy_camera(dekko):
