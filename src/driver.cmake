@@ -8,7 +8,8 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(dekko_io
   io/csv_reader.cpp io/event_files.cpp io/hdf5_reader.cpp io/hdf5_storage.cpp io/hdf5_writer.cpp
-  io/line_reader.cpp io/numbers.cpp io/offset_reader.cpp io/option_text.cpp io/pending_file.cpp)
+  io/line_reader.cpp io/near_names.cpp io/numbers.cpp io/offset_reader.cpp io/option_text.cpp
+  io/output_paths.cpp io/pending_file.cpp io/units.cpp)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
 target_link_libraries(dekko_io PUBLIC dekko_host
@@ -16,7 +17,7 @@ target_link_libraries(dekko_io PUBLIC dekko_host
 
 # The driver, less the files that need Kokkos.
 add_library(dekko_cli STATIC
-  cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/info.cpp
+  cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/facts.cpp cli/info.cpp
   cli/launcher.cpp cli/network.cpp cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp
   cli/shared_loop.cpp)
 dekko_host_target(dekko_cli)

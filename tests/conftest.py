@@ -70,7 +70,8 @@ class Dekko:
         return result
 
     def refuses(self, *arguments, saying, status=2, **options):
-        """Expects one line with all of `saying`, an earlier output intact, and no new file."""
+        """Expects one line with all of `saying`, an earlier output intact, and no new file but a
+        checkpoint that the line names."""
         earlier = self.folder / "earlier.h5"
         earlier.write_bytes(b"an earlier result")
         before = set(self.folder.iterdir())
@@ -79,6 +80,8 @@ class Dekko:
         for words in [saying] if isinstance(saying, str) else saying:
             assert words in result.stderr
         assert earlier.read_bytes() == b"an earlier result"
+        if "--resume carries on" in result.stderr:
+            (self.folder / "earlier.h5.resume").unlink()
         assert set(self.folder.iterdir()) == before
 
     def datasets(self, name):

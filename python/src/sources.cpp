@@ -26,7 +26,7 @@ namespace {
          "How many; by default all the rest of a file, or one of a simulation")
 
 #define DEKKO_CELL_FILE_OPTIONS(OPTION) \
-  OPTION(std::optional<std::string>, geometry, {}, "", valid::any, "The file that holds /geometry, if another") \
+  OPTION(std::filesystem::path, geometry, {}, "", valid::any, "The file that holds /geometry, if another") \
   OPTION(std::string, energy_dataset, {}, "", valid::any, "An [event, cell] array to read in place of /cells")
 // clang-format on
 
@@ -103,11 +103,15 @@ void put_geometry(Arrays& out, topo::Geometry geometry) {
 
 void read_topo(Step& step, Arrays& out, EventRange& range, CellFiles& files) {
   const io::Hdf5Reader file(step.path);
-  topo::Geometry geometry = io::read_geometry(io::Hdf5Reader(files.geometry.value_or(step.path)));
+  std::optional<io::Hdf5Reader> separate;
+  if (!files.geometry.empty()) separate.emplace(files.geometry);
+  topo::Geometry geometry = io::read_geometry(separate ? *separate : file);
   io::CellReader cells(file, geometry.size(), files.energy_dataset);
   out.put(cells.read(range.first_event, range.count_in(step, cells.events())));
   put_geometry(out, std::move(geometry));
   step.warnings = cells.warnings();
+  if (!separate) return;
+  for (const std::string& line : separate->warnings()) step.warnings.push_back(line);
 }
 
 void simulate_topo(Step& /*step*/, Arrays& out, EventRange& range,
@@ -175,7 +179,7 @@ void read_bragg(Step& step, Arrays& out, cli::IntegrateFileOptions& files,
   out.put(std::move(targets.predictions));
   out.put(std::move(targets.setups));
   put_detector(out, input.detector(), input.blocks());
-  step.warnings = input.geometry().warnings;
+  step.warnings = input.warnings();
 }
 
 template <class T>
@@ -221,7 +225,8 @@ void read_muon(Step& step, Arrays& out, EventRange& range, muon::SegmentOptions&
   const auto input = io::MuonInput::open(step.path, options);
   io::MuonInput::Part part = input->read(range.first_event, range.count_in(step, input->events()));
   put_events(out, std::move(part.events));
-  if (!part.warning.empty()) step.warnings = {part.warning};
+  step.warnings = input->warnings();
+  if (!part.warning.empty()) step.warnings.push_back(part.warning);
 }
 
 void simulate_muon(Step& /*step*/, Arrays& out, EventRange& range,

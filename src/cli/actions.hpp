@@ -14,7 +14,8 @@ void verify_build();
 void print_hashes();
 void print_reference(Command& command);
 
-/// Throws InputError if the invocation's output is one of its inputs.
-void protect_inputs(const Invocation& invocation, const Job& job);
+/// Throws InputError if an output would replace an input or another output, or if a side output
+/// could not be written at the end.
+void check_outputs(const Invocation& invocation, Job& job);
 
 }  // namespace dekko::cli

@@ -5,6 +5,7 @@
 
 #include "core/text.hpp"
 #include "dekko/version.hpp"
+#include "io/near_names.hpp"
 #include "io/numbers.hpp"
 #include "io/option_text.hpp"
 
@@ -33,6 +34,7 @@ std::string help_line(const Option& option) {
 
 std::string type_label(const Option& option) {
   if (!option.choices.empty()) return core::join(option.choices, "|");
+  if (option.is_path) return "FILE";
   std::string item = option.type == Option::Type::text ? "TEXT" : "N";
   if (option.shape == Option::Shape::scalar) return item;
   return item + (option.shape == Option::Shape::pair ? "," + item : ",...");
@@ -180,23 +182,19 @@ class Parser {
     if (route.app->count("--config") > 0) {
       const auto names = io::read_option_file(config_, route.section, sections_, route.options);
       given.insert(names.begin(), names.end());
-      for (const std::string& name : names) {
-        result_.context.folders[name] = std::filesystem::path(config_).parent_path();
-      }
     }
     for (const Option& option : route.options) {
       const CLI::results_t& texts = route.app->get_option("--" + option.name)->results();
       if (texts.empty()) continue;
       io::set_from_text(option, texts.back());
       given.insert(option.name);
-      result_.context.folders.erase(option.name);
     }
     result_.action = route.action;
     result_.command = route.command;
     result_.context.input = input_;
     result_.context.max_memory = io::parse_byte_count("max-memory", result_.loop.max_memory);
     result_.config = config_;
-    result_.output = route.action == Action::bench ? result_.bench.json : output_;
+    result_.output = route.action == Action::bench ? result_.bench.json.string() : output_;
     result_.context.output = result_.output;
     return result_;
   }

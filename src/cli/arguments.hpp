@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/job.hpp"
+#include "io/path_option.hpp"
 
 namespace dekko::cli {
 
@@ -26,7 +27,7 @@ namespace dekko::cli {
   OPTION(int, copies, 1, "", valid::between(1, 1'000'000), "Repeat the input within the one batch") \
   OPTION(int, repeats, 0, "", valid::between(0, 1'000'000), \
          "Timed runs; 0 takes at least 5, and as many as fill a second") \
-  OPTION(std::string, json, {}, "", valid::any, "Write the results to this file")
+  OPTION(std::filesystem::path, json, {}, "", valid::any, "Write the results to this file")
 // clang-format on
 
 struct LoopOptions {

@@ -80,9 +80,9 @@ std::unique_ptr<Batch> resident_batch(const Invocation& invocation, Job& job) {
 
 void run_benchmark(const Invocation& invocation) {
   const std::unique_ptr<Job> job = invocation.command->open(invocation.context);
-  protect_inputs(invocation, *job);
-  std::optional<io::PendingFile> file;
-  if (!invocation.output.empty()) file.emplace(invocation.output);
+  check_outputs(invocation, *job);
+  std::unique_ptr<io::PendingFile> file;
+  if (!invocation.output.empty()) file = std::make_unique<io::PendingFile>(invocation.output);
 
   const std::unique_ptr<Batch> batch = resident_batch(invocation, *job);
   const std::vector<double> seconds = time_runs(*batch, invocation.bench.repeats);
@@ -104,7 +104,8 @@ void run_benchmark(const Invocation& invocation) {
         {"peak_bytes", peak_view_bytes()},
         {"peak_resident_bytes", peak_resident_bytes()}};
     for (const auto& [stage, stage_seconds] : stages) report["stages"][stage] = 1e3 * stage_seconds;
-    file->commit_with(report.dump(2) + '\n');
+    file->write(report.dump(2) + '\n');
+    io::PendingFile::commit(std::move(file));
   }
   if (invocation.loop.quiet) return;
   const double each = median(seconds) / static_cast<double>(std::max<std::int64_t>(items, 1));

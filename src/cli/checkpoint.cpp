@@ -1,5 +1,6 @@
 #include "cli/checkpoint.hpp"
 
+#include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -9,6 +10,7 @@
 #include <system_error>
 
 #include "core/text.hpp"
+#include "io/output_paths.hpp"
 
 namespace dekko::cli {
 namespace {
@@ -30,15 +32,17 @@ bool is_checkpoint(const std::filesystem::path& path) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(std::filesystem::path path, std::vector<Fact> facts)
-    : path_(std::move(path)), facts_(std::move(facts)) {
+Checkpoint::Checkpoint(const std::filesystem::path& output,
+                       std::function<std::vector<Fact>()> facts)
+    : output_(output), path_(io::name_beside(output, ".resume")), facts_(std::move(facts)) {
   if (std::filesystem::exists(path_) && !is_checkpoint(path_)) {
     core::refuse(path_.string(), ": is not a checkpoint, but has the name of this output's");
   }
 }
 
-void Checkpoint::open(const char* mode) {
-  file_.reset(std::fopen(path_.c_str(), mode));
+void Checkpoint::open(int descriptor) {
+  if (descriptor < 0) fail();
+  file_.reset(::fdopen(descriptor, "r+b"));
   if (!file_) fail();
   // Many cluster file systems have no locks, and fail in another way.
   if (::flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
@@ -47,15 +51,17 @@ void Checkpoint::open(const char* mode) {
 }
 
 void Checkpoint::check(const std::vector<Fact>& earlier) const {
-  const bool same_length = earlier.size() == facts_.size();
-  for (std::size_t i = 0; i < std::min(earlier.size(), facts_.size()); ++i) {
+  const std::vector<Fact> facts = facts_();
+  const bool same_length = earlier.size() == facts.size();
+  for (std::size_t i = 0; i < std::min(earlier.size(), facts.size()); ++i) {
     const Fact& was = earlier[i];
-    const Fact& is = facts_[i];
+    const Fact& is = facts[i];
     if (was == is) continue;
     if (was.name != is.name && !same_length) break;
     const auto shown = [](const Fact& fact) { return fact.value.empty() ? "not set" : fact.value; };
-    core::refuse(path_.string(), ": cannot resume, as ", was.name, " was ", shown(was), ", but ",
-                 was.name == is.name ? "" : is.name + " ", "is now ", shown(is),
+    const bool alike = was.name == is.name;
+    core::refuse(path_.string(), ": cannot resume, as ", alike ? is.subject() : was.name, " was ",
+                 shown(was), ", but ", alike ? "" : is.subject() + " ", "is now ", shown(is),
                  "; leave out --resume to start again");
   }
   // The subcommand and the number of files have agreed, so an option or a method has come or gone.
@@ -69,15 +75,15 @@ void Checkpoint::check(const std::vector<Fact>& earlier) const {
 std::vector<Fact> Checkpoint::read_facts() {
   std::vector<Fact> earlier;
   if (!std::filesystem::exists(path_)) return earlier;
-  open("r+b");
+  open(::open(path_.c_str(), O_RDWR | O_CLOEXEC));
   Bytes record;
   if (std::fseek(file_.get(), signature.size(), SEEK_SET) != 0) fail();
   if (read_record(record)) unpack(record, earlier);
   return earlier;
 }
 
-std::vector<Fact> Checkpoint::facts_in(const std::filesystem::path& path) {
-  return Checkpoint(path, {}).read_facts();
+std::vector<Fact> Checkpoint::facts_beside(const std::filesystem::path& output) {
+  return Checkpoint(output, {}).read_facts();
 }
 
 void Checkpoint::replay(Job& job, const StoreBatch& store) {
@@ -134,12 +140,13 @@ void Checkpoint::write_record(Members&... members) {
 
 void Checkpoint::save(ItemRange items, Batch& batch) {
   if (!file_) {
+    std::vector<Fact> facts = facts_();
     // A new file, so that two runs with one output never write into each other's.
     remove();
-    open("wb");
+    open(io::FileAccess(output_).create(path_));
     is_new_ = true;
     write(signature.data(), signature.size());
-    write_record(facts_);
+    write_record(facts);
   }
   write_record(items, batch);
   items_ += items.count;

@@ -9,32 +9,25 @@
 #include <vector>
 
 #include "cli/batch_loop.hpp"
+#include "cli/facts.hpp"
 #include "cli/packing.hpp"
 
 namespace dekko::cli {
-
-/// Something that a resumed run must have in common with the first, in words for the refusal.
-struct Fact {
-  std::string name;
-  std::string value;
-
-  bool operator==(const Fact&) const = default;
-  void list_results(Archive& archive) { archive(name, value); }
-};
 
 /// The file has a signature and then records, each as its size, its bytes and their CRC-32. The
 /// first record holds the facts, and each other one a batch's items and results.
 class Checkpoint {
  public:
+  /// The facts take some reading, so they are asked for only if needed.
   /// Throws InputError if another kind of file is in the way.
-  Checkpoint(std::filesystem::path path, std::vector<Fact> facts);
+  Checkpoint(const std::filesystem::path& output, std::function<std::vector<Fact>()> facts);
 
   const std::filesystem::path& path() const { return path_; }
   /// How many, from the start of the input, are in the file.
   std::int64_t items() const { return items_; }
 
   /// Those of the run that has left the file, if there is one.
-  static std::vector<Fact> facts_in(const std::filesystem::path& path);
+  static std::vector<Fact> facts_beside(const std::filesystem::path& output);
 
   /// Gives `store` each whole batch that an earlier run has left, and cuts off the rest.
   /// Throws InputError if the facts differ, or that run still lives.
@@ -46,7 +39,7 @@ class Checkpoint {
   void remove();
 
  private:
-  void open(const char* mode);
+  void open(int descriptor);
   void check(const std::vector<Fact>& earlier) const;
   std::vector<Fact> read_facts();
   bool read_record(Bytes& record);
@@ -55,8 +48,8 @@ class Checkpoint {
   void write(const void* data, std::size_t size);
   [[noreturn]] void fail() const;
 
-  std::filesystem::path path_;
-  std::vector<Fact> facts_;
+  std::filesystem::path output_, path_;
+  std::function<std::vector<Fact>()> facts_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::int64_t items_ = 0;
   bool is_new_ = false;

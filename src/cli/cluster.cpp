@@ -5,7 +5,7 @@
 #include "core/text.hpp"
 #include "dekko/io/topo_files.hpp"
 #include "dekko/topo/clusterer.hpp"
-#include "io/pending_file.hpp"
+#include "io/path_option.hpp"
 
 namespace dekko::cli {
 
@@ -20,11 +20,11 @@ using std::filesystem::path;
 
 // clang-format off
 #define DEKKO_CLUSTER_DRIVER_OPTIONS(OPTION) \
-  OPTION(std::optional<std::string>, geometry, {}, "", valid::any, \
+  OPTION(path, geometry, {}, "", valid::any, \
          "The file that holds /geometry; by default INPUT (driver only)") \
   OPTION(std::optional<std::string>, energy_dataset, {}, "", valid::any, \
          "An [event, cell] array of energies in INPUT, to read in place of /cells (driver only)") \
-  OPTION(std::optional<std::string>, write_geometry, {}, "", valid::any, \
+  OPTION(path, write_geometry, {}, "", valid::any, \
          "Also save the geometry to this file, as explicit tables (driver only)")
 // clang-format on
 
@@ -57,18 +57,26 @@ struct Device {
 class ClusterJob final : public Job {
  public:
   ClusterJob(const ClusterOptions& options, const DriverOptions& driver, const JobContext& context)
-      : options_(options), context_(context), input_(context.input) {
+      : options_(options),
+        context_(context),
+        input_(context.input),
+        copy_path_(driver.write_geometry) {
+    for (const auto& [name, file] :
+         {std::pair{"geometry", driver.geometry}, {"write-geometry", copy_path_}}) {
+      if (context.given.contains(name) && file.empty()) core::refuse(name, " must name a file");
+    }
     validate(options);
     std::optional<io::Hdf5Reader> separate;
-    if (driver.geometry) separate.emplace(located("geometry", *driver.geometry));
+    if (!driver.geometry.empty()) separate.emplace(driver.geometry);
     const io::Hdf5Reader& source = separate ? *separate : input_;
     geometry_ = io::read_geometry(source, context.max_memory / 4);
     // A file that holds only a grid is input enough for writing its tables.
-    if (!driver.write_geometry || driver.energy_dataset || input_.has("/cells")) {
+    if (copy_path_.empty() || driver.energy_dataset || input_.has("/cells")) {
       events_.emplace(input_, geometry_.size(), driver.energy_dataset.value_or(""));
     }
     files_ = io::calorimeter_files(input_);
     if (separate) {
+      geometry_warnings_ = separate->warnings();
       for (const path& file : io::calorimeter_files(*separate)) files_.push_back(file);
     }
     try {
@@ -80,7 +88,6 @@ class ClusterJob final : public Job {
     if (items() > 0 && events_->is_sparse() && !backend_info().is_gpu) {
       ample_bytes_ = std::min(ample_bytes_, ample_sparse_events() * item_bytes(0));
     }
-    if (driver.write_geometry) open_copy(located("write-geometry", *driver.write_geometry));
   }
 
   std::int64_t items() const override { return events_ ? events_->events() : 0; }
@@ -106,11 +113,13 @@ class ClusterJob final : public Job {
     device_->clusterer.release_workspace();
   }
 
-  void finish(io::Hdf5Writer& /*output*/) override {
-    if (copy_path_.empty()) return;
-    io::Hdf5Writer copy(copy_path_);
-    io::write_geometry(copy, geometry_);
-    copy.commit();
+  std::vector<SideOutput> side_outputs() override {
+    if (copy_path_.empty()) return {};
+    return {{"the geometry file", copy_path_, [this] {
+               io::Hdf5Writer copy(copy_path_);
+               io::write_geometry(copy, geometry_);
+               return copy.close();
+             }}};
   }
 
   std::string summary() const override {
@@ -130,6 +139,7 @@ class ClusterJob final : public Job {
 
   std::vector<std::string> warnings() const override {
     std::vector<std::string> all = device_->clusterer.warnings();
+    all.insert(all.end(), geometry_warnings_.begin(), geometry_warnings_.end());
     if (events_) all.insert(all.end(), events_->warnings().begin(), events_->warnings().end());
     const std::vector<std::string> on_cells = device_->clusterer.warnings(cell_summary_);
     all.insert(all.end(), on_cells.begin(), on_cells.end());
@@ -165,31 +175,13 @@ class ClusterJob final : public Job {
     return moments;
   }
 
-  path located(const std::string& option, const path& given) const {
-    if (given.empty()) core::refuse(option, " must name a file");
-    const auto folder = context_.folders.find(option);
-    return folder == context_.folders.end() ? given : folder->second / given;
-  }
-
-  /// Refuses now what could not be written at the end.
-  void open_copy(const path& file) {
-    std::vector<path> taken = files_;
-    taken.push_back(context_.output);
-    for (const path& other : taken) {
-      if (io::is_same_file(other, file)) {
-        core::refuse("write-geometry: ", file.string(), " is the output or an input");
-      }
-    }
-    const io::Hdf5Writer trial(file);
-    copy_path_ = file;
-  }
-
   ClusterOptions options_;
   JobContext context_;
   io::Hdf5Reader input_;
   Geometry geometry_;
   std::optional<io::CellReader> events_;
   std::vector<path> files_;
+  std::vector<std::string> geometry_warnings_;
   path copy_path_;
   std::unique_ptr<Device> device_;
   std::int64_t free_workspace_ = 0;

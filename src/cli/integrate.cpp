@@ -50,7 +50,7 @@ class IntegrateJob final : public Job {
       : options_(validated(options).engine),
         context_(context),
         input_(options, context, host_threads()),
-        totals_(input_, options.files.mtz, context) {
+        totals_(input_, options.files.mtz) {
     fit_memory_to_a_block();
     release_memory();
   }
@@ -86,10 +86,12 @@ class IntegrateJob final : public Job {
     totals_.finish(output);
   }
 
+  std::vector<SideOutput> side_outputs() override { return totals_.side_outputs(); }
+
   std::string summary() const override { return totals_.summary(); }
 
   std::vector<std::string> warnings() const override {
-    std::vector<std::string> all = input_.geometry().warnings;
+    std::vector<std::string> all = input_.warnings();
     if (options_.profile == bragg::Profile::learned && totals_.mostly_gaussian()) {
       all.emplace_back(
           "over half of the rows have too few strong spots to learn a profile from; "

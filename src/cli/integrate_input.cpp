@@ -8,13 +8,6 @@
 namespace dekko::cli {
 namespace {
 
-/// A path in an option file starts at the input's folder.
-std::filesystem::path beside_input(const JobContext& context, const std::string& option,
-                                   const std::string& path) {
-  return context.folders.contains(option) ? context.input.parent_path() / path
-                                          : std::filesystem::path(path);
-}
-
 const std::filesystem::path& existing_file(const std::filesystem::path& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
     core::refuse(path.string(), error ? ": cannot be read: " + error.message() : ": is not a file");
@@ -51,16 +44,22 @@ IntegrateInput::IntegrateInput(const AllIntegrateOptions& options, const JobCont
     still_slices_ = bragg::predict(experiments[0], predict_options_).rows.rows();
 }
 
+std::vector<std::string> IntegrateInput::warnings() const {
+  std::vector<std::string> all = file_.warnings();
+  all.insert(all.end(), geometry_.warnings.begin(), geometry_.warnings.end());
+  return all;
+}
+
 void IntegrateInput::read_geometry(const AllIntegrateOptions& options, const JobContext& context) {
   const IntegrateFileOptions& files = options.files;
   const Shape& shape = file_.shape();
   if (!files.experiments.empty() && !files.xparm.empty())
     core::refuse("give experiments or xparm, not both");
   if (!files.experiments.empty()) {
-    geometry_path_ = beside_input(context, "experiments", files.experiments);
+    geometry_path_ = files.experiments;
     geometry_ = io::read_experiments(existing_file(geometry_path_));
   } else if (!files.xparm.empty()) {
-    geometry_path_ = beside_input(context, "xparm", files.xparm);
+    geometry_path_ = files.xparm;
     geometry_ = io::read_xparm(existing_file(geometry_path_), static_cast<int>(shape.frames));
   } else if (!file_.has_predictions()) {
     core::refuse(context.input.string(), ": has no /predictions; give experiments or xparm");
@@ -90,8 +89,7 @@ void IntegrateInput::read_geometry(const AllIntegrateOptions& options, const Job
 
 void IntegrateInput::set_detector(const IntegrateFileOptions& options, const JobContext& context) {
   detector_ = file_.detector();
-  if (!options.mask.empty())
-    file_.add_mask(existing_file(beside_input(context, "mask", options.mask)), detector_);
+  if (!options.mask.empty()) file_.add_mask(existing_file(options.mask), detector_);
   geometry_.pixels.apply_to(detector_);
   detector_.gain = options.gain.value_or(detector_.gain);
   detector_.min_valid = options.min_valid.value_or(detector_.min_valid);

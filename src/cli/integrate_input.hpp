@@ -6,16 +6,17 @@
 #include "cli/job.hpp"
 #include "dekko/io/bragg_frames.hpp"
 #include "dekko/io/bragg_geometry.hpp"
+#include "io/path_option.hpp"
 
 namespace dekko::cli {
 
 // clang-format off
 #define DEKKO_INTEGRATE_FILE_OPTIONS(OPTION) \
-  OPTION(std::string, experiments, {}, "", valid::any, \
+  OPTION(std::filesystem::path, experiments, {}, "", valid::any, \
          "A DIALS .expt file; without it or xparm, the input's /predictions are integrated") \
-  OPTION(std::string, xparm, {}, "", valid::any, "XDS's XPARM.XDS or GXPARM.XDS") \
-  OPTION(std::string, mask, {}, "", valid::any, "An HDF5 file whose /mask marks more bad pixels") \
-  OPTION(std::string, mtz, {}, "", valid::any, "Also write this unmerged MTZ file") \
+  OPTION(std::filesystem::path, xparm, {}, "", valid::any, "XDS's XPARM.XDS or GXPARM.XDS") \
+  OPTION(std::filesystem::path, mask, {}, "", valid::any, "An HDF5 file whose /mask marks more bad pixels") \
+  OPTION(std::filesystem::path, mtz, {}, "", valid::any, "Also write this unmerged MTZ file") \
   OPTION(std::optional<double>, gain, {}, "counts/photon", bragg::valid_gain, "Else the model's, else 1") \
   OPTION(std::optional<std::int64_t>, min_valid, {}, "counts", valid::any, \
          "Lower pixels are bad; else the model's, else the image file's, else 0") \
@@ -50,6 +51,7 @@ class IntegrateInput {
   const bragg::Blocks& blocks() const { return blocks_; }
   const io::GeometryFile& geometry() const { return geometry_; }
   std::vector<std::filesystem::path> files() const;
+  std::vector<std::string> warnings() const;
 
   bool is_sweep() const { return sweep_.setups.events() > 0; }
   /// All of a sweep's predictions, and how many min-zeta dropped.

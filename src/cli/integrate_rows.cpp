@@ -6,7 +6,6 @@
 
 #include "cli/report.hpp"
 #include "core/text.hpp"
-#include "io/pending_file.hpp"
 
 namespace dekko::cli {
 
@@ -23,18 +22,9 @@ FinishedRows FinishedRows::of_experiment(std::int64_t event) const {
   return one;
 }
 
-RowTotals::RowTotals(const IntegrateInput& input, const std::string& mtz, const JobContext& context)
-    : input_(input), mtz_path_(mtz) {
-  if (mtz.empty()) return;
-  mtz_.emplace(input.geometry().experiments);
-  const io::PendingFile trial(mtz_path_);
-  std::vector<std::filesystem::path> others = input.files();
-  others.push_back(context.output);
-  for (const std::filesystem::path& other : others) {
-    if (io::is_same_file(other, mtz_path_)) {
-      core::refuse(mtz, ": the MTZ file would replace ", other.string());
-    }
-  }
+RowTotals::RowTotals(const IntegrateInput& input, std::filesystem::path mtz)
+    : input_(input), mtz_path_(std::move(mtz)) {
+  if (!mtz_path_.empty()) mtz_.emplace(input.geometry().experiments);
 }
 
 void RowTotals::add(const FinishedRows& rows) {
@@ -68,7 +58,12 @@ void RowTotals::Bin::merge(const Bin& other) {
 
 void RowTotals::finish(io::Hdf5Writer& output) {
   output.set_attribute("/reflections", "sigma_m", sigma_m_);
-  if (mtz_) mtz_->write(mtz_path_);
+}
+
+std::vector<SideOutput> RowTotals::side_outputs() {
+  if (!mtz_) return {};
+  return {{"the MTZ file", mtz_path_,
+           [this] { return io::pending_file_with(mtz_path_, mtz_->bytes()); }}};
 }
 
 std::string RowTotals::resolution_table() const {

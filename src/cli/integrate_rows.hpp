@@ -24,12 +24,13 @@ struct FinishedRows {
 
 class RowTotals {
  public:
-  /// Throws InputError if an MTZ file is wanted but could not be written.
-  RowTotals(const IntegrateInput& input, const std::string& mtz, const JobContext& context);
+  /// Throws InputError if an MTZ file is wanted but could not describe the experiments.
+  RowTotals(const IntegrateInput& input, std::filesystem::path mtz);
 
   /// In the order of the experiments.
   void add(const FinishedRows& rows);
   void finish(io::Hdf5Writer& output);
+  std::vector<SideOutput> side_outputs();
 
   std::string summary() const;
   bool mostly_gaussian() const { return 2 * flagged_.back() > rows_; }

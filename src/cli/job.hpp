@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -12,6 +12,7 @@
 #include "cli/archive.hpp"
 #include "dekko/core/option.hpp"
 #include "dekko/io/hdf5_writer.hpp"
+#include "io/pending_file.hpp"
 
 namespace dekko::cli {
 
@@ -52,6 +53,13 @@ class Batch {
   virtual void merge() = 0;
 };
 
+/// A file that is written beside the main output, and is committed together with it.
+struct SideOutput {
+  std::string name;  ///< Such as "the MTZ file".
+  std::filesystem::path path;
+  std::function<std::unique_ptr<io::PendingFile>()> write;  ///< Is called after Job::finish.
+};
+
 /// One run of a subcommand on one input. Every rank opens a job of its own, which must therefore
 /// read little and write nothing until it is asked to.
 class Job {
@@ -79,9 +87,10 @@ class Job {
   /// Frees the workspace, after a batch did not fit.
   virtual void release_memory() {}
 
-  /// Writes what spans the input, and any side file, once all batches are merged. Runs on the main
-  /// thread of the first rank, which alone is asked for the words below.
+  /// Writes what spans the input, once all batches are merged. Runs on the main thread of the first
+  /// rank, which alone is asked for what follows.
   virtual void finish(io::Hdf5Writer& /*output*/) {}
+  virtual std::vector<SideOutput> side_outputs() { return {}; }
 
   /// Lines for the closing summary.
   virtual std::string summary() const = 0;
@@ -95,9 +104,6 @@ struct JobContext {
   std::int64_t max_memory = 0;
   std::set<std::string> given;  ///< Names of the options that the user set.
   std::filesystem::path output;
-  /// For each option whose value came from the option file, that file's folder, from which a
-  /// relative path in it starts.
-  std::map<std::string, std::filesystem::path> folders;
   /// For an option `seed` that is not set. It is new in each run and the same on all its ranks, but
   /// a resumed run gets the seed of the run that it carries on.
   std::int64_t drawn_seed = 0;

@@ -47,6 +47,7 @@ void dispatch(const std::vector<std::string>& arguments, Ranks& ranks) {
   if (action == Action::info) return print_info();
   if (action == Action::verify) return verify_build();
   if (action == Action::list_hashes) return print_hashes();
+  io::PendingFile::remove_all_on_signals();
   if (action == Action::bench) return run_benchmark(*invocation);
   run_to_file(*invocation, ranks);
 }
@@ -54,6 +55,9 @@ void dispatch(const std::vector<std::string>& arguments, Ranks& ranks) {
 Outcome attempt(const std::vector<std::string>& arguments, Ranks& ranks) {
   try {
     dispatch(arguments, ranks);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      return {1, "standard output cannot be written"};
+    }
   } catch (const Stopped&) {
     return {};
   } catch (const MemoryLimitError& error) {

@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/shared_loop.hpp"
 #include "core/text.hpp"
+#include "io/output_paths.hpp"
 
 namespace dekko::cli {
 namespace {
@@ -41,7 +42,7 @@ std::int64_t agree_on_seed(Ranks& ranks, const Invocation& invocation) {
 void agree_on_plan(Ranks& ranks, const Invocation& invocation, const Job& job, BatchLimits& limits,
                    std::int64_t& first_item) {
   // Each node may have a copy of the input, made at a time of its own.
-  std::vector<Fact> own = facts_of(invocation, job, false);
+  std::vector<Fact> own = facts_of(invocation, job, job.inputs(), Evidence::samples);
   own.push_back({"the output", invocation.output.string()});
   own.push_back({"max-memory", core::to_text(invocation.context.max_memory)});
   if (ranks.is_first()) {
@@ -54,7 +55,7 @@ void agree_on_plan(Ranks& ranks, const Invocation& invocation, const Job& job, B
   ranks.wait(Tag::start, first, limits, first_item);
   const auto differing = std::mismatch(own.begin(), own.end(), first.begin(), first.end()).first;
   if (differing != own.end()) {
-    core::refuse("the ranks differ in ", differing->name,
+    core::refuse("the ranks differ in ", differing->subject(),
                  "; set DEKKO_ALONE=1 if each has a job of its own");
   }
 }
@@ -89,11 +90,18 @@ Record write_output(Ranks& ranks, const Invocation& invocation, Job& job) {
     const Stopwatch closing;
     output.commit();
     record.times.write += replay_seconds + closing.seconds();
-  } catch (const InputError&) {
-    output.abandon(true);
-    throw;
+  } catch (const MemoryLimitError& error) {
+    const std::optional<std::string> kept = output.abandon();
+    if (!kept) throw;
+    core::refuse(error.what(), "; raise --max-memory, and --resume carries on after ", *kept);
+  } catch (const InputError& error) {
+    const std::optional<std::string> kept = output.abandon();
+    if (!kept) throw;
+    core::refuse(error.what(), "; if the input stays as it is, --resume carries on after ", *kept);
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(error.what() + output.abandon(false));
+    const std::optional<std::string> kept = output.abandon();
+    if (!kept) throw;
+    throw std::runtime_error(core::concat(error.what(), "; --resume carries on after ", *kept));
   }
   return record;
 }
@@ -127,16 +135,25 @@ void print_summary(const Invocation& invocation, const Job& job, const Record& r
 
 }  // namespace
 
-void protect_inputs(const Invocation& invocation, const Job& job) {
-  std::error_code missing;
-  if (!std::filesystem::exists(invocation.output, missing)) return;
+void check_outputs(const Invocation& invocation, Job& job) {
   std::vector<std::filesystem::path> inputs = job.inputs();
   inputs.push_back(invocation.config);
-  for (const std::filesystem::path& input : inputs) {
-    if (std::filesystem::equivalent(input, invocation.output, missing)) {
-      core::refuse(invocation.output.string(), ": the output would replace the input ",
-                   input.string());
+  const auto protect_inputs = [&](const std::string& name, const std::filesystem::path& output) {
+    std::error_code missing;
+    if (!std::filesystem::exists(output, missing)) return;
+    for (const std::filesystem::path& input : inputs) {
+      if (std::filesystem::equivalent(input, output, missing)) {
+        core::refuse(output.string(), ": ", name, " would replace the input ", input.string());
+      }
     }
+  };
+  protect_inputs("the output", invocation.output);
+  for (const SideOutput& side : job.side_outputs()) {
+    protect_inputs(side.name, side.path);
+    if (io::is_same_file(side.path, invocation.output)) {
+      core::refuse(side.path.string(), ": ", side.name, " would replace the output");
+    }
+    const io::PendingFile trial(side.path);
   }
 }
 
@@ -149,7 +166,7 @@ void run_to_file(const Invocation& invocation, Ranks& ranks) {
     run_from(0, ranks, invocation, *job, {});
     return;
   }
-  protect_inputs(invocation, *job);
+  check_outputs(invocation, *job);
   const Record record = write_output(ranks, invocation, *job);
   for (const std::string& warning : job->warnings()) print_message("warning: " + warning);
   if (!invocation.loop.quiet)

@@ -78,8 +78,9 @@ class SegmentJob final : public Job {
   }
 
   std::vector<std::string> warnings() const override {
-    std::vector<std::string> all = counts_.delays.warnings();
-    if (!warning_.empty()) all.insert(all.begin(), warning_);
+    std::vector<std::string> all = input_->warnings();
+    if (!warning_.empty()) all.push_back(warning_);
+    for (const std::string& line : counts_.delays.warnings()) all.push_back(line);
     return all;
   }
 

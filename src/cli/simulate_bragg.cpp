@@ -22,6 +22,13 @@ class DiffractionJob final : public Job {
         simulation_(options) {
     if (geometry_path_ == output_)
       core::refuse(output_.string(), ": that name is the geometry file's; end the output's in .h5");
+    // The user never named this file, so it may be a refined model that only shares the stem.
+    if (std::filesystem::is_regular_file(geometry_path_) &&
+        !io::is_own_experiment_list(geometry_path_)) {
+      core::refuse(geometry_path_.string(),
+                   ": the simulated geometry would replace this file, which dekko has not written; "
+                   "choose another name for the output");
+    }
   }
 
   std::string item_name() const override { return "frame"; }
@@ -41,11 +48,18 @@ class DiffractionJob final : public Job {
     for (const std::string path : {"/entry", "/entry/data", "/entry/instrument", group.c_str()}) {
       output.set_attribute(path, "NX_class", "NX" + path.substr(path.rfind('/') + 1));
     }
-    io::GeometryFile geometry;
-    geometry.pixels.trusted_range = {detector.min_valid, detector.max_valid};
-    for (int i = 0; i < simulation_.experiments(); ++i)
-      geometry.experiments.push_back(simulation_.experiment(i));
-    io::write_experiments(geometry_path_, geometry, output_.filename().string());
+  }
+
+  std::vector<SideOutput> side_outputs() override {
+    return {{"the geometry file", geometry_path_, [this] {
+               const bragg::Detector& detector = simulation_.detector();
+               io::GeometryFile geometry;
+               geometry.pixels.trusted_range = {detector.min_valid, detector.max_valid};
+               for (int i = 0; i < simulation_.experiments(); ++i)
+                 geometry.experiments.push_back(simulation_.experiment(i));
+               return io::pending_file_with(
+                   geometry_path_, io::experiment_list(geometry, output_.filename().string()));
+             }}};
   }
 
   std::string summary() const override {

@@ -279,6 +279,8 @@ std::vector<std::filesystem::path> FrameFile::files() const {
   return {state_->links.opened().begin(), state_->links.opened().end()};
 }
 
+std::vector<std::string> FrameFile::warnings() const { return state_->reader.warnings(); }
+
 bragg::Detector FrameFile::detector() {
   const Hdf5Lock lock;
   State& s = *state_;
@@ -286,7 +288,7 @@ bragg::Detector FrameFile::detector() {
   std::optional<double> lowest, highest;
   if (s.images) {
     highest = number_attribute(*s.images, s.links.open(*s.images), "saturation_value");
-    if (const auto mask = s.find("/mask")) s.add_mask(*mask, ~std::uint64_t{0}, detector);
+    if (s.reader.has("/mask")) add_mask(s.path, detector);
   } else {
     lowest = s.number(s.find(core::concat(nx_detector, "underload_value")));
     highest = s.number(s.find_in_detector("saturation_value", "countrate_correction_count_cutoff"));

@@ -1,9 +1,9 @@
 // A geometry as a DIALS experiment list.
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "bragg/geometry.hpp"
 #include "dekko/io/bragg_geometry.hpp"
-#include "io/pending_file.hpp"
 
 namespace dekko::io {
 namespace {
@@ -45,8 +45,7 @@ Json crystal_json(const bragg::Experiment& e) {
 
 }  // namespace
 
-void write_experiments(const std::filesystem::path& path, const GeometryFile& geometry,
-                       const std::string& images) {
+std::string experiment_list(const GeometryFile& geometry, const std::string& images) {
   Json list{{"__id__", "ExperimentList"}};
   for (const bragg::Experiment& e : geometry.experiments) {
     Json entry{{"__id__", "Experiment"}};
@@ -69,7 +68,14 @@ void write_experiments(const std::filesystem::path& path, const GeometryFile& ge
     }
     list["experiment"].push_back(entry);
   }
-  PendingFile(path).commit_with(list.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
+  return list.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+bool is_own_experiment_list(const std::filesystem::path& path) {
+  // DIALS names the class of each image set, and dekko does not.
+  const Json list = Json::parse(std::ifstream(path), nullptr, false);
+  return list.contains("/imageset/0/images"_json_pointer) &&
+         !list.contains("/imageset/0/__id__"_json_pointer);
 }
 
 }  // namespace dekko::io

@@ -9,6 +9,8 @@
 #include "core/text.hpp"
 #include "io/event_files.hpp"
 #include "io/hdf5_storage.hpp"
+#include "io/near_names.hpp"
+#include "io/units.hpp"
 
 namespace dekko::io {
 namespace {
@@ -35,18 +37,6 @@ std::string text_attribute(hid_t object, const char* name) {
   return text.substr(0, text.find('\0'));
 }
 
-/// Whether `given` is plainly another multiple of `expected`. Other spellings are not judged.
-bool is_other_scale(std::string_view given, std::string_view expected) {
-  static const std::set<std::string> scales{"nm",  "um",  "mm", "cm", "m",  "ev", "kev", "mev",
-                                            "gev", "tev", "ps", "ns", "us", "ms", "s"};
-  const auto stem = [](std::string_view unit) {
-    unit.remove_prefix(std::min(unit.find_first_not_of(" [("), unit.size()));
-    return core::lower_case(unit.substr(0, unit.find_first_of(" ^*/2])")));
-  };
-  return scales.contains(stem(given)) && scales.contains(stem(expected)) &&
-         stem(given) != stem(expected);
-}
-
 }  // namespace
 
 struct Hdf5Reader::File {
@@ -56,6 +46,7 @@ struct Hdf5Reader::File {
   hid_t float_type = H5T_NATIVE_FLOAT, double_type = H5T_NATIVE_DOUBLE;
   std::map<std::string, Handle> datasets;  ///< Kept open for their chunk caches.
   std::set<std::string> sound;             ///< Datasets whose storage has been checked.
+  mutable std::map<std::string, std::set<std::string>> sought;  ///< Names, by their group.
 
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const {
     core::refuse(path, ": ", place, ": ", cause);
@@ -64,6 +55,7 @@ struct Hdf5Reader::File {
   bool has(const std::string& name) const {
     const std::size_t slash = name.rfind('/');
     if (slash != std::string::npos && slash > 0 && !has(name.substr(0, slash))) return false;
+    if (slash != std::string::npos) sought[name.substr(0, slash)].insert(name.substr(slash + 1));
     if (H5Lexists(id, name.c_str(), H5P_DEFAULT) <= 0) return false;
     if (H5Oexists_by_name(id, name.c_str(), H5P_DEFAULT) <= 0) {
       refuse(name, "is a link that leads nowhere" + external_target(name));
@@ -203,7 +195,7 @@ bool Hdf5Reader::has(const std::string& name) const {
 std::vector<std::string> Hdf5Reader::members(const std::string& group) const {
   const Hdf5Lock lock;
   std::vector<std::string> names;
-  if (!file_->has(group)) return names;
+  if (group != "/" && !file_->has(group)) return names;
   const Handle id(H5Gopen2(file_->id, group.c_str(), H5P_DEFAULT));
   if (id < 0) refuse(group, "must be a group of datasets, one for each column");
   const auto keep = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
@@ -214,6 +206,20 @@ std::vector<std::string> Hdf5Reader::members(const std::string& group) const {
     refuse(group, "cannot be read: " + hdf5_cause());
   }
   return names;
+}
+
+std::vector<std::string> Hdf5Reader::warnings() const {
+  const Hdf5Lock lock;
+  std::vector<std::string> lines;
+  for (const auto& [group, names] : std::map(file_->sought)) {
+    const std::string absolute = group.empty() ? "/" : group;
+    if (Handle(H5Gopen2(file_->id, absolute.c_str(), H5P_DEFAULT)) < 0) continue;
+    for (const std::string& line :
+         near_name_warnings(group, members(absolute), {names.begin(), names.end()})) {
+      lines.push_back(concat(path(), ": ", line));
+    }
+  }
+  return lines;
 }
 
 std::int64_t Hdf5Reader::length(const std::string& dataset, std::string_view unit) const {
@@ -231,9 +237,7 @@ std::vector<std::int64_t> Hdf5Reader::shape(const std::string& dataset, int rank
     refuse(dataset, concat("must have ", rank, rank == 1 ? " dimension" : " dimensions",
                            ", but has ", extents.size()));
   }
-  if (const std::string given = text_attribute(id, "units"); is_other_scale(given, unit)) {
-    refuse(dataset, concat("has units ", core::quote(given), ", but must be in ", unit));
-  }
+  if (const auto fault = unit_fault(text_attribute(id, "units"), unit)) refuse(dataset, *fault);
   std::vector<std::int64_t> sizes(extents.begin(), extents.end());
   for (const std::int64_t size : sizes) {
     if (size < 0) refuse(dataset, "has an impossible length");

@@ -50,12 +50,12 @@ struct Hdf5Writer::File {
     std::int64_t last_offset = 0;
   };
 
-  explicit File(const std::filesystem::path& path) : pending(path) {}
+  explicit File(const std::filesystem::path& path) : pending(std::make_unique<PendingFile>(path)) {}
 
   template <class Result>
   Result checked(Result result) const {
     if (result >= 0) return result;
-    throw std::runtime_error(pending.path().string() + ": cannot be written: " + hdf5_cause());
+    throw std::runtime_error(pending->path().string() + ": cannot be written: " + hdf5_cause());
   }
 
   /// A list if `length` is given, otherwise a scalar.
@@ -108,9 +108,9 @@ struct Hdf5Writer::File {
     const Shape& shape = image.shape;
     const double bytes = 1. * shape.frames * shape.rows * shape.columns * H5Tget_size(type);
     std::error_code unknown;
-    const std::uintmax_t disk = std::filesystem::space(pending.temporary(), unknown).capacity;
+    const std::uintmax_t disk = std::filesystem::space(pending->temporary(), unknown).capacity;
     if (disk > 0 && bytes > static_cast<double>(disk)) {
-      core::refuse(pending.path().string(), ": ", image.name, " would take ", bytes,
+      core::refuse(pending->path().string(), ": ", image.name, " would take ", bytes,
                    " bytes, more than its disk holds");
     }
     const std::array lengths{static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
@@ -134,7 +134,7 @@ struct Hdf5Writer::File {
     return dataset;
   }
 
-  PendingFile pending;
+  std::unique_ptr<PendingFile> pending;
   Handle id;
   std::map<std::string, Dataset> datasets;
 };
@@ -145,8 +145,14 @@ Hdf5Writer::Hdf5Writer(const std::filesystem::path& path) : file_(std::make_uniq
   const Handle creation = creation_list(H5P_FILE_CREATE);
   // 1.8 brought attributes over 64 KiB; 1.10 must be able to read the file.
   H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
+  H5Pset_fapl_sec2(access);
   file_->id =
       Handle(file_->checked(H5Fcreate(temporary().c_str(), H5F_ACC_TRUNC, creation, access)));
+  void* descriptor = nullptr;
+  file_->checked(H5Fget_vfd_handle(file_->id, access, &descriptor));
+  file_->pending->lock_through(*static_cast<int*>(descriptor));
+  // An empty file could be that of a run which has not yet locked it.
+  file_->checked(H5Fflush(file_->id, H5F_SCOPE_LOCAL));
   const std::int64_t format = file_format;
   file_->set_attribute(file_->id, "dekko_format", H5T_STD_I64LE, H5T_NATIVE_INT64, &format);
   file_->set_text(file_->id, "dekko_version", {DEKKO_VERSION});
@@ -154,7 +160,7 @@ Hdf5Writer::Hdf5Writer(const std::filesystem::path& path) : file_(std::make_uniq
 
 Hdf5Writer::~Hdf5Writer() = default;
 
-const std::filesystem::path& Hdf5Writer::temporary() const { return file_->pending.temporary(); }
+const std::filesystem::path& Hdf5Writer::temporary() const { return file_->pending->temporary(); }
 
 void Hdf5Writer::record(const std::vector<Option>& options) {
   const Hdf5Lock lock;
@@ -258,11 +264,13 @@ void Hdf5Writer::set_attribute(const std::string& object, const std::string& nam
                        name, H5T_IEEE_F64LE, H5T_NATIVE_DOUBLE, values.data(), &length);
 }
 
-void Hdf5Writer::commit() {
+void Hdf5Writer::commit() { PendingFile::commit(close()); }
+
+std::unique_ptr<PendingFile> Hdf5Writer::close() {
   const Hdf5Lock lock;
   for (auto& [name, dataset] : file_->datasets) file_->checked(H5Dclose(dataset.id.release()));
   file_->checked(H5Fclose(file_->id.release()));
-  file_->pending.commit();
+  return std::move(file_->pending);
 }
 
 }  // namespace dekko::io

@@ -23,6 +23,7 @@ class MuonHdf5 final : public MuonInput {
 
   std::int64_t events() const override { return points_.events(); }
   std::vector<std::filesystem::path> files() const override { return file_.files(); }
+  std::vector<std::string> warnings() const override { return file_.warnings(); }
 
   Size estimated_size(std::int64_t event) override {
     const Size size{points_.rows_of(event), buckets_.rows_of(event)};

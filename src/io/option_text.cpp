@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/text.hpp"
 #include "io/line_reader.hpp"
+#include "io/near_names.hpp"
 #include "io/numbers.hpp"
 
 namespace dekko::io {
@@ -71,20 +71,6 @@ toml::table parse_toml(const std::filesystem::path& path) {
   }
 }
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 void set_from_text(const Option& option, std::string_view text) {
@@ -135,20 +121,14 @@ std::vector<std::string> read_option_file(const std::filesystem::path& path,
     }
     try {
       set_from_toml(*option, node);
+      if (option->is_path && !option->text().empty()) {
+        option->set({(path.parent_path() / option->text()).string()});
+      }
     } catch (const InputError& error) {
       core::refuse(place(key), error.what());
     }
   }
   return given;
-}
-
-std::string suggestion(std::string_view unknown, const std::vector<std::string>& names,
-                       std::string_view prefix) {
-  const std::string typed = core::lower_case(unknown.substr(0, 100));
-  const auto nearest = std::min_element(names.begin(), names.end(), [&](auto& a, auto& b) {
-    return edit_distance(typed, a) < edit_distance(typed, b);
-  });
-  return nearest == names.end() ? "" : core::concat("; did you mean ", prefix, *nearest, "?");
 }
 
 std::vector<std::string> names_of(const std::vector<Option>& options) {

@@ -14,15 +14,11 @@ namespace dekko::io {
 void set_from_text(const Option& option, std::string_view text);
 
 /// Sets options from the file's [section] and returns their names. Sections in `other_sections`
-/// are passed over, and anything else is an error.
+/// are passed over, and anything else is an error. A relative path starts at the file's folder.
 std::vector<std::string> read_option_file(const std::filesystem::path& path,
                                           const std::string& section,
                                           const std::vector<std::string>& other_sections,
                                           const std::vector<Option>& options);
-
-/// "; did you mean NAME?" for the nearest of `names`, with `prefix` before it.
-std::string suggestion(std::string_view unknown, const std::vector<std::string>& names,
-                       std::string_view prefix = "");
 
 std::vector<std::string> names_of(const std::vector<Option>& options);
 

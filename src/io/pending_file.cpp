@@ -4,58 +4,180 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <fstream>
+#include <atomic>
+#include <csignal>
 #include <random>
 #include <system_error>
+#include <utility>
+#include <vector>
 
 #include "core/text.hpp"
+#include "io/output_paths.hpp"
 
 namespace dekko::io {
 
 namespace fs = std::filesystem;
 
-PendingFile::PendingFile(const fs::path& path) {
-  // Through symbolic links, which the rename would otherwise replace.
-  std::error_code error;
-  path_ = fs::weakly_canonical(path, error);
-  if (error) core::refuse(path.string(), ": cannot be written: ", error.message());
+namespace {
+
+constexpr std::string_view partial_ending = ".partial";
+
+std::atomic_flag names_are_changing;
+PendingFile* newest_pending_file = nullptr;
+
+/// Makes the signal handler wait while files are made, renamed or removed. Allocate nothing under
+/// it, as the handler may have interrupted another thread inside malloc.
+class SignalsDeferred {
+ public:
+  SignalsDeferred() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &earlier_);
+    while (names_are_changing.test_and_set()) continue;
+  }
+  ~SignalsDeferred() {
+    names_are_changing.clear();
+    pthread_sigmask(SIG_SETMASK, &earlier_, nullptr);
+  }
+  SignalsDeferred(const SignalsDeferred&) = delete;
+  SignalsDeferred& operator=(const SignalsDeferred&) = delete;
+
+ private:
+  sigset_t earlier_{};
+};
+
+fs::path new_temporary_name(const fs::path& output) {
+  return name_beside(output, core::concat(".", std::random_device()(), partial_ending));
+}
+
+/// A run locks its file before it writes to it. Without that evidence, as on a file system that has
+/// no locks, only a file that has long been idle is taken for a dead run's.
+bool is_abandoned(const fs::path& temporary) {
+  const int file = ::open(temporary.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool is_empty = ::lseek(file, 0, SEEK_END) <= 0;
+  const int error = is_empty ? ENOLCK : ::flock(file, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+  ::close(file);
+  if (error == 0 || error == EWOULDBLOCK) return error == 0;
+  std::error_code gone;
+  const fs::file_time_type written = fs::last_write_time(temporary, gone);
+  return !gone && written < fs::file_time_type::clock::now() - std::chrono::hours(1);
+}
+
+}  // namespace
+
+PendingFile::PendingFile(const fs::path& path) : path_(destination_of(path)) {
+  const auto refuse = [&](int error) {
+    core::refuse(path.string(), ": cannot be written: ", std::generic_category().message(error));
+  };
+  if (::access(path_.c_str(), W_OK) != 0 && errno != ENOENT) refuse(errno);
   if (!path_.has_filename() || (fs::exists(path_) && !fs::is_regular_file(path_))) {
     core::refuse(core::quote(path.string()), " cannot be the output: it is not an ordinary file");
   }
-  const fs::path name = name_beside(path_, core::concat(".", std::random_device()(), ".partial"));
-  const int file = ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666);
-  if (file < 0) {
-    core::refuse(path.string(), ": cannot be written: ", std::generic_category().message(errno));
+  temporary_ = new_temporary_name(path_);
+  const FileAccess access(path_);
+  int error = 0;
+  {
+    const SignalsDeferred deferred;
+    descriptor_ = access.create(temporary_);
+    error = errno;
+    if (descriptor_ >= 0) older_ = std::exchange(newest_pending_file, this);
   }
-  ::close(file);
-  temporary_ = name;
+  if (descriptor_ < 0) refuse(error);
 }
 
 PendingFile::~PendingFile() {
-  std::error_code ignored;
-  if (!temporary_.empty()) fs::remove(temporary_, ignored);
+  ::close(descriptor_);
+  const SignalsDeferred deferred;
+  ::unlink(temporary_.c_str());
+  PendingFile** link = &newest_pending_file;
+  while (*link != this) link = &(*link)->older_;
+  *link = older_;
 }
 
-void PendingFile::commit() {
-  const int file = ::open(temporary_.c_str(), O_WRONLY);
-  const int failure = file < 0 || ::fsync(file) != 0 ? errno : 0;
-  if (file >= 0) ::close(file);
-  if (failure != 0) {
-    throw std::system_error(failure, std::generic_category(),
-                            path_.string() + ": cannot be written");
-  }
-  fs::rename(temporary_, path_);
-  temporary_.clear();
+void PendingFile::fail(int error) const {
+  throw std::system_error(error, std::generic_category(), path_.string() + ": cannot be written");
 }
 
-void PendingFile::commit_with(std::string_view bytes) {
-  std::ofstream stream(temporary_, std::ios::binary);
-  stream.write(bytes.data(), std::ssize(bytes));
-  stream.close();
-  if (!stream) {
-    throw std::system_error(errno, std::generic_category(), path_.string() + ": cannot be written");
+void PendingFile::write(std::string_view bytes) {
+  ::flock(descriptor_, LOCK_EX | LOCK_NB);
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0) fail(errno);
+    bytes.remove_prefix(written);
   }
-  commit();
+}
+
+void PendingFile::lock_through(int descriptor) {
+  // A copy of a descriptor shares its lock, and keeps it when the library closes its own.
+  const int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) fail(errno);
+  ::close(std::exchange(descriptor_, copy));
+  ::flock(descriptor_, LOCK_EX | LOCK_NB);
+}
+
+void PendingFile::commit_together(std::span<const std::unique_ptr<PendingFile>> files) {
+  struct Earlier {
+    fs::path second_name;
+    bool existed = true;
+  };
+  std::vector<Earlier> earlier;
+  for (const auto& file : files) {
+    if (::fsync(file->descriptor_) != 0) file->fail(errno);
+    earlier.push_back({new_temporary_name(file->path_)});
+  }
+  std::size_t renamed = 0;
+  int error = 0;
+  {
+    const SignalsDeferred deferred;
+    for (; renamed < files.size(); ++renamed) {
+      const char* const path = files[renamed]->path_.c_str();
+      // Nothing can fail after the last, so it needs no way back.
+      if (renamed + 1 < files.size() && ::link(path, earlier[renamed].second_name.c_str()) != 0) {
+        earlier[renamed].existed = errno != ENOENT;
+      }
+      // HDF5 refuses to read a file that is locked.
+      ::flock(files[renamed]->descriptor_, LOCK_UN);
+      if (::rename(files[renamed]->temporary_.c_str(), path) == 0) continue;
+      error = errno;
+      break;
+    }
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      if (error != 0 && i < renamed) {
+        const char* const path = files[i]->path_.c_str();
+        earlier[i].existed ? ::rename(earlier[i].second_name.c_str(), path) : ::unlink(path);
+      }
+      ::unlink(earlier[i].second_name.c_str());
+    }
+  }
+  if (error != 0) files[renamed]->fail(error);
+}
+
+void PendingFile::remove_all_and_end(int signal) {
+  while (names_are_changing.test_and_set()) continue;
+  for (const PendingFile* file = newest_pending_file; file != nullptr; file = file->older_) {
+    ::unlink(file->temporary_.c_str());
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void PendingFile::remove_all_on_signals() {
+  struct sigaction removing {};
+  removing.sa_handler = remove_all_and_end;
+  sigfillset(&removing.sa_mask);
+  for (const int signal :
+       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM, SIGPIPE}) {
+    struct sigaction present {};
+    ::sigaction(signal, nullptr, &present);
+    if (present.sa_handler == SIG_DFL) ::sigaction(signal, &removing, nullptr);
+  }
+}
+
+std::unique_ptr<PendingFile> pending_file_with(const fs::path& path, std::string_view bytes) {
+  auto file = std::make_unique<PendingFile>(path);
+  file->write(bytes);
+  return file;
 }
 
 void start_flushing([[maybe_unused]] const fs::path& temporary) {
@@ -67,35 +189,17 @@ void start_flushing([[maybe_unused]] const fs::path& temporary) {
 #endif
 }
 
-fs::path name_beside(const fs::path& output, std::string_view suffix) {
-  std::error_code unwritable;
-  const fs::path file = fs::weakly_canonical(output, unwritable);
-  return file.parent_path() / core::concat(file.filename().string().substr(0, 200), suffix);
-}
-
-void remove_abandoned_attempts(const fs::path& temporary) {
+void remove_abandoned_attempts(const fs::path& output) {
+  const fs::path stem = name_beside(output, "");
   std::error_code ignored;
-  for (const fs::path& other :
-       fs::directory_iterator(fs::absolute(temporary).parent_path(), ignored)) {
+  for (const fs::path& other : fs::directory_iterator(stem.parent_path(), ignored)) {
     const std::string number = other.stem().extension().string();
-    if (other.extension() != temporary.extension() || other.filename() == temporary.filename() ||
-        other.stem().stem() != temporary.stem().stem() || number.size() < 2 ||
-        number.find_first_not_of("0123456789", 1) != std::string::npos) {
-      continue;
+    if (other.extension() == partial_ending && other.stem().stem() == stem.filename() &&
+        number.size() > 1 && number.find_first_not_of("0123456789", 1) == std::string::npos &&
+        is_abandoned(other)) {
+      fs::remove(other, ignored);
     }
-    // HDF5 locks a file that it writes.
-    const int file = ::open(other.c_str(), O_WRONLY | O_NONBLOCK);
-    if (file < 0) continue;
-    if (::flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) fs::remove(other, ignored);
-    ::close(file);
   }
-}
-
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code missing;
-  return fs::equivalent(a, b, missing) ||
-         fs::weakly_canonical(fs::absolute(a, missing), missing) ==
-             fs::weakly_canonical(fs::absolute(b, missing), missing);
 }
 
 }  // namespace dekko::io

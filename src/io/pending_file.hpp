@@ -1,12 +1,15 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <span>
 #include <string_view>
 
 namespace dekko::io {
 
 /// A file that is written under a temporary name and takes its real one only when whole, so that a
-/// failed or killed run never damages an earlier output.
+/// failed or killed run never damages an earlier output. It keeps the owner and the mode of the
+/// file that it replaces, and it follows symbolic links.
 class PendingFile {
  public:
   /// Throws InputError if `path` cannot be written.
@@ -19,28 +22,36 @@ class PendingFile {
   const std::filesystem::path& path() const { return path_; }
   const std::filesystem::path& temporary() const { return temporary_; }
 
-  /// Writes all of the file, and commits it.
-  void commit_with(std::string_view bytes);
+  /// Writes all of the file.
+  void write(std::string_view bytes);
+  /// For a library that writes the file and may lock it too. Shows other runs that this one lives.
+  void lock_through(int descriptor);
 
-  /// Flushes the temporary file to its disk and renames it.
-  void commit();
+  /// Flushes the files and renames all of them, or none.
+  static void commit_together(std::span<const std::unique_ptr<PendingFile>> files);
+  static void commit(std::unique_ptr<PendingFile> file) { commit_together({&file, 1}); }
+
+  /// From now on, a signal by which a user or a scheduler ends the process first removes all
+  /// temporary files. Signals that are ignored or handled already are left so.
+  static void remove_all_on_signals();
 
  private:
+  static void remove_all_and_end(int signal);
+  [[noreturn]] void fail(int error) const;
+
   std::filesystem::path path_;
   std::filesystem::path temporary_;
+  int descriptor_ = -1;
+  PendingFile* older_ = nullptr;  ///< The signal handler's list of all that exist.
 };
+
+std::unique_ptr<PendingFile> pending_file_with(const std::filesystem::path& path,
+                                               std::string_view bytes);
 
 /// Has the system start to write a file to its disk, so that `commit` waits less. Only a hint.
 void start_flushing(const std::filesystem::path& temporary);
 
-/// The name of a file that goes with an output. It lies where a symbolic link leads, and is cut to
-/// leave room for the suffix.
-std::filesystem::path name_beside(const std::filesystem::path& output, std::string_view suffix);
-
-/// Removes the other temporary files of the same output, unless a living run has them locked.
-void remove_abandoned_attempts(const std::filesystem::path& temporary);
-
-/// Whether two names lead to one file, or will once it is written.
-bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+/// Removes the temporary files that dead runs have left for this output.
+void remove_abandoned_attempts(const std::filesystem::path& output);
 
 }  // namespace dekko::io

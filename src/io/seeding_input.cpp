@@ -50,8 +50,9 @@ class Hdf5Input final : public SeedingInput {
 
   std::vector<std::string> warnings() const override {
     const EventIndex* const index = points_.index();
-    const std::optional<std::string> apart = index ? index->warning() : std::nullopt;
-    return apart ? std::vector{*apart} : std::vector<std::string>{};
+    std::vector<std::string> all = file_.warnings();
+    if (const auto apart = index ? index->warning() : std::nullopt) all.push_back(*apart);
+    return all;
   }
 
   std::int64_t estimated_rows(std::int64_t event) override {

@@ -192,18 +192,25 @@ CellReader::CellReader(const Hdf5Reader& file, std::int64_t geometry_cells,
     table_.emplace(file);
     events_ = table_->events();
     sparse_ = table_->has("cell") || table_->has("id");
+    // First, as the check asks for the columns that are not read too.
+    warnings_ = file.warnings();
     check_columns();
-    return;
+  } else {
+    check_array();
+    warnings_ = file.warnings();
   }
-  const std::vector<std::int64_t> shape = file.shape(array_, 2, "MeV");
+}
+
+void CellReader::check_array() {
+  const std::vector<std::int64_t> shape = file_.shape(array_, 2, "MeV");
   events_ = shape[0];
   if (shape[1] != cells_) {
-    file.refuse(array_,
-                concat("has ", shape[1], " columns, but the geometry has ", cells_, " cells"));
+    file_.refuse(array_,
+                 concat("has ", shape[1], " columns, but the geometry has ", cells_, " cells"));
   }
   if (events_ > OffsetReader::max_events) {
-    file.refuse(array_,
-                concat("has ", events_, " events; the limit is ", OffsetReader::max_events));
+    file_.refuse(array_,
+                 concat("has ", events_, " events; the limit is ", OffsetReader::max_events));
   }
 }
 
@@ -221,7 +228,8 @@ void CellReader::check_columns() {
   };
   const std::vector<std::string> columns = file_.members("/cells");
   try {
-    warnings_ = check_cell_columns(columns, first_event);
+    for (const std::string& line : check_cell_columns(columns, first_event))
+      warnings_.push_back(line);
   } catch (const InputError& error) {
     core::refuse(file_.file_of("/cells").string(), ": ", error.what());
   }

@@ -8,7 +8,6 @@
 #include "core/text.hpp"
 #include "dekko/io/bragg_geometry.hpp"
 #include "dekko/version.hpp"
-#include "io/pending_file.hpp"
 
 namespace dekko::io {
 namespace {
@@ -146,7 +145,7 @@ void UnmergedMtz::add(const HostTable<bragg::Predictions>& predictions,
   }
 }
 
-void UnmergedMtz::write(const std::filesystem::path& path) {
+std::string UnmergedMtz::bytes() {
   const std::vector<bragg::Experiment>& experiments = state_->experiments;
   gemmi::Mtz mtz(true);
   mtz.title = "Unmerged intensities";
@@ -180,7 +179,7 @@ void UnmergedMtz::write(const std::filesystem::path& path) {
   for (const MtzRow& row : rows) mtz.data.insert(mtz.data.end(), row.begin(), row.end());
   std::string bytes;
   mtz.write_to_string(bytes);
-  PendingFile(path).commit_with(bytes);
+  return bytes;
 }
 
 }  // namespace dekko::io

@@ -87,7 +87,6 @@ std::vector<std::string> check_cell_columns(
   };
   const bool dense = !has("cell") && !has("id");
   const std::set<std::string> id_names{"id", "ids", "cell", "cells", "cellid", "cellids"};
-  std::vector<std::string> lines;
   std::vector<std::string> unread;
   for (const std::string& column : columns) {
     if (known.contains(column)) continue;
@@ -102,17 +101,11 @@ std::vector<std::string> check_cell_columns(
       core::refuse("/cells/", column, ": seems to number the events, but is not read; ",
                    "sort the rows by it, and give offsets");
     }
-    if (known.contains(bare) && !has(bare) && !id_names.contains(bare)) {
-      lines.push_back(concat("/cells/", column, " is not read; the column is called ", bare));
-    } else if (dense) {
-      unread.push_back(column);
-    }
+    if (dense) unread.push_back(column);
   }
-  if (!unread.empty()) {
-    lines.push_back(concat("/cells has no column cell or id, so its rows are taken to be in the ",
-                           "geometry's order; not read: ", core::join(unread, ", ")));
-  }
-  return lines;
+  if (unread.empty()) return {};
+  return {concat("/cells has no column cell or id, so its rows are taken to be in the ",
+                 "geometry's order; not read: ", core::join(unread, ", "))};
 }
 
 }  // namespace dekko::topo

@@ -81,15 +81,6 @@ def test_warns_if_the_geometry_does_not_fit(sweep, dekko):
     assert "check that the geometry fits" in result.stderr
 
 
-def test_paths_in_an_option_file_start_beside_the_input(sweep, dekko):
-    (dekko.folder / "data").mkdir()
-    for name in ["in.h5", "in.expt"]:
-        (dekko.folder / name).rename(dekko.folder / "data" / name)
-    (dekko.folder / "o.toml").write_text('[integrate]\nexperiments = "in.expt"\nmtz = "here.mtz"\n')
-    dekko("integrate", "data/in.h5", "--config", "o.toml", "-o", "out.h5")
-    assert (dekko.folder / "here.mtz").exists()
-
-
 def test_bench_repeats_the_frames(sweep, dekko):
     dekko("bench", *sweep.command("in.h5"), "--copies", 3, "--repeats", 1, "--json", "b.json")
     report = json.loads((dekko.folder / "b.json").read_text())

@@ -4,6 +4,7 @@ import os
 import random
 import re
 import resource
+import shutil
 import signal
 import struct
 import subprocess
@@ -11,8 +12,9 @@ import time
 import zlib
 
 import h5py
+import numpy as np
 import pytest
-from jobs import JOBS, SEED, STARS, Job, every_job, findings
+from jobs import JOBS, SEED, SPOTS, STARS, STILLS, Job, every_job, findings
 
 OUTPUT = ("--batch-size", 1, "-o", "out.h5")
 
@@ -132,13 +134,76 @@ def test_a_run_that_filled_the_disk_resumes(dekko, job):
     assert resume(dekko, job, arguments) == int(promised[1]) > 0
 
 
-def test_finished_batches_are_not_read_again(dekko):
-    arguments = stopped_half_way(dekko)
-    status = (dekko.folder / "in.h5").stat()
-    with h5py.File(dekko.folder / "in.h5", "r+") as file:
-        file["spacepoints/x"][0] = float("nan")
-    os.utime(dekko.folder / "in.h5", ns=(status.st_atime_ns, status.st_mtime_ns))
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU]
+)
+def test_a_schedulers_signal_leaves_only_the_checkpoint(dekko, number):
+    arguments = SEED.prepare(dekko)
+    kill(dekko, arguments, number, payload(dekko) // 2)
+    assert not list(dekko.folder.glob("*.partial"))
     assert resume(dekko, SEED, arguments) > 0
+
+
+def test_the_checkpoint_is_as_private_as_the_output(dekko):
+    arguments = SEED.prepare(dekko)
+    (dekko.folder / "out.h5").touch(0o600)
+    kill(dekko, arguments, signal.SIGKILL, payload(dekko) // 2)
+    assert [path.stat().st_mode & 0o777 for path in dekko.folder.glob("out.h5*")] == [0o600] * 3
+
+
+def test_a_late_refusal_keeps_the_finished_batches(dekko):
+    arguments = SEED.prepare(dekko)
+    dekko("simulate", "seeding", "--pile-up", 100, "-o", "large.h5")
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        del file["particles"]
+        points = file["spacepoints"]
+        with h5py.File(dekko.folder / "large.h5") as large:
+            for name in list(points):
+                old, more = points.pop(name)[()], large["spacepoints"][name][()]
+                points[name] = np.append(old, old[-1] + more[1:] if name == "offsets" else more)
+    SEED.summary = findings(dekko(*arguments, "-o", "whole.h5").stdout)
+    message = dekko(*arguments, "--max-memory", "4MiB", *OUTPUT, status=2).stderr
+    promised = re.search(r"raise --max-memory, and --resume carries on after (\d+)", message)
+    assert resume(dekko, SEED, arguments) == int(promised[1]) > 25
+
+
+def test_inputs_may_be_copied_and_renamed_and_side_outputs_added(dekko):
+    job = Job("stills", STILLS, SPOTS)
+    stopped_half_way(dekko, job)
+    (dekko.folder / "node").mkdir()
+    for ending in "h5", "expt":
+        shutil.copyfile(dekko.folder / f"in.{ending}", dekko.folder / f"node/staged.{ending}")
+    abandoned = dekko.folder / "out.mtz.123.partial"
+    abandoned.write_text("half")
+    arguments = SPOTS.replace("in.", "node/staged.").split()
+    summary = dekko(*arguments, "--mtz", "out.mtz", "--resume", "-o", "out.h5").stdout
+    assert int(re.search(r"resumed +after (\d+)", summary)[1]) > 0
+    dekko(*arguments, "--mtz", "whole.mtz", "-o", "whole.h5")
+    assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
+    assert (dekko.folder / "out.mtz").read_bytes() == (dekko.folder / "whole.mtz").read_bytes()
+    assert not abandoned.exists()
+
+
+@pytest.mark.parametrize("padding", [0, 100 << 20])
+def test_resume_refuses_other_content_of_the_same_size_and_time(dekko, padding):
+    arguments = SEED.prepare(dekko)
+    source = dekko.folder / "in.h5"
+    os.truncate(source, size_of(source) + padding)
+    kill(dekko, arguments, signal.SIGTERM, payload(dekko) // 2)
+    status = source.stat()
+    if padding:
+        # Samples cannot show that a large file is unchanged, so its time counts too.
+        os.utime(source, (0, 0))
+        assert "from 1970" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
+        with source.open("r+b") as file:
+            file.seek(-1, os.SEEK_END)
+            file.write(b"1")
+    else:
+        with h5py.File(source, "r+") as file:
+            file["spacepoints/x"][1000] += 1
+    os.utime(source, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert size_of(source) == status.st_size
+    assert "the input in.h5 was" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
 
 
 def test_a_damaged_checkpoint_gives_the_batches_before_the_damage(dekko):
@@ -223,7 +288,9 @@ def test_resume_refuses_other_bands(dekko):
     assert "max-memory" in message
 
 
-def test_resume_leaves_a_living_run_alone(dekko):
+@pytest.mark.parametrize("locking", ["BEST_EFFORT", "FALSE"])
+def test_resume_leaves_a_living_run_alone(dekko, monkeypatch, locking):
+    monkeypatch.setenv("HDF5_USE_FILE_LOCKING", locking)
     arguments = SEED.prepare(dekko)
     with start_and_signal(dekko, arguments, signal.SIGSTOP, payload(dekko) // 2) as process:
         try:

@@ -11,6 +11,7 @@
 #include "dekko/seeding/options.hpp"
 #include "dekko/sensor/options.hpp"
 #include "dekko/topo/options.hpp"
+#include "io/near_names.hpp"
 #include "io/option_text.hpp"
 
 namespace dekko::test {

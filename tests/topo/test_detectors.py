@@ -128,7 +128,7 @@ def test_a_column_that_names_the_cells_is_never_passed_over(dekko):
     assert "not read: ieta, truth" in run(dekko, data | more)[1]
     by_id = data | more | {"cells/id": ids, "cells/cellID": ids}
     assert not run(dekko, by_id)[1]
-    assert "is called status" in run(dekko, by_id | {"cells/Status": 0 * ids})[1]
+    assert "did you mean status?" in run(dekko, by_id | {"cells/Status": 0 * ids})[1]
 
 
 def test_energies_or_noise_in_gev_draw_a_warning(dekko):

@@ -33,7 +33,7 @@ def test_the_geometry_may_lie_in_another_file(dekko):
     assert cluster(dekko, data, "--config=run/options.toml") == expected
     assert cluster(dekko, data, "--config=run/options.toml", "--geometry=grid.h5") == expected
     dekko.refuses("cluster", "in.h5", saying="/geometry: is missing")
-    dekko.refuses("cluster", "grid.h5", "--write-geometry=./grid.h5", saying="an input")
+    dekko.refuses("cluster", "grid.h5", "--write-geometry=./grid.h5", saying="the input")
     dekko.refuses("cluster", "grid.h5", "--write-geometry=earlier.h5", saying="the output")
     (dekko.folder / "tables.h5").unlink()
     dekko.refuses("cluster", "run/linked.h5", saying=["leads nowhere", "../tables.h5"])

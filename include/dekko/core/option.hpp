@@ -65,6 +65,7 @@ struct Option {
   Type type = Type::text;
   Shape shape = Shape::scalar;
   std::vector<std::string_view> choices = {};  ///< Empty unless the member is an enum.
+  bool is_path = false;                        ///< Text that names a file.
   std::function<OptionValue()> get = {};
   std::function<void(const OptionValue&)> set_unchecked = {};
 

@@ -39,6 +39,9 @@ class FrameFile {
   void read(int first, const std::vector<bool>& wanted, bragg::StoredFrames& frames,
             int threads = 1);
 
+  /// Of datasets that seem to be misnamed, among those that have been looked for.
+  std::vector<std::string> warnings() const;
+
   /// Whether the file has a table `/predictions`, with an event for each frame.
   bool has_predictions();
   std::int64_t predictions_on(int frame);

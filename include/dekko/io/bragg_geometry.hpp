@@ -38,9 +38,10 @@ struct GeometryFile {
 GeometryFile read_experiments(const std::filesystem::path& path);
 /// XPARM.XDS or GXPARM.XDS, for a sweep of `frames`.
 GeometryFile read_xparm(const std::filesystem::path& path, int frames);
-/// Replaces `path` once the file is whole. `images` is the name of the frames' file.
-void write_experiments(const std::filesystem::path& path, const GeometryFile& geometry,
-                       const std::string& images);
+/// The text of a DIALS experiment list. `images` is the name of the frames' file.
+std::string experiment_list(const GeometryFile& geometry, const std::string& images);
+/// Whether a file has come from `experiment_list`, and not from DIALS.
+bool is_own_experiment_list(const std::filesystem::path& path);
 
 /// Collects corrected intensities for a scaling program.
 class UnmergedMtz {
@@ -56,8 +57,8 @@ class UnmergedMtz {
   void add(const HostTable<bragg::Predictions>& predictions,
            const HostTable<bragg::Intensities>& intensities);
   std::int64_t rows() const;
-  /// Replaces `path` once the file is whole.
-  void write(const std::filesystem::path& path);
+  /// The whole file.
+  std::string bytes();
 
  private:
   struct State;

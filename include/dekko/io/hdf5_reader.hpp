@@ -34,6 +34,8 @@ class Hdf5Reader {
   bool has(const std::string& name) const;
   /// The names in a group, sorted; none if it is missing.
   std::vector<std::string> members(const std::string& group) const;
+  /// Of the objects that nobody has asked for, though their names are near one that was missed.
+  std::vector<std::string> warnings() const;
 
   /// Of a one-dimensional dataset of numbers. Refuses one whose `units` name another scale.
   std::int64_t length(const std::string& dataset, std::string_view unit = {}) const;

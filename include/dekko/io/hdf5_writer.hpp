@@ -13,6 +13,8 @@
 
 namespace dekko::io {
 
+class PendingFile;
+
 /// A stack of images. With a rank of 2 it has one frame, and no axis for it; with 0, one value.
 struct ImageDataset {
   std::string name;
@@ -70,6 +72,8 @@ class Hdf5Writer {
                      const std::vector<double>& values);
 
   void commit();
+  /// In place of `commit`: hands the whole file over, to be committed together with others.
+  std::unique_ptr<PendingFile> close();
 
  private:
   struct NumberType {

@@ -38,6 +38,8 @@ class MuonInput {
 
   /// Every file that is read.
   virtual std::vector<std::filesystem::path> files() const = 0;
+  /// About the input as a whole.
+  virtual std::vector<std::string> warnings() const { return {}; }
 };
 
 }  // namespace dekko::io

@@ -42,6 +42,7 @@ class CellReader {
 
  private:
   void check_columns();
+  void check_array();
 
   const Hdf5Reader& file_;
   std::int64_t cells_;
