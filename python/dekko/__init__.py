@@ -21,6 +21,7 @@ from ._algorithms import (
     segments,
     sensor,
 )
+from ._files import load
 from ._options import read_options
 from ._sources import (
     read_bragg,
@@ -36,7 +37,7 @@ from ._sources import (
     simulate_topo,
 )
 from ._steps import Device, Frames, device, select_gpu
-from ._tables import Data, Table, load
+from ._tables import Data, Table
 
 __version__ = _native.version
 

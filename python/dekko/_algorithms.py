@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
 from . import _sources
-from ._arrays import whole_numbers
+from ._arrays import copy_of, whole_numbers
 from ._events import run_by_event
 from ._options import READERS, described, with_options
 from ._steps import Frames, Step
@@ -20,8 +23,22 @@ if TYPE_CHECKING:
 Input = Mapping[str, Any]
 
 
+class Algorithm:
+    """Pickles as its options and what it was set up with. The workspace stays behind."""
+
+    _step: Step
+    _fixed: tuple[Input, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._step.options_from_here()), self._fixed
+
+    def _set_up(self, step: Step, data: Input, groups: Sequence[str]) -> None:
+        self._step = step.set_up(data, groups)
+        self._fixed = (step.copy_of_input(data, groups),)
+
+
 @with_options("seed")
-class SeedFinder:
+class SeedFinder(Algorithm):
     """Finds triplet track seeds.
 
     A call takes "spacepoints" and gives "seeds" and "events". With "particles" it adds "quality".
@@ -31,25 +48,28 @@ class SeedFinder:
         self._step = Step("seed", options).set_up()
 
     def __call__(self, data: Input) -> Data:
-        return run_by_event(self._step.run, data, ("spacepoints", "particles"))
+        groups = ("spacepoints", "particles")
+        found = run_by_event(self._step, data, groups)
+        self._step.warn_of_near_names("", data, groups)
+        return found
 
 
 @with_options("cluster")
-class Clusterer:
+class Clusterer(Algorithm):
     """Grows and splits topological clusters in the calorimeter that `geometry`'s tables describe.
 
     A call takes "cells" and gives "clusters", "members" and "cluster_samplings".
     """
 
     def __init__(self, geometry: Input, /, **options: Unpack[o.Cluster]) -> None:
-        parts = ("samplings", "cells", "neighbours", "noise", "front")
-        self._step = Step("cluster", options).set_up(
-            geometry, [f"geometry/{part}" for part in parts]
-        )
+        parts = ("samplings", "cells", "neighbours", "noise", "grid", "front")
+        groups = [f"geometry/{part}" for part in parts]
+        self._set_up(Step("cluster", options), geometry, groups)
+        self._step.warn_of_near_names("", geometry, groups)
         self._checked_columns: list[Any] = []
 
     def __call__(self, data: Input) -> Data:
-        return run_by_event(self._run, data, ("cells",))
+        return run_by_event(self._step, data, ("cells",), self._run)
 
     def _run(self, data: Input, groups: Sequence[str]) -> Data:
         cells = data["cells"] if hasattr(data, "keys") and "cells" in data else None
@@ -65,7 +85,7 @@ class Clusterer:
 
 
 @with_options("sensor")
-class Sensor:
+class Sensor(Algorithm):
     """Turns mean electrons into noisy raw frames.
 
     A call takes the images "photo" and perhaps "dark", "response", "offset" and a mapping "extra",
@@ -85,7 +105,7 @@ class Sensor:
 
 
 @with_options("integrate")
-class Integrator:
+class Integrator(Algorithm):
     """Integrates Bragg spots on the detector of `detector`'s "images", "mask" and "detector".
 
     A call takes "images", "reflections" and "setups". It gives "reflections" with their
@@ -93,11 +113,19 @@ class Integrator:
     """
 
     def __init__(self, detector: Input, /, **options: Unpack[o.Integrate]) -> None:
-        self._step = Step("integrate", options).set_up(detector, ("images", "mask", "detector"))
+        groups = ("images", "mask", "detector")
+        step = Step("integrate", options)
+        if hasattr(detector, "keys") and "images" in detector:
+            step.warn_of_near_names("", detector, groups)
+            # Of the images, only the size of a frame is needed.
+            blank = np.zeros(np.shape(detector["images"])[-2:], np.uint8)
+            detector = {"images": blank} | {g: detector[g] for g in groups[1:] if g in detector}
+        self._set_up(step, detector, groups)
 
     def __call__(self, data: Input) -> Data:
         found = self._step.run(data, ("images", "reflections", "setups"))
-        predicted = flattened("reflections", data["reflections"])
+        given = flattened("reflections", data["reflections"])
+        predicted = {name: copy_of(values) for name, values in given.items()}
 
         def names() -> list[str]:
             for group in found:
@@ -108,7 +136,7 @@ class Integrator:
 
 
 @with_options("segments")
-class SegmentFinder:
+class SegmentFinder(Algorithm):
     """Finds and fits straight muon segments.
 
     A call takes "space_points" and "buckets", and gives "segments" and "segment_hits".
@@ -118,7 +146,7 @@ class SegmentFinder:
         self._step = Step("segments", options).set_up()
 
     def __call__(self, data: Input) -> Data:
-        return run_by_event(self._step.run, data, ("space_points", "buckets"))
+        return run_by_event(self._step, data, ("space_points", "buckets"))
 
 
 def opened(

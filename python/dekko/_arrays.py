@@ -15,6 +15,20 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in HOST_DEVICES
 
 
+def copy_of(value: Any) -> Any:
+    """A column that no longer changes with the caller's, on the same device."""
+    if not is_on_gpu(value):
+        return np.array(value)
+    return value.clone() if hasattr(value, "clone") else value.copy()
+
+
+def stated_unit(value: Any) -> str:
+    """The attribute `units` of an HDF5 dataset, or of an array of xarray or pandas."""
+    unit = np.ravel(getattr(value, "attrs", {}).get("units", ""))
+    text = unit[0] if unit.size == 1 else ""
+    return text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+
+
 def usual_type(name: str, array: NDArray[Any]) -> np.dtype[Any]:
     """For an image, which may have one of several."""
     kind, size = array.dtype.kind, array.dtype.itemsize

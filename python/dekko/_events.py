@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import is_on_gpu, on_host
+from ._steps import Step
 from ._tables import Data, Table
 
 # src/io/event_index.cpp has the same rule.
@@ -201,13 +202,16 @@ def by_event(
 
 
 def run_by_event(
-    run: Callable[[Mapping[str, Any], Sequence[str]], Data],
+    step: Step,
     data: Mapping[str, Any],
     groups: Sequence[str],
+    run: Callable[[Mapping[str, Any], Sequence[str]], Data] | None = None,
 ) -> Data:
     """Runs a step on events. Their numbers, if they have any, go to the result's "events"."""
     tables, numbers = by_event(data, groups)
-    result = run(tables, groups)
+    if tables is not data:
+        step.check_units(data, groups)  # Rows that have been sorted no longer state theirs.
+    result = (run or step.run)(tables, groups)
     listed: Any = data.get("events")
     if numbers is None and hasattr(listed, "keys") and "number" in listed:
         lead = data[groups[0]]

@@ -28,7 +28,8 @@ READERS = {
     "integrate": "read_bragg",
     "segments": "read_muon",
 }
-FILE_OPTIONS = ("experiments", "xparm", "mask", "geometry")
+# These steer the program, and change no result.
+RUN_OPTIONS = ("max-memory", "batch-size", "resume", "checkpoint", "quiet")
 
 
 def described(*steps: str) -> dict[str, dict[str, Any]]:
@@ -63,16 +64,18 @@ def read_options(path: File, subcommand: str) -> dict[str, Any]:
     sections = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     if not isinstance(sections.get(subcommand), dict):
         raise ValueError(f"{path}: has no section [{subcommand}]")
+    files = {o["name"] for o in described(*READERS.values()).values() if o["is_path"]}
     return {
-        key.replace("-", "_"): Path(path).parent / value if key in FILE_OPTIONS else value
+        key.replace("-", "_"): Path(path).parent / value if key in files and value else value
         for key, value in sections[subcommand].items()
+        if key not in RUN_OPTIONS
     }
 
 
 def annotation(option: dict[str, Any]) -> str:
     choices = ", ".join(f'"{choice}"' for choice in option["choices"])
     kind: str = f"Literal[{choices}]" if choices else option["type"]
-    if option["name"] in FILE_OPTIONS:
+    if option["is_path"]:
         return "str | PathLike[str]"
     return f"{kind} | Sequence[{kind}]" if option["is_list"] else kind
 

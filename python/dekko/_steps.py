@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
-from ._arrays import HOST_DEVICES, is_on_gpu, on_host
+from ._arrays import HOST_DEVICES, copy_of, is_on_gpu, on_host, stated_unit
 from ._options import scalars
-from ._tables import Data, File, Table
+from ._tables import Data, File, Table, as_data
 
 TEXTS = {"geometry/samplings/name", "geometry/samplings/calorimeter"}
 OFFSETS = np.dtype(np.int64)
@@ -57,10 +58,17 @@ def fetcher(outcome: Any, kind: type | None) -> Callable[[str], Any]:
 class Frames(Data):
     """What a sensor gives."""
 
-    def __init__(self, outcome: Any, kind: type | None, given: Mapping[str, Any]) -> None:
-        super().__init__(outcome.names, fetcher(outcome, kind))
-        self._given = given
-        self._chosen = outcome.chosen
+    def __init__(
+        self,
+        names: Callable[[], Iterable[str]],
+        fetch: Callable[[str], Any],
+        options: Callable[[], dict[str, Any]],
+    ) -> None:
+        super().__init__(names, fetch)
+        self._options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_frames, (self._arrays(), self.options)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -68,7 +76,11 @@ class Frames(Data):
 
         `sensor(scene, **frames.options)` makes the same frames again.
         """
-        return {**self._given, **self._chosen()}
+        return self._options()
+
+
+def as_frames(arrays: Mapping[str, Any], options: dict[str, Any]) -> Frames:
+    return Frames(arrays.keys, arrays.__getitem__, options.copy)
 
 
 class Step:
@@ -80,7 +92,10 @@ class Step:
         for key, value in options.items():
             if value is not None:
                 self._native.set(key, scalars(key, value))
-        self._types = {key: np.dtype(text) for key, text in self._native.schema().items()}
+        schema = self._native.schema()
+        self._types = {key: np.dtype(text) for key, (text, _) in schema.items()}
+        self._units = {key: unit for key, (_, unit) in schema.items()}
+        self._judged_names: set[tuple[Any, ...]] = set()
         self._columns: dict[str, list[tuple[str, str, Any]]] = {}
         for path in [*self._types, *TEXTS]:
             group, _, column = path.rpartition("/")
@@ -106,7 +121,41 @@ class Step:
         names = [str(name) for name in data.keys() if name != "extra"]  # noqa: SIM118
         arrays["names"] = names + [name for name in arrays if name.startswith("extra")]
         outcome = self._native.run(arrays, first_frame)
-        return Frames(outcome, kind, self._options)
+        given = self._options
+        return Frames(outcome.names, fetcher(outcome, kind), lambda: {**given, **outcome.chosen()})
+
+    def options_from_here(self) -> dict[str, Any]:
+        """Those with which a new step would go on as this one does."""
+        return {**self._options, **self._native.state()}
+
+    def warn_of_near_names(self, group: str, present: Any, known: Iterable[str]) -> None:
+        """Once for each set of names in the mapping `present`."""
+        if (names := (group, *present.keys())) in self._judged_names:
+            return
+        self._judged_names.add(names)
+        for line in _native.near_name_warnings(group, [*map(str, names[1:])], [*known]):
+            warnings.warn(line, stacklevel=2)
+
+    def check_units(self, data: Mapping[str, Any], groups: Iterable[str]) -> None:
+        for group in groups:
+            for key, name, _ in self._columns[group]:
+                if group in data and key in getattr(data[group], "keys", tuple)():
+                    self._check_unit(name, data[group][key])
+
+    def _check_unit(self, name: str, value: Any) -> None:
+        if fault := _native.unit_fault(stated_unit(value), self._units.get(name, "")):
+            raise ValueError(f"/{name}: {fault}")
+
+    def copy_of_input(self, data: Mapping[str, Any], groups: Iterable[str]) -> Data:
+        """The arrays of these groups that the step reads."""
+        return as_data(
+            {
+                name: list(value) if name in TEXTS else copy_of(value)
+                for group in groups
+                if group in data
+                for name, _, value in self._entries(group, data[group])
+            }
+        )
 
     def unread_columns(self, group: str, table: Any) -> set[Any]:
         return set(table.keys()) - {column for column, _, _ in self._columns[group]}
@@ -132,7 +181,10 @@ class Step:
                     arrays[name] = [
                         text.decode() if isinstance(text, bytes) else str(text) for text in value
                     ]
-                elif type(value) is np.ndarray or not is_on_gpu(value):
+                elif type(value) is np.ndarray:
+                    arrays[name] = on_host(name, value, wanted)
+                elif not is_on_gpu(value):
+                    self._check_unit(name, value)
                     arrays[name] = on_host(name, value, wanted)
                 elif device().is_gpu:
                     arrays[name] = value.__dlpack__(stream=device().stream)
@@ -154,6 +206,8 @@ class Step:
             return [(f"{group}/{key}", self._types.get(group), entry[key]) for key in entry]
         columns = self._columns[group]
         found = [(name, wanted, entry[key]) for key, name, wanted in columns if key in entry]
+        if len(entry.keys()) > len(found):
+            self.warn_of_near_names(f"/{group}", entry, (key for key, _, _ in columns))
         if isinstance(entry, Table) and entry.offsets is not None:
             found.append((f"{group}/offsets", OFFSETS, entry.offsets))
         return found

@@ -119,6 +119,15 @@ class Data(Mapping[str, Any]):
     def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
         return {**self, **other}
 
+    def _arrays(self) -> dict[str, Any]:
+        arrays: dict[str, Any] = {}
+        for name, entry in self.items():
+            arrays |= flattened(name, entry) if isinstance(entry, Table) else {name: entry}
+        return arrays
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data, (self._arrays(),)
+
     def __repr__(self) -> str:
         return f"<Data: {', '.join(self)}>"
 
@@ -134,28 +143,3 @@ def flattened(group: str, table: Any) -> dict[str, Any]:
     if isinstance(table, Table) and table.offsets is not None:
         arrays[f"{group}/offsets"] = table.offsets
     return arrays
-
-
-def load(path: File) -> Data:
-    """A file that the dekko program wrote. Each table or image is read when it is first used."""
-    import h5py
-
-    names = []
-    try:
-        with h5py.File(path) as file:
-            if (found := file.attrs.get("dekko_format", 1)) != 1:
-                raise ValueError(
-                    f"{path}: dekko_format: is {found}, but this release reads format 1"
-                )
-            file.visititems(
-                lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None
-            )
-    except OSError as error:
-        raise ValueError(f"{path}: cannot be opened as HDF5: {error}") from None
-
-    def fetch(name: str) -> Any:
-        with h5py.File(path) as file:
-            data = file[name]
-            return list(data.asstr()) if h5py.check_string_dtype(data.dtype) else data[()]
-
-    return Data(lambda: names, fetch)

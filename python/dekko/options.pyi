@@ -98,6 +98,7 @@ class Cluster(TypedDict, total=False):
     abs_terminal: bool
     two_gaussian: bool
     predicted_as_good: bool
+    bad_cells: Literal["drop", "edge"]
     neighbours: Literal["all2d", "all3d", "super3d"]
     restrict_presampler: bool
     restrict_forward: bool
@@ -105,6 +106,7 @@ class Cluster(TypedDict, total=False):
     seed_samplings: str | Sequence[str]
     time_cut: bool
     time_threshold: float
+    time_offset: float
     exclude_cut_seeds: bool
     keep_significant: bool
     keep_threshold: float
@@ -292,5 +294,8 @@ class SimulateMuon(TypedDict, total=False):
     delta_rays: float
     efficiency: float
     max_t0: float
+    turn_x: float
+    turn_y: float
+    turn_z: float
 
 class SegmentsFile(ReadMuon, total=False): ...

@@ -96,21 +96,14 @@ struct ClusterOutputs : topo::Clustering {
 
 class Cluster final : public Algorithm<topo::ClusterOptions, ClusterOutputs> {
   Schema schema() const override {
-    Schema schema =
-        schema_of<topo::Cells, topo::GeometryCells, topo::Links, topo::Noise, topo::Front>();
-    schema.emplace(roles, NumberType::of<std::int32_t>());
-    schema.emplace("unread", NumberType::of<std::int64_t>());
+    Schema schema = schema_of<topo::Cells, topo::GeometryCells, topo::Links, topo::Noise,
+                              topo::Front, topo::Blocks>();
+    schema.emplace(roles, Field{NumberType::of<std::int32_t>()});
+    schema.emplace("unread", Field{NumberType::of<std::int64_t>()});
     return schema;
   }
 
-  void set_up(const Arrays& fixed) override {
-    topo::Geometry geometry{{},
-                            host_table<topo::Vectors<topo::GeometryCells>>(fixed),
-                            host_table<HostTable<topo::Links>>(fixed),
-                            host_table<HostTable<topo::Noise>>(fixed),
-                            {}};
-    if (fixed.find("geometry/front/r"))
-      geometry.front = host_table<topo::Vectors<topo::Front>>(fixed);
+  static std::vector<topo::Sampling> samplings_in(const Arrays& fixed) {
     const auto names = fixed.texts.find("geometry/samplings/name");
     if (names == fixed.texts.end()) core::refuse("/geometry/samplings/name: is missing");
     const std::vector<std::int32_t> split_roles =
@@ -123,11 +116,31 @@ class Cluster final : public Algorithm<topo::ClusterOptions, ClusterOutputs> {
       }
       return found->second[row];
     };
+    std::vector<topo::Sampling> samplings;
     for (std::size_t row = 0; row < split_roles.size(); ++row) {
       if (split_roles[row] < 0 || split_roles[row] > 2)
         core::refuse("/", roles, ", row ", row, ": must be 0, 1 or 2");
-      geometry.samplings.push_back(
+      samplings.push_back(
           {text("name", row), text("calorimeter", row), topo::SplitRole{split_roles[row]}});
+    }
+    return samplings;
+  }
+
+  void set_up(const Arrays& fixed) override {
+    topo::Geometry geometry;
+    geometry.samplings = samplings_in(fixed);
+    const bool gridded = fixed.has_group("geometry/grid") && !fixed.has_group("geometry/cells");
+    if (gridded) {
+      geometry = expand_grid(geometry.samplings, host_table<topo::Vectors<topo::Blocks>>(fixed));
+    } else {
+      geometry.cells = host_table<topo::Vectors<topo::GeometryCells>>(fixed);
+      geometry.links = host_table<HostTable<topo::Links>>(fixed);
+    }
+    if (!gridded || fixed.has_group("geometry/noise")) {
+      geometry.noise = host_table<HostTable<topo::Noise>>(fixed);
+    }
+    if (fixed.has_group("geometry/front")) {
+      geometry.front = host_table<topo::Vectors<topo::Front>>(fixed);
     }
     clusterer_.emplace(in().exec, geometry, options_);
     geometry_cells_ = geometry.size();
@@ -189,6 +202,9 @@ class Expose final : public Algorithm<sensor::SensorOptions, SensorOutputs> {
   }
 
   void set_next_frame(std::int64_t number) override { sensor_->set_next_frame(number); }
+  std::map<std::string, OptionScalar> state() const override {
+    return {{"seed", *sensor_->options().seed}, {"first_frame", sensor_->next_frame()}};
+  }
 
   void warn_once(const std::string& warning) {
     if (told_.insert(warning).second) warnings.push_back(warning);
@@ -254,7 +270,7 @@ class Characterise final : public DeviceStep {
   std::vector<Option> options() override { return {}; }
   Schema schema() const override {
     Schema schema = schema_of<sensor::Exposures>();
-    schema.emplace("codes", NumberType::of<std::uint16_t>());
+    schema.emplace("codes", Field{NumberType::of<std::uint16_t>()});
     return schema;
   }
 

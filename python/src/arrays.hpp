@@ -54,6 +54,10 @@ struct Arrays {
     const auto found = numbers.find(name);
     return found == numbers.end() ? nullptr : &found->second;
   }
+  bool has_group(const std::string& group) const {
+    const auto next = numbers.lower_bound(group + "/");
+    return next != numbers.end() && next->first.starts_with(group + "/");
+  }
   const Array& at(std::string_view name) const {
     if (const Array* array = find(name)) return *array;
     core::refuse("/", name, ": is missing");
@@ -87,19 +91,24 @@ inline std::vector<std::int64_t> lengths_of(const Shape& shape) {
   return {shape.frames, shape.rows, shape.columns};
 }
 
-/// The type of each array that an algorithm reads, to which Python converts. Images, which may
-/// have one of several, are left out.
-using Schema = std::map<std::string, NumberType>;
+/// The type of each array that an algorithm reads, to which Python converts, and its unit. Images,
+/// which may have one of several types, are left out.
+struct Field {
+  NumberType type;
+  std::string_view unit = {};
+};
+using Schema = std::map<std::string, Field>;
 
 template <template <class> class... Columns>
 Schema schema_of() {
   Schema schema;
   const auto add = [&](const auto& table) {
-    schema.emplace(core::concat(table.group, "/offsets"), NumberType::of<std::int64_t>());
+    schema.emplace(core::concat(table.group, "/offsets"), Field{NumberType::of<std::int64_t>()});
     table.each_column(
         [&](const ColumnInfo& info, const auto& column) {
           using T = typename std::decay_t<decltype(column)>::value_type;
-          schema.emplace(core::concat(table.group, "/", info.name), NumberType::of<T>());
+          schema.emplace(core::concat(table.group, "/", info.name),
+                         Field{NumberType::of<T>(), info.unit});
         },
         table);
   };

@@ -5,12 +5,15 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include "dekko/version.hpp"
+#include "io/near_names.hpp"
 #include "io/option_text.hpp"
+#include "io/units.hpp"
 #include "runtime.hpp"
 #include "steps.hpp"
 
@@ -169,10 +172,19 @@ class BoundStep {
     step_->given.insert(name);
   }
 
-  std::map<std::string, std::string> schema() const {
-    std::map<std::string, std::string> types;
-    for (const auto& [name, type] : step_->schema()) types[name] = type.name();
-    return types;
+  /// Each array's type and unit.
+  std::map<std::string, std::vector<std::string>> schema() const {
+    std::map<std::string, std::vector<std::string>> fields;
+    for (const auto& [name, field] : step_->schema()) {
+      fields[name] = {field.type.name(), std::string(field.unit)};
+    }
+    return fields;
+  }
+
+  Outcome::Chosen state() const {
+    Outcome::Chosen state;
+    without_gil([&] { state = step_->state(); });
+    return state;
   }
 
   void set_up(const nb::dict& fixed, const std::filesystem::path& path) {
@@ -212,6 +224,7 @@ nb::list describe(const std::string& name) {
     entry["name"] = option.name;
     entry["type"] = types.at(static_cast<int>(option.type));
     entry["is_list"] = option.shape != Option::Shape::scalar;
+    entry["is_path"] = option.is_path;
     entry["choices"] = std::vector<std::string>(option.choices.begin(), option.choices.end());
     entry["default"] = option.text();
     entry["unit"] = std::string(option.unit);
@@ -232,6 +245,8 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
   Py_AtExit(stop_kokkos);
   module.attr("version") = DEKKO_VERSION;
   module.def("describe", describe);
+  module.def("near_name_warnings", dekko::io::near_name_warnings);
+  module.def("unit_fault", dekko::io::unit_fault);
   module.def("device", [] {
     const Device& d = device();
     return nb::make_tuple(d.backend, d.name, d.threads, d.type != nb::device::cpu::value, d.stream,
@@ -246,6 +261,7 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
       .def(nb::init<const std::string&>())
       .def("set", &BoundStep::set)
       .def("schema", &BoundStep::schema)
+      .def("state", &BoundStep::state)
       .def("set_up", &BoundStep::set_up)
       .def("run", &BoundStep::run, nb::arg("arrays"), nb::arg("first_frame") = nb::none());
 }

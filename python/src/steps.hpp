@@ -26,6 +26,8 @@ class Step {
   virtual void set_up(const Arrays& /*fixed*/) {}
   /// The number of the next call's first frame, for a step that counts its frames.
   virtual void set_next_frame(std::int64_t /*number*/) {}
+  /// The options with which a new step would go on as this one does.
+  virtual std::map<std::string, OptionScalar> state() const { return {}; }
   /// Has finished on the device when it returns.
   virtual Result run(const Arrays& input) = 0;
 
