@@ -7,7 +7,7 @@
 #include "dekko/bragg/integrator.hpp"
 #include "dekko/bragg/simulate.hpp"
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   using namespace dekko;
   const Kokkos::ScopeGuard kokkos(argc, argv);
   const ExecutionSpace exec;

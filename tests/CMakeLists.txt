@@ -15,6 +15,10 @@ function(dekko_add_tests name)
   # As one file, as most of the time goes to the headers of Kokkos and GoogleTest.
   set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${name}_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  # Oracles would take longer to optimise than to run. Core's tests compile the lanes themselves.
+  if(NOT name STREQUAL "core")
+    target_compile_options(${name}_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   # At test time, as a GPU build cannot start on a machine without a driver.
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()

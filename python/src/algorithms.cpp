@@ -168,6 +168,7 @@ class Cluster final : public Algorithm<topo::ClusterOptions, ClusterOutputs> {
   std::vector<std::string> check_columns(const Arrays& input) const {
     if (!input.numbers.rbegin()->first.starts_with("unread/")) return {};
     std::vector<std::string> columns;
+    columns.reserve(input.numbers.size());
     for (const auto& entry : input.numbers) {
       columns.push_back(entry.first.substr(entry.first.find('/') + 1));
     }

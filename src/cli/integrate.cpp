@@ -37,7 +37,7 @@ struct IntegrateDevice {
   Table<bragg::Rocking> rocking;
 };
 
-const AllIntegrateOptions& validated(const AllIntegrateOptions& options) {
+AllIntegrateOptions validated(const AllIntegrateOptions& options) {
   validate(options.predict);
   validate(options.model);
   validate(options.engine);

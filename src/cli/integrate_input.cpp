@@ -8,7 +8,7 @@
 namespace dekko::cli {
 namespace {
 
-const std::filesystem::path& existing_file(const std::filesystem::path& path) {
+std::filesystem::path existing_file(const std::filesystem::path& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
     core::refuse(path.string(), error ? ": cannot be read: " + error.message() : ": is not a file");
   }

@@ -59,7 +59,7 @@ void LineReader::seek(const Place& place) {
     if (gzseek(file_.get(), place.offset, SEEK_SET) < 0) {
       core::refuse(path_, ": cannot be read again from line ", place.line_number + 1);
     }
-    unread_ = {buffer_.data(), 0};
+    unread_ = {};
     end_offset_ = place.offset;
   }
   line_number_ = place.line_number;

@@ -63,7 +63,8 @@ class GeometryReader {
     if (rows > Geometry::max_rows) {
       file_.refuse(dataset, concat("has ", rows, " rows; the limit is ", Geometry::max_rows));
     }
-    if ((room_ -= rows * width) < 0) {
+    room_ -= rows * width;
+    if (room_ < 0) {
       throw MemoryLimitError(concat(file_.file_of(dataset).string(), ": ", dataset, ": with its ",
                                     rows, " rows, the geometry needs more than ",
                                     core::mebibytes(limit_)));

@@ -92,6 +92,7 @@ DEKKO_INLINE SpacePoint point_at(const Columns& c, std::int64_t i, bool has_time
 }
 
 DEKKO_INLINE bool all_finite(const SpacePoint& p) {
+  // NOLINTNEXTLINE(misc-redundant-expression): NaN unless finite.
   const auto zero = [](double a, double b, double c) { return (a - a) + (b - b) + (c - c); };
   return zero(p.position.x, p.position.y, p.position.z) +
              zero(p.direction.x, p.direction.y, p.direction.z) +

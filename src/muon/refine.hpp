@@ -142,6 +142,7 @@ DEKKO_INLINE void refine(const BucketView& view, CandidateBlock& block) {
   const Doubles square = dy * dy + dz * dz - step * step;
   const Doubles length = sqrt(square), run = length * dz + step * dy;
   const Doubles b = (length * dy - step * dz) / run;
+  // NOLINTNEXTLINE(misc-redundant-expression): a NaN.
   const Doubles idle = double_infinity - double_infinity, far = double_infinity;
   const Doubles y0 = select((square > 0.) & (run > 0.) & (abs(b) <= cuts.max_slope),
                             y - b * z - radius * sqrt(1 + b * b), idle);

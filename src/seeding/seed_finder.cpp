@@ -19,7 +19,7 @@ constexpr int expected_candidates = 8;
 /// Three claims on each slot must still be countable in an int.
 constexpr std::int64_t max_pool_size = INT_MAX / 3;
 
-const SeedOptions& validated(const SeedOptions& options) {
+SeedOptions validated(const SeedOptions& options) {
   validate(options);
   return options;
 }

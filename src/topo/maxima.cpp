@@ -82,7 +82,7 @@ struct Maxima {
     if (beaten) return Peak::none;
     int neighbours = 0;
     for (int link = span.begin; link < span.end; ++link) {
-      neighbours += static_cast<int>(holds(siblings, member_in(detector.targets[link])));
+      neighbours += holds(siblings, member_in(detector.targets[link]));
     }
     if (neighbours < cuts.neighbours) return Peak::none;
     return role == role::primary ? Peak::primary : Peak::secondary;
