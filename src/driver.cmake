@@ -6,20 +6,26 @@ find_package(FastFloat REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(dekko_io
-  io/csv_reader.cpp io/event_files.cpp io/hdf5_reader.cpp io/hdf5_storage.cpp io/hdf5_writer.cpp
-  io/line_reader.cpp io/near_names.cpp io/numbers.cpp io/offset_reader.cpp io/option_text.cpp
-  io/output_paths.cpp io/pending_file.cpp io/units.cpp)
+find_path(GEMMI_INCLUDE_DIR gemmi/mtz.hpp REQUIRED)
+
+add_library(dekko_io)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
+dekko_add_sources(dekko_io common formats/*.cpp formats/hdf5/*.cpp formats/text/*.cpp)
+dekko_add_sources(dekko_io image formats/image/*.cpp)
+target_include_directories(dekko_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR})
 target_link_libraries(dekko_io PUBLIC dekko_host
-  PRIVATE HDF5::HDF5 ZLIB::ZLIB tomlplusplus::tomlplusplus $<BUILD_INTERFACE:FastFloat::fast_float>)
+  PRIVATE HDF5::HDF5 Threads::Threads TIFF::TIFF ZLIB::ZLIB dekko::cfitsio dekko::lz4
+  tomlplusplus::tomlplusplus $<TARGET_NAME_IF_EXISTS:dekko::gemmi_cpp>
+  $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:FastFloat::fast_float>
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # The driver, less the files that need Kokkos.
 add_library(dekko_cli STATIC
   cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/facts.cpp cli/info.cpp
   cli/launcher.cpp cli/network.cpp cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp
-  cli/shared_loop.cpp)
+  cli/shared_loop.cpp cli/simulate_seeding.cpp cli/simulate_topo.cpp cli/simulate_sensor.cpp
+  cli/simulate_bragg.cpp cli/simulate_muon.cpp cli/integrate_input.cpp cli/integrate_rows.cpp)
 dekko_host_target(dekko_cli)
 target_link_libraries(dekko_cli PUBLIC dekko_io
   PRIVATE ${CMAKE_DL_LIBS} CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json
@@ -38,15 +44,20 @@ dekko_host_target(dekko_hashes)
 target_include_directories(dekko_hashes PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dekko_hashes PUBLIC dekko_io)
 
-list(TRANSFORM DEKKO_AREAS APPEND /verify.cpp OUTPUT_VARIABLE jobs)
-add_library(dekko_jobs STATIC ${jobs})
+add_library(dekko_jobs STATIC)
 dekko_kernel_target(dekko_jobs)
 target_link_libraries(dekko_jobs PUBLIC dekko dekko_hashes)
+
+foreach(area IN LISTS DEKKO_AREAS)
+  dekko_add_sources(dekko_io ${area} ${area}/files/*.cpp)
+  dekko_add_sources(dekko_jobs common ${area}/verify/*.cpp)
+endforeach()
 
 add_library(dekko_allocation OBJECT cli/allocation.cpp)
 dekko_host_target(dekko_allocation)
 
-add_executable(dekko_driver cli/main.cpp cli/verify.cpp)
+add_executable(dekko_driver cli/main.cpp cli/verify.cpp cli/seed.cpp cli/cluster.cpp cli/sensor.cpp
+  cli/sensor_emva.cpp cli/integrate.cpp cli/segments.cpp)
 dekko_kernel_target(dekko_driver)
 target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_backend dekko_jobs)
 set_target_properties(dekko_driver PROPERTIES

@@ -15,7 +15,7 @@ from ._arrays import is_on_gpu, on_host
 from ._steps import Step
 from ._tables import Data, Table
 
-# src/io/event_index.cpp has the same rule.
+# src/formats/event_index.cpp has the same rule.
 EVENT_OR_RUN = re.compile("[fi]?(event|evt?|(run))[_ -]?(id|number|num|nr|no|index|idx)?", re.I)
 # The names that ACTS gives to optional columns of the space points.
 RENAMED = {

@@ -10,10 +10,10 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "core/near_names.hpp"
+#include "core/units.hpp"
 #include "dekko/version.hpp"
-#include "io/near_names.hpp"
-#include "io/option_text.hpp"
-#include "io/units.hpp"
+#include "formats/text/option_text.hpp"
 #include "runtime.hpp"
 #include "steps.hpp"
 

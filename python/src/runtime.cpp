@@ -10,10 +10,10 @@
 #include <thread>
 
 #include "cli/backend.hpp"
-#include "core/gpus.hpp"
-#include "core/hardware.hpp"
-#include "core/lanes.hpp"
 #include "core/text.hpp"
+#include "kernel/gpus.hpp"
+#include "kernel/hardware.hpp"
+#include "kernel/lanes.hpp"
 
 namespace dekko::python {
 namespace {

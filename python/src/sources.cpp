@@ -5,15 +5,15 @@
 #include "cli/integrate_input.hpp"
 #include "core/host_threads.hpp"
 #include "dekko/bragg/simulate.hpp"
-#include "dekko/io/muon_input.hpp"
 #include "dekko/io/seeding_input.hpp"
-#include "dekko/io/sensor_input.hpp"
 #include "dekko/io/topo_files.hpp"
 #include "dekko/muon/simulate.hpp"
 #include "dekko/seeding/options.hpp"
 #include "dekko/seeding/simulate.hpp"
 #include "dekko/sensor/simulate.hpp"
 #include "dekko/topo/simulate.hpp"
+#include "muon/files/muon_input.hpp"
+#include "sensor/files/sensor_input.hpp"
 #include "steps.hpp"
 
 namespace dekko::python {

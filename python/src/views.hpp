@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "core/lanes.hpp"
 #include "dekko/core/table.hpp"
+#include "kernel/lanes.hpp"
 #include "runtime.hpp"
 #include "steps.hpp"
 

@@ -3,11 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "core/near_names.hpp"
 #include "core/text.hpp"
 #include "dekko/version.hpp"
-#include "io/near_names.hpp"
-#include "io/numbers.hpp"
-#include "io/option_text.hpp"
+#include "formats/text/numbers.hpp"
+#include "formats/text/option_text.hpp"
 
 namespace dekko::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/job.hpp"
-#include "io/path_option.hpp"
+#include "core/path_option.hpp"
 
 namespace dekko::cli {
 

@@ -4,12 +4,12 @@
 #include <cstring>
 
 #include "core/affinity.hpp"
-#include "core/gpus.hpp"
-#include "core/hardware.hpp"
-#include "core/kokkos_compat.hpp"
-#include "core/lanes.hpp"
 #include "core/text.hpp"
-#include "io/numbers.hpp"
+#include "formats/text/numbers.hpp"
+#include "kernel/gpus.hpp"
+#include "kernel/hardware.hpp"
+#include "kernel/kokkos_compat.hpp"
+#include "kernel/lanes.hpp"
 
 namespace dekko::cli {
 namespace {

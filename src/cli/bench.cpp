@@ -8,7 +8,7 @@
 #include "cli/backend.hpp"
 #include "cli/report.hpp"
 #include "core/text.hpp"
-#include "io/pending_file.hpp"
+#include "formats/pending_file.hpp"
 
 namespace dekko::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "core/text.hpp"
-#include "io/output_paths.hpp"
+#include "formats/output_paths.hpp"
 
 namespace dekko::cli {
 namespace {

@@ -2,10 +2,10 @@
 #include "cli/job.hpp"
 #include "cli/report.hpp"
 #include "cli/table_reference.hpp"
+#include "core/path_option.hpp"
 #include "core/text.hpp"
 #include "dekko/io/topo_files.hpp"
 #include "dekko/topo/clusterer.hpp"
-#include "io/path_option.hpp"
 
 namespace dekko::cli {
 

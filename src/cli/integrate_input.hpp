@@ -3,10 +3,10 @@
 
 #include <mutex>
 
+#include "bragg/files/bragg_geometry.hpp"
 #include "cli/job.hpp"
+#include "core/path_option.hpp"
 #include "dekko/io/bragg_frames.hpp"
-#include "dekko/io/bragg_geometry.hpp"
-#include "io/path_option.hpp"
 
 namespace dekko::cli {
 

@@ -12,7 +12,7 @@
 #include "cli/archive.hpp"
 #include "dekko/core/option.hpp"
 #include "dekko/io/hdf5_writer.hpp"
-#include "io/pending_file.hpp"
+#include "formats/pending_file.hpp"
 
 namespace dekko::cli {
 

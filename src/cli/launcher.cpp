@@ -6,7 +6,7 @@
 #include <fstream>
 #include <initializer_list>
 
-#include "io/numbers.hpp"
+#include "formats/text/numbers.hpp"
 
 namespace dekko::cli {
 namespace {

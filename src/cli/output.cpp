@@ -1,6 +1,6 @@
 #include "cli/output.hpp"
 
-#include "io/numbers.hpp"
+#include "formats/text/numbers.hpp"
 
 namespace dekko::cli {
 

@@ -7,7 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/shared_loop.hpp"
 #include "core/text.hpp"
-#include "io/output_paths.hpp"
+#include "formats/output_paths.hpp"
 
 namespace dekko::cli {
 namespace {

@@ -2,11 +2,11 @@
 #include "cli/report.hpp"
 #include "cli/table_reference.hpp"
 #include "core/text.hpp"
-#include "dekko/io/muon_input.hpp"
 #include "dekko/muon/delay_check.hpp"
 #include "dekko/muon/segment_finder.hpp"
 #include "dekko/muon/space_point.hpp"
 #include "muon/cuts.hpp"
+#include "muon/files/muon_input.hpp"
 
 namespace dekko::cli {
 namespace {

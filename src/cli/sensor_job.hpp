@@ -6,8 +6,8 @@
 #include "cli/job.hpp"
 #include "cli/report.hpp"
 #include "core/text.hpp"
-#include "dekko/io/sensor_input.hpp"
 #include "dekko/sensor/sensor.hpp"
+#include "sensor/files/sensor_input.hpp"
 
 namespace dekko::cli {
 

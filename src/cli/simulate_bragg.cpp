@@ -1,3 +1,4 @@
+#include "bragg/files/bragg_geometry.hpp"
 #include "cli/backend.hpp"
 #include "cli/job.hpp"
 #include "cli/report.hpp"
@@ -5,7 +6,6 @@
 #include "core/text.hpp"
 #include "dekko/bragg/simulate.hpp"
 #include "dekko/io/bragg_frames.hpp"
-#include "dekko/io/bragg_geometry.hpp"
 
 namespace dekko::cli {
 namespace {

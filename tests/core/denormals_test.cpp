@@ -5,7 +5,7 @@
 
 #include <limits>
 
-#include "core/launch.hpp"
+#include "kernel/launch.hpp"
 
 namespace dekko::core {
 namespace {

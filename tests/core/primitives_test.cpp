@@ -2,10 +2,10 @@
 
 #include <numeric>
 
-#include "core/bucket_sort.hpp"
-#include "core/scan.hpp"
-#include "core/segmented_sort.hpp"
 #include "dekko/core/random.hpp"
+#include "kernel/bucket_sort.hpp"
+#include "kernel/scan.hpp"
+#include "kernel/segmented_sort.hpp"
 
 namespace dekko::core {
 namespace {

@@ -14,7 +14,7 @@
 #include <typeinfo>
 #include <vector>
 
-#include "core/occupancy.hpp"
+#include "kernel/occupancy.hpp"
 
 namespace emulator {
 

@@ -1,7 +1,7 @@
 // Built with a copy of lanes_gpu.hpp in which LaneBits has 32 bits on a wave of 64 lanes.
 #include <gtest/gtest.h>
 
-#include "core/lanes.hpp"
+#include "kernel/lanes.hpp"
 #include "verify/verify.hpp"
 
 namespace dekko {

@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "core/crew.hpp"
+#include "kernel/crew.hpp"
 
 namespace dekko {
 namespace {

@@ -5,14 +5,14 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "dekko/io/bragg_geometry.hpp"
-#include "dekko/io/image_stack.hpp"
+#include "bragg/files/bragg_geometry.hpp"
+#include "core/near_names.hpp"
 #include "dekko/io/seeding_input.hpp"
 #include "dekko/seeding/options.hpp"
 #include "dekko/sensor/options.hpp"
 #include "dekko/topo/options.hpp"
-#include "io/near_names.hpp"
-#include "io/option_text.hpp"
+#include "formats/image/image_stack.hpp"
+#include "formats/text/option_text.hpp"
 
 namespace dekko::test {
 namespace {

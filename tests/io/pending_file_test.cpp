@@ -1,4 +1,4 @@
-#include "io/pending_file.hpp"
+#include "formats/pending_file.hpp"
 
 #include <gtest/gtest.h>
 

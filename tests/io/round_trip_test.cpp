@@ -10,7 +10,7 @@
 #include "cli/packing.hpp"
 #include "core/text.hpp"
 #include "dekko/io/seeding_input.hpp"
-#include "io/option_text.hpp"
+#include "formats/text/option_text.hpp"
 
 namespace dekko::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "core/kokkos_compat.hpp"
 #include "dekko/seeding/explain.hpp"
+#include "kernel/kokkos_compat.hpp"
 #include "oracle.hpp"
 #include "scenes.hpp"
 #include "support/kokkos_watch.hpp"

@@ -5,8 +5,8 @@
 #include <numbers>
 #include <optional>
 
-#include "core/launch.hpp"
-#include "sensor/guarded.hpp"
+#include "kernel/launch.hpp"
+#include "sensor/kernels/guarded.hpp"
 #include "sensor/oracle.hpp"
 
 namespace dekko::sensor {

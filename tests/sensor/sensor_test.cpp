@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "core/kokkos_compat.hpp"
 #include "dekko/sensor/frame_sums.hpp"
+#include "kernel/kokkos_compat.hpp"
 #include "sensor/oracle.hpp"
 #include "support/kokkos_watch.hpp"
 

@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "core/kokkos_compat.hpp"
 #include "dekko/core/random.hpp"
 #include "dekko/topo/simulate.hpp"
+#include "kernel/kokkos_compat.hpp"
 #include "support/kokkos_watch.hpp"
 #include "support/tables.hpp"
 #include "topo/automaton.hpp"

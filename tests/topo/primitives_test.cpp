@@ -3,11 +3,11 @@
 
 #include <numeric>
 
-#include "core/fold.hpp"
-#include "core/rank_sort.hpp"
 #include "core/special_functions.hpp"
-#include "core/workspace.hpp"
 #include "dekko/core/random.hpp"
+#include "kernel/fold.hpp"
+#include "kernel/rank_sort.hpp"
+#include "kernel/workspace.hpp"
 
 namespace dekko::core {
 namespace {

@@ -1,0 +1,265 @@
+// One wave takes a piece: it inflates the LZ4 block into scratch memory, and transposes the bit
+// planes from there into the frame.
+#include "dekko/bragg/decoder.hpp"
+
+#include <climits>
+
+#include "kernel/byte_lanes.hpp"
+#include "kernel/hardware.hpp"
+#include "kernel/huge_pages.hpp"
+#include "kernel/kokkos_compat.hpp"
+#include "kernel/wave_queue.hpp"
+
+namespace dekko::bragg {
+
+using namespace core;
+
+/// Detectors write blocks of 8 KiB.
+using BlockScratch = WaveScratch<2048>;
+
+/// False unless `from` is a valid LZ4 block of exactly `size` bytes.
+DEKKO_INLINE bool inflate(const std::uint8_t* from, int stored, const std::uint8_t* readable_end,
+                          std::uint8_t* to, int size) {
+  int read = 0, written = 0;
+  // A length of 15 goes on in the next bytes. One that runs off the block is made too long.
+  const auto length_from = [&](int nibble) {
+    int length = nibble;
+    if (nibble < 15) return length;
+    DEKKO_ROLLED
+    while (read < stored && length <= size) {
+      const int more = from[read++];
+      length += more;
+      if (more != 255) return length;
+    }
+    return size + 1;
+  };
+  DEKKO_ROLLED
+  while (read < stored) {
+    const int token = from[read++];
+    const int literals = length_from(token >> 4);
+    if (literals > min(stored - read, size - written)) return false;
+    copy_bytes(to + written, from + read, literals, readable_end);
+    read += literals;
+    written += literals;
+    if (stored - read < 2) return read == stored && written == size;
+    const int distance = from[read] | from[read + 1] << 8;
+    read += 2;
+    const int repeated = length_from(token & 15) + 4;
+    if (distance == 0 || distance > written || repeated > size - written) return false;
+    repeat_bytes(to + written, distance, repeated);
+    written += repeated;
+  }
+  return false;
+}
+
+/// Step s trades bit s of a bit's place in its word for a bit of the word's number.
+template <int Depth, int Step>
+DEKKO_INLINE void trade_bits(Kokkos::Array<Words, 1 << Depth>& words) {
+  constexpr int shift = 1 << Step, apart = 1 << Step % Depth;
+  constexpr std::uint32_t low = 0xFFFFFFFFU / ((1U << shift) + 1);
+  DEKKO_UNROLLED
+  for (int i = 0; i < 1 << Depth; ++i) {
+    if ((i & apart) != 0) continue;
+    const Words differing = ((words[i] >> shift) ^ words[i + apart]) & low;
+    words[i] ^= differing << shift;
+    words[i + apart] ^= differing;
+  }
+  if constexpr (Step < 4) trade_bits<Depth, Step + 1>(words);
+}
+
+/// For pixels of 2^Depth bits. Each lane turns a word from every plane into 32 pixels.
+template <int Depth>
+DEKKO_INLINE void join_planes_by_words(const int* planes, int plane_words, std::uint32_t* to) {
+  constexpr int bits = 1 << Depth, turn = (5 - Depth) % Depth;
+  DEKKO_ROLLED
+  for (int first = 0; first < plane_words; first += wave_width) {
+    Kokkos::Array<Words, bits> words;
+    DEKKO_UNROLLED
+    for (int i = 0; i < bits; ++i)
+      words[i] = as_words(load_whole(planes + i * plane_words + first));
+    trade_bits<Depth, 0>(words);
+    DEKKO_UNROLLED
+    for (int group = 0; group < bits; group += 8) {
+      EightWords eight;
+      // The five steps have left the words' numbers rotated.
+      DEKKO_UNROLLED
+      for (int i = group; i < group + 8; ++i) {
+        eight[i - group] = words[(i << turn | i >> (Depth - turn)) % bits];
+      }
+      store_by_lane(to + first * bits + group, bits, eight);
+    }
+  }
+}
+
+/// For any length: a step transposes one byte of 8 pixels.
+DEKKO_INLINE void join_planes_by_bytes(const std::uint8_t* planes, int size, int pixel_bytes,
+                                       std::uint8_t* to) {
+  const int plane_bytes = size / (8 * pixel_bytes);
+  for_each(size / 8, [&](int step) {
+    const int octet = step / pixel_bytes, byte = step % pixel_bytes;
+    std::uint64_t square = 0;
+    for (int i = 0; i < 8; ++i) {
+      square |= std::uint64_t{planes[(8 * byte + i) * plane_bytes + octet]} << 8 * i;
+    }
+    const auto mirror = [&](int shift, std::uint64_t low) {
+      const std::uint64_t differing = (square ^ square >> shift) & low;
+      square ^= differing | differing << shift;
+    };
+    mirror(7, 0x00AA00AA00AA00AA);
+    mirror(14, 0x0000CCCC0000CCCC);
+    mirror(28, 0x00000000F0F0F0F0);
+    for (int i = 0; i < 8; ++i) to[(8 * octet + i) * pixel_bytes + byte] = square >> 8 * i;
+  });
+}
+
+struct DecodeStatus {
+  int drawn;
+  int corrupt_frame;
+};
+
+struct DecodeKernel {
+  const Piece* pieces;
+  int n_pieces;
+  const std::uint8_t* stored;
+  std::int64_t stored_bytes;
+  std::uint8_t* frames;
+  std::int64_t stride_bytes;
+  int pixel_bytes;
+  BlockScratch scratch;
+  DecodeStatus* status;
+
+  DEKKO_INLINE static int words_for(int bytes) { return ceil_div(bytes + copy_padding, 4); }
+
+  DEKKO_INLINE void decode(const Piece& piece, int wave) const {
+    const std::uint8_t* const from = stored + piece.source;
+    std::uint8_t* const to = frames + piece.frame * stride_bytes + piece.target;
+    const int size = piece.target_bytes;
+    if (piece.is_packed == 0) return for_each_independent(0, size, [&](int i) { to[i] = from[i]; });
+
+    int* const planes = scratch.of(wave, words_for(size));
+    auto* const plane_bytes = reinterpret_cast<std::uint8_t*>(planes);
+    const int pixels = size / pixel_bytes;
+    auto* const words = reinterpret_cast<std::uint32_t*>(to);
+    if (!inflate(from, piece.source_bytes, stored + stored_bytes, plane_bytes, size)) {
+      once([&] { Kokkos::atomic_fetch_min(&status->corrupt_frame, piece.frame); });
+    } else if (pixels % (32 * wave_width) != 0 || piece.target % 16 != 0) {
+      join_planes_by_bytes(plane_bytes, size, pixel_bytes, to);
+    } else if (pixel_bytes == 4) {
+      join_planes_by_words<5>(planes, pixels / 32, words);
+    } else if (pixel_bytes == 2) {
+      join_planes_by_words<4>(planes, pixels / 32, words);
+    } else {
+      join_planes_by_words<3>(planes, pixels / 32, words);
+    }
+    sync_wave();
+  }
+
+  DEKKO_INLINE void operator()(int wave) const {
+    for_each_drawn(&status->drawn, n_pieces, on_gpu ? 1 : 32,
+                   [&](int piece) { decode(pieces[piece], wave); });
+  }
+};
+
+void page_lock(StoredFrames& stored) {
+  if (!stored.lock) stored.lock = core::page_lock(stored.bytes.data(), stored.bytes.size());
+}
+
+struct FrameDecoder::State {
+  explicit State(std::int64_t limit) : workspace(limit) {}
+
+  /// A CPU reads the host's own array.
+  template <class T>
+  static const T* to_device(const ExecutionSpace& exec, Buffer<T>& buffer, const T* values,
+                            std::int64_t n) {
+    if (!on_gpu || n == 0) return values;
+    T* const copy = buffer.reserve(exec, n);
+    Kokkos::deep_copy(exec, View<T>(copy, n), detail::HostSpan<const T>(values, n));
+    return copy;
+  }
+
+  Workspace workspace;
+  Buffer<std::byte> stored{workspace, "dekko::decode::stored"};
+  Buffer<Piece> pieces{workspace, "dekko::decode::pieces"};
+  Buffer<std::byte> pixels{workspace, "dekko::decode::pixels"};
+  Buffer<int> scratch{workspace, "dekko::decode::scratch"};
+  Buffer<DecodeStatus> status{workspace, "dekko::decode::status"};
+  Frames frames;
+  DecodeKernel kernel{};
+};
+
+FrameDecoder::FrameDecoder(std::int64_t memory_limit)
+    : state_(std::make_unique<State>(memory_limit)) {}
+FrameDecoder::FrameDecoder(FrameDecoder&&) noexcept = default;
+FrameDecoder& FrameDecoder::operator=(FrameDecoder&&) noexcept = default;
+FrameDecoder::~FrameDecoder() = default;
+
+void FrameDecoder::upload(const ExecutionSpace& exec, const StoredFrames& stored) {
+  State& s = *state_;
+  s.frames = {};
+  s.kernel = {};
+  check_format(stored.type, stored.shape);
+  Frames frames{nullptr, stored.type, stored.shape, stored.shape.sites(), stored.first_frame};
+  const int pixel_bytes = stored.type.bytes;
+  if (!stored.in_pieces) {
+    const std::int64_t bytes = stored.shape.size() * pixel_bytes;
+    if (std::ssize(stored.bytes) < bytes) refuse("frames: fewer bytes than the shape needs");
+    frames.pixels = State::to_device(exec, s.stored, stored.bytes.data(), bytes);
+    s.frames = frames;
+    return;
+  }
+
+  if (stored.pieces.size() > INT_MAX / 2) throw MemoryLimitError("has too many compressed blocks");
+  std::int64_t used = 0;
+  int longest = 0;
+  for (const Piece& p : stored.pieces) {
+    const bool fits = p.source >= 0 && p.source_bytes >= 0 &&
+                      p.source <= std::ssize(stored.bytes) - p.source_bytes && p.frame >= 0 &&
+                      p.frame < stored.shape.frames && p.target >= 0 && p.target_bytes >= 0 &&
+                      p.target <= stored.frame_bytes() - p.target_bytes;
+    if (!fits || (p.is_packed != 0 ? p.target_bytes % (8 * pixel_bytes) != 0
+                                   : p.target_bytes != p.source_bytes)) {
+      refuse("frames: piece ", &p - stored.pieces.data(), " does not fit its bytes or its frame");
+    }
+    used = max(used, p.source + p.source_bytes);
+    if (p.is_packed != 0) longest = max(longest, p.target_bytes);
+  }
+  frames.stride = ceil_div<std::int64_t>(frames.stride, 128) * 128;
+  const std::int64_t bytes = frames.stride * pixel_bytes * stored.shape.frames;
+  const bool grows = bytes > s.pixels.capacity();
+  std::byte* const pixels = s.pixels.reserve(exec, bytes);
+  if (grows) prefer_huge_pages(pixels, bytes);
+  frames.pixels = pixels;
+
+  constexpr Occupancy decoding{768, BlockScratch::on_chip};
+  const auto n = static_cast<int>(stored.pieces.size());
+  s.kernel = {State::to_device(exec, s.pieces, stored.pieces.data(), n),
+              n,
+              reinterpret_cast<const std::uint8_t*>(
+                  State::to_device(exec, s.stored, stored.bytes.data(), used)),
+              used,
+              reinterpret_cast<std::uint8_t*>(pixels),
+              frames.stride * pixel_bytes,
+              pixel_bytes,
+              BlockScratch::reserve(exec, s.scratch, DecodeKernel::words_for(longest),
+                                    resident_waves(exec, decoding)),
+              s.status.reserve(exec, 1)};
+  s.frames = frames;
+}
+
+Frames FrameDecoder::run(const ExecutionSpace& exec) {
+  const DecodeKernel& kernel = state_->kernel;
+  if (kernel.n_pieces == 0) {
+    exec.fence();
+    return state_->frames;
+  }
+  const ScopedRegion region("dekko::integrate::decode");
+  fill("dekko::decode::reset", exec, kernel.status, 1, DecodeStatus{0, INT_MAX});
+  launch_waves("dekko::decode::blocks", exec, kernel.scratch.waves, kernel);
+  if (const int frame = read_back(exec, kernel.status).corrupt_frame; frame != INT_MAX) {
+    refuse("frame ", state_->frames.first_frame + frame,
+           " is corrupt: its chunk has a block that is not valid LZ4");
+  }
+  return state_->frames;
+}
+
+}  // namespace dekko::bragg

@@ -1,0 +1,77 @@
+#include "bragg/kernels/passes.hpp"
+#include "bragg/kernels/regions.hpp"
+
+namespace dekko::bragg {
+
+using namespace core;
+
+/// An ellipse of half-axes a along the radius and b across it. A circle comes out exact.
+struct Outline {
+  DEKKO_INLINE Outline(const Site& site, double a, double b) : site(site) {
+    const double excess = a * a - b * b;
+    const double height2 = b * b + excess * site.uy * site.uy;
+    ellipse = {height2, excess * site.ux * site.uy / height2, a * b / height2};
+    width2 = b * b + excess * site.ux * site.ux;
+  }
+
+  DEKKO_INLINE Box box() const {
+    constexpr double rounding = 1e-9;
+    const double dx = core::sqrt(width2) + rounding, dy = core::sqrt(ellipse.height2) + rounding;
+    const auto after = [](double position) { return static_cast<int>(core::floor(position)) + 1; };
+    return {after(site.x - dx), after(site.y - dy), after(site.x + dx), after(site.y + dy)};
+  }
+
+  const Site& site;
+  Ellipse ellipse;
+  double width2;
+};
+
+DEKKO_INLINE Stencil stencil_of(const Site& site, const SpotShape& shape, const Rules& rules) {
+  const double sigma_r = core::sqrt(shape.radial + site.streak);
+  const double sigma_t = core::sqrt(shape.tangential);
+  const double fit_a = clamp(rules.footprint_sigmas * sigma_r, rules.r1, rules.max_radius);
+  const double fit_b = clamp(rules.footprint_sigmas * sigma_t, rules.r1, rules.max_radius);
+  const double a = rules.measured ? fit_a : rules.r1, b = rules.measured ? fit_b : rules.r1;
+  const Outline signal(site, a, b);
+  const Outline inside(site, a + rules.ring_gap, b + rules.ring_gap);
+  const Outline outside(site, a + rules.ring_end, b + rules.ring_end);
+  Stencil stencil{
+      signal.ellipse,
+      inside.ellipse,
+      outside.ellipse,
+      signal.ellipse,
+      1 / a,
+      1 / b,
+      1 / sigma_r,
+      1 / sigma_t,
+      signal.box(),
+      outside.box(),
+      signal.box(),
+      rules.footprint_sigmas * max(sigma_r, sigma_t) > rules.max_radius ? flag::capped : 0};
+  if (!rules.measured) {
+    const Outline fit(site, fit_a, fit_b);
+    stencil.fit = fit.ellipse;
+    stencil.fit_box = fit.box();
+  }
+  return stencil;
+}
+
+void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch) {
+  launch_items(
+      "dekko::integrate::stencils", exec, batch.slices, KOKKOS_LAMBDA(int place) {
+        const Site& site = batch.sites[place];
+        const Stencil stencil = stencil_of(site, batch.shapes[batch.shape_of(site)], batch.rules);
+        batch.stencils[place] = stencil;
+        const Box& box = stencil.signal_box;
+        batch.lefts[place] = box.left;
+        batch.tops[place] = box.top;
+        batch.rights[place] = box.right;
+        batch.bottoms[place] = box.bottom;
+        raise_to(&batch.status->reach, box.height() / 2 + 1);
+        raise_to(&batch.status->sum_words, Regions::words(stencil.ring_box));
+        raise_to(&batch.status->fit_words, fit_words(stencil.fit_box));
+        if (place == 0) batch.status->drawn_sums = 0;
+      });
+}
+
+}  // namespace dekko::bragg

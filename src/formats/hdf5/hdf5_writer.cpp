@@ -1,0 +1,276 @@
+#include "dekko/io/hdf5_writer.hpp"
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "core/text.hpp"
+#include "dekko/io/hdf5_reader.hpp"
+#include "dekko/version.hpp"
+#include "formats/hdf5/hdf5_handle.hpp"
+#include "formats/pending_file.hpp"
+
+namespace dekko::io {
+namespace {
+
+Handle text_type() {
+  Handle type(H5Tcopy(H5T_C_S1));
+  H5Tset_size(type, H5T_VARIABLE);
+  H5Tset_cset(type, H5T_CSET_UTF8);
+  return type;
+}
+
+std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size());
+  std::transform(texts.begin(), texts.end(), pointers.begin(),
+                 [](const std::string& text) { return text.c_str(); });
+  return pointers;
+}
+
+/// Without time stamps, equal results are equal files.
+Handle creation_list(hid_t kind) {
+  Handle list(H5Pcreate(kind));
+  H5Pset_obj_track_times(list, false);
+  return list;
+}
+
+template <class T>
+std::vector<T> all_as(const OptionValue& value) {
+  std::vector<T> items;
+  for (const OptionScalar& scalar : value) items.push_back(std::get<T>(scalar));
+  return items;
+}
+
+}  // namespace
+
+struct Hdf5Writer::File {
+  struct Dataset {
+    Handle id;
+    hsize_t length = 0;
+    std::int64_t last_offset = 0;
+  };
+
+  explicit File(const std::filesystem::path& path) : pending(std::make_unique<PendingFile>(path)) {}
+
+  template <class Result>
+  Result checked(Result result) const {
+    if (result >= 0) return result;
+    throw std::runtime_error(pending->path().string() + ": cannot be written: " + hdf5_cause());
+  }
+
+  /// A list if `length` is given, otherwise a scalar.
+  void set_attribute(hid_t object, const std::string& name, hid_t stored, hid_t type,
+                     const void* values, const hsize_t* length = nullptr) const {
+    const Handle space(H5Screate_simple(length != nullptr ? 1 : 0, length, nullptr));
+    const Handle attribute(
+        checked(H5Acreate2(object, name.c_str(), stored, space, H5P_DEFAULT, H5P_DEFAULT)));
+    checked(H5Awrite(attribute, type, values));
+  }
+
+  void set_text(hid_t object, const std::string& name, const std::vector<std::string>& texts,
+                const hsize_t* length = nullptr) const {
+    const Handle type = text_type();
+    set_attribute(object, name, type, type, pointers_to(texts).data(), length);
+  }
+
+  void make_groups_above(const std::string& name) const {
+    for (std::size_t slash = 0; (slash = name.find('/', slash + 1)) != std::string::npos;) {
+      const std::string group = name.substr(0, slash);
+      if (H5Lexists(id, group.c_str(), H5P_DEFAULT) > 0) continue;
+      const Handle list = creation_list(H5P_GROUP_CREATE);
+      const Handle made(checked(H5Gcreate2(id, group.c_str(), H5P_DEFAULT, list, H5P_DEFAULT)));
+    }
+  }
+
+  Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows) {
+    make_groups_above(name);
+    const hsize_t empty = 0;
+    const hsize_t unlimited = H5S_UNLIMITED;
+    const hsize_t chunk = std::clamp<hsize_t>(first_rows, 1024, 32768);
+    const Handle space(H5Screate_simple(1, &empty, &unlimited));
+    const Handle list = creation_list(H5P_DATASET_CREATE);
+    H5Pset_chunk(list, 1, &chunk);
+    // Without a cache, rows go straight from their column to the file.
+    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+    H5Pset_chunk_cache(access, 0, 0, 1);
+    Handle dataset(checked(H5Dcreate2(id, name.c_str(), type, space, H5P_DEFAULT, list, access)));
+    if (!unit.empty()) set_text(dataset, "units", {std::string(unit)});
+    return dataset;
+  }
+
+  static Handle element_type(NumberType type) {
+    if (!type.is_real) return integer_type(type.bytes, type.is_signed);
+    return Handle(H5Tcopy(type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE));
+  }
+
+  Handle create(const ImageDataset& image, hid_t type, bool packed = false) const {
+    make_groups_above(image.name);
+    const Shape& shape = image.shape;
+    const double bytes = 1. * shape.frames * shape.rows * shape.columns * H5Tget_size(type);
+    std::error_code unknown;
+    const std::uintmax_t disk = std::filesystem::space(pending->temporary(), unknown).capacity;
+    if (disk > 0 && bytes > static_cast<double>(disk)) {
+      core::refuse(pending->path().string(), ": ", image.name, " would take ", bytes,
+                   " bytes, more than its disk holds");
+    }
+    const std::array lengths{static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
+                             static_cast<hsize_t>(shape.columns)};
+    const Handle space(H5Screate_simple(image.rank, lengths.data() + 3 - image.rank, nullptr));
+    const Handle list = creation_list(H5P_DATASET_CREATE);
+    if (packed) {
+      const std::array chunk{hsize_t{1}, lengths[1], lengths[2]};
+      H5Pset_chunk(list, 3, chunk.data());
+      // The filter's version, the bytes of a pixel, its usual block, and LZ4. An installed plugin
+      // puts the first three in front by itself.
+      const std::array<unsigned, 5> parameters{0, 4, static_cast<unsigned>(H5Tget_size(type)), 0,
+                                               2};
+      const std::size_t known = H5Zfilter_avail(bitshuffle_filter) > 0 ? 3 : 0;
+      checked(H5Pset_filter(list, bitshuffle_filter, H5Z_FLAG_OPTIONAL, parameters.size() - known,
+                            &parameters[known]));
+    }
+    Handle dataset(
+        checked(H5Dcreate2(id, image.name.c_str(), type, space, H5P_DEFAULT, list, H5P_DEFAULT)));
+    if (!image.unit.empty()) set_text(dataset, "units", {image.unit});
+    return dataset;
+  }
+
+  std::unique_ptr<PendingFile> pending;
+  Handle id;
+  std::map<std::string, Dataset> datasets;
+};
+
+Hdf5Writer::Hdf5Writer(const std::filesystem::path& path) : file_(std::make_unique<File>(path)) {
+  const Hdf5Lock lock;
+  const Handle access = file_access();
+  const Handle creation = creation_list(H5P_FILE_CREATE);
+  // 1.8 brought attributes over 64 KiB; 1.10 must be able to read the file.
+  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
+  H5Pset_fapl_sec2(access);
+  file_->id =
+      Handle(file_->checked(H5Fcreate(temporary().c_str(), H5F_ACC_TRUNC, creation, access)));
+  void* descriptor = nullptr;
+  file_->checked(H5Fget_vfd_handle(file_->id, access, &descriptor));
+  file_->pending->lock_through(*static_cast<int*>(descriptor));
+  // An empty file could be that of a run which has not yet locked it.
+  file_->checked(H5Fflush(file_->id, H5F_SCOPE_LOCAL));
+  const std::int64_t format = file_format;
+  file_->set_attribute(file_->id, "dekko_format", H5T_STD_I64LE, H5T_NATIVE_INT64, &format);
+  file_->set_text(file_->id, "dekko_version", {DEKKO_VERSION});
+}
+
+Hdf5Writer::~Hdf5Writer() = default;
+
+const std::filesystem::path& Hdf5Writer::temporary() const { return file_->pending->temporary(); }
+
+void Hdf5Writer::record(const std::vector<Option>& options) {
+  const Hdf5Lock lock;
+  for (const Option& option : options) {
+    const OptionValue value = option.get();
+    if (value.empty()) continue;
+    const hsize_t size = value.size();
+    const hsize_t* const length = option.shape == Option::Shape::scalar ? nullptr : &size;
+    const auto set = [&](hid_t stored, hid_t type, const void* values) {
+      file_->set_attribute(file_->id, option.name, stored, type, values, length);
+    };
+    if (option.type == Option::Type::text) {
+      file_->set_text(file_->id, option.name, all_as<std::string>(value), length);
+    } else if (option.type == Option::Type::boolean) {
+      // The enumeration that h5py reads as a bool.
+      const Handle type(H5Tenum_create(H5T_NATIVE_INT8));
+      const std::array<std::int8_t, 2> values{0, 1};
+      H5Tenum_insert(type, "FALSE", &values[0]);
+      H5Tenum_insert(type, "TRUE", &values[1]);
+      set(type, type, &values[std::get<bool>(value[0]) ? 1 : 0]);
+    } else if (std::holds_alternative<double>(value[0])) {
+      set(option.type == Option::Type::float32 ? H5T_IEEE_F32LE : H5T_IEEE_F64LE, H5T_NATIVE_DOUBLE,
+          all_as<double>(value).data());
+    } else {
+      set(H5T_STD_I64LE, H5T_NATIVE_INT64, all_as<std::int64_t>(value).data());
+    }
+  }
+}
+
+void Hdf5Writer::append_offsets(const std::string& dataset,
+                                const std::vector<std::int64_t>& offsets) {
+  File::Dataset& state = file_->datasets[dataset];
+  std::vector<std::int64_t> shifted(offsets.begin() + (state.length > 0 ? 1 : 0), offsets.end());
+  for (std::int64_t& offset : shifted) offset += state.last_offset;
+  state.last_offset += offsets.back();
+  append_values(dataset, {}, {false, true, sizeof(std::int64_t)}, shifted.data(), shifted.size());
+}
+
+void Hdf5Writer::append_values(const std::string& dataset, std::string_view unit, NumberType type,
+                               const void* values, std::size_t n) {
+  const Hdf5Lock lock;
+  const Handle element = File::element_type(type);
+  File::Dataset& state = file_->datasets[dataset];
+  if (state.id < 0) state.id = file_->create(dataset, unit, element, n);
+  if (n == 0) return;
+
+  const hsize_t first = state.length;
+  const hsize_t count = n;
+  state.length += n;
+  file_->checked(H5Dset_extent(state.id, &state.length));
+  const Handle in_file(H5Dget_space(state.id));
+  const Handle in_memory(H5Screate_simple(1, &count, nullptr));
+  H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
+  file_->checked(H5Dwrite(state.id, element, in_memory, in_file, H5P_DEFAULT, values));
+}
+
+void Hdf5Writer::write_texts(const std::string& dataset, const std::vector<std::string>& texts) {
+  const Hdf5Lock lock;
+  const hsize_t n = texts.size();
+  const Handle type = text_type();
+  const Handle id = file_->create(dataset, {}, type, n);
+  file_->checked(H5Dset_extent(id, &n));
+  file_->checked(H5Dwrite(id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers_to(texts).data()));
+}
+
+void Hdf5Writer::write_slab(const ImageDataset& dataset, const Slab& slab, NumberType type,
+                            const void* values, std::size_t n) {
+  if (static_cast<std::int64_t>(n) != slab.shape.size()) {
+    throw std::invalid_argument(dataset.name + ": the values do not fill their slab");
+  }
+  const Hdf5Lock lock;
+  const Handle element = File::element_type(type);
+  Handle& id = file_->datasets[dataset.name].id;
+  if (id < 0) id = file_->create(dataset, element);
+  const Handle in_file(H5Dget_space(id));
+  const Handle in_memory = select_slab(in_file, slab);
+  file_->checked(H5Dwrite(id, element, in_memory, in_file, H5P_DEFAULT, values));
+}
+
+void Hdf5Writer::write_packed(const ImageDataset& dataset, int pixel_bytes, bool is_signed,
+                              std::int64_t frame, const std::vector<std::byte>& chunk) {
+  const Hdf5Lock lock;
+  Handle& id = file_->datasets[dataset.name].id;
+  if (id < 0) id = file_->create(dataset, integer_type(pixel_bytes, is_signed), true);
+  const std::array<hsize_t, 3> corner{static_cast<hsize_t>(frame), 0, 0};
+  file_->checked(H5Dwrite_chunk(id, H5P_DEFAULT, 0, corner.data(), chunk.size(), chunk.data()));
+}
+
+void Hdf5Writer::set_attribute(const std::string& object, const std::string& name,
+                               const std::string& text) {
+  const Hdf5Lock lock;
+  file_->set_text(Handle(file_->checked(H5Oopen(file_->id, object.c_str(), H5P_DEFAULT))), name,
+                  {text});
+}
+
+void Hdf5Writer::set_attribute(const std::string& object, const std::string& name,
+                               const std::vector<double>& values) {
+  const Hdf5Lock lock;
+  const hsize_t length = values.size();
+  file_->set_attribute(Handle(file_->checked(H5Oopen(file_->id, object.c_str(), H5P_DEFAULT))),
+                       name, H5T_IEEE_F64LE, H5T_NATIVE_DOUBLE, values.data(), &length);
+}
+
+void Hdf5Writer::commit() { PendingFile::commit(close()); }
+
+std::unique_ptr<PendingFile> Hdf5Writer::close() {
+  const Hdf5Lock lock;
+  for (auto& [name, dataset] : file_->datasets) file_->checked(H5Dclose(dataset.id.release()));
+  file_->checked(H5Fclose(file_->id.release()));
+  return std::move(file_->pending);
+}
+
+}  // namespace dekko::io

@@ -1,0 +1,111 @@
+#include "kernel/hardware.hpp"
+
+#include <fstream>
+#include <stdexcept>
+
+#include "core/text.hpp"
+#include "kernel/gpus.hpp"
+#include "kernel/lanes.hpp"
+
+#if defined(KOKKOS_ENABLE_CUDA)
+#define DEKKO_GPU_PROPERTIES(exec) (exec).cuda_device_prop()
+#elif defined(KOKKOS_ENABLE_HIP)
+#define DEKKO_GPU_PROPERTIES(exec) (exec).hip_device_prop()
+#endif
+
+namespace dekko::core {
+
+std::string device_name([[maybe_unused]] const ExecutionSpace& exec) {
+#if defined(DEKKO_GPU_PROPERTIES)
+  return DEKKO_GPU_PROPERTIES(exec).name;
+#else
+  std::ifstream processors("/proc/cpuinfo");
+  for (std::string line; std::getline(processors, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+#endif
+}
+
+int multiprocessors(const ExecutionSpace& exec) {
+#if defined(DEKKO_GPU_PROPERTIES)
+  return DEKKO_GPU_PROPERTIES(exec).multiProcessorCount;
+#else
+  return exec.concurrency();
+#endif
+}
+
+void check_wave_width([[maybe_unused]] const ExecutionSpace& exec) {
+#if defined(DEKKO_GPU_PROPERTIES)
+  const int width = DEKKO_GPU_PROPERTIES(exec).warpSize;
+  if (width == wave_width) return;
+  throw std::runtime_error(concat("the waves of ", device_name(exec), " have ", width,
+                                  " lanes, but Kokkos was built for ", +wave_width,
+                                  "; build Kokkos and dekko for this GPU's architecture"));
+#endif
+}
+
+int visible_gpus() {
+  int count = 0;
+#if defined(KOKKOS_ENABLE_CUDA)
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return 0;
+#elif defined(KOKKOS_ENABLE_HIP)
+  if (hipGetDeviceCount(&count) != hipSuccess) return 0;
+#endif
+  return count;
+}
+
+int current_gpu() {
+  int gpu = 0;
+#if defined(KOKKOS_ENABLE_CUDA)
+  if (cudaGetDevice(&gpu) != cudaSuccess) return 0;
+#elif defined(KOKKOS_ENABLE_HIP)
+  if (hipGetDevice(&gpu) != hipSuccess) return 0;
+#endif
+  return gpu;
+}
+
+void make_current([[maybe_unused]] int gpu) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  cudaSetDevice(gpu);
+#elif defined(KOKKOS_ENABLE_HIP)
+  static_cast<void>(hipSetDevice(gpu));
+#endif
+}
+
+std::shared_ptr<void> page_lock([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) {
+    // Another thread may unlock it, and must not start the first GPU for that.
+    return {memory, [gpu = current_gpu()](void* locked) {
+              make_current(gpu);
+              cudaHostUnregister(locked);
+            }};
+  }
+  cudaGetLastError();  // Or Kokkos would take it for its own.
+#elif defined(KOKKOS_ENABLE_HIP)
+  if (hipHostRegister(memory, bytes, hipHostRegisterDefault) == hipSuccess) {
+    return {memory, [gpu = current_gpu()](void* locked) {
+              make_current(gpu);
+              static_cast<void>(hipHostUnregister(locked));
+            }};
+  }
+  static_cast<void>(hipGetLastError());
+#endif
+  return {};
+}
+
+DlpackPlace dlpack_place([[maybe_unused]] const ExecutionSpace& exec) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  // CUDA's default stream is 1 in DLPack.
+  const auto stream = reinterpret_cast<std::intptr_t>(exec.cuda_stream());
+  return {2, exec.cuda_device(), stream != 0 ? stream : 1};
+#elif defined(KOKKOS_ENABLE_HIP)
+  return {10, exec.hip_device(), reinterpret_cast<std::intptr_t>(exec.hip_stream())};
+#else
+  return {1, 0, 0};
+#endif
+}
+
+}  // namespace dekko::core

@@ -1,0 +1,44 @@
+#include "kernel/scan.hpp"
+
+#include "kernel/launch.hpp"
+
+namespace dekko::core {
+namespace {
+
+/// Each tile adds up the sums of the tiles before it by itself, which saves a third launch and is
+/// cheap while tiles are few.
+constexpr int max_tiles = on_gpu ? 2048 : 256;
+constexpr int min_tile_size = on_gpu ? 256 : 8192;
+
+DEKKO_INLINE int sum_in_wave(const int* values, int n) {
+  Ints sum = splat(0);
+  for (int first = 0; first < n; first += wave_width) {
+    sum += load(values + first, lanes_before(first, n));
+  }
+  return reduce_sum(sum);
+}
+
+}  // namespace
+
+void Scanner::reserve(const ExecutionSpace& exec) { tile_sums_.reserve(exec, max_tiles); }
+
+void Scanner::exclusive(const ExecutionSpace& exec, int* values, int n) {
+  reserve(exec);
+  int* const tile_sums = tile_sums_.data();
+  // Whole steps, so that no tile's padding reaches into the next.
+  const int size = ceil_div(max(n / max_tiles + 1, +min_tile_size), +wave_width) * wave_width;
+  const int tiles = ceil_div(n, size);
+  launch_waves(
+      "dekko::scan::sum_tiles", exec, tiles - 1, KOKKOS_LAMBDA(int tile) {
+        const int begin = tile * size;
+        const int sum = sum_in_wave(values + begin, size);
+        once([&] { tile_sums[tile] = sum; });
+      });
+  launch_waves(
+      "dekko::scan::scan_tiles", exec, tiles, KOKKOS_LAMBDA(int tile) {
+        const int begin = tile * size;
+        exclusive_scan_in_wave(values + begin, min(size, n - begin), sum_in_wave(tile_sums, tile));
+      });
+}
+
+}  // namespace dekko::core

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernel/workspace.hpp"
+
+namespace dekko::core {
+
+/// Prefix sums on the device, with no wait for the host and no allocation once warm.
+class Scanner {
+ public:
+  explicit Scanner(Workspace& workspace) : tile_sums_(workspace, "dekko::scan::tile_sums") {}
+
+  void reserve(const ExecutionSpace& exec);
+
+  /// Replaces each of the n values by the sum of those before it. To get the total, scan one more
+  /// element, which is 0. `values` must be followed by `lane_padding` elements, as a Buffer is.
+  void exclusive(const ExecutionSpace& exec, int* values, int n);
+
+ private:
+  Buffer<int> tile_sums_;
+};
+
+}  // namespace dekko::core

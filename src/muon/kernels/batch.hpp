@@ -1,0 +1,305 @@
+/// What the stages hand to each other. A bucket has one *slot* for each of its points, sorted by
+/// group and then by y, so buckets that overlap keep their own state. Sums run in slot order.
+#pragma once
+
+#include <climits>
+#include <cstdint>
+
+#include "kernel/block_lanes.hpp"
+#include "kernel/crew.hpp"
+#include "muon/residuals.hpp"
+
+namespace dekko::muon {
+
+/// All that the host needs to learn from the kernels, without padding, so that one copy fetches it.
+struct Status {
+  core::CountPair slots = 0;
+  core::CountPair tangents = 0;  ///< Blocks, also those beyond the pool's capacity.
+  std::int64_t members = 0;      ///< Room for the hits of all segments.
+  int first_bad_point_offset = INT_MAX;
+  int first_bad_bucket_offset = INT_MAX;
+  int first_bad_point = INT_MAX;
+  int first_bad_bucket = INT_MAX;
+  int large_buckets = 0;
+  int irregular_buckets = 0;
+  int reviews = 0;
+  int failed_fits = 0;
+  int segments = 0;
+  int segment_hits = 0;
+};
+
+/// Beyond this many points, a search looks only into a window of each layer, the tangents are
+/// spread over many waves, and a whole wave shares the fit.
+inline constexpr int small_bucket_size = 64;
+
+/// Hits of one technology that are further apart than this in z, in mm, can be told to lie in
+/// different layers.
+inline constexpr double layer_gap = 3;
+
+struct Bucket {
+  int first_point;  ///< In the batch.
+  int start;        ///< In its event.
+  int index;        ///< In its event.
+  int size;
+  /// The ends of the slots with straws, with precision technologies, with the eta flag, and in use.
+  int straws_end, precision_end, eta_end, used_end;
+  int layers;  ///< Groups with the eta flag.
+  int ranks;   ///< Those that hold a precision hit.
+  int need;    ///< Fewest precision layers on a segment.
+  int x_hits;
+  bool irregular;  ///< It may be turned, or have ids that do not give its layers.
+
+  DEKKO_INLINE static Bucket of(int first_point, int start, int index, int size) {
+    return {first_point, start, index, size, 0, 0, 0, 0, 0, 0, 0, 0, false};
+  }
+  DEKKO_INLINE bool is_large() const { return size > small_bucket_size; }
+};
+
+struct alignas(16) Slot {
+  int row;  ///< In the bucket.
+  Kind kind;
+  double weight;  ///< Of the first row.
+};
+
+/// A hit in the y-z plane.
+struct alignas(16) PlaneHit {
+  double y, z;
+  double drift;  ///< As in Hit, but 0 for a strip.
+  double cut;    ///< pull-cut x sigma, or -infinity unless the hit is bending and free.
+};
+
+struct Layer {
+  int begin, end;
+  int precision_hits;
+  /// In a large bucket, with room for rounding: all hits lie within `spread` of this z, can match
+  /// no line further away than `reach`, and drift no faster than `speed`.
+  float z, spread, reach, speed;
+  bool uneven;     ///< Its hits may not all lie in one plane.
+  double first_z;  ///< Of the precision hit in the lowest row.
+};
+
+/// A common tangent of two anchors, for one t0 hypothesis.
+struct Tangent {
+  int anchors;  ///< The slots, as first << 16 | second.
+  int variant;  ///< hypothesis << 2 | (first side < 0) << 1 | (second side < 0)
+
+  DEKKO_INLINE int first() const { return anchors >> 16; }
+  DEKKO_INLINE int second() const { return anchors & 0xFFFF; }
+  DEKKO_INLINE int first_side() const { return 1 - (variant & 2); }
+  DEKKO_INLINE int second_side() const { return 1 - 2 * (variant & 1); }
+  DEKKO_INLINE int hypothesis() const { return variant >> 2; }
+};
+
+/// Of one bucket and hypothesis. The last may be repeated to fill the block.
+using Tangents = Kokkos::Array<Tangent, core::block_width>;
+
+struct alignas(16) TangentBlock {
+  Tangents tangents;
+  int bucket;
+  int place;  ///< Among its bucket's blocks.
+};
+
+/// Tangents after their refinement.
+struct alignas(32) CandidateBlock {
+  static constexpr double dropped = -core::double_infinity;
+
+  core::Doubles score;
+  /// The y of the hits that the result depends on. `low` is infinite if it is dropped for good.
+  core::Doubles low, high;
+  Tangents tangents;
+  core::Doubles y0, b, t0_shift;
+};
+
+/// A hit of a segment: row << 16 | slot << 1 | (side < 0), which orders as the rows do.
+struct Member {
+  int bits;
+
+  DEKKO_INLINE static Member of(int row, int slot, bool negative = false) {
+    return {row << 16 | slot << 1 | static_cast<int>(negative)};
+  }
+  DEKKO_INLINE int row() const { return bits >> 16; }
+  DEKKO_INLINE int slot() const { return (bits & 0xFFFF) >> 1; }
+  DEKKO_INLINE int side() const { return 1 - 2 * (bits & 1); }
+};
+
+struct alignas(16) FittedSegment {
+  Line line;
+  double chi2;
+  double covariance[15];  // NOLINT(modernize-avoid-c-arrays): the upper triangle.
+  double mirror_chi2;
+  struct {
+    double y0, b, t0;
+  } rival;  ///< In the y-z plane, if there is Ambiguity::other_line.
+  int ndf, layers, fitted, ambiguous;
+  bool shares_x;              ///< It has an x hit that another segment could take too.
+  int first_member, members;  ///< In its bucket's list.
+  int first_row;              ///< The lowest of its precision hits.
+};
+
+/// An x hit as seen from a line in the y-z plane: its gain is `gain` - `weight` (miss in x)^2.
+struct alignas(16) XPoint {
+  double x, z, weight, gain;
+};
+
+/// A bucket's scratch: for each slot one number, one point, and `list_count` entries.
+struct Scratch {
+  static constexpr int list_count = 3;
+
+  double* values;
+  XPoint* x_points;
+  Member* lists;
+};
+
+/// Segments never share a precision hit.
+inline constexpr int min_segment_hits = 3;
+
+/// Orders hits by group, then roughly by y; it never falls as y rises.
+DEKKO_INLINE int sort_key(int group, float y) {
+  return group << 23 | ((core::to_ordered(y + 0.F) >> 9) + (1 << 22));
+}
+DEKKO_INLINE int group_of_key(int key) { return key >> 23; }
+
+struct SlotRange {
+  int begin, end;
+};
+
+/// One bucket's part of the batch's arrays.
+struct BucketView {
+  const Cuts& cuts;
+  Bucket bucket;
+  const Hit* hits;  ///< These two go by row, the others by slot.
+  const MoreRows* more;
+  Slot* slots;
+  int* keys;
+  int* ranks;  ///< Of a precision hit's layer, or -1.
+  PlaneHit* plane;
+  Layer* layers;
+  /// For each hypothesis in turn: drifts, only with fit_t0; and in float32 y, z, the radius and a
+  /// tolerance that covers their rounding.
+  Drift* drifts;
+  core::Quad<float>* rough;
+
+  DEKKO_INLINE Drift* drifts_of(int hypothesis) const {
+    return cuts.fit_t0 ? drifts + hypothesis * bucket.size : nullptr;
+  }
+  DEKKO_INLINE double radius_of(int hypothesis, int slot) const {
+    return cuts.fit_t0 ? drifts[hypothesis * bucket.size + slot].radius : plane[slot].drift;
+  }
+
+  /// The slots of a layer that may have a y from `low` to `high`, which are not NaN.
+  DEKKO_INLINE SlotRange window(const Layer& layer, float low, float high) const {
+    const int group = group_of_key(keys[layer.begin]);
+    const int begin = first_from(sort_key(group, low), layer.begin, layer.end);
+    return {begin, first_from(sort_key(group, high) + 1, begin, layer.end)};
+  }
+
+  /// As for_each_row.
+  template <class Spatial, class Timed>
+  DEKKO_INLINE int rows_of(int index, const Track& track, int side, const Spatial& spatial,
+                           const Timed& timed) const {
+    const Slot slot = slots[index];
+    if (!slot.kind.is(Kind::plain)) {
+      return for_each_row(cuts, slot.kind, hits[slot.row], more[slot.row], track, side, spatial,
+                          timed);
+    }
+    const PlaneHit hit = plane[index];
+    const double rise = hit.y - track.y0, distance = (rise - track.b * hit.z) * track.cosine;
+    side = side_of(side, distance);
+    const Drift drift = drift_on(cuts, hit.drift, track);
+    const double by_y0 = -side * track.cosine;
+    const double z = (rise * track.b + hit.z) * (track.cosine * track.cosine);
+    spatial(
+        Row{side * distance - drift.radius, slot.weight, {by_y0, by_y0 * z, 0, 0, drift.speed}});
+    return side;
+  }
+
+  /// Sum over the hit's rows of pull-cut^2 - chi2. Sets the side of a straw.
+  DEKKO_INLINE double gain_of(int index, const Track& track, int& side) const {
+    double gain = 0;
+    const auto add = [&](const Row& row) { gain += cuts.pull_squared - row.chi2(); };
+    side = rows_of(index, track, 0, add, add);
+    return gain;
+  }
+
+ private:
+  DEKKO_INLINE int first_from(int key, int begin, int end) const {
+    DEKKO_ROLLED
+    for (int length = end - begin; length > 0;) {
+      const int half = length / 2;
+      const bool below = keys[begin + half] < key;
+      begin += below ? half + 1 : 0;
+      length = below ? length - half - 1 : half;
+    }
+    return begin;
+  }
+};
+
+struct Batch {
+  Cuts cuts;
+  Status* status;
+  int buckets;
+  int large_buckets;
+
+  // By point, or by slot once the buckets are aligned.
+  Kind* kinds;
+  int* point_keys;
+  Hit* hits;
+  MoreRows* more;
+
+  // By bucket. Each `first_` array holds counts until it is scanned, and has one entry more.
+  Bucket* bucket;
+  int* large;     ///< The large buckets, in any order.
+  int* reviews;   ///< The small ones that need a review, in any order.
+  Frame* frames;  ///< Only once they are aligned.
+  int* first_slot;
+  int* first_member;
+  int* first_candidate;
+  int* first_segment;
+  int* first_hit;
+
+  // By slot, as in BucketView.
+  Slot* slots;
+  int* keys;
+  int* ranks;
+  PlaneHit* plane;
+  Layer* layers;
+  Drift* drifts;
+  core::Quad<float>* rough;
+  double* values;  ///< These three as in Scratch.
+  XPoint* x_points;
+  Member* lists;
+  FittedSegment* segments;  ///< One for every `min_segment_hits` slots.
+
+  TangentBlock* tangents;
+  std::int64_t tangent_capacity;
+  CandidateBlock* candidates;
+  Member* members;
+
+  DEKKO_INLINE BucketView view(int index) const {
+    const Bucket b = bucket[index];
+    const int first = first_slot[index];
+    const std::int64_t first_drift = std::int64_t{first} * cuts.hypotheses;
+    return {cuts,
+            b,
+            hits + b.first_point,
+            more + b.first_point,
+            slots + first,
+            keys + first,
+            ranks + first,
+            plane + first,
+            layers + first,
+            cuts.fit_t0 ? drifts + first_drift : nullptr,
+            rough + first_drift};
+  }
+
+  DEKKO_INLINE Scratch scratch_of(int index) const {
+    const int first = first_slot[index];
+    return {values + first, x_points + first, lists + Scratch::list_count * first};
+  }
+
+  DEKKO_INLINE FittedSegment* segments_of(int index) const {
+    return segments + first_slot[index] / min_segment_hits;
+  }
+};
+
+}  // namespace dekko::muon

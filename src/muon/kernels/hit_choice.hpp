@@ -1,0 +1,99 @@
+/// From a line in space to a fitted segment and its hits.
+#pragma once
+
+#include "muon/kernels/fit.hpp"
+#include "muon/kernels/selection.hpp"
+#include "muon/kernels/squads.hpp"
+
+namespace dekko::muon {
+
+class HitChoice {
+ public:
+  DEKKO_INLINE HitChoice(const Squad& squad, const BucketView& view, const Scratch& scratch)
+      : squad_(squad), view_(view), gains_(scratch.values), lists_(scratch.lists) {}
+
+  /// Selects on the line and fits, and once more on the fitted line if that selects otherwise.
+  /// `from_plane` tells that y0 and b come from the search in the y-z plane. A failure leaves
+  /// `segment` alone.
+  DEKKO_INLINE bool select_and_fit(Line line, bool from_plane, Member* members,
+                                   FittedSegment& segment) const {
+    Member* const first_choice = lists_;
+    int first_count = 0;
+    DEKKO_ROLLED
+    for (int pass = 0; pass < 2; ++pass) {
+      weigh(Track(line), from_plane && pass == 0);
+      const int fitted = squad_.lead([&] {
+        Member* const chosen = pass == 0 ? members : lists_ + view_.bucket.size;
+        const int count = choose(chosen);
+        if (pass == 0) {
+          copy(chosen, first_count = count, first_choice);
+        } else if (count == first_count && same(chosen, first_choice, count)) {
+          return 0;
+        }
+        if (!SegmentFit(view_, chosen, count).run(line, segment)) return 0;
+        if (pass == 1) copy(chosen, segment.members, members);
+        return 1;
+      });
+      if (pass == 0 && fitted == 0) return false;
+      line = segment.line;
+    }
+    return true;
+  }
+
+  DEKKO_INLINE static void copy(const Member* from, int count, Member* to) {
+    DEKKO_ROLLED
+    for (int i = 0; i < count; ++i) to[i] = from[i];
+  }
+
+ private:
+  /// Each free hit's gain if it is positive, times a straw's side.
+  DEKKO_INLINE void weigh(const Track& track, bool from_plane) const {
+    squad_.for_each(0, view_.bucket.used_end, [&](int i) {
+      const Slot slot = view_.slots[i];
+      Track seen = track;
+      if (from_plane && slot.kind.is(Kind::bending) && !slot.kind.is(Kind::blind_to_x)) {
+        seen.y0 += rise_along(slot, track);
+      }
+      int side = 0;
+      const double gain = slot.kind.is(Kind::free) ? view_.gain_of(i, seen, side) : 0;
+      gains_[i] = core::max(gain, 0.) * (side | 1);
+    });
+  }
+
+  /// The plane shows a wire or strip at its given point. One that is askew in its chamber lies this
+  /// much further in y where the line crosses it.
+  DEKKO_INLINE double rise_along(const Slot& slot, const Line& line) const {
+    const Hit& hit = view_.hits[slot.row];
+    const double run = line.x0 + line.a * hit.position.z - hit.position.x;
+    if (slot.kind.is(Kind::straw)) return run * (hit.axis.y - line.b * hit.axis.z) / hit.axis.x;
+    const Vector3& across = view_.more[slot.row].first;
+    return run * (line.b * hit.axis.x / hit.axis.z - across.x / across.y);
+  }
+
+  DEKKO_INLINE int choose(Member* chosen) const {
+    int count = 0;
+    const auto take = [&](int i, bool /*line*/) {
+      chosen[count++] = Member::of(view_.slots[i].row, i, gains_[i] < 0);
+    };
+    Selection<double, decltype(take)> selection(view_.slots, take);
+    for_each_passing(
+        {0, view_.bucket.used_end}, [&](int i) { return gains_[i] != 0; },
+        [&](int i) { selection.offer(i, core::abs(gains_[i]), true); });
+    selection.finish();
+    return count;
+  }
+
+  DEKKO_INLINE static bool same(const Member* a, const Member* b, int count) {
+    int difference = 0;
+    DEKKO_ROLLED
+    for (int i = 0; i < count; ++i) difference |= a[i].bits ^ b[i].bits;
+    return difference == 0;
+  }
+
+  const Squad& squad_;
+  const BucketView& view_;
+  double* gains_;
+  Member* lists_;
+};
+
+}  // namespace dekko::muon

@@ -1,0 +1,256 @@
+/// Stage 5: a squad takes one bucket through all its rounds. Each fits the best candidate, and
+/// then rescores only those that may have lost a hit to it.
+#pragma once
+
+#include "muon/kernels/hit_choice.hpp"
+#include "muon/kernels/refine.hpp"
+#include "muon/kernels/second_coordinate.hpp"
+
+namespace dekko::muon {
+
+class Rounds {
+ public:
+  DEKKO_INLINE Rounds(const Batch& batch, int index, const Squad& squad)
+      : squad_(squad),
+        view_(batch.view(index)),
+        candidates_(batch.candidates + batch.first_candidate[index]),
+        blocks_(batch.first_candidate[index + 1] - batch.first_candidate[index]),
+        scratch_(batch.scratch_of(index)),
+        segments_(batch.segments_of(index)),
+        members_(batch.members + batch.first_member[index]) {}
+
+  struct Totals {
+    int segments = 0;
+    int members = 0;
+    int failed_fits = 0;
+  };
+
+  DEKKO_INLINE Totals run() const {
+    Totals totals;
+    Span taken;
+    DEKKO_ROLLED
+    while (true) {
+      const Best<Place> best = pick(taken);
+      if (!best.found()) return totals;
+      if (taken.low <= taken.high && segments_[totals.segments - 1].shares_x) {
+        squad_.lead([&] { return claim(segments_[totals.segments - 1]); });
+      }
+      const Winner winner = winner_at(best.payload);
+      const auto completed = SecondCoordinate(view_, scratch_)
+                                 .complete(squad_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
+      FittedSegment& segment = segments_[totals.segments];
+      Member* const members = members_ + totals.members;
+      if (HitChoice(squad_, view_, scratch_)
+              .select_and_fit(completed.line, true, members, segment)) {
+        const Best<Place> rival = find_rival(best.payload, members, segment);
+        taken = squad_.lead([&] {
+          mark(segment, rival, completed.has_rival);
+          return accept(segment, totals.members);
+        });
+        totals.members += segment.members;
+        ++totals.segments;
+      } else {
+        taken = squad_.lead([&] { return give_up(winner_at(best.payload)); });
+        ++totals.failed_fits;
+      }
+    }
+  }
+
+ private:
+  /// The y of the hits that a round has taken.
+  struct Span {
+    double low = core::double_infinity;
+    double high = -core::double_infinity;
+  };
+
+  struct Winner {
+    Tangent tangent;
+    double y0, b, t0_shift;
+  };
+
+  struct Place {
+    int block, lane;
+  };
+
+  DEKKO_INLINE Best<Place> pick(const Span& taken) const {
+    Best<Place> best;
+    squad_.for_each(0, blocks_, [&](int i) {
+      CandidateBlock& block = candidates_[i];
+      unsigned anchored = 0;
+      for (int lane = core::block_width - 1; lane >= 0; --lane) {
+        anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane]));
+      }
+      if (anchored == 0) return;
+      if (core::any_in_block((block.low <= taken.high) & (block.high >= taken.low))) {
+        refine(view_, block);
+      }
+      for (; anchored != 0; anchored &= anchored - 1) {
+        const int lane = core::on_gpu ? 0 : core::lowest_bit(anchored);
+        const double score = core::in_block(block.score, lane);
+        if (score >= best.score) best.merge({score, order_of(block.tangents[lane]), {i, lane}});
+      }
+    });
+    return squad_.merged(best);
+  }
+
+  DEKKO_INLINE bool is_anchored(Tangent tangent) const {
+    return Kind{view_.slots[tangent.first()].kind.bits & view_.slots[tangent.second()].kind.bits}
+        .is(Kind::anchor);
+  }
+
+  DEKKO_INLINE std::int64_t order_of(Tangent tangent) const {
+    return std::int64_t{tangent.hypothesis()} << 32 |
+           std::int64_t{view_.slots[tangent.first()].row} << 17 |
+           view_.slots[tangent.second()].row << 2 | (tangent.variant & 3);
+  }
+
+  DEKKO_INLINE Winner winner_at(Place place) const {
+    const CandidateBlock& block = candidates_[place.block];
+    return {block.tangents[place.lane], core::in_block(block.y0, place.lane),
+            core::in_block(block.b, place.lane), core::in_block(block.t0_shift, place.lane)};
+  }
+
+  DEKKO_INLINE double t0_of(const Winner& winner) const {
+    return view_.cuts.t0_of(winner.tangent.hypothesis()) + winner.t0_shift;
+  }
+
+  /// The best candidate that starts from a hit of the segment and scores about as well as the
+  /// winner, but lies more than pull-cut standard deviations from it.
+  DEKKO_INLINE Best<Place> find_rival(Place won, const Member* members,
+                                      const FittedSegment& segment) const {
+    using core::Doubles;
+    const Winner winner = winner_at(won);
+    const double least =
+        core::in_block(candidates_[won.block].score, won.lane) - view_.cuts.close_score;
+    Best<Place> best;
+    squad_.for_each(0, blocks_, [&](int i) {
+      const CandidateBlock& block = candidates_[i];
+      if (!core::any_in_block(block.score >= least)) return;
+      const double yy = segment.covariance[0], yb = segment.covariance[1];
+      const double bb = segment.covariance[5];
+      const Doubles dy = block.y0 - winner.y0, db = block.b - winner.b;
+      const Doubles distance = dy * dy * bb - dy * db * (2 * yb) + db * db * yy;
+      const core::DoubleMask rivals =
+          (block.score >= least) & (distance > view_.cuts.pull_squared * (yy * bb - yb * yb));
+      if (!core::any_in_block(rivals)) return;
+      const Doubles scores = core::select(rivals, block.score, Doubles(-1));
+      DEKKO_ROLLED
+      for (int lane = 0; lane < core::block_width; ++lane) {
+        const Tangent tangent = block.tangents[lane];
+        const double score = core::in_block(scores, lane);
+        if (score < 0 || !is_anchored(tangent)) continue;
+        if (starts_from(tangent, members, segment.members)) {
+          best.merge({score, order_of(tangent), {i, lane}});
+        }
+      }
+    });
+    return squad_.merged(best);
+  }
+
+  DEKKO_INLINE static bool starts_from(Tangent tangent, const Member* members, int count) {
+    bool found = false;
+    DEKKO_ROLLED
+    for (int i = 0; i < count; ++i) {
+      found |= members[i].slot() == tangent.first() || members[i].slot() == tangent.second();
+    }
+    return found;
+  }
+
+  DEKKO_INLINE void mark(FittedSegment& segment, const Best<Place>& rival, bool x_rival) const {
+    const bool has_x = (segment.fitted & 4) != 0;
+    segment.ambiguous =
+        (rival.found() ? +Ambiguity::other_line : 0) | (x_rival && has_x ? +Ambiguity::other_x : 0);
+    segment.mirror_chi2 = 0;
+    if (!rival.found()) return;
+    const Winner line = winner_at(rival.payload);
+    segment.rival = {line.y0, line.b, t0_of(line)};
+  }
+
+  /// Marks the strips that gave a segment its x, in every hit that they are part of.
+  DEKKO_INLINE int claim(const FittedSegment& segment) const {
+    DEKKO_ROLLED
+    for (int i = 0; i < segment.members; ++i) {
+      const int slot = members_[segment.first_member + i].slot();
+      const Slot own = view_.slots[slot];
+      if (own.kind.is(Kind::straw) || !own.kind.is(Kind::measures_x)) continue;
+      const MoreRows& more = view_.more[own.row];
+      const double weight = own.kind.is(Kind::second_row) ? more.second_weight : own.weight;
+      const auto in_group = [&](int other) {
+        return view_.slots[other].kind.group() == own.kind.group();
+      };
+      int other = slot;
+      DEKKO_ROLLED
+      while (other > 0 && in_group(other - 1)) --other;
+      DEKKO_ROLLED
+      for (; other < view_.bucket.used_end && in_group(other); ++other) {
+        const double apart =
+            dot(view_.hits[view_.slots[other].row].position - view_.hits[own.row].position,
+                more.second);
+        if (apart * apart * weight < 1) view_.slots[other].kind.bits |= Kind::claimed;
+      }
+    }
+    return 0;
+  }
+
+  /// Returns the span of the hits that are no longer free.
+  DEKKO_INLINE Span accept(FittedSegment& segment, int first_member) const {
+    segment.first_member = first_member;
+    Span taken;
+    DEKKO_ROLLED
+    for (int i = 0; i < segment.members; ++i) {
+      const int slot = members_[first_member + i].slot();
+      Kind& kind = view_.slots[slot].kind;
+      if (!kind.is(Kind::precision)) continue;
+      kind.bits &= ~(Kind::free | Kind::anchor);
+      view_.plane[slot].cut = -core::double_infinity;
+      taken = {core::min(taken.low, view_.plane[slot].y),
+               core::max(taken.high, view_.plane[slot].y)};
+    }
+    return taken;
+  }
+
+  DEKKO_INLINE Span give_up(const Winner& winner) const {
+    const auto retire = [&](int slot) { view_.slots[slot].kind.bits &= ~Kind::anchor; };
+    PlaneLines(view_, winner.tangent.hypothesis(), winner.y0, winner.b, winner.t0_shift, 0)
+        .select([&](int slot, const core::DoubleMask& /*all*/) { retire(slot); });
+    retire(winner.tangent.first());
+    retire(winner.tangent.second());
+    return {};
+  }
+
+  const Squad& squad_;
+  BucketView view_;
+  CandidateBlock* candidates_;
+  int blocks_;
+  Scratch scratch_;
+  FittedSegment* segments_;
+  Member* members_;
+};
+
+struct FitBuckets : EveryBucket {
+  Batch batch;
+
+  DEKKO_INLINE void operator()(int index, const Squad& squad) const {
+    const Rounds::Totals totals = Rounds(batch, index, squad).run();
+    if (!squad.leads()) return;
+    if (!batch.bucket[index].is_large() &&
+        needs_review(batch.segments_of(index), totals.segments)) {
+      batch.reviews[Kokkos::atomic_fetch_add(&batch.status->reviews, 1)] = index;
+    }
+    batch.first_segment[index] = totals.segments;
+    batch.first_hit[index] = totals.members;
+    if (totals.failed_fits > 0) Kokkos::atomic_add(&batch.status->failed_fits, totals.failed_fits);
+  }
+
+  DEKKO_INLINE static bool needs_review(const FittedSegment* segments, int count) {
+    int sharing = 0, ambiguous = 0;
+    DEKKO_ROLLED
+    for (int i = 0; i < count; ++i) {
+      sharing += static_cast<int>(segments[i].shares_x);
+      ambiguous |= segments[i].ambiguous;
+    }
+    return sharing > 1 || (ambiguous & Ambiguity::other_line) != 0;
+  }
+};
+
+}  // namespace dekko::muon

@@ -1,0 +1,294 @@
+/// Finds x0 and a for a line that is known in the y-z plane. There each x hit is a point in x-z,
+/// whose gain falls as a parabola with a trial line's distance.
+#pragma once
+
+#include "muon/kernels/selection.hpp"
+#include "muon/kernels/squads.hpp"
+
+namespace dekko::muon {
+
+class SecondCoordinate {
+ public:
+  struct Completed {
+    Line line;
+    bool has_rival;  ///< Another line, through other x hits, scores about as well.
+  };
+
+  DEKKO_INLINE SecondCoordinate(const BucketView& view, const Scratch& scratch)
+      : view_(view),
+        points_(scratch.x_points),
+        bounds_(scratch.values),
+        voters_(scratch.lists),
+        stretch_ends_(scratch.lists + view.bucket.size) {}
+
+  DEKKO_INLINE Completed complete(const Squad& squad, Line line) const {
+    if (view_.bucket.x_hits == 0) return {line, false};
+    const Track track(line);
+    squad.for_each(0, view_.bucket.used_end, [&](int i) {
+      if (is_x_hit(i)) points_[i] = locate(i, track);
+    });
+    const int n = squad.lead([&] { return list_voters(); });
+    const Poll poll{n, n > most_unsorted ? sort_voters(squad, n) : 0};
+
+    Best<Across> best;
+    // In a ring, each point meets itself and those up to half way round: every pair, once.
+    squad.for_each(0, n * (n + 1) / 2, [&](int pair) {
+      const int one = pair % n, other = one + pair / n;
+      const Trial trial = through(one, other < n ? other : other - n);
+      if (trial.order < 0) return;
+      best.merge({score(poll, trial.line, claimed_share, best.score), trial.order, trial.line});
+    });
+    best = squad.merged(best);
+    if (!best.found()) return {line, false};
+    return {{line.y0, line.b, best.payload.x0, best.payload.a, line.t0},
+            has_rival(squad, poll, best.payload)};
+  }
+
+ private:
+  /// What is left of the gain of a strip that an earlier segment has claimed. Two muons seldom
+  /// cross one strip, yet a whole line of claimed strips must beat a stray hit.
+  static constexpr double claimed_share = 0.25;
+  /// More voters are sorted by x within their groups, so that a trial looks only at the nearest.
+  static constexpr int most_unsorted = 32;
+
+  /// A free x hit that can pass: slot << 16 | flags | group. Straws do not compete in their groups.
+  struct Voter {
+    static constexpr int straw = Kind::straw, claimed = 1 << 9, draws_lines = 1 << 10;
+    int bits;
+
+    DEKKO_INLINE int slot() const { return bits >> 16; }
+    DEKKO_INLINE bool is(int flag) const { return (bits & flag) != 0; }
+    /// Equal for voters of which a line takes at most one.
+    DEKKO_INLINE int run() const { return is(straw) ? bits : bits & 0xFF; }
+    DEKKO_INLINE int stretch() const { return run() | (bits & claimed); }
+  };
+
+  struct Poll {
+    int voters;
+    double ceiling;  ///< If they are sorted, the sum of each stretch's highest gain.
+  };
+  struct Across {
+    double x0, a;
+  };
+  struct Trial {
+    Across line;
+    int order;  ///< Negative if there is no line.
+  };
+
+  DEKKO_INLINE bool is_x_hit(int i) const {
+    return view_.slots[i].kind.is(Kind::measures_x | Kind::free);
+  }
+  DEKKO_INLINE Voter voter(int i) const { return {voters_[i].bits}; }
+
+  /// The weight is negative if the hit's eta row misses the line.
+  DEKKO_INLINE XPoint locate(int i, const Track& track) const {
+    const Slot slot = view_.slots[i];
+    const double limit = view_.cuts.pull_squared;
+    double eta_chi2 = 0, time_chi2 = 0, residual = 0, weight = 0, by_x0 = 0;
+    const auto spatial = [&](const Row& row) {
+      eta_chi2 = residual * residual * weight;  // Of the row before the last, if any.
+      residual = row.residual;
+      weight = row.weight;
+      by_x0 = row.by.x0;
+    };
+    view_.rows_of(i, track, 0, spatial, [&](const Row& row) { time_chi2 = row.chi2(); });
+    const bool bending = slot.kind.is(Kind::bending);
+    const double x = -residual / by_x0, steepness = weight * by_x0 * by_x0;
+    // The eta row of a stereo strip depends on x too, so it is judged later.
+    const double gain = count_rows(slot.kind) * limit - (bending ? eta_chi2 : 0) - time_chi2;
+    const bool usable = core::abs(by_x0) > negligible_component && core::is_finite(x);
+    return {x, view_.hits[slot.row].position.z,
+            !bending || eta_chi2 < limit ? steepness : -steepness, usable ? gain : 0};
+  }
+
+  DEKKO_INLINE int list_voters() const {
+    int count = 0;
+    const auto can_pass = [&](int i) { return is_x_hit(i) && points_[i].gain > 0; };
+    for_each_passing({0, view_.bucket.used_end}, can_pass, [&](int i) {
+      const Kind kind = view_.slots[i].kind;
+      const double weight = points_[i].weight;
+      points_[i].weight = core::abs(weight);
+      voters_[count++].bits = i << 16 | (kind.bits & Voter::straw) | kind.group() |
+                              (kind.is(Kind::claimed) ? +Voter::claimed : 0) |
+                              (weight > 0 ? +Voter::draws_lines : 0);
+    });
+    return count;
+  }
+
+  /// The line through two voters, or through one if they are the same.
+  DEKKO_INLINE Trial through(int one, int other) const {
+    Voter first = voter(one), second = voter(other);
+    if (!first.is(Voter::draws_lines) || !second.is(Voter::draws_lines)) return {{}, -1};
+    const int row = view_.slots[first.slot()].row, other_row = view_.slots[second.slot()].row;
+    const XPoint& from = points_[(row < other_row ? first : second).slot()];
+    const XPoint& to = points_[(row < other_row ? second : first).slot()];
+    const int order = core::min(row, other_row) << 15 | core::max(row, other_row);
+    if (one == other) return {{from.x, 0}, order};
+    if (!(core::abs(to.z - from.z) >= view_.cuts.min_lever_x)) return {{}, -1};
+    const double a = (to.x - from.x) / (to.z - from.z);
+    return {{from.x - a * from.z, a},
+            core::abs(a) <= view_.cuts.max_slope_x ? 1 << 30 | order : -1};
+  }
+
+  DEKKO_INLINE double chi2_of(Voter one, const Across& line) const {
+    const XPoint& point = points_[one.slot()];
+    const double miss = line.x0 + line.a * point.z - point.x;
+    return miss * miss * point.weight;
+  }
+  DEKKO_INLINE double gain_of(Voter one, const Across& line, double share) const {
+    return (points_[one.slot()].gain - chi2_of(one, line)) * (one.is(Voter::claimed) ? share : 1);
+  }
+
+  /// The sum of each run's best gain. A score below `least` may come out as any such number.
+  DEKKO_INLINE double score(const Poll& poll, const Across& line, double share,
+                            double least) const {
+    if (poll.voters > most_unsorted) return score_sorted(poll, line, share, least);
+    double sum = 0, best = 0;
+    int run = -1;
+    DEKKO_ROLLED
+    for (int i = 0; i < poll.voters; ++i) {
+      const Voter one = voter(i);
+      const bool same = one.run() == run;
+      sum += same ? 0 : best;
+      best = core::max(gain_of(one, line, share), same ? best : 0);
+      run = one.run();
+    }
+    return quantised(sum + best);
+  }
+
+  /// Only a line through a point that lies off the chosen one can be its rival. Claims are left
+  /// aside, as the earlier segment may have chosen wrongly.
+  DEKKO_INLINE bool has_rival(const Squad& squad, const Poll& poll, const Across& chosen) const {
+    Any rival;
+    squad.for_each(0, poll.voters, [&](int one) {
+      if (rival.set != 0 || !voter(one).is(Voter::draws_lines)) return;
+      if (!(chi2_of(voter(one), chosen) > view_.cuts.pull_squared)) return;
+      double least = -core::double_infinity;
+      DEKKO_ROLLED
+      for (int other = -1; other < poll.voters && rival.set == 0; ++other) {
+        const Trial trial = other < 0 ? Trial{chosen, 0} : through(one, other);
+        if (trial.order < 0) continue;
+        const double reached = score(poll, trial.line, 1, least);
+        if (other < 0) least = reached - view_.cuts.close_score;
+        rival.set = static_cast<int>(other >= 0 && reached >= least);
+      }
+    });
+    return squad.merged(rival).set != 0;
+  }
+
+  /// Once sorted, a run is one or two *stretches*: its unclaimed voters by x, then its claimed
+  /// ones. A stretch keeps bounds on its points, in the places of its first voters, if it has that
+  /// many.
+  enum Bound { top_gain, least_weight, low_z, high_z, bounded_stretch };
+
+  DEKKO_INLINE bool precedes(int one, int other) const {
+    const bool claimed = voter(other).is(Voter::claimed);
+    if (voter(one).is(Voter::claimed) != claimed) return claimed;
+    return points_[voter(one).slot()].x < points_[voter(other).slot()].x;
+  }
+
+  /// Returns the ceiling.
+  DEKKO_INLINE double sort_voters(const Squad& squad, int n) const {
+    Member* const sorted = stretch_ends_;
+    squad.for_each(0, n, [&](int i) {
+      const int run = voter(i).run();
+      int place = i;
+      DEKKO_ROLLED
+      for (int k = i - 1; k >= 0 && voter(k).run() == run; --k) {
+        place -= static_cast<int>(precedes(i, k));
+      }
+      DEKKO_ROLLED
+      for (int k = i + 1; k < n && voter(k).run() == run; ++k) {
+        place += static_cast<int>(precedes(k, i));
+      }
+      sorted[place] = voters_[i];
+    });
+    return squad.lead([&] {
+      DEKKO_ROLLED
+      for (int i = 0; i < n; ++i) voters_[i] = sorted[i];
+      double ceiling = 0;
+      DEKKO_ROLLED
+      for (int begin = 0; begin < n; begin = stretch_ends_[begin].bits) ceiling += survey(begin, n);
+      return ceiling;
+    });
+  }
+
+  /// Notes the end and the bounds of a stretch. Returns its highest gain.
+  DEKKO_INLINE double survey(int begin, int n) const {
+    double gain = 0, weight = core::double_infinity;
+    double low = core::double_infinity, high = -core::double_infinity;
+    int end = begin;
+    DEKKO_ROLLED
+    for (; end < n && voter(end).stretch() == voter(begin).stretch(); ++end) {
+      const XPoint& point = points_[voter(end).slot()];
+      gain = core::max(point.gain, gain);
+      weight = core::min(point.weight, weight);
+      low = core::min(point.z, low);
+      high = core::max(point.z, high);
+    }
+    stretch_ends_[begin].bits = end;
+    bounds_[begin + top_gain] = gain;
+    if (end - begin < bounded_stretch) return gain;
+    bounds_[begin + least_weight] = weight;
+    bounds_[begin + low_z] = low;
+    bounds_[begin + high_z] = high;
+    return gain;
+  }
+
+  DEKKO_INLINE double score_sorted(const Poll& poll, const Across& line, double share,
+                                   double least) const {
+    double sum = 0, best = 0, left = poll.ceiling;
+    int run = -1;
+    DEKKO_ROLLED
+    for (int begin = 0; begin < poll.voters; begin = stretch_ends_[begin].bits) {
+      const bool same = voter(begin).run() == run;
+      sum += same ? 0 : best;
+      best = best_in_stretch(begin, line, share, same ? best : 0);
+      run = voter(begin).run();
+      left -= bounds_[begin + top_gain];
+      if (quantised(sum + best + left) + 1 < least) return -1;
+    }
+    return quantised(sum + best);
+  }
+
+  /// Walks away from the line on both sides, for as long as a point could still beat `best`.
+  DEKKO_INLINE double best_in_stretch(int begin, const Across& line, double share,
+                                      double best) const {
+    const int end = stretch_ends_[begin].bits;
+    const bool bounded = end - begin >= bounded_stretch;
+    const double* const bound = bounds_ + begin;
+    const double scale = voter(begin).is(Voter::claimed) ? share : 1;
+    if (bound[top_gain] * scale <= best) return best;
+    const double one = line.x0 + line.a * (bounded ? bound[low_z] : 0);
+    const double other = line.x0 + line.a * (bounded ? bound[high_z] : 0);
+    const double low = core::min(one, other), high = core::max(one, other);
+    const double weight = bounded ? bound[least_weight] : 0;
+    int middle = begin;
+    DEKKO_ROLLED
+    for (int length = end - begin; length > 0;) {
+      const int half = length / 2;
+      const bool below = points_[voter(middle + half).slot()].x < low;
+      middle += below ? half + 1 : 0;
+      length = below ? length - half - 1 : half;
+    }
+    DEKKO_ROLLED
+    for (int step = -1; step <= 1; step += 2) {
+      DEKKO_ROLLED
+      for (int i = step < 0 ? middle - 1 : middle; i >= begin && i < end; i += step) {
+        const double x = points_[voter(i).slot()].x;
+        const double gap = core::max(step < 0 ? low - x : x - high, 0.);
+        if ((bound[top_gain] - gap * gap * weight) * scale <= best) break;
+        best = core::max(gain_of(voter(i), line, share), best);
+      }
+    }
+    return best;
+  }
+
+  const BucketView& view_;
+  XPoint* points_;  ///< By slot. The others go by voter.
+  double* bounds_;
+  Member* voters_;
+  Member* stretch_ends_;
+};
+
+}  // namespace dekko::muon

@@ -1,0 +1,309 @@
+#include "dekko/muon/segment_finder.hpp"
+
+#include <functional>
+
+#include "kernel/kokkos_compat.hpp"
+#include "kernel/scan.hpp"
+#include "muon/kernels/chamber_frame.hpp"
+#include "muon/kernels/layers.hpp"
+#include "muon/kernels/prepare.hpp"
+#include "muon/kernels/review.hpp"
+#include "muon/kernels/rounds.hpp"
+#include "muon/kernels/rows.hpp"
+#include "muon/kernels/tangents.hpp"
+
+namespace dekko::muon {
+namespace {
+
+/// The first size of the pool, for each slot and hypothesis. A batch that needs more searches
+/// again.
+constexpr int expected_tangents = 2;
+constexpr std::int64_t max_tangents = std::int64_t{1} << 30;
+
+/// Throws for a row of a table, naming its event and its place in that.
+[[noreturn]] void refuse_row(const ExecutionSpace& exec, std::string_view group,
+                             const View<const std::int64_t>& offsets, int row,
+                             const std::function<std::optional<Complaint>(int)>& check) {
+  std::vector<std::int64_t> edges;
+  detail::copy_out(exec, edges, offsets);
+  exec.fence();
+  const int event = core::event_of(edges.data(), static_cast<int>(edges.size()) - 1, row);
+  const Complaint complaint = check(event).value();
+  core::refuse(group, ": event ", event, ", row ", row - edges[event], ", ", complaint.column, ": ",
+               complaint.cause);
+}
+
+void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                   const TableView<Buckets>& buckets, const Cuts& cuts, const Status& found) {
+  if (found.first_bad_point_offset != INT_MAX) {
+    core::refuse_offsets(points.group, found.first_bad_point_offset, points.muon_id.size());
+  }
+  if (found.first_bad_bucket_offset != INT_MAX) {
+    core::refuse_offsets(buckets.group, found.first_bad_bucket_offset, buckets.start.size());
+  }
+  const auto at = [&](const auto& column, int row) {
+    return core::read_back(exec, column.data() + row);
+  };
+  if (const int row = found.first_bad_bucket; row != INT_MAX) {
+    refuse_row(exec, buckets.group, buckets.offsets, row, [&](int event) {
+      return check_bucket(at(buckets.start, row), at(buckets.end, row),
+                          at(points.offsets, event + 1) - at(points.offsets, event), cuts);
+    });
+  }
+  if (const int row = found.first_bad_point; row != INT_MAX) {
+    HostTable<SpacePoints> point;
+    point.each_column(
+        [&](const ColumnInfo&, auto& value, const auto& column) {
+          if (column.size() > 0) value.push_back(at(column, row));
+        },
+        point, points);
+    refuse_row(exec, points.group, points.offsets, row,
+               [&](int /*event*/) { return check_point(point, 0, cuts); });
+  }
+}
+
+template <core::Occupancy Wanted = core::Occupancy{}, class Kernel>
+void launch(const char* label, const ExecutionSpace& exec, const Kernel& kernel) {
+  core::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
+}
+
+}  // namespace
+
+struct SegmentFinder::Stages {
+  Stages(const SegmentOptions& options, std::int64_t memory_limit)
+      : rt_coefficients(options.rt_coefficients), workspace(memory_limit) {
+    batch.cuts = make_cuts(options);
+    batch.cuts.rt.coefficients = nullptr;
+  }
+
+  void reserve_points(const ExecutionSpace& exec, std::int64_t points) {
+    batch.kinds = kinds.reserve(exec, points);
+    batch.point_keys = point_keys.reserve(exec, points);
+    batch.hits = hits.reserve(exec, points);
+    batch.more = more.reserve(exec, points);
+  }
+
+  void reserve_input(const ExecutionSpace& exec, std::int64_t buckets, std::int64_t points) {
+    if (batch.cuts.rt.coefficients == nullptr) {
+      batch.cuts.rt.coefficients = core::upload(exec, rt, rt_coefficients);
+    }
+    scanner.reserve(exec);
+    batch.status = status.reserve(exec, 1);
+    reserve_points(exec, points);
+    batch.bucket = bucket.reserve(exec, buckets);
+    batch.large = large.reserve(exec, buckets);
+    batch.reviews = reviews.reserve(exec, buckets);
+    batch.frames = frames.reserve(exec, buckets);
+    batch.first_slot = first_slot.reserve(exec, buckets + 1);
+    batch.first_member = first_member.reserve(exec, buckets + 1);
+    batch.first_candidate = first_candidate.reserve(exec, buckets + 1);
+    batch.first_segment = first_segment.reserve(exec, buckets + 1);
+    batch.first_hit = first_hit.reserve(exec, buckets + 1);
+  }
+
+  void reserve_slots(const ExecutionSpace& exec, std::int64_t n) {
+    batch.slots = slots.reserve(exec, n);
+    batch.keys = keys.reserve(exec, n);
+    batch.ranks = ranks.reserve(exec, n);
+    batch.plane = plane.reserve(exec, n);
+    batch.layers = layers.reserve(exec, n);
+    batch.drifts = drifts.reserve(exec, batch.cuts.fit_t0 ? n * batch.cuts.hypotheses : 0);
+    batch.rough = rough.reserve(exec, n * batch.cuts.hypotheses);
+    batch.values = values.reserve(exec, n);
+    batch.x_points = x_points.reserve(exec, n);
+    batch.lists = lists.reserve(exec, Scratch::list_count * n);
+    batch.segments = segments.reserve(exec, n / min_segment_hits);
+    if (n <= pooled_slots) return;
+    // Leaves most of what memory is left to the candidates.
+    tangents.reserve(exec,
+                     std::min({n * batch.cuts.hypotheses * expected_tangents / core::block_width,
+                               tangents.largest() / 8, max_tangents}));
+    pooled_slots = n;
+  }
+
+  Input prepare(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                const TableView<Buckets>& buckets) {
+    const core::ScopedRegion region("dekko::segments::prepare");
+    const int rows = core::checked_rows(points, max_batch_size);
+    batch.buckets = core::checked_rows(buckets, max_batch_size);
+    if (points.events() != buckets.events()) {
+      core::refuse(buckets.group, ": has ", buckets.events(), " events, but ", points.group,
+                   " has ", points.events());
+    }
+    const Input input{
+        core::pointers_to(points), core::pointers_to(buckets),        points.offsets.data(),
+        buckets.offsets.data(),    static_cast<int>(points.events()), rows};
+    reserve_input(exec, batch.buckets, rows);
+    core::launch_items("dekko::segments::start", exec, 1, StartBatch{batch});
+    core::launch_items("dekko::segments::check_offsets", exec, input.events,
+                       CheckOffsets{input, batch.buckets, batch.status});
+    core::launch_items("dekko::segments::measure_points", exec, rows, MeasurePoints{input, batch});
+    core::launch_waves("dekko::segments::measure_buckets", exec,
+                       core::ceil_div(batch.buckets, +MeasureBuckets::run),
+                       MeasureBuckets{input, batch});
+    const Status found = core::read_back(exec, batch.status);
+    refuse_faults(exec, points, buckets, batch.cuts, found);
+    if (found.slots > max_batch_size) {
+      throw MemoryLimitError(
+          core::concat("has more than ", max_batch_size, " points in the buckets of one batch"));
+    }
+    batch.large_buckets = found.large_buckets;
+    reserve_slots(exec, static_cast<std::int64_t>(found.slots));
+    return input;
+  }
+
+  Status sort_into_layers(const ExecutionSpace& exec) {
+    core::launch_waves("dekko::segments::layers", exec, batch.buckets, SortIntoLayers{batch});
+    scanner.exclusive(exec, batch.first_member, batch.buckets + 1);
+    core::launch_items("dekko::segments::count_members", exec, 1, CountMembers{batch});
+    return core::read_back(exec, batch.status);
+  }
+
+  /// Aligning only copies a regular bucket, so a result does not depend on its batch.
+  void find_layers(const ExecutionSpace& exec, const Input& input) {
+    const core::ScopedRegion region("dekko::segments::layers");
+    scanner.exclusive(exec, batch.first_slot, batch.buckets + 1);
+    Status found = sort_into_layers(exec);
+    aligned = found.irregular_buckets > 0;
+    if (aligned) {
+      reserve_points(exec, static_cast<std::int64_t>(found.slots));
+      launch("dekko::segments::align", exec, SquadKernel<AlignBuckets>{{{}, input, batch}});
+      core::fill("dekko::segments::clear", exec, batch.first_member + batch.buckets, 1, 0);
+      found = sort_into_layers(exec);
+    }
+    batch.members = members.reserve(exec, found.members);
+  }
+
+  /// Returns the number of blocks.
+  int find_tangents(const ExecutionSpace& exec) {
+    const core::ScopedRegion region("dekko::segments::tangents");
+    while (true) {
+      batch.tangents = tangents.data();
+      batch.tangent_capacity = std::min(tangents.capacity(), max_tangents);
+      core::fill("dekko::segments::clear", exec, batch.first_candidate, batch.buckets + 1, 0);
+      launch("dekko::segments::tangents", exec, FindTangents{batch});
+      const auto found = static_cast<std::int64_t>(core::read_back(exec, &batch.status->tangents));
+      if (found <= batch.tangent_capacity) return static_cast<int>(found);
+      if (found > max_tangents) {
+        throw MemoryLimitError(
+            core::concat("has more than ", max_tangents, " candidate lines in one batch"));
+      }
+
+      tangents.reserve(exec, found);
+      core::fill("dekko::segments::clear", exec, &batch.status->tangents, 1, core::CountPair{0});
+    }
+  }
+
+  void refine(const ExecutionSpace& exec, int count) {
+    const core::ScopedRegion region("dekko::segments::refine");
+    batch.candidates = candidates.reserve(exec, count);
+    scanner.exclusive(exec, batch.first_candidate, batch.buckets + 1);
+    core::launch_items("dekko::segments::refine", exec, count, RefineTangents{batch});
+  }
+
+  void fit(const ExecutionSpace& exec) const {
+    const core::ScopedRegion region("dekko::segments::fit");
+    launch<core::Occupancy{.threads = 384}>("dekko::segments::fit", exec,
+                                            SquadKernel<FitBuckets>{{{}, batch}});
+    launch<core::Occupancy{.threads = 384}>("dekko::segments::review", exec,
+                                            SquadKernel<ReviewBuckets>{{batch}});
+  }
+
+  void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,
+             Table<SegmentHits>& out_hits) {
+    const core::ScopedRegion region("dekko::segments::rows");
+    scanner.exclusive(exec, batch.first_segment, batch.buckets + 1);
+    scanner.exclusive(exec, batch.first_hit, batch.buckets + 1);
+    core::launch_items("dekko::segments::count_rows", exec, 1, CountRows{batch});
+    const Status found = core::read_back(exec, batch.status);
+    failed_fits = found.failed_fits;
+    out.resize(exec, input.events, found.segments);
+    out_hits.resize(exec, found.segments, found.segment_hits);
+    core::launch_items("dekko::segments::offsets", exec, input.events + 1,
+                       WriteOffsets{batch.first_segment, input.bucket_offsets, out.offsets.data(),
+                                    out_hits.offsets.data()});
+    const Segments<core::Pointers> to = core::pointers_to(out);
+    const WriteRows rows{
+        {},
+        batch,
+        to,
+        {{to.cov_00, to.cov_01, to.cov_02, to.cov_03, to.cov_04, to.cov_11, to.cov_12, to.cov_13,
+          to.cov_14, to.cov_22, to.cov_23, to.cov_24, to.cov_33, to.cov_34, to.cov_44}},
+        core::pointers_to(out_hits),
+        out_hits.offsets.data()};
+    launch("dekko::segments::rows", exec, SquadKernel<WriteRows>{rows});
+    if (!aligned) return;
+    core::launch_items("dekko::segments::turn_back", exec, batch.buckets, TurnSegmentsBack{rows});
+  }
+
+  std::vector<double> rt_coefficients;
+  Batch batch{};
+  std::int64_t pooled_slots = 0;  ///< The largest batch that the pool was sized for.
+  std::int64_t failed_fits = 0;
+  bool aligned = false;
+
+  core::Workspace workspace;
+  core::Scanner scanner{workspace};
+  core::Buffer<double> rt{workspace, "dekko::segments::rt_coefficients"};
+  core::Buffer<Status> status{workspace, "dekko::segments::status"};
+  core::Buffer<Kind> kinds{workspace, "dekko::segments::kinds"};
+  core::Buffer<int> point_keys{workspace, "dekko::segments::point_keys"};
+  core::Buffer<Hit> hits{workspace, "dekko::segments::hits"};
+  core::Buffer<MoreRows> more{workspace, "dekko::segments::more_rows"};
+  core::Buffer<Bucket> bucket{workspace, "dekko::segments::buckets"};
+  core::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
+  core::Buffer<int> reviews{workspace, "dekko::segments::reviews"};
+  core::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
+  core::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
+  core::Buffer<int> first_member{workspace, "dekko::segments::first_member"};
+  core::Buffer<int> first_candidate{workspace, "dekko::segments::first_candidate"};
+  core::Buffer<int> first_segment{workspace, "dekko::segments::first_segment"};
+  core::Buffer<int> first_hit{workspace, "dekko::segments::first_hit"};
+  core::Buffer<Slot> slots{workspace, "dekko::segments::slots"};
+  core::Buffer<int> keys{workspace, "dekko::segments::keys"};
+  core::Buffer<int> ranks{workspace, "dekko::segments::ranks"};
+  core::Buffer<PlaneHit> plane{workspace, "dekko::segments::plane_hits"};
+  core::Buffer<Layer> layers{workspace, "dekko::segments::layers"};
+  core::Buffer<Drift> drifts{workspace, "dekko::segments::drifts"};
+  core::Buffer<core::Quad<float>> rough{workspace, "dekko::segments::rough_hits"};
+  core::Buffer<double> values{workspace, "dekko::segments::values"};
+  core::Buffer<XPoint> x_points{workspace, "dekko::segments::x_points"};
+  core::Buffer<Member> lists{workspace, "dekko::segments::lists"};
+  core::Buffer<FittedSegment> segments{workspace, "dekko::segments::fitted"};
+  core::Buffer<TangentBlock> tangents{workspace, "dekko::segments::tangents"};
+  core::Buffer<CandidateBlock> candidates{workspace, "dekko::segments::candidates"};
+  core::Buffer<Member> members{workspace, "dekko::segments::members"};
+};
+
+SegmentFinder::SegmentFinder(const SegmentOptions& options, std::int64_t memory_limit)
+    : stages_(std::make_unique<Stages>(options, memory_limit)) {}
+SegmentFinder::SegmentFinder(SegmentFinder&& other) noexcept = default;
+SegmentFinder& SegmentFinder::operator=(SegmentFinder&& other) noexcept = default;
+SegmentFinder::~SegmentFinder() = default;
+
+void SegmentFinder::reserve(const ExecutionSpace& exec, std::int64_t buckets, std::int64_t points) {
+  if (std::min(buckets, points) < 0 || std::max(buckets, points) > max_batch_size) {
+    core::refuse("a batch has from 0 to ", max_batch_size, " buckets and points, got ", buckets,
+                 " and ", points);
+  }
+  Stages& s = *stages_;
+  s.reserve_input(exec, buckets, points);
+  s.reserve_slots(exec, points);
+  s.members.reserve(exec, 4 * points);
+  s.candidates.reserve(exec, s.tangents.capacity());
+}
+
+void SegmentFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                        const TableView<Buckets>& buckets, Table<Segments>& segments,
+                        Table<SegmentHits>& hits) {
+  Stages& s = *stages_;
+  const Input input = s.prepare(exec, points, buckets);
+  s.find_layers(exec, input);
+  s.refine(exec, s.find_tangents(exec));
+  s.fit(exec);
+  s.write(exec, input, segments, hits);
+}
+
+std::int64_t SegmentFinder::failed_fits() const { return stages_->failed_fits; }
+
+}  // namespace dekko::muon

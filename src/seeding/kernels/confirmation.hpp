@@ -1,0 +1,38 @@
+/// Seed confirmation, in parallel.
+///
+/// ACTS takes the middles in order, and vetoes a triplet if heavier seeds of earlier middles hold
+/// all its three points. Here all middles select at once, each against the seeds that earlier
+/// middles chose in the round before, until a round changes nothing. After round k the first k
+/// middles have ACTS's seeds, so the rounds end, and they end at ACTS's result.
+#pragma once
+
+#include "seeding/kernels/search.hpp"
+
+namespace dekko::seeding {
+
+/// A seed's hold on one of its points. The claims on a point form a linked list.
+struct Claim {
+  float weight;
+  int middle;
+  int next;
+};
+
+class Confirmation {
+ public:
+  Confirmation(core::Workspace& workspace, const SelectionCuts& cuts);
+
+  void reserve(const ExecutionSpace& exec, int points, std::int64_t seed_slots);
+
+  /// Selects the seeds of the unconfirmed middles from `first_middle` on. Those before it come
+  /// earlier in middle order and are settled. `searched` is the status after the search.
+  /// Fences `exec` once a round, and returns the last status.
+  Status run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools, int first_middle,
+             const Status& searched, Status* status);
+
+ private:
+  SelectionCuts cuts_;
+  core::Buffer<int> first_claim_;
+  core::Buffer<Claim> claims_;
+};
+
+}  // namespace dekko::seeding

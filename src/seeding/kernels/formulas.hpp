@@ -1,0 +1,341 @@
+/// The arithmetic of seeding, shared by the kernels (F = Floats) and by `explain` (F = float).
+/// Every operation and bracket is as in ACTS: reordering one changes the last bits of the weights.
+#pragma once
+
+#include "kernel/lanes.hpp"
+#include "seeding/cuts.hpp"
+
+namespace dekko::seeding {
+
+/// Relative to the beam line.
+template <class F>
+struct Position {
+  F x, y, z, r;
+};
+
+/// Bin numbers are floats so that one load fetches all four.
+template <class F>
+struct Detail {
+  F variance_r, variance_z;
+  F phi_bin;  ///< Negative for a point that is not accepted.
+  F z_bin;
+};
+
+template <class F>
+using MaskOf = decltype(F{} < F{});
+
+/// Mask logic that gives a bool for bools, where the built-in operators give an int.
+template <class M, class... Rest>
+DEKKO_INLINE M all_of(M first, Rest... rest) {
+  return (first & ... & rest);
+}
+
+// ---- Points ----
+
+DEKKO_INLINE Position<float> beam_frame(const GridCuts& cuts, float x, float y, float z) {
+  x -= cuts.beam_x;
+  y -= cuts.beam_y;
+  return {x, y, z, core::sqrt(x * x + y * y)};
+}
+
+DEKKO_INLINE float azimuth(const Position<float>& p) {
+  return static_cast<float>(core::atan2(p.y, p.x));
+}
+
+DEKKO_INLINE bool fails_itk_fast_cut(const Position<float>& p) {
+  return (core::abs(p.z) > 200 && p.r < 45) || core::abs(p.z) - 150 > 27.2899F * p.r;
+}
+
+DEKKO_INLINE int phi_bin_of(const GridCuts& cuts, float phi) {
+  const int bin = static_cast<int>((double{phi} - double{cuts.phi.low}) / cuts.phi_bin_width);
+  return bin < cuts.phi_bins ? bin : 0;
+}
+
+DEKKO_INLINE int z_bin_of(const ZBin* bins, int count, float z) {
+  int first = 0;
+  DEKKO_ROLLED
+  while (count > 1) {
+    const int half = count / 2;
+    first += bins[first + half].lower_edge <= z ? half : 0;
+    count -= half;
+  }
+  return first;
+}
+
+/// `event_r` holds the extreme radii of the event's accepted points.
+DEKKO_INLINE Interval middle_radii(const GridCuts& cuts, const ZBin& bin, Interval event_r) {
+  if (!cuts.variable_middle_range) return bin.middle_r;
+  return {2 * core::floor(event_r.low / 2) + cuts.inner_margin,
+          2 * core::floor(event_r.high / 2) - cuts.outer_margin};
+}
+
+template <class F>
+DEKKO_INLINE MaskOf<F> are_phi_neighbors(const GridCuts& cuts, float middle_bin, F other_bin) {
+  const F apart = core::abs(other_bin - middle_bin);
+  return core::min(apart, static_cast<float>(cuts.phi_bins) - apart) <=
+         static_cast<float>(cuts.phi_neighbors);
+}
+
+// ---- Doublets ----
+
+/// The origin and axes of the conformal plane.
+struct Middle {
+  DEKKO_INLINE Middle(const Position<float>& position, const Detail<float>& detail)
+      : at(position), detail(detail), u(-1 / at.r), cos(-at.x * u), sin(-at.y * u) {}
+
+  Position<float> at;
+  Detail<float> detail;
+  float u;  ///< Of the beam line.
+  float cos, sin;
+};
+
+/// Multiplying by these turns "other minus middle" into "outer minus inner", exactly.
+inline constexpr float top_side = 1;
+inline constexpr float bottom_side = -1;
+
+template <class F>
+DEKKO_INLINE MaskOf<F> meets_collision_region(const DoubletCuts& cuts, const Middle& m, F delta_r,
+                                              F delta_z) {
+  const F scaled_origin = m.at.z * delta_r - m.at.r * delta_z;
+  return all_of(scaled_origin >= cuts.collision_region.low * delta_r,
+                scaled_origin <= cuts.collision_region.high * delta_r);
+}
+
+template <class F>
+DEKKO_INLINE MaskOf<F> within_cot_theta(const DoubletCuts& cuts, F delta_r, F delta_z) {
+  return core::abs(delta_z) <= cuts.cot_theta_max * delta_r;
+}
+
+/// A partner in the conformal plane, where circles through the middle are lines.
+template <class F>
+struct Doublet {
+  F cot_theta;
+  F error;  ///< Variance of cot_theta.
+  F u, v;
+  F inverse_length;
+};
+
+/// A partner in the middle's frame. The compiler drops whatever a caller does not use.
+template <class F>
+struct Offset {
+  template <class Side>
+  DEKKO_INLINE Offset(const Middle& m, const Position<F>& other, Side side) {
+    const F dx = other.x - m.at.x;
+    const F dy = other.y - m.at.y;
+    along = dx * m.cos + dy * m.sin;
+    across = dy * m.cos - dx * m.sin;
+    inverse_length2 = 1.F / (dx * dx + dy * dy);
+    inverse_length = core::sqrt(inverse_length2);
+    cot_theta = ((other.z - m.at.z) * side) * inverse_length;
+  }
+
+  DEKKO_INLINE F u() const { return along * inverse_length2; }
+  DEKKO_INLINE F v() const { return across * inverse_length2; }
+
+  F along, across, inverse_length2, inverse_length, cot_theta;
+};
+
+template <class F>
+DEKKO_INLINE F cot_theta_error(const Middle& m, const Detail<F>& other, F inverse_length2,
+                               F cot_theta) {
+  return inverse_length2 * ((m.detail.variance_z + other.variance_z) +
+                            (cot_theta * cot_theta) * (m.detail.variance_r + other.variance_r));
+}
+
+template <class F>
+DEKKO_INLINE Doublet<F> make_doublet(const Middle& m, const Position<F>& other,
+                                     const Detail<F>& detail, float side) {
+  const Offset<F> o(m, other, side);
+  return {o.cot_theta, cot_theta_error(m, detail, o.inverse_length2, o.cot_theta), o.u(), o.v(),
+          o.inverse_length};
+}
+
+/// Whether even the straightest track within impact-max through both points is below min-pt.
+template <class F>
+DEKKO_INLINE MaskOf<F> misses_interaction_point(const TripletCuts& cuts, const Middle& m,
+                                                const Offset<F>& o, F side) {
+  const F impact = cuts.impact_max * side;
+  const F beam_v = impact * (m.u * m.u);
+  const F edge_v = core::select(o.across > 0.F, -beam_v, beam_v);
+  const F slope = (o.v() - edge_v) / (o.u() - m.u);
+  const F intercept = edge_v - slope * m.u;
+  return all_of(core::abs(m.at.r * o.across) > impact * o.along,
+                (intercept * intercept) * cuts.min_diameter2 > 1.F + slope * slope);
+}
+
+template <class F>
+DEKKO_INLINE MaskOf<F> fails_itk_fast_bottom_cut(F r, F cot_theta) {
+  return all_of(r<45.F, core::abs(cot_theta)> 1.5F);
+}
+
+DEKKO_INLINE float z_vertex(const Position<float>& middle, float bottom_cot_theta) {
+  return middle.z - middle.r * bottom_cot_theta;
+}
+
+// ---- Triplets ----
+
+/// The line v = intercept + slope u through a bottom and a top.
+template <class F>
+struct Circle {
+  DEKKO_INLINE Circle(F bottom_u, F bottom_v, F top_u, F top_v)
+      : slope((top_v - bottom_v) / (top_u - bottom_u)),
+        norm2(1.F + slope * slope),
+        intercept(bottom_v - slope * bottom_u) {}
+
+  DEKKO_INLINE F impact(float middle_r) const {
+    return core::abs((slope - intercept * middle_r) * middle_r);
+  }
+  /// The signed inverse diameter.
+  DEKKO_INLINE F curvature() const { return intercept / core::sqrt(norm2); }
+
+  F slope, norm2, intercept;
+};
+
+/// The variance of a kink. `errors` is the sum of both doublets'.
+template <class F, class Top>
+DEKKO_INLINE F kink_error(const Middle& m, F errors, F cot_theta_product, F bottom_inverse_length,
+                          Top top_inverse_length) {
+  return errors + 2.F * (cot_theta_product * m.detail.variance_r + m.detail.variance_z) *
+                      bottom_inverse_length * top_inverse_length;
+}
+
+template <class F>
+DEKKO_INLINE F inverse_sin2(F cot_theta) {
+  return 1.F + cot_theta * cot_theta;
+}
+
+template <class F>
+struct TripletVerdict {
+  MaskOf<F> kinked_at_min_pt;       ///< Ends the window of tops.
+  MaskOf<F> below_min_pt;           ///< Also if the circle is undefined.
+  MaskOf<F> kinked_at_measured_pt;  ///< Ends it too. Set only if neither of the above is.
+  MaskOf<F> passes;
+};
+
+/// The tests of one bottom against any top.
+template <class F>
+class TripletTest {
+ public:
+  DEKKO_INLINE TripletTest(const TripletCuts& cuts, const Middle& m, const Doublet<F>& bottom)
+      : cuts_(cuts), m_(m), b_(bottom) {
+    scattering_min_pt_ = cuts.scattering_min_pt * inverse_sin2(b_.cot_theta);
+    scattering_measured_ = inverse_sin2(b_.cot_theta) * cuts.scattering_measured;
+  }
+
+  DEKKO_INLINE F kink2(F top_cot_theta) const {
+    return (b_.cot_theta - top_cot_theta) * (b_.cot_theta - top_cot_theta);
+  }
+
+  /// A kink2 above this is kinked_at_min_pt for every top within the given extremes. Rounding is
+  /// monotonic, so putting the extremes through the test's own operations bounds it exactly.
+  DEKKO_INLINE F reach2(float max_abs_cot_theta, float max_error, float max_inverse_length) const {
+    return error2(core::abs(b_.cot_theta) * max_abs_cot_theta, max_error, max_inverse_length) +
+           scattering_min_pt_;
+  }
+
+  DEKKO_INLINE TripletVerdict<F> operator()(const Doublet<F>& top) const {
+    const F kink = kink2(top.cot_theta);
+    const F error = error2(b_.cot_theta * top.cot_theta, top.error, top.inverse_length);
+    const Circle<F> circle(b_.u, b_.v, top.u, top.v);
+    const F intercept2 = circle.intercept * circle.intercept;
+    TripletVerdict<F> verdict;
+    verdict.kinked_at_min_pt = kink > error + scattering_min_pt_;
+    verdict.below_min_pt = (top.u == b_.u) | (circle.norm2 < intercept2 * cuts_.min_diameter2);
+    const MaskOf<F> measured = !(verdict.kinked_at_min_pt | verdict.below_min_pt);
+    const MaskOf<F> kinked = kink > error + (intercept2 / circle.norm2) * scattering_measured_;
+    verdict.kinked_at_measured_pt = all_of(measured, kinked);
+    // An impact that has overflowed fails too, even with no limit: its curvature would be NaN.
+    verdict.passes =
+        all_of(measured, !kinked, circle.impact(m_.at.r) <= core::min(cuts_.impact_max, 0x1p127F));
+    return verdict;
+  }
+
+ private:
+  template <class Top>
+  DEKKO_INLINE F error2(F cot_theta_product, Top top_error, Top top_inverse_length) const {
+    return kink_error(m_, top_error + b_.error, cot_theta_product, b_.inverse_length,
+                      top_inverse_length);
+  }
+
+  const TripletCuts& cuts_;
+  const Middle& m_;
+  Doublet<F> b_;
+  F scattering_min_pt_, scattering_measured_;
+};
+
+// ---- Weights ----
+
+/// What tells the layers of two tops apart.
+template <class F>
+DEKKO_INLINE F top_separation(const WeightCuts& cuts, const Middle& m, const Position<F>& top) {
+  if (!cuts.separate_by_distance) return top.r;
+  const F delta_r = top.r - m.at.r;
+  const F delta_z = top.z - m.at.z;
+  return core::sqrt(delta_r * delta_r + delta_z * delta_z);
+}
+
+struct Weight {
+  float value;
+  int compatible;
+};
+
+/// Weighs triplet `self` among triplets `begin` to `end` of one bottom, which rise in curvature.
+/// `members` is scratch for compat-seed-limit values, or for end - begin if that is fewer.
+DEKKO_INLINE Weight weigh(const WeightCuts& cuts, const float* curvature, const float* separation,
+                          int begin, int end, int self, float impact, float* members) {
+  const float lowest = curvature[self] - cuts.curvature_window;
+  const float highest = curvature[self] + cuts.curvature_window;
+  const float own = separation[self];
+  int other = self;
+  DEKKO_ROLLED
+  while (other > begin && curvature[other - 1] >= lowest) --other;
+
+  Weight weight{-impact * cuts.impact_factor, 0};
+  DEKKO_ROLLED
+  for (; other < end && curvature[other] <= highest; ++other) {
+    const float candidate = separation[other];
+    // The triplet itself fails here, as min_top_separation is positive.
+    bool distinct = core::abs(own - candidate) >= cuts.min_top_separation;
+    DEKKO_ROLLED
+    for (int i = 0; distinct && i < weight.compatible; ++i) {
+      distinct = core::abs(members[i] - candidate) >= cuts.min_top_separation;
+    }
+    if (!distinct) continue;
+    members[weight.compatible++] = candidate;
+    weight.value += cuts.compatible_weight;
+    if (weight.compatible == cuts.compatible_limit) break;
+  }
+  if (static_cast<float>(weight.compatible) > cuts.increment_above) weight.value += cuts.increment;
+  return weight;
+}
+
+/// How a triplet fares in the steps of confirmation that do not depend on other middles.
+enum Grade : int {
+  too_few_triplets = -3,    ///< Its bottom has too few.
+  too_few_compatible = -2,  ///< It has fewer compatible triplets than its bottom needs.
+  displaced = -1,           ///< It has just enough, but fails conf-min-impact.
+  low_grade = 0,
+  high_grade = 1,
+  only_while_high_is_empty = 2,  ///< Added to either grade: its bottom has no triplet to spare.
+};
+
+/// Also adds the terms of confirmation to the weight.
+DEKKO_INLINE int grade(const Cuts& cuts, const Middle& m, const Position<float>& bottom,
+                       int bottom_triplets, float impact, Weight& weight) {
+  const int spare_triplets =
+      bottom_triplets - (bottom.r > cuts.selection.region(m.at.z).r_max ? 1 : 2);
+  if (spare_triplets < 0) return too_few_triplets;
+  const ConfirmationRegion& region = cuts.selection.region(bottom.z);
+  const int spare = weight.compatible + 1 - region.tops_needed(bottom.r);
+  if (spare < 0) return too_few_compatible;
+  const float origin = core::abs(z_vertex(m.at, Offset<float>(m, bottom, bottom_side).cot_theta));
+  if (spare == 0 && impact > region.min_impact &&
+      (bottom.r < region.min_bottom_radius || origin > region.max_z_origin)) {
+    return displaced;
+  }
+  weight.value += cuts.weight.compatible_weight - origin * cuts.weight.z_origin_factor;
+  return (spare > 0 ? high_grade : low_grade) |
+         (spare_triplets == 0 ? only_while_high_is_empty : 0);
+}
+
+}  // namespace dekko::seeding

@@ -1,0 +1,145 @@
+/// Accepts points, and indexes them for the doublet search.
+///
+/// The options' phi and z bins are cuts, and far too coarse to search by. The index has its own
+/// cells: a *column* of phi bins, a *row* in r, a slice in z. A point is entered in its own column
+/// and in both next to it, so all partners of a middle in one row are one run of entries.
+#pragma once
+
+#include <vector>
+
+#include "dekko/seeding/columns.hpp"
+#include "kernel/scan.hpp"
+#include "kernel/workspace.hpp"
+#include "seeding/kernels/formulas.hpp"
+#include "seeding/kernels/status.hpp"
+
+namespace dekko::seeding {
+
+/// Equal cells over the extent of an event's points.
+struct Axis {
+  float low;
+  float cells_per_mm;
+  float mm_per_cell;
+  int cells;
+
+  /// Never falls as x rises, which is all that a search relies on. Takes a float or lanes.
+  template <class F>
+  DEKKO_INLINE auto cell(F x) const {
+    return core::to_int(core::at_most(core::at_least((x - low) * cells_per_mm, F{}),
+                                      F{} + static_cast<float>(cells - 1)));
+  }
+};
+
+inline constexpr int max_rows = 32;
+
+struct EventIndex {
+  Interval r;  ///< Of the accepted points.
+  float max_variance_r, max_variance_z;
+  Axis rows, slices;
+  int columns;
+  int bins_per_column;  ///< The last column takes the remainder too.
+  int first_cell;
+  int first_middle_cell;  ///< From the start of the cells of middles, or of idle ones.
+  bool shares_entries;    ///< Whether points are entered in the neighbouring columns.
+  bool needs_phi_cut;     ///< Whether a column holds more than the neighbourhood of one bin.
+
+  DEKKO_INLINE int column(float phi_bin) const {
+    const int bin = static_cast<int>(phi_bin);
+    return bins_per_column == 1 ? bin : core::min(bin / bins_per_column, columns - 1);
+  }
+  DEKKO_INLINE int first_cell_of(int column) const {
+    return first_cell + column * rows.cells * slices.cells;
+  }
+};
+
+struct EventCounts {
+  std::int64_t doublets = 0;
+  std::int64_t triplets = 0;
+  int accepted = 0;
+
+  /// Extremes of the accepted points, as integers of the same order, for atomics.
+  int r_low = INT_MAX, r_high = INT_MIN, z_low = INT_MAX, z_high = INT_MIN;
+  int variance_r_high = 0, variance_z_high = 0;
+};
+
+/// The grid of one batch on the device. A *point* is a row of the batch.
+struct GridView {
+  int points, events;
+  const std::int64_t* offsets;
+  const ZBin* z_bins;
+  core::Quad<float>* positions;
+  core::Quad<float>* details;
+  int* event_of_point;
+  EventCounts* counts;
+  EventIndex* indices;
+
+  /// Cell c holds entries edges[c] to edges[c + 1], in no particular order. The cells from
+  /// `first_middle_cell` on list the middles once more, so that neighbours are searched in turn.
+  /// Those from `first_idle_cell` on only count the middles that have no room for a partner on one
+  /// side, as in the innermost and outermost layers.
+  int* edges;
+  int first_middle_cell, first_idle_cell, cells;
+  int* entry_point;
+  core::Quad<float>* entry_position;
+
+  /// These take one point or lanes of points.
+  DEKKO_INLINE Position<float> position(int point) const {
+    return core::bit_cast<Position<float>>(core::Quad<float>(positions[point]));
+  }
+  DEKKO_INLINE Detail<float> detail(int point) const {
+    return core::bit_cast<Detail<float>>(core::Quad<float>(details[point]));
+  }
+  DEKKO_INLINE Position<core::Floats> gather_positions(core::Ints point) const {
+    const core::Quad<core::Floats> q = core::gather(positions, point);
+    return {q.a, q.b, q.c, q.d};
+  }
+  DEKKO_INLINE Position<core::Floats> gather_entries(core::Ints entry) const {
+    const core::Quad<core::Floats> q = core::gather(entry_position, entry);
+    return {q.a, q.b, q.c, q.d};
+  }
+  DEKKO_INLINE Detail<core::Floats> gather_details(core::Ints point) const {
+    const core::Quad<core::Floats> q = core::gather(details, point);
+    return {q.a, q.b, q.c, q.d};
+  }
+  DEKKO_INLINE const int* middles() const { return entry_point + edges[first_middle_cell]; }
+  DEKKO_INLINE int middle_count() const {
+    return edges[first_idle_cell] - edges[first_middle_cell];
+  }
+  DEKKO_INLINE bool accepted(int point) const { return detail(point).phi_bin >= 0; }
+
+  DEKKO_INLINE int middles_of(int event) const {
+    const int begin = indices[event].first_middle_cell;
+    const int end =
+        event + 1 < events ? indices[event + 1].first_middle_cell : cells - first_idle_cell;
+    return edges[first_middle_cell + end] - edges[first_middle_cell + begin] +
+           edges[first_idle_cell + end] - edges[first_idle_cell + begin];
+  }
+};
+
+class Grid {
+ public:
+  Grid(core::Workspace& workspace, const SeedOptions& options, const Cuts& cuts);
+
+  void reserve(const ExecutionSpace& exec, int events, int points);
+
+  /// Fills in the points and counts, and resets `status` to report bad input.
+  GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points, Status* status);
+
+  /// Fills in the rest. With bad offsets the index stays empty.
+  void index(const ExecutionSpace& exec, const GridView& grid, const Status* status,
+             core::Scanner& scanner) const;
+
+ private:
+  Cuts cuts_;
+  std::vector<ZBin> host_z_bins_;
+  std::vector<int> host_volumes_;
+  bool uploaded_ = false;
+
+  core::Buffer<ZBin> z_bins_;
+  core::Buffer<int> volumes_, event_of_point_, edges_, entry_point_;
+  core::Buffer<core::Quad<float>> positions_, details_, entry_position_;
+  core::Buffer<EventCounts> counts_;
+  core::Buffer<EventIndex> indices_;
+};
+
+}  // namespace dekko::seeding

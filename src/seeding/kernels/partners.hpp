@@ -1,0 +1,178 @@
+/// Wave code: finds the partners of one middle in the index, and applies the doublet cuts.
+#pragma once
+
+#include "seeding/kernels/grid.hpp"
+
+namespace dekko::seeding {
+
+using core::Floats;
+using core::Ints;
+using core::lane_padding;
+using core::Mask;
+using core::wave_width;
+
+/// A crowded middle has more than this search has room for.
+enum class Outcome { found, none, crowded };
+
+/// The entries that may hold a middle's partners: a run for each row, first of tops and then of
+/// bottoms. Counted through all runs, entry i lies in the first run whose end exceeds i, at i plus
+/// that run's shift.
+struct Runs {
+  static constexpr int room = 2 * max_rows + lane_padding;
+  static constexpr int words = 2 * room;
+
+  DEKKO_INLINE int* ends() const { return memory; }
+  DEKKO_INLINE int* shifts() const { return memory + room; }
+  DEKKO_INLINE int bottom_entries() const { return entries - top_entries; }
+
+  /// Covers a side with calls of f(first, live), in which a live lane has entry first + lane.
+  /// The runs are short, so a GPU's wave spans several, and there `first` differs between lanes.
+  template <class F>
+  DEKKO_INLINE void for_each_step(bool tops, const F& f) const {
+    using namespace core;
+    const int last = tops ? top_entries : entries;
+    int run = tops ? 0 : top_runs;
+    DEKKO_ROLLED
+    for (int i = tops ? 0 : top_entries; i < last;) {
+      const int end = on_gpu ? last : ends()[run];
+      if constexpr (on_gpu) {
+        const int own = min(i + for_each_worker(), last - 1);
+        DEKKO_ROLLED
+        while (ends()[run] <= own) ++run;
+      }
+      f(i + shifts()[run], lanes_before(i, end));
+      i = min(i + wave_width, end);
+      if constexpr (!on_gpu) run += i == end ? 1 : 0;
+    }
+    sync_wave();
+  }
+
+  int* memory;
+  int top_runs = 0;
+  int top_entries = 0;
+  int entries = 0;
+};
+
+class PartnerSearch {
+ public:
+  DEKKO_INLINE PartnerSearch(const GridView& grid, const Cuts& cuts, const EventIndex& index,
+                             const Middle& middle)
+      : grid_(grid), cuts_(cuts), index_(index), m_(middle) {
+    const float steepest = core::min(cuts.doublet.cot_theta_max, 1e30F);
+    const Interval origin = cuts.doublet.collision_region;
+    const float low = core::max((origin.high - m_.at.z) * m_.u, -steepest);
+    const float high = core::min((origin.low - m_.at.z) * m_.u, steepest);
+    const float scale = core::abs(m_.at.z * m_.u);
+    slope_ = {low - slack * (scale + core::abs(low)), high + slack * (scale + core::abs(high))};
+    const ZBin& bin = grid.z_bins[static_cast<int>(m_.detail.z_bin)];
+    top_z_ = bin.top_z;
+    bottom_z_ = bin.bottom_z;
+  }
+
+  /// Doublets on both sides lie between two lines through the middle in the r-z plane.
+  DEKKO_INLINE Interval slopes() const { return slope_; }
+
+  /// `memory` has Runs::words.
+  DEKKO_INLINE Runs find_runs(int* memory) const {
+    using namespace core;
+    const DoubletCuts& cuts = cuts_.doublet;
+    const Axis rows = index_.rows, slices = index_.slices;
+    const float r_slack = slack * index_.r.high;
+    const Interval top_dr{cuts.top_delta_r.low - r_slack, cuts.top_delta_r.high + r_slack};
+    const Interval bottom_dr{cuts.bottom_delta_r.low - r_slack, cuts.bottom_delta_r.high + r_slack};
+    const int first_top_row = rows.cell(m_.at.r + top_dr.low);
+    const int top_rows = rows.cell(m_.at.r + top_dr.high) + 1 - first_top_row;
+    const int first_bottom_row = rows.cell(m_.at.r - bottom_dr.high);
+    const int all_rows = top_rows + rows.cell(m_.at.r - bottom_dr.low) + 1 - first_bottom_row;
+    const int column_cell = index_.first_cell_of(index_.column(m_.detail.phi_bin));
+
+    Runs runs{memory};
+    int n = 0;
+    for_each_step(all_rows, [&](int first, Mask live) {
+      const Ints nth = min(first + lane_index(), splat(all_rows - 1));
+      const Mask top = nth < top_rows;
+      const auto by_side = [&](auto of_top, auto of_bottom) {
+        return select(top, splat(of_top), splat(of_bottom));
+      };
+      const Ints row = nth + by_side(first_top_row, first_bottom_row - top_rows);
+
+      // Differences are outer minus inner, as in the cuts.
+      const Floats row_start = (rows.low - m_.at.r) + to_float(row) * rows.mm_per_cell;
+      const Floats row_dr = select(top, row_start, -rows.mm_per_cell - row_start);
+      const Floats dr0 = at_least(row_dr - r_slack, by_side(top_dr.low, bottom_dr.low));
+      const Floats dr1 =
+          at_most(row_dr + (rows.mm_per_cell + r_slack), by_side(top_dr.high, bottom_dr.high));
+      const Floats dz0 = at_least(min(slope_.low * dr0, slope_.low * dr1), splat(cuts.delta_z.low));
+      const Floats dz1 =
+          at_most(max(slope_.high * dr0, slope_.high * dr1), splat(cuts.delta_z.high));
+      const Floats down = select(top, dz0, -dz1), up = select(top, dz1, -dz0);
+      const Floats z0 = at_least(m_.at.z + down - slack * (core::abs(m_.at.z) + core::abs(down)),
+                                 by_side(top_z_.low, bottom_z_.low));
+      const Floats z1 = at_most(m_.at.z + up + slack * (core::abs(m_.at.z) + core::abs(up)),
+                                by_side(top_z_.high, bottom_z_.high));
+
+      const Ints row_cell = column_cell + row * slices.cells;
+      const Ints begin = gather(grid_.edges, row_cell + slices.cell(z0));
+      const Ints end = gather(grid_.edges + 1, row_cell + slices.cell(z1));
+      const Mask filled = live & (dr0 <= dr1) & (z0 <= z1) & (begin < end);
+      const Ints total = runs.entries + prefix_sum(select(filled, end - begin, splat(0)));
+      const Compaction kept(filled);
+      kept.store(runs.ends() + n, total);
+      kept.store(runs.shifts() + n, end - total);
+      n += kept.count();
+      runs.top_runs += count(filled & top);
+      if (first < top_rows) {
+        runs.top_entries = broadcast(total, min(top_rows - first, +wave_width) - 1);
+      }
+      runs.entries = last_lane(total);
+    });
+    sync_wave();
+    return runs;
+  }
+
+  /// Calls f(first, keep, offset) as Runs::for_each_step does. `keep` is set for the doublets.
+  template <class F>
+  DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
+    using namespace core;
+    const DoubletCuts& cuts = cuts_.doublet;
+    const float side = tops ? top_side : bottom_side;
+    const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
+    const Interval z = tops ? top_z_ : bottom_z_;
+    const bool needs_phi_cut = index_.needs_phi_cut;
+    runs.for_each_step(tops, [&](int first, Mask live) {
+      const Quad<Floats> at = load_front(grid_.entry_position + first, live);
+      const Position<Floats> other{at.a, at.b, at.c, at.d};
+      const Floats dr = (other.r - m_.at.r) * side;
+      const Floats dz = (other.z - m_.at.z) * side;
+      const Offset<Floats> offset(m_, other, side);
+      Mask keep = live & delta_r.contains(dr) & cuts.delta_z.contains(dz) & z.contains(other.z) &
+                  meets_collision_region(cuts, m_, dr, dz) & within_cot_theta(cuts, dr, dz) &
+                  (core::abs(offset.cot_theta) < float_infinity);
+      if (needs_phi_cut) {
+        keep &= are_phi_neighbors(cuts_.grid, m_.detail.phi_bin,
+                                  grid_.gather_details(points(first, keep)).phi_bin);
+      }
+      if (cuts.interaction_point) {
+        keep &= !misses_interaction_point(cuts_.triplet, m_, offset, splat(side));
+      }
+      if (cuts.itk_fast && !tops) keep &= !fails_itk_fast_bottom_cut(other.r, offset.cot_theta);
+      f(first, keep, offset);
+    });
+  }
+
+  DEKKO_INLINE Ints points(int first_entry, Mask lanes) const {
+    return core::load(grid_.entry_point + first_entry, lanes);
+  }
+
+ private:
+  /// Relative slack of the index look-ups: about a hundred times the rounding of the exact cuts.
+  static constexpr float slack = 1e-5F;
+
+  const GridView& grid_;
+  const Cuts& cuts_;
+  const EventIndex& index_;
+  const Middle& m_;
+  Interval slope_, top_z_, bottom_z_;
+};
+
+}  // namespace dekko::seeding

@@ -1,0 +1,133 @@
+#include "seeding/kernels/rows.hpp"
+
+#include "kernel/launch.hpp"
+#include "kernel/segmented_sort.hpp"
+#include "kernel/table_access.hpp"
+#include "seeding/kernels/track_parameters.hpp"
+
+namespace dekko::seeding {
+namespace {
+
+using namespace core;
+
+struct SeedsOfMiddle {
+  const int* first_row;
+  DEKKO_INLINE Segment operator()(int /*row*/, const Offer& seed) const {
+    return {first_row[seed.tag], first_row[seed.tag + 1]};
+  }
+};
+
+struct HeavierFirst {
+  DEKKO_INLINE bool operator()(const Offer& a, const Offer& b) const {
+    if (a.weight != b.weight) return a.weight > b.weight;
+    return a.bottom != b.bottom ? a.bottom < b.bottom : a.top < b.top;
+  }
+};
+
+constexpr int seeds_per_wave = on_gpu ? wave_width : 512;
+
+template <ThetaEstimate Estimate>
+struct WriteRows {
+  GridView grid;
+  const float *x, *y, *z;
+  const Offer* seeds;
+  int count;
+  double b_field;
+  Seeds<Pointers> out;
+
+  DEKKO_INLINE Eigen::Vector3d unshifted(int point) const { return {x[point], y[point], z[point]}; }
+
+  DEKKO_INLINE void operator()(int wave) const {
+    const int begin = wave * seeds_per_wave;
+    const int end = min(begin + seeds_per_wave, count);
+    for_each(end - begin, [&](int i) {
+      const int row = begin + i;
+      const Offer seed = seeds[row];
+      const Middle middle(grid.position(seed.tag), {});
+      out.bottom[row] = seed.bottom;
+      out.middle[row] = seed.tag;
+      out.top[row] = seed.top;
+      out.weight[row] = seed.weight;
+      out.z_vertex[row] = z_vertex(
+          middle.at, Offset<float>(middle, grid.position(seed.bottom), bottom_side).cot_theta);
+    });
+    for_each_independent(begin, end, [&](int row) {
+      const TrackParameters p = estimate_parameters<Estimate>(
+          unshifted(out.bottom[row]), unshifted(out.middle[row]), unshifted(out.top[row]), b_field);
+      out.phi[row] = stored(p.phi);
+      out.theta[row] = stored(p.theta);
+      out.q_over_p[row] = stored(p.q_over_p);
+      out.pt[row] = stored(p.pt);
+    });
+    for_each(end - begin, [&](int i) {
+      const int row = begin + i;
+      const auto first = static_cast<int>(grid.offsets[grid.event_of_point[out.middle[row]]]);
+      out.bottom[row] -= first;
+      out.middle[row] -= first;
+      out.top[row] -= first;
+    });
+  }
+};
+
+/// `pools.seed_count` has been scanned, and holds each point's first row.
+void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
+                     Offer* by_middle, std::int64_t* offsets) {
+  launch_items(
+      "dekko::seed::group", exec, max(grid.points, grid.events + 1), KOKKOS_LAMBDA(int i) {
+        const int* const first_row = pools.seed_count;
+        if (i <= grid.events) offsets[i] = i == 0 ? 0 : first_row[grid.offsets[i]];
+        if (i >= grid.points) return;
+        for (int row = first_row[i]; row < first_row[i + 1]; ++row) {
+          by_middle[row] = pools.seeds[pools.first_seed[i] + (row - first_row[i])];
+        }
+      });
+}
+
+}  // namespace
+
+RowWriter::RowWriter(Workspace& workspace, const SeedOptions& options)
+    : b_field_(options.b_field),
+      theta_estimate_(options.theta_estimate),
+      by_middle_(workspace, "dekko::seed::by_middle") {}
+
+void RowWriter::reserve(const ExecutionSpace& exec, std::int64_t seeds) {
+  by_middle_.reserve(exec, seeds);
+}
+
+void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                      const GridView& grid, const Pools& pools, int seed_count, int most_seeds,
+                      Scanner& scanner, Table<Seeds>& seeds) {
+  reserve(exec, seed_count);
+  seeds.resize(exec, grid.events, seed_count);
+  scanner.exclusive(exec, pools.seed_count, grid.points + 1);
+  group_by_middle(exec, grid, pools, by_middle_.data(), seeds.offsets.data());
+  const Offer* const sorted =
+      segmented_sort("dekko::seed::sort", exec, by_middle_.data(), pools.seeds, seed_count,
+                     most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
+  const auto launch = [&](auto kernel) {
+    kernel = {grid,   points.x.data(), points.y.data(), points.z.data(),
+              sorted, seed_count,      b_field_,        pointers_to(seeds)};
+    launch_waves("dekko::seed::write_rows", exec, ceil_div(seed_count, +seeds_per_wave), kernel);
+  };
+  if (theta_estimate_ == ThetaEstimate::arc) {
+    launch(WriteRows<ThetaEstimate::arc>{});
+  } else {
+    launch(WriteRows<ThetaEstimate::chord>{});
+  }
+}
+
+void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel>& funnel) {
+  funnel.resize(exec, grid.events, grid.events);
+  const auto out = pointers_to(funnel);
+  launch_items(
+      "dekko::seed::write_funnel", exec, grid.events, KOKKOS_LAMBDA(int event) {
+        const EventCounts& counts = grid.counts[event];
+        out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
+        out.n_accepted[event] = counts.accepted;
+        out.n_middles[event] = grid.middles_of(event);
+        out.n_doublets[event] = counts.doublets;
+        out.n_triplets[event] = counts.triplets;
+      });
+}
+
+}  // namespace dekko::seeding

@@ -1,0 +1,27 @@
+/// Turns the pool of seeds into the output table: orders them and estimates track parameters.
+#pragma once
+
+#include "seeding/kernels/search.hpp"
+
+namespace dekko::seeding {
+
+class RowWriter {
+ public:
+  RowWriter(core::Workspace& workspace, const SeedOptions& options);
+
+  void reserve(const ExecutionSpace& exec, std::int64_t seeds);
+
+  /// Uses up the pools. `most_seeds` bounds the seeds of one middle.
+  void write(const ExecutionSpace& exec, const TableView<SpacePoints>& points, const GridView& grid,
+             const Pools& pools, int seed_count, int most_seeds, core::Scanner& scanner,
+             Table<Seeds>& seeds);
+
+ private:
+  double b_field_;
+  ThetaEstimate theta_estimate_;
+  core::Buffer<Offer> by_middle_;
+};
+
+void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel>& funnel);
+
+}  // namespace dekko::seeding

@@ -1,0 +1,227 @@
+#include "dekko/seeding/seed_finder.hpp"
+
+#include <optional>
+
+#include "kernel/kokkos_compat.hpp"
+#include "kernel/launch.hpp"
+#include "kernel/segmented_sort.hpp"
+#include "kernel/table_access.hpp"
+#include "seeding/kernels/confirmation.hpp"
+#include "seeding/kernels/quality.hpp"
+#include "seeding/kernels/rows.hpp"
+
+namespace dekko::seeding {
+namespace {
+
+/// First sizes of the pools, for each point. A batch that needs more is searched again.
+constexpr int expected_seeds = 6;
+constexpr int expected_candidates = 8;
+/// Three claims on each slot must still be countable in an int.
+constexpr std::int64_t max_pool_size = INT_MAX / 3;
+
+SeedOptions validated(const SeedOptions& options) {
+  validate(options);
+  return options;
+}
+
+[[noreturn]] void refuse_point(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                               const GridView& grid, int row) {
+  const int event = core::read_back(exec, grid.event_of_point + row);
+  const std::string place = core::concat("spacepoints: event ", event, ", row ",
+                                         row - core::read_back(exec, grid.offsets + event), ": ");
+  points.each_column(
+      [&](const ColumnInfo& info, const auto& column) {
+        if (column.size() == 0 || info.unit.empty()) return;
+        const auto value = static_cast<float>(core::read_back(exec, column.data() + row));
+        if (!core::is_finite(value)) core::refuse(place, info.name, " is ", value);
+      },
+      points);
+  core::refuse(place, "a variance is negative");
+}
+
+}  // namespace
+
+struct SeedFinder::Stages {
+  Stages(const SeedOptions& options, std::int64_t memory_limit)
+      : cuts(make_cuts(options)),
+        needs_volumes(!options.volumes.empty()),
+        workspace(memory_limit),
+        grid(workspace, options, cuts),
+        search(workspace, cuts),
+        confirmation(workspace, cuts.selection),
+        rows(workspace, options),
+        quality(workspace, options) {}
+
+  /// Takes up to `wish` slots, but leaves most of what memory is left to the other buffers.
+  static void reserve_pool(const ExecutionSpace& exec, core::Buffer<Offer>& pool,
+                           std::int64_t wish) {
+    pool.reserve(exec, std::min({wish, pool.largest() / 4, max_pool_size}));
+  }
+
+  void reserve(const ExecutionSpace& exec, int events, int points) {
+    status.reserve(exec, 1);
+    scanner.reserve(exec);
+    grid.reserve(exec, events, points);
+    search.reserve(exec, points);
+    first_seed.reserve(exec, points);
+    seed_count.reserve(exec, points + 1);
+    if (cuts.selection.confirmation) unconfirmed.reserve(exec, points);
+    if (points <= pooled_points) return;
+    reserve_pool(exec, seeds,
+                 std::int64_t{points} * std::min(cuts.selection.seeds_per_middle, expected_seeds));
+    if (cuts.selection.confirmation) {
+      reserve_pool(exec, candidates, std::int64_t{points} * expected_candidates);
+    }
+    pooled_points = points;
+  }
+
+  Pools pools() const {
+    const auto capacity = [](const auto& pool) {
+      return static_cast<int>(std::min(pool.capacity(), max_pool_size));
+    };
+    return {seeds.data(),      capacity(seeds),      first_seed.data(), seed_count.data(),
+            candidates.data(), capacity(candidates), unconfirmed.data()};
+  }
+
+  GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points) {
+    const int n = core::checked_rows(points, max_batch_size);
+    if (needs_volumes && n > 0 && points.volume_id.size() == 0) {
+      core::refuse("the option volumes needs the column volume_id, as in TrackML input");
+    }
+    reserve(exec, static_cast<int>(points.events()), n);
+    return grid.locate(exec, points, status.data());
+  }
+
+  static void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                            const GridView& view, const Status& found) {
+    if (found.first_bad_offset != INT_MAX) {
+      core::refuse_offsets(points.group, found.first_bad_offset, view.points);
+    }
+    if (found.first_bad_row != INT_MAX) refuse_point(exec, points, view, found.first_bad_row);
+  }
+
+  /// True if the search's results fitted. Otherwise makes room for another attempt: in larger pools
+  /// or, if the candidates for confirmation cannot all be held, in more and narrower sectors.
+  bool make_room(const ExecutionSpace& exec, const Status& found, int& sectors) {
+    const Pools now = pools();
+    if (found.candidate_slots > now.candidate_capacity) {
+      if (found.candidate_slots <= std::min(candidates.largest() / 2, max_pool_size)) {
+        candidates.reserve(exec, found.candidate_slots);
+      } else if (sectors < cuts.grid.phi_bins) {
+        sectors = std::min(2 * sectors, cuts.grid.phi_bins);
+      } else {
+        grow(exec, candidates, found.candidate_slots);
+      }
+      return false;
+    }
+    if (found.seed_slots <= now.seed_capacity) return true;
+    grow(exec, seeds, found.seed_slots);
+    if (sectors > 1) reserve_pool(exec, seeds, 2 * found.seed_slots);
+    return false;
+  }
+
+  static void grow(const ExecutionSpace& exec, core::Buffer<Offer>& pool, std::int64_t slots) {
+    if (slots > max_pool_size) {
+      throw MemoryLimitError(core::concat("has more than ", max_pool_size, " seeds in one batch"));
+    }
+    pool.reserve(exec, slots);
+  }
+
+  /// Leaves the seeds in their pool and returns the status, or nothing if the pools were too small.
+  std::optional<Status> select(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                               const GridView& view, int& sectors) {
+    core::fill("dekko::seed::clear_counts", exec, seed_count.data(), view.points + 1, 0);
+    Status found;
+    const auto edge = [&](std::int64_t i) {
+      return static_cast<int>(i * cuts.grid.phi_bins / sectors);
+    };
+    for (int sector = 0; sector < sectors; ++sector) {
+      const int settled_middles = found.unconfirmed_middles;
+      {
+        const core::ScopedRegion region("dekko::seed::search");
+        found = search.run(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.data());
+      }
+      refuse_faults(exec, points, view, found);
+      if (!make_room(exec, found, sectors)) return std::nullopt;
+      if (cuts.selection.confirmation) {
+        const core::ScopedRegion region("dekko::seed::confirm");
+        found = confirmation.run(exec, view, pools(), settled_middles, found, status.data());
+      }
+    }
+    return found;
+  }
+
+  GridView run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+               Table<Seeds>& out) {
+    GridView view{};
+    std::optional<Status> found;
+    for (int sectors = 1; !found; found = select(exec, points, view, sectors)) {
+      const core::ScopedRegion region("dekko::seed::grid");
+      view = locate(exec, points);
+      grid.index(exec, view, status.data(), scanner);
+    }
+    const core::ScopedRegion region("dekko::seed::rows");
+    const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
+    rows.write(exec, points, view, pools(), static_cast<int>(n),
+               std::max(found->most_seeds, core::sort_run_length), scanner, out);
+    return view;
+  }
+
+  Cuts cuts;
+  bool needs_volumes;
+  core::Workspace workspace;
+  core::Scanner scanner{workspace};
+  Grid grid;
+  Search search;
+  Confirmation confirmation;
+  RowWriter rows;
+  QualityMeter quality;
+
+  core::Buffer<Status> status{workspace, "dekko::seed::status"};
+  core::Buffer<Offer> seeds{workspace, "dekko::seed::seed_pool"};
+  core::Buffer<Offer> candidates{workspace, "dekko::seed::candidate_pool"};
+  core::Buffer<int> first_seed{workspace, "dekko::seed::first_seed"};
+  core::Buffer<int> seed_count{workspace, "dekko::seed::seed_count"};
+  core::Buffer<UnconfirmedMiddle> unconfirmed{workspace, "dekko::seed::unconfirmed"};
+  int pooled_points = 0;  ///< The largest batch that the pools were sized for.
+};
+
+SeedFinder::SeedFinder(const SeedOptions& options, std::int64_t memory_limit)
+    : stages_(std::make_unique<Stages>(validated(options), memory_limit)) {}
+SeedFinder::SeedFinder(SeedFinder&& other) noexcept = default;
+SeedFinder& SeedFinder::operator=(SeedFinder&& other) noexcept = default;
+SeedFinder::~SeedFinder() = default;
+
+void SeedFinder::reserve(const ExecutionSpace& exec, std::int64_t events, std::int64_t points) {
+  if (std::min(events, points) < 0 || std::max(events, points) > max_batch_size) {
+    core::refuse("a batch has from 0 to ", max_batch_size, " events and points, got ", events,
+                 " and ", points);
+  }
+  Stages& s = *stages_;
+  s.reserve(exec, static_cast<int>(events), static_cast<int>(points));
+  s.rows.reserve(exec, s.seeds.capacity());
+  if (s.cuts.selection.confirmation) {
+    s.confirmation.reserve(exec, static_cast<int>(points), s.seeds.capacity());
+  }
+}
+
+void SeedFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                     Table<Seeds>& seeds) {
+  stages_->run(exec, points, seeds);
+}
+
+void SeedFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                     Table<Seeds>& seeds, Table<Funnel>& funnel) {
+  write_funnel(exec, stages_->run(exec, points, seeds), funnel);
+}
+
+void SeedFinder::measure_quality(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                                 const TableView<Particles>& particles,
+                                 const TableView<Seeds>& seeds, Table<Quality>& quality) {
+  const core::ScopedRegion region("dekko::seed::quality");
+  const GridView view = stages_->locate(exec, points);
+  Stages::refuse_faults(exec, points, view, core::read_back(exec, stages_->status.data()));
+  stages_->quality.measure(exec, view, points, particles, seeds, quality);
+}
+
+}  // namespace dekko::seeding

@@ -1,0 +1,225 @@
+/// Wave code: gathers the triplets of one middle, weighs them and keeps the best.
+#pragma once
+
+#include "seeding/kernels/doublets.hpp"
+#include "seeding/kernels/offers.hpp"
+
+namespace dekko::seeding {
+
+/// Triplets are rare among the pairs tested, so they wait in a list until it pays to weigh them.
+class TripletList {
+ public:
+  /// Takes the arena from word `first`, a multiple of 4. `tops` holds cot theta, error, u and v.
+  DEKKO_INLINE TripletList(const GridView& grid, const Cuts& cuts, const Middle& middle,
+                           const DoubletLists& doublets, const core::Quad<float>* tops, Arena arena,
+                           int first)
+      : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets), tops_(tops) {
+    const SelectionCuts& selection = cuts.selection;
+    kept_ = arena.at<Offer>(first);
+    kept_room_ = (arena.size - first) / 8;
+    if (!selection.confirmation) kept_room_ = core::min(kept_room_, selection.list_capacity);
+    first += 4 * kept_room_;
+    members_ = arena.at<float>(first);
+    max_members_ = core::min(cuts.weight.compatible_limit, doublets.n_tops);
+    if (max_members_ > (arena.size - first) / core::for_each_workers) return;
+    first += max_members_ * core::for_each_workers;
+    arrays_ = arena.words + first;
+    room_ = core::min((arena.size - first) / array_count, +max_room) - lane_padding;
+  }
+
+  /// Adds the pairs of bottom and top, by position, in the set lanes. False if they do not fit.
+  DEKKO_INLINE bool add(Mask lanes, Ints bottom, Ints top) {
+    const core::Compaction added(lanes);
+    if (size_ + added.count() > room_) return false;
+    added.store(array<int>(bottom_array) + size_, bottom);
+    added.store(array<int>(top_array) + size_, top);
+    size_ += added.count();
+    return true;
+  }
+
+  DEKKO_INLINE bool usable() const { return room_ > 0; }
+  DEKKO_INLINE bool worth_weighing() const { return size_ >= core::min(room_ / 4, 256); }
+
+  /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
+  /// By now the `places` of those bottoms hold the first top of their windows.
+  DEKKO_INLINE bool weigh_up_to(int end_bottom) {
+    core::sync_wave();
+    fit_circles();
+    bool fits = true;
+    if (size_ > 0) {
+      triplets_ += size_;
+      // The places of these bottoms have served, and become the edges of their triplets.
+      int* const edges = doublets_.places + first_bottom_ - 1 - lane_padding;
+      sort(edges, end_bottom - first_bottom_);
+      assign_weights(edges);
+      fits = keep_best();
+    }
+    size_ = 0;
+    first_bottom_ = end_bottom;
+    return fits;
+  }
+
+  DEKKO_INLINE std::int64_t triplets() const { return triplets_; }
+  /// A heap of the heaviest triplets or, with confirmation, all its candidates in order.
+  DEKKO_INLINE Offer* kept() const { return kept_; }
+  DEKKO_INLINE int kept_count() const { return kept_count_; }
+
+ private:
+  /// The first three are in the order of arrival. After the sort, the others are in sorted order.
+  enum Array {
+    bottom_array,
+    top_array,
+    impact_array,
+    curvature_array,
+    arrival_array,
+    separation_array,
+    weight_array,
+    grade_array,
+    array_count
+  };
+  static constexpr int max_room = INT_MAX / array_count;
+
+  template <class T>
+  DEKKO_INLINE T* array(Array which) const {
+    const int offset = which * (room_ + lane_padding);
+    return reinterpret_cast<T*>(arrays_ + offset);
+  }
+
+  /// Drops the triplets that lie before their window, and gives the rest curvature and impact.
+  DEKKO_INLINE void fit_circles() {
+    using namespace core;
+    const int n = size_;
+    size_ = 0;
+    for_each_step(n, [&](int first, Mask live) {
+      const Ints bottom = max(load(array<int>(bottom_array) + first, live), splat(first_bottom_));
+      const Ints top = load(array<int>(top_array) + first, live);
+      const Offset<Floats> b(m_, grid_.gather_positions(gather(doublets_.bottoms, bottom)),
+                             bottom_side);
+      const Quad<Floats> t = gather(tops_, top);
+      const Circle<Floats> circle(b.u(), b.v(), t.c, t.d);
+      const Compaction kept(live & (top >= gather(doublets_.places, bottom)));
+      sync_wave();
+      kept.store(array<int>(bottom_array) + size_, bottom);
+      kept.store(array<int>(top_array) + size_, top);
+      kept.store(array<float>(impact_array) + size_, circle.impact(m_.at.r));
+      kept.store(array<float>(curvature_array) + size_, circle.curvature());
+      store_front(array<int>(arrival_array) + first, first + lane_index(), live);
+      size_ += kept.count();
+    });
+    sync_wave();
+  }
+
+  struct ByBottomThenCurvature {
+    const int* bottoms;
+    const int* tops;
+    int first_bottom;
+
+    template <class F, class I>
+    DEKKO_INLINE I bucket(F /*key*/, I arrival) const {
+      return core::gather(bottoms, arrival) - first_bottom;
+    }
+    DEKKO_INLINE Ints tie(Ints arrival) const { return core::gather(tops, arrival); }
+  };
+
+  DEKKO_INLINE void sort(int* edges, int bottoms) const {
+    using namespace core;
+    auto* const curvatures = array<float>(curvature_array);
+    auto* const arrivals = array<int>(arrival_array);
+    bucket_sort(
+        {curvatures, arrivals}, {array<float>(separation_array), array<int>(weight_array)}, size_,
+        edges, bottoms,
+        ByBottomThenCurvature{array<int>(bottom_array), array<int>(top_array), first_bottom_},
+        [&](Ints rank, Floats curvature, Ints arrival, Mask live) {
+          scatter(curvatures, rank, curvature, live);
+          scatter(arrivals, rank, arrival, live);
+        });
+  }
+
+  DEKKO_INLINE void assign_weights(const int* edges) const {
+    using namespace core;
+    for_each_step(size_, [&](int first, Mask live) {
+      const Ints top = gather(array<int>(top_array), load(array<int>(arrival_array) + first, live));
+      const Position<Floats> at = grid_.gather_positions(gather(doublets_.tops, top));
+      store_front(array<float>(separation_array) + first, top_separation(cuts_.weight, m_, at),
+                  live);
+    });
+    sync_wave();
+    for_each(size_, [&](int i) {
+      const int arrival = array<int>(arrival_array)[i];
+      const int bottom = array<int>(bottom_array)[arrival];
+      const int begin = edges[bottom - first_bottom_];
+      const int end = edges[bottom - first_bottom_ + 1];
+      const float impact = array<float>(impact_array)[arrival];
+      const int own_members = for_each_worker() * max_members_;
+      Weight weight =
+          weigh(cuts_.weight, array<float>(curvature_array), array<float>(separation_array), begin,
+                end, i, impact, members_ + own_members);
+      if (cuts_.selection.confirmation) {
+        array<int>(grade_array)[i] = grade(cuts_, m_, grid_.position(doublets_.bottoms[bottom]),
+                                           end - begin, impact, weight);
+      }
+      // Factors so large that they overflow give NaN, which no sort can order.
+      array<float>(weight_array)[i] = max(weight.value, -float_infinity);
+    });
+  }
+
+  DEKKO_INLINE Offer offer_at(int i, int tag) const {
+    const int arrival = array<int>(arrival_array)[i];
+    return {array<float>(weight_array)[i], doublets_.bottoms[array<int>(bottom_array)[arrival]],
+            doublets_.tops[array<int>(top_array)[arrival]], tag};
+  }
+
+  DEKKO_INLINE bool keep_best() {
+    using namespace core;
+    const bool confirmation = cuts_.selection.confirmation;
+    const int capacity = confirmation ? INT_MAX : cuts_.selection.list_capacity;
+    DEKKO_ROLLED
+    for (int first = 0; first < size_; first += wave_width) {
+      Mask wanted = lanes_before(first, size_);
+      if (confirmation) {
+        wanted &= load(array<int>(grade_array) + first, wanted) >= 0;
+      } else if (kept_count_ == capacity) {
+        wanted &= load(array<float>(weight_array) + first, wanted) > kept_[0].weight;
+      }
+      const auto lanes = ballot(wanted);
+      if (lanes == 0) continue;
+      const int before = kept_count_;
+      kept_count_ = min(before + popcount(lanes), capacity);
+      if (kept_count_ > kept_room_) return false;
+      sync_wave();
+      once([&] {
+        OfferHeap heap(kept_, capacity, before);
+        Offer* next = kept_ + before;
+        DEKKO_ROLLED
+        for (auto rest = lanes; rest != 0; rest &= rest - 1) {
+          const int i = first + lowest_bit(rest);
+          if (confirmation) {
+            *next++ = offer_at(i, array<int>(grade_array)[i]);
+          } else {
+            heap.offer(offer_at(i, 0));
+          }
+        }
+      });
+    }
+    return true;
+  }
+
+  const GridView& grid_;
+  const Cuts& cuts_;
+  const Middle& m_;
+  const DoubletLists& doublets_;
+  const core::Quad<float>* tops_;
+
+  Offer* kept_;
+  int kept_room_;
+  int kept_count_ = 0;
+  float* members_;
+  int max_members_;
+  int* arrays_ = nullptr;
+  int room_ = 0;
+  int size_ = 0;
+  int first_bottom_ = 0;
+  std::int64_t triplets_ = 0;
+};
+
+}  // namespace dekko::seeding

@@ -1,0 +1,165 @@
+/// The fused kernel: from a tile's means to its codes and flags.
+#include <algorithm>
+
+#include "kernel/launch.hpp"
+#include "sensor/kernels/charge.hpp"
+#include "sensor/kernels/guarded.hpp"
+
+namespace dekko::sensor {
+namespace {
+
+/// Stores a tile's flags, and counts them.
+class FlagWriter {
+ public:
+  DEKKO_INLINE FlagWriter(const Plan& plan, const Tile& tile, int wave)
+      : flags_(plan.flags + plan.piece.slab_place(tile)), undone_(plan.undone + wave) {}
+
+  DEKKO_INLINE void store(const SlotRun& at, Ints flags, Mask done) {
+    const Mask live = at.live();
+    flags = blend(done, flags, core::splat(left_undone));
+    at.put_out(flags_, flags);
+    if (!core::any(live & (flags > 0))) return;
+    // The product moves bit i to bit 8 i.
+    static_assert(longest_tile(Generator::xorshift) / core::wave_width < 256);
+    tallies_ += only(live, (flags * 0x00204081) & 0x01010101);
+    core::for_each_lane(but(live, done), [&](int lane) {
+      if (undone_sites_ < Undone::listed) {
+        core::once([&] { undone_->slots[undone_sites_] = at.first + lane; });
+      }
+      ++undone_sites_;
+    });
+  }
+
+  DEKKO_INLINE void finish(const Plan& plan, const Tile& tile) const {
+    core::once([&] { undone_->sites = undone_sites_; });
+    if (!core::any(tallies_ != 0)) return;
+    DEKKO_ROLLED
+    for (int bit = 0; bit < flag_bits; ++bit) {
+      const int sites = core::reduce_sum((tallies_ >> (8 * bit)) & 0xFF);
+      core::once([&] { plan.tally(tile.frame, bit, sites); });
+    }
+  }
+
+ private:
+  std::uint8_t* flags_;
+  Undone* undone_;
+  Ints tallies_{};  ///< A byte for each flag.
+  int undone_sites_ = 0;
+};
+
+template <class Arithmetic, class Streams>
+struct ChainKernel {
+  using Memory = typename Streams::Memory;
+  using Sampler = ChargeSampler<Arithmetic, Streams>;
+
+  Plan plan;
+
+  /// Not forced inline, or g++ would optimise all of it again for each of Kokkos's layers.
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    alignas(core::on_gpu ? 4 : 64) int on_stack[core::on_gpu ? 1 : Memory::words];
+    const Memory memory{core::on_gpu ? core::on_chip_words<Memory::words>() : on_stack};
+    const Tile tile = plan.piece.tile(wave);
+    const Sampler sampler(plan, tile, memory);
+    sampler.sample();
+    FlagWriter flags(plan, tile, wave);
+    if (plan.counts != nullptr) {
+      count(tile, sampler, flags);
+    } else {
+      read_out(tile, sampler, memory, flags);
+    }
+    flags.finish(plan, tile);
+  }
+
+  DEKKO_INLINE void count(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
+    std::uint32_t* const counts = plan.counts + plan.piece.slab_place(tile);
+    Doubles limit = plan.converter.white_level;
+    for_each_run(tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
+      auto charge = sampler.charge(at);
+      const Ints centred = core::to_int(core::clamp(charge.electrons, Doubles(0), limit) - 0x1p31);
+      at.put_out(counts, centred ^ INT_MIN);
+      flags.store(at, flag_if(core::as_mask(charge.electrons >= limit), flag::white),
+                  !charge.undone);
+    });
+  }
+
+  DEKKO_INLINE void read_out(const Tile& tile, const Sampler& sampler, Memory memory,
+                             FlagWriter& flags) const {
+    const Streams streams(plan, tile, memory, read_stream);
+    if (plan.read_noise_count == 1) streams.template open<true>(tile.length);
+    if (plan.read_noise_count > 1) streams.open(tile.length);
+    if constexpr (Arithmetic::reads_linear) {
+      if (plan.rough.is_linear) return convert<true>(tile, sampler, streams, memory, flags);
+    }
+    convert<false>(tile, sampler, streams, memory, flags);
+  }
+
+  /// A step of `convert`, between its stages.
+  struct Pending {
+    int first;
+    typename Arithmetic::ReadNoise noise;
+  };
+
+  template <bool linear>
+  DEKKO_INLINE void convert(const Tile& tile, const Sampler& sampler, const Streams& streams,
+                            Memory memory, FlagWriter& flags) const {
+    std::uint16_t* const codes = plan.codes + plan.piece.slab_place(tile);
+    const Offsets& offsets = plan.offsets;
+    const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[tile.row] : 0;
+    const bool has_site_offsets = offsets.of_sites != nullptr;
+    const double* const site_offsets =
+        has_site_offsets ? offsets.of_sites + tile.piece_row * offsets.row_stride + tile.column
+                         : nullptr;
+    const int sources = plan.read_noise_count;
+    core::for_each_staged<Pending>(
+        tile.length,
+        [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
+          const SlotRun at{first, tile.length};
+          pending.first = first;
+          pending.noise.clear();
+          if (!linear && sources == 0) return true;
+          Words state = core::as_words(at.load(memory.states()));
+          // Apart from the loop, as there is seldom another.
+          pending.noise.add(plan, 0, streams.next_pair(state, 0, at));
+          DEKKO_ROLLED
+          for (int i = 1; i < sources; ++i) {
+            pending.noise.add(plan, i, streams.next_pair(state, i, at));
+          }
+          return true;
+        },
+        [&](Pending& pending) DEKKO_INLINE_LAMBDA {
+          const SlotRun at{pending.first, tile.length};
+          auto charge = sampler.template charge<!linear>(at);
+          Doubles offset = row_offset;
+          if (has_site_offsets) offset = offset + at.load_doubles(site_offsets);
+          Reading reading;
+          if constexpr (linear) {
+            reading = pending.noise.read_linear(plan, charge.electrons, offset);
+          } else {
+            reading = pending.noise.read(plan, charge.electrons, offset);
+          }
+          at.put_out(codes, reading.code);
+          flags.store(at, reading.flags, but(reading.certain, charge.undone));
+        });
+  }
+};
+
+template <class Arithmetic, class Streams>
+void launch(const ExecutionSpace& exec, const Plan& plan) {
+  constexpr core::Occupancy occupancy{1024, Streams::Memory::words};
+  core::launch_waves<occupancy>("dekko::sensor::chain", exec, plan.piece.waves(),
+                                ChainKernel<Arithmetic, Streams>{plan});
+}
+
+}  // namespace
+
+void run_chain(const ExecutionSpace& exec, const Plan& plan, Generator generator,
+               Precision precision) {
+  const bool guarded = precision == Precision::guarded;
+  if (generator == Generator::xorshift) {
+    guarded ? launch<Guarded, XorshiftLanes>(exec, plan) : launch<Exact, XorshiftLanes>(exec, plan);
+  } else {
+    guarded ? launch<Guarded, PhiloxLanes>(exec, plan) : launch<Exact, PhiloxLanes>(exec, plan);
+  }
+}
+
+}  // namespace dekko::sensor

@@ -1,0 +1,199 @@
+/// The samplers' decisions in float32 lanes, with the members of exact.hpp. Each has a bound on its
+/// distance from the float64 value, and is uncertain within twice that; docs/sensor.md lists
+/// them. Every guard is written so that NaN is uncertain.
+#pragma once
+
+#include "kernel/rough_functions.hpp"
+#include "sensor/kernels/exact.hpp"
+
+namespace dekko::sensor {
+
+struct Guarded {
+  static constexpr double mean_limit = 0x1p24;
+  static constexpr bool squeezes_first = false;
+  static constexpr bool reads_linear = true;
+
+  /// exp(mean) times the uniforms, on its way down to 1. It stops at the upper edge of the
+  /// uncertain band, so that only the last product can lie in it.
+  class Product {
+   public:
+    Product() = default;
+    DEKKO_INLINE Product(Doubles mean, Mask active)
+        : product_(blend(active, core::rough_exp2(core::to_float(mean) * log2_e), Floats{})) {}
+
+    template <class Store>
+    DEKKO_INLINE void park(const Store& store) const {
+      store(0, core::bit_cast<Ints>(product_));
+    }
+    template <class Load>
+    DEKKO_INLINE void resume(Mask active, const Load& load) {
+      product_ = core::bit_cast<Floats>(only(active, load(0)));
+    }
+
+    DEKKO_INLINE Mask multiply(Words word, Mask taking) {
+      product_ = blend(taking, product_ * core::rough_uniform(word), product_);
+      return product_ > 1 + band;
+    }
+    DEKKO_INLINE Mask certain(Ints factors) const {
+      return but(product_<1 - band, factors> most_factors);
+    }
+
+   private:
+    static constexpr int most_factors = 60;
+    static constexpr float band = 2 * 128 * core::rough_epsilon;
+
+    Floats product_;
+  };
+
+  class Attempt {
+   public:
+    /// Of the largest v that is accepted; absolute, in units of rough_epsilon.
+    static constexpr float bound = 192;
+
+    DEKKO_INLINE void start(Doubles mean, WordPair words) {
+      const Doubles rounded = mean + 0x1p52;
+      count_ = core::low_word(rounded);
+      rest_ = core::to_float(mean - (rounded - 0x1p52));
+      first_ = words.first;
+      second_ = words.second;
+    }
+
+    /// The count k, as the mean's whole part plus a small step.
+    DEKKO_INLINE void propose() {
+      mean_ = core::to_float(count_) + rest_;
+      b_ = fma(core::rough_sqrt(mean_), 2.53F, 0.931F);
+      const Floats signed_s = core::rough_signed_uniform(first_);
+      const Floats centred_u = signed_s - core::with_sign_of(core::splat(0.5F), signed_s);
+      // Below this s the density is nil whatever the count, and the limit keeps all terms in range.
+      const Floats per_s = core::rough_quotient(
+          core::splat(1.F), core::rough_max(core::abs(signed_s), core::splat(0x1p-7F)));
+      const Floats a_per_s = fma(b_, 0.02483F, -0.059F) * per_s;
+      const Floats width = core::rough_fma(a_per_s, core::splat(2.F), b_);
+      hat_ = core::rough_fma(a_per_s, per_s, b_);
+
+      // The floor of x + 0.43 is the nearest whole number to x - 0.07.
+      const Floats real_step = core::rough_fma(width, centred_u, rest_ - 0.07F);
+      const Floats rounded = real_step + core::float_rounder;
+      const Floats step = rounded - core::float_rounder;
+      sure_ = core::rough_fma(width, core::splat(5 * twice_epsilon), core::abs(real_step - step)) <
+              0.5F;
+      count_ = core::as_ints(core::as_words(count_) + core::bit_cast<Words>(rounded) -
+                             core::bit_cast<Words>(core::splat(core::float_rounder)));
+      // A negative count is as unlikely as 0.
+      excess_ = core::rough_max(step - rest_, -mean_);
+    }
+
+    /// The rule for s < 0.013 needs no test: the density test rejects all that it does.
+    DEKKO_INLINE Verdict judge() const {
+      const Odds limit = odds();
+      const Floats v = core::rough_uniform(second_);
+      const Floats by_density = core::rough_fma(-v, limit.under, limit.over);
+      // v <= 0.9277 - 3.6224 / (b - 2), multiplied out to about the same scale.
+      const Floats by_squeeze =
+          core::rough_fma(0.9277F - v, b_ - 2, core::splat(-3.6224F)) * alpha_times();
+      // The word decides s < 0.07 exactly.
+      const Mask outer =
+          core::as_ints(first_ + (0x80000000U - 300647711U)) > 0x7FFFFFFF - 2 * 300647711;
+      const Floats margin = blend(outer, by_density, core::rough_max(by_squeeze, by_density));
+      const Mask clear = core::abs(margin) > limit.under * (bound * twice_epsilon);
+      return {count_, margin > 0, static_cast<Mask>(sure_ & clear)};
+    }
+
+   private:
+    /// The density test accepts a v up to over / under.
+    struct Odds {
+      Floats over, under;
+    };
+
+    /// The Poisson probability is exp(-deviance) / sqrt(2 pi (k + 1/6)), after Gosper. The
+    /// deviance, k ln(k / mean) - excess, comes from the series of atanh(w).
+    DEKKO_INLINE Odds odds() const {
+      const Floats w =
+          core::rough_quotient(excess_, core::rough_fma(mean_, core::splat(2.F), excess_));
+      const Floats z = w * w;
+      const Floats series =
+          core::rough_horner(z, -log2_e / 3, -log2_e / 5, -log2_e / 7, -log2_e / 9);
+      const Floats falloff =
+          core::rough_exp2(excess_ * w * core::rough_fma(w + z, series, core::splat(-log2_e)));
+      return {falloff * (hat_ * (b_ - 3.4F)),
+              alpha_times() * core::rough_sqrt(fma(mean_ + excess_, 6.2831853F, 6.2831853F / 6))};
+    }
+
+    /// alpha (b - 3.4).
+    DEKKO_INLINE Floats alpha_times() const { return fma(b_, 1.1239F, 1.1328 - 3.4 * 1.1239); }
+
+    Words first_, second_;
+    Floats rest_;  ///< The mean less its nearest whole number.
+    Floats mean_, b_;
+    Floats hat_;     ///< a / s^2 + b.
+    Floats excess_;  ///< k - mean, without cancellation.
+    Ints count_;
+    Mask sure_;  ///< Of the count.
+  };
+
+  class ReadNoise {
+   public:
+    DEKKO_INLINE void clear() { sum_ = sizes_ = Floats{}; }
+    DEKKO_INLINE void add(const Plan& plan, int source, WordPair words) {
+      const Floats sigma = core::splat(plan.rough.read_noise[source]);
+      // Not the negative, which is -0 for a u that rounds to 1.
+      const Floats depth = core::abs(core::rough_log2(core::rough_uniform(words.first)));
+      const Floats radius = core::rough_sqrt(depth * (2 / log2_e));
+      sum_ = core::rough_fma(sigma * radius, core::rough_cosine(words.second), sum_);
+      // A small radius has lost its leading digits to the rounding of u.
+      sizes_ =
+          core::rough_fma(sigma, radius + core::rough_quotient(core::splat(0.25F), radius), sizes_);
+    }
+
+    /// For a RoughConverter that is linear.
+    DEKKO_INLINE Reading read_linear(const Plan& plan, Doubles charge, Doubles offset) const {
+      const RoughConverter& adc = plan.rough;
+      Doubles full_well = plan.converter.full_well;
+      const Doubles signal = core::min(charge, full_well) + core::to_double(sum_) + offset;
+      const Doubles fixed_point = signal * adc.codes_per_electron + adc.fixed_point_black;
+      const Ints code = core::high_word(fixed_point);
+      const Ints zero = core::splat(RoughConverter::high_word_of_zero);
+      const Ints white = core::splat(adc.high_word_of_white);
+      const Floats from_edge = core::abs(core::to_float(core::low_word(fixed_point)));
+      return {core::clamp(code, zero, white) - zero,
+              flag_if(core::as_mask(charge > full_well), flag::full_well) |
+                  flag_if(code >= white, flag::white) | flag_if(code < zero, flag::below_zero),
+              from_edge > fma(sizes_, adc.band_per_size, adc.least_band)};
+    }
+
+    DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {
+      const Converter& adc = plan.converter;
+      const Conversion<Doubles> made = adc.convert(charge, core::to_double(sum_), offset);
+      if (plan.read_noise_count == 0) return reading_of(made, core::all_lanes());
+      // The constant stands for a noise that underflows in float32. The charge rounds the noise,
+      // which shows if an offset cancels it.
+      const Doubles band = core::to_double(fma(sizes_, plan.rough.noise_band, 0x1p-120F)) +
+                           0x1p-51 * core::min(charge, Doubles(adc.full_well));
+      const Doubles level_band =
+          band * adc.level_per_electron +
+          (core::abs(made.level) + (adc.top_code + 1)) * (0x1p-46 * adc.level_per_code);
+      core::DoubleMask sure = core::abs(made.level - core::floor(made.level) - 0.5) > level_band;
+      if (adc.pre_adc_limit < core::double_infinity) {
+        // A signal that is surely clipped has an exact level.
+        const core::DoubleMask clear =
+            core::abs(made.signal - adc.pre_adc_limit) > band + 0x1p-46 * core::abs(made.signal);
+        sure = clear & (sure | made.pre_adc);
+      }
+      return reading_of(made, core::as_mask(sure));
+    }
+
+   private:
+    Floats sum_;
+    Floats sizes_;
+  };
+
+ private:
+  static constexpr float twice_epsilon = 2 * core::rough_epsilon;
+  static constexpr float log2_e = 1.44269504F;
+
+  DEKKO_INLINE static Floats fma(Floats x, float times, float plus) {
+    return core::rough_fma(x, core::splat(times), core::splat(plus));
+  }
+};
+
+}  // namespace dekko::sensor

@@ -1,0 +1,204 @@
+/// What the kernels are told. They work on a *piece* of a slab: as many rows and frames as the
+/// workspace holds. A wave takes a *tile*: a stretch of one row in one frame.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+
+#include "dekko/sensor/options.hpp"
+#include "kernel/table_access.hpp"
+#include "kernel/wide_lanes.hpp"
+#include "sensor/frame_seeds.hpp"
+#include "sensor/kernels/converter.hpp"
+
+namespace dekko::sensor {
+
+/// Long enough that the sites which need another attempt fill a wave. Short enough for about 32
+/// waves in a multiprocessor's on-chip memory, or for one in a core's first cache.
+DEKKO_INLINE constexpr int longest_tile(Generator generator) {
+  return !core::on_gpu ? 768 : generator == Generator::philox ? 256 : 512;
+}
+
+/// An input image, or a constant if it has no values. A repeated axis has stride 0.
+struct Plane {
+  const float* floats;
+  const double* doubles;
+  double constant;
+  std::int64_t frame_stride;
+  std::int64_t row_stride;
+  int column_stride;
+
+  DEKKO_INLINE bool has_values() const { return floats != nullptr || doubles != nullptr; }
+  DEKKO_INLINE std::int64_t place(std::int64_t frame, std::int64_t row, int column) const {
+    return frame * frame_stride + row * row_stride + column * column_stride;
+  }
+  DEKKO_INLINE double at(std::int64_t place) const {
+    return floats != nullptr ? floats[place] : doubles != nullptr ? doubles[place] : constant;
+  }
+  /// Of the sites from `first` columns after `place`. Lanes from n on hold 0 or a repeated value.
+  DEKKO_INLINE core::Doubles lanes(std::int64_t place, int first, int n) const {
+    if (column_stride == 0) return at(place);
+    return floats != nullptr ? core::load_doubles(floats + place + first, n)
+                             : core::load_doubles(doubles + place + first, n);
+  }
+};
+
+/// A source of charge, whose mean is value * scale * factor.
+struct Component {
+  Plane values;
+  double scale;
+  const double* factors;  ///< The fixed pattern, as [row, column] of the piece; or null.
+  bool deterministic;
+};
+
+/// Images by their place in Plan::components, and then the maps.
+inline constexpr int photo_image = 0;
+inline constexpr int dark_image = 1;
+inline constexpr int first_extra_image = 2;
+inline constexpr int response_image = first_extra_image + max_extra;
+inline constexpr int offset_image = response_image + 1;
+inline constexpr int image_slots = 16;
+
+/// A site's offset is of_rows[row] + of_sites[row * row_stride + column]. Either may be null.
+struct Offsets {
+  const double* of_rows;
+  const double* of_sites;
+  int row_stride;
+};
+
+/// What the host reads back.
+struct Status {
+  static constexpr std::int64_t no_fault = INT64_MAX;
+
+  std::int64_t first_fault;  ///< The least of: place in the slab * image_slots + image.
+  std::int64_t redone;
+};
+
+DEKKO_INLINE void report_fault(Status* status, std::int64_t place, int image) {
+  Kokkos::atomic_fetch_min(&status->first_fault, place * image_slots + image);
+}
+
+/// Rows and frames count from the slab's first.
+struct Tile {
+  std::int64_t frame;
+  std::int64_t row;
+  int piece_row;
+  int column;
+  int length;
+};
+
+struct Piece {
+  std::int64_t first_frame;
+  std::int64_t first_row;
+  std::int64_t slab_rows;
+  int frames;
+  int rows;
+  int columns;
+  int tile_length;
+  int tiles_per_row;
+
+  DEKKO_INLINE int waves() const { return frames * rows * tiles_per_row; }
+
+  /// Frames run fastest, so that the pattern and an unchanging image stay in the cache.
+  DEKKO_INLINE Tile tile(unsigned wave) const {
+    const unsigned stretch = wave / frames;
+    // The waves of a GPU's team take tiles below each other, which cost about the same.
+    const auto row = static_cast<int>(core::on_gpu ? stretch % rows : stretch / tiles_per_row);
+    const auto column =
+        static_cast<int>(core::on_gpu ? stretch / rows : stretch % tiles_per_row) * tile_length;
+    return {first_frame + wave % frames, first_row + row, row, column,
+            core::min(tile_length, columns - column)};
+  }
+  /// Of the tile's first site, in the slab and in the pattern's maps.
+  DEKKO_INLINE std::int64_t slab_place(const Tile& tile) const {
+    return (tile.frame * slab_rows + tile.row) * columns + tile.column;
+  }
+  DEKKO_INLINE int map_place(const Tile& tile) const {
+    return tile.piece_row * columns + tile.column;
+  }
+};
+
+/// The read noise and the converter as the guarded path takes them.
+struct RoughConverter {
+  /// A double that holds a level plus this has its floor in the high word, counted from
+  /// `high_word_of_zero`, and its fraction in the low word. Beyond 2^19 the order is still right.
+  static constexpr double fixed_point_zero = 0x1.8p20;
+  static constexpr int high_word_of_zero = 0x41380000;
+
+  Kokkos::Array<float, max_read_noises> read_noise;
+  float noise_band;  ///< Twice the bound on the noise's error, for each electron of its size.
+
+  /// The rest serves if there is read noise, whole charge, and only gain and black level to apply.
+  bool is_linear;
+  double codes_per_electron;
+  double fixed_point_black;  ///< With the 1/2 that rounds.
+  int high_word_of_white;
+  float band_per_size, least_band;  ///< In units of the low word.
+};
+
+/// The flags of a site that the chain leaves to the redo.
+inline constexpr int left_undone = 0x80;
+
+/// Those of one tile. The first few are listed, so that each can have a thread of its own.
+struct Undone {
+  static constexpr int listed = 7;
+
+  std::uint16_t sites;
+  Kokkos::Array<std::uint16_t, listed> slots;
+};
+
+/// The purposes of a site's two streams.
+inline constexpr std::uint32_t charge_stream = 0;
+inline constexpr std::uint32_t read_stream = 1;
+
+struct Plan {
+  Piece piece;
+
+  std::uint64_t seed;
+  core::PhiloxKeys philox_keys;
+  FrameSeeds frame_seeds;
+  std::uint32_t first_frame_number;  ///< Of the slab.
+  std::uint32_t first_index;         ///< Of the slab's first site on the sensor.
+  std::uint32_t sensor_width;
+
+  int component_count;
+  Kokkos::Array<Component, first_extra_image + max_extra> components;
+  Offsets offsets;
+  int read_noise_count;
+  Kokkos::Array<double, max_read_noises> read_noise;  ///< Without the zeros.
+  Converter converter;
+  RoughConverter rough;
+
+  std::uint16_t* codes;
+  std::uint32_t* counts;  ///< Null unless counting.
+  std::uint8_t* flags;
+  Tallies<core::Pointers> tallies;
+  Undone* undone;  ///< For each wave.
+  Status* status;
+
+  DEKKO_INLINE std::uint32_t frame_number(const Tile& tile) const {
+    return first_frame_number + static_cast<std::uint32_t>(tile.frame);
+  }
+  DEKKO_INLINE std::uint32_t site_index(const Tile& tile) const {
+    return first_index + static_cast<std::uint32_t>(tile.row) * sensor_width + tile.column;
+  }
+  /// Of the flag 2^bit.
+  DEKKO_INLINE void tally(std::int64_t frame, int bit, std::int64_t sites) const {
+    std::int64_t* const column = bit == 0   ? tallies.full_well
+                                 : bit == 1 ? tallies.pre_adc
+                                 : bit == 2 ? tallies.white
+                                            : tallies.below_zero;
+    if (sites > 0) Kokkos::atomic_add(column + frame, sites);
+  }
+};
+
+inline constexpr int flag_bits = 4;
+
+/// Makes the piece in lanes, but for the sites that it leaves undone.
+void run_chain(const ExecutionSpace& exec, const Plan& plan, Generator generator,
+               Precision precision);
+
+/// Makes those sites one by one in float64, and reports the bad means among them.
+void redo_sites(const ExecutionSpace& exec, const Plan& plan, Generator generator);
+
+}  // namespace dekko::sensor

@@ -1,0 +1,417 @@
+#include "dekko/sensor/sensor.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <functional>
+
+#include "kernel/kokkos_compat.hpp"
+#include "kernel/launch.hpp"
+#include "sensor/kernels/pattern.hpp"
+
+namespace dekko::sensor {
+namespace {
+
+using core::refuse;
+
+/// Enough waves to make the cost of a launch nothing.
+constexpr std::int64_t most_waves = 1 << 21;
+
+/// The guarded path is the faster one up to about this share of redone sites (docs/sensor.md).
+/// After a call with more, `auto` takes float64 for some calls.
+constexpr double worthwhile_share = 0.02;
+constexpr int float64_calls = 15;
+
+SensorOptions validated(const SensorOptions& options) {
+  validate(options);
+  return seeded(options);
+}
+
+/// Calls f(slot, image) for each image that is there.
+template <class F>
+void each_image(const Scene& scene, const F& f) {
+  const auto visit = [&](int slot, const Image& image) {
+    if (!image.empty()) f(slot, image);
+  };
+  visit(photo_image, scene.photo);
+  visit(dark_image, scene.dark);
+  for (int i = 0; i < std::ssize(scene.extra); ++i) visit(first_extra_image + i, scene.extra[i]);
+  visit(response_image, scene.response);
+  visit(offset_image, scene.offset);
+}
+
+Plane plane_of(const Image& image, double otherwise = 0) {
+  if (image.empty()) return {nullptr, nullptr, otherwise, 0, 0, 0};
+  const Shape& shape = image.shape;
+  return {image.floats.size() > 0 ? image.floats.data() : nullptr,
+          image.doubles.size() > 0 ? image.doubles.data() : nullptr,
+          0,
+          shape.frames > 1 ? shape.sites() : 0,
+          shape.rows > 1 ? shape.columns : 0,
+          shape.columns > 1 ? 1 : 0};
+}
+
+Converter converter_of(const SensorOptions& o) {
+  const int top = (1 << o.bits) - 1;
+  double slope = 0;
+  for (std::size_t j = 1; j < o.inl_codes.size(); ++j) {
+    slope = std::max(slope, std::abs(o.inl_offsets[j] - o.inl_offsets[j - 1]) /
+                                (o.inl_codes[j] - o.inl_codes[j - 1]));
+  }
+  return {.full_well = o.full_well.value_or(core::double_infinity),
+          .pre_adc_limit = o.pre_adc_limit.value_or(core::double_infinity),
+          .gain = o.gain,
+          .black_level = static_cast<double>(black_level_of(o)),
+          .white_level = static_cast<double>(
+              o.mode == Mode::counting ? o.count_limit : o.white_level.value_or(top)),
+          .top_code = static_cast<double>(top),
+          .digital_gain = o.digital_gain.value_or(0),
+          .knots = static_cast<int>(o.inl_codes.size()),
+          .knot_codes = nullptr,
+          .knot_offsets = nullptr,
+          .level_per_electron = (1 + slope) / o.gain,
+          .level_per_code = 1 + slope};
+}
+
+RoughConverter rough_converter_of(const Plan& plan) {
+  const Converter& adc = plan.converter;
+  const auto narrowed = [](double x) {
+    return x < 0x1p127 ? static_cast<float>(x) : core::float_infinity;
+  };
+  RoughConverter rough{};
+  for (int i = 0; i < plan.read_noise_count; ++i) {
+    rough.read_noise[i] = narrowed(plan.read_noise[i]);
+  }
+  rough.noise_band = static_cast<float>(22 + plan.read_noise_count) * 0x1p-22F;
+  rough.is_linear = plan.read_noise_count > 0 && plan.component_count == first_extra_image &&
+                    adc.knots == 0 && adc.digital_gain == 0 && !core::is_finite(adc.pre_adc_limit);
+  if (!rough.is_linear) return rough;
+  rough.codes_per_electron = 1 / adc.gain;
+  rough.fixed_point_black = RoughConverter::fixed_point_zero + adc.black_level + 0.5;
+  rough.high_word_of_white = RoughConverter::high_word_of_zero + static_cast<int>(adc.white_level);
+  rough.band_per_size = narrowed(0x1p32 * rough.noise_band / adc.gain);
+  // The roundings of the level, and that of the noise when it joins a charge below 2^26.
+  rough.least_band = narrowed(64 + 0x1p32 * 0x1p-25 / adc.gain);
+  return rough;
+}
+
+/// The part of a plan that the options fix.
+Plan plan_of(const SensorOptions& options) {
+  Plan plan{};
+  plan.seed = *options.seed;
+  for (int round = 0; round < core::philox_rounds; ++round) {
+    plan.philox_keys[round] = core::philox_round_key(plan.seed, round);
+  }
+  plan.frame_seeds = FrameSeeds(options);
+  plan.component_count = first_extra_image + static_cast<int>(options.extra.size());
+  for (int c = 0; c < plan.component_count; ++c) {
+    const std::vector<std::string>& fixed = options.deterministic;
+    plan.components[c].scale = c == photo_image ? options.scale : 1;
+    plan.components[c].deterministic =
+        c >= first_extra_image &&
+        std::count(fixed.begin(), fixed.end(), options.extra[c - first_extra_image]) > 0;
+  }
+  for (const double sigma : options.read_noise) {
+    if (sigma > 0) plan.read_noise[plan.read_noise_count++] = sigma;
+  }
+  plan.converter = converter_of(options);
+  plan.rough = rough_converter_of(plan);
+  return plan;
+}
+
+/// The lowest finite value of the map, or 0 if that is lower.
+double lowest_value(const ExecutionSpace& exec, const Image& map) {
+  const Plane values = plane_of(map);
+  double lowest = 0;
+  Kokkos::parallel_reduce(
+      "dekko::sensor::lowest_offset",
+      Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>>(exec, 0,
+                                                                           map.shape.size()),
+      KOKKOS_LAMBDA(std::int64_t i, double& least) {
+        const double value = values.at(i);
+        if (value < least && core::is_finite(value)) least = value;
+      },
+      Kokkos::Min<double>(lowest));
+  return std::min(lowest, 0.);
+}
+
+void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t frames) {
+  const Tallies<core::Pointers> tallies = plan.tallies;
+  Status* const status = plan.status;
+  const std::int64_t first_number = plan.first_frame_number;
+  core::launch_items(
+      "dekko::sensor::clear", exec, static_cast<int>(frames), KOKKOS_LAMBDA(int f) {
+        if (f == 0) *status = {Status::no_fault, 0};
+        tallies.frame[f] = first_number + f;
+        tallies.full_well[f] = tallies.pre_adc[f] = tallies.white[f] = tallies.below_zero[f] = 0;
+      });
+}
+
+}  // namespace
+
+void Frames::resize(const ExecutionSpace& exec, const Shape& new_shape, Mode mode) {
+  using dekko::detail::front_of;
+  shape = new_shape;
+  // So that storage which is too short is freed before its replacement is allocated.
+  codes = {};
+  counts = {};
+  flags = {};
+  if (mode == Mode::adc) {
+    codes = front_of(exec, code_storage_, shape.size(), "dekko::sensor::codes");
+  } else {
+    counts = front_of(exec, count_storage_, shape.size(), "dekko::sensor::counts");
+  }
+  flags = front_of(exec, flag_storage_, shape.size(), "dekko::sensor::flags");
+  tallies.resize(exec, shape.frames, shape.frames);
+}
+
+struct Sensor::Stages {
+  Stages(const SensorOptions& given, std::int64_t memory_limit)
+      : options(given),
+        next_frame(given.first_frame),
+        fixed(plan_of(given)),
+        workspace(memory_limit),
+        pattern(workspace, given) {}
+
+  std::string name_of(int slot) const {
+    if (slot >= response_image) return slot == response_image ? "/response" : "/offset";
+    if (slot >= first_extra_image) return "/extra/" + options.extra[slot - first_extra_image];
+    return slot == photo_image ? "/photo" : "/dark";
+  }
+
+  /// Checks what the images must be whatever the slab.
+  std::vector<NamedShape> shapes_of(const Scene& scene) const {
+    if (scene.photo.empty()) refuse("/photo is empty");
+    if (scene.extra.size() != options.extra.size() ||
+        std::any_of(scene.extra.begin(), scene.extra.end(), std::mem_fn(&Image::empty))) {
+      refuse("the scene needs an image for each of the ", options.extra.size(), " names in extra");
+    }
+    if (options.dark > 0 && !scene.dark.empty()) refuse("dark cannot be given with /dark");
+    if (options.mode == Mode::counting && !scene.offset.empty()) {
+      refuse("/offset has no meaning in counting mode");
+    }
+    std::vector<NamedShape> shapes;
+    each_image(scene, [&](int slot, const Image& image) {
+      const auto size = static_cast<std::int64_t>(image.floats.size() + image.doubles.size());
+      if (size != image.shape.size()) {
+        refuse(name_of(slot), " has ", size, " values, but its shape has ", image.shape.size());
+      }
+      if (slot >= response_image && image.shape.frames != 1) {
+        refuse(name_of(slot), " must be one image for all frames");
+      }
+      shapes.push_back({name_of(slot), image.shape});
+    });
+    return shapes;
+  }
+
+  /// The slab's frames count from `first_frame`.
+  void check_slab(const Scene& scene, const Slab& slab, std::int64_t first_frame) const {
+    const Shape& shape = slab.shape;
+    if (std::min({slab.first_frame, slab.first_row}) < 0 ||
+        std::max({slab.first_frame, slab.first_row, shape.rows}) > max_word ||
+        std::min({shape.frames, shape.rows, shape.columns}) < 1 || shape.frames > INT_MAX) {
+      refuse("a slab must start inside the region, and have 1 to 2^31 - 1 frames of some sites");
+    }
+    if (!options.size.empty() && shape.columns != options.size[0]) {
+      refuse("a slab must have whole rows of ", options.size[0], " sites, got ", shape.columns);
+    }
+    SensorOptions sized;
+    sized.frames = shape.frames;
+    sized.size = {shape.columns, shape.rows};
+    broadcast_shape(sized, shapes_of(scene));
+    sized.size = options.size;
+    sized.first_frame = first_frame;
+    sized.origin = options.origin;
+    sized.sensor_size = options.sensor_size;
+    sized.pattern_origin = options.pattern_origin;
+    validate_region(sized,
+                    {slab.first_frame + shape.frames, slab.first_row + shape.rows, shape.columns});
+  }
+
+  PatternInputs pattern_inputs(const Scene& scene) const {
+    return {plane_of(scene.response), plane_of(scene.offset),
+            options.dark > 0 || !scene.dark.empty()};
+  }
+
+  /// Returns the largest piece.
+  Piece reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& slab) {
+    status.reserve(exec, 1);
+    if (fixed.converter.knots > 0 && fixed.converter.knot_codes == nullptr) {
+      std::vector<double> both = options.inl_codes;
+      both.insert(both.end(), options.inl_offsets.begin(), options.inl_offsets.end());
+      fixed.converter.knot_codes = core::upload(exec, knots, both);
+      fixed.converter.knot_offsets = fixed.converter.knot_codes + fixed.converter.knots;
+    }
+    const auto columns = static_cast<int>(slab.columns);
+    const int length = longest_tile(options.generator) / (options.extra.empty() ? 1 : 2);
+    const std::int64_t tiles = core::ceil_div(columns, length);
+    // The lists of undone sites get a quarter of the workspace, and the pattern what remains.
+    const std::int64_t waves =
+        std::max(tiles, std::min(most_waves, workspace.limit() / 4 / std::int64_t{sizeof(Undone)}));
+    const std::int64_t frames = std::min(slab.frames, waves / tiles);
+    std::int64_t rows = std::min(slab.rows, waves / (tiles * frames));
+    undone.reserve(exec, frames * rows * tiles);
+    rows = std::min(rows, pattern.reserve(exec, pattern_inputs(scene), slab));
+    return {0,
+            0,
+            slab.rows,
+            static_cast<int>(frames),
+            static_cast<int>(rows),
+            columns,
+            length,
+            static_cast<int>(tiles)};
+  }
+
+  /// What the default black level must make room for.
+  double lowest_offset(const ExecutionSpace& exec, const Scene& scene) const {
+    return options.black_level || scene.offset.empty() ? 0 : lowest_value(exec, scene.offset);
+  }
+
+  Plan plan_for(const Scene& scene, const Slab& slab, std::int64_t first_number,
+                Frames& frames) const {
+    Plan plan = fixed;
+    if (frames.black_level != plan.converter.black_level) {
+      plan.converter.black_level = frames.black_level;
+      plan.rough = rough_converter_of(plan);
+    }
+    const std::int64_t width =
+        options.sensor_size.empty() ? slab.shape.columns : options.sensor_size[0];
+    plan.first_frame_number = static_cast<std::uint32_t>(first_number);
+    plan.first_index = static_cast<std::uint32_t>((options.origin[1] + slab.first_row) * width +
+                                                  options.origin[0]);
+    plan.sensor_width = static_cast<std::uint32_t>(width);
+    plan.components[dark_image].values = plane_of({}, options.dark);
+    each_image(scene, [&](int slot, const Image& image) {
+      if (slot < response_image) plan.components[slot].values = plane_of(image);
+    });
+    plan.codes = frames.codes.data();
+    plan.counts = options.mode == Mode::counting ? frames.counts.data() : nullptr;
+    plan.flags = frames.flags.data();
+    plan.tallies = core::pointers_to(frames.tallies);
+    plan.undone = undone.data();
+    plan.status = status.data();
+    return plan;
+  }
+
+  /// Of a checked slab, whose first frame has the number `first_number`.
+  void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab,
+           std::int64_t first_number, int black_level, Frames& frames) {
+    const Shape& shape = slab.shape;
+    const Piece largest = reserve(exec, scene, shape);
+    frames.resize(exec, shape, options.mode);
+    frames.black_level = black_level;
+    frames.precision = options.precision != Precision::automatic ? options.precision
+                       : float64_calls_left > 0                  ? Precision::float64
+                                                                 : Precision::guarded;
+    Plan plan = plan_for(scene, slab, first_number, frames);
+    clear_tallies(exec, plan, shape.frames);
+    pattern.make_lines(exec, slab);
+    Piece& piece = plan.piece = largest;
+    for (; piece.first_row < shape.rows; piece.first_row += largest.rows) {
+      piece.rows = std::min<std::int64_t>(largest.rows, shape.rows - piece.first_row);
+      {
+        const core::ScopedRegion region("dekko::sensor::pattern");
+        pattern.make_maps(exec, pattern_inputs(scene), slab, plan);
+      }
+      for (piece.first_frame = 0; piece.first_frame < shape.frames;
+           piece.first_frame += largest.frames) {
+        piece.frames = std::min<std::int64_t>(largest.frames, shape.frames - piece.first_frame);
+        make_piece(exec, plan, frames.precision);
+      }
+    }
+    const Status found = core::read_back(exec, status.data());
+    if (found.first_fault != Status::no_fault) refuse_value(exec, scene, slab, found.first_fault);
+    frames.redone = found.redone;
+    if (frames.precision == Precision::float64) {
+      float64_calls_left = std::max(float64_calls_left - 1, 0);
+    } else if (found.redone > worthwhile_share * shape.size()) {
+      float64_calls_left = float64_calls;
+    }
+  }
+
+  void make_piece(const ExecutionSpace& exec, const Plan& plan, Precision precision) const {
+    {
+      const core::ScopedRegion region("dekko::sensor::chain");
+      run_chain(exec, plan, options.generator, precision);
+    }
+    const core::ScopedRegion region("dekko::sensor::redo");
+    redo_sites(exec, plan, options.generator);
+  }
+
+  [[noreturn]] void refuse_value(const ExecutionSpace& exec, const Scene& scene, const Slab& slab,
+                                 std::int64_t fault) const {
+    const auto bad_slot = static_cast<int>(fault % image_slots);
+    const std::int64_t place = fault / image_slots;
+    const std::int64_t frame = place / slab.shape.sites();
+    const std::int64_t row = place % slab.shape.sites() / slab.shape.columns;
+    const auto column = static_cast<int>(place % slab.shape.columns);
+    std::string name = "dark at ";
+    double value = options.dark;
+    each_image(scene, [&](int slot, const Image& image) {
+      if (slot != bad_slot) return;
+      const Plane plane = plane_of(image);
+      const std::int64_t at = plane.place(frame, row, column);
+      name = name_of(slot);
+      value = plane.floats != nullptr ? core::read_back(exec, plane.floats + at)
+                                      : core::read_back(exec, plane.doubles + at);
+    });
+    const char* const cause = !core::is_finite(value) ? "is not finite"
+                              : value < 0             ? "is negative, by more than rounding"
+                                                      : "is not finite after scaling";
+    refuse(name, "[", bad_slot >= response_image ? 0 : slab.first_frame + frame, ", ",
+           slab.first_row + row, ", ", column, "] ", cause, ": ", value);
+  }
+
+  SensorOptions options;
+  std::int64_t next_frame;
+  Plan fixed;
+  core::Workspace workspace;
+  Pattern pattern;
+  core::Buffer<Status> status{workspace, "dekko::sensor::status"};
+  core::Buffer<double> knots{workspace, "dekko::sensor::knots"};
+  core::Buffer<Undone> undone{workspace, "dekko::sensor::undone"};
+  int float64_calls_left = 0;
+};
+
+Sensor::Sensor(const SensorOptions& options, std::int64_t memory_limit)
+    : stages_(std::make_unique<Stages>(validated(options), memory_limit)) {}
+Sensor::Sensor(Sensor&& other) noexcept = default;
+Sensor& Sensor::operator=(Sensor&& other) noexcept = default;
+Sensor::~Sensor() = default;
+
+const SensorOptions& Sensor::options() const { return stages_->options; }
+
+std::int64_t Sensor::next_frame() const { return stages_->next_frame; }
+
+void Sensor::set_next_frame(std::int64_t number) {
+  if (number < 0 || number > max_word)
+    refuse("first-frame must be from 0 to 2^32 - 1, got ", number);
+  stages_->next_frame = number;
+}
+
+void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& shape) {
+  stages_->check_slab(scene, {0, 0, shape}, options().first_frame);
+  stages_->reserve(exec, scene, shape);
+  // Kokkos allocates at an instance's first reduction.
+  stages_->lowest_offset(exec, scene);
+  // Kokkos allocates for its threads at an instance's first launch of teams.
+  core::launch_waves("dekko::sensor::first_launch", exec, 1, KOKKOS_LAMBDA(int){});
+}
+
+void Sensor::run(const ExecutionSpace& exec, const Scene& scene, Frames& frames) {
+  const Slab whole{0, 0, broadcast_shape(options(), stages_->shapes_of(scene))};
+  stages_->check_slab(scene, whole, next_frame());
+  const int black_level = black_level_of(options(), stages_->lowest_offset(exec, scene));
+  stages_->run(exec, scene, whole, next_frame(), black_level, frames);
+  stages_->next_frame += whole.shape.frames;
+}
+
+void Sensor::run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, Frames& frames) {
+  stages_->check_slab(scene, slab, options().first_frame);
+  if (stages_->lowest_offset(exec, scene) < 0) {
+    refuse("give black-level: /offset goes below 0, and a slab does not show how far");
+  }
+  stages_->run(exec, scene, slab, options().first_frame + slab.first_frame,
+               black_level_of(options()), frames);
+}
+
+}  // namespace dekko::sensor

@@ -1,0 +1,168 @@
+/// What a wave keeps of its tile's sites, and the two ways in which its lanes reach them. A site's
+/// *slot* is its place in the tile.
+#pragma once
+
+#include "kernel/stepped_stages.hpp"
+#include "sensor/kernels/plan.hpp"
+
+namespace dekko::sensor {
+
+using core::blend;
+using core::but;
+using core::Doubles;
+using core::Floats;
+using core::Ints;
+using core::Mask;
+using core::only;
+using core::Words;
+
+/// Arrays with an element for every slot.
+template <Generator generator>
+struct TileMemory {
+  static constexpr int stride = longest_tile(generator) + 2 * core::lane_padding;
+  static constexpr int words = (generator == Generator::philox ? 7 : 3) * stride;
+
+  DEKKO_INLINE int* states() const { return memory; }
+  /// Negative once the site is left undone.
+  DEKKO_INLINE int* counts() const { return memory + stride; }
+  /// The slots whose Poisson number is not settled.
+  DEKKO_INLINE int* queue() const { return memory + 2 * stride; }
+  /// With Philox only: a word of the stream's latest block.
+  DEKKO_INLINE int* block(int word) const { return memory + (3 + word) * stride; }
+
+  /// With extra components a tile is half as long, and these take the second halves: the count of
+  /// photo and dark, and the words of the others' sum.
+  DEKKO_INLINE int* main_counts() const { return states() + stride / 2; }
+  DEKKO_INLINE int* extra_sums(int half) const { return counts() + half * stride + stride / 2; }
+
+  int* memory;
+};
+
+/// Consecutive slots. Those beyond the tile's end are sampled like any other, and never put out.
+struct SlotRun {
+  static constexpr bool from_queue = false;
+
+  DEKKO_INLINE Ints slots() const { return core::lane_index() + first; }
+  DEKKO_INLINE Ints load(const int* from) const { return core::load_whole(from + first); }
+  DEKKO_INLINE void store(int* to, Ints value) const { core::store_whole(to + first, value); }
+  DEKKO_INLINE void store(int* to, Ints value, Mask lanes) const {
+    if constexpr (core::on_gpu) {
+      core::scatter(to, slots(), value, lanes);
+    } else {
+      store(to, blend(lanes, value, load(to)));
+    }
+  }
+  /// From and to an image, which ends with the tile.
+  template <class T>
+  DEKKO_INLINE Doubles load_doubles(const T* from) const {
+    return core::load_doubles(from, first, length);
+  }
+  template <class T>
+  DEKKO_INLINE void put_out(T* to, Ints value) const {
+    core::store_first(to, value, first, length);
+  }
+  DEKKO_INLINE Mask live() const { return slots() < length; }
+
+  int first;
+  int length;  ///< Of the tile.
+};
+
+template <class F>
+DEKKO_INLINE void for_each_run(int length, const F& f) {
+  DEKKO_ROLLED
+  for (int first = 0; first < length; first += core::wave_width) f(SlotRun{first, length});
+}
+
+/// f(front, back) for two runs at once, whose long chains of operations can then overlap.
+template <class F>
+DEKKO_INLINE void for_each_two_runs(int length, const F& f) {
+  DEKKO_ROLLED
+  for (int first = 0; first < length; first += 2 * core::wave_width) {
+    f(SlotRun{first, length}, SlotRun{first + core::wave_width, length});
+  }
+}
+
+/// Slots from the queue. An idle lane has slot 0.
+struct QueuedSlots {
+  static constexpr bool from_queue = true;
+
+  DEKKO_INLINE Ints slots() const { return slot; }
+  DEKKO_INLINE Ints load(const int* from) const { return core::gather(from, slot); }
+  DEKKO_INLINE void store(int* to, Ints value) const { core::scatter(to, slot, value, live); }
+  DEKKO_INLINE void store(int* to, Ints value, Mask lanes) const {
+    core::scatter(to, slot, value, lanes);
+  }
+  DEKKO_INLINE Doubles load_doubles(const float* from) const {
+    return core::to_double(core::gather(from, slot));
+  }
+  DEKKO_INLINE Doubles load_doubles(const double* from) const {
+    return core::gather_doubles(slot, [from](int i) { return from[i]; });
+  }
+
+  Ints slot;
+  Mask live;
+};
+
+/// The means of one component in a tile.
+class TileMeans {
+ public:
+  DEKKO_INLINE TileMeans(const Component& component, const Piece& piece, const Tile& tile)
+      : scale_(component.scale) {
+    const Plane& values = component.values;
+    const std::int64_t place = values.place(tile.frame, tile.row, tile.column);
+    if (values.column_stride == 0) {
+      shared_ = values.at(place);
+    } else if (values.floats != nullptr) {
+      kind_ = of_floats;
+      values_ = values.floats + place;
+    } else {
+      kind_ = of_doubles;
+      values_ = values.doubles + place;
+    }
+    if (component.factors != nullptr) {
+      kind_ |= with_factors;
+      factors_ = component.factors + piece.map_place(tile);
+    }
+  }
+
+  DEKKO_INLINE bool all_alike() const { return kind_ == 0; }
+  DEKKO_INLINE bool shares_value() const { return (kind_ & ~with_factors) == 0; }
+  DEKKO_INLINE double shared_value() const { return shared_; }
+  DEKKO_INLINE double shared_mean() const { return shared_ * scale_; }
+
+  DEKKO_INLINE void prefetch(int length) const {
+    if ((kind_ & of_floats) != 0) core::prefetch_bytes(values_, length * int{sizeof(float)});
+    if ((kind_ & of_doubles) != 0) core::prefetch_bytes(values_, length * int{sizeof(double)});
+  }
+
+  template <class Slots>
+  DEKKO_INLINE Doubles value(const Slots& at) const {
+    if ((kind_ & of_floats) != 0) return at.load_doubles(static_cast<const float*>(values_));
+    if ((kind_ & of_doubles) != 0) return at.load_doubles(static_cast<const double*>(values_));
+    return shared_;
+  }
+  template <class Slots>
+  DEKKO_INLINE Doubles scaled(const Slots& at) const {
+    return value(at) * scale_;
+  }
+  template <class Slots>
+  DEKKO_INLINE Doubles mean(const Slots& at, Doubles scaled) const {
+    if ((kind_ & with_factors) == 0) return scaled;
+    return patterned(at, scaled);
+  }
+  template <class Slots>
+  DEKKO_INLINE Doubles patterned(const Slots& at, Doubles scaled) const {
+    return scaled * at.load_doubles(factors_);
+  }
+
+ private:
+  static constexpr int of_floats = 1, of_doubles = 2, with_factors = 4;
+
+  int kind_ = 0;  ///< A GPU tests a bit faster than a pointer.
+  const void* values_ = nullptr;
+  const double* factors_ = nullptr;
+  double shared_ = 0;
+  double scale_;
+};
+
+}  // namespace dekko::sensor

@@ -1,0 +1,263 @@
+#include "dekko/io/topo_files.hpp"
+
+#include "core/text.hpp"
+#include "dekko/topo/warnings.hpp"
+#include "formats/hdf5/hdf5_storage.hpp"
+
+namespace dekko::io {
+namespace {
+
+using namespace topo;
+using core::concat;
+
+const std::string samplings_group = "/geometry/samplings";
+
+// clang-format off
+#define DEKKO_SPLIT_ROLE_COLUMNS(COLUMN) COLUMN(std::uint8_t, split_role, optional, "", "")
+// clang-format on
+DEKKO_DECLARE_COLUMNS(SplitRoles, "geometry/samplings", one_per_event, DEKKO_SPLIT_ROLE_COLUMNS);
+
+class GeometryReader {
+ public:
+  GeometryReader(const Hdf5Reader& file, std::int64_t memory_limit)
+      : file_(file), limit_(memory_limit), room_(memory_limit) {}
+
+  Geometry read() {
+    if (!file_.has("/geometry")) {
+      file_.refuse("/geometry", "is missing; the option geometry names a file that has it");
+    }
+    Geometry geometry;
+    geometry.samplings = read_samplings();
+    const bool gridded = file_.has("/geometry/grid") && !file_.has("/geometry/cells");
+    if (gridded) {
+      Vectors<Blocks> grid;
+      read_columns(grid);
+      with_path([&] { geometry = expand_grid(geometry.samplings, grid, room_); });
+    } else {
+      read_columns(geometry.cells);
+      read_table(geometry.links);
+    }
+    if (!gridded || file_.has("/geometry/noise")) read_table(geometry.noise);
+    if (file_.has("/geometry/front")) read_columns(geometry.front);
+    with_path([&] { validate(geometry); });
+    return geometry;
+  }
+
+ private:
+  template <class Step>
+  void with_path(const Step& step) const {
+    const std::string path = file_.file_of("/geometry").string();
+    try {
+      step();
+    } catch (const MemoryLimitError& error) {
+      throw MemoryLimitError(concat(path, ": ", error.what()));
+    } catch (const InputError& error) {
+      core::refuse(path, ": ", error.what());
+    }
+  }
+
+  template <class T>
+  void read_column(const std::string& dataset, std::string_view unit, std::vector<T>& column) {
+    const std::int64_t rows = file_.length(dataset, unit);
+    constexpr std::int64_t width = sizeof(T);
+    if (rows > Geometry::max_rows) {
+      file_.refuse(dataset, concat("has ", rows, " rows; the limit is ", Geometry::max_rows));
+    }
+    room_ -= rows * width;
+    if (room_ < 0) {
+      throw MemoryLimitError(concat(file_.file_of(dataset).string(), ": ", dataset, ": with its ",
+                                    rows, " rows, the geometry needs more than ",
+                                    core::mebibytes(limit_)));
+    }
+    column = file_.values<T>(dataset, 0, rows, [&](std::int64_t row, const std::string& cause) {
+      file_.refuse(concat(dataset, ", row ", row), cause);
+    });
+  }
+
+  template <class Table>
+  void read_columns(Table& table) {
+    table.each_column(
+        [&](const ColumnInfo& info, auto& column) {
+          const std::string dataset = concat("/", table.group, "/", info.name);
+          if (info.presence == Presence::required || file_.has(dataset)) {
+            read_column(dataset, info.unit, column);
+          }
+        },
+        table);
+  }
+
+  template <class Table>
+  void read_table(Table& table) {
+    read_columns(table);
+    read_column(concat("/", table.group, "/offsets"), {}, table.offsets);
+  }
+
+  std::vector<Sampling> read_samplings() {
+    const std::vector<std::string> names = file_.texts(samplings_group + "/name");
+    const std::vector<std::string> calorimeters = file_.texts(samplings_group + "/calorimeter");
+    Vectors<SplitRoles> roles{std::vector<std::uint8_t>(names.size(), 1)};
+    read_columns(roles);
+    if (calorimeters.size() != names.size() || roles.split_role.size() != names.size()) {
+      file_.refuse(
+          samplings_group + (calorimeters.size() != names.size() ? "/calorimeter" : "/split_role"),
+          concat("must have as many rows as name, which has ", names.size()));
+    }
+    std::vector<Sampling> samplings;
+    for (std::size_t row = 0; row < names.size(); ++row) {
+      if (roles.split_role[row] > 2) {
+        file_.refuse(concat(samplings_group, "/split_role, row ", row), "must be 0, 1 or 2");
+      }
+      samplings.push_back({names[row], calorimeters[row], SplitRole{roles.split_role[row]}});
+    }
+    return samplings;
+  }
+
+  const Hdf5Reader& file_;
+  std::int64_t limit_;
+  std::int64_t room_;
+};
+
+template <template <class> class Columns>
+void write_columns(Hdf5Writer& file, const Vectors<Columns>& columns) {
+  file.append(HostTable<Columns>{columns});
+}
+
+void write_layout(Hdf5Writer& file, const std::vector<Sampling>& samplings,
+                  const Vectors<Front>& front) {
+  std::vector<std::string> names;
+  std::vector<std::string> calorimeters;
+  Vectors<SplitRoles> roles;
+  for (const Sampling& sampling : samplings) {
+    names.push_back(sampling.name);
+    calorimeters.push_back(sampling.calorimeter);
+    roles.split_role.push_back(static_cast<std::uint8_t>(sampling.split_role));
+  }
+  file.write_texts(samplings_group + "/name", names);
+  file.write_texts(samplings_group + "/calorimeter", calorimeters);
+  write_columns(file, roles);
+  if (!front.r.empty()) write_columns(file, front);
+}
+
+template <template <class> class... Columns>
+std::vector<std::string> datasets_of() {
+  std::vector<std::string> names;
+  const auto add = [&](const auto& table) {
+    names.push_back(concat("/", table.group, "/offsets"));
+    table.each_column(
+        [&](const ColumnInfo& info) { names.push_back(concat("/", table.group, "/", info.name)); });
+  };
+  (add(Vectors<Columns>{}), ...);
+  return names;
+}
+
+}  // namespace
+
+Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit) {
+  return GeometryReader(file, memory_limit).read();
+}
+
+void write_geometry(Hdf5Writer& file, const Geometry& geometry) {
+  write_layout(file, geometry.samplings, geometry.front);
+  write_columns(file, geometry.cells);
+  file.append(geometry.links);
+  file.append(geometry.noise);
+}
+
+void write_grid(Hdf5Writer& file, const std::vector<Sampling>& samplings,
+                const Vectors<Blocks>& grid, const Vectors<Front>& front) {
+  write_layout(file, samplings, front);
+  write_columns(file, grid);
+}
+
+std::vector<std::filesystem::path> calorimeter_files(const Hdf5Reader& file) {
+  std::vector<std::string> names = datasets_of<Cells, GeometryCells, Links, Noise, Front, Blocks>();
+  names.insert(names.end(), {"/", "/geometry", samplings_group + "/name"});
+  std::vector<std::filesystem::path> files = file.files();
+  for (const std::string& name : names) {
+    try {
+      if (name == "/" || file.has(name)) add_new(files, {file.file_of(name)});
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
+      // A broken link that nothing reads, as under the option geometry, names no input.
+    }
+  }
+  return files;
+}
+
+CellReader::CellReader(const Hdf5Reader& file, std::int64_t geometry_cells,
+                       std::string energy_dataset)
+    : file_(file), cells_(geometry_cells), array_(std::move(energy_dataset)) {
+  if (array_.empty()) {
+    if (!file.has("/cells")) {
+      file.refuse("/cells", "is missing; the option energy-dataset names an [event, cell] array");
+    }
+    table_.emplace(file);
+    events_ = table_->events();
+    sparse_ = table_->has("cell") || table_->has("id");
+    // First, as the check asks for the columns that are not read too.
+    warnings_ = file.warnings();
+    check_columns();
+  } else {
+    check_array();
+    warnings_ = file.warnings();
+  }
+}
+
+void CellReader::check_array() {
+  const std::vector<std::int64_t> shape = file_.shape(array_, 2, "MeV");
+  events_ = shape[0];
+  if (shape[1] != cells_) {
+    file_.refuse(array_,
+                 concat("has ", shape[1], " columns, but the geometry has ", cells_, " cells"));
+  }
+  if (events_ > OffsetReader::max_events) {
+    file_.refuse(array_,
+                 concat("has ", events_, " events; the limit is ", OffsetReader::max_events));
+  }
+}
+
+void CellReader::check_columns() {
+  const auto first_event = [&](const std::string& column) -> std::vector<std::int64_t> {
+    const std::string dataset = "/cells/" + column;
+    try {
+      const std::int64_t rows = file_.length(dataset);
+      if (rows != file_.length("/cells/energy")) return {};
+      // A dense event that has rows has one for each cell.
+      return file_.integers(dataset, 0, std::min(rows, cells_));
+    } catch (const InputError&) {
+      return {};  // It is no list of whole numbers.
+    }
+  };
+  const std::vector<std::string> columns = file_.members("/cells");
+  try {
+    for (const std::string& line : check_cell_columns(columns, first_event))
+      warnings_.push_back(line);
+  } catch (const InputError& error) {
+    core::refuse(file_.file_of("/cells").string(), ": ", error.what());
+  }
+}
+
+HostTable<Cells> CellReader::read(std::int64_t first_event, std::int64_t count) {
+  if (table_) {
+    for (std::int64_t event = first_event; event < first_event + count; ++event) {
+      // The kernels name a repeated cell's row. This keeps a wild length from being read at all.
+      if (rows_of(event) <= 2 * cells_ + 1000) continue;
+      file_.refuse(
+          concat("/cells, event ", event),
+          concat("has ", rows_of(event), " rows, but the geometry has only ", cells_, " cells"));
+    }
+    return table_->read(first_event, count);
+  }
+  HostTable<Cells> cells;
+  for (std::int64_t event = 1; event <= count; ++event) cells.offsets.push_back(event * cells_);
+  cells.energy = file_.floats(array_, first_event, count);
+  const auto bad = std::find_if(cells.energy.begin(), cells.energy.end(),
+                                [](float energy) { return !std::isfinite(energy); });
+  if (bad != cells.energy.end()) {
+    const std::int64_t at = bad - cells.energy.begin();
+    file_.refuse(concat(array_, ", event ", first_event + at / cells_, ", row ", at % cells_),
+                 "is not finite");
+  }
+  return cells;
+}
+
+}  // namespace dekko::io

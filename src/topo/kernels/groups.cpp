@@ -1,0 +1,97 @@
+#include "topo/kernels/groups.hpp"
+
+namespace dekko::topo {
+namespace {
+
+using namespace core;
+
+struct Scales {
+  DetectorView detector;
+  BatchView batch;
+  GroupsView groups;
+  Disposal disposal;
+
+  /// Wave code.
+  DEKKO_INLINE void weigh(Group& group) const {
+    const int begin = group.begin;
+    const int n = group.size;
+    const Member* const members = groups.members + begin;
+    const RowFinder row_of = batch.rows_of(group.event);
+    const double lead_phi = detector.addresses[group.lead].phi;
+    // This pass only loads, so it overlaps many misses, and leaves the fold a warm cache.
+    SmallSet seen;
+    Crew(for_each_worker(), for_each_workers).for_each_at_least_once<8>(0, n, [&](int i) {
+      const int soon = groups.cell_ahead(begin + i, 64);
+      prefetch(detector.addresses + soon);
+      prefetch(batch.tags + row_of(soon));
+      seen.add(detector.addresses[members[i].cell].sampling);
+    });
+    const SmallSet first_samplings = merge_workers(seen);
+    const auto sums = fold<kinematics::terms>(n, [&](auto& sum, Ints i, Mask live) {
+      const MemberLanes member(members, i, live);
+      const AddressLanes address(detector.addresses, member.cell);
+      kinematics::add(sum, member.share(), address.eta, address.phi, lead_phi);
+    });
+    int samplings = 0;
+    for_each_sampling_set(detector, members, n, first_samplings,
+                          [&](int, SmallSet set) { samplings += set.count(); });
+    const double eta = group.near_axis != 0 ? group.eta : kinematics::eta(sums);
+    const auto et = static_cast<float>(sums[kinematics::energy] / core::cosh(eta));
+    const bool cut =
+        disposal.cut && !((disposal.cut_absolute ? core::abs(et) : et) > disposal.et_cut);
+    if (!cut && disposal.tag_cells) {
+      for_each(n, [&](int i) { batch.tags[row_of(members[i].cell)] = ~(begin + i); });
+    }
+    sync_wave();
+    once([&] {
+      group.energy = sums[kinematics::energy];
+      group.eta = static_cast<float>(eta);
+      if (group.near_axis == 0) group.phi = static_cast<float>(kinematics::phi(sums));
+      group.et = et;
+      group.samplings = samplings;
+      group.first_samplings = first_samplings;
+      if (cut) group.row = -1;
+    });
+  }
+
+  DEKKO_INLINE void tally(Group& group) const {
+    if (group.row < 0) return;
+    EventTally& tally = batch.tallies[group.event];
+    Kokkos::atomic_add(&tally.members, group.size);
+    if (disposal.with_samplings) Kokkos::atomic_add(&tally.samplings, group.samplings);
+    group.row = Kokkos::atomic_fetch_add(&tally.clusters, 1);
+  }
+};
+
+}  // namespace
+
+GroupsView GroupStore::sorted(const ExecutionSpace& exec, GroupsView view) const {
+  view.members = rank_sort("dekko::cluster::sort_members", exec, view.members, spare_.data(),
+                           view.sizes, view);
+  return view;
+}
+
+GroupsView GroupStore::extended(const ExecutionSpace& exec, const GroupsView& view,
+                                SortSizes more) {
+  const SortSizes old = view.sizes;
+  const SortSizes sizes{old.items + more.items, old.segments + more.segments,
+                        max(old.longest, more.longest)};
+  const bool in_spare = view.members == spare_.data();
+  // Both grow, as the next batch's sort may end in the other.
+  (in_spare ? members_ : spare_).reserve(exec, sizes.items);
+  return {groups_.extend(exec, sizes.segments, old.segments),
+          (in_spare ? spare_ : members_).extend(exec, sizes.items, old.items), sizes, old.items};
+}
+
+void weigh_groups(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
+                  const GroupsView& groups, Disposal disposal) {
+  const Scales scales{detector, batch, groups, disposal};
+  launch_waves(
+      "dekko::cluster::weigh", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
+        Group& group = scales.groups.groups[index];
+        if (group.row >= 0 && group.samplings == 0) scales.weigh(group);
+        if (scales.disposal.final) once([&] { scales.tally(group); });
+      });
+}
+
+}  // namespace dekko::topo

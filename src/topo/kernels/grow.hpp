@@ -1,0 +1,84 @@
+/// Growing: a breadth-first search from the seeds, and a union-find over them.
+#pragma once
+
+#include "topo/kernels/groups.hpp"
+
+namespace dekko::topo {
+
+/// A core cell's key: its best path from a seed.
+struct Path {
+  int cell;
+  int depth;
+  float rank;  ///< The seed's significance.
+  int seed;    ///< The seed's cell.
+};
+
+/// A clustered cell's place, once the paths have served.
+struct Seat {
+  int cell;
+  int place;  ///< Among its cluster's members.
+  int root;   ///< The node of its cluster's best seed.
+  int group;  ///< Set in a root only.
+};
+
+union alignas(16) Node {
+  Path path;
+  Seat seat;
+};
+
+/// The first levels of the search are the widest, and each has launches of its own that span a GPU.
+inline constexpr int wide_levels = 2;
+
+/// An event's nodes are its seeds, then its other core cells by depth, then its terminal cells.
+/// Atomic operations on one cache line wait for each other, so each event has its own.
+struct alignas(core::on_gpu ? 128 : 64) QueueLengths {
+  int seeds = 0;
+  int others = 0;
+  int core_end = 0;
+  Kokkos::Array<int, wide_levels> level_ends = {};  ///< Of depths 1, 2, ...
+
+  DEKKO_INLINE int nodes() const { return seeds + core::Crew::peek(&others); }
+  /// The end of the nodes up to a depth of at most `wide_levels`.
+  DEKKO_INLINE int end_of(int depth) const {
+    return depth < 0 ? 0 : depth == 0 ? seeds : level_ends[depth - 1];
+  }
+};
+
+/// No event has more nodes than rows, so its nodes start at its first row and cannot overflow.
+struct SearchView {
+  Node* nodes;
+  int* parents;  ///< The union-find forest. In the end, a root's first member.
+  int* sizes;    ///< Of the clusters, by root.
+  QueueLengths* lengths;
+};
+
+class Grower {
+ public:
+  Grower(core::Workspace& workspace, const DetectorView& detector)
+      : detector_(detector),
+        nodes_(workspace, "dekko::cluster::nodes"),
+        parents_(workspace, "dekko::cluster::parents"),
+        sizes_(workspace, "dekko::cluster::sizes"),
+        lengths_(workspace, "dekko::cluster::queue_lengths") {}
+
+  SearchView reserve(const ExecutionSpace& exec, int events, int rows) {
+    return {nodes_.reserve(exec, rows), parents_.reserve(exec, rows), sizes_.reserve(exec, rows),
+            lengths_.reserve(exec, events)};
+  }
+
+  /// Finds the clusters of a classified batch, and allots them in its status.
+  void search(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search) const;
+
+  /// Fills the groups that the status asked for.
+  static void collect(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search,
+                      const GroupsView& groups);
+
+ private:
+  const DetectorView& detector_;
+  core::Buffer<Node> nodes_;
+  core::Buffer<int> parents_;
+  core::Buffer<int> sizes_;
+  core::Buffer<QueueLengths> lengths_;
+};
+
+}  // namespace dekko::topo

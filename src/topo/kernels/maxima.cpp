@@ -1,0 +1,265 @@
+#include "topo/kernels/maxima.hpp"
+
+namespace dekko::topo {
+namespace {
+
+using namespace core;
+
+/// GPU threads for one walk of the veto, and for the links of one cell.
+constexpr int walk_threads = 128;
+constexpr int walk_squad = 4;
+constexpr int large_parent = 400;
+constexpr int members_per_wave = on_gpu ? 64 : 4096;
+
+/// The visited cells of one walk: a hash table that is at most half full, and a queue of its
+/// places. All words are -1 between walks.
+struct Arena {
+  static constexpr int words_per_cell = 6;
+
+  DEKKO_INLINE Arena(int* words, int cells)
+      : capacity(cells), table(words), queue(table + 4 * cells), last(queue + 2 * cells - 2) {}
+
+  /// False if the cell was visited before, or if there is no room.
+  DEKKO_INLINE bool visit(int cell) const {
+    if (Crew::peek(last) + 1 >= capacity) return false;
+    const unsigned mask = 4U * capacity - 1;
+    for (unsigned place = (cell * 0x9E3779B1U >> 12) + cell;; ++place) {
+      const int old = Crew::compare_exchange(table + (place & mask), -1, cell);
+      if (old == cell) return false;
+      if (old >= 0) continue;
+      queue[Crew::next(last) + 1] = static_cast<int>(place & mask);
+      return true;
+    }
+  }
+  DEKKO_INLINE int* hit() const { return last + 1; }
+
+  int capacity;
+  int* table;
+  int* queue;
+  int* last;  ///< Of the queue.
+};
+
+struct Maxima {
+  DetectorView detector;
+  BatchView batch;
+  GroupsView parents;
+  PeakCuts cuts;
+  PeaksView peaks;
+
+  /// role::primary, role::secondary, or 0 for a cell whose height is 0.
+  DEKKO_INLINE int role_of(int cell, int row, float energy) const {
+    if (!(energy > 0 || cuts.abs_energy) || is_bad(batch.status_of(row), cuts.predicted_as_good)) {
+      return 0;
+    }
+    return detector.addresses[cell].traits & (role::primary | role::secondary);
+  }
+
+  DEKKO_INLINE Peak peak_of(int i) const {
+    const Member member = parents.members[i];
+    const float height = core::abs(member.energy);
+    const Group& parent = parents.groups[member.group];
+    const RowFinder row_of = batch.rows_of(parent.event);
+    const LinkSpan span = detector.spans[member.cell];
+    const int role = role_of(member.cell, row_of(member.cell), member.energy);
+    if (role == 0 || parent.row < 0) return Peak::none;
+    const Segment siblings = parents.segment(member.group);
+    const auto member_in = [&](auto cell) { return ~gather(batch.tags, row_of(cell)); };
+    bool beaten = false;
+    Crew(0, 1).for_each_match(
+        detector.targets, span.begin, span.end,
+        [&](Ints cell) {
+          const Ints other = member_in(cell);
+          const Mask inside = holds(siblings, other);
+          const Floats energy = gather_words(parents.members, select(inside, other, splat(i))).c;
+          return inside & (core::abs(energy) >= height);
+        },
+        [&](int cell) {
+          if (beaten) return;
+          const Member rival = parents.members[member_in(cell)];
+          beaten =
+              (role_of(rival.cell, row_of(rival.cell), rival.energy) & (role | role::primary)) != 0;
+        });
+    if (beaten) return Peak::none;
+    int neighbours = 0;
+    for (int link = span.begin; link < span.end; ++link) {
+      neighbours += holds(siblings, member_in(detector.targets[link]));
+    }
+    if (neighbours < cuts.neighbours) return Peak::none;
+    return role == role::primary ? Peak::primary : Peak::secondary;
+  }
+
+  /// Wave code: put(place, value) for those of n values that pass a test. A thread takes all its
+  /// places at once, as the whole launch shares the counter.
+  template <class Test, class Put>
+  DEKKO_INLINE static void append(int* counter, const int* values, int n, const Test& test,
+                                  const Put& put) {
+    int count = 0;
+    for_each(n, [&](int k) { count += static_cast<int>(test(values[k])); });
+    int place = count > 0 ? Kokkos::atomic_fetch_add(counter, count) : 0;
+    for_each(n, [&](int k) {
+      if (test(values[k])) put(place++, values[k]);
+    });
+  }
+
+  /// Wave code. Lists the secondary maxima among n members, and the parents that they are the first
+  /// to find a maximum in. Spoils `members`.
+  DEKKO_INLINE void list_peaks(int* members, int n) const {
+    Status& status = *batch.status;
+    append(
+        &status.secondary_maxima, members, n,
+        [&](int i) { return peaks.of_member[i] == Peak::secondary; },
+        [&](int place, int i) { peaks.secondary[place] = i; });
+    int* const groups = members;
+    for_each(n, [&](int k) {
+      const int group = parents.members[members[k]].group;
+      const bool is_first = peaks.of_member[members[k]] != Peak::none &&
+                            Kokkos::atomic_exchange(&parents.groups[group].has_peak, 1) == 0;
+      groups[k] = is_first ? group : -1;
+    });
+    const auto size_of = [&](int group) { return group < 0 ? 0 : parents.groups[group].size; };
+    append(
+        &status.large_peaked, groups, n, [&](int group) { return size_of(group) > large_parent; },
+        [&](int place, int group) { peaks.parents[place] = group; });
+    append(
+        &status.small_peaked, groups, n,
+        [&](int group) { return group >= 0 && size_of(group) <= large_parent; },
+        [&](int place, int group) { peaks.parents[parents.sizes.segments - 1 - place] = group; });
+  }
+
+  /// Wave code for n members from `first`. Few are high enough, so it lists those first.
+  DEKKO_INLINE void mark_all(int first, int n, int* high) const {
+    int count = 0;
+    for_each(n, [&](int i) { peaks.of_member[first + i] = Peak::none; });
+    for_each_step(n, [&](int step, Mask live) {
+      const Ints i = first + min(step + lane_index(), splat(n - 1));
+      const Floats energy = gather_words(parents.members, i).c;
+      const Compaction picked(live &
+                              ((cuts.abs_energy ? core::abs(energy) : energy) >= cuts.energy));
+      picked.store(high + count, i);
+      count += picked.count();
+    });
+    sync_wave();
+    for_each(count, [&](int k) {
+      const auto cell_at = [&](int j) { return parents.members[high[j]].cell; };
+      detector.prefetch_links(k, count, cell_at);
+      if (!on_gpu && k + 3 < count) prefetch_for(parents.members[high[k + 3]]);
+      peaks.of_member[high[k]] = peak_of(high[k]);
+    });
+    list_peaks(high, count);
+  }
+
+  DEKKO_INLINE void prefetch_for(const Member& member) const {
+    const RowFinder row_of = batch.rows_of(parents.groups[member.group].event);
+    detector.prefetch_linked(member.cell, batch.tags, row_of);
+    prefetch(detector.addresses + member.cell);
+    if (batch.in.status != nullptr) prefetch(batch.in.status + row_of(member.cell));
+  }
+
+  DEKKO_INLINE bool vetoes(int tag, const Member& maximum) const {
+    if (tag >= 0) return false;
+    // A vetoed maximum counts as a secondary one, so it is no matter which walk ends first.
+    const Peak peak = peaks.of_member[~tag];
+    return peak == Peak::primary ||
+           (peak != Peak::none && energy_rank(parents.members[~tag]) > energy_rank(maximum));
+  }
+
+  /// A cell is visited once, so the walk ends on any graph.
+  DEKKO_INLINE void walk(const Team& team, const Arena& arena, int from, LinksView links) const {
+    const Member maximum = parents.members[from];
+    const RowFinder row_of = batch.rows_of(parents.groups[maximum.group].event);
+    if (team.leads()) arena.visit(maximum.cell);
+    team.barrier();
+    int end = 1;
+    bool hit = false;
+    for (int begin = 0; begin < end && !hit;) {
+      team.for_each_in_squads<walk_squad>(begin, end, [&](int i, const Crew& squad) {
+        const int source = Crew::peek(arena.table + arena.queue[i]);
+        squad.for_each(links.offsets[source], links.offsets[source + 1], [&](int link) {
+          const int cell = links.targets[link];
+          const int tag = batch.tags[row_of(cell)];
+          if (arena.visit(cell) && vetoes(tag, maximum)) *arena.hit() = 1;
+        });
+      });
+      team.barrier();
+      begin = end;
+      end = Crew::peek(arena.last) + 1;
+      hit = Crew::peek(arena.hit()) == 1;
+      team.barrier();
+    }
+    team.for_each(0, end, [&](int i) {
+      arena.table[arena.queue[i]] = -1;
+      arena.queue[i] = -1;
+    });
+    if (team.leads()) {
+      if (hit) peaks.of_member[from] = Peak::vetoed;
+      if (!hit && end >= arena.capacity) batch.status->walk_overflowed = 1;
+      *arena.last = *arena.hit() = -1;
+    }
+    team.barrier();
+  }
+};
+
+struct Walks {
+  int* words;
+  int arenas;
+  int capacity;
+};
+
+void veto(const ExecutionSpace& exec, const Maxima& maxima, Walks walks) {
+  launch_teams<walk_threads>(
+      "dekko::cluster::veto", exec, walks.arenas, KOKKOS_LAMBDA(int first, const Team& team) {
+        const Arena arena(
+            walks.words + std::int64_t{first} * Arena::words_per_cell * walks.capacity,
+            walks.capacity);
+        const int tasks = 2 * maxima.batch.status->secondary_maxima;
+        for (int task = first; task < tasks; task += walks.arenas) {
+          const bool inward = task < tasks / 2;
+          maxima.walk(team, arena, maxima.peaks.secondary[inward ? task : task - tasks / 2],
+                      inward ? maxima.detector.inward : maxima.detector.outward);
+        }
+      });
+}
+
+}  // namespace
+
+int PeakFinder::arenas(const ExecutionSpace& exec) const {
+  constexpr int cells_of_all_walks = 1 << 20;
+  return clamp(cells_of_all_walks / walk_capacity_, 1,
+               ceil_div(exec.concurrency(), on_gpu ? +walk_threads : 1));
+}
+
+PeaksView PeakFinder::reserve(const ExecutionSpace& exec, SortSizes parents) {
+  const std::int64_t words = std::int64_t{arenas(exec)} * Arena::words_per_cell * walk_capacity_;
+  if (words > clean_arena_words_) {
+    fill("dekko::cluster::clear_arenas", exec, arenas_.reserve(exec, words),
+         static_cast<int>(words), -1);
+    clean_arena_words_ = words;
+  }
+  return {peaks_.reserve(exec, parents.items), parents_.reserve(exec, parents.segments),
+          secondary_.reserve(exec, parents.items)};
+}
+
+PeaksView PeakFinder::find(const ExecutionSpace& exec, const BatchView& batch,
+                           const GroupsView& parents) {
+  const Maxima maxima{detector_, batch, parents, cuts_, reserve(exec, parents.sizes)};
+  const int members = parents.sizes.items;
+  launch_waves(
+      "dekko::cluster::maxima", exec, ceil_div(members, +members_per_wave),
+      KOKKOS_LAMBDA(int wave) {
+        LocalWords<members_per_wave> scratch;
+        const int first = wave * members_per_wave;
+        maxima.mark_all(first, min(+members_per_wave, members - first), scratch.data());
+      });
+  veto(exec, maxima, {arenas_.data(), arenas(exec), walk_capacity_});
+  return maxima.peaks;
+}
+
+void PeakFinder::veto_again(const ExecutionSpace& exec, const BatchView& batch,
+                            const GroupsView& parents) {
+  walk_capacity_ *= 4;
+  const Maxima maxima{detector_, batch, parents, cuts_, reserve(exec, parents.sizes)};
+  fill("dekko::cluster::clear_overflow", exec, &batch.status->walk_overflowed, 1, 0);
+  veto(exec, maxima, {arenas_.data(), arenas(exec), walk_capacity_});
+}
+
+}  // namespace dekko::topo

@@ -1,0 +1,177 @@
+#include "topo/kernels/moments.hpp"
+
+#include "kernel/launch_steps.hpp"
+#include "topo/kernels/rim.hpp"
+#include "topo/kernels/samplings.hpp"
+
+namespace dekko::topo {
+namespace {
+
+using namespace core;
+
+/// Writes one row of moments, whose columns but for the times are 0 without an active member.
+struct MomentRow {
+  const Moments<Pointers>& to;
+  int row;
+  bool active;
+
+  DEKKO_INLINE void set(float* column, double value) const {
+    column[row] = active ? stored(value) : 0;
+  }
+
+  DEKKO_INLINE void write_first(const Totals<first::terms>& sum, const Vector& centre) const {
+    const double w = sum[first::v];
+    const double mass2 =
+        w * w - Vector(sum[first::px], sum[first::py], sum[first::pz]).squaredNorm();
+    set(to.center_x, centre[0]);
+    set(to.center_y, centre[1]);
+    set(to.center_z, centre[2]);
+    set(to.center_mag, core::sqrt(centre.squaredNorm()));
+    set(to.first_eta, sum[first::eta] / w);
+    set(to.first_phi, phi_near(ratio(sum[first::phi], w), 0));
+    set(to.first_eng_dens, ratio(sum[first::density], sum[first::dense_v]));
+    set(to.second_eng_dens, ratio(sum[first::density2], sum[first::dense_v]));
+    set(to.eng_pos, w);
+    set(to.ptd, core::sqrt(sum[first::v2]) / w);
+    set(to.eng_frac_em, sum[first::em] / w);
+    set(to.mass, (mass2 < 0 ? -1 : 1) * core::sqrt(core::abs(mass2)));
+  }
+
+  DEKKO_INLINE void write_signal(const SignalSums& sums, double energy, double w) const {
+    const double time_weight = sums.totals[reading::time_weight];
+    to.time[row] = stored(ratio(sums.totals[reading::time], time_weight));
+    to.second_time[row] = stored(ratio(sums.time_spread, time_weight));
+    set(to.significance, ratio(energy, core::sqrt(sums.totals[reading::variance])));
+    set(to.cell_significance, sums.extremes.significance);
+    set(to.eng_bad_cells, sums.totals[reading::bad_energy]);
+    set(to.eng_frac_max, sums.extremes.hottest.v / w);
+    to.cell_sig_sampling[row] = active ? static_cast<int>(sums.extremes.sampling) : 0;
+    to.n_bad_cells[row] = active ? static_cast<int>(sums.totals[reading::bad_cells]) : 0;
+  }
+
+  DEKKO_INLINE void write_axis(const Axis& axis) const {
+    set(to.axis_x, axis.direction[0]);
+    set(to.axis_y, axis.direction[1]);
+    set(to.axis_z, axis.direction[2]);
+    set(to.delta_alpha, axis.delta_alpha);
+    set(to.delta_phi, axis.delta_phi);
+    set(to.delta_theta, axis.delta_theta);
+  }
+
+  DEKKO_INLINE void write_shape(const Totals<third::terms>& sum, double w) const {
+    set(to.second_r, sum[third::r2] / w);
+    set(to.second_lambda, sum[third::lambda2] / w);
+    set(to.lateral, ratio(sum[third::cool_r2], sum[third::cool_r2] + sum[third::hot_r2]));
+    set(to.longitudinal,
+        ratio(sum[third::cool_lambda2], sum[third::cool_lambda2] + sum[third::hot_lambda2]));
+  }
+
+  DEKKO_INLINE void write_parts(const SamplingPart* parts, int n, double w) const {
+    double core_energy = 0;
+    double rimmed_energy = 0;
+    double isolated_energy = 0;
+    for (int i = 0; i < n; ++i) {
+      const SamplingPart part = parts[i];
+      core_energy += part.hottest;
+      if (part.rim == 0 || !(part.energy > 0)) continue;
+      rimmed_energy += part.energy;
+      isolated_energy += part.energy * part.free_rim / part.rim;
+    }
+    set(to.eng_frac_core, core_energy / w);
+    set(to.isolation, ratio(isolated_energy, rimmed_energy));
+  }
+};
+
+/// The steps of core::launch_steps, for one cluster.
+struct Measurement {
+  enum Pass { samplings, rim, shape, signal, passes };
+  static constexpr int on_chip_words = Rim::scratch_words;
+
+  MeasureView all;
+  ShowerRecord* records;
+  ClusterSamplings<Pointers> sampling_rows;
+  Moments<Pointers> to;
+
+  DEKKO_INLINE bool has_work(int index) const { return all.groups.groups[index].row >= 0; }
+
+  DEKKO_INLINE void gather(int pass, int index) const {
+    const FinalGroup cluster(all, index);
+    const Shower shower(cluster);
+    ShowerRecord& record = records[index];
+    if (pass == samplings) {
+      write_samplings(cluster, sampling_rows);
+    } else if (pass == rim) {
+      LocalWords<Rim::scratch_words> scratch;
+      Rim(cluster, scratch.data()).count();
+    } else if (pass == shape) {
+      const auto sums = shower.first_pass();
+      once([&] { record.sums = sums; });
+      const auto spread = shower.second_pass(centre_of(sums));
+      once([&] { record.spread = spread; });
+    } else {
+      const SignalSums signals = shower.signal_pass();
+      once([&] { record.signals = signals; });
+    }
+  }
+
+  DEKKO_INLINE void solve(int index) const {
+    const Group& group = all.groups.groups[index];
+    ShowerRecord& record = records[index];
+    const double w = record.sums[first::v];
+    const Vector centre = centre_of(record.sums);
+    Axis axis{centre * ratio(1, core::sqrt(centre.squaredNorm()))};
+    if (record.sums[first::active] >= 3) {
+      const double scale = 1 / record.sums[first::v2];
+      const Totals<second::terms>& spread = record.spread;
+      axis = principal_axis(
+          {scale * spread[second::xx], scale * spread[second::yy], scale * spread[second::zz],
+           scale * spread[second::xy], scale * spread[second::xz], scale * spread[second::yz]},
+          axis.direction, all.cuts.max_axis_angle);
+    }
+    record.axis_x = axis.direction[0];
+    record.axis_y = axis.direction[1];
+    record.axis_z = axis.direction[2];
+    const MomentRow out{to, group.row, w > 0};
+    out.write_first(record.sums, centre);
+    out.write_signal(record.signals, group.energy, w);
+    out.write_axis(axis);
+    out.set(to.center_lambda, depth_behind_front(all.detector, centre, axis.direction));
+    out.write_parts(all.parts + all.rows.first_sampling_row(group.row), group.samplings, w);
+  }
+
+  DEKKO_INLINE void finish(int index) const {
+    const FinalGroup cluster(all, index);
+    const ShowerRecord& record = records[index];
+    const Vector axis(record.axis_x, record.axis_y, record.axis_z);
+    const auto sums =
+        Shower(cluster).third_pass(centre_of(record.sums), axis, record.signals.extremes);
+    const double w = record.sums[first::v];
+    once([&] { MomentRow{to, cluster.group.row, w > 0}.write_shape(sums, w); });
+  }
+};
+
+}  // namespace
+
+MomentMeter::MomentMeter(Workspace& workspace, const DetectorView& detector,
+                         const ClusterOptions& o)
+    : detector_(detector),
+      cuts_{o.abs_energy, o.max_axis_angle * (pi / 180), o.min_r_lateral, o.min_l_longitudinal},
+      parts_(workspace, "dekko::cluster::sampling_parts"),
+      records_(workspace, "dekko::cluster::shower_records") {}
+
+void MomentMeter::reserve(const ExecutionSpace& exec, std::int64_t sampling_rows, int groups) {
+  parts_.reserve(exec, sampling_rows);
+  records_.reserve(exec, groups);
+}
+
+void MomentMeter::measure(const ExecutionSpace& exec, const BatchView& batch,
+                          const GroupsView& groups, const RowsView& rows, Clustering& out) {
+  reserve(exec, out.samplings.rows(), groups.sizes.segments);
+  launch_steps("dekko::cluster::moments", exec, groups.sizes.segments,
+               Measurement{{detector_, batch, groups, rows, cuts_, parts_.data()},
+                           records_.data(),
+                           pointers_to(out.samplings),
+                           pointers_to(out.moments)});
+}
+
+}  // namespace dekko::topo

@@ -1,0 +1,172 @@
+#include "topo/kernels/rows.hpp"
+
+namespace dekko::topo {
+namespace {
+
+using namespace core;
+
+struct EventLayout {
+  const int* offsets;
+
+  DEKKO_INLINE Segment segment(int event) const { return {offsets[event], offsets[event + 1]}; }
+  DEKKO_INLINE static int segment_of(const RowKey& key) { return key.event; }
+};
+
+/// Each event's first row in three tables, and then their numbers of rows.
+struct EventStarts {
+  int* clusters;
+  int* members;
+  int* samplings;
+};
+
+/// Turns the tallies into offsets, and puts their totals in the status.
+void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStarts all) {
+  launch_waves(
+      "dekko::cluster::add_up_events", exec, 3, KOKKOS_LAMBDA(int table) {
+        Status& status = *batch.status;
+        int* const counts = table == 0 ? all.clusters : table == 1 ? all.members : all.samplings;
+        int most = 0;
+        for_each(batch.events + 1, [&](int event) {
+          const EventTally tally = event < batch.events ? batch.tallies[event] : EventTally{};
+          counts[event] = table == 0   ? tally.clusters
+                          : table == 1 ? tally.members
+                                       : tally.samplings;
+          most = max(most, tally.clusters);
+        });
+        const int largest = reduce_max(splat(most));
+        exclusive_scan_in_wave(counts, batch.events + 1, 0);
+        once([&] {
+          if (table == 0) status.most_clusters = largest;
+          (table == 0   ? status.clusters
+           : table == 1 ? status.members
+                        : status.sampling_rows) = counts[batch.events];
+        });
+      });
+}
+
+/// Also writes the offsets of all four tables.
+void make_keys(const ExecutionSpace& exec, int events, EventStarts starts, const GroupsView& groups,
+               RowKey* keys, bool moments, Clustering& out) {
+  std::int64_t* const cluster_offsets = out.clusters.offsets.data();
+  std::int64_t* const member_offsets = out.members.offsets.data();
+  std::int64_t* const moment_offsets = out.moments.offsets.data();
+  std::int64_t* const sampling_offsets = out.samplings.offsets.data();
+  launch_items(
+      "dekko::cluster::row_keys", exec, max(groups.sizes.segments, events + 1),
+      KOKKOS_LAMBDA(int i) {
+        if (i <= events) {
+          cluster_offsets[i] = starts.clusters[i];
+          member_offsets[i] = starts.members[i];
+          moment_offsets[i] = moments ? starts.clusters[i] : 0;
+          sampling_offsets[i] = starts.samplings[i];
+        }
+        if (i >= groups.sizes.segments) return;
+        const Group& group = groups.groups[i];
+        if (group.row < 0) return;
+        const std::int64_t falling_et = ~to_ordered(group.et + 0.F);  // -0 + 0 is +0.
+        keys[starts.clusters[group.event] + group.row] = {falling_et * (1LL << 32) + group.lead, i,
+                                                          group.event};
+      });
+}
+
+void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, const RowKey* keys, int n,
+                    int* starts, Table<Clusters>& out) {
+  const auto to = pointers_to(out);
+  launch_items(
+      "dekko::cluster::write_clusters", exec, n, KOKKOS_LAMBDA(int row) {
+        Group& group = groups.groups[keys[row].group];
+        group.row = row;
+        to.lead_cell[row] = group.lead;
+        to.seed_cell[row] = group.seed;
+        to.n_cells[row] = starts[row] = group.size;
+        to.energy[row] = static_cast<float>(group.energy);
+        to.et[row] = group.et;
+        to.eta[row] = group.eta;
+        to.phi[row] = group.phi;
+        starts[n + row] = group.samplings;
+      });
+}
+
+/// The owner is the cluster in which a cell weighs most, and then the earlier row.
+DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups, int i) {
+  const Member member = groups.members[i];
+  const Group& group = groups.groups[member.group];
+  int* const tag = batch.tags + batch.rows_of(group.event)(member.cell);
+  for (int seen = *tag; seen != ~i;) {
+    const Member rival = groups.members[~seen];
+    if (rival.weight != member.weight ? rival.weight > member.weight
+                                      : groups.groups[rival.group].row < group.row) {
+      return;
+    }
+    const int old = Kokkos::atomic_compare_exchange(tag, seen, ~i);
+    if (old == seen) return;
+    seen = old;
+  }
+}
+
+/// A wave for each group, and then some for the bids.
+void write_members(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
+                   RowsView rows, bool tag_owners, Table<Members>& out) {
+  constexpr int bids_per_wave = on_gpu ? wave_width : 256;
+  const int bids = tag_owners ? groups.sizes.items - groups.first_shared : 0;
+  const auto to = pointers_to(out);
+  launch_waves(
+      "dekko::cluster::write_members", exec, groups.sizes.segments + ceil_div(bids, +bids_per_wave),
+      KOKKOS_LAMBDA(int index) {
+        if (index >= groups.sizes.segments) {
+          const int first = groups.first_shared + (index - groups.sizes.segments) * bids_per_wave;
+          return for_each(min(+bids_per_wave, groups.sizes.items - first),
+                          [&](int i) { bid_for_cell(batch, groups, first + i); });
+        }
+        const Group group = groups.groups[index];
+        if (group.row < 0) return;
+        const Member* const members = groups.members + group.begin;
+        const int first = rows.starts[group.row];
+        const int cluster = group.row - rows.first_cluster[group.event];
+        for_each_independent(0, group.size, [&](int i) {
+          to.cluster[first + i] = cluster;
+          to.cell[first + i] = members[i].cell;
+          to.weight[first + i] = members[i].weight;
+        });
+      });
+}
+
+}  // namespace
+
+void RowWriter::reserve(const ExecutionSpace& exec, int events, int clusters) {
+  event_starts_.reserve(exec, 3 * std::int64_t{events + 1 + lane_padding});
+  scanner_.reserve(exec);
+  keys_.reserve(exec, clusters);
+  spare_keys_.reserve(exec, clusters);
+  starts_.reserve(exec, 2 * std::int64_t{clusters});
+}
+
+RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
+                          const GroupsView& groups, bool moments, Clustering& out) {
+  reserve(exec, batch.events, 0);
+  int* const first = event_starts_.data();
+  const int stride = batch.events + 1 + lane_padding;
+  const EventStarts events{first, first + stride, first + 2 * stride};
+  add_up_events(exec, batch, events);
+  const Status found = read_back(exec, batch.status);
+  const int n = found.clusters;
+  reserve(exec, batch.events, n);
+  out.clusters.resize(exec, batch.events, n);
+  out.members.resize(exec, batch.events, found.members);
+  out.moments.resize(exec, batch.events, moments ? n : 0);
+  out.samplings.resize(exec, batch.events, found.sampling_rows);
+  out.seeds = found.seeds;
+  out.clustered_cells = found.members - found.shared_cells;
+
+  make_keys(exec, batch.events, events, groups, keys_.data(), moments, out);
+  const RowKey* const keys =
+      rank_sort("dekko::cluster::sort_clusters", exec, keys_.data(), spare_keys_.data(),
+                {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
+  write_clusters(exec, groups, keys, n, starts_.data(), out.clusters);
+  scanner_.exclusive(exec, starts_.data(), moments ? 2 * n : n);
+  const RowsView rows{n, found.members, events.clusters, starts_.data()};
+  write_members(exec, batch, groups, rows, moments, out.members);
+  return rows;
+}
+
+}  // namespace dekko::topo

@@ -1,0 +1,54 @@
+/// Puts the final groups in the order of the output, and writes the clusters and their members.
+#pragma once
+
+#include "dekko/topo/clusterer.hpp"
+#include "kernel/scan.hpp"
+#include "topo/kernels/groups.hpp"
+
+namespace dekko::topo {
+
+struct alignas(16) RowKey {
+  std::int64_t order;  ///< Falling et, then lead_cell.
+  int group;
+  int event;
+
+  DEKKO_INLINE std::int64_t key() const { return order; }
+};
+
+/// The output's rows, for the stage that measures moments.
+struct RowsView {
+  int clusters;
+  int members;
+  const int* first_cluster;  ///< Of each event.
+
+  /// Each cluster's first member row and then, `members` higher, its first row of samplings.
+  const int* starts;
+
+  DEKKO_INLINE int first_sampling_row(int row) const { return starts[clusters + row] - members; }
+};
+
+class RowWriter {
+ public:
+  explicit RowWriter(core::Workspace& workspace)
+      : scanner_(workspace),
+        keys_(workspace, "dekko::cluster::row_keys"),
+        spare_keys_(workspace, "dekko::cluster::spare_row_keys"),
+        starts_(workspace, "dekko::cluster::row_starts"),
+        event_starts_(workspace, "dekko::cluster::event_starts") {}
+
+  void reserve(const ExecutionSpace& exec, int events, int clusters);
+
+  /// Takes groups that `weigh_groups` has tallied. With `moments`, sizes the other two tables too
+  /// and leaves each shared cell's tag to its owner.
+  RowsView write(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
+                 bool moments, Clustering& out);
+
+ private:
+  core::Scanner scanner_;
+  core::Buffer<RowKey> keys_;
+  core::Buffer<RowKey> spare_keys_;
+  core::Buffer<int> starts_;
+  core::Buffer<int> event_starts_;
+};
+
+}  // namespace dekko::topo

@@ -1,0 +1,60 @@
+/// Each sampling's part of a cluster.
+#pragma once
+
+#include "topo/kernels/final_group.hpp"
+
+namespace dekko::topo {
+
+struct Located {
+  Member member;
+  Address address;
+};
+
+struct SamplingSums {
+  core::Totals<kinematics::terms> totals;
+  double hottest = 0;
+  double cells = 0;
+
+  DEKKO_INLINE void merge(const SamplingSums& other) {
+    totals.merge(other.totals);
+    hottest = core::max(hottest, other.hottest);
+    cells += other.cells;
+  }
+};
+
+/// Wave code.
+DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<core::Pointers>& to) {
+  const MeasureView& all = c.all;
+  const double lead_phi = c.lead_phi();
+  const auto fetch = [&](int i) {
+    const Member member = c.members[i];
+    core::prefetch(all.batch.tags + c.row_of(member.cell));
+    core::prefetch(all.detector.in_layer.starts + member.cell);
+    return Located{member, all.detector.addresses[member.cell]};
+  };
+  const auto add = [&](SamplingSums& sum, const Located& item) {
+    const double share = double{item.member.weight} * item.member.energy;
+    kinematics::add<double>(sum.totals, share, item.address.eta, item.address.phi, lead_phi);
+    sum.hottest = core::max(sum.hottest, c.v_of(share));
+    ++sum.cells;
+  };
+  c.for_each_set([&](int first, core::SmallSet set, int row) {
+    core::fold_by_kind<SamplingSums>(
+        c.n, set, fetch, [&](const Located& item) { return item.address.sampling - first; }, add,
+        [&](int kind, const SamplingSums& sums) {
+          core::once([&] {
+            to.cluster[row] = c.group.row - all.rows.first_cluster[c.group.event];
+            to.sampling[row] = first + kind;
+            to.n_cells[row] = static_cast<int>(sums.cells);
+            to.energy[row] = static_cast<float>(sums.totals[kinematics::energy]);
+            to.eta[row] = static_cast<float>(kinematics::eta(sums.totals));
+            to.phi[row] = static_cast<float>(kinematics::phi(sums.totals));
+            all.parts[row].energy = sums.totals[kinematics::energy];
+            all.parts[row].hottest = sums.hottest;
+          });
+          ++row;
+        });
+  });
+}
+
+}  // namespace dekko::topo

@@ -1,0 +1,271 @@
+/// The sums over a cluster's members from which its moments follow.
+#pragma once
+
+#include "topo/kernels/axis.hpp"
+#include "topo/kernels/final_group.hpp"
+
+namespace dekko::topo {
+
+using core::Doubles;
+using core::Ints;
+using core::Mask;
+using core::Totals;
+
+/// An active member by its v; at equal v the higher cell is hotter. `Real` is a double or lanes.
+template <class Real>
+struct Hot {
+  Real v = 0;
+  Real member = -1;
+
+  DEKKO_INLINE auto above(const Hot& other) const {
+    return (v > other.v) | ((v == other.v) & (member > other.member));
+  }
+  template <class Condition>
+  DEKKO_INLINE void take_if(Condition condition, const Hot& other) {
+    v = core::select(condition, other.v, v);
+    member = core::select(condition, other.member, member);
+  }
+};
+
+/// The members' extremes, which no order of visiting changes.
+template <class Real>
+struct Extremes {
+  Hot<Real> hottest;
+  Hot<Real> second;
+  Real significance = 0;
+  Real sampling = -1;
+
+  DEKKO_INLINE void add_hot(const Hot<Real>& hot) {
+    const auto leads = hot.above(hottest);
+    second.take_if(hot.above(second), hot);
+    second.take_if(leads, hottest);
+    hottest.take_if(leads, hot);
+  }
+  DEKKO_INLINE void add_significance(Real s, Real of_sampling) {
+    const Real size = core::abs(s);
+    const Real best = core::abs(significance);
+    const auto wins_tie =
+        (of_sampling > sampling) | ((of_sampling == sampling) & (s > significance));
+    const auto wins = (size > best) | ((size == best) & wins_tie);
+    significance = core::select(wins, s, significance);
+    sampling = core::select(wins, of_sampling, sampling);
+  }
+  DEKKO_INLINE void merge(const Extremes& other) {
+    if (other.hottest.v >= second.v) {
+      add_hot(other.hottest);
+      add_hot(other.second);
+    }
+    if (core::abs(other.significance) >= core::abs(significance)) {
+      add_significance(other.significance, other.sampling);
+    }
+  }
+};
+
+/// The terms of the passes over a cluster's members.
+namespace first {
+enum { v, v2, active, x, y, z, eta, phi, em, px, py, pz, dense_v, density, density2, terms };
+}
+namespace reading {
+enum { variance, bad_cells, bad_energy, time_weight, time, terms };
+}
+namespace second {
+enum { xx, yy, zz, xy, xz, yz, terms };
+}
+namespace third {
+enum { r2, lambda2, hot_r2, hot_lambda2, cool_r2, cool_lambda2, terms };
+}
+
+struct SignalSums {
+  Totals<reading::terms> totals;
+  Extremes<double> extremes;
+  double time_spread;
+};
+
+DEKKO_INLINE Vector centre_of(const Totals<first::terms>& sums) {
+  const double w = sums[first::v];
+  return {ratio(sums[first::x], w), ratio(sums[first::y], w), ratio(sums[first::z], w)};
+}
+
+/// One cluster's passes, as wave code.
+class Shower {
+ public:
+  DEKKO_INLINE explicit Shower(const FinalGroup& cluster)
+      : c_(cluster), detector_(cluster.all.detector), batch_(cluster.all.batch) {}
+
+  DEKKO_INLINE Totals<first::terms> first_pass() const {
+    using core::select;
+    const double lead_phi = c_.lead_phi();
+    int ahead = c_.group.begin;
+    return core::fold<first::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
+      if (ahead < c_.group.begin + c_.n)
+        c_.all.groups.look_ahead(ahead, [&](int cell) { prefetch_signal(cell); });
+      const MemberLanes member(c_.members, i, live);
+      const PositionLanes at(detector_.positions, member.cell);
+      const AddressLanes address(detector_.addresses, member.cell);
+      const Doubles v = active_v_of(member);
+      const Doubles length = core::sqrt(at.dot(at));
+      const Doubles per_length = quotient_where(length > 0., v, length);
+      const Doubles density = quotient_where(at.volume > 0., v, at.volume);
+      sum.add(first::v, v);
+      sum.add(first::v2, v * v);
+      sum.add(first::active, select(v > 0., Doubles(1), Doubles(0)));
+      sum.add(first::x, v * at.x);
+      sum.add(first::y, v * at.y);
+      sum.add(first::z, v * at.z);
+      sum.add(first::eta, v * address.eta);
+      sum.add(first::phi, v * phi_near(address.phi, lead_phi));
+      sum.add(first::em, v * one_where((address.traits & +flag::electromagnetic) != 0));
+      sum.add(first::px, per_length * at.x);
+      sum.add(first::py, per_length * at.y);
+      sum.add(first::pz, per_length * at.z);
+      sum.add(first::dense_v, select(at.volume > 0., v, Doubles(0)));
+      sum.add(first::density, v * density);
+      sum.add(first::density2, v * density * density);
+    });
+  }
+
+  DEKKO_INLINE Totals<second::terms> second_pass(const Vector& centre) const {
+    return core::fold<second::terms, core::FoldCode::unrolled>(
+        c_.n, [&](auto& sum, Ints i, Mask live) {
+          const MemberLanes member(c_.members, i, live);
+          const Doubles v = active_v_of(member);
+          const VectorLanes from_centre = offset_of(member, centre);
+          const VectorLanes d{v * from_centre.x, v * from_centre.y, v * from_centre.z};
+          sum.add(second::xx, d.x * d.x);
+          sum.add(second::yy, d.y * d.y);
+          sum.add(second::zz, d.z * d.z);
+          sum.add(second::xy, d.x * d.y);
+          sum.add(second::xz, d.x * d.z);
+          sum.add(second::yz, d.y * d.z);
+        });
+  }
+
+  DEKKO_INLINE SignalSums signal_pass() const {
+    Extremes<Doubles> lanes;
+    int ahead = c_.group.begin + c_.n;
+    const auto totals = core::fold<reading::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
+      c_.all.groups.look_ahead(ahead,
+                               [&](int cell) { core::prefetch(detector_.addresses + cell); });
+      const MemberLanes member(c_.members, i, live);
+      const AddressLanes address(detector_.addresses, member.cell);
+      const Ints row = c_.row_of(member.cell);
+      const Ints bits = batch_.status_of(row);
+      const Doubles time = time_of(row);
+      const Doubles v = c_.v_of(member.share());
+      const Doubles sigma = sigmas_of(member, row, live);
+      const Doubles weight = time_weight(member, bits, address.traits);
+      const Doubles bad = one_where(live & ((bits & +status::bad) != 0));
+      sum.add(reading::variance, sigma * sigma);
+      sum.add(reading::bad_cells, bad);
+      sum.add(reading::bad_energy, bad * v);
+      sum.add(reading::time_weight, weight);
+      sum.add(reading::time, weight * time);
+      // An inactive member may come second for want of another, but then weighs nothing.
+      lanes.add_hot({v, core::to_double(i)});
+      lanes.add_significance(quotient_where(sigma > 0., v, sigma) + 0.,
+                             core::to_double(address.sampling));
+    });
+    const auto extremes = core::merge_lanes([&](int lane) {
+      const auto of = [lane](const Doubles& x) { return core::own_lane(x, lane); };
+      return Extremes<double>{{of(lanes.hottest.v), of(lanes.hottest.member)},
+                              {of(lanes.second.v), of(lanes.second.member)},
+                              of(lanes.significance),
+                              of(lanes.sampling)};
+    });
+    const double weight = totals[reading::time_weight];
+    return {totals, extremes, weight == 0 ? 0 : time_spread(totals[reading::time] / weight)};
+  }
+
+  DEKKO_INLINE Totals<third::terms> third_pass(const Vector& centre, const Vector& direction,
+                                               const Extremes<double>& extremes) const {
+    const VectorLanes axis{direction[0], direction[1], direction[2]};
+    const auto hottest = static_cast<int>(extremes.hottest.member);
+    const auto second_hottest = static_cast<int>(extremes.second.member);
+    const double least_r = c_.all.cuts.min_r_lateral;
+    return core::fold<third::terms, core::FoldCode::unrolled>(
+        c_.n, [&](auto& sum, Ints i, Mask live) {
+          const MemberLanes member(c_.members, i, live);
+          const Doubles v = active_v_of(member);
+          const VectorLanes d = offset_of(member, centre);
+          const VectorLanes across = d.cross(axis);
+          const Doubles lambda = d.dot(axis);
+          const Doubles r2 = across.dot(across);
+          const Doubles along = core::max(lambda, Doubles(c_.all.cuts.min_l_longitudinal));
+          const Doubles hot_v = v * one_where((i == hottest) | (i == second_hottest));
+          const Doubles cool_v = v - hot_v;
+          sum.add(third::r2, v * r2);
+          sum.add(third::lambda2, v * lambda * lambda);
+          sum.add(third::hot_r2, hot_v * core::max(r2, Doubles(least_r * least_r)));
+          sum.add(third::hot_lambda2, hot_v * along * along);
+          sum.add(third::cool_r2, cool_v * r2);
+          sum.add(third::cool_lambda2, cool_v * lambda * lambda);
+        });
+  }
+
+ private:
+  DEKKO_INLINE static Doubles one_where(Mask mask) { return core::to_double(core::one_if(mask)); }
+
+  /// 0 elsewhere. It never divides 0, which a GPU does slowly.
+  DEKKO_INLINE static Doubles quotient_where(core::DoubleMask defined, Doubles a, Doubles b) {
+    if (!core::on_gpu) return core::select(defined, a / b, Doubles(0));
+    const core::DoubleMask divides = defined & !(a == 0.);
+    return core::select(divides,
+                        core::select(divides, a, Doubles(1)) / core::select(divides, b, Doubles(1)),
+                        Doubles(0));
+  }
+
+  /// v, or 0 if the member is not active.
+  DEKKO_INLINE Doubles active_v_of(const MemberLanes& member) const {
+    return core::max(c_.v_of(member.share()), Doubles(0));
+  }
+
+  DEKKO_INLINE VectorLanes offset_of(const MemberLanes& member, const Vector& centre) const {
+    const PositionLanes at(detector_.positions, member.cell);
+    return {at.x - centre[0], at.y - centre[1], at.z - centre[2]};
+  }
+
+  DEKKO_INLINE void prefetch_signal(int cell) const {
+    const int row = c_.row_of(cell);
+    if (batch_.in.time != nullptr) core::prefetch(batch_.in.time + row);
+    if (batch_.in.status != nullptr) core::prefetch(batch_.in.status + row);
+    core::prefetch(detector_.plain_sigma + cell);
+  }
+
+  /// 0 in idle lanes.
+  DEKKO_INLINE Doubles sigmas_of(const MemberLanes& member, Ints row, Mask live) const {
+    const Ints gains = batch_.gain_of(row);
+    const core::Floats plain =
+        core::gather(detector_.plain_sigma, gains * batch_.cells + member.cell);
+    return core::to_double(core::replace_where(
+        live & !(plain > 0.F), core::select(live, plain, core::splat(0.F)),
+        [&](int cell, int gain, float energy) { return sigma_of(detector_, cell, gain, energy); },
+        member.cell, gains, member.energy));
+  }
+
+  /// (wE)^2, or 0 for a member without a usable time.
+  DEKKO_INLINE static Doubles time_weight(const MemberLanes& member, Ints bits, Ints traits) {
+    const Mask usable =
+        ((bits & +status::timed) | (traits & +flag::time_unusable)) == +status::timed;
+    return member.share() * member.share() * one_where(usable);
+  }
+  DEKKO_INLINE Doubles time_of(Ints row) const {
+    return batch_.in.time != nullptr ? core::to_double(core::gather(batch_.in.time, row))
+                                     : Doubles(0);
+  }
+
+  DEKKO_INLINE double time_spread(double mean) const {
+    return core::fold<1, core::FoldCode::unrolled>(c_.n, [&](auto& sum, Ints i, Mask live) {
+      const MemberLanes member(c_.members, i, live);
+      const Ints row = c_.row_of(member.cell);
+      const Ints traits = AddressLanes(detector_.addresses, member.cell).traits;
+      const Doubles delay = time_of(row) - mean;
+      sum.add(0, time_weight(member, batch_.status_of(row), traits) * delay * delay);
+    })[0];
+  }
+
+  const FinalGroup& c_;
+  const DetectorView& detector_;
+  const BatchView& batch_;
+};
+
+}  // namespace dekko::topo

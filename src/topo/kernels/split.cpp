@@ -1,0 +1,195 @@
+#include "topo/kernels/split.hpp"
+
+namespace dekko::topo {
+namespace {
+
+using namespace core;
+
+constexpr int most_regrow_threads = 1024;
+
+/// GPU threads for one parent. Many shorten the largest parent's rounds, which a few events wait
+/// for. In a batch that fills the device, or if no parent is large, they would idle.
+int regrow_threads(const ExecutionSpace& exec, SortSizes parents) {
+  if (parents.longest < most_regrow_threads / 4) return most_regrow_threads / 8;
+  return parents.items > exec.concurrency() ? most_regrow_threads / 2 : +most_regrow_threads;
+}
+
+void regrow(const ExecutionSpace& exec, const RegrowView& all) {
+  const int threads = regrow_threads(exec, all.parents.sizes);
+  const int teams = min(all.parents.sizes.segments,
+                        on_gpu ? 4 * exec.concurrency() / threads : 64 * exec.concurrency());
+  launch_teams<most_regrow_threads>(
+      "dekko::cluster::regrow", exec, teams,
+      KOKKOS_LAMBDA(int first, const Team& team) {
+        const Status& status = *all.batch.status;
+        if (status.walk_overflowed != 0) return;
+        Regrowth::Counters on_stack{};
+        const int large = status.large_peaked;
+        for (int task = first; task < large + status.small_peaked; task += teams) {
+          const int group =
+              all.peaks
+                  .parents[task < large ? task : all.parents.sizes.segments - 1 - (task - large)];
+          Regrowth(all, team, group, team.shared(on_stack)).run();
+        }
+      },
+      threads);
+}
+
+/// A shared member gets the weight 0 for now.
+void collect_children(const ExecutionSpace& exec, const RegrowView& all, int split_parents,
+                      const GroupsView& children) {
+  launch_crews(
+      "dekko::cluster::collect_split", exec, split_parents, all.parents.sizes.longest,
+      KOKKOS_LAMBDA(int task, const Crew& crew) {
+        const Group& parent = all.parents.groups[all.split_parents[task]];
+        crew.for_each(parent.begin, parent.begin + parent.size, [&](int i) {
+          const Member member = all.parents.members[i];
+          const Berth berth = all.berths[i];
+          const int first = all.standings[i].first;
+          const auto put = [&](int leader, int place) {
+            const Allotted child = all.berths[leader].cluster;
+            children.members[child.begin + place] = {member.cell, child.group, member.energy,
+                                                     berth.second < 0 ? 1.F : 0.F};
+          };
+          put(first, berth.first_place);
+          if (berth.second >= 0) put(berth.second, berth.second_place);
+          if (first != i) return;
+          children.groups[berth.cluster.group] = {parent.event, berth.cluster.begin, berth.size,
+                                                  member.cell, parent.seed};
+        });
+      });
+}
+
+struct Sharing {
+  DetectorView detector;
+  BatchView batch;
+  GroupsView children;
+  const Standing* standings;
+  const Berth* berths;
+  Centroid* centroids;
+  bool abs_energy;
+  double shower_scale;
+
+  /// Wave code.
+  DEKKO_INLINE Centroid centroid_of(const Group& group) const {
+    enum { x, y, z, weight, energy, terms };
+    int ahead = group.begin + group.size;
+    const auto sums =
+        fold<terms, FoldCode::unrolled>(group.size, [&](auto& sum, Ints i, Mask live) {
+          children.look_ahead(ahead, [&](int cell) { prefetch(detector.positions + cell); });
+          const MemberLanes member(children.members + group.begin, i, live);
+          const PositionLanes at(detector.positions, member.cell);
+          const Doubles size = core::abs(member.share());
+          sum.add(x, size * at.x);
+          sum.add(y, size * at.y);
+          sum.add(z, size * at.z);
+          sum.add(weight, size);
+          sum.add(energy, member.share());
+        });
+    const double total = abs_energy ? core::abs(sums[energy]) : sums[energy];
+    return {ratio(sums[x], sums[weight]), ratio(sums[y], sums[weight]),
+            ratio(sums[z], sums[weight]), total > 0 ? total : 1};
+  }
+
+  DEKKO_INLINE void prefetch_for(const Member& member) const {
+    prefetch(batch.tags + batch.rows_of(children.groups[member.group].event)(member.cell));
+    prefetch(detector.positions + member.cell);
+  }
+
+  /// Each of a shared cell's two members has a formula of its own, so the smaller stays precise.
+  DEKKO_INLINE float weight_of(const Member& member) const {
+    const int event = children.groups[member.group].event;
+    const int in_parent = ~batch.tags[batch.rows_of(event)(member.cell)];
+    const int first = berths[standings[in_parent].first].cluster.group;
+    const Centroid own = centroids[member.group];
+    const Centroid other =
+        centroids[first != member.group ? first : berths[berths[in_parent].second].cluster.group];
+    const Position at = detector.positions[member.cell];
+    const auto distance = [&](const Centroid& c) {
+      return core::sqrt((at.x - c.x) * (at.x - c.x) + (at.y - c.y) * (at.y - c.y) +
+                        (at.z - c.z) * (at.z - c.z));
+    };
+    const double q = clamp((distance(own) - distance(other)) / shower_scale, -10., 10.);
+    return static_cast<float>(own.energy / (own.energy + other.energy * core::exp(q)));
+  }
+};
+
+void find_centroids(const ExecutionSpace& exec, const Sharing& sharing) {
+  launch_waves(
+      "dekko::cluster::centroids", exec, sharing.children.sizes.segments, KOKKOS_LAMBDA(int index) {
+        const Centroid centroid = sharing.centroid_of(sharing.children.groups[index]);
+        once([&] { sharing.centroids[index] = centroid; });
+      });
+}
+
+/// Copies the children to the end of `all`, with their weights.
+void append_children(const ExecutionSpace& exec, const Sharing& sharing, const GroupsView& all) {
+  const int first_member = all.sizes.items - sharing.children.sizes.items;
+  const int first_group = all.sizes.segments - sharing.children.sizes.segments;
+  launch_items(
+      "dekko::cluster::share", exec, sharing.children.sizes.items, KOKKOS_LAMBDA(int i) {
+        const Member member = sharing.children.members[i];
+        if (!on_gpu)
+          sharing.prefetch_for(
+              sharing.children.members[min(i + 48, sharing.children.sizes.items - 1)]);
+        all.members[first_member + i] = {member.cell, first_group + member.group, member.energy,
+                                         member.weight != 0 ? 1 : sharing.weight_of(member)};
+        if (i >= sharing.children.sizes.segments) return;
+        Group& child = all.groups[first_group + i] = sharing.children.groups[i];
+        child.begin += first_member;
+      });
+}
+
+}  // namespace
+
+void Splitter::reserve(const ExecutionSpace& exec, SortSizes parents, SortSizes children) {
+  peak_finder_.reserve(exec, parents);
+  standings_.reserve(exec, parents.items);
+  berths_.reserve(exec, parents.items);
+  claims_.reserve(exec, parents.items);
+  queue_.reserve(exec, parents.items);
+  split_parents_.reserve(exec, parents.segments);
+  children_.reserve(exec, children);
+  centroids_.reserve(exec, children.segments);
+}
+
+GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
+                         const GroupsView& parents, Origin origin, GroupStore& store) {
+  if (parents.sizes.items == 0) return parents;
+  reserve(exec, parents.sizes, {});
+  const RegrowView view{.detector = detector_,
+                        .batch = batch,
+                        .parents = parents,
+                        .peaks = peak_finder_.find(exec, batch, parents),
+                        .share = options_.share,
+                        .connected = origin == Origin::grown && detector_.splits_both_ways(),
+                        .standings = standings_.data(),
+                        .berths = berths_.data(),
+                        .claims = claims_.data(),
+                        .queue = queue_.data(),
+                        .split_parents = split_parents_.data()};
+  Status found;
+  for (;; peak_finder_.veto_again(exec, batch, parents)) {
+    regrow(exec, view);
+    found = read_back(exec, batch.status);
+    if (found.walk_overflowed == 0) break;
+  }
+  if (found.split_parents == 0) return parents;
+
+  const GroupsView unsorted = children_.reserve(exec, found.split, found.longest_split);
+  collect_children(exec, view, found.split_parents, unsorted);
+  const Sharing sharing{.detector = detector_,
+                        .batch = batch,
+                        .children = children_.sorted(exec, unsorted),
+                        .standings = view.standings,
+                        .berths = view.berths,
+                        .centroids = centroids_.reserve(exec, unsorted.sizes.segments),
+                        .abs_energy = options_.abs_energy,
+                        .shower_scale = options_.shower_scale};
+  if (found.shared_cells > 0) find_centroids(exec, sharing);
+  const GroupsView all = store.extended(exec, parents, unsorted.sizes);
+  append_children(exec, sharing, all);
+  return all;
+}
+
+}  // namespace dekko::topo

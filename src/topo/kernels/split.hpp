@@ -1,0 +1,41 @@
+/// Splitting: turns the parents that regrow into groups, and weighs their shared cells.
+#pragma once
+
+#include "topo/kernels/regrow.hpp"
+
+namespace dekko::topo {
+
+struct Centroid {
+  double x, y, z, energy;
+};
+
+/// A grown cluster hangs together by its links; a caller's need not.
+enum class Origin { grown, imported };
+
+class Splitter {
+ public:
+  Splitter(core::Workspace& workspace, const DetectorView& detector, const ClusterOptions& options)
+      : detector_(detector), options_(options), workspace_(workspace) {}
+
+  void reserve(const ExecutionSpace& exec, core::SortSizes parents, core::SortSizes children);
+
+  /// Takes weighed parents in `store`, whose cells are tagged. Returns them, with those that were
+  /// split dropped, followed by their children, which are sorted but not weighed.
+  GroupsView run(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& parents,
+                 Origin origin, GroupStore& store);
+
+ private:
+  const DetectorView& detector_;
+  const ClusterOptions& options_;
+  core::Workspace& workspace_;
+  PeakFinder peak_finder_{workspace_, detector_, options_};
+  GroupStore children_{workspace_};
+  core::Buffer<Standing> standings_{workspace_, "dekko::cluster::standings"};
+  core::Buffer<Berth> berths_{workspace_, "dekko::cluster::berths"};
+  core::Buffer<int> claims_{workspace_, "dekko::cluster::claims"};
+  core::Buffer<int> queue_{workspace_, "dekko::cluster::split_queue"};
+  core::Buffer<int> split_parents_{workspace_, "dekko::cluster::split_parents"};
+  core::Buffer<Centroid> centroids_{workspace_, "dekko::cluster::centroids"};
+};
+
+}  // namespace dekko::topo

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "dekko/topo/columns.hpp"
+#include "dekko/topo/warnings.hpp"
+#include "kernel/workspace.hpp"
+
+namespace dekko::topo {
+
+/// Fences `exec`. `partials` is scratch.
+CellSummary summarize_cells(const ExecutionSpace& exec, const TableView<Cells>& cells,
+                            core::Buffer<CellSummary>& partials);
+
+}  // namespace dekko::topo
