@@ -45,6 +45,8 @@ if(DEKKO_CPU AND NOT DEKKO_KOKKOS_BACKEND STREQUAL "HIP"
   endif()
 endif()
 
+option(DEKKO_CHECK_BOUNDS "Stop at a kernel's access outside its array; slow" OFF)
+
 function(dekko_common_options target)
   # g++ needs the second pair to vectorise square roots and conditions. It changes no value.
   target_compile_options(${target} PRIVATE ${DEKKO_IEEE_FLAGS}
@@ -63,6 +65,9 @@ function(dekko_common_options target)
   endif()
   if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR MATCHES "/(src|python)$")
     target_compile_options(${target} PRIVATE -Werror)
+  endif()
+  if(DEKKO_CHECK_BOUNDS)
+    target_compile_definitions(${target} PRIVATE DEKKO_CHECK_BOUNDS)
   endif()
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   # Eigen's own vector code fuses and approximates on CPUs but not on GPUs.

@@ -5,7 +5,7 @@
 
 #include "kernel/lanes.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 namespace {
 
 bool flushes_denormals() {
@@ -39,4 +39,4 @@ KeepDenormals::~KeepDenormals() {
   if (flushed_) switch_environments(exec_, false);
 }
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

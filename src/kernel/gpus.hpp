@@ -1,7 +1,7 @@
 /// Choosing among a node's GPUs. None of this needs Kokkos to be initialized.
 #pragma once
 
-namespace dekko::core {
+namespace dekko::kernel {
 
 /// How many the process sees; 0 in a build for CPUs.
 int visible_gpus();
@@ -10,4 +10,4 @@ int visible_gpus();
 int current_gpu();
 void make_current(int gpu);
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

@@ -7,13 +7,17 @@
 #include "kernel/gpus.hpp"
 #include "kernel/lanes.hpp"
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 #if defined(KOKKOS_ENABLE_CUDA)
 #define DEKKO_GPU_PROPERTIES(exec) (exec).cuda_device_prop()
 #elif defined(KOKKOS_ENABLE_HIP)
 #define DEKKO_GPU_PROPERTIES(exec) (exec).hip_device_prop()
 #endif
 
-namespace dekko::core {
+namespace dekko::kernel {
 
 std::string device_name([[maybe_unused]] const ExecutionSpace& exec) {
 #if defined(DEKKO_GPU_PROPERTIES)
@@ -96,6 +100,15 @@ std::shared_ptr<void> page_lock([[maybe_unused]] void* memory, [[maybe_unused]] 
   return {};
 }
 
+void prefer_huge_pages([[maybe_unused]] void* array, [[maybe_unused]] std::size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(array) % huge_page;
+  if (on_gpu || bytes < lead + huge_page) return;
+  madvise(static_cast<char*>(array) + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+}
+
 DlpackPlace dlpack_place([[maybe_unused]] const ExecutionSpace& exec) {
 #if defined(KOKKOS_ENABLE_CUDA)
   // CUDA's default stream is 1 in DLPack.
@@ -108,4 +121,4 @@ DlpackPlace dlpack_place([[maybe_unused]] const ExecutionSpace& exec) {
 #endif
 }
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

@@ -7,7 +7,7 @@
 
 #include "dekko/core/table.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 
 /// The model of the GPU or processor on which `exec` runs.
 std::string device_name(const ExecutionSpace& exec);
@@ -22,6 +22,10 @@ void check_wave_width(const ExecutionSpace& exec);
 /// hint, which does nothing on a CPU and whose failure changes no result.
 std::shared_ptr<void> page_lock(void* memory, std::size_t bytes);
 
+/// For a large array of the default memory space that is read at random, before its first use.
+/// On a CPU, most of such reads otherwise miss the TLB. Only a hint, whose failure changes nothing.
+void prefer_huge_pages(void* array, std::size_t bytes);
+
 /// Where `exec` works, in the numbers of the DLPack standard.
 struct DlpackPlace {
   int device_type;
@@ -30,4 +34,4 @@ struct DlpackPlace {
 };
 DlpackPlace dlpack_place(const ExecutionSpace& exec);
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

@@ -1,10 +1,10 @@
-/// Fills in what Kokkos 3.4 lacks. Besides this, only lanes_gpu.hpp tests KOKKOS_VERSION.
+/// Fills in what Kokkos 3.4 lacks. Besides this, only lanes/gpu/wave.hpp tests KOKKOS_VERSION.
 #pragma once
 
 #include <Kokkos_Core.hpp>
 #include <string>
 
-namespace dekko::core {
+namespace dekko::kernel {
 
 inline constexpr int kokkos_version = KOKKOS_VERSION;
 
@@ -26,4 +26,4 @@ class ScopedRegion {
   ScopedRegion& operator=(const ScopedRegion&) = delete;
 };
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

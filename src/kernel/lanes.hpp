@@ -1,49 +1,126 @@
-/// Lanes: one body of code for a CPU's vector unit and a GPU's warp.
+/// Lanes: one body of code for a CPU's vector unit and a GPU's warp. This is the contract that
+/// lanes/cpu and lanes/gpu both keep. docs/kernels.md introduces it.
 ///
-/// A *wave* is `wave_width` lanes that step together. On a CPU it is one thread, and Floats, Ints
-/// and Mask are vectors. On a GPU it is a warp, and they are scalars, one in each thread. Plain
-/// scalars in wave code are *uniform*: they hold the same value in all lanes, and only they may
-/// decide branches and loops. Lanes have the usual arithmetic; masks have &, | and !.
+/// A *wave* is `wave_width` lanes that step together. On a CPU it is one thread, and Floats, Ints,
+/// Words (unsigned), Doubles and Mask are vectors. On a GPU it is a warp, and they are scalars, one
+/// in each thread. Plain scalars in wave code are *uniform*: they hold the same value in all lanes,
+/// and only they may decide branches and loops. Lanes have the usual arithmetic and the functions
+/// of math.hpp; masks have &, | and !. Comparing Doubles gives a DoubleMask.
 ///
-/// Each backend's header provides, with the same meaning:
+/// Each lane by itself:
 ///
 ///     lane_index()                     0, 1, 2, ...
-///     splat(x), to_int, to_float       conversions; to_int truncates
-///     one_if(mask)                     1 or 0
-///     sqrt, abs
+///     splat(x)                         x in every lane
+///     to_int, to_float, to_double      conversions; to_int truncates
+///     as_mask(double_mask)             the Mask of the same lanes
+///     high_word, low_word, from_words  the halves of a double's bits
+///     one_if(mask), count_if(n, mask)  1 or 0; n += one_if(mask), in one instruction
 ///     at_most(x, limit), at_least      min and max with a limit that is not NaN, which is faster
+///     blend(mask, a, b), only(mask, a) mask ? a : b and mask ? a : 0, without testing the mask
+///     but(mask, except)                mask & !except, likewise
+///     with_sign_of(size, sign)         for a positive size
+///     quotient_where(mask, a, b)       a / b in the set lanes, and 0 in the others
+///     philox_lanes(keys, counters...)  turns each into its block; several overlap their rounds
+///
+/// Across the lanes:
+///
 ///     ballot(mask)                     a uniform word with a bit for each set lane
-///     load(p, mask)                    p[lane], or 0 in an unset lane, which reads nothing
-///     load_front(p, mask)              Quads p[lane], for a mask of leading lanes (*)
-///     store_front(p, value, mask)      p[lane] = value, for a mask of leading lanes (*)
-///     Compaction(mask).store(p, value) the set lanes' values, packed at p (*)
-///     gather(p, index)                 p[index]; every lane's index must be valid
-///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     broadcast(value, lane)           that lane's value, uniform
 ///     shift_up(value, by, fill)        the value of the lane `by` lower, or `fill`
+///     exchange(value, bit)             the value of the lane whose number differs in that bit
 ///     reduce_min, reduce_max           uniform
-///     for_each(n, f)                   scalar code: f(i) for i < n, shared out in any order
-///     for_each_independent(a, b, f)    the same for a <= i < b, where a compiler may vectorise f
-///     for_each_worker()                which of `for_each_workers` runs this f(i)
-///     increment(p)                     (*p)++, safe among the calls of one for_each
-///     once(f)                          scalar code, run once; a result is uniform
 ///     sync_wave()                      orders the lanes' writes before later reads
 ///
-/// (*) May also read or overwrite the `lane_padding` elements that follow.
-/// for_each and once end with sync_wave.
+/// Memory, where p is a Span. (*) may also read or overwrite `lane_padding` elements that follow.
 ///
-/// Where each lane has a short list of its own, a CPU does better to take the lanes in turn and the
-/// list in *spans* of `span_width` elements, which are Floats. On a GPU a span is one element.
+///     load(p, mask)                    p[lane], or 0 in an unset lane, which reads nothing
+///     load_whole(p), store_whole(p, x) p[lane] in all lanes
+///     load_front(p, mask)              Quads p[lane], for a mask of leading lanes (*)
+///     store_front(p, value, mask)      p[lane] = value, for a mask of leading lanes (*)
+///     store_where(p, first, x, mask)   p[first + lane] = x in set lanes; may rewrite the others
+///     Compaction(mask).store(p, value) the set lanes' values, packed at p (*)
+///     gather(p, index)                 p[index]; every lane's index must be valid
+///     gather_widened, gather_words     the same of narrow unsigned integers; of four-word records
+///     scatter(p, index, value, mask)   p[index] = value in set lanes
+///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing
+///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
+///     load_doubles(p, first, end), store_first(p, value, first, end)
+///                                      the same of p + first and end - first, with less addressing
+///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
+///     prefetch(p)                      a hint for one element, which is taken if `prefetches`
+///     prefetch_bytes(p, bytes)         a hint that up to 4 KiB will be read soon
 ///
-///     map_lanes(f, lanes...)           Ints: scalar code f(values...) for each lane
-///     load_span(p), span_bits(mask)    within that f: p[0], p[1], ...; a bit for each set element
+/// Copies by a whole wave. The first two may overwrite `copy_padding` more bytes.
+///
+///     copy_bytes(to, from, n, end)     between separate arrays; reads nothing from `end` on
+///     repeat_bytes(to, distance, n)    to[i] = to[i - distance] for i = 0 to n - 1, in that order
+///     store_by_lane(to, stride, words) to[lane * stride + i] = words[i], for 8 words; `to` is
+///                                      aligned to 16 bytes, and `stride` is a multiple of 8
+///
+/// Scalar code inside wave code. for_each and once end with sync_wave.
+///
+///     for_each(n, f)                   f(i) for i < n, shared out in any order
+///     for_each_independent(a, b, f)    the same for a <= i < b, where a compiler may vectorise f
+///     for_each_worker()                which of `for_each_workers` runs this f(i)
+///     increment(&counter)              counter++, safe among the calls of one for_each
+///     once(f)                          run once; a result is uniform
+///     map_lanes(f, lanes...)           Ints: f(values...) for each lane
+///     gather_doubles(index, f)         Doubles: f(index) for each lane
+///     replace_where(mask, x, f, a...)  Floats: x, but f(a...) in the set lanes
+///
+/// A *block* is the `block_width` lanes that one thread holds: a vector on a CPU, and one number on
+/// a GPU. These work in scalar code too, where a GPU's threads may have diverged.
+///
+///     block_of(f)                      the Doubles f(0), f(1), ...
+///     load_block(p)                    the Floats p[0], p[1], ...
+///     in_block(x, lane)                that lane's value
+///     any_in_block(double_mask)        also takes a bool
+///     block_bits(mask)                 a bit for each set lane
+///     lowest_in_block(bits)            the first lane of such bits, of which one is set
+///
+/// The fastest operations on Floats that the hardware has. Their bits differ between backends, so
+/// only a result that is guarded by an error bound may depend on them. lanes/approximate.hpp adds
+/// elementary functions.
+///
+///     approx_fma(a, b, c)              a b + c, fused or not
+///     approx_quotient(a, b)            within 1.5 * 2^-23, relative, far from under- and overflow
+///     approx_sqrt(x)                   within 2^-23, likewise
+///     approx_max(a, b)                 either of them if one is NaN
+///     approx_uniform(word)             (word + 1/2) / 2^32, within 2^-23, relative
 #pragma once
 
 #include <Kokkos_Core.hpp>
+#include <cstdint>
 
 #include "dekko/core/math.hpp"
+#include "dekko/core/random.hpp"
+#include "kernel/span.hpp"
 
-namespace dekko::core {
+/// Unrolls the next loop, of up to 32 rounds, so that the arrays it indexes stay in registers.
+#if defined(__CUDA_ARCH__) || defined(__clang__)
+#define DEKKO_UNROLLED _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define DEKKO_UNROLLED
+#else
+#define DEKKO_UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+/// Inlines all that a kernel calls, as GPU compilers do. g++ would leave large lambdas as calls,
+/// and their sums in memory. Under the sanitizers it would only double the time to compile.
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP) || defined(__SANITIZE_ADDRESS__)
+#define DEKKO_FLAT_KERNEL KOKKOS_FUNCTION
+#else
+#define DEKKO_FLAT_KERNEL __attribute__((flatten))
+#endif
+
+/// For a lambda that g++ finds too long to inline by itself.
+#define DEKKO_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace dekko::kernel {
+
+using namespace core;
+// Lanes overload these.
+using core::abs, core::floor, core::look_up, core::max, core::min, core::select, core::sqrt;
 
 /// Four values that one instruction loads.
 template <class T>
@@ -51,15 +128,20 @@ struct alignas(4 * sizeof(T)) Quad {
   T a, b, c, d;
 };
 
-}  // namespace dekko::core
+/// Made once, so that a round's key is only a load.
+using PhiloxKeys = Kokkos::Array<RoundKey, philox_rounds>;
+
+}  // namespace dekko::kernel
 
 #if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
-#include "kernel/lanes_gpu.hpp"
+#include "kernel/lanes/gpu/memory.hpp"
 #else
-#include "kernel/lanes_cpu.hpp"
+#include "kernel/lanes/cpu/memory.hpp"
 #endif
 
-namespace dekko::core {
+namespace dekko::kernel {
+
+inline constexpr int block_width = wave_width / for_each_workers;
 
 DEKKO_INLINE bool any(Mask mask) { return ballot(mask) != 0; }
 DEKKO_INLINE int count(Mask mask) { return popcount(ballot(mask)); }
@@ -104,7 +186,7 @@ DEKKO_INLINE void for_each_lane(Mask mask, const F& f) {
 }
 
 /// Replaces each of n values by `carry` plus the sum of those before it. Needs `lane_padding`.
-DEKKO_INLINE void exclusive_scan_in_wave(int* values, int n, int carry) {
+DEKKO_INLINE void exclusive_scan_in_wave(Span<int> values, int n, int carry) {
   for_each_step(n, [&](int first, Mask live) {
     const Ints value = load(values + first, live);
     const Ints sum = prefix_sum(value);
@@ -114,4 +196,67 @@ DEKKO_INLINE void exclusive_scan_in_wave(int* values, int n, int carry) {
   sync_wave();
 }
 
+/// Covers elements `begin` to `end` of a list that lies in runs, with calls of f(first, live) in
+/// which a live lane has the place first + lane. Element i is in the first run whose end exceeds i,
+/// at i plus that run's shift, and `run` is that of `begin`. A GPU's wave spans several short runs,
+/// so there `first` differs between lanes.
+template <class F>
+DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> shifts, int run,
+                                        int begin, int end, const F& f) {
+  DEKKO_ROLLED
+  for (int i = begin; i < end;) {
+    const int stop = on_gpu ? end : ends[run];
+    if constexpr (on_gpu) {
+      const int own = min(i + for_each_worker(), end - 1);
+      DEKKO_ROLLED
+      while (ends[run] <= own) ++run;
+    }
+    f(i + shifts[run], lanes_before(i, stop));
+    i = min(i + wave_width, stop);
+    if constexpr (!on_gpu) run += i == stop ? 1 : 0;
+  }
+  sync_wave();
+}
+
+DEKKO_INLINE Words as_words(Ints x) { return bit_cast<Words>(x); }
+DEKKO_INLINE Ints as_ints(Words x) { return bit_cast<Ints>(x); }
+DEKKO_INLINE Ints as_ints(Floats x) { return bit_cast<Ints>(x); }
+DEKKO_INLINE Words splat_word(std::uint32_t x) { return Words{} + x; }
+DEKKO_INLINE Mask no_lanes() { return Mask{}; }
+DEKKO_INLINE Mask all_lanes() { return !no_lanes(); }
+
+/// A word less 2^31, which AVX2 can convert.
+DEKKO_INLINE Ints centred(Words x) { return as_ints(x ^ 0x80000000U); }
+
+/// (word + 1/2) / 2^32, exactly.
+DEKKO_INLINE Doubles uniform_of(Words word) {
+  return (to_double(centred(word)) + (0x1p31 + 0.5)) * 0x1p-32;
+}
+
+/// As in math.hpp, for a Span and for lanes too.
+template <class Table, class Real>
+DEKKO_INLINE Real look_up(Table table, Real index) {
+  if constexpr (std::is_same_v<Real, double>) {
+    return table[static_cast<int>(index)];
+  } else {
+    return gather_doubles(to_int(index), [table](int i) { return table[i]; });
+  }
+}
+
+DEKKO_INLINE bool any_in_block(bool mask) { return mask; }
+
+DEKKO_INLINE double block_min(const Doubles& x) {
+  double least = in_block(x, 0);
+  for (int lane = 1; lane < block_width; ++lane) least = min(least, in_block(x, lane));
+  return least;
+}
+DEKKO_INLINE double block_max(const Doubles& x) { return -block_min(0. - x); }
+
+}  // namespace dekko::kernel
+
+/// So that one formula, written with math.hpp, serves scalars and lanes.
+namespace dekko::core {
+// NOLINTNEXTLINE(misc-unused-using-decls)
+using kernel::abs, kernel::floor, kernel::look_up, kernel::max, kernel::min, kernel::select,
+    kernel::sqrt;
 }  // namespace dekko::core

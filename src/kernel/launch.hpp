@@ -1,4 +1,5 @@
-/// Launch shapes. Everything is queued on the caller's instance and nothing here waits.
+/// Launching: a policy for plain Kokkos kernels, and wave code. Everything
+/// is queued on the caller's instance and nothing here waits.
 #pragma once
 
 #include <Kokkos_Core.hpp>
@@ -10,7 +11,7 @@
 #include "kernel/lanes.hpp"
 #include "kernel/occupancy.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 
 /// That of the architecture for which Kokkos was built. It sets speed only, so one that is not
 /// named here still runs.
@@ -54,13 +55,25 @@ auto light_weight(const Policy& policy) {
                                        Kokkos::Experimental::WorkItemProperty::HintLightWeight);
 }
 
-/// body(i) for each i < n, as scalar code of about equal cost.
-template <class Body>
-void launch_items(const char* label, const ExecutionSpace& exec, int n, const Body& body) {
+/// The policy of a plain kernel over the items below n. Call it inside the statement that launches,
+/// with an execution space: the KeepDenormals to which that converts lives as long as the
+/// statement.
+inline auto range_policy(const KeepDenormals& exec, int n) {
   using Policy = Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<int>>;
-  if (n <= 0) return;
-  const KeepDenormals denormals(exec);
-  Kokkos::parallel_for(label, light_weight(Policy(exec, 0, n)), body);
+  return light_weight(Policy(exec.instance(), 0, max(n, 0)));
+}
+
+template <class Index>
+struct RowAndColumn {
+  Index row, column;
+};
+
+/// Item i of a table of work, in the order of the backend's default layout: neighbouring items
+/// share a row on a CPU, and a column on a GPU.
+template <class Index>
+DEKKO_INLINE RowAndColumn<Index> unravel(Index i, int rows, int columns) {
+  if (on_gpu) return {i % rows, i / rows};
+  return {i / columns, i % columns};
 }
 
 /// The type names what the kernel asks for, so that profilers and tests see it.
@@ -95,7 +108,7 @@ void launch_waves(const char* label, const ExecutionSpace& exec, int waves, cons
   Kokkos::parallel_for(label, light_weight(policy), Kernel{body, waves});
 }
 
-/// How many waves run at once: the size for a launch whose waves draw work from a queue.
+/// How many waves run at once: the size for a launch whose waves take work from a queue.
 inline int resident_waves(const ExecutionSpace& exec, Occupancy wanted) {
   if (!on_gpu) return exec.concurrency();
   return multiprocessors(exec) * teams_per_unit(multiprocessor, wave_width, wanted) *
@@ -105,72 +118,30 @@ inline int resident_waves(const ExecutionSpace& exec, Occupancy wanted) {
 /// As many threads as any multiprocessor holds.
 inline constexpr Occupancy full_occupancy{.threads = 2048};
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-/// A team's one `T` on the chip of a GPU, which is not initialized.
-template <class T>
-DEKKO_INLINE T& on_chip() {
-  __shared__ T memory;
-  return memory;
+/// Calls f(item) for the items that this wave takes from a queue, `chunk` at a time. `*taken`
+/// starts at 0.
+template <class F>
+DEKKO_INLINE void for_each_queued(int* taken, int items, int chunk, const F& f) {
+  while (true) {
+    const int first = once([&] { return Kokkos::atomic_fetch_add(taken, chunk); });
+    if (first >= items) return;
+    DEKKO_ROLLED
+    for (int item = first; item < min(first + chunk, items); ++item) f(item);
+  }
 }
-#endif
-
-/// A wave's own piece of on-chip memory, for a GPU only. `Words` must be a multiple of 4.
-template <int Words>
-DEKKO_INLINE int* on_chip_words() {
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-  auto& memory = on_chip<Quad<int>[waves_per_team][Words / 4]>();
-  return &memory[broadcast(static_cast<int>(threadIdx.y), 0)][0].a;
-#else
-  return nullptr;
-#endif
-}
-
-/// A wave's scratch words, which are not initialized: on the chip of a GPU, or on a CPU's stack.
-/// Those of one size are the same memory on a GPU.
-template <int Words>
-class LocalWords {
- public:
-  DEKKO_INLINE int* data() { return on_gpu ? on_chip_words<Words>() : on_stack_; }
-
- private:
-  alignas(32) int on_stack_[on_gpu ? 1 : Words + lane_padding];  // NOLINT(modernize-avoid-c-arrays)
-};
 
 /// Not a lambda: nvcc gives each file its own means of copying one, and the linker mixes them up.
 template <class T>
 struct Fill {
-  T* values;
+  Span<T> values;
   T value;
 
   DEKKO_INLINE void operator()(int i) const { values[i] = value; }
 };
 
 template <class T>
-void fill(const char* label, const ExecutionSpace& exec, T* values, int n, T value) {
-  launch_items(label, exec, n, Fill<T>{values, value});
+void fill(const char* label, const ExecutionSpace& exec, Span<T> values, int n, T value) {
+  Kokkos::parallel_for(label, range_policy(exec, n), Fill<T>{values, value});
 }
 
-/// The event that holds `row`. It is in [0, events) even if the offsets are nonsense.
-DEKKO_INLINE int event_of(const std::int64_t* offsets, int events, std::int64_t row) {
-  int low = 0;
-  for (int high = events; high - low > 1;) {
-    const int middle = low + (high - low) / 2;
-    if (offsets[middle] <= row) {
-      low = middle;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
-}
-
-/// The index of an offset of this event that breaks the rise from 0 to `rows`, or -1.
-DEKKO_INLINE int offset_fault(const std::int64_t* offsets, int events, std::int64_t rows,
-                              int event) {
-  const std::int64_t begin = offsets[event];
-  const std::int64_t end = offsets[event + 1];
-  if (begin < 0 || begin > rows || (event == 0 && begin != 0)) return event;
-  return end < begin || end > rows || (event + 1 == events && end != rows) ? event + 1 : -1;
-}
-
-}  // namespace dekko::core
+}  // namespace dekko::kernel

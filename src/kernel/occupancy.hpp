@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-namespace dekko::core {
+namespace dekko::kernel {
 
 /// An NVIDIA streaming multiprocessor, or an AMD compute unit.
 struct Multiprocessor {
@@ -61,4 +61,4 @@ constexpr Bounds hip_bounds(Multiprocessor unit, int wave_width, Occupancy wante
   return {unit.team_threads(), wanted.threads == 0 ? 0 : waves / 4};
 }
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

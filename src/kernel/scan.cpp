@@ -2,7 +2,7 @@
 
 #include "kernel/launch.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 namespace {
 
 /// Each tile adds up the sums of the tiles before it by itself, which saves a third launch and is
@@ -10,7 +10,7 @@ namespace {
 constexpr int max_tiles = on_gpu ? 2048 : 256;
 constexpr int min_tile_size = on_gpu ? 256 : 8192;
 
-DEKKO_INLINE int sum_in_wave(const int* values, int n) {
+DEKKO_INLINE int sum_in_wave(Span<const int> values, int n) {
   Ints sum = splat(0);
   for (int first = 0; first < n; first += wave_width) {
     sum += load(values + first, lanes_before(first, n));
@@ -22,9 +22,9 @@ DEKKO_INLINE int sum_in_wave(const int* values, int n) {
 
 void Scanner::reserve(const ExecutionSpace& exec) { tile_sums_.reserve(exec, max_tiles); }
 
-void Scanner::exclusive(const ExecutionSpace& exec, int* values, int n) {
+void Scanner::exclusive(const ExecutionSpace& exec, Span<int> values, int n) {
   reserve(exec);
-  int* const tile_sums = tile_sums_.data();
+  const Span<int> tile_sums = tile_sums_.span();
   // Whole steps, so that no tile's padding reaches into the next.
   const int size = ceil_div(max(n / max_tiles + 1, +min_tile_size), +wave_width) * wave_width;
   const int tiles = ceil_div(n, size);
@@ -41,4 +41,4 @@ void Scanner::exclusive(const ExecutionSpace& exec, int* values, int n) {
       });
 }
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

@@ -6,37 +6,38 @@
 
 #include "core/text.hpp"
 #include "dekko/core/table.hpp"
+#include "kernel/lanes.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 
-/// Storage for kernel arguments: a third of the size of Views, and copied without counting.
-struct Pointers {
+/// Storage for kernel arguments: smaller than Views, and copied without counting.
+struct Spans {
   template <class T>
-  using Array = T*;
+  using Array = Span<T>;
 };
-struct ConstPointers {
+struct ConstSpans {
   template <class T>
-  using Array = const T*;
+  using Array = Span<const T>;
 };
 
-/// An absent column becomes a null pointer.
+/// An absent column becomes a null span.
 template <class To, class From>
-To column_pointers(const From& table) {
-  To pointers{};
+To column_spans(const From& table) {
+  To spans{};
   To::each_column([](const ColumnInfo&, auto& to,
-                     const auto& from) { to = from.size() > 0 ? from.data() : nullptr; },
-                  pointers, table);
-  return pointers;
+                     const auto& from) { to = from.size() > 0 ? span_of(from) : nullptr; },
+                  spans, table);
+  return spans;
 }
 
 template <template <class> class Columns>
-Columns<Pointers> pointers_to(Table<Columns>& table) {
-  return column_pointers<Columns<Pointers>>(table);
+Columns<Spans> spans_of(Table<Columns>& table) {
+  return column_spans<Columns<Spans>>(table);
 }
 
 template <template <class> class Columns>
-Columns<ConstPointers> pointers_to(const TableView<Columns>& table) {
-  return column_pointers<Columns<ConstPointers>>(table);
+Columns<ConstSpans> spans_of(const TableView<Columns>& table) {
+  return column_spans<Columns<ConstSpans>>(table);
 }
 
 /// The number of rows. Throws InputError unless all columns agree on it and it is within `limit`.
@@ -65,9 +66,32 @@ int checked_rows(const TableView<Columns>& table, std::int64_t limit) {
   return static_cast<int>(rows);
 }
 
+/// The event that holds `row`. It is in [0, events) even if the offsets are nonsense.
+DEKKO_INLINE int event_of(Span<const std::int64_t> offsets, int events, std::int64_t row) {
+  int low = 0;
+  for (int high = events; high - low > 1;) {
+    const int middle = low + (high - low) / 2;
+    if (offsets[middle] <= row) {
+      low = middle;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+/// The index of an offset of this event that breaks the rise from 0 to `rows`, or -1.
+DEKKO_INLINE int offset_fault(Span<const std::int64_t> offsets, int events, std::int64_t rows,
+                              int event) {
+  const std::int64_t begin = offsets[event];
+  const std::int64_t end = offsets[event + 1];
+  if (begin < 0 || begin > rows || (event == 0 && begin != 0)) return event;
+  return end < begin || end > rows || (event + 1 == events && end != rows) ? event + 1 : -1;
+}
+
 [[noreturn]] inline void refuse_offsets(std::string_view group, int index, std::int64_t rows) {
   refuse(group, ": offsets must rise from 0 to the ", rows, " rows, but entry ", index,
          " does not");
 }
 
-}  // namespace dekko::core
+}  // namespace dekko::kernel

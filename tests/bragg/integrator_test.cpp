@@ -4,6 +4,7 @@
 
 #include "core/special_functions.hpp"
 #include "dekko/sensor/samplers.hpp"
+#include "kernel/kokkos_compat.hpp"
 #include "oracle.hpp"
 #include "support/kokkos_watch.hpp"
 #include "support/tables.hpp"
@@ -227,10 +228,17 @@ TEST(Integrator, WarmOrReservedCallAllocatesNothing) {
   for (int round = 0; round < 2; ++round) {
     const auto activity = dekko::test::watch_kokkos([&] { d.run(); });
     EXPECT_THAT(activity.allocations, testing::IsEmpty()) << round;
-    EXPECT_THAT(activity.global_fences, testing::IsEmpty());
     d.integrator = Integrator(scene.options, scene.detector);
     d.integrator.reserve(d.exec, scene.blocks, 2, 1000);
   }
+}
+
+TEST(Integrator, WarmCallNeverFencesGlobally) {
+  if (!kernel::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
+  const Scene scene = random_scene(2);
+  OnDevice d(scene, type_for(2));
+  d.run();
+  EXPECT_THAT(dekko::test::watch_kokkos([&] { d.run(); }).global_fences, testing::IsEmpty());
 }
 
 TEST(Integrator, FarAndMissingPredictionsAreNormal) {

@@ -7,7 +7,7 @@
 
 #include "kernel/launch.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 namespace {
 
 float half_of_smallest_normal() {
@@ -19,9 +19,9 @@ float half_of_smallest_normal() {
 std::vector<float> halves_of(float value) {
   const ExecutionSpace exec;
   const View<float> halves("halves", 64);
-  float* const to = halves.data();
-  launch_items(
-      "halve", exec, 64, KOKKOS_LAMBDA(int i) { to[i] = value / 2; });
+  const Span<float> to = span_of(halves);
+  Kokkos::parallel_for(
+      "halve", range_policy(exec, 64), KOKKOS_LAMBDA(int i) { to[i] = value / 2; });
   std::vector<float> found;
   detail::copy_out(exec, found, halves);
   exec.fence();
@@ -41,5 +41,5 @@ TEST(Denormals, KernelsKeepThemInAProgramThatFlushesThem) {
 }
 
 }  // namespace
-}  // namespace dekko::core
+}  // namespace dekko::kernel
 #endif

@@ -1,4 +1,5 @@
 # dekko's kernels and the jobs of `dekko verify`, compiled for HIP against the stand-ins here.
+# Bounds are checked, as nothing else checks on-chip memory and the branches for GPUs.
 find_package(Boost REQUIRED COMPONENTS context)
 
 get_target_property(kernels dekko SOURCES)
@@ -27,7 +28,7 @@ foreach(lanes 64 32)
   add_library(emulator_${lanes} STATIC emulator.cpp)
   dekko_host_target(emulator_${lanes})
   target_compile_definitions(emulator_${lanes} PUBLIC
-    DEKKO_EMULATED_LANES=${lanes} __HIP_DEVICE_COMPILE__)
+    DEKKO_EMULATED_LANES=${lanes} __HIP_DEVICE_COMPILE__ DEKKO_CHECK_BOUNDS)
   target_include_directories(emulator_${lanes} PUBLIC . ..)
   target_link_libraries(emulator_${lanes} PRIVATE Boost::context)
 
@@ -38,14 +39,14 @@ foreach(lanes 64 32)
   set_target_properties(emulated_${lanes} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
 dekko_emulated_tests(emulator_64 64 verify_test.cpp)
-dekko_emulated_tests(emulator_32 32 verify_test.cpp cards_test.cpp)
+dekko_emulated_tests(emulator_32 32 verify_test.cpp cards_test.cpp ../core/bounds_test.cpp)
 
 # The muon kernels again, with a fault that no card of 32 lanes would show.
-set(lanes_header ${PROJECT_SOURCE_DIR}/src/kernel/lanes_gpu.hpp)
+set(lanes_header ${PROJECT_SOURCE_DIR}/src/kernel/lanes/gpu/wave.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${lanes_header})
 file(READ ${lanes_header} text)
 string(REGEX REPLACE "using LaneBits = [^;]*" "using LaneBits = unsigned" text "${text}")
-file(CONFIGURE OUTPUT planted/kernel/lanes_gpu.hpp CONTENT "${text}" @ONLY)
+file(CONFIGURE OUTPUT planted/kernel/lanes/gpu/wave.hpp CONTENT "${text}" @ONLY)
 list(FILTER kernels INCLUDE REGEX /muon/)
 dekko_emulated_tests(planted_mask 64 planted_mask_test.cpp ${kernels})
 target_include_directories(planted_mask_tests BEFORE PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/planted)

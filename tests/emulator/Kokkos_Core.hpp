@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -29,6 +31,11 @@ struct HIPTraits {
   static constexpr int WarpSize = emulator::wave_width;
 };
 }  // namespace Impl
+
+[[noreturn]] inline void abort(const char* message) {
+  std::fputs(message, stderr);
+  std::abort();
+}
 
 struct HostSpace {};
 struct MemoryUnmanaged {};
@@ -96,6 +103,19 @@ class View {
   std::shared_ptr<void> owner_;
   Pointer data_ = nullptr;
   std::size_t size_ = 0;
+};
+
+/// Of rank 0, for the result of a reduction.
+template <class T, class... Traits>
+requires std::is_arithmetic_v<T>
+class View<T, Traits...> {
+ public:
+  explicit View(T* data) : data_(data) {}
+
+  T& operator()() const { return *data_; }
+
+ private:
+  T* data_;
 };
 
 template <class AnyView, class Index>
@@ -189,9 +209,10 @@ void parallel_for(const char* /*label*/, const RangePolicy<Traits...>& range, co
   for (int i = 0; i < n; ++i) body(range.begin + emulator::in_order(i, n));
 }
 
-template <class T>
+template <class T, class Space = HostSpace>
 struct Min {
   explicit Min(T& least) : least(least) {}
+  explicit Min(const View<T, Space>& view) : least(view()) {}
 
   T& least;
 };

@@ -25,7 +25,7 @@ const std::vector<Card> cards{{"P100", 60, 64, 2048, 32},   {"V100", 70, 96, 204
                               {"B200", 100, 228, 2048, 32}, {"RTX 5090", 120, 100, 1536, 24}};
 
 /// How many teams the card holds, if the compiler takes all the registers that the bounds allow.
-int resident_teams(const Card& card, core::Bounds bounds, int threads, int bytes) {
+int resident_teams(const Card& card, kernel::Bounds bounds, int threads, int bytes) {
   constexpr int registers = 65536;
   // Registers go to whole groups of four warps, and to each thread in eights.
   const int bound_threads = (bounds.threads * std::max(bounds.minimum, 1) + 127) / 128 * 128;
@@ -36,7 +36,7 @@ int resident_teams(const Card& card, core::Bounds bounds, int threads, int bytes
                    card.blocks, card.on_chip_kib * 1024 / std::max(bytes + reserved, 1)});
 }
 
-bool kokkos_launches(const Card& card, core::Bounds bounds, int threads, int bytes) {
+bool kokkos_launches(const Card& card, kernel::Bounds bounds, int threads, int bytes) {
   return threads <= bounds.threads &&
          resident_teams(card, bounds, threads, bytes) >= std::max(bounds.minimum, 1);
 }
@@ -50,8 +50,8 @@ TEST(Cards, TheRuleRefusesAMinimumOfTeamsThatDoesNotFit) {
 /// A build for one architecture may be run on any later card, and should fill its own.
 void check(const emulator::Kernel& kernel, const Card& built_for) {
   SCOPED_TRACE(kernel.label + ", built for " + built_for.name);
-  const core::Multiprocessor unit = core::nvidia_multiprocessor(built_for.capability);
-  const core::Bounds bounds = kernel.wanted ? cuda_bounds(unit, *kernel.wanted) : kernel.bounds;
+  const kernel::Multiprocessor unit = kernel::nvidia_multiprocessor(built_for.capability);
+  const kernel::Bounds bounds = kernel.wanted ? cuda_bounds(unit, *kernel.wanted) : kernel.bounds;
   const int threads = kernel.wanted ? unit.team_threads() : kernel.threads;
   const int bytes = kernel.on_chip_bytes * threads / kernel.threads;
   for (const Card& card : cards) {
@@ -72,7 +72,8 @@ TEST(Cards, EveryKernelLaunchesOnEveryCard) {
     for (const Card& card : cards) check(kernel, card);
     if (kernel.on_chip_bytes > 0) on_chip.insert(kernel.label);
   }
-  for (const char* label : {"seed::sift", "cluster::moments", "sensor::chain", "integrate::fit"}) {
+  for (const char* label :
+       {"seed::prefilter", "cluster::moments", "sensor::chain", "integrate::fit"}) {
     EXPECT_TRUE(on_chip.contains(std::string("dekko::") + label)) << label;
   }
 }
@@ -80,7 +81,7 @@ TEST(Cards, EveryKernelLaunchesOnEveryCard) {
 TEST(Cards, HipIsAskedForNoMoreWavesThanItsMemoryHolds) {
   for (const int lanes : {32, 64}) {
     for (int words = 0; words <= 3072; words += 128) {
-      const core::Bounds bounds = hip_bounds(core::amd_compute_unit, lanes, {1024, words});
+      const kernel::Bounds bounds = hip_bounds(kernel::amd_compute_unit, lanes, {1024, words});
       EXPECT_LE(4 * bounds.minimum * words * 4, 64 * 1024);
       EXPECT_LE(4 * bounds.minimum * lanes, 1024);
     }

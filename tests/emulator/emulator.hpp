@@ -28,8 +28,8 @@ struct Properties {
 
 struct Kernel {
   std::string label;
-  dekko::core::Bounds bounds;
-  std::optional<dekko::core::Occupancy> wanted = {};  ///< Of wave code.
+  dekko::kernel::Bounds bounds;
+  std::optional<dekko::kernel::Occupancy> wanted = {};  ///< Of wave code.
   int threads = 0;
   int on_chip_bytes = 0;  ///< That its teams have used.
 };

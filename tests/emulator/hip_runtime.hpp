@@ -15,7 +15,7 @@
 #define __popcll __builtin_popcountll
 #define __builtin_amdgcn_wave_barrier ::emulator::wave_barrier
 #define __builtin_amdgcn_fence(order, scope) static_cast<void>(0)
-/// For its one use, in core::on_chip<T>, where it takes the place of the variable.
+/// For its one use, in kernel::on_chip<T>, where it takes the place of the variable.
 #define __shared__                                                    \
   return *static_cast<T*>(::emulator::on_chip(typeid(T), sizeof(T))); \
   static

@@ -1,4 +1,4 @@
-// Built with a copy of lanes_gpu.hpp in which LaneBits has 32 bits on a wave of 64 lanes.
+// Built with a copy of lanes/gpu/wave.hpp in which LaneBits has 32 bits on a wave of 64 lanes.
 #include <gtest/gtest.h>
 
 #include "kernel/lanes.hpp"
@@ -7,7 +7,7 @@
 namespace dekko {
 namespace {
 
-static_assert(core::wave_width == 64 && sizeof(core::LaneBits) == 4);
+static_assert(kernel::wave_width == 64 && sizeof(kernel::LaneBits) == 4);
 
 TEST(Emulator, CatchesAMaskOf32Bits) {
   const std::string difference = verify::compare(verify::muon_jobs()).difference;

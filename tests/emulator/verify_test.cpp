@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "kernel/crew.hpp"
+#include "kernel/team.hpp"
 
 namespace dekko {
 namespace {
@@ -40,24 +40,24 @@ INSTANTIATE_TEST_SUITE_P(Area, Emulated,
                                          Area{"muon", verify::muon_jobs}));
 
 TEST(Emulator, AGpuOfAnotherWaveWidthIsRefused) {
-  emulator::device = {.properties = {.warpSize = 96 - core::wave_width}};
+  emulator::device = {.properties = {.warpSize = 96 - kernel::wave_width}};
   EXPECT_THAT(verify::compare(verify::sensor_jobs()).difference,
-              HasSubstr("lanes, but Kokkos was built for " + std::to_string(core::wave_width)));
+              HasSubstr("lanes, but Kokkos was built for " + std::to_string(kernel::wave_width)));
 }
 
 TEST(Emulator, ReportsLanesThatDoNotMeet) {
   emulator::device = {};
   const auto complains = [](const char* words, const auto& body) {
-    EXPECT_THAT([&] { core::launch_teams<128>("kernel", ExecutionSpace(), 1, body); },
+    EXPECT_THAT([&] { kernel::launch_teams<128>("kernel", ExecutionSpace(), 1, body); },
                 ThrowsMessage<std::logic_error>(HasSubstr(words)));
   };
-  complains("kernel: a ballot", [](int, const core::Team&) {
-    if (core::lane_index() != 5) core::ballot(true);
+  complains("kernel: a ballot", [](int, const kernel::Team&) {
+    if (kernel::lane_index() != 5) kernel::ballot(true);
   });
-  complains("kernel: a shuffle", [](int, const core::Team&) {
-    if (core::lane_index() != 5) core::broadcast(1, 5);
+  complains("kernel: a shuffle", [](int, const kernel::Team&) {
+    if (kernel::lane_index() != 5) kernel::broadcast(1, 5);
   });
-  complains("kernel: a barrier", [](int, const core::Team& team) {
+  complains("kernel: a barrier", [](int, const kernel::Team& team) {
     if (!team.leads()) team.barrier();
   });
 }

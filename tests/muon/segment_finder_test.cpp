@@ -8,6 +8,7 @@
 #include "dekko/core/random.hpp"
 #include "dekko/muon/covariance.hpp"
 #include "dekko/muon/simulate.hpp"
+#include "kernel/kokkos_compat.hpp"
 #include "muon/bench.hpp"
 #include "muon/oracle.hpp"
 #include "support/kokkos_watch.hpp"
@@ -264,13 +265,18 @@ TEST(SegmentFinder, GrowsItsPoolOrNamesTheLimit) {
   EXPECT_THROW(Bench({}, 70'000).find(events), MemoryLimitError);
 }
 
+TEST(SegmentFinder, AWarmCallNeverFencesGlobally) {
+  if (!kernel::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
+  Bench warm({.fit_t0 = true});
+  warm.find(simulate({.max_t0 = 50}, 0, 4));
+  EXPECT_THAT(test::watch_kokkos([&] { warm.run(); }).global_fences, IsEmpty());
+}
+
 TEST(SegmentFinder, AReservedOrWarmCallAllocatesNothing) {
   const Events events = simulate({.max_t0 = 50}, 0, 4);
   Bench warm({.fit_t0 = true});
   warm.find(events);
-  const test::KokkosActivity again = test::watch_kokkos([&] { warm.run(); });
-  EXPECT_THAT(again.allocations, IsEmpty());
-  EXPECT_THAT(again.global_fences, IsEmpty());
+  EXPECT_THAT(test::watch_kokkos([&] { warm.run(); }).allocations, IsEmpty());
 
   warm.finder = SegmentFinder({.fit_t0 = true});
   warm.finder.reserve(warm.exec, events.buckets.rows(), events.points.rows());

@@ -33,7 +33,7 @@ class Heap {
   explicit Heap(int capacity) : capacity_(capacity) {}
   bool empty() const { return seeds_.empty(); }
 
-  void offer(const OracleSeed& seed) {
+  void push(const OracleSeed& seed) {
     if (std::ssize(seeds_) == capacity_) {
       if (seed.weight <= seeds_[0].weight) return;
       std::pop_heap(seeds_.begin(), seeds_.end(), heavier);
@@ -245,8 +245,8 @@ class Oracle {
     return s.weight < std::min({quality_[s.bottom], quality_[s.middle], quality_[s.top]});
   }
 
-  void offer(const Point& m, const Doublet& bottom, const std::vector<Triplet>& list, Heap& high,
-             Heap& low) {
+  void fill_heaps(const Point& m, const Doublet& bottom, const std::vector<Triplet>& list,
+                  Heap& high, Heap& low) {
     const Point& b = *bottom.point;
     const bool enough =
         std::ssize(list) >= (b.r > o_.conf_r_max[region(m)] ? 1 : 2) + (high.empty() ? 0 : 1);
@@ -256,7 +256,7 @@ class Oracle {
       OracleSeed seed{b.index, m.index, t.top->index, weight, m.z - m.r * bottom.c};
       result_.triplets.push_back(seed);
       if (!o_.seed_confirmation) {
-        low.offer(seed);
+        low.push(seed);
         continue;
       }
       const int spare = compatible + 1 - need(b);
@@ -265,10 +265,10 @@ class Oracle {
                               std::abs(seed.z_vertex) > o_.conf_max_z_origin[region(b)]);
       seed.weight += o_.compat_seed_weight - std::abs(seed.z_vertex) * o_.z_origin_weight_factor;
       if (!enough || spare < 0 || (spare == 0 && displaced) || vetoed(seed)) continue;
-      if (spare > 0) high.offer(seed);
+      if (spare > 0) high.push(seed);
       if (spare == 0 && (!best_low || seed.weight > best_low->weight)) best_low = seed;
     }
-    if (best_low) low.offer(*best_low);
+    if (best_low) low.push(*best_low);
   }
 
   void seed(const Point& m) {
@@ -280,7 +280,7 @@ class Oracle {
     Heap low(
         o_.max_seeds_per_spm_conf.value_or(o_.seed_confirmation ? 5 : o_.max_seeds_per_spm + 1));
     std::size_t cursor = 0;
-    for (const Doublet& b : bottoms) offer(m, b, triplets(m, b, tops, cursor), high, low);
+    for (const Doublet& b : bottoms) fill_heaps(m, b, triplets(m, b, tops, cursor), high, low);
     int emitted = 0;
     for (const OracleSeed& s : (high.empty() ? low : high).best_first()) {
       if (emitted > o_.max_seeds_per_spm || (o_.seed_confirmation && vetoed(s))) continue;

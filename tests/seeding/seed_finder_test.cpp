@@ -257,7 +257,7 @@ TEST(Seeding, WarmCallAllocatesNothing) {
 }
 
 TEST(Seeding, WarmCallNeverFencesGlobally) {
-  if (!core::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
+  if (!kernel::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
   ASSERT_THAT(watch_kokkos([] { Kokkos::fence(); }).global_fences, testing::Not(IsEmpty()));
   EXPECT_THAT(activity_of_a_warm_call(true).global_fences, IsEmpty());
 }

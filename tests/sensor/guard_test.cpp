@@ -117,20 +117,20 @@ TEST(Guard, OfTheDensity) {
 struct AttemptKernel {
   static constexpr int rejected = -1, uncertain = -2;
 
-  const double* means;
-  const int* first_words;
-  const int* second_words;
-  int* results;
+  Span<const double> means;
+  Span<const int> first_words;
+  Span<const int> second_words;
+  Span<int> results;
 
   DEKKO_INLINE void operator()(int wave) const {
-    const SlotRun at{wave * core::wave_width, INT_MAX};
+    const SlotRun at{wave * kernel::wave_width, INT_MAX};
     Guarded::Attempt attempt;
-    attempt.start(at.load_doubles(means),
-                  {core::as_words(at.load(first_words)), core::as_words(at.load(second_words))});
+    attempt.start(at.load_doubles(means), {kernel::as_words(at.load(first_words)),
+                                           kernel::as_words(at.load(second_words))});
     attempt.propose();
     const Verdict verdict = attempt.judge();
-    const Ints result = blend(verdict.accepted, verdict.count, core::splat(rejected));
-    at.store(results, blend(verdict.certain, result, core::splat(uncertain)));
+    const Ints result = blend(verdict.accepted, verdict.count, kernel::splat(rejected));
+    at.store(results, blend(verdict.certain, result, kernel::splat(uncertain)));
   }
 };
 
@@ -175,16 +175,16 @@ TEST(Guard, OfAcceptanceHoldsForAllMeansAndUniforms) {
     for (const int bounds : bounds_from_edge) {
       means.push_back(mean);
       firsts.push_back(first);
-      seconds.push_back(word_of(edge + bounds * Guarded::Attempt::bound * core::rough_epsilon));
+      seconds.push_back(word_of(edge + bounds * Guarded::Attempt::bound * kernel::approx_epsilon));
     }
   }
   const ExecutionSpace exec;
   const View<double> mean_view = uploaded(exec, means);
   const View<int> first_view = uploaded(exec, firsts), second_view = uploaded(exec, seconds);
   const View<int> results("test::results", n);
-  core::launch_waves(
-      "test::attempts", exec, n / core::wave_width,
-      AttemptKernel{mean_view.data(), first_view.data(), second_view.data(), results.data()});
+  kernel::launch_waves("test::attempts", exec, n / kernel::wave_width,
+                       AttemptKernel{kernel::span_of(mean_view), kernel::span_of(first_view),
+                                     kernel::span_of(second_view), kernel::span_of(results)});
   std::vector<int> found;
   dekko::detail::copy_out(exec, found, results);
   exec.fence();
@@ -290,26 +290,27 @@ TEST(Guard, OfANoiseThatFloat32CannotHold) {
 }
 
 /// Words from all over their range, and from very near both ends.
-DEKKO_INLINE core::Words test_words(core::Words i) {
-  const core::Words spread = i * 0x9E3779B9U >> (i >> 1 & 31);
+DEKKO_INLINE kernel::Words test_words(kernel::Words i) {
+  const kernel::Words spread = i * 0x9E3779B9U >> (i >> 1 & 31);
   return (i & 1) != 0 ? ~spread : spread;
 }
 
 struct RoughKernel {
   static constexpr int n = 1 << 18;
-  int* results;
+  Span<int> results;
 
   DEKKO_INLINE void operator()(int wave) const {
-    const int first = wave * core::wave_width;
-    const core::Words word = test_words(core::as_words(core::lane_index() + first));
-    const core::Floats u = core::rough_uniform(word);
-    int* to = results + first;
-    for (const core::Floats& value : {u, core::rough_signed_uniform(word), core::rough_cosine(word),
-                                      core::rough_exp2(250 * u - 125), core::rough_log2(u)}) {
-      core::store_whole(to, core::bit_cast<core::Ints>(value));
+    const int first = wave * kernel::wave_width;
+    const kernel::Words word = test_words(kernel::as_words(kernel::lane_index() + first));
+    const kernel::Floats u = kernel::approx_uniform(word);
+    Span<int> to = results + first;
+    for (const kernel::Floats& value :
+         {u, kernel::approx_signed_uniform(word), kernel::approx_cosine(word),
+          kernel::approx_exp2(250 * u - 125), kernel::approx_log2(u)}) {
+      kernel::store_whole(to, core::bit_cast<kernel::Ints>(value));
       to += n;
     }
-    core::store_whole(to, core::as_ints(word));
+    kernel::store_whole(to, kernel::as_ints(word));
   }
 };
 
@@ -317,14 +318,15 @@ TEST(Guard, RoughFunctionsKeepTheErrorsThatTheBoundsAssume) {
   constexpr int n = RoughKernel::n;
   const ExecutionSpace exec;
   const View<int> results("test::results", 6 * n);
-  core::launch_waves("test::rough", exec, n / core::wave_width, RoughKernel{results.data()});
+  kernel::launch_waves("test::rough", exec, n / kernel::wave_width,
+                       RoughKernel{kernel::span_of(results)});
   std::vector<int> host;
   dekko::detail::copy_out(exec, host, results);
   exec.fence();
   for (int i = 0; i < n; ++i) {
     const auto value = [&](int which) { return core::bit_cast<float>(host[which * n + i]); };
     const auto within = [&](int which, double exact, double epsilons) {
-      return std::abs(value(which) - exact) <= epsilons * core::rough_epsilon;
+      return std::abs(value(which) - exact) <= epsilons * kernel::approx_epsilon;
     };
     const double u = uniform_of(host[5 * n + i]);
     const double power = std::exp2(static_cast<double>(250 * value(0) - 125));

@@ -243,7 +243,7 @@ TEST(Sensor, WarmCallAllocatesNothing) {
 }
 
 TEST(Sensor, WarmCallNeverFencesGlobally) {
-  if (!core::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
+  if (!kernel::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
   for (int seed = 0; seed < 8; ++seed) {
     EXPECT_THAT(activity_of_a_reserved_call(seed).global_fences, IsEmpty());
   }

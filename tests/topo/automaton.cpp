@@ -49,15 +49,15 @@ struct Event {
   }
   bool earlier(int a, int b) const { return std::pair(energy[a], a) > std::pair(energy[b], b); }
 
-  /// One sweep: each open cell without a tag takes the largest that a neighbour offers.
+  /// One sweep: each open cell without a tag takes the largest that comes from a neighbour.
   template <class Open>
   static bool sweep(const std::vector<Link>& links, std::vector<Tag>& tags, const Open& open) {
     const std::vector<Tag> before = tags;
     for (const auto& [u, v] : links) {
-      Tag offer = before[u];
-      --std::get<1>(offer);
-      if (std::get<0>(offer) && !std::get<0>(before[v]) && open(v))
-        tags[v] = std::max(tags[v], offer);
+      Tag candidate = before[u];
+      --std::get<1>(candidate);
+      if (std::get<0>(candidate) && !std::get<0>(before[v]) && open(v))
+        tags[v] = std::max(tags[v], candidate);
     }
     return tags != before;
   }

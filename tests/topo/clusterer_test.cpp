@@ -196,28 +196,29 @@ double plain_isolation(const Geometry& g, const Result& r, int event, int cluste
   const auto owns = [&](int cell) {
     return owners.contains(cell) && owners[cell].second == cluster;
   };
-  std::map<int, std::set<int>> rims;
+  std::map<int, std::set<int>> perimeters;
   for (int cell = 0; cell < g.size(); ++cell) {
     for (auto link = g.links.offsets[cell]; owns(cell) && link < g.links.offsets[cell + 1];
          ++link) {
       const int to = g.links.cell[link];
-      if ((g.links.kind[link] & 0x1F) != 0 && !owns(to)) rims[g.cells.sampling[to]].insert(to);
+      if ((g.links.kind[link] & 0x1F) != 0 && !owns(to))
+        perimeters[g.cells.sampling[to]].insert(to);
     }
   }
   double isolated = 0;
   double all = 0;
   for (auto i = r.samplings.offsets[event]; i < r.samplings.offsets[event + 1]; ++i) {
-    const std::set<int>& rim = rims[r.samplings.sampling[i]];
+    const std::set<int>& perimeter = perimeters[r.samplings.sampling[i]];
     const double energy = r.samplings.energy[i];
-    if (r.samplings.cluster[i] != cluster || rim.empty() || !(energy > 0)) continue;
+    if (r.samplings.cluster[i] != cluster || perimeter.empty() || !(energy > 0)) continue;
     all += energy;
-    for (const int cell : rim)
-      isolated += owners.contains(cell) ? 0 : energy / static_cast<double>(rim.size());
+    for (const int cell : perimeter)
+      isolated += owners.contains(cell) ? 0 : energy / static_cast<double>(perimeter.size());
   }
   return all > 0 ? isolated / all : 0;
 }
 
-/// Every fifth cell also links, within its layer, to most cells: a small cluster's rim then
+/// Every fifth cell also links, within its layer, to most cells: a small cluster's perimeter then
 /// overflows any table.
 Geometry with_hubs(Geometry g, RandomStream& random) {
   const HostTable<Links> near = std::exchange(g.links, {});
@@ -341,7 +342,7 @@ TEST(Topo, TakesNoEventsAndEmptyOnes) {
   EXPECT_EQ(rig.run(empty).samplings.offsets, empty.offsets);
 }
 
-TEST(Topo, WarmCallAllocatesNothingAndNeverFencesGlobally) {
+TEST(Topo, WarmCallAllocatesNothing) {
   const Scene scene;
   Rig rig(scene.geometry, scene.options);
   rig.clusterer.reserve(rig.exec, 6, scene.cells.rows(), 2 * scene.cells.rows(), true);
@@ -350,9 +351,15 @@ TEST(Topo, WarmCallAllocatesNothingAndNeverFencesGlobally) {
                              testing::Each(testing::Not(HasSubstr("dekko::cluster::")))));
   const auto warm = test::watch_kokkos([&] { rig.clusterer.run(rig.exec, rig.cells, rig.out); });
   EXPECT_THAT(warm.allocations, IsEmpty());
-  if (core::kokkos_reports_fences) {
-    EXPECT_THAT(warm.global_fences, IsEmpty());
-  }
+}
+
+TEST(Topo, WarmCallNeverFencesGlobally) {
+  if (!kernel::kokkos_reports_fences) GTEST_SKIP() << "this Kokkos does not report fences";
+  const Scene scene;
+  Rig rig(scene.geometry, scene.options);
+  rig.run(scene.cells);
+  const auto warm = test::watch_kokkos([&] { rig.clusterer.run(rig.exec, rig.cells, rig.out); });
+  EXPECT_THAT(warm.global_fences, IsEmpty());
 }
 
 TEST(Topo, StaysWithinItsMemoryLimit) {

@@ -1,15 +1,15 @@
-/// The parts of the core that clustering brought.
+/// The parts of the kernel layer that clustering uses.
 #include <gtest/gtest.h>
 
 #include <numeric>
 
 #include "core/special_functions.hpp"
 #include "dekko/core/random.hpp"
-#include "kernel/fold.hpp"
-#include "kernel/rank_sort.hpp"
+#include "kernel/reduce.hpp"
+#include "kernel/sort.hpp"
 #include "kernel/workspace.hpp"
 
-namespace dekko::core {
+namespace dekko::kernel {
 namespace {
 
 template <class Error>
@@ -50,7 +50,7 @@ struct Keyed {
 };
 
 struct Layout {
-  const int* offsets;
+  Span<const int> offsets;
 
   DEKKO_INLINE Segment segment(int i) const { return {offsets[i], offsets[i + 1]}; }
   DEKKO_INLINE static int segment_of(const Keyed& item) { return item.segment; }
@@ -85,11 +85,11 @@ TEST(RankSort, OrdersSegmentsOfAnyLength) {
   Buffer<int> offsets(workspace, "offsets");
   const int n = lists.offsets.back();
   upload(exec, items, lists.items);
-  const Keyed* const sorted =
-      rank_sort("sort", exec, items.data(), spare.reserve(exec, n), {n, 10, 9000},
+  const Span<const Keyed> sorted =
+      rank_sort("sort", exec, items.span(), spare.reserve(exec, n), {n, 10, 9000},
                 Layout{upload(exec, offsets, lists.offsets)});
   std::vector<Keyed> result;
-  detail::copy_out(exec, result, View<const Keyed>(sorted, n));
+  detail::copy_out(exec, result, view_of(sorted, n));
   exec.fence();
   expect_in_order(result);
 }
@@ -99,7 +99,7 @@ TEST(RankSort, ThePassesOfAGpuAgree) {
   std::vector<Keyed> spare(lists.items.size());
   for (const int run : {1, 256, 4096}) {
     const RankPass<Keyed, Layout> pass{
-        lists.items.data(), spare.data(), run, {lists.offsets.data()}};
+        span_of(lists.items), span_of(spare), run, {span_of(lists.offsets)}};
     for (int i = 0; i < std::ssize(spare); ++i) pass(i);
     lists.items.swap(spare);
   }
@@ -109,14 +109,14 @@ TEST(RankSort, ThePassesOfAGpuAgree) {
 DEKKO_INLINE double term(int i) { return 1 / (i + 0.3); }
 
 /// Entry n sums n + 1 terms, or every third of them.
-void fold_lists(const View<double>& sums, const View<double>& thirds) {
+void sum_lists(const View<double>& sums, const View<double>& thirds) {
   launch_waves(
-      "fold", ExecutionSpace(), static_cast<int>(sums.size()), KOKKOS_LAMBDA(int n) {
-        const auto total = fold<1>(n + 1, [](auto& sum, Ints i, Mask live) {
+      "ordered_sum", ExecutionSpace(), static_cast<int>(sums.size()), KOKKOS_LAMBDA(int n) {
+        const auto total = ordered_sum<1>(n + 1, [](auto& sum, Ints i, Mask live) {
           sum.add(0, to_double(one_if(live)) / (to_double(i) + 0.3));
         });
         constexpr SmallSet kinds{0b10001};
-        fold_by_kind<Totals<1>>(
+        ordered_sums_by_kind<Totals<1>>(
             n + 1, kinds, [](int i) { return i; },
             [](int i) { return i % 3 == 0   ? 4
                                : i % 3 == 1 ? 0
@@ -132,17 +132,17 @@ void fold_lists(const View<double>& sums, const View<double>& thirds) {
 }
 
 double sum_in_stated_order(int n, int step) {
-  std::vector<double> stripes(fold_stripes);
-  for (int i = 0; i < n; i += step) stripes[i / fold_block % fold_stripes] += term(i);
-  for (int width = fold_stripes / 2; width > 0; width /= 2) {
+  std::vector<double> stripes(ordered_stripes);
+  for (int i = 0; i < n; i += step) stripes[i / ordered_block % ordered_stripes] += term(i);
+  for (int width = ordered_stripes / 2; width > 0; width /= 2) {
     for (int i = 0; i < width; ++i) stripes[i] = stripes[2 * i] + stripes[2 * i + 1];
   }
   return stripes[0];
 }
 
-TEST(Fold, AddsInTheStatedOrder) {
+TEST(OrderedSum, AddsInTheStatedOrder) {
   const View<double> all("sums", 300), every_third("thirds", 300);
-  fold_lists(all, every_third);
+  sum_lists(all, every_third);
   std::vector<double> sums, thirds;
   detail::copy_out(ExecutionSpace(), sums, all);
   detail::copy_out(ExecutionSpace(), thirds, every_third);
@@ -154,4 +154,4 @@ TEST(Fold, AddsInTheStatedOrder) {
 }
 
 }  // namespace
-}  // namespace dekko::core
+}  // namespace dekko::kernel

@@ -7,10 +7,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "bragg/kernels/tuning.hpp"
 #include "dekko/bragg/integrator.hpp"
-#include "kernel/pixel_lanes.hpp"
+#include "kernel/reduce.hpp"
+#include "kernel/scratch.hpp"
 #include "kernel/table_access.hpp"
-#include "kernel/wave_queue.hpp"
+#include "kernel/team.hpp"
 
 namespace dekko::bragg {
 
@@ -27,9 +29,10 @@ struct Box {
   }
 };
 
-/// The frames. A *key* is a pixel's value less `bias`, which fits a signed lane whatever its type.
+/// The frames. A *key* is a pixel's value less `bias`, which fits a signed lane whatever its
+/// type.
 struct Pixels {
-  const std::byte* data;
+  Span<const std::byte> data;
   const std::byte* end;
   std::int64_t stride;
   int bytes;
@@ -39,23 +42,23 @@ struct Pixels {
   Box extent;
   /// A bit for each masked pixel. Set bits surround the detector: a word on the left, two on the
   /// right, and a row below.
-  const int* bad_bits;
+  Span<const int> bad_bits;
   int bad_words;  ///< In a row.
 
   template <class T>
-  DEKKO_INLINE const T* frame_as(int frame) const {
-    return reinterpret_cast<const T*>(data) + frame * stride;
+  DEKKO_INLINE Span<const T> frame_as(int frame) const {
+    return kernel::span_cast<const T>(data) + frame * stride;
   }
 
-  DEKKO_INLINE core::Doubles value_of(core::Ints key) const {
-    return core::to_double(key) + static_cast<double>(bias);
+  DEKKO_INLINE kernel::Doubles value_of(kernel::Ints key) const {
+    return kernel::to_double(key) + static_cast<double>(bias);
   }
 
   /// Keys at column + row * columns.
-  DEKKO_INLINE core::Ints keys_at(int frame, core::Ints index) const {
-    if (bytes == 4) return core::gather_widened(frame_as<std::uint32_t>(frame), index) ^ flip;
-    if (bytes == 2) return core::gather_widened(frame_as<std::uint16_t>(frame), index) ^ flip;
-    return core::gather_widened(frame_as<std::uint8_t>(frame), index) ^ flip;
+  DEKKO_INLINE kernel::Ints keys_at(int frame, kernel::Ints index) const {
+    if (bytes == 4) return kernel::gather_widened(frame_as<std::uint32_t>(frame), index) ^ flip;
+    if (bytes == 2) return kernel::gather_widened(frame_as<std::uint16_t>(frame), index) ^ flip;
+    return kernel::gather_widened(frame_as<std::uint8_t>(frame), index) ^ flip;
   }
 };
 
@@ -118,8 +121,8 @@ struct MeasureStatus {
   int reach = 0;
   int sum_words = 0;
   int fit_words = 0;
-  int drawn_sums = 0;
-  int drawn_fits = 0;
+  int taken_sums = 0;
+  int taken_fits = 0;
   int unused = 0;  ///< Leaves no padding.
 };
 
@@ -139,19 +142,19 @@ struct SliceBatch {
   Rules rules;
   int slices;
   int bands;  ///< Of a frame. One more holds the slices that are far off the detector.
-  MeasureStatus* status;
-  const int* band_starts;
+  Span<MeasureStatus> status;
+  Span<const int> band_starts;
 
   // By place.
-  const Site* sites;
-  Stencil* stencils;
-  int *lefts, *tops, *rights, *bottoms;  ///< Of the signal boxes, for finding neighbours.
-  Summed* summed;
-  int* reference_shells;  ///< -1 unless pass A found the slice strong and clean.
+  Span<const Site> sites;
+  Span<Stencil> stencils;
+  Span<int> lefts, tops, rights, bottoms;  ///< Of the signal boxes, for finding neighbours.
+  Span<Summed> summed;
+  Span<int> reference_shells;  ///< -1 unless pass A found the slice strong and clean.
 
   // By block and shell.
-  SpotShape* shapes;
-  float* tables;
+  Span<SpotShape> shapes;
+  Span<float> tables;
 
   DEKKO_INLINE int band_of(int row) const { return core::clamp(row / band_rows, 0, bands - 1); }
   DEKKO_INLINE int first_band(int frame) const { return frame * (bands + 1); }
@@ -160,19 +163,12 @@ struct SliceBatch {
   }
 };
 
-/// On a GPU's chip there is room for rings of radius 32 and fit regions of radius 9.
-using SumScratch = core::WaveScratch<768>;
-using FitScratch = core::WaveScratch<1536>;
+using SumScratch = kernel::WaveScratch<tuning::sum_words>;
+using FitScratch = kernel::WaveScratch<tuning::fit_words>;
 
 /// The one NaN.
 DEKKO_INLINE double not_obtained() { return core::bit_cast<double>(0x7FF8000000000000); }
 
 DEKKO_INLINE double canonical(double x) { return x == x ? x : not_obtained(); }
-
-/// Raises a value that many threads raise, mostly without a write.
-template <class T>
-DEKKO_INLINE void raise_to(T* shared, T value) {
-  if (value > *static_cast<volatile T*>(shared)) Kokkos::atomic_fetch_max(shared, value);
-}
 
 }  // namespace dekko::bragg

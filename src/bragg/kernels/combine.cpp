@@ -5,7 +5,7 @@
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
 /// Trial i multiplies the given width by 2^((i - 32) / 16). An experiment's misfits are followed by
 /// its number of references.
@@ -21,8 +21,8 @@ DEKKO_INLINE Real trial_factor(Real trial) {
 
 /// One reflection and its slices.
 struct SliceRun {
-  const TargetPointers& targets;
-  const Slices<ConstPointers>& slices;
+  const TargetSpans& targets;
+  const Slices<ConstSpans>& slices;
   int row, experiment;
   std::int64_t begin, end;
 
@@ -68,9 +68,9 @@ struct SliceRun {
 };
 
 struct SliceRuns {
-  TargetPointers targets;
-  Slices<ConstPointers> slices;
-  const std::int64_t* offsets;
+  TargetSpans targets;
+  Slices<ConstSpans> slices;
+  Span<const std::int64_t> offsets;
 
   DEKKO_INLINE SliceRun operator[](int row) const {
     return {targets, slices, row, targets.experiment_of(row), offsets[row], offsets[row + 1]};
@@ -79,10 +79,10 @@ struct SliceRuns {
 
 /// A wave takes some reflections, and a lane a trial width. Misfits are summed in fixed point.
 struct MisfitKernel {
-  static constexpr int rows_per_wave = on_gpu ? 16 : 256;
+  static constexpr int rows_per_wave = tuning::reflections_per_wave;
   SliceRuns runs;
   double strong;
-  std::int64_t* misfits;
+  Span<std::int64_t> misfits;
 
   DEKKO_INLINE void operator()(int wave) const {
     const int begin = wave * rows_per_wave, end = min(begin + rows_per_wave, runs.targets.rows);
@@ -93,7 +93,7 @@ struct MisfitKernel {
       sums[step] = 0;
     }
     int held = -1;  // The experiment whose sums these are.
-    const auto hand_in = [&] {
+    const auto flush = [&] {
       for (int step = 0; step < steps && held >= 0; ++step) {
         const int first = step * wave_width;
         add_rounded<true>(misfits + std::int64_t{held} * misfit_slots, first + lane_index(),
@@ -107,7 +107,7 @@ struct MisfitKernel {
       const SliceRun run = runs[row];
       double total = 0;
       if (!run.is_reference(strong, total)) continue;
-      if (run.experiment != held) hand_in();
+      if (run.experiment != held) flush();
       held = run.experiment;
       const double speed = run.speed(runs.targets.setups.sigma_m[held]);
       for (int step = 0; step < steps; ++step) {
@@ -116,16 +116,16 @@ struct MisfitKernel {
         sums[step] = sums[step] + select(is_trial, core::floor(misfit * 0x1p34 + 0.5), Doubles(1));
       }
     }
-    hand_in();
+    flush();
   }
 };
 
 struct JoinKernel {
   SliceRuns runs;
-  const double* sigma_m;
+  Span<const double> sigma_m;
   double gain, min_mass;
-  double* fractions;
-  Intensities<Pointers> out;
+  Span<double> fractions;
+  Intensities<Spans> out;
 
   /// Stores the share of the rocking curve on each frame, and returns their sum.
   DEKKO_INLINE double share_out(const SliceRun& run) const {
@@ -146,7 +146,7 @@ struct JoinKernel {
 
   /// Four rounds of weights from the reflection's own intensity.
   DEKKO_INLINE void fit(const SliceRun& run, double partiality, double intensity) const {
-    const Slices<ConstPointers>& s = runs.slices;
+    const Slices<ConstSpans>& s = runs.slices;
     double variance = 0;
     for (int round = 0; round < 4; ++round) {
       double norm = 0, sum = 0, squares = 0;
@@ -168,7 +168,7 @@ struct JoinKernel {
 
   KOKKOS_FUNCTION void operator()(int row) const {
     const SliceRun run = runs[row];
-    const Slices<ConstPointers>& s = runs.slices;
+    const Slices<ConstSpans>& s = runs.slices;
     const double partiality = share_out(run);
     int flags = 0, backgrounds = 0;
     std::int64_t n_signal = 0, n_background = 0;
@@ -207,11 +207,12 @@ struct JoinKernel {
 
 /// Throws InputError unless every prediction has a slice for each of its frames.
 void check_slices(const ExecutionSpace& exec, const SliceRuns& runs, int slices,
-                  MeasureStatus* status) {
+                  Span<MeasureStatus> status) {
   fill("dekko::integrate::reset", exec, status, 1, MeasureStatus{});
-  launch_items(
-      "dekko::integrate::check_slices", exec, runs.targets.items(), KOKKOS_LAMBDA(int row) {
-        const TargetPointers& t = runs.targets;
+  Kokkos::parallel_for(
+      "dekko::integrate::check_slices", range_policy(exec, runs.targets.items()),
+      KOKKOS_LAMBDA(int row) {
+        const TargetSpans& t = runs.targets;
         if (t.check(row, status) &&
             (offset_fault(runs.offsets, t.rows, slices, row) >= 0 ||
              runs.offsets[row + 1] - runs.offsets[row] != t.frame_end[row] - t.frame_begin[row])) {
@@ -226,11 +227,12 @@ void check_slices(const ExecutionSpace& exec, const SliceRuns& runs, int slices,
   }
 }
 
-void choose_widths(const ExecutionSpace& exec, const TargetPointers& targets,
-                   const std::int64_t* misfits, int min_references, double* sigma_m) {
-  launch_items(
-      "dekko::integrate::choose_widths", exec, targets.experiments, KOKKOS_LAMBDA(int experiment) {
-        const std::int64_t* const own = misfits + std::int64_t{experiment} * misfit_slots;
+void choose_widths(const ExecutionSpace& exec, const TargetSpans& targets,
+                   Span<const std::int64_t> misfits, int min_references, Span<double> sigma_m) {
+  Kokkos::parallel_for(
+      "dekko::integrate::choose_widths", range_policy(exec, targets.experiments),
+      KOKKOS_LAMBDA(int experiment) {
+        const Span<const std::int64_t> own = misfits + std::int64_t{experiment} * misfit_slots;
         int best = 0;
         for (int trial = 1; trial < trial_widths; ++trial)
           best = own[trial] < own[best] ? trial : best;
@@ -252,31 +254,31 @@ void Combiner::reserve(const ExecutionSpace& exec, std::int64_t experiments, std
   fractions_.reserve(exec, slices);
 }
 
-void Combiner::run(const ExecutionSpace& exec, const TargetPointers& targets,
-                   const TableView<Slices>& slices, MeasureStatus* status,
+void Combiner::run(const ExecutionSpace& exec, const TargetSpans& targets,
+                   const TableView<Slices>& slices, Span<MeasureStatus> status,
                    Table<Intensities>& intensities, Table<Rocking>& rocking) {
   const ScopedRegion region("dekko::integrate::combine");
   const int n_slices = checked_rows(slices, Integrator::max_batch_size);
   if (slices.events() != targets.rows) {
     refuse("slices: they belong to ", slices.events(), " predictions, not to ", targets.rows);
   }
-  const SliceRuns runs{targets, pointers_to(slices), slices.offsets.data()};
+  const SliceRuns runs{targets, spans_of(slices), span_of(slices.offsets)};
   check_slices(exec, runs, n_slices, status);
   reserve(exec, targets.experiments, n_slices);
   intensities.resize(exec, targets.rows, targets.rows);
   rocking.resize(exec, targets.experiments, targets.experiments);
 
-  fill("dekko::integrate::clear_misfits", exec, misfits_.data(), targets.experiments * misfit_slots,
+  fill("dekko::integrate::clear_misfits", exec, misfits_.span(), targets.experiments * misfit_slots,
        std::int64_t{0});
   if (fit_rocking_ && n_slices > targets.rows) {
     launch_waves("dekko::integrate::misfits", exec,
                  ceil_div(targets.rows, +MisfitKernel::rows_per_wave),
-                 MisfitKernel{runs, rules_.strong, misfits_.data()});
+                 MisfitKernel{runs, rules_.strong, misfits_.span()});
   }
-  choose_widths(exec, targets, misfits_.data(), rules_.min_references, rocking.sigma_m.data());
-  launch_items("dekko::integrate::join", exec, targets.rows,
-               JoinKernel{runs, rocking.sigma_m.data(), rules_.gain, rules_.min_mass,
-                          fractions_.data(), pointers_to(intensities)});
+  choose_widths(exec, targets, misfits_.span(), rules_.min_references, span_of(rocking.sigma_m));
+  Kokkos::parallel_for("dekko::integrate::join", range_policy(exec, targets.rows),
+                       JoinKernel{runs, span_of(rocking.sigma_m), rules_.gain, rules_.min_mass,
+                                  fractions_.span(), spans_of(intensities)});
 }
 
 }  // namespace dekko::bragg

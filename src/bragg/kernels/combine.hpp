@@ -7,20 +7,19 @@ namespace dekko::bragg {
 
 class Combiner {
  public:
-  Combiner(core::Workspace& workspace, const Rules& rules, bool fit_rocking);
+  Combiner(kernel::Workspace& workspace, const Rules& rules, bool fit_rocking);
 
   void reserve(const ExecutionSpace& exec, std::int64_t experiments, std::int64_t slices);
 
   /// Fences `exec`.
-  void run(const ExecutionSpace& exec, const TargetPointers& targets,
-           const TableView<Slices>& slices, MeasureStatus* status, Table<Intensities>& intensities,
-           Table<Rocking>& rocking);
+  void run(const ExecutionSpace& exec, const TargetSpans& targets, const TableView<Slices>& slices,
+           Span<MeasureStatus> status, Table<Intensities>& intensities, Table<Rocking>& rocking);
 
  private:
   Rules rules_;
   bool fit_rocking_;
-  core::Buffer<std::int64_t> misfits_;
-  core::Buffer<double> fractions_;
+  kernel::Buffer<std::int64_t> misfits_;
+  kernel::Buffer<double> fractions_;
 };
 
 }  // namespace dekko::bragg

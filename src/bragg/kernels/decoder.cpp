@@ -4,22 +4,21 @@
 
 #include <climits>
 
-#include "kernel/byte_lanes.hpp"
+#include "bragg/kernels/tuning.hpp"
 #include "kernel/hardware.hpp"
-#include "kernel/huge_pages.hpp"
 #include "kernel/kokkos_compat.hpp"
-#include "kernel/wave_queue.hpp"
+#include "kernel/lanes.hpp"
+#include "kernel/scratch.hpp"
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
-/// Detectors write blocks of 8 KiB.
-using BlockScratch = WaveScratch<2048>;
+using BlockScratch = WaveScratch<tuning::decode_words>;
 
 /// False unless `from` is a valid LZ4 block of exactly `size` bytes.
-DEKKO_INLINE bool inflate(const std::uint8_t* from, int stored, const std::uint8_t* readable_end,
-                          std::uint8_t* to, int size) {
+DEKKO_INLINE bool inflate(Span<const std::uint8_t> from, int stored,
+                          const std::uint8_t* readable_end, Span<std::uint8_t> to, int size) {
   int read = 0, written = 0;
   // A length of 15 goes on in the next bytes. One that runs off the block is made too long.
   const auto length_from = [&](int nibble) {
@@ -69,7 +68,8 @@ DEKKO_INLINE void trade_bits(Kokkos::Array<Words, 1 << Depth>& words) {
 
 /// For pixels of 2^Depth bits. Each lane turns a word from every plane into 32 pixels.
 template <int Depth>
-DEKKO_INLINE void join_planes_by_words(const int* planes, int plane_words, std::uint32_t* to) {
+DEKKO_INLINE void join_planes_by_words(Span<const int> planes, int plane_words,
+                                       Span<std::uint32_t> to) {
   constexpr int bits = 1 << Depth, turn = (5 - Depth) % Depth;
   DEKKO_ROLLED
   for (int first = 0; first < plane_words; first += wave_width) {
@@ -80,7 +80,7 @@ DEKKO_INLINE void join_planes_by_words(const int* planes, int plane_words, std::
     trade_bits<Depth, 0>(words);
     DEKKO_UNROLLED
     for (int group = 0; group < bits; group += 8) {
-      EightWords eight;
+      Kokkos::Array<Words, 8> eight;
       // The five steps have left the words' numbers rotated.
       DEKKO_UNROLLED
       for (int i = group; i < group + 8; ++i) {
@@ -92,8 +92,8 @@ DEKKO_INLINE void join_planes_by_words(const int* planes, int plane_words, std::
 }
 
 /// For any length: a step transposes one byte of 8 pixels.
-DEKKO_INLINE void join_planes_by_bytes(const std::uint8_t* planes, int size, int pixel_bytes,
-                                       std::uint8_t* to) {
+DEKKO_INLINE void join_planes_by_bytes(Span<const std::uint8_t> planes, int size, int pixel_bytes,
+                                       Span<std::uint8_t> to) {
   const int plane_bytes = size / (8 * pixel_bytes);
   for_each(size / 8, [&](int step) {
     const int octet = step / pixel_bytes, byte = step % pixel_bytes;
@@ -113,34 +113,35 @@ DEKKO_INLINE void join_planes_by_bytes(const std::uint8_t* planes, int size, int
 }
 
 struct DecodeStatus {
-  int drawn;
+  int taken;
   int corrupt_frame;
 };
 
 struct DecodeKernel {
-  const Piece* pieces;
+  Span<const Piece> pieces;
   int n_pieces;
-  const std::uint8_t* stored;
+  Span<const std::uint8_t> stored;
   std::int64_t stored_bytes;
-  std::uint8_t* frames;
+  Span<std::uint8_t> frames;
   std::int64_t stride_bytes;
   int pixel_bytes;
   BlockScratch scratch;
-  DecodeStatus* status;
+  Span<DecodeStatus> status;
 
   DEKKO_INLINE static int words_for(int bytes) { return ceil_div(bytes + copy_padding, 4); }
 
   DEKKO_INLINE void decode(const Piece& piece, int wave) const {
-    const std::uint8_t* const from = stored + piece.source;
-    std::uint8_t* const to = frames + piece.frame * stride_bytes + piece.target;
+    const Span<const std::uint8_t> from = stored + piece.source;
+    const Span<std::uint8_t> to =
+        subspan(frames + piece.frame * stride_bytes, piece.target, piece.target_bytes);
     const int size = piece.target_bytes;
     if (piece.is_packed == 0) return for_each_independent(0, size, [&](int i) { to[i] = from[i]; });
 
-    int* const planes = scratch.of(wave, words_for(size));
-    auto* const plane_bytes = reinterpret_cast<std::uint8_t*>(planes);
+    const Span<int> planes = scratch.of(wave, words_for(size));
+    const auto plane_bytes = span_cast<std::uint8_t>(planes);
     const int pixels = size / pixel_bytes;
-    auto* const words = reinterpret_cast<std::uint32_t*>(to);
-    if (!inflate(from, piece.source_bytes, stored + stored_bytes, plane_bytes, size)) {
+    const auto words = span_cast<std::uint32_t>(to);
+    if (!inflate(from, piece.source_bytes, address_of(stored + stored_bytes), plane_bytes, size)) {
       once([&] { Kokkos::atomic_fetch_min(&status->corrupt_frame, piece.frame); });
     } else if (pixels % (32 * wave_width) != 0 || piece.target % 16 != 0) {
       join_planes_by_bytes(plane_bytes, size, pixel_bytes, to);
@@ -155,27 +156,17 @@ struct DecodeKernel {
   }
 
   DEKKO_INLINE void operator()(int wave) const {
-    for_each_drawn(&status->drawn, n_pieces, on_gpu ? 1 : 32,
-                   [&](int piece) { decode(pieces[piece], wave); });
+    for_each_queued(&status->taken, n_pieces, tuning::pieces_per_chunk,
+                    [&](int piece) { decode(pieces[piece], wave); });
   }
 };
 
 void page_lock(StoredFrames& stored) {
-  if (!stored.lock) stored.lock = core::page_lock(stored.bytes.data(), stored.bytes.size());
+  if (!stored.lock) stored.lock = kernel::page_lock(stored.bytes.data(), stored.bytes.size());
 }
 
 struct FrameDecoder::State {
   explicit State(std::int64_t limit) : workspace(limit) {}
-
-  /// A CPU reads the host's own array.
-  template <class T>
-  static const T* to_device(const ExecutionSpace& exec, Buffer<T>& buffer, const T* values,
-                            std::int64_t n) {
-    if (!on_gpu || n == 0) return values;
-    T* const copy = buffer.reserve(exec, n);
-    Kokkos::deep_copy(exec, View<T>(copy, n), detail::HostSpan<const T>(values, n));
-    return copy;
-  }
 
   Workspace workspace;
   Buffer<std::byte> stored{workspace, "dekko::decode::stored"};
@@ -203,7 +194,7 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredFrames& stored
   if (!stored.in_pieces) {
     const std::int64_t bytes = stored.shape.size() * pixel_bytes;
     if (std::ssize(stored.bytes) < bytes) refuse("frames: fewer bytes than the shape needs");
-    frames.pixels = State::to_device(exec, s.stored, stored.bytes.data(), bytes);
+    frames.pixels = address_of(mirror(exec, s.stored, stored.bytes.data(), bytes));
     s.frames = frames;
     return;
   }
@@ -226,18 +217,17 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredFrames& stored
   frames.stride = ceil_div<std::int64_t>(frames.stride, 128) * 128;
   const std::int64_t bytes = frames.stride * pixel_bytes * stored.shape.frames;
   const bool grows = bytes > s.pixels.capacity();
-  std::byte* const pixels = s.pixels.reserve(exec, bytes);
-  if (grows) prefer_huge_pages(pixels, bytes);
-  frames.pixels = pixels;
+  const Span<std::byte> pixels = s.pixels.reserve(exec, bytes);
+  if (grows) prefer_huge_pages(address_of(pixels), bytes);
+  frames.pixels = address_of(pixels);
 
-  constexpr Occupancy decoding{768, BlockScratch::on_chip};
+  constexpr Occupancy decoding{tuning::resident_threads, BlockScratch::on_chip};
   const auto n = static_cast<int>(stored.pieces.size());
-  s.kernel = {State::to_device(exec, s.pieces, stored.pieces.data(), n),
+  s.kernel = {mirror(exec, s.pieces, stored.pieces.data(), n),
               n,
-              reinterpret_cast<const std::uint8_t*>(
-                  State::to_device(exec, s.stored, stored.bytes.data(), used)),
+              span_cast<const std::uint8_t>(mirror(exec, s.stored, stored.bytes.data(), used)),
               used,
-              reinterpret_cast<std::uint8_t*>(pixels),
+              span_cast<std::uint8_t>(pixels),
               frames.stride * pixel_bytes,
               pixel_bytes,
               BlockScratch::reserve(exec, s.scratch, DecodeKernel::words_for(longest),

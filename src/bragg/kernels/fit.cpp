@@ -5,7 +5,7 @@
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
 /// For x <= 0, within 1.3 ulp.
 DEKKO_INLINE Floats exp_of_negative(Floats exponent) {
@@ -19,17 +19,17 @@ DEKKO_INLINE Floats exp_of_negative(Floats exponent) {
 
 class SliceFitter {
  public:
-  DEKKO_INLINE SliceFitter(const SliceBatch& batch, int place, int* memory)
+  DEKKO_INLINE SliceFitter(const SliceBatch& batch, int place, Span<int> memory)
       : batch_(batch),
         site_(batch.sites[place]),
         stencil_(batch.stencils[place]),
         summed_(batch.summed[place]),
         regions_(batch, place, stencil_.fit_box, memory),
         codes_(memory + Regions::words(stencil_.fit_box)),
-        profile_(reinterpret_cast<float*>(codes_ + fit_list_words(stencil_.fit_box))),
+        profile_(span_cast<float>(codes_ + fit_list_words(stencil_.fit_box))),
         excess_(profile_ + fit_list_words(stencil_.fit_box)) {}
 
-  DEKKO_INLINE void run(const Slices<Pointers>& out) {
+  DEKKO_INLINE void run(const Slices<Spans>& out) {
     const Rules& rules = batch_.rules;
     regions_.draw<false>();
     if (rules.overlap != Overlap::off &&
@@ -86,7 +86,7 @@ class SliceFitter {
         const int length = popcount(bits), start = lowest_bit(bits);
         for_each_step(length, [&](int first, Mask live) {
           const Ints column = start + first + lane_index();
-          const auto code_of = [&](const int* plane, int code) {
+          const auto code_of = [&](Span<const int> plane, int code) {
             return select(((splat(plane[row]) >> (column & 31)) & 1) != 0, splat(code), splat(0));
           };
           store_front(codes_ + n_ + first,
@@ -135,7 +135,8 @@ class SliceFitter {
 
   /// Corrects the Gaussian, and leaves a profile that is 0 in pixels that are not used.
   DEKKO_INLINE Masses shape_profile(float gaussian_sum, bool has_table) const {
-    const float* const table = batch_.tables + batch_.shape_of(site_) * table_cells;
+    const Span<const float> table =
+        subspan(batch_.tables, batch_.shape_of(site_) * table_cells, table_cells);
     const float per_sum = 1 / gaussian_sum;
     const auto per_area = static_cast<float>(stencil_.per_sigma_r * stencil_.per_sigma_t);
     const Overlap overlap = batch_.rules.overlap;
@@ -198,22 +199,23 @@ class SliceFitter {
   const Stencil& stencil_;
   const Summed& summed_;
   Regions regions_;
-  int* codes_;
-  float* profile_;
-  float* excess_;
+  Span<int> codes_;
+  Span<float> profile_;
+  Span<float> excess_;
   int n_ = 0;
 };
 
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
-                int words, const Slices<Pointers>& out) {
+                int words, const Slices<Spans>& out) {
   const auto memory = FitScratch::reserve(exec, scratch, words, resident_waves(exec, fitting));
   launch_waves<fitting>(
       "dekko::integrate::fit", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
-        for_each_drawn(&batch.status->drawn_fits, batch.slices, slices_per_draw, [&](int place) {
-          fetch_ahead(batch, place + 1, &Stencil::fit_box);
-          int* const own = memory.of(wave, fit_words(batch.stencils[place].fit_box));
-          SliceFitter(batch, place, own).run(out);
-        });
+        for_each_queued(
+            &batch.status->taken_fits, batch.slices, tuning::slices_per_chunk, [&](int place) {
+              fetch_ahead(batch, place + 1, &Stencil::fit_box);
+              const Span<int> own = memory.of(wave, fit_words(batch.stencils[place].fit_box));
+              SliceFitter(batch, place, own).run(out);
+            });
       });
 }
 

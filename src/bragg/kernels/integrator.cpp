@@ -7,7 +7,7 @@
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
 namespace {
 
@@ -76,11 +76,12 @@ FrameWindow window_of(const Blocks& blocks, int first_frame, std::int64_t frames
 }  // namespace
 
 void write_profiles(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-                    const int* block_ranks, const Profiles<Pointers>& out) {
+                    Span<const int> block_ranks, const Profiles<Spans>& out) {
   const int shells = batch.rules.shells, first_block = window.first_block;
-  const SpotShape* const shapes = batch.shapes;
-  launch_items(
-      "dekko::integrate::profiles", exec, window.n_blocks * shells, KOKKOS_LAMBDA(int shape) {
+  const Span<const SpotShape> shapes = batch.shapes;
+  Kokkos::parallel_for(
+      "dekko::integrate::profiles", range_policy(exec, window.n_blocks * shells),
+      KOKKOS_LAMBDA(int shape) {
         if (block_ranks[shape / shells] < 0) return;
         const int row = block_ranks[shape / shells] * shells + shape % shells;
         out.block[row] = first_block + shape / shells;
@@ -118,8 +119,9 @@ struct Integrator::Stages {
     const bool wide = type.bytes == 4;
     const std::int64_t bias = !wide ? type.lowest() : type.is_signed ? 0 : std::int64_t{1} << 31;
     const std::int64_t size = (frames.shape.frames - 1) * frames.stride + frames.shape.sites();
-    return {frames.pixels,
-            frames.pixels + max<std::int64_t>(size, 0) * type.bytes,
+    const std::int64_t bytes = max<std::int64_t>(size, 0) * type.bytes;
+    return {make_span(frames.pixels, bytes),
+            frames.pixels + bytes,
             frames.stride,
             type.bytes,
             static_cast<int>(-bias),
@@ -127,7 +129,7 @@ struct Integrator::Stages {
             static_cast<int>(low - bias),
             static_cast<int>(high - bias),
             extent,
-            bad_bits.data(),
+            bad_bits.span(),
             bad_words_of(extent.right)};
   }
 
@@ -141,14 +143,15 @@ struct Integrator::Stages {
   }
 
   /// Points the batch to arrays for its slices.
-  void furnish(const ExecutionSpace& exec, SliceBatch& batch, int blocks) {
+  void reserve_arrays(const ExecutionSpace& exec, SliceBatch& batch, int blocks) {
     const std::int64_t n = batch.slices, n_shapes = std::int64_t{blocks} * rules.shells;
     if (n_shapes * table_cells > INT_MAX) throw MemoryLimitError("has too many blocks");
     batch.stencils = stencils.reserve(exec, n);
-    batch.lefts = edges.reserve(exec, 4 * n);
-    batch.tops = batch.lefts + n;
-    batch.rights = batch.tops + n;
-    batch.bottoms = batch.rights + n;
+    const Span<int> sides = edges.reserve(exec, 4 * n);
+    batch.lefts = subspan(sides, 0, n);
+    batch.tops = subspan(sides, n, n);
+    batch.rights = subspan(sides, 2 * n, n);
+    batch.bottoms = subspan(sides, 3 * n, n);
     batch.summed = summed.reserve(exec, n);
     batch.reference_shells = reference_shells.reserve(exec, n);
     batch.shapes = shapes.reserve(exec, n_shapes);
@@ -170,9 +173,9 @@ struct Integrator::Stages {
 
   void run_passes(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
                   Table<Slices>& slices, Table<Profiles>& profiles) {
-    const auto learn_stage = [&](Lesson lesson) {
+    const auto learn_stage = [&](Learned learned) {
       const ScopedRegion region("dekko::integrate::learn");
-      learn(exec, batch, window, lessons, lesson);
+      learn(exec, batch, window, reference_sums, learned);
     };
     const int updates = rules.measured ? 2 : 1;
     MeasureStatus found;
@@ -183,15 +186,15 @@ struct Integrator::Stages {
         const ScopedRegion region("dekko::integrate::sum");
         sum_slices(exec, batch, scratch, found.sum_words, pass == updates || !rules.measured);
       }
-      if (pass < updates) learn_stage(Lesson::widths);
+      if (pass < updates) learn_stage(Learned::widths);
     }
-    learn_stage(options.profile == Profile::learned ? Lesson::tables : Lesson::counts);
+    learn_stage(options.profile == Profile::learned ? Learned::tables : Learned::counts);
 
     const ScopedRegion region("dekko::integrate::fit");
-    fit_slices(exec, batch, scratch, found.fit_words, pointers_to(slices));
+    fit_slices(exec, batch, scratch, found.fit_words, spans_of(slices));
     const int rows = found.filled_blocks * rules.shells;
     profiles.resize(exec, rows, rows);
-    write_profiles(exec, batch, window, layout.block_ranks(), pointers_to(profiles));
+    write_profiles(exec, batch, window, layout.block_ranks(), spans_of(profiles));
   }
 
   IntegrateOptions options;
@@ -211,7 +214,7 @@ struct Integrator::Stages {
   Buffer<int> reference_shells{workspace, "dekko::integrate::reference_shells"};
   Buffer<SpotShape> shapes{workspace, "dekko::integrate::shapes"};
   Buffer<float> tables{workspace, "dekko::integrate::tables"};
-  Buffer<std::int64_t> lessons{workspace, "dekko::integrate::lessons"};
+  Buffer<std::int64_t> reference_sums{workspace, "dekko::integrate::reference_sums"};
   Buffer<int> scratch{workspace, "dekko::integrate::scratch"};
   Table<Slices> own_slices;
 };
@@ -234,8 +237,8 @@ void Integrator::reserve(const ExecutionSpace& exec, const Blocks& blocks, std::
                    slices);
   SliceBatch batch{};
   batch.slices = static_cast<int>(slices);
-  s.furnish(exec, batch, blocks.count);
-  s.lessons.reserve(exec, learning_words(exec, blocks.count * s.rules.shells));
+  s.reserve_arrays(exec, batch, blocks.count);
+  s.reference_sums.reserve(exec, learning_words(exec, blocks.count * s.rules.shells));
   s.combiner.reserve(exec, experiments, slices);
   s.own_slices.resize(exec, slices, slices);
   const int side = 2 * static_cast<int>(s.rules.max_radius + s.rules.ring_end) + 3;
@@ -251,15 +254,15 @@ void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const
   batch.pixels = s.pixels_of(frames);
   batch.rules = s.rules;
   batch.bands = s.bands();
-  batch.status = s.status.data();
+  batch.status = s.status.span();
   const FrameWindow window = window_of(blocks, frames.first_frame, frames.shape.frames);
-  const TargetPointers pointers(targets);
+  const TargetSpans spans(targets);
   {
     const ScopedRegion region("dekko::integrate::layout");
-    batch.slices = s.layout.count(exec, pointers, window, batch.status);
-    s.furnish(exec, batch, window.n_blocks);
-    slices.resize(exec, pointers.rows, batch.slices);
-    s.layout.place(exec, pointers, window, batch, slices.offsets.data());
+    batch.slices = s.layout.count(exec, spans, window, batch.status);
+    s.reserve_arrays(exec, batch, window.n_blocks);
+    slices.resize(exec, spans.rows, batch.slices);
+    s.layout.place(exec, spans, window, batch, span_of(slices.offsets));
     const double variance = s.options.spot_sigma * s.options.spot_sigma;
     fill("dekko::integrate::first_widths", exec, batch.shapes, window.n_blocks * s.rules.shells,
          SpotShape{variance, variance, 0, 0});
@@ -271,7 +274,7 @@ void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const
 void Integrator::combine(const ExecutionSpace& exec, const Targets& targets,
                          const TableView<Slices>& slices, Table<Intensities>& intensities,
                          Table<Rocking>& rocking) {
-  stages_->combiner.run(exec, TargetPointers(targets), slices, stages_->status.reserve(exec, 1),
+  stages_->combiner.run(exec, TargetSpans(targets), slices, stages_->status.reserve(exec, 1),
                         intensities, rocking);
 }
 

@@ -2,20 +2,20 @@
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
-TargetPointers::TargetPointers(const Targets& targets)
+TargetSpans::TargetSpans(const Targets& targets)
     : rows(static_cast<int>(targets.predictions.x.size())),
       experiments(static_cast<int>(targets.predictions.events())),
-      offsets(targets.predictions.offsets.data()),
-      x(targets.predictions.x.data()),
-      y(targets.predictions.y.data()),
-      z(targets.predictions.z.data()),
-      d(targets.predictions.d.data()),
-      zeta(targets.predictions.zeta.data()),
-      frame_begin(targets.predictions.frame_begin.data()),
-      frame_end(targets.predictions.frame_end.data()),
-      setups(pointers_to(targets.setups)) {
+      offsets(span_of(targets.predictions.offsets)),
+      x(span_of(targets.predictions.x)),
+      y(span_of(targets.predictions.y)),
+      z(span_of(targets.predictions.z)),
+      d(span_of(targets.predictions.d)),
+      zeta(span_of(targets.predictions.zeta)),
+      frame_begin(span_of(targets.predictions.frame_begin)),
+      frame_end(span_of(targets.predictions.frame_end)),
+      setups(spans_of(targets.setups)) {
   TableView<Predictions> read = targets.predictions;
   read.h = read.k = read.l = read.entering = read.frame_begin;
   read.lp = read.qe = read.x;
@@ -29,7 +29,7 @@ TargetPointers::TargetPointers(const Targets& targets)
       targets.setups);
 }
 
-void TargetPointers::refuse_faults(const MeasureStatus& status) const {
+void TargetSpans::refuse_faults(const MeasureStatus& status) const {
   if (status.bad_offset != INT_MAX) refuse_offsets("predictions", status.bad_offset, rows);
   if (status.bad_setup != INT_MAX) {
     refuse("setups, row ", status.bad_setup,
@@ -43,7 +43,7 @@ void TargetPointers::refuse_faults(const MeasureStatus& status) const {
 
 /// The frames of a prediction that are in the window, counted from its start.
 struct FrameSpan {
-  DEKKO_INLINE FrameSpan(const TargetPointers& targets, const FrameWindow& window, int row)
+  DEKKO_INLINE FrameSpan(const TargetSpans& targets, const FrameWindow& window, int row)
       : begin(clamp(targets.frame_begin[row] - window.first_frame, 0, window.frames)),
         end(clamp(targets.frame_end[row] - window.first_frame, 0, window.frames)) {}
   int begin, end;
@@ -51,7 +51,7 @@ struct FrameSpan {
 
 /// What both sweeps of the counting sort know of a prediction.
 struct Placement {
-  TargetPointers targets;
+  TargetSpans targets;
   FrameWindow window;
   SliceBatch batch;
 
@@ -108,13 +108,13 @@ void SliceLayout::reserve(const ExecutionSpace& exec, const FrameWindow& window,
   sites_.reserve(exec, slices);
 }
 
-int SliceLayout::count(const ExecutionSpace& exec, const TargetPointers& targets,
-                       const FrameWindow& window, MeasureStatus* status) {
-  int* const counts = first_slices_.reserve(exec, targets.rows + 1);
+int SliceLayout::count(const ExecutionSpace& exec, const TargetSpans& targets,
+                       const FrameWindow& window, Span<MeasureStatus> status) {
+  const Span<int> counts = first_slices_.reserve(exec, targets.rows + 1);
   fill("dekko::integrate::reset", exec, status, 1, MeasureStatus{});
   // The scan counts in 32 bits, so only slices beyond a row's first need a wider total.
-  launch_items(
-      "dekko::integrate::count", exec, targets.items() + 1, KOKKOS_LAMBDA(int row) {
+  Kokkos::parallel_for(
+      "dekko::integrate::count", range_policy(exec, targets.items() + 1), KOKKOS_LAMBDA(int row) {
         int n = 0;
         if (targets.check(row, status)) {
           const FrameSpan span(targets, window, row);
@@ -134,29 +134,30 @@ int SliceLayout::count(const ExecutionSpace& exec, const TargetPointers& targets
   return static_cast<int>(slices);
 }
 
-void SliceLayout::place(const ExecutionSpace& exec, const TargetPointers& targets,
-                        const FrameWindow& window, SliceBatch& batch, std::int64_t* offsets) {
+void SliceLayout::place(const ExecutionSpace& exec, const TargetSpans& targets,
+                        const FrameWindow& window, SliceBatch& batch, Span<std::int64_t> offsets) {
   reserve(exec, window, batch.bands, targets.rows, batch.slices);
   const int all_bands = batch.first_band(window.frames);
-  const int* const first_slices = first_slices_.data();
-  int* const starts = band_starts_.data();
+  const Span<const int> first_slices = first_slices_.span();
+  const Span<int> starts = band_starts_.span();
   // Filling moves each cursor from its band's start to the next one's.
-  int* const cursors = starts + 1;
-  int* const ranks = block_ranks_.data();
-  BlockRange* const ranges = ranges_.data();
-  Site* const sites = sites_.data();
-  MeasureStatus* const status = batch.status;
+  const Span<int> cursors = starts + 1;
+  const Span<int> ranks = block_ranks_.span();
+  const Span<BlockRange> ranges = ranges_.span();
+  const Span<Site> sites = sites_.span();
+  const Span<MeasureStatus> status = batch.status;
   const Placement p{targets, window, batch};
   const int crowd = crowd_limit(batch.pixels.extent.right);
   const int blocks = window.n_blocks;
 
-  launch_items(
-      "dekko::integrate::clear_bands", exec, all_bands + 1, KOKKOS_LAMBDA(int i) {
+  Kokkos::parallel_for(
+      "dekko::integrate::clear_bands", range_policy(exec, all_bands + 1), KOKKOS_LAMBDA(int i) {
         starts[i] = 0;
         if (i < blocks) ranges[i] = {INT64_MIN, -1};
       });
-  launch_items(
-      "dekko::integrate::count_bands", exec, targets.rows + 1, KOKKOS_LAMBDA(int row) {
+  Kokkos::parallel_for(
+      "dekko::integrate::count_bands", range_policy(exec, targets.rows + 1),
+      KOKKOS_LAMBDA(int row) {
         offsets[row] = first_slices[row];
         if (row == p.targets.rows) return;
         const FrameSpan span(p.targets, p.window, row);
@@ -164,7 +165,7 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetPointers& target
         const int band = p.band(row);
         for (int frame = span.begin; frame < span.end; ++frame) {
           const int before =
-              Kokkos::atomic_fetch_add(cursors + p.batch.first_band(frame) + band, 1);
+              Kokkos::atomic_fetch_add(&cursors[p.batch.first_band(frame) + band], 1);
           if (before == crowd && band < p.batch.bands) {
             Kokkos::atomic_fetch_min(&status->crowded_frame, p.window.first_frame + frame);
           }
@@ -177,8 +178,8 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetPointers& target
         }
       });
   scanner_.exclusive(exec, cursors, all_bands);
-  launch_items(
-      "dekko::integrate::place", exec, targets.rows, KOKKOS_LAMBDA(int row) {
+  Kokkos::parallel_for(
+      "dekko::integrate::place", range_policy(exec, targets.rows), KOKKOS_LAMBDA(int row) {
         const FrameSpan span(p.targets, p.window, row);
         if (span.begin == span.end) return;
         const int band = p.band(row), shells = p.batch.rules.shells;
@@ -190,7 +191,7 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetPointers& target
           const double range = bit_cast<double>(ranges[site.block].high) - low;
           const double share = range > 0 ? (p.resolution(row) - low) / range : 0;
           site.shell = min(static_cast<int>(share * shells), shells - 1);
-          sites[Kokkos::atomic_fetch_add(cursors + p.batch.first_band(site.frame) + band, 1)] =
+          sites[Kokkos::atomic_fetch_add(&cursors[p.batch.first_band(site.frame) + band], 1)] =
               site;
         }
       });

@@ -20,7 +20,7 @@ struct BlockRange {
 
 class SliceLayout {
  public:
-  explicit SliceLayout(core::Workspace& workspace);
+  explicit SliceLayout(kernel::Workspace& workspace);
 
   /// Most slices in a band, which bounds the search for neighbours.
   static int crowd_limit(int columns) { return columns + 1024; }
@@ -29,21 +29,21 @@ class SliceLayout {
                std::int64_t slices);
 
   /// Checks the targets and returns the number of slices. Fences `exec`.
-  int count(const ExecutionSpace& exec, const TargetPointers& targets, const FrameWindow& window,
-            MeasureStatus* status);
+  int count(const ExecutionSpace& exec, const TargetSpans& targets, const FrameWindow& window,
+            Span<MeasureStatus> status);
 
   /// Sets the batch's sites and bands, and writes where each prediction's slices start.
-  void place(const ExecutionSpace& exec, const TargetPointers& targets, const FrameWindow& window,
-             SliceBatch& batch, std::int64_t* offsets);
+  void place(const ExecutionSpace& exec, const TargetSpans& targets, const FrameWindow& window,
+             SliceBatch& batch, Span<std::int64_t> offsets);
 
   /// Each block's rank among those with slices, or -1.
-  const int* block_ranks() const { return block_ranks_.data(); }
+  Span<const int> block_ranks() const { return block_ranks_.span(); }
 
  private:
-  core::Scanner scanner_;
-  core::Buffer<int> first_slices_, band_starts_, block_ranks_;
-  core::Buffer<BlockRange> ranges_;
-  core::Buffer<Site> sites_;
+  kernel::Scanner scanner_;
+  kernel::Buffer<int> first_slices_, band_starts_, block_ranks_;
+  kernel::Buffer<BlockRange> ranges_;
+  kernel::Buffer<Site> sites_;
 };
 
 }  // namespace dekko::bragg

@@ -2,25 +2,22 @@
 // as an integer, so the order of the references and their split among waves change nothing.
 #include "bragg/kernels/passes.hpp"
 #include "bragg/kernels/regions.hpp"
-#include "kernel/fold.hpp"
+#include "kernel/reduce.hpp"
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
 /// Steps in 1. Weights are 100 or so and more, which leaves a width about 9 digits.
-inline constexpr double lesson_scale = 0x1p22;
+inline constexpr double fixed_point_scale = 0x1p22;
 
 /// The sums that one wave makes for one shell.
-struct LessonSums {
+struct ReferenceSums {
   std::int64_t references, weight, radial, tangential;
   Kokkos::Array<std::int64_t, table_cells> table, table_weight;
 };
 
-/// Waves that keep the device busy, and the most that share one shell.
-inline int wanted_studies(const ExecutionSpace& exec) {
-  return on_gpu ? resident_waves(exec, full_occupancy) : 4 * exec.concurrency();
-}
+/// The most waves that share one shell.
 inline constexpr int most_parts = 128;
 
 /// f(polar, pixel index, inside) over a reference's signal region, all of which can be read.
@@ -39,39 +36,39 @@ DEKKO_INLINE void for_each_signal_pixel(const Site& site, const Stencil& stencil
   });
 }
 
-template <Lesson What>
-struct StudyKernel {
+template <Learned What>
+struct AccumulateKernel {
   SliceBatch batch;
   FrameWindow window;
   int parts;
-  LessonSums* sums;
+  Span<ReferenceSums> sums;
 
-  DEKKO_INLINE void study(int place, LessonSums& own, WholeSum& radial,
-                          WholeSum& tangential) const {
+  DEKKO_INLINE void accumulate(int place, ReferenceSums& own, IntegerSum& radial,
+                               IntegerSum& tangential) const {
     const Site& site = batch.sites[place];
     const Stencil& stencil = batch.stencils[place];
     const Summed& summed = batch.summed[place];
     const int columns = batch.pixels.extent.right;
 
-    const double per_intensity = 1 / summed.intensity, weight = summed.weight * lesson_scale;
+    const double per_intensity = 1 / summed.intensity, weight = summed.weight * fixed_point_scale;
     const auto share_at = [&](Ints index) {
       return (batch.pixels.value_of(batch.pixels.keys_at(site.frame, index)) - summed.background) *
              per_intensity;
     };
-    if constexpr (What == Lesson::widths) {
+    if constexpr (What == Learned::widths) {
       for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints index, Mask inside) {
         // The shares add up to 1, so the streak comes off each pixel.
         const Doubles term = select(inside, weight * share_at(index), Doubles(0));
         radial.add(term * (at.r * at.r - site.streak));
         tangential.add(term * at.t * at.t);
       });
-    } else if constexpr (What == Lesson::tables) {
+    } else if constexpr (What == Learned::tables) {
       const auto gaussian = [&](const Polar& at) {
         const Doubles exponent = -0.5 * at.squared(stencil.per_sigma_r, stencil.per_sigma_t);
         return exp_in_range(max(exponent, Doubles(-700)));
       };
       constexpr double fine = 0x1p40;
-      WholeSum total;
+      IntegerSum total;
       for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints, Mask inside) {
         total.add(select(inside, gaussian(at) * fine, Doubles(0)));
       });
@@ -79,9 +76,9 @@ struct StudyKernel {
       const double scale = weight / (stencil.per_sigma_r * stencil.per_sigma_t);
       for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints index, Mask inside) {
         const Ints cell = table_cell(at.r * stencil.per_sigma_r, at.t * stencil.per_sigma_t);
-        add_rounded<false>(own.table.data(), cell,
+        add_rounded<false>(span_over<std::int64_t>(own.table), cell,
                            scale * (share_at(index) - gaussian(at) * per_total), inside);
-        add_rounded<false>(own.table_weight.data(), cell, weight, inside);
+        add_rounded<false>(span_over<std::int64_t>(own.table_weight), cell, weight, inside);
       });
     }
   }
@@ -94,11 +91,11 @@ struct StudyKernel {
           .band_starts[batch.first_band(window.blocks.start(of_block) - window.first_frame)];
     };
     const int begin = first_place(block), end = first_place(block + 1);
-    LessonSums& own = sums[wave];
-    if constexpr (What == Lesson::tables)
+    ReferenceSums& own = sums[wave];
+    if constexpr (What == Learned::tables)
       for_each(table_cells, [&](int i) { own.table[i] = own.table_weight[i] = 0; });
     std::int64_t references = 0, weight = 0;
-    WholeSum radial, tangential;
+    IntegerSum radial, tangential;
     // Steps are dealt in turn, as a shell's references crowd into some bands.
     DEKKO_ROLLED
     for (int first = begin + part * wave_width; first < end; first += parts * wave_width) {
@@ -107,8 +104,9 @@ struct StudyKernel {
         const int place = first + lane;
         if (batch.stencils[place].capped != 0) return;
         ++references;
-        weight += max<std::int64_t>(rounded_bits(batch.summed[place].weight * lesson_scale), 1);
-        study(place, own, radial, tangential);
+        weight +=
+            max<std::int64_t>(rounded_bits(batch.summed[place].weight * fixed_point_scale), 1);
+        accumulate(place, own, radial, tangential);
       });
     }
     const std::int64_t radial_total = radial.total(), tangential_total = tangential.total();
@@ -125,8 +123,8 @@ struct StudyKernel {
 struct PoolKernel {
   SliceBatch batch;
   int parts;
-  const LessonSums* sums;
-  Lesson lesson;
+  Span<const ReferenceSums> sums;
+  Learned learned;
 
   struct Pool {
     std::int64_t references = 0;
@@ -165,14 +163,14 @@ struct PoolKernel {
     once([&] {
       SpotShape& out = batch.shapes[shape];
       out.references = own_references;
-      out.has_table = enough && lesson == Lesson::tables ? 1 : 0;
-      if (!enough || lesson != Lesson::widths) return;
+      out.has_table = enough && learned == Learned::tables ? 1 : 0;
+      if (!enough || learned != Learned::widths) return;
       constexpr double narrowest = 0.16;
       out.tangential = max(real(pool.tangential) / real(pool.weight), narrowest);
       out.radial = max(real(pool.radial) / real(pool.weight),
                        rules.bandwidth > 0 ? out.tangential : narrowest);
     });
-    if (!enough || lesson != Lesson::tables) return;
+    if (!enough || learned != Learned::tables) return;
     for_each(table_cells, [&](int cell) {
       std::uint64_t sum = 0, weight = 0;
       for (int i = low * parts; i < (high + 1) * parts; ++i) {
@@ -181,7 +179,7 @@ struct PoolKernel {
       }
       // The extra weight shrinks the table of a few spots towards no correction.
       batch.tables[shape * table_cells + cell] =
-          static_cast<float>(real(sum) / (2500 * lesson_scale + real(weight)));
+          static_cast<float>(real(sum) / (2500 * fixed_point_scale + real(weight)));
     });
   }
 };
@@ -189,22 +187,25 @@ struct PoolKernel {
 std::int64_t learning_words(const ExecutionSpace& exec, int shapes) {
   // The most that any smaller number of shapes needs too.
   const std::int64_t waves = max<std::int64_t>(
-      shapes, min<std::int64_t>(std::int64_t{most_parts} * shapes, wanted_studies(exec)));
-  return waves * static_cast<std::int64_t>(sizeof(LessonSums) / sizeof(std::int64_t));
+      shapes, min<std::int64_t>(std::int64_t{most_parts} * shapes, tuning::learning_waves(exec)));
+  return waves * static_cast<std::int64_t>(sizeof(ReferenceSums) / sizeof(std::int64_t));
 }
 
 void learn(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-           Buffer<std::int64_t>& sums, Lesson lesson) {
+           Buffer<std::int64_t>& sums, Learned learned) {
   const int shapes = window.n_blocks * batch.rules.shells;
-  const int parts = clamp(wanted_studies(exec) / shapes, 1, +most_parts);
-  auto* const own = reinterpret_cast<LessonSums*>(sums.reserve(exec, learning_words(exec, shapes)));
-  const auto study = [&](const auto& kernel) {
-    launch_waves("dekko::integrate::study", exec, shapes * parts, kernel);
+  const int parts = clamp(tuning::learning_waves(exec) / shapes, 1, +most_parts);
+  const auto own = span_cast<ReferenceSums>(sums.reserve(exec, learning_words(exec, shapes)));
+  const auto accumulate = [&](const auto& kernel) {
+    launch_waves("dekko::integrate::accumulate", exec, shapes * parts, kernel);
   };
-  if (lesson == Lesson::widths) study(StudyKernel<Lesson::widths>{batch, window, parts, own});
-  if (lesson == Lesson::counts) study(StudyKernel<Lesson::counts>{batch, window, parts, own});
-  if (lesson == Lesson::tables) study(StudyKernel<Lesson::tables>{batch, window, parts, own});
-  launch_waves("dekko::integrate::pool", exec, shapes, PoolKernel{batch, parts, own, lesson});
+  if (learned == Learned::widths)
+    accumulate(AccumulateKernel<Learned::widths>{batch, window, parts, own});
+  if (learned == Learned::counts)
+    accumulate(AccumulateKernel<Learned::counts>{batch, window, parts, own});
+  if (learned == Learned::tables)
+    accumulate(AccumulateKernel<Learned::tables>{batch, window, parts, own});
+  launch_waves("dekko::integrate::pool", exec, shapes, PoolKernel{batch, parts, own, learned});
 }
 
 }  // namespace dekko::bragg

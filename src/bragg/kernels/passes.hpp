@@ -9,25 +9,23 @@ namespace dekko::bragg {
 void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch);
 
 /// Pass A. Unless it is the `last`, it only has to find the references.
-void sum_slices(const ExecutionSpace& exec, const SliceBatch& batch, core::Buffer<int>& scratch,
+void sum_slices(const ExecutionSpace& exec, const SliceBatch& batch, kernel::Buffer<int>& scratch,
                 int words, bool last);
 
 /// Pass B, which writes the output.
-void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, core::Buffer<int>& scratch,
-                int words, const Slices<core::Pointers>& out);
+void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, kernel::Buffer<int>& scratch,
+                int words, const Slices<kernel::Spans>& out);
 
 /// What a step of learning takes from the references.
-enum class Lesson { widths, counts, tables };
+enum class Learned { widths, counts, tables };
 
 /// Elements of the buffer that `learn` needs.
 std::int64_t learning_words(const ExecutionSpace& exec, int shapes);
 
 void learn(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-           core::Buffer<std::int64_t>& sums, Lesson lesson);
+           kernel::Buffer<std::int64_t>& sums, Learned learned);
 
-inline constexpr core::Occupancy summing{768, SumScratch::on_chip};
-inline constexpr core::Occupancy fitting{768, FitScratch::on_chip};
-/// Slices that a wave draws at once.
-inline constexpr int slices_per_draw = core::on_gpu ? 1 : 32;
+inline constexpr kernel::Occupancy summing{tuning::resident_threads, SumScratch::on_chip};
+inline constexpr kernel::Occupancy fitting{tuning::resident_threads, FitScratch::on_chip};
 
 }  // namespace dekko::bragg

@@ -3,7 +3,7 @@
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
 /// An ellipse of half-axes a along the radius and b across it. A circle comes out exact.
 struct Outline {
@@ -57,8 +57,8 @@ DEKKO_INLINE Stencil stencil_of(const Site& site, const SpotShape& shape, const 
 }
 
 void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch) {
-  launch_items(
-      "dekko::integrate::stencils", exec, batch.slices, KOKKOS_LAMBDA(int place) {
+  Kokkos::parallel_for(
+      "dekko::integrate::stencils", range_policy(exec, batch.slices), KOKKOS_LAMBDA(int place) {
         const Site& site = batch.sites[place];
         const Stencil stencil = stencil_of(site, batch.shapes[batch.shape_of(site)], batch.rules);
         batch.stencils[place] = stencil;
@@ -70,7 +70,7 @@ void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch) {
         raise_to(&batch.status->reach, box.height() / 2 + 1);
         raise_to(&batch.status->sum_words, Regions::words(stencil.ring_box));
         raise_to(&batch.status->fit_words, fit_words(stencil.fit_box));
-        if (place == 0) batch.status->drawn_sums = 0;
+        if (place == 0) batch.status->taken_sums = 0;
       });
 }
 

@@ -4,10 +4,10 @@
 
 namespace dekko::bragg {
 
-using namespace core;
+using namespace kernel;
 
 /// Pixels, and the sum of their values.
-struct Tally {
+struct PixelSum {
   int n = 0;
   std::int64_t sum = 0;
 };
@@ -24,14 +24,14 @@ class KeySum {
     if constexpr (sizeof(T) == 4) high_ += counted >> 16;
   }
 
-  DEKKO_INLINE void add_to(Tally& tally, std::int64_t bias) const {
+  DEKKO_INLINE void add_to(PixelSum& total, std::int64_t bias) const {
     const auto n = static_cast<int>(wrapping_sum(as_words(n_)));
     std::int64_t high = 0;
     if constexpr (sizeof(T) == 4) {
       high = static_cast<int>(wrapping_sum(as_words(high_))) * std::int64_t{65536};
     }
-    tally.n += n;
-    tally.sum += high + (wrapping_sum(wrapped_) - static_cast<std::uint32_t>(high)) + n * bias;
+    total.n += n;
+    total.sum += high + (wrapping_sum(wrapped_) - static_cast<std::uint32_t>(high)) + n * bias;
   }
 
  private:
@@ -42,7 +42,7 @@ class KeySum {
 template <class T>
 class SliceSummer {
  public:
-  DEKKO_INLINE SliceSummer(const SliceBatch& batch, int place, int* memory)
+  DEKKO_INLINE SliceSummer(const SliceBatch& batch, int place, Span<int> memory)
       : pixels_(batch.pixels),
         rules_(batch.rules),
         stencil_(batch.stencils[place]),
@@ -53,14 +53,14 @@ class SliceSummer {
     regions_.draw<true>();
     regions_.mark_neighbours();
     Summed out{not_obtained(), not_obtained(), not_obtained(), 0, 0, 0, settle_bits()};
-    const Tally signal = sum_signal(out.flags);
+    const PixelSum signal = sum_signal(out.flags);
     out.n_signal = signal.n;
     const double gain = rules_.gain, strong2 = rules_.strong * rules_.strong;
     // With no negative background, I/sigma is below the root of the photons in the region.
     const bool faint = pixels_.lowest_key + pixels_.bias >= 0 && signal.sum < 0.99 * strong2 * gain;
     if (!last && (out.flags != 0 || faint)) return out;
 
-    const Tally ring = clipped_ring();
+    const PixelSum ring = clipped_ring();
     out.n_background = ring.n;
     if (ring.n < 10) {
       out.flags |= flag::no_background;
@@ -100,7 +100,7 @@ class SliceSummer {
   /// f(key, wanted, row, bit) over the part of `box` in a strip, for the pixels that are set in
   /// `plane`. `bit` has each lane's bit of a plane's word.
   template <class F>
-  DEKKO_INLINE void visit(const Box& box, int left, const int* plane, const F& f) const {
+  DEKKO_INLINE void visit(const Box& box, int left, Span<const int> plane, const F& f) const {
     const int end = min(box.right, left + 32), columns = pixels_.extent.right;
     const int top = box.top - stencil_.ring_box.top, bottom = top + box.height();
     const int flip = pixels_.flip;
@@ -109,7 +109,7 @@ class SliceSummer {
     for (int column = max(box.left, left); column < end; column += wave_width) {
       const Words shifted = splat_word(1) << as_words((column - left + lane_index()) & 31);
       const Ints bit = select(lanes_before(column, end), as_ints(shifted), splat(0));
-      const T* line = frame_ + box.top * columns + column;
+      Span<const T> line = frame_ + box.top * columns + column;
       for (int row = top; row < bottom; ++row, line += columns) {
         const Mask wanted = (plane[row] & bit) != 0;
         f(load_widened(line, wanted, stack_end) ^ flip, wanted, row, bit);
@@ -117,10 +117,10 @@ class SliceSummer {
     }
   }
 
-  DEKKO_INLINE Tally sum_signal(int& flags) const {
-    Tally tally;
+  DEKKO_INLINE PixelSum sum_signal(int& flags) const {
+    PixelSum total;
     const Box box = stencil_.signal_box & pixels_.extent;
-    if (box.empty()) return tally;
+    if (box.empty()) return total;
     const int excluded = rules_.overlap == Overlap::exclude ? ~0 : 0;
     const int lowest = pixels_.lowest_key, highest = pixels_.highest_key;
     Mask unreadable{}, overloaded{};
@@ -133,21 +133,21 @@ class SliceSummer {
         overloaded |= counts & high;
         sum.add(key, counts & !outside);
       });
-      sum.add_to(tally, pixels_.bias);
+      sum.add_to(total, pixels_.bias);
     });
     flags |= (any(unreadable) ? flag::incomplete : 0) | (any(overloaded) ? flag::overload : 0);
-    return tally;
+    return total;
   }
 
   /// Each round reads the ring again under a lower ceiling. Most slices need one.
-  DEKKO_INLINE Tally clipped_ring() const {
+  DEKKO_INLINE PixelSum clipped_ring() const {
     const Box box = stencil_.ring_box & pixels_.extent;
     if (box.empty()) return {};
     const int lowest = pixels_.lowest_key;
     int ceiling = pixels_.highest_key;
     DEKKO_ROLLED
     for (int round = 0;; ++round) {
-      Tally tally;
+      PixelSum total;
       Ints largest = splat(lowest);
       regions_.for_each_strip(box, [&](const Regions::Strip& strip) {
         KeySum<T> sum;
@@ -156,13 +156,13 @@ class SliceSummer {
           largest = max(largest, select(counts, key, largest));
           sum.add(key, counts);
         });
-        sum.add_to(tally, pixels_.bias);
+        sum.add_to(total, pixels_.bias);
       });
-      if (tally.n == 0 || round == 10) return tally;
-      const double mean = max(static_cast<double>(tally.sum) / tally.n, 0.), gain = rules_.gain;
+      if (total.n == 0 || round == 10) return total;
+      const double mean = max(static_cast<double>(total.sum) / total.n, 0.), gain = rules_.gain;
       const double limit = mean + rules_.clip_sigma * core::sqrt(gain * mean) + 2 * gain;
       const double limit_key = core::floor(limit) - static_cast<double>(pixels_.bias);
-      if (reduce_max(largest) <= limit_key) return tally;
+      if (reduce_max(largest) <= limit_key) return total;
       ceiling = static_cast<int>(limit_key);
     }
   }
@@ -170,7 +170,7 @@ class SliceSummer {
   const Pixels& pixels_;
   const Rules& rules_;
   const Stencil& stencil_;
-  const T* frame_;
+  Span<const T> frame_;
   Regions regions_;
 };
 
@@ -181,15 +181,16 @@ struct SumKernel {
   bool last;
 
   DEKKO_INLINE void operator()(int wave) const {
-    for_each_drawn(&batch.status->drawn_sums, batch.slices, slices_per_draw, [&](int place) {
-      fetch_ahead(batch, place + 1, &Stencil::ring_box);
-      int* const memory = scratch.of(wave, Regions::words(batch.stencils[place].ring_box));
-      const Summed summed = SliceSummer<T>(batch, place, memory).run(last);
-      once([&] {
-        batch.summed[place] = summed;
-        batch.reference_shells[place] = summed.weight > 0 ? batch.sites[place].shell : -1;
-      });
-    });
+    for_each_queued(
+        &batch.status->taken_sums, batch.slices, tuning::slices_per_chunk, [&](int place) {
+          fetch_ahead(batch, place + 1, &Stencil::ring_box);
+          const Span<int> memory = scratch.of(wave, Regions::words(batch.stencils[place].ring_box));
+          const Summed summed = SliceSummer<T>(batch, place, memory).run(last);
+          once([&] {
+            batch.summed[place] = summed;
+            batch.reference_shells[place] = summed.weight > 0 ? batch.sites[place].shell : -1;
+          });
+        });
   }
 };
 

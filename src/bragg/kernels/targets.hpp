@@ -5,15 +5,15 @@
 
 namespace dekko::bragg {
 
-struct TargetPointers {
+struct TargetSpans {
   /// Throws InputError if the columns that are read disagree in length.
-  explicit TargetPointers(const Targets& targets);
+  explicit TargetSpans(const Targets& targets);
 
   /// Scalar code for item i of `items()`. False unless i is a valid row.
-  DEKKO_INLINE bool check(int i, MeasureStatus* status) const {
+  DEKKO_INLINE bool check(int i, Span<MeasureStatus> status) const {
     using core::is_finite;
     if (i < experiments) {
-      if (const int fault = core::offset_fault(offsets, experiments, rows, i); fault >= 0) {
+      if (const int fault = kernel::offset_fault(offsets, experiments, rows, i); fault >= 0) {
         Kokkos::atomic_fetch_min(&status->bad_offset, fault);
       }
       const double turn = setups.oscillation[i], width = setups.sigma_m[i];
@@ -32,17 +32,17 @@ struct TargetPointers {
 
   int items() const { return core::max(rows, experiments); }
   DEKKO_INLINE int experiment_of(int row) const {
-    return core::event_of(offsets, experiments, row);
+    return kernel::event_of(offsets, experiments, row);
   }
 
   /// Throws InputError for what `check` has found.
   void refuse_faults(const MeasureStatus& status) const;
 
   int rows, experiments;
-  const std::int64_t* offsets;
-  const double *x, *y, *z, *d, *zeta;
-  const int *frame_begin, *frame_end;
-  Setups<core::ConstPointers> setups;
+  Span<const std::int64_t> offsets;
+  Span<const double> x, y, z, d, zeta;
+  Span<const int> frame_begin, frame_end;
+  Setups<kernel::ConstSpans> setups;
 };
 
 }  // namespace dekko::bragg

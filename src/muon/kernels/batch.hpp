@@ -1,21 +1,22 @@
-/// What the stages hand to each other. A bucket has one *slot* for each of its points, sorted by
-/// group and then by y, so buckets that overlap keep their own state. Sums run in slot order.
+/// What the stages hand to each other. A bucket has one *slot* for each of its points, sorted
+/// by group and then by y, so buckets that overlap keep their own state. Sums run in slot order.
 #pragma once
 
 #include <climits>
 #include <cstdint>
 
-#include "kernel/block_lanes.hpp"
-#include "kernel/crew.hpp"
+#include "kernel/lanes.hpp"
+#include "kernel/team.hpp"
+#include "muon/kernels/tuning.hpp"
 #include "muon/residuals.hpp"
 
 namespace dekko::muon {
 
 /// All that the host needs to learn from the kernels, without padding, so that one copy fetches it.
 struct Status {
-  core::CountPair slots = 0;
-  core::CountPair tangents = 0;  ///< Blocks, also those beyond the pool's capacity.
-  std::int64_t members = 0;      ///< Room for the hits of all segments.
+  kernel::CountPair slots = 0;
+  kernel::CountPair tangents = 0;  ///< Blocks, also those beyond the pool's capacity.
+  std::int64_t members = 0;        ///< Room for the hits of all segments.
   int first_bad_point_offset = INT_MAX;
   int first_bad_bucket_offset = INT_MAX;
   int first_bad_point = INT_MAX;
@@ -91,7 +92,7 @@ struct Tangent {
 };
 
 /// Of one bucket and hypothesis. The last may be repeated to fill the block.
-using Tangents = Kokkos::Array<Tangent, core::block_width>;
+using Tangents = Kokkos::Array<Tangent, kernel::block_width>;
 
 struct alignas(16) TangentBlock {
   Tangents tangents;
@@ -103,11 +104,11 @@ struct alignas(16) TangentBlock {
 struct alignas(32) CandidateBlock {
   static constexpr double dropped = -core::double_infinity;
 
-  core::Doubles score;
+  kernel::Doubles score;
   /// The y of the hits that the result depends on. `low` is infinite if it is dropped for good.
-  core::Doubles low, high;
+  kernel::Doubles low, high;
   Tangents tangents;
-  core::Doubles y0, b, t0_shift;
+  kernel::Doubles y0, b, t0_shift;
 };
 
 /// A hit of a segment: row << 16 | slot << 1 | (side < 0), which orders as the rows do.
@@ -145,9 +146,9 @@ struct alignas(16) XPoint {
 struct Scratch {
   static constexpr int list_count = 3;
 
-  double* values;
-  XPoint* x_points;
-  Member* lists;
+  Span<double> values;
+  Span<XPoint> x_points;
+  Span<Member> lists;
 };
 
 /// Segments never share a precision hit.
@@ -167,19 +168,19 @@ struct SlotRange {
 struct BucketView {
   const Cuts& cuts;
   Bucket bucket;
-  const Hit* hits;  ///< These two go by row, the others by slot.
-  const MoreRows* more;
-  Slot* slots;
-  int* keys;
-  int* ranks;  ///< Of a precision hit's layer, or -1.
-  PlaneHit* plane;
-  Layer* layers;
+  Span<const Hit> hits;  ///< These two go by row, the others by slot.
+  Span<const MoreRows> more;
+  Span<Slot> slots;
+  Span<int> keys;
+  Span<int> ranks;  ///< Of a precision hit's layer, or -1.
+  Span<PlaneHit> plane;
+  Span<Layer> layers;
   /// For each hypothesis in turn: drifts, only with fit_t0; and in float32 y, z, the radius and a
   /// tolerance that covers their rounding.
-  Drift* drifts;
-  core::Quad<float>* rough;
+  Span<Drift> drifts;
+  Span<kernel::Quad<float>> rough;
 
-  DEKKO_INLINE Drift* drifts_of(int hypothesis) const {
+  DEKKO_INLINE Span<Drift> drifts_of(int hypothesis) const {
     return cuts.fit_t0 ? drifts + hypothesis * bucket.size : nullptr;
   }
   DEKKO_INLINE double radius_of(int hypothesis, int slot) const {
@@ -236,68 +237,71 @@ struct BucketView {
 
 struct Batch {
   Cuts cuts;
-  Status* status;
+  Span<Status> status;
   int buckets;
   int large_buckets;
 
   // By point, or by slot once the buckets are aligned.
-  Kind* kinds;
-  int* point_keys;
-  Hit* hits;
-  MoreRows* more;
+  Span<Kind> kinds;
+  Span<int> point_keys;
+  Span<Hit> hits;
+  Span<MoreRows> more;
 
   // By bucket. Each `first_` array holds counts until it is scanned, and has one entry more.
-  Bucket* bucket;
-  int* large;     ///< The large buckets, in any order.
-  int* reviews;   ///< The small ones that need a review, in any order.
-  Frame* frames;  ///< Only once they are aligned.
-  int* first_slot;
-  int* first_member;
-  int* first_candidate;
-  int* first_segment;
-  int* first_hit;
+  Span<Bucket> bucket;
+  Span<int> large;     ///< The large buckets, in any order.
+  Span<int> reviews;   ///< The small ones that need a review, in any order.
+  Span<Frame> frames;  ///< Only once they are aligned.
+  Span<int> first_slot;
+  Span<int> first_member;
+  Span<int> first_candidate;
+  Span<int> first_segment;
+  Span<int> first_hit;
 
   // By slot, as in BucketView.
-  Slot* slots;
-  int* keys;
-  int* ranks;
-  PlaneHit* plane;
-  Layer* layers;
-  Drift* drifts;
-  core::Quad<float>* rough;
-  double* values;  ///< These three as in Scratch.
-  XPoint* x_points;
-  Member* lists;
-  FittedSegment* segments;  ///< One for every `min_segment_hits` slots.
+  Span<Slot> slots;
+  Span<int> keys;
+  Span<int> ranks;
+  Span<PlaneHit> plane;
+  Span<Layer> layers;
+  Span<Drift> drifts;
+  Span<kernel::Quad<float>> rough;
+  Span<double> values;  ///< These three as in Scratch.
+  Span<XPoint> x_points;
+  Span<Member> lists;
+  Span<FittedSegment> segments;  ///< One for every `min_segment_hits` slots.
 
-  TangentBlock* tangents;
+  Span<TangentBlock> tangents;
   std::int64_t tangent_capacity;
-  CandidateBlock* candidates;
-  Member* members;
+  Span<CandidateBlock> candidates;
+  Span<Member> members;
 
   DEKKO_INLINE BucketView view(int index) const {
+    using kernel::subspan;
     const Bucket b = bucket[index];
     const int first = first_slot[index];
     const std::int64_t first_drift = std::int64_t{first} * cuts.hypotheses;
     return {cuts,
             b,
-            hits + b.first_point,
-            more + b.first_point,
-            slots + first,
-            keys + first,
-            ranks + first,
-            plane + first,
-            layers + first,
-            cuts.fit_t0 ? drifts + first_drift : nullptr,
-            rough + first_drift};
+            subspan(hits, b.first_point, b.size),
+            subspan(more, b.first_point, b.size),
+            subspan(slots, first, b.size),
+            subspan(keys, first, b.size),
+            subspan(ranks, first, b.size),
+            subspan(plane, first, b.size),
+            subspan(layers, first, b.size),
+            cuts.fit_t0 ? subspan(drifts, first_drift, b.size * cuts.hypotheses) : nullptr,
+            subspan(rough, first_drift, b.size * cuts.hypotheses)};
   }
 
   DEKKO_INLINE Scratch scratch_of(int index) const {
     const int first = first_slot[index];
-    return {values + first, x_points + first, lists + Scratch::list_count * first};
+    const int n = bucket[index].size;
+    return {kernel::subspan(values, first, n), kernel::subspan(x_points, first, n),
+            kernel::subspan(lists, Scratch::list_count * first, Scratch::list_count * n)};
   }
 
-  DEKKO_INLINE FittedSegment* segments_of(int index) const {
+  DEKKO_INLINE Span<FittedSegment> segments_of(int index) const {
     return segments + first_slot[index] / min_segment_hits;
   }
 };

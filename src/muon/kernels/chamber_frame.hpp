@@ -10,10 +10,10 @@ namespace dekko::muon {
 class BucketAlignment {
  public:
   DEKKO_INLINE BucketAlignment(const Input& input, const Batch& batch, int index,
-                               const Squad& squad)
+                               const Subwarp& subwarp)
       : input_(input),
         batch_(batch),
-        squad_(squad),
+        subwarp_(subwarp),
         index_(index),
         first_point_(batch.bucket[index].first_point),
         first_slot_(batch.first_slot[index]),
@@ -27,11 +27,11 @@ class BucketAlignment {
     const bool irregular = batch_.bucket[index_].irregular;
     const Vector3 normal = irregular ? find_normal() : Vector3{};
     if (irregular) find_groups(normal);
-    const Frame frame = squad_.lead([&] {
+    const Frame frame = subwarp_.lead([&] {
       batch_.bucket[index_].first_point = first_slot_;
       return batch_.frames[index_] = irregular ? find_frame(normal) : Frame{};
     });
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.for_each(0, size_, [&](int row) {
       SpacePoint point = point_of(row);
       if (irregular && groups_[row] >= 0) point.id.layer = groups_[row] % layers + 1;
       if (frame.is_turned()) {
@@ -65,34 +65,34 @@ class BucketAlignment {
   /// That of the first strip, or else of the first straw, whose `to_next` nothing else uses.
   DEKKO_INLINE Vector3 find_normal() const {
     Best<Vector3> best;
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.for_each(0, size_, [&](int row) {
       const SpacePoint point = point_of(row);
       if (!point.id.measures_eta && !point.id.measures_phi) return;
       const Vector3 k = normalised(cross(normalised(point.direction), normalised(point.to_next)));
       if (!(core::abs(k.z) >= least_cosine)) return;
       best.merge({point.id.is_straw() ? 0. : 1., row, (k.z < 0 ? -1 : 1) * k});
     });
-    best = squad_.merged(best);
+    best = subwarp_.merged(best);
     return best.found() && (best.payload.x != 0 || best.payload.y != 0) ? best.payload
                                                                         : Vector3{0, 0, 1};
   }
 
   DEKKO_INLINE void find_groups(const Vector3& normal) const {
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.for_each(0, size_, [&](int row) {
       const SpacePoint point = point_of(row);
       const bool in_use = point.id.measures_eta || point.id.measures_phi;
       groups_[row] = in_use ? group_of(point.id) : -1;
       heights_[row] = dot(point.position, normal);
     });
-    squad_.sync();
+    subwarp_.sync();
     if (has_stacked_hits()) number_layers();
   }
 
   /// Whether two hits have one layer in their ids, but lie above each other.
   DEKKO_INLINE bool has_stacked_hits() const {
-    const double* const y = input_.points.position_y + first_point_;
+    const Span<const double> y = input_.points.position_y + first_point_;
     Any stacked;
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.for_each(0, size_, [&](int row) {
       if (groups_[row] < 0) return;
       DEKKO_ROLLED
       for (int other = 0; other < row && stacked.set == 0; ++other) {
@@ -101,7 +101,7 @@ class BucketAlignment {
         stacked.set = static_cast<int>(core::abs(heights_[other] - heights_[row]) > room);
       }
     });
-    return squad_.merged(stacked).set != 0;
+    return subwarp_.merged(stacked).set != 0;
   }
 
   DEKKO_INLINE bool same_technology(int row, int other) const {
@@ -111,7 +111,7 @@ class BucketAlignment {
   /// A layer starts at each hit that has none of its technology just below it. Beyond 16 layers,
   /// neighbours share a number.
   DEKKO_INLINE void number_layers() const {
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.for_each(0, size_, [&](int row) {
       bool lowest = groups_[row] >= 0;
       DEKKO_ROLLED
       for (int other = 0; other < size_ && lowest; ++other) {
@@ -121,9 +121,9 @@ class BucketAlignment {
       }
       lowest_[row] = static_cast<int>(lowest);
     });
-    squad_.sync();
-    Member* const numbers = batch_.scratch_of(index_).lists;
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.sync();
+    const Span<Member> numbers = batch_.scratch_of(index_).lists;
+    subwarp_.for_each(0, size_, [&](int row) {
       int all = 0, up_to = 0;
       DEKKO_ROLLED
       for (int other = 0; other < size_; ++other) {
@@ -133,8 +133,8 @@ class BucketAlignment {
       }
       numbers[row].bits = core::max(up_to - 1, 0) * layers / core::max(all, +layers);
     });
-    squad_.sync();
-    squad_.for_each(0, size_, [&](int row) {
+    subwarp_.sync();
+    subwarp_.for_each(0, size_, [&](int row) {
       if (groups_[row] >= 0) groups_[row] += numbers[row].bits - groups_[row] % layers;
     });
   }
@@ -142,7 +142,7 @@ class BucketAlignment {
   /// The wires of each layer, or without wires its precision strips, have one vote on the x axis.
   /// The median outvotes stereo layers.
   DEKKO_INLINE Frame find_frame(const Vector3& normal) const {
-    XPoint* const votes = batch_.scratch_of(index_).x_points;
+    const Span<XPoint> votes = batch_.scratch_of(index_).x_points;
     int count = 0;
     DEKKO_ROLLED
     for (int end = layers; end <= Kind::trigger_group && count == 0; end *= 4) {
@@ -186,20 +186,20 @@ class BucketAlignment {
 
   const Input& input_;
   const Batch& batch_;
-  const Squad& squad_;
+  const Subwarp& subwarp_;
   int index_, first_point_, first_slot_, size_;
   // By row, in arrays that the next stage overwrites.
-  double* heights_;
-  int* groups_;  ///< -1 for a masked point.
-  int* lowest_;
+  Span<double> heights_;
+  Span<int> groups_;  ///< -1 for a masked point.
+  Span<int> lowest_;
 };
 
 struct AlignBuckets : EveryBucket {
   Input input;
   Batch batch;
 
-  DEKKO_INLINE void operator()(int index, const Squad& squad) const {
-    BucketAlignment(input, batch, index, squad).run();
+  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
+    BucketAlignment(input, batch, index, subwarp).run();
   }
 };
 
@@ -210,13 +210,13 @@ struct TurnSegmentsBack {
   KOKKOS_FUNCTION void operator()(int index) const {
     const Frame frame = rows.batch.frames[index];
     if (!frame.is_turned()) return;
-    const int* const first = rows.batch.first_segment + index;
+    const Span<const int> first = rows.batch.first_segment + index;
     DEKKO_ROLLED
     for (int row = first[0]; row < first[1]; ++row) turn(frame, rows.batch.bucket[index], row);
   }
 
   DEKKO_INLINE void turn(const Frame& frame, const Bucket& bucket, int row) const {
-    const Segments<core::Pointers>& out = rows.out;
+    const Segments<kernel::Spans>& out = rows.out;
     const Line line{out.y0[row], out.tan_beta[row], out.x0[row], out.tan_alpha[row], out.t0[row]};
     // A side is counted from the direction (a, b, 1), which may come out reversed.
     const int sign = frame.out_of({line.a, line.b, 1}).z < 0 ? -1 : 1;

@@ -8,7 +8,7 @@ namespace dekko::muon {
 
 class SegmentFit {
  public:
-  DEKKO_INLINE SegmentFit(const BucketView& view, Member* members, int count)
+  DEKKO_INLINE SegmentFit(const BucketView& view, Span<Member> members, int count)
       : view_(view), members_(members), count_(count) {}
 
   /// On success, the first `segment.members` members are left, and `segment` is set but for
@@ -85,7 +85,7 @@ class SegmentFit {
     const bool timed = view_.cuts.fit_t0 && (seen & (Kind::straw | Kind::time_row)) != 0;
     plan.fitted = 3 | ((seen & Kind::measures_x) != 0 ? 1 << x0 : 0) |
                   (high - low >= view_.cuts.min_lever_x ? 1 << a : 0) | (timed ? 1 << t0 : 0);
-    plan.ndf -= core::popcount(plan.fitted);
+    plan.ndf -= kernel::popcount(plan.fitted);
     return plan;
   }
 
@@ -168,7 +168,7 @@ class SegmentFit {
   }
 
   const BucketView& view_;
-  Member* members_;
+  Span<Member> members_;
   int count_;
 };
 

@@ -3,27 +3,27 @@
 
 #include "muon/kernels/fit.hpp"
 #include "muon/kernels/selection.hpp"
-#include "muon/kernels/squads.hpp"
+#include "muon/kernels/subwarps.hpp"
 
 namespace dekko::muon {
 
 class HitChoice {
  public:
-  DEKKO_INLINE HitChoice(const Squad& squad, const BucketView& view, const Scratch& scratch)
-      : squad_(squad), view_(view), gains_(scratch.values), lists_(scratch.lists) {}
+  DEKKO_INLINE HitChoice(const Subwarp& subwarp, const BucketView& view, const Scratch& scratch)
+      : subwarp_(subwarp), view_(view), gains_(scratch.values), lists_(scratch.lists) {}
 
   /// Selects on the line and fits, and once more on the fitted line if that selects otherwise.
   /// `from_plane` tells that y0 and b come from the search in the y-z plane. A failure leaves
   /// `segment` alone.
-  DEKKO_INLINE bool select_and_fit(Line line, bool from_plane, Member* members,
+  DEKKO_INLINE bool select_and_fit(Line line, bool from_plane, Span<Member> members,
                                    FittedSegment& segment) const {
-    Member* const first_choice = lists_;
+    const Span<Member> first_choice = lists_;
     int first_count = 0;
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
       weigh(Track(line), from_plane && pass == 0);
-      const int fitted = squad_.lead([&] {
-        Member* const chosen = pass == 0 ? members : lists_ + view_.bucket.size;
+      const int fitted = subwarp_.lead([&] {
+        const Span<Member> chosen = pass == 0 ? members : lists_ + view_.bucket.size;
         const int count = choose(chosen);
         if (pass == 0) {
           copy(chosen, first_count = count, first_choice);
@@ -40,7 +40,7 @@ class HitChoice {
     return true;
   }
 
-  DEKKO_INLINE static void copy(const Member* from, int count, Member* to) {
+  DEKKO_INLINE static void copy(Span<const Member> from, int count, Span<Member> to) {
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) to[i] = from[i];
   }
@@ -48,7 +48,7 @@ class HitChoice {
  private:
   /// Each free hit's gain if it is positive, times a straw's side.
   DEKKO_INLINE void weigh(const Track& track, bool from_plane) const {
-    squad_.for_each(0, view_.bucket.used_end, [&](int i) {
+    subwarp_.for_each(0, view_.bucket.used_end, [&](int i) {
       const Slot slot = view_.slots[i];
       Track seen = track;
       if (from_plane && slot.kind.is(Kind::bending) && !slot.kind.is(Kind::blind_to_x)) {
@@ -70,7 +70,7 @@ class HitChoice {
     return run * (line.b * hit.axis.x / hit.axis.z - across.x / across.y);
   }
 
-  DEKKO_INLINE int choose(Member* chosen) const {
+  DEKKO_INLINE int choose(Span<Member> chosen) const {
     int count = 0;
     const auto take = [&](int i, bool /*line*/) {
       chosen[count++] = Member::of(view_.slots[i].row, i, gains_[i] < 0);
@@ -78,22 +78,22 @@ class HitChoice {
     Selection<double, decltype(take)> selection(view_.slots, take);
     for_each_passing(
         {0, view_.bucket.used_end}, [&](int i) { return gains_[i] != 0; },
-        [&](int i) { selection.offer(i, core::abs(gains_[i]), true); });
+        [&](int i) { selection.consider(i, core::abs(gains_[i]), true); });
     selection.finish();
     return count;
   }
 
-  DEKKO_INLINE static bool same(const Member* a, const Member* b, int count) {
+  DEKKO_INLINE static bool same(Span<const Member> a, Span<const Member> b, int count) {
     int difference = 0;
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) difference |= a[i].bits ^ b[i].bits;
     return difference == 0;
   }
 
-  const Squad& squad_;
+  const Subwarp& subwarp_;
   const BucketView& view_;
-  double* gains_;
-  Member* lists_;
+  Span<double> gains_;
+  Span<Member> lists_;
 };
 
 }  // namespace dekko::muon

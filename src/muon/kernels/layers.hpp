@@ -12,20 +12,20 @@ struct SortIntoLayers {
   Batch batch;
 
   DEKKO_FLAT_KERNEL void operator()(int index) const {
-    core::LocalWords<Kind::phi_group + core::wave_width> scratch;
-    int* const starts = scratch.data();
+    kernel::LocalWords<Kind::phi_group + kernel::wave_width> scratch;
+    const Span<int> starts = scratch.span();
 
     BucketView view = batch.view(index);
     Bucket& bucket = view.bucket;
     bucket = Bucket::of(bucket.first_point, bucket.start, bucket.index, bucket.size);
     const bool turned = sort(view);
     find_starts(view, starts);
-    core::for_each(bucket.layers, [&](int layer) {
+    kernel::for_each(bucket.layers, [&](int layer) {
       const int end = layer + 1 < bucket.layers ? starts[layer + 1] : bucket.eta_end;
       view.layers[layer] = survey(view, starts[layer], end);
     });
-    core::for_each(bucket.layers, [&](int layer) { rank(view, view.layers[layer]); });
-    core::once([&] {
+    kernel::for_each(bucket.layers, [&](int layer) { rank(view, view.layers[layer]); });
+    kernel::once([&] {
       int precision_hits = 0;
       int fine_layers = 0;  // Of precision technologies, stereo or not.
       bucket.irregular = turned || has_uneven_phi_layer(view);
@@ -50,11 +50,11 @@ struct SortIntoLayers {
 
   /// A hit's slot is the number of hits that precede it. True if a hit is turned.
   DEKKO_INLINE bool sort(BucketView& view) const {
-    using namespace core;
+    using namespace kernel;
     Bucket& bucket = view.bucket;
-    const int* const keys = batch.point_keys + bucket.first_point;
-    const Kind* const kinds = batch.kinds + bucket.first_point;
-    int* const rows = view.ranks;  // Free until the layers are ranked.
+    const Span<const int> keys = batch.point_keys + bucket.first_point;
+    const Span<const Kind> kinds = batch.kinds + bucket.first_point;
+    const Span<int> rows = view.ranks;  // Free until the layers are ranked.
     bool turned = false;
     for_each_step(bucket.size, [&](int first, Mask live) {
       const Ints key = load(keys + first, live), row = first + lane_index();
@@ -68,7 +68,7 @@ struct SortIntoLayers {
       bucket.precision_end += before(Kind::trigger_group);
       bucket.eta_end += before(Kind::phi_group);
       bucket.used_end += before(Kind::ignored_group);
-      const Ints bits = load(&kinds[first].bits, live);
+      const Ints bits = load(span_cast<const int>(kinds + first), live);
       bucket.x_hits += count((bits & Kind::measures_x) != 0);
       turned |= any((bits & Kind::turned) != 0);
     });
@@ -114,8 +114,8 @@ struct SortIntoLayers {
     }
   }
 
-  DEKKO_INLINE static void find_starts(BucketView& view, int* starts) {
-    using namespace core;
+  DEKKO_INLINE static void find_starts(BucketView& view, Span<int> starts) {
+    using namespace kernel;
     for_each_step(view.bucket.eta_end, [&](int first, Mask live) {
       const Ints slot = first + lane_index();
       const Ints key = load(view.keys + first, live);
@@ -148,7 +148,7 @@ struct SortIntoLayers {
       DEKKO_ROLLED
       for (int i = begin; i < end; ++i) {
         const int at = hypothesis * view.bucket.size + i;
-        const core::Quad<float> hit = view.rough[at];
+        const kernel::Quad<float> hit = view.rough[at];
         layer.spread = core::max(layer.spread, core::abs(hit.b - layer.z));
         layer.reach = core::max(layer.reach, core::abs(hit.c) + hit.d);
         if (!view.cuts.fit_t0) continue;

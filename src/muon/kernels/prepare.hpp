@@ -7,10 +7,10 @@
 namespace dekko::muon {
 
 struct Input {
-  SpacePoints<core::ConstPointers> points;
-  Buckets<core::ConstPointers> buckets;
-  const std::int64_t* point_offsets;
-  const std::int64_t* bucket_offsets;
+  SpacePoints<kernel::ConstSpans> points;
+  Buckets<kernel::ConstSpans> buckets;
+  Span<const std::int64_t> point_offsets;
+  Span<const std::int64_t> bucket_offsets;
   int events;
   int point_rows;
 };
@@ -18,11 +18,11 @@ struct Input {
 struct CheckOffsets {
   Input input;
   int buckets;
-  Status* status;
+  Span<Status> status;
 
   KOKKOS_FUNCTION void operator()(int event) const {
-    const auto check = [&](const std::int64_t* offsets, int rows, int* first_bad) {
-      const int fault = core::offset_fault(offsets, input.events, rows, event);
+    const auto check = [&](Span<const std::int64_t> offsets, int rows, int* first_bad) {
+      const int fault = kernel::offset_fault(offsets, input.events, rows, event);
       if (fault >= 0) Kokkos::atomic_fetch_min(first_bad, fault);
     };
     check(input.point_offsets, input.point_rows, &status->first_bad_point_offset);
@@ -64,7 +64,7 @@ struct MeasurePoints {
 
 /// A wave takes a run of buckets, so that few atomic operations add up their sizes.
 struct MeasureBuckets {
-  static constexpr int run = core::on_gpu ? core::wave_width : 256;
+  static constexpr int run = tuning::buckets_per_wave;
 
   Input input;
   Batch batch;
@@ -72,18 +72,18 @@ struct MeasureBuckets {
   KOKKOS_FUNCTION void operator()(int wave) const {
     const int first = wave * run;
     const int count = core::min(+run, batch.buckets - first);
-    core::for_each(count, [&](int i) { batch.first_slot[first + i] = measure(first + i); });
-    core::Ints sizes = core::splat(0);
-    core::for_each_step(count, [&](int i, core::Mask live) {
-      sizes += core::load(batch.first_slot + first + i, live);
+    kernel::for_each(count, [&](int i) { batch.first_slot[first + i] = measure(first + i); });
+    kernel::Ints sizes = kernel::splat(0);
+    kernel::for_each_step(count, [&](int i, kernel::Mask live) {
+      sizes += kernel::load(batch.first_slot + first + i, live);
     });
-    const int slots = core::reduce_sum(sizes);
-    core::once([&] { core::add_pair(&batch.status->slots, slots); });
+    const int slots = kernel::reduce_sum(sizes);
+    kernel::once([&] { kernel::add_pair(&batch.status->slots, slots); });
   }
 
   /// The size. Trusts no offset, as their check is still under way.
   DEKKO_INLINE int measure(int index) const {
-    const int event = core::event_of(input.bucket_offsets, input.events, index);
+    const int event = kernel::event_of(input.bucket_offsets, input.events, index);
     const auto bounded = [](std::int64_t offset) {
       return static_cast<int>(core::clamp<std::int64_t>(offset, 0, INT_MAX / 2));
     };

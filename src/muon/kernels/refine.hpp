@@ -10,8 +10,8 @@ namespace dekko::muon {
 
 /// A block of lines in the y-z plane, with the radii of one t0 hypothesis. NaN makes a line idle.
 class PlaneLines {
-  using Doubles = core::Doubles;
-  using Lines = core::DoubleMask;
+  using Doubles = kernel::Doubles;
+  using Lines = kernel::DoubleMask;
 
  public:
   using Equations = NormalEquations<3, Doubles>;
@@ -48,8 +48,8 @@ class PlaneLines {
                                                 : SlotRange{bucket.straws_end, bucket.eta_end};
       const Doubles scale = range.begin < bucket.straws_end ? cosine_ : Doubles(1);
       for_each_passing(
-          range, [&](int i) { return core::any_in_block(within(i, residual(i, scale))); },
-          [&](int i) { offer(i, residual(i, scale), selection); });
+          range, [&](int i) { return kernel::any_in_block(within(i, residual(i, scale))); },
+          [&](int i) { consider(i, residual(i, scale), selection); });
     }
     selection.finish();
     return {selection.score(), selection.layers() >= Doubles(bucket.need)};
@@ -91,7 +91,8 @@ class PlaneLines {
   }
 
   template <class Take>
-  DEKKO_INLINE void offer(int i, const Doubles& miss, Selection<Doubles, Take>& selection) const {
+  DEKKO_INLINE void consider(int i, const Doubles& miss,
+                             Selection<Doubles, Take>& selection) const {
     const Cuts& cuts = view_.cuts;
     const Slot& slot = view_.slots[i];
     Lines passes = within(i, miss);
@@ -100,32 +101,32 @@ class PlaneLines {
       const Doubles late = view_.hits[slot.row].drift - t0_;
       const double weight = view_.more[slot.row].time_weight;
       passes = passes & (core::abs(late) < cuts.pull / core::sqrt(weight) + slack_);
-      if (!core::any_in_block(passes)) return;
+      if (!kernel::any_in_block(passes)) return;
       gain = gain + (cuts.pull_squared - late * late * weight);
     }
-    selection.offer(i, gain, passes);
+    selection.consider(i, gain, passes);
   }
 
   DEKKO_INLINE SlotRange window(const Layer& layer) const {
     const Doubles centre = y0_ + b_ * layer.z;
     const Doubles half = (layer.reach + layer.spread + layer.speed * core::abs(shift_)) * secant_;
     const Doubles far = core::double_infinity;
-    const double low = core::block_min(core::min(centre - half, far));
-    const double high = core::block_max(core::max(centre + half, 0. - far));
+    const double low = kernel::block_min(core::min(centre - half, far));
+    const double high = kernel::block_max(core::max(centre + half, 0. - far));
     return view_.window(layer, static_cast<float>(low), static_cast<float>(high));
   }
 
   Doubles y0_, b_, secant_, cosine_, shift_, t0_;
   double slack_;
   const BucketView& view_;
-  const Drift* drifts_;
+  Span<const Drift> drifts_;
 };
 
 /// Sets all of `block` but its tangents.
 DEKKO_INLINE void refine(const BucketView& view, CandidateBlock& block) {
-  using namespace core;
+  using namespace kernel;
   const Cuts& cuts = view.cuts;
-  const Tangent* const tangents = block.tangents.data();
+  const Tangents& tangents = block.tangents;
   const int hypothesis = tangents[0].hypothesis();
   const Doubles y = block_of([&](int i) { return view.plane[tangents[i].first()].y; });
   const Doubles z = block_of([&](int i) { return view.plane[tangents[i].first()].z; });

@@ -8,8 +8,8 @@ namespace dekko::muon {
 
 class Review {
  public:
-  DEKKO_INLINE Review(const Batch& batch, int index, const Squad& squad)
-      : squad_(squad),
+  DEKKO_INLINE Review(const Batch& batch, int index, const Subwarp& subwarp)
+      : subwarp_(subwarp),
         view_(batch.view(index)),
         scratch_(batch.scratch_of(index)),
         segments_(batch.segments_of(index)),
@@ -22,7 +22,7 @@ class Review {
     int passes = count_ > 1 ? count_ : 0;
     DEKKO_ROLLED
     while (passes > 0 && compare_pairs(passes > 1)) --passes;
-    return squad_.lead([&] {
+    return subwarp_.lead([&] {
       DEKKO_ROLLED
       for (int i = 0; i < count_; ++i) {
         if ((segments_[i].ambiguous & Ambiguity::other_line) != 0) fit_mirror(segments_[i]);
@@ -36,7 +36,7 @@ class Review {
 
   /// True if two segments have exchanged.
   DEKKO_INLINE bool compare_pairs(bool may_exchange) const {
-    squad_.lead([&] {
+    subwarp_.lead([&] {
       DEKKO_ROLLED
       for (int i = 0; i < count_; ++i) segments_[i].ambiguous &= ~Ambiguity::x_pairing;
       return 0;
@@ -55,7 +55,7 @@ class Review {
           exchanged = true;
           continue;
         }
-        squad_.lead([&] {
+        subwarp_.lead([&] {
           first.ambiguous |= Ambiguity::x_pairing;
           return second.ambiguous |= Ambiguity::x_pairing;
         });
@@ -68,12 +68,12 @@ class Review {
   DEKKO_INLINE double gain_of_exchange(const FittedSegment& first,
                                        const FittedSegment& second) const {
     Sum gain;
-    squad_.for_each(0, 4, [&](int term) {
+    subwarp_.for_each(0, 4, [&](int term) {
       const FittedSegment& own = term < 2 ? first : second;
       const double score = x_score(own, (term % 2 == 0 ? first : second).line);
       gain.value += term == 1 || term == 2 ? score : -score;
     });
-    return squad_.merged(gain).value;
+    return subwarp_.merged(gain).value;
   }
 
   /// Of the x hits that a segment has or could take, if it had the x0 and a of `donor`.
@@ -81,8 +81,8 @@ class Review {
     const Track track({segment.line.y0, segment.line.b, donor.x0, donor.a, segment.line.t0});
     const auto nothing = [](int /*slot*/, bool /*line*/) {};
     Selection<double, decltype(nothing)> selection(view_.slots, nothing);
-    const Member* own = members_ + segment.first_member;
-    const Member* const last = own + segment.members - 1;
+    Span<const Member> own = members_ + segment.first_member;
+    const Span<const Member> last = own + segment.members - 1;
     const auto is_x_hit = [&](int i) { return view_.slots[i].kind.is(Kind::measures_x); };
     for_each_passing({0, view_.bucket.used_end}, is_x_hit, [&](int i) {
       if (!view_.slots[i].kind.is(Kind::free)) {
@@ -92,7 +92,7 @@ class Review {
       }
       int side = 0;
       const double gain = view_.gain_of(i, track, side);
-      if (gain > 0) selection.offer(i, gain, true);
+      if (gain > 0) selection.consider(i, gain, true);
     });
     selection.finish();
     return selection.score();
@@ -113,12 +113,12 @@ class Review {
   /// A segment stays as it is if the fit fails.
   DEKKO_INLINE void refit(int index, const Line& line) const {
     FittedSegment& segment = segments_[index];
-    Member* const chosen = scratch_.lists + 2 * view_.bucket.size;
+    const Span<Member> chosen = scratch_.lists + 2 * view_.bucket.size;
     const int before = segment.members, end = end_of(count_ - 1);
-    squad_.lead([&] { return set_free(segment, true); });
+    subwarp_.lead([&] { return set_free(segment, true); });
     const bool fitted =
-        HitChoice(squad_, view_, scratch_).select_and_fit(line, false, chosen, segment);
-    squad_.lead([&] {
+        HitChoice(subwarp_, view_, scratch_).select_and_fit(line, false, chosen, segment);
+    subwarp_.lead([&] {
       if (fitted) {
         const int growth = segment.members - before, rest = segment.first_member + before;
         DEKKO_ROLLED
@@ -154,7 +154,7 @@ class Review {
     DEKKO_ROLLED
     for (int i = 0; i < segment.members; ++i) {
       const Member member = members_[segment.first_member + i];
-      const PlaneHit* const hit = view_.plane + member.slot();
+      const Span<const PlaneHit> hit = view_.plane + member.slot();
       const bool negative =
           member.slot() < view_.bucket.straws_end && hit->y - rival.y0 - rival.b * hit->z < 0;
       scratch_.lists[i] = Member::of(member.row(), member.slot(), negative);
@@ -167,12 +167,12 @@ class Review {
     segment.mirror_chi2 = chi2;
   }
 
-  const Squad& squad_;
+  const Subwarp& subwarp_;
   BucketView view_;
   Scratch scratch_;
-  FittedSegment* segments_;
+  Span<FittedSegment> segments_;
   int count_;
-  Member* members_;
+  Span<Member> members_;
 };
 
 struct ReviewBuckets {
@@ -182,10 +182,10 @@ struct ReviewBuckets {
     return i < batch.status->reviews ? batch.reviews[i] : batch.buckets;
   }
 
-  DEKKO_INLINE void operator()(int index, const Squad& squad) const {
+  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
     if (batch.first_segment[index] == 0) return;
-    const int members = Review(batch, index, squad).run();
-    if (squad.leads()) batch.first_hit[index] = members;
+    const int members = Review(batch, index, subwarp).run();
+    if (subwarp.leads()) batch.first_hit[index] = members;
   }
 };
 

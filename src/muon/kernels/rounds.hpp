@@ -1,4 +1,4 @@
-/// Stage 5: a squad takes one bucket through all its rounds. Each fits the best candidate, and
+/// Stage 5: a subwarp takes one bucket through all its rounds. Each fits the best candidate, and
 /// then rescores only those that may have lost a hit to it.
 #pragma once
 
@@ -10,8 +10,8 @@ namespace dekko::muon {
 
 class Rounds {
  public:
-  DEKKO_INLINE Rounds(const Batch& batch, int index, const Squad& squad)
-      : squad_(squad),
+  DEKKO_INLINE Rounds(const Batch& batch, int index, const Subwarp& subwarp)
+      : subwarp_(subwarp),
         view_(batch.view(index)),
         candidates_(batch.candidates + batch.first_candidate[index]),
         blocks_(batch.first_candidate[index + 1] - batch.first_candidate[index]),
@@ -27,30 +27,30 @@ class Rounds {
 
   DEKKO_INLINE Totals run() const {
     Totals totals;
-    Span taken;
+    YRange taken;
     DEKKO_ROLLED
     while (true) {
       const Best<Place> best = pick(taken);
       if (!best.found()) return totals;
       if (taken.low <= taken.high && segments_[totals.segments - 1].shares_x) {
-        squad_.lead([&] { return claim(segments_[totals.segments - 1]); });
+        subwarp_.lead([&] { return claim(segments_[totals.segments - 1]); });
       }
       const Winner winner = winner_at(best.payload);
       const auto completed = SecondCoordinate(view_, scratch_)
-                                 .complete(squad_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
+                                 .complete(subwarp_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
       FittedSegment& segment = segments_[totals.segments];
-      Member* const members = members_ + totals.members;
-      if (HitChoice(squad_, view_, scratch_)
+      const Span<Member> members = members_ + totals.members;
+      if (HitChoice(subwarp_, view_, scratch_)
               .select_and_fit(completed.line, true, members, segment)) {
         const Best<Place> rival = find_rival(best.payload, members, segment);
-        taken = squad_.lead([&] {
+        taken = subwarp_.lead([&] {
           mark(segment, rival, completed.has_rival);
           return accept(segment, totals.members);
         });
         totals.members += segment.members;
         ++totals.segments;
       } else {
-        taken = squad_.lead([&] { return give_up(winner_at(best.payload)); });
+        taken = subwarp_.lead([&] { return give_up(winner_at(best.payload)); });
         ++totals.failed_fits;
       }
     }
@@ -58,7 +58,7 @@ class Rounds {
 
  private:
   /// The y of the hits that a round has taken.
-  struct Span {
+  struct YRange {
     double low = core::double_infinity;
     double high = -core::double_infinity;
   };
@@ -72,25 +72,25 @@ class Rounds {
     int block, lane;
   };
 
-  DEKKO_INLINE Best<Place> pick(const Span& taken) const {
+  DEKKO_INLINE Best<Place> pick(const YRange& taken) const {
     Best<Place> best;
-    squad_.for_each(0, blocks_, [&](int i) {
+    subwarp_.for_each(0, blocks_, [&](int i) {
       CandidateBlock& block = candidates_[i];
       unsigned anchored = 0;
-      for (int lane = core::block_width - 1; lane >= 0; --lane) {
+      for (int lane = kernel::block_width - 1; lane >= 0; --lane) {
         anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane]));
       }
       if (anchored == 0) return;
-      if (core::any_in_block((block.low <= taken.high) & (block.high >= taken.low))) {
+      if (kernel::any_in_block((block.low <= taken.high) & (block.high >= taken.low))) {
         refine(view_, block);
       }
       for (; anchored != 0; anchored &= anchored - 1) {
-        const int lane = core::on_gpu ? 0 : core::lowest_bit(anchored);
-        const double score = core::in_block(block.score, lane);
+        const int lane = kernel::lowest_in_block(anchored);
+        const double score = kernel::in_block(block.score, lane);
         if (score >= best.score) best.merge({score, order_of(block.tangents[lane]), {i, lane}});
       }
     });
-    return squad_.merged(best);
+    return subwarp_.merged(best);
   }
 
   DEKKO_INLINE bool is_anchored(Tangent tangent) const {
@@ -106,8 +106,8 @@ class Rounds {
 
   DEKKO_INLINE Winner winner_at(Place place) const {
     const CandidateBlock& block = candidates_[place.block];
-    return {block.tangents[place.lane], core::in_block(block.y0, place.lane),
-            core::in_block(block.b, place.lane), core::in_block(block.t0_shift, place.lane)};
+    return {block.tangents[place.lane], kernel::in_block(block.y0, place.lane),
+            kernel::in_block(block.b, place.lane), kernel::in_block(block.t0_shift, place.lane)};
   }
 
   DEKKO_INLINE double t0_of(const Winner& winner) const {
@@ -116,38 +116,38 @@ class Rounds {
 
   /// The best candidate that starts from a hit of the segment and scores about as well as the
   /// winner, but lies more than pull-cut standard deviations from it.
-  DEKKO_INLINE Best<Place> find_rival(Place won, const Member* members,
+  DEKKO_INLINE Best<Place> find_rival(Place won, Span<const Member> members,
                                       const FittedSegment& segment) const {
-    using core::Doubles;
+    using kernel::Doubles;
     const Winner winner = winner_at(won);
     const double least =
-        core::in_block(candidates_[won.block].score, won.lane) - view_.cuts.close_score;
+        kernel::in_block(candidates_[won.block].score, won.lane) - view_.cuts.close_score;
     Best<Place> best;
-    squad_.for_each(0, blocks_, [&](int i) {
+    subwarp_.for_each(0, blocks_, [&](int i) {
       const CandidateBlock& block = candidates_[i];
-      if (!core::any_in_block(block.score >= least)) return;
+      if (!kernel::any_in_block(block.score >= least)) return;
       const double yy = segment.covariance[0], yb = segment.covariance[1];
       const double bb = segment.covariance[5];
       const Doubles dy = block.y0 - winner.y0, db = block.b - winner.b;
       const Doubles distance = dy * dy * bb - dy * db * (2 * yb) + db * db * yy;
-      const core::DoubleMask rivals =
+      const kernel::DoubleMask rivals =
           (block.score >= least) & (distance > view_.cuts.pull_squared * (yy * bb - yb * yb));
-      if (!core::any_in_block(rivals)) return;
+      if (!kernel::any_in_block(rivals)) return;
       const Doubles scores = core::select(rivals, block.score, Doubles(-1));
       DEKKO_ROLLED
-      for (int lane = 0; lane < core::block_width; ++lane) {
+      for (int lane = 0; lane < kernel::block_width; ++lane) {
         const Tangent tangent = block.tangents[lane];
-        const double score = core::in_block(scores, lane);
+        const double score = kernel::in_block(scores, lane);
         if (score < 0 || !is_anchored(tangent)) continue;
         if (starts_from(tangent, members, segment.members)) {
           best.merge({score, order_of(tangent), {i, lane}});
         }
       }
     });
-    return squad_.merged(best);
+    return subwarp_.merged(best);
   }
 
-  DEKKO_INLINE static bool starts_from(Tangent tangent, const Member* members, int count) {
+  DEKKO_INLINE static bool starts_from(Tangent tangent, Span<const Member> members, int count) {
     bool found = false;
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) {
@@ -192,10 +192,10 @@ class Rounds {
     return 0;
   }
 
-  /// Returns the span of the hits that are no longer free.
-  DEKKO_INLINE Span accept(FittedSegment& segment, int first_member) const {
+  /// Returns the range of the hits that are no longer free.
+  DEKKO_INLINE YRange accept(FittedSegment& segment, int first_member) const {
     segment.first_member = first_member;
-    Span taken;
+    YRange taken;
     DEKKO_ROLLED
     for (int i = 0; i < segment.members; ++i) {
       const int slot = members_[first_member + i].slot();
@@ -209,30 +209,30 @@ class Rounds {
     return taken;
   }
 
-  DEKKO_INLINE Span give_up(const Winner& winner) const {
+  DEKKO_INLINE YRange give_up(const Winner& winner) const {
     const auto retire = [&](int slot) { view_.slots[slot].kind.bits &= ~Kind::anchor; };
     PlaneLines(view_, winner.tangent.hypothesis(), winner.y0, winner.b, winner.t0_shift, 0)
-        .select([&](int slot, const core::DoubleMask& /*all*/) { retire(slot); });
+        .select([&](int slot, const kernel::DoubleMask& /*all*/) { retire(slot); });
     retire(winner.tangent.first());
     retire(winner.tangent.second());
     return {};
   }
 
-  const Squad& squad_;
+  const Subwarp& subwarp_;
   BucketView view_;
-  CandidateBlock* candidates_;
+  Span<CandidateBlock> candidates_;
   int blocks_;
   Scratch scratch_;
-  FittedSegment* segments_;
-  Member* members_;
+  Span<FittedSegment> segments_;
+  Span<Member> members_;
 };
 
 struct FitBuckets : EveryBucket {
   Batch batch;
 
-  DEKKO_INLINE void operator()(int index, const Squad& squad) const {
-    const Rounds::Totals totals = Rounds(batch, index, squad).run();
-    if (!squad.leads()) return;
+  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
+    const Rounds::Totals totals = Rounds(batch, index, subwarp).run();
+    if (!subwarp.leads()) return;
     if (!batch.bucket[index].is_large() &&
         needs_review(batch.segments_of(index), totals.segments)) {
       batch.reviews[Kokkos::atomic_fetch_add(&batch.status->reviews, 1)] = index;
@@ -242,7 +242,7 @@ struct FitBuckets : EveryBucket {
     if (totals.failed_fits > 0) Kokkos::atomic_add(&batch.status->failed_fits, totals.failed_fits);
   }
 
-  DEKKO_INLINE static bool needs_review(const FittedSegment* segments, int count) {
+  DEKKO_INLINE static bool needs_review(Span<const FittedSegment> segments, int count) {
     int sharing = 0, ambiguous = 0;
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/table_access.hpp"
-#include "muon/kernels/squads.hpp"
+#include "muon/kernels/subwarps.hpp"
 
 namespace dekko::muon {
 
@@ -16,10 +16,10 @@ struct CountRows {
 };
 
 struct WriteOffsets {
-  const int* first_segment;
-  const std::int64_t* bucket_offsets;
-  std::int64_t* segment_offsets;
-  std::int64_t* hit_offsets;
+  Span<const int> first_segment;
+  Span<const std::int64_t> bucket_offsets;
+  Span<std::int64_t> segment_offsets;
+  Span<std::int64_t> hit_offsets;
 
   KOKKOS_FUNCTION void operator()(int event) const {
     segment_offsets[event] = event == 0 ? 0 : first_segment[bucket_offsets[event]];
@@ -29,14 +29,14 @@ struct WriteOffsets {
 
 struct WriteRows : EveryBucket {
   Batch batch;
-  Segments<core::Pointers> out;
-  Kokkos::Array<double*, 15> covariance;
-  SegmentHits<core::Pointers> out_hits;
-  std::int64_t* hit_offsets;
+  Segments<kernel::Spans> out;
+  Kokkos::Array<Span<double>, 15> covariance;
+  SegmentHits<kernel::Spans> out_hits;
+  Span<std::int64_t> hit_offsets;
 
-  DEKKO_INLINE void operator()(int index, const Squad& squad) const {
+  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
     const int count = batch.first_segment[index + 1] - batch.first_segment[index];
-    const FittedSegment* const segments = batch.segments_of(index);
+    const Span<const FittedSegment> segments = batch.segments_of(index);
     const BucketView view = batch.view(index);
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) {
@@ -48,11 +48,11 @@ struct WriteRows : EveryBucket {
         ++row;
         first_hit += segments[other].members;
       }
-      if (squad.leads()) {
+      if (subwarp.leads()) {
         write_segment(segment, view.bucket.index, row);
         hit_offsets[row + 1] = first_hit + segment.members;
       }
-      write_hits(squad, view, segment,
+      write_hits(subwarp, view, segment,
                  batch.members + batch.first_member[index] + segment.first_member, first_hit);
     }
   }
@@ -79,12 +79,12 @@ struct WriteRows : EveryBucket {
     out.mirror_chi2[row] = segment.mirror_chi2;
   }
 
-  DEKKO_INLINE void write_hits(const Squad& squad, const BucketView& view,
-                               const FittedSegment& segment, const Member* members,
+  DEKKO_INLINE void write_hits(const Subwarp& subwarp, const BucketView& view,
+                               const FittedSegment& segment, Span<const Member> members,
                                int first_hit) const {
     const Track track(segment.line);
     const int count = segment.members;
-    squad.for_each(0, count, [&](int i) {
+    subwarp.for_each(0, count, [&](int i) {
       const Member member = members[i];
       int row = first_hit;
       for (int other = 0; other < count; ++other) {

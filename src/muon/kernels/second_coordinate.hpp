@@ -3,7 +3,7 @@
 #pragma once
 
 #include "muon/kernels/selection.hpp"
-#include "muon/kernels/squads.hpp"
+#include "muon/kernels/subwarps.hpp"
 
 namespace dekko::muon {
 
@@ -21,27 +21,27 @@ class SecondCoordinate {
         voters_(scratch.lists),
         stretch_ends_(scratch.lists + view.bucket.size) {}
 
-  DEKKO_INLINE Completed complete(const Squad& squad, Line line) const {
+  DEKKO_INLINE Completed complete(const Subwarp& subwarp, Line line) const {
     if (view_.bucket.x_hits == 0) return {line, false};
     const Track track(line);
-    squad.for_each(0, view_.bucket.used_end, [&](int i) {
+    subwarp.for_each(0, view_.bucket.used_end, [&](int i) {
       if (is_x_hit(i)) points_[i] = locate(i, track);
     });
-    const int n = squad.lead([&] { return list_voters(); });
-    const Poll poll{n, n > most_unsorted ? sort_voters(squad, n) : 0};
+    const int n = subwarp.lead([&] { return list_voters(); });
+    const Poll poll{n, n > most_unsorted ? sort_voters(subwarp, n) : 0};
 
     Best<Across> best;
     // In a ring, each point meets itself and those up to half way round: every pair, once.
-    squad.for_each(0, n * (n + 1) / 2, [&](int pair) {
+    subwarp.for_each(0, n * (n + 1) / 2, [&](int pair) {
       const int one = pair % n, other = one + pair / n;
       const Trial trial = through(one, other < n ? other : other - n);
       if (trial.order < 0) return;
       best.merge({score(poll, trial.line, claimed_share, best.score), trial.order, trial.line});
     });
-    best = squad.merged(best);
+    best = subwarp.merged(best);
     if (!best.found()) return {line, false};
     return {{line.y0, line.b, best.payload.x0, best.payload.a, line.t0},
-            has_rival(squad, poll, best.payload)};
+            has_rival(subwarp, poll, best.payload)};
   }
 
  private:
@@ -158,9 +158,10 @@ class SecondCoordinate {
 
   /// Only a line through a point that lies off the chosen one can be its rival. Claims are left
   /// aside, as the earlier segment may have chosen wrongly.
-  DEKKO_INLINE bool has_rival(const Squad& squad, const Poll& poll, const Across& chosen) const {
+  DEKKO_INLINE bool has_rival(const Subwarp& subwarp, const Poll& poll,
+                              const Across& chosen) const {
     Any rival;
-    squad.for_each(0, poll.voters, [&](int one) {
+    subwarp.for_each(0, poll.voters, [&](int one) {
       if (rival.set != 0 || !voter(one).is(Voter::draws_lines)) return;
       if (!(chi2_of(voter(one), chosen) > view_.cuts.pull_squared)) return;
       double least = -core::double_infinity;
@@ -173,7 +174,7 @@ class SecondCoordinate {
         rival.set = static_cast<int>(other >= 0 && reached >= least);
       }
     });
-    return squad.merged(rival).set != 0;
+    return subwarp.merged(rival).set != 0;
   }
 
   /// Once sorted, a run is one or two *stretches*: its unclaimed voters by x, then its claimed
@@ -188,9 +189,9 @@ class SecondCoordinate {
   }
 
   /// Returns the ceiling.
-  DEKKO_INLINE double sort_voters(const Squad& squad, int n) const {
-    Member* const sorted = stretch_ends_;
-    squad.for_each(0, n, [&](int i) {
+  DEKKO_INLINE double sort_voters(const Subwarp& subwarp, int n) const {
+    const Span<Member> sorted = stretch_ends_;
+    subwarp.for_each(0, n, [&](int i) {
       const int run = voter(i).run();
       int place = i;
       DEKKO_ROLLED
@@ -203,7 +204,7 @@ class SecondCoordinate {
       }
       sorted[place] = voters_[i];
     });
-    return squad.lead([&] {
+    return subwarp.lead([&] {
       DEKKO_ROLLED
       for (int i = 0; i < n; ++i) voters_[i] = sorted[i];
       double ceiling = 0;
@@ -256,7 +257,7 @@ class SecondCoordinate {
                                       double best) const {
     const int end = stretch_ends_[begin].bits;
     const bool bounded = end - begin >= bounded_stretch;
-    const double* const bound = bounds_ + begin;
+    const Span<const double> bound = bounds_ + begin;
     const double scale = voter(begin).is(Voter::claimed) ? share : 1;
     if (bound[top_gain] * scale <= best) return best;
     const double one = line.x0 + line.a * (bounded ? bound[low_z] : 0);
@@ -285,10 +286,10 @@ class SecondCoordinate {
   }
 
   const BucketView& view_;
-  XPoint* points_;  ///< By slot. The others go by voter.
-  double* bounds_;
-  Member* voters_;
-  Member* stretch_ends_;
+  Span<XPoint> points_;  ///< By slot. The others go by voter.
+  Span<double> bounds_;
+  Span<Member> voters_;
+  Span<Member> stretch_ends_;
 };
 
 }  // namespace dekko::muon

@@ -27,7 +27,8 @@ constexpr std::int64_t max_tangents = std::int64_t{1} << 30;
   std::vector<std::int64_t> edges;
   detail::copy_out(exec, edges, offsets);
   exec.fence();
-  const int event = core::event_of(edges.data(), static_cast<int>(edges.size()) - 1, row);
+  const int event =
+      kernel::event_of(kernel::span_of(edges), static_cast<int>(edges.size()) - 1, row);
   const Complaint complaint = check(event).value();
   core::refuse(group, ": event ", event, ", row ", row - edges[event], ", ", complaint.column, ": ",
                complaint.cause);
@@ -36,13 +37,13 @@ constexpr std::int64_t max_tangents = std::int64_t{1} << 30;
 void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                    const TableView<Buckets>& buckets, const Cuts& cuts, const Status& found) {
   if (found.first_bad_point_offset != INT_MAX) {
-    core::refuse_offsets(points.group, found.first_bad_point_offset, points.muon_id.size());
+    kernel::refuse_offsets(points.group, found.first_bad_point_offset, points.muon_id.size());
   }
   if (found.first_bad_bucket_offset != INT_MAX) {
-    core::refuse_offsets(buckets.group, found.first_bad_bucket_offset, buckets.start.size());
+    kernel::refuse_offsets(buckets.group, found.first_bad_bucket_offset, buckets.start.size());
   }
   const auto at = [&](const auto& column, int row) {
-    return core::read_back(exec, column.data() + row);
+    return kernel::read_back(exec, kernel::span_of(column) + row);
   };
   if (const int row = found.first_bad_bucket; row != INT_MAX) {
     refuse_row(exec, buckets.group, buckets.offsets, row, [&](int event) {
@@ -62,9 +63,9 @@ void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& poi
   }
 }
 
-template <core::Occupancy Wanted = core::Occupancy{}, class Kernel>
+template <kernel::Occupancy Wanted = kernel::Occupancy{}, class Kernel>
 void launch(const char* label, const ExecutionSpace& exec, const Kernel& kernel) {
-  core::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
+  kernel::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
 }
 
 }  // namespace
@@ -85,7 +86,8 @@ struct SegmentFinder::Stages {
 
   void reserve_input(const ExecutionSpace& exec, std::int64_t buckets, std::int64_t points) {
     if (batch.cuts.rt.coefficients == nullptr) {
-      batch.cuts.rt.coefficients = core::upload(exec, rt, rt_coefficients);
+      batch.cuts.rt.coefficients =
+          kernel::checked(kernel::upload(exec, rt, rt_coefficients), batch.cuts.rt.terms);
     }
     scanner.reserve(exec);
     batch.status = status.reserve(exec, 1);
@@ -116,32 +118,34 @@ struct SegmentFinder::Stages {
     if (n <= pooled_slots) return;
     // Leaves most of what memory is left to the candidates.
     tangents.reserve(exec,
-                     std::min({n * batch.cuts.hypotheses * expected_tangents / core::block_width,
+                     std::min({n * batch.cuts.hypotheses * expected_tangents / kernel::block_width,
                                tangents.largest() / 8, max_tangents}));
     pooled_slots = n;
   }
 
   Input prepare(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                 const TableView<Buckets>& buckets) {
-    const core::ScopedRegion region("dekko::segments::prepare");
-    const int rows = core::checked_rows(points, max_batch_size);
-    batch.buckets = core::checked_rows(buckets, max_batch_size);
+    const kernel::ScopedRegion region("dekko::segments::prepare");
+    const int rows = kernel::checked_rows(points, max_batch_size);
+    batch.buckets = kernel::checked_rows(buckets, max_batch_size);
     if (points.events() != buckets.events()) {
       core::refuse(buckets.group, ": has ", buckets.events(), " events, but ", points.group,
                    " has ", points.events());
     }
-    const Input input{
-        core::pointers_to(points), core::pointers_to(buckets),        points.offsets.data(),
-        buckets.offsets.data(),    static_cast<int>(points.events()), rows};
+    const Input input{kernel::spans_of(points),          kernel::spans_of(buckets),
+                      kernel::span_of(points.offsets),   kernel::span_of(buckets.offsets),
+                      static_cast<int>(points.events()), rows};
     reserve_input(exec, batch.buckets, rows);
-    core::launch_items("dekko::segments::start", exec, 1, StartBatch{batch});
-    core::launch_items("dekko::segments::check_offsets", exec, input.events,
-                       CheckOffsets{input, batch.buckets, batch.status});
-    core::launch_items("dekko::segments::measure_points", exec, rows, MeasurePoints{input, batch});
-    core::launch_waves("dekko::segments::measure_buckets", exec,
-                       core::ceil_div(batch.buckets, +MeasureBuckets::run),
-                       MeasureBuckets{input, batch});
-    const Status found = core::read_back(exec, batch.status);
+    Kokkos::parallel_for("dekko::segments::start", kernel::range_policy(exec, 1),
+                         StartBatch{batch});
+    Kokkos::parallel_for("dekko::segments::check_offsets", kernel::range_policy(exec, input.events),
+                         CheckOffsets{input, batch.buckets, batch.status});
+    Kokkos::parallel_for("dekko::segments::measure_points", kernel::range_policy(exec, rows),
+                         MeasurePoints{input, batch});
+    kernel::launch_waves("dekko::segments::measure_buckets", exec,
+                         core::ceil_div(batch.buckets, +MeasureBuckets::run),
+                         MeasureBuckets{input, batch});
+    const Status found = kernel::read_back(exec, batch.status);
     refuse_faults(exec, points, buckets, batch.cuts, found);
     if (found.slots > max_batch_size) {
       throw MemoryLimitError(
@@ -153,22 +157,23 @@ struct SegmentFinder::Stages {
   }
 
   Status sort_into_layers(const ExecutionSpace& exec) {
-    core::launch_waves("dekko::segments::layers", exec, batch.buckets, SortIntoLayers{batch});
+    kernel::launch_waves("dekko::segments::layers", exec, batch.buckets, SortIntoLayers{batch});
     scanner.exclusive(exec, batch.first_member, batch.buckets + 1);
-    core::launch_items("dekko::segments::count_members", exec, 1, CountMembers{batch});
-    return core::read_back(exec, batch.status);
+    Kokkos::parallel_for("dekko::segments::count_members", kernel::range_policy(exec, 1),
+                         CountMembers{batch});
+    return kernel::read_back(exec, batch.status);
   }
 
   /// Aligning only copies a regular bucket, so a result does not depend on its batch.
   void find_layers(const ExecutionSpace& exec, const Input& input) {
-    const core::ScopedRegion region("dekko::segments::layers");
+    const kernel::ScopedRegion region("dekko::segments::layers");
     scanner.exclusive(exec, batch.first_slot, batch.buckets + 1);
     Status found = sort_into_layers(exec);
     aligned = found.irregular_buckets > 0;
     if (aligned) {
       reserve_points(exec, static_cast<std::int64_t>(found.slots));
-      launch("dekko::segments::align", exec, SquadKernel<AlignBuckets>{{{}, input, batch}});
-      core::fill("dekko::segments::clear", exec, batch.first_member + batch.buckets, 1, 0);
+      launch("dekko::segments::align", exec, SubwarpKernel<AlignBuckets>{{{}, input, batch}});
+      kernel::fill("dekko::segments::clear", exec, batch.first_member + batch.buckets, 1, 0);
       found = sort_into_layers(exec);
     }
     batch.members = members.reserve(exec, found.members);
@@ -176,13 +181,14 @@ struct SegmentFinder::Stages {
 
   /// Returns the number of blocks.
   int find_tangents(const ExecutionSpace& exec) {
-    const core::ScopedRegion region("dekko::segments::tangents");
+    const kernel::ScopedRegion region("dekko::segments::tangents");
+    const auto counter = kernel::make_span(&batch.status->tangents, 1);
     while (true) {
-      batch.tangents = tangents.data();
+      batch.tangents = tangents.whole();
       batch.tangent_capacity = std::min(tangents.capacity(), max_tangents);
-      core::fill("dekko::segments::clear", exec, batch.first_candidate, batch.buckets + 1, 0);
+      kernel::fill("dekko::segments::clear", exec, batch.first_candidate, batch.buckets + 1, 0);
       launch("dekko::segments::tangents", exec, FindTangents{batch});
-      const auto found = static_cast<std::int64_t>(core::read_back(exec, &batch.status->tangents));
+      const auto found = static_cast<std::int64_t>(kernel::read_back(exec, counter));
       if (found <= batch.tangent_capacity) return static_cast<int>(found);
       if (found > max_tangents) {
         throw MemoryLimitError(
@@ -190,50 +196,54 @@ struct SegmentFinder::Stages {
       }
 
       tangents.reserve(exec, found);
-      core::fill("dekko::segments::clear", exec, &batch.status->tangents, 1, core::CountPair{0});
+      kernel::fill("dekko::segments::clear", exec, counter, 1, kernel::CountPair{0});
     }
   }
 
   void refine(const ExecutionSpace& exec, int count) {
-    const core::ScopedRegion region("dekko::segments::refine");
+    const kernel::ScopedRegion region("dekko::segments::refine");
     batch.candidates = candidates.reserve(exec, count);
     scanner.exclusive(exec, batch.first_candidate, batch.buckets + 1);
-    core::launch_items("dekko::segments::refine", exec, count, RefineTangents{batch});
+    Kokkos::parallel_for("dekko::segments::refine", kernel::range_policy(exec, count),
+                         RefineTangents{batch});
   }
 
   void fit(const ExecutionSpace& exec) const {
-    const core::ScopedRegion region("dekko::segments::fit");
-    launch<core::Occupancy{.threads = 384}>("dekko::segments::fit", exec,
-                                            SquadKernel<FitBuckets>{{{}, batch}});
-    launch<core::Occupancy{.threads = 384}>("dekko::segments::review", exec,
-                                            SquadKernel<ReviewBuckets>{{batch}});
+    const kernel::ScopedRegion region("dekko::segments::fit");
+    launch<kernel::Occupancy{.threads = tuning::fit_threads}>(
+        "dekko::segments::fit", exec, SubwarpKernel<FitBuckets>{{{}, batch}});
+    launch<kernel::Occupancy{.threads = tuning::fit_threads}>(
+        "dekko::segments::review", exec, SubwarpKernel<ReviewBuckets>{{batch}});
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,
              Table<SegmentHits>& out_hits) {
-    const core::ScopedRegion region("dekko::segments::rows");
+    const kernel::ScopedRegion region("dekko::segments::rows");
     scanner.exclusive(exec, batch.first_segment, batch.buckets + 1);
     scanner.exclusive(exec, batch.first_hit, batch.buckets + 1);
-    core::launch_items("dekko::segments::count_rows", exec, 1, CountRows{batch});
-    const Status found = core::read_back(exec, batch.status);
+    Kokkos::parallel_for("dekko::segments::count_rows", kernel::range_policy(exec, 1),
+                         CountRows{batch});
+    const Status found = kernel::read_back(exec, batch.status);
     failed_fits = found.failed_fits;
     out.resize(exec, input.events, found.segments);
     out_hits.resize(exec, found.segments, found.segment_hits);
-    core::launch_items("dekko::segments::offsets", exec, input.events + 1,
-                       WriteOffsets{batch.first_segment, input.bucket_offsets, out.offsets.data(),
-                                    out_hits.offsets.data()});
-    const Segments<core::Pointers> to = core::pointers_to(out);
+    Kokkos::parallel_for(
+        "dekko::segments::offsets", kernel::range_policy(exec, input.events + 1),
+        WriteOffsets{batch.first_segment, input.bucket_offsets, kernel::span_of(out.offsets),
+                     kernel::span_of(out_hits.offsets)});
+    const Segments<kernel::Spans> to = kernel::spans_of(out);
     const WriteRows rows{
         {},
         batch,
         to,
         {{to.cov_00, to.cov_01, to.cov_02, to.cov_03, to.cov_04, to.cov_11, to.cov_12, to.cov_13,
           to.cov_14, to.cov_22, to.cov_23, to.cov_24, to.cov_33, to.cov_34, to.cov_44}},
-        core::pointers_to(out_hits),
-        out_hits.offsets.data()};
-    launch("dekko::segments::rows", exec, SquadKernel<WriteRows>{rows});
+        kernel::spans_of(out_hits),
+        kernel::span_of(out_hits.offsets)};
+    launch("dekko::segments::rows", exec, SubwarpKernel<WriteRows>{rows});
     if (!aligned) return;
-    core::launch_items("dekko::segments::turn_back", exec, batch.buckets, TurnSegmentsBack{rows});
+    Kokkos::parallel_for("dekko::segments::turn_back", kernel::range_policy(exec, batch.buckets),
+                         TurnSegmentsBack{rows});
   }
 
   std::vector<double> rt_coefficients;
@@ -242,37 +252,37 @@ struct SegmentFinder::Stages {
   std::int64_t failed_fits = 0;
   bool aligned = false;
 
-  core::Workspace workspace;
-  core::Scanner scanner{workspace};
-  core::Buffer<double> rt{workspace, "dekko::segments::rt_coefficients"};
-  core::Buffer<Status> status{workspace, "dekko::segments::status"};
-  core::Buffer<Kind> kinds{workspace, "dekko::segments::kinds"};
-  core::Buffer<int> point_keys{workspace, "dekko::segments::point_keys"};
-  core::Buffer<Hit> hits{workspace, "dekko::segments::hits"};
-  core::Buffer<MoreRows> more{workspace, "dekko::segments::more_rows"};
-  core::Buffer<Bucket> bucket{workspace, "dekko::segments::buckets"};
-  core::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
-  core::Buffer<int> reviews{workspace, "dekko::segments::reviews"};
-  core::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
-  core::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
-  core::Buffer<int> first_member{workspace, "dekko::segments::first_member"};
-  core::Buffer<int> first_candidate{workspace, "dekko::segments::first_candidate"};
-  core::Buffer<int> first_segment{workspace, "dekko::segments::first_segment"};
-  core::Buffer<int> first_hit{workspace, "dekko::segments::first_hit"};
-  core::Buffer<Slot> slots{workspace, "dekko::segments::slots"};
-  core::Buffer<int> keys{workspace, "dekko::segments::keys"};
-  core::Buffer<int> ranks{workspace, "dekko::segments::ranks"};
-  core::Buffer<PlaneHit> plane{workspace, "dekko::segments::plane_hits"};
-  core::Buffer<Layer> layers{workspace, "dekko::segments::layers"};
-  core::Buffer<Drift> drifts{workspace, "dekko::segments::drifts"};
-  core::Buffer<core::Quad<float>> rough{workspace, "dekko::segments::rough_hits"};
-  core::Buffer<double> values{workspace, "dekko::segments::values"};
-  core::Buffer<XPoint> x_points{workspace, "dekko::segments::x_points"};
-  core::Buffer<Member> lists{workspace, "dekko::segments::lists"};
-  core::Buffer<FittedSegment> segments{workspace, "dekko::segments::fitted"};
-  core::Buffer<TangentBlock> tangents{workspace, "dekko::segments::tangents"};
-  core::Buffer<CandidateBlock> candidates{workspace, "dekko::segments::candidates"};
-  core::Buffer<Member> members{workspace, "dekko::segments::members"};
+  kernel::Workspace workspace;
+  kernel::Scanner scanner{workspace};
+  kernel::Buffer<double> rt{workspace, "dekko::segments::rt_coefficients"};
+  kernel::Buffer<Status> status{workspace, "dekko::segments::status"};
+  kernel::Buffer<Kind> kinds{workspace, "dekko::segments::kinds"};
+  kernel::Buffer<int> point_keys{workspace, "dekko::segments::point_keys"};
+  kernel::Buffer<Hit> hits{workspace, "dekko::segments::hits"};
+  kernel::Buffer<MoreRows> more{workspace, "dekko::segments::more_rows"};
+  kernel::Buffer<Bucket> bucket{workspace, "dekko::segments::buckets"};
+  kernel::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
+  kernel::Buffer<int> reviews{workspace, "dekko::segments::reviews"};
+  kernel::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
+  kernel::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
+  kernel::Buffer<int> first_member{workspace, "dekko::segments::first_member"};
+  kernel::Buffer<int> first_candidate{workspace, "dekko::segments::first_candidate"};
+  kernel::Buffer<int> first_segment{workspace, "dekko::segments::first_segment"};
+  kernel::Buffer<int> first_hit{workspace, "dekko::segments::first_hit"};
+  kernel::Buffer<Slot> slots{workspace, "dekko::segments::slots"};
+  kernel::Buffer<int> keys{workspace, "dekko::segments::keys"};
+  kernel::Buffer<int> ranks{workspace, "dekko::segments::ranks"};
+  kernel::Buffer<PlaneHit> plane{workspace, "dekko::segments::plane_hits"};
+  kernel::Buffer<Layer> layers{workspace, "dekko::segments::layers"};
+  kernel::Buffer<Drift> drifts{workspace, "dekko::segments::drifts"};
+  kernel::Buffer<kernel::Quad<float>> rough{workspace, "dekko::segments::rough_hits"};
+  kernel::Buffer<double> values{workspace, "dekko::segments::values"};
+  kernel::Buffer<XPoint> x_points{workspace, "dekko::segments::x_points"};
+  kernel::Buffer<Member> lists{workspace, "dekko::segments::lists"};
+  kernel::Buffer<FittedSegment> segments{workspace, "dekko::segments::fitted"};
+  kernel::Buffer<TangentBlock> tangents{workspace, "dekko::segments::tangents"};
+  kernel::Buffer<CandidateBlock> candidates{workspace, "dekko::segments::candidates"};
+  kernel::Buffer<Member> members{workspace, "dekko::segments::members"};
 };
 
 SegmentFinder::SegmentFinder(const SegmentOptions& options, std::int64_t memory_limit)

@@ -15,20 +15,21 @@ DEKKO_INLINE void for_each_passing(SlotRange range, const Test& test, const F& f
       passed += passed + static_cast<unsigned>(test(i));
     }
     DEKKO_ROLLED
-    for (; passed != 0; passed &= passed - 1) f(first + core::lowest_bit(passed));
+    for (; passed != 0; passed &= passed - 1) f(first + kernel::lowest_bit(passed));
   }
 }
 
-/// Of the passing hits, offered in slot order, keeps every straw and the best strip of each group.
-/// `Real` is a double for one line, or a block for several. Calls take(slot, lines) in order.
+/// Of the passing hits, which come in slot order, keeps every straw and the best strip of each
+/// group. `Real` is a double for one line, or a block for several. Calls take(slot, lines) in
+/// order.
 template <class Real, class Take>
 class Selection {
  public:
   using Lines = decltype(Real{} < Real{});
 
-  DEKKO_INLINE Selection(const Slot* slots, const Take& take) : slots_(slots), take_(take) {}
+  DEKKO_INLINE Selection(Span<const Slot> slots, const Take& take) : slots_(slots), take_(take) {}
 
-  DEKKO_INLINE void offer(int index, const Real& gain, const Lines& passes) {
+  DEKKO_INLINE void consider(int index, const Real& gain, const Lines& passes) {
     using core::select;
     const Slot& slot = slots_[index];
     if (slot.kind.is(Kind::straw)) return keep(index, gain, passes);
@@ -52,7 +53,7 @@ class Selection {
     DEKKO_ROLLED
     for (; rivals_.begin < rivals_.end; ++rivals_.begin) {
       const Lines won = best_row_ == Real(slots_[rivals_.begin].row);
-      if (core::any_in_block(won)) keep(rivals_.begin, best_gain_, won);
+      if (kernel::any_in_block(won)) keep(rivals_.begin, best_gain_, won);
     }
   }
 
@@ -73,13 +74,13 @@ class Selection {
     take_(index, lines);
   }
 
-  const Slot* slots_;
+  Span<const Slot> slots_;
   const Take& take_;
   Real gain_ = 0;
   Real layers_ = 0;
   Real last_layer_ = -1;
 
-  // The group of strips that is being offered.
+  // The group of strips that is being considered.
   int group_ = -1;
   SlotRange rivals_{0, 0};
   Real best_gain_ = 0;

@@ -3,31 +3,31 @@
 /// away, so a tangent that fails here fails in all of them, and this stage runs once.
 #pragma once
 
-#include "kernel/wide_lanes.hpp"
+#include "kernel/lanes.hpp"
 #include "muon/kernels/batch.hpp"
 
 namespace dekko::muon {
 
 /// The search of one wave, for some of a bucket's first anchors.
 class TangentSearch {
-  using Ints = core::Ints;
-  using Floats = core::Floats;
-  using Doubles = core::Doubles;
-  using Mask = core::Mask;
-  static constexpr int width = core::wave_width;
+  using Ints = kernel::Ints;
+  using Floats = kernel::Floats;
+  using Doubles = kernel::Doubles;
+  using Mask = kernel::Mask;
+  static constexpr int width = kernel::wave_width;
   static constexpr int sides = 4;
   static constexpr int kept_room = sides * width + 64;
 
  public:
   static constexpr int scratch_words = 2 * width + 2 * kept_room;
 
-  DEKKO_INLINE TangentSearch(const Batch& batch, int index, int* scratch)
+  DEKKO_INLINE TangentSearch(const Batch& batch, int index, Span<int> scratch)
       : batch_(batch),
         index_(index),
         view_(batch.view(index)),
-        pairs_(scratch),
-        kept_anchors_(scratch + 2 * width),
-        kept_variants_(kept_anchors_ + kept_room) {}
+        pairs_(kernel::subspan(scratch, 0, 2 * width)),
+        kept_anchors_(kernel::subspan(scratch, 2 * width, kept_room)),
+        kept_variants_(kernel::subspan(scratch, 2 * width + kept_room, kept_room)) {}
 
   DEKKO_INLINE void run(int part, int parts) {
     const Bucket& bucket = view_.bucket;
@@ -40,9 +40,9 @@ class TangentSearch {
       while (collect_pairs(hypothesis, end, cursor)) {
         test_pairs(hypothesis, core::min(cursor.waiting, +width));
         cursor.waiting = core::max(cursor.waiting - width, 0);
-        const Mask left = core::lane_index() < cursor.waiting;
-        core::store_front(pairs_, core::load(pairs_ + width, left), left);
-        core::sync_wave();
+        const Mask left = kernel::lane_index() < cursor.waiting;
+        kernel::store_front(pairs_, kernel::load(pairs_ + width, left), left);
+        kernel::sync_wave();
         if (kept_ > kept_room - sides * width) flush();
       }
       if (kept_ > 0) flush();
@@ -63,7 +63,7 @@ class TangentSearch {
 
   /// Goes on until a wave of pairs waits. False if none is left.
   DEKKO_INLINE bool collect_pairs(int hypothesis, int end, Cursor& at) const {
-    using namespace core;
+    using namespace kernel;
     const Bucket& bucket = view_.bucket;
     DEKKO_ROLLED
     while (at.waiting < width && at.first < end) {
@@ -87,8 +87,8 @@ class TangentSearch {
   }
 
   DEKKO_INLINE Mask too_steep(int hypothesis, int first, Ints second) const {
-    using namespace core;
-    const Quad<float>* const rough = view_.rough + hypothesis * view_.bucket.size;
+    using namespace kernel;
+    const Span<const Quad<float>> rough = view_.rough + hypothesis * view_.bucket.size;
     const Quad<float> one = rough[first];
     const Quad<Floats> other = gather(rough, second);
     const auto slope = static_cast<float>(batch_.cuts.max_slope * 1.001);
@@ -97,14 +97,14 @@ class TangentSearch {
   }
 
   DEKKO_INLINE void test_pairs(int hypothesis, int count) {
-    using namespace core;
+    using namespace kernel;
     const Bucket& bucket = view_.bucket;
     const Mask live = lane_index() < count;
     const Ints pair = load(pairs_, live);
     RoughLine lines[sides];  // NOLINT(modernize-avoid-c-arrays)
     draw_tangents(hypothesis, pair, live, lines);
 
-    const Quad<float>* const rough = view_.rough + hypothesis * bucket.size;
+    const Span<const Quad<float>> rough = view_.rough + hypothesis * bucket.size;
     DEKKO_ROLLED
     for (int i = 0; i < bucket.layers; ++i) {
       const Layer& layer = view_.layers[i];
@@ -119,8 +119,8 @@ class TangentSearch {
       for (int slot = range.begin; slot < range.end; ++slot) {
         const Quad<float> hit = rough[slot];
         for (int k = 0; k < sides; ++k) {
-          const Floats distance = rough_fma(
-              splat(hit.a), lines[k].cos, rough_fma(splat(hit.b), -lines[k].sin, lines[k].offset));
+          const Floats distance = approx_fma(
+              splat(hit.a), lines[k].cos, approx_fma(splat(hit.b), -lines[k].sin, lines[k].offset));
           missed[k] &= abs(abs(distance) - hit.c) > hit.d;  // An overflow does not miss.
         }
       }
@@ -136,9 +136,9 @@ class TangentSearch {
 
   /// In float64, as a short lever would magnify the rounding of the anchors.
   DEKKO_INLINE void draw_tangents(int hypothesis, Ints pair, Mask live, RoughLine* lines) const {
-    using namespace core;
+    using namespace kernel;
     const Bucket& bucket = view_.bucket;
-    const PlaneHit* const plane = view_.plane;
+    const Span<const PlaneHit> plane = view_.plane;
 
     const Ints first = pair >> 16, second = pair & 0xFFFF;
     const auto y_of = [&](int slot) { return plane[slot].y; };
@@ -172,14 +172,14 @@ class TangentSearch {
   /// Covers what any line that is still in can reach. Neighbouring lanes have neighbouring
   /// anchors, so the window's size does not grow with the bucket.
   DEKKO_INLINE SlotRange window(const Layer& layer, const RoughLine* lines) const {
-    using namespace core;
+    using namespace kernel;
     const Floats far = splat(float_infinity);
     Floats low = far, high = -far;
     for (int k = 0; k < sides; ++k) {
       const RoughLine& line = lines[k];
       const Floats centre = line.sin * layer.z - line.offset;
       const Floats half = layer.reach + layer.spread + 1e-5F * abs(centre);
-      const Floats stretch = rough_quotient(splat(1.F), line.cos);
+      const Floats stretch = approx_quotient(splat(1.F), line.cos);
       const Mask bounded = (line.cos > 1e-4F) & (half < far), in = line.spare >= 0;
       low = min(low, select(in, select(bounded, (centre - half) * stretch, -far), far));
       high = max(high, select(in, select(bounded, (centre + half) * stretch, far), -far));
@@ -188,17 +188,17 @@ class TangentSearch {
   }
 
   DEKKO_INLINE void flush() {
-    core::sync_wave();
-    const int blocks = core::ceil_div(kept_, +core::block_width);
+    kernel::sync_wave();
+    const int blocks = core::ceil_div(kept_, +kernel::block_width);
     const auto first = static_cast<std::int64_t>(
-        core::once([&] { return core::add_pair(&batch_.status->tangents, blocks); }));
+        kernel::once([&] { return kernel::add_pair(&batch_.status->tangents, blocks); }));
     if (first + blocks <= batch_.tangent_capacity) {
-      const int place = core::once(
-          [&] { return Kokkos::atomic_fetch_add(batch_.first_candidate + index_, blocks); });
-      core::for_each(blocks, [&](int i) {
+      const int place = kernel::once(
+          [&] { return Kokkos::atomic_fetch_add(&batch_.first_candidate[index_], blocks); });
+      kernel::for_each(blocks, [&](int i) {
         TangentBlock block{{}, index_, place + i};
-        for (int lane = 0; lane < core::block_width; ++lane) {
-          const int kept = core::min(i * core::block_width + lane, kept_ - 1);
+        for (int lane = 0; lane < kernel::block_width; ++lane) {
+          const int kept = core::min(i * kernel::block_width + lane, kept_ - 1);
           block.tangents[lane] = {kept_anchors_[kept], kept_variants_[kept]};
         }
         batch_.tangents[first + i] = block;
@@ -210,22 +210,22 @@ class TangentSearch {
   const Batch& batch_;
   int index_;
   BucketView view_;
-  int* pairs_;
-  int* kept_anchors_;
-  int* kept_variants_;
+  Span<int> pairs_;
+  Span<int> kept_anchors_;
+  Span<int> kept_variants_;
   int kept_ = 0;
 };
 
 /// The first waves share out the large buckets, so that those do not finish last.
 struct FindTangents {
-  static constexpr int max_parts = core::on_gpu ? 128 : 8;
+  static constexpr int max_parts = tuning::waves_per_large_bucket;
 
   Batch batch;
 
   int waves() const { return batch.large_buckets * max_parts + batch.buckets; }
 
   DEKKO_FLAT_KERNEL void operator()(int wave) const {
-    core::LocalWords<TangentSearch::scratch_words> scratch;
+    kernel::LocalWords<TangentSearch::scratch_words> scratch;
     const int shared = batch.large_buckets * max_parts;
     const int index = wave < shared ? batch.large[wave / max_parts] : wave - shared;
     const int size = batch.bucket[index].size;
@@ -233,7 +233,7 @@ struct FindTangents {
     const int part = wave < shared ? wave % max_parts : 0;
     const int parts = wave < shared ? core::min(size * size / 1024, +max_parts) : 1;
     if (part >= parts) return;
-    TangentSearch(batch, index, scratch.data()).run(part, parts);
+    TangentSearch(batch, index, scratch.span()).run(part, parts);
   }
 };
 

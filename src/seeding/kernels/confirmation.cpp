@@ -5,20 +5,20 @@
 namespace dekko::seeding {
 namespace {
 
-using namespace core;
+using namespace kernel;
 
 constexpr int no_claim = -1;
 
 struct PostClaims {
   Pools pools;
-  int* first_claim;
-  Claim* claims;
+  Span<int> first_claim;
+  Span<Claim> claims;
 
   DEKKO_INLINE void operator()(int i) const {
     const int middle = pools.unconfirmed[i].point;
     const int first = pools.first_seed[middle];
     for (int slot = first; slot < first + pools.seed_count[middle]; ++slot) {
-      const Offer seed = pools.seeds[slot];
+      const Candidate seed = pools.seeds[slot];
       const auto post = [&](int claim, int point) {
         claims[claim] = {seed.weight, middle, Kokkos::atomic_exchange(&first_claim[point], claim)};
       };
@@ -32,8 +32,8 @@ struct PostClaims {
 /// The seeds of the round before, by their points.
 struct Claims {
   GridView grid;
-  const int* first_claim;
-  const Claim* claims;
+  Span<const int> first_claim;
+  Span<const Claim> claims;
 
   /// Middle order: phi bin, place of the z bin in the looping list, radius, row.
   DEKKO_INLINE bool precedes(int a, int b) const {
@@ -76,10 +76,10 @@ enum Held : int {
   all_held = middle_held | bottom_held | top_held,
 };
 
-/// Following the claims is a long chain of loads, so on a GPU several threads share a middle.
-struct Judge {
+/// Several threads may share a middle.
+struct CheckClaims {
   /// A middle takes three candidate slots or more, so the threads can be counted in an int.
-  static constexpr int threads_per_middle = on_gpu ? 8 : 1;
+  static constexpr int threads_per_middle = tuning::threads_per_middle;
 
   Claims earlier;
   Pools pools;
@@ -89,7 +89,7 @@ struct Judge {
     const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i / threads_per_middle];
     const float quality = earlier.quality(m.point);
     for (int k = i % threads_per_middle; k < m.candidates; k += threads_per_middle) {
-      Offer& candidate = pools.candidates[m.first_candidate + k];
+      Candidate& candidate = pools.candidates[m.first_candidate + k];
       int held = candidate.weight < quality ? middle_held : 0;
       if (held != 0 && earlier.hold(candidate.bottom, candidate.weight, m.point)) {
         held |=
@@ -106,59 +106,62 @@ struct Select {
   Pools pools;
   int first_middle;
   int round;
-  Status* status;
+  Span<Status> status;
 
   /// Fills both lists from the candidates, bottom by bottom.
-  DEKKO_INLINE void offer_candidates(const UnconfirmedMiddle& m, OfferHeap& high,
-                                     OfferHeap& low) const {
-    const Offer* candidate = pools.candidates + m.first_candidate;
-    for (const Offer* const end = candidate + m.candidates; candidate != end;) {
+  DEKKO_INLINE void fill_heaps(const UnconfirmedMiddle& m, CandidateHeap& high,
+                               CandidateHeap& low) const {
+    Span<const Candidate> candidate = pools.candidates + m.first_candidate;
+    for (const Span<const Candidate> end = candidate + m.candidates; candidate != end;) {
       const int bottom = candidate->bottom;
       const bool skipped = (candidate->tag & only_while_high_is_empty) != 0 && high.size() > 0;
-      const Offer* best_low = nullptr;
+      const Candidate* best_low = nullptr;
       for (; candidate != end && candidate->bottom == bottom; ++candidate) {
         if (skipped || (candidate->tag & all_held) == all_held) continue;
         if ((candidate->tag & high_grade) != 0) {
-          high.offer(*candidate);
+          high.push(*candidate);
         } else if (best_low == nullptr || candidate->weight > best_low->weight) {
-          best_low = candidate;
+          best_low = &*candidate;
         }
       }
-      if (best_low != nullptr) low.offer(*best_low);
+      if (best_low != nullptr) low.push(*best_low);
     }
   }
 
   /// Whether the veto holds once this middle's own `seeds`, best first, are counted too.
-  DEKKO_INLINE bool vetoed(const Offer& offer, int middle, const Offer* seeds, int n) const {
-    int held = offer.tag;
-    for (int i = 0; i < n && offer.weight < seeds[i].weight; ++i) {
-      held |= middle_held | (seeds[i].bottom == offer.bottom ? bottom_held : 0) |
-              (seeds[i].top == offer.top ? top_held : 0);
+  DEKKO_INLINE bool vetoed(const Candidate& candidate, int middle, Span<const Candidate> seeds,
+                           int n) const {
+    int held = candidate.tag;
+    for (int i = 0; i < n && candidate.weight < seeds[i].weight; ++i) {
+      held |= middle_held | (seeds[i].bottom == candidate.bottom ? bottom_held : 0) |
+              (seeds[i].top == candidate.top ? top_held : 0);
     }
-    if (held == offer.tag) return false;  // As judged already.
-    return ((held & bottom_held) != 0 || earlier.hold(offer.bottom, offer.weight, middle)) &&
-           ((held & top_held) != 0 || earlier.hold(offer.top, offer.weight, middle));
+    if (held == candidate.tag) return false;  // As checked already.
+    return ((held & bottom_held) != 0 ||
+            earlier.hold(candidate.bottom, candidate.weight, middle)) &&
+           ((held & top_held) != 0 || earlier.hold(candidate.top, candidate.weight, middle));
   }
 
   DEKKO_INLINE void operator()(int i) const {
     const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i];
-    Offer* const high_slots = pools.candidates + m.first_candidate + m.candidates;
-    Offer* const low_slots = high_slots + min(m.candidates, cuts.high_capacity);
-    OfferHeap high(high_slots, cuts.high_capacity);
-    OfferHeap low(low_slots, cuts.list_capacity);
-    offer_candidates(m, high, low);
+    const Span<Candidate> high_slots = pools.candidates + m.first_candidate + m.candidates;
+    const Span<Candidate> low_slots = high_slots + min(m.candidates, cuts.high_capacity);
+    CandidateHeap high(high_slots, cuts.high_capacity);
+    CandidateHeap low(low_slots, cuts.list_capacity);
+    fill_heaps(m, high, low);
 
-    const Offer* const ranked = high.size() > 0 ? high_slots : low_slots;
+    const Span<const Candidate> ranked = high.size() > 0 ? high_slots : low_slots;
     const int ranked_count = high.size() > 0 ? high.sort() : low.sort();
-    Offer* const seeds = pools.seeds + pools.first_seed[m.point];
+    const Span<Candidate> seeds = pools.seeds + pools.first_seed[m.point];
     const int before = pools.seed_count[m.point];
     bool changed = false;
     int n = 0;
     for (int k = 0; k < ranked_count && n < cuts.seeds_per_middle; ++k) {
-      const Offer offer = ranked[k];
-      if (vetoed(offer, m.point, seeds, n)) continue;
-      changed |= n >= before || seeds[n].bottom != offer.bottom || seeds[n].top != offer.top;
-      seeds[n++] = {offer.weight, offer.bottom, offer.top, m.point};
+      const Candidate candidate = ranked[k];
+      if (vetoed(candidate, m.point, seeds, n)) continue;
+      changed |=
+          n >= before || seeds[n].bottom != candidate.bottom || seeds[n].top != candidate.top;
+      seeds[n++] = {candidate.weight, candidate.bottom, candidate.top, m.point};
     }
     if (!changed && n == before) return;
     pools.seed_count[m.point] = n;
@@ -180,19 +183,21 @@ void Confirmation::reserve(const ExecutionSpace& exec, int points, std::int64_t 
 }
 
 Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                         int first_middle, const Status& searched, Status* status) {
+                         int first_middle, const Status& searched, Span<Status> status) {
   reserve(exec, grid.points, searched.seed_slots);
   const int middles = searched.unconfirmed_middles;
   Status result = searched;
   for (int round = searched.last_changed_round + 1; middles > first_middle; ++round) {
-    fill("dekko::seed::clear_claims", exec, first_claim_.data(), grid.points, +no_claim);
-    launch_items("dekko::seed::post_claims", exec, middles,
-                 PostClaims{pools, first_claim_.data(), claims_.data()});
-    const Claims earlier{grid, first_claim_.data(), claims_.data()};
-    launch_items("dekko::seed::judge", exec, (middles - first_middle) * Judge::threads_per_middle,
-                 Judge{earlier, pools, first_middle});
-    launch_items("dekko::seed::select", exec, middles - first_middle,
-                 Select{earlier, cuts_, pools, first_middle, round, status});
+    fill("dekko::seed::clear_claims", exec, first_claim_.span(), grid.points, +no_claim);
+    Kokkos::parallel_for("dekko::seed::post_claims", range_policy(exec, middles),
+                         PostClaims{pools, first_claim_.span(), claims_.span()});
+    const Claims earlier{grid, first_claim_.span(), claims_.span()};
+    Kokkos::parallel_for(
+        "dekko::seed::check_claims",
+        range_policy(exec, (middles - first_middle) * CheckClaims::threads_per_middle),
+        CheckClaims{earlier, pools, first_middle});
+    Kokkos::parallel_for("dekko::seed::select", range_policy(exec, middles - first_middle),
+                         Select{earlier, cuts_, pools, first_middle, round, status});
     result = read_back(exec, status);
     if (result.last_changed_round < round) break;
   }

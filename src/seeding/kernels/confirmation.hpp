@@ -19,7 +19,7 @@ struct Claim {
 
 class Confirmation {
  public:
-  Confirmation(core::Workspace& workspace, const SelectionCuts& cuts);
+  Confirmation(kernel::Workspace& workspace, const SelectionCuts& cuts);
 
   void reserve(const ExecutionSpace& exec, int points, std::int64_t seed_slots);
 
@@ -27,12 +27,12 @@ class Confirmation {
   /// earlier in middle order and are settled. `searched` is the status after the search.
   /// Fences `exec` once a round, and returns the last status.
   Status run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools, int first_middle,
-             const Status& searched, Status* status);
+             const Status& searched, Span<Status> status);
 
  private:
   SelectionCuts cuts_;
-  core::Buffer<int> first_claim_;
-  core::Buffer<Claim> claims_;
+  kernel::Buffer<int> first_claim_;
+  kernel::Buffer<Claim> claims_;
 };
 
 }  // namespace dekko::seeding

@@ -1,30 +1,30 @@
 /// Wave code: the doublets of one middle, sorted inside the wave's arena.
 #pragma once
 
-#include "kernel/bucket_sort.hpp"
+#include "seeding/kernels/bucket_sort.hpp"
 #include "seeding/kernels/partners.hpp"
 
 namespace dekko::seeding {
 
 /// A wave's scratch memory, aligned for Quads. Each step lays its arrays out anew.
 struct Arena {
-  int* words;
+  Span<int> words;
   int size;
 
   template <class T>
-  DEKKO_INLINE T* at(int word) const {
-    return reinterpret_cast<T*>(words + word);
+  DEKKO_INLINE Span<T> at(int word) const {
+    return kernel::span_cast<T>(words + word);
   }
 };
 
 /// Both sides of a middle in rising order of (cot theta, point).
 struct DoubletLists {
   int n_bottoms, n_tops;
-  int* bottoms;  ///< Points.
-  int* tops;
+  Span<int> bottoms;  ///< Points.
+  Span<int> tops;
   /// For each bottom, its place among all doublets: its own index plus the tops whose cot theta is
   /// not above its own. The 1 + lane_padding words before the array are free.
-  int* places;
+  Span<int> places;
   float max_abs_cot_theta;
   int words_used;
 };
@@ -35,8 +35,8 @@ class DoubletFinder {
       : partners_(partners), arena_(arena) {}
 
   DEKKO_INLINE Outcome find(const Runs& runs, int tops_needed, DoubletLists& lists) {
-    using namespace core;
-    auto* const keys = arena_.at<float>(max_items() + array_gap);
+    using namespace kernel;
+    const auto keys = arena_.at<float>(max_items() + array_gap);
     Floats lowest = splat(float_infinity), highest = -lowest;
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
@@ -85,24 +85,23 @@ class DoubletFinder {
 
   /// Sorts both sides as one list, which also tells each bottom how many tops lie below it.
   /// The sorted items replace the keys.
-  DEKKO_INLINE void sort(float* keys, Interval range) {
-    const int keys_at = static_cast<int>(reinterpret_cast<int*>(keys) - arena_.words);
+  DEKKO_INLINE void sort(Span<float> keys, Interval range) {
+    const int keys_at = static_cast<int>(kernel::span_cast<int>(keys) - arena_.words);
     const int spare_at = keys_at + n_;
     const int edges_at = spare_at + 2 * n_;
     const int buckets =
-        core::min((core::on_gpu ? 1 : 2) * n_, arena_.size - edges_at - 1 - lane_padding);
+        core::min(tuning::buckets_per_doublet * n_, arena_.size - edges_at - 1 - lane_padding);
     const float per_unit = static_cast<float>(buckets) / core::max(range.high - range.low, 1e-20F);
     sorted_ = arena_.words + keys_at;
-    core::bucket_sort(
-        {keys, arena_.words}, {arena_.at<float>(spare_at), arena_.words + spare_at + n_}, n_,
-        arena_.words + edges_at, buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
-        [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
-          core::scatter(sorted_, rank, item, live);
-        });
+    bucket_sort({keys, arena_.words}, {arena_.at<float>(spare_at), arena_.words + spare_at + n_},
+                n_, arena_.words + edges_at, buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
+                [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
+                  kernel::scatter(sorted_, rank, item, live);
+                });
   }
 
   DEKKO_INLINE void split(DoubletLists& lists) const {
-    using namespace core;
+    using namespace kernel;
     lists.tops = arena_.words;
     lists.bottoms = lists.tops + lists.n_tops + lane_padding;
     lists.places = arena_.words + stride();  // At or before `sorted_`, which it overwrites.
@@ -126,7 +125,7 @@ class DoubletFinder {
   const PartnerSearch& partners_;
   Arena arena_;
   int n_ = 0;  ///< Items at the start of the arena.
-  int* sorted_ = nullptr;
+  Span<int> sorted_ = nullptr;
 };
 
 }  // namespace dekko::seeding

@@ -66,7 +66,7 @@ class Explainer {
     return {points_.variance_r.empty() ? o_.variance_r : points_.variance_r[row],
             points_.variance_z.empty() ? o_.variance_z : points_.variance_z[row],
             static_cast<float>(phi_bin_of(cuts_.grid, azimuth(p))),
-            static_cast<float>(z_bin_of(z_bins_.data(), cuts_.grid.z_bins, p.z))};
+            static_cast<float>(z_bin_of(kernel::span_of(z_bins_), cuts_.grid.z_bins, p.z))};
   }
 
   Doublet<float> doublet(const Middle& m, int point, float side) const {
@@ -230,8 +230,8 @@ class Explainer {
 
     const int n = static_cast<int>(paired.size());
     const float impact = circle(paired[self]).impact(m.at.r);
-    Weight weight = weigh(cuts_.weight, curvatures.data(), separations.data(), 0, n, self, impact,
-                          members.data());
+    Weight weight = weigh(cuts_.weight, kernel::span_of(curvatures), kernel::span_of(separations),
+                          0, n, self, impact, kernel::span_of(members));
     const int result =
         o_.seed_confirmation ? grade(cuts_, m, position(bottom), n, impact, weight) : +high_grade;
     weight_value = weight.value;

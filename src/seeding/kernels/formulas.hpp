@@ -51,7 +51,7 @@ DEKKO_INLINE int phi_bin_of(const GridCuts& cuts, float phi) {
   return bin < cuts.phi_bins ? bin : 0;
 }
 
-DEKKO_INLINE int z_bin_of(const ZBin* bins, int count, float z) {
+DEKKO_INLINE int z_bin_of(Span<const ZBin> bins, int count, float z) {
   int first = 0;
   DEKKO_ROLLED
   while (count > 1) {
@@ -281,8 +281,9 @@ struct Weight {
 
 /// Weighs triplet `self` among triplets `begin` to `end` of one bottom, which rise in curvature.
 /// `members` is scratch for compat-seed-limit values, or for end - begin if that is fewer.
-DEKKO_INLINE Weight weigh(const WeightCuts& cuts, const float* curvature, const float* separation,
-                          int begin, int end, int self, float impact, float* members) {
+DEKKO_INLINE Weight weigh(const WeightCuts& cuts, Span<const float> curvature,
+                          Span<const float> separation, int begin, int end, int self, float impact,
+                          Span<float> members) {
   const float lowest = curvature[self] - cuts.curvature_window;
   const float highest = curvature[self] + cuts.curvature_window;
   const float own = separation[self];

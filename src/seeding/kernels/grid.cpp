@@ -6,7 +6,8 @@
 namespace dekko::seeding {
 namespace {
 
-using namespace core;
+using namespace kernel;
+using tuning::points_per_wave;
 
 /// An event's share of the cells follows from its rows alone, so no scan has to place it.
 DEKKO_INLINE int cells_before(std::int64_t rows, int events) {
@@ -15,8 +16,6 @@ DEKKO_INLINE int cells_before(std::int64_t rows, int events) {
 DEKKO_INLINE int middle_cells_before(std::int64_t rows, int events) {
   return static_cast<int>(rows / 4) + events;
 }
-
-constexpr int points_per_wave = on_gpu ? 2 * wave_width : 1024;
 
 /// Calls body(event, begin, end) for the parts of events in this wave's share of the points.
 /// Stays inside that share whatever the offsets hold.
@@ -36,10 +35,10 @@ DEKKO_INLINE void for_each_event_part(const GridView& grid, int wave, const Body
 struct Locate {
   GridView grid;
   GridCuts cuts;
-  SpacePoints<ConstPointers> in;
-  const int* volumes;
+  SpacePoints<ConstSpans> in;
+  Span<const int> volumes;
   int volume_count;
-  Status* status;
+  Span<Status> status;
 
   DEKKO_INLINE bool in_volumes(int point) const {
     bool listed = volume_count == 0;
@@ -100,7 +99,7 @@ struct Locate {
   DEKKO_INLINE void operator()(int wave) const {
     for_each_event_part(grid, wave, [&](int event, int begin, int end) {
       // A loop of its own, which a CPU compiler vectorises. The entries are not yet in use.
-      auto* const phi = reinterpret_cast<float*>(grid.entry_position);
+      const auto phi = span_cast<float>(grid.entry_position);
       for_each_independent(begin, end, [&](int point) {
         phi[point] = azimuth(beam_frame(cuts, in.x[point], in.y[point], 0));
       });
@@ -152,7 +151,7 @@ struct Enter {
   GridView grid;
   GridCuts cuts;
   DoubletCuts doublet;
-  const Status* status;
+  Span<const Status> status;
 
   /// Counting in the next cell's edge leaves every edge right once the entries are written.
   DEKKO_INLINE int take_slot(int cell) const {
@@ -191,9 +190,9 @@ struct Enter {
   }
 };
 
-void reset(const ExecutionSpace& exec, const GridView& grid, Status* status) {
-  launch_items(
-      "dekko::seed::reset", exec, grid.cells + 1, KOKKOS_LAMBDA(int i) {
+void reset(const ExecutionSpace& exec, const GridView& grid, Span<Status> status) {
+  Kokkos::parallel_for(
+      "dekko::seed::reset", range_policy(exec, grid.cells + 1), KOKKOS_LAMBDA(int i) {
         grid.edges[i] = 0;
         if (i < grid.events) grid.counts[i] = EventCounts{};
         if (i == 0) *status = Status{};
@@ -201,9 +200,9 @@ void reset(const ExecutionSpace& exec, const GridView& grid, Status* status) {
 }
 
 void plan_events(const ExecutionSpace& exec, const GridView& grid, const GridCuts& cuts,
-                 Status* status) {
-  launch_items(
-      "dekko::seed::plan", exec, grid.events, KOKKOS_LAMBDA(int event) {
+                 Span<Status> status) {
+  Kokkos::parallel_for(
+      "dekko::seed::plan", range_policy(exec, grid.events), KOKKOS_LAMBDA(int event) {
         const int fault = offset_fault(grid.offsets, grid.events, grid.points, event);
         if (fault >= 0) {
           Kokkos::atomic_fetch_min(&status->first_bad_offset, fault);
@@ -248,40 +247,40 @@ void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
 }
 
 GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
-                      Status* status) {
+                      Span<Status> status) {
   const auto n = static_cast<int>(points.x.size());
   const auto events = static_cast<int>(points.events());
   reserve(exec, events, n);
   const GridView grid{.points = n,
                       .events = events,
-                      .offsets = points.offsets.data(),
-                      .z_bins = z_bins_.data(),
-                      .positions = positions_.data(),
-                      .details = details_.data(),
-                      .event_of_point = event_of_point_.data(),
-                      .counts = counts_.data(),
-                      .indices = indices_.data(),
-                      .edges = edges_.data(),
+                      .offsets = span_of(points.offsets),
+                      .z_bins = z_bins_.span(),
+                      .positions = positions_.span(),
+                      .details = details_.span(),
+                      .event_of_point = event_of_point_.span(),
+                      .counts = counts_.span(),
+                      .indices = indices_.span(),
+                      .edges = edges_.span(),
                       .first_middle_cell = cells_before(n, events),
                       .first_idle_cell = cells_before(n, events) + middle_cells_before(n, events),
                       .cells = cells_before(n, events) + 2 * middle_cells_before(n, events),
-                      .entry_point = entry_point_.data(),
-                      .entry_position = entry_position_.data()};
+                      .entry_point = entry_point_.span(),
+                      .entry_position = entry_position_.span()};
   reset(exec, grid, status);
   launch_waves("dekko::seed::locate", exec, ceil_div(n, +points_per_wave),
-               Locate{grid, cuts_.grid, pointers_to(points), volumes_.data(),
+               Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
                       static_cast<int>(host_volumes_.size()), status});
   plan_events(exec, grid, cuts_.grid, status);
   return grid;
 }
 
-void Grid::index(const ExecutionSpace& exec, const GridView& grid, const Status* status,
+void Grid::index(const ExecutionSpace& exec, const GridView& grid, Span<const Status> status,
                  Scanner& scanner) const {
-  launch_items("dekko::seed::count_entries", exec, grid.points,
-               Enter<false>{grid, cuts_.grid, cuts_.doublet, status});
+  Kokkos::parallel_for("dekko::seed::count_entries", range_policy(exec, grid.points),
+                       Enter<false>{grid, cuts_.grid, cuts_.doublet, status});
   scanner.exclusive(exec, grid.edges + 1, grid.cells);
-  launch_items("dekko::seed::write_entries", exec, grid.points,
-               Enter<true>{grid, cuts_.grid, cuts_.doublet, status});
+  Kokkos::parallel_for("dekko::seed::write_entries", range_policy(exec, grid.points),
+                       Enter<true>{grid, cuts_.grid, cuts_.doublet, status});
 }
 
 }  // namespace dekko::seeding

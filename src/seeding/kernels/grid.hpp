@@ -1,8 +1,9 @@
 /// Accepts points, and indexes them for the doublet search.
 ///
 /// The options' phi and z bins are cuts, and far too coarse to search by. The index has its own
-/// cells: a *column* of phi bins, a *row* in r, a slice in z. A point is entered in its own column
-/// and in both next to it, so all partners of a middle in one row are one run of entries.
+/// cells: a *column* of phi bins, a *row* in r, a slice in z. A point is entered in its
+/// own column and in both next to it, so all partners of a middle in one row are one run of
+/// entries.
 #pragma once
 
 #include <vector>
@@ -12,6 +13,7 @@
 #include "kernel/workspace.hpp"
 #include "seeding/kernels/formulas.hpp"
 #include "seeding/kernels/status.hpp"
+#include "seeding/kernels/tuning.hpp"
 
 namespace dekko::seeding {
 
@@ -25,8 +27,8 @@ struct Axis {
   /// Never falls as x rises, which is all that a search relies on. Takes a float or lanes.
   template <class F>
   DEKKO_INLINE auto cell(F x) const {
-    return core::to_int(core::at_most(core::at_least((x - low) * cells_per_mm, F{}),
-                                      F{} + static_cast<float>(cells - 1)));
+    return kernel::to_int(kernel::at_most(kernel::at_least((x - low) * cells_per_mm, F{}),
+                                          F{} + static_cast<float>(cells - 1)));
   }
 };
 
@@ -65,43 +67,43 @@ struct EventCounts {
 /// The grid of one batch on the device. A *point* is a row of the batch.
 struct GridView {
   int points, events;
-  const std::int64_t* offsets;
-  const ZBin* z_bins;
-  core::Quad<float>* positions;
-  core::Quad<float>* details;
-  int* event_of_point;
-  EventCounts* counts;
-  EventIndex* indices;
+  Span<const std::int64_t> offsets;
+  Span<const ZBin> z_bins;
+  Span<kernel::Quad<float>> positions;
+  Span<kernel::Quad<float>> details;
+  Span<int> event_of_point;
+  Span<EventCounts> counts;
+  Span<EventIndex> indices;
 
   /// Cell c holds entries edges[c] to edges[c + 1], in no particular order. The cells from
   /// `first_middle_cell` on list the middles once more, so that neighbours are searched in turn.
   /// Those from `first_idle_cell` on only count the middles that have no room for a partner on one
   /// side, as in the innermost and outermost layers.
-  int* edges;
+  Span<int> edges;
   int first_middle_cell, first_idle_cell, cells;
-  int* entry_point;
-  core::Quad<float>* entry_position;
+  Span<int> entry_point;
+  Span<kernel::Quad<float>> entry_position;
 
   /// These take one point or lanes of points.
   DEKKO_INLINE Position<float> position(int point) const {
-    return core::bit_cast<Position<float>>(core::Quad<float>(positions[point]));
+    return core::bit_cast<Position<float>>(kernel::Quad<float>(positions[point]));
   }
   DEKKO_INLINE Detail<float> detail(int point) const {
-    return core::bit_cast<Detail<float>>(core::Quad<float>(details[point]));
+    return core::bit_cast<Detail<float>>(kernel::Quad<float>(details[point]));
   }
-  DEKKO_INLINE Position<core::Floats> gather_positions(core::Ints point) const {
-    const core::Quad<core::Floats> q = core::gather(positions, point);
+  DEKKO_INLINE Position<kernel::Floats> gather_positions(kernel::Ints point) const {
+    const kernel::Quad<kernel::Floats> q = kernel::gather(positions, point);
     return {q.a, q.b, q.c, q.d};
   }
-  DEKKO_INLINE Position<core::Floats> gather_entries(core::Ints entry) const {
-    const core::Quad<core::Floats> q = core::gather(entry_position, entry);
+  DEKKO_INLINE Position<kernel::Floats> gather_entries(kernel::Ints entry) const {
+    const kernel::Quad<kernel::Floats> q = kernel::gather(entry_position, entry);
     return {q.a, q.b, q.c, q.d};
   }
-  DEKKO_INLINE Detail<core::Floats> gather_details(core::Ints point) const {
-    const core::Quad<core::Floats> q = core::gather(details, point);
+  DEKKO_INLINE Detail<kernel::Floats> gather_details(kernel::Ints point) const {
+    const kernel::Quad<kernel::Floats> q = kernel::gather(details, point);
     return {q.a, q.b, q.c, q.d};
   }
-  DEKKO_INLINE const int* middles() const { return entry_point + edges[first_middle_cell]; }
+  DEKKO_INLINE Span<const int> middles() const { return entry_point + edges[first_middle_cell]; }
   DEKKO_INLINE int middle_count() const {
     return edges[first_idle_cell] - edges[first_middle_cell];
   }
@@ -118,16 +120,17 @@ struct GridView {
 
 class Grid {
  public:
-  Grid(core::Workspace& workspace, const SeedOptions& options, const Cuts& cuts);
+  Grid(kernel::Workspace& workspace, const SeedOptions& options, const Cuts& cuts);
 
   void reserve(const ExecutionSpace& exec, int events, int points);
 
   /// Fills in the points and counts, and resets `status` to report bad input.
-  GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points, Status* status);
+  GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                  Span<Status> status);
 
   /// Fills in the rest. With bad offsets the index stays empty.
-  void index(const ExecutionSpace& exec, const GridView& grid, const Status* status,
-             core::Scanner& scanner) const;
+  void index(const ExecutionSpace& exec, const GridView& grid, Span<const Status> status,
+             kernel::Scanner& scanner) const;
 
  private:
   Cuts cuts_;
@@ -135,11 +138,11 @@ class Grid {
   std::vector<int> host_volumes_;
   bool uploaded_ = false;
 
-  core::Buffer<ZBin> z_bins_;
-  core::Buffer<int> volumes_, event_of_point_, edges_, entry_point_;
-  core::Buffer<core::Quad<float>> positions_, details_, entry_position_;
-  core::Buffer<EventCounts> counts_;
-  core::Buffer<EventIndex> indices_;
+  kernel::Buffer<ZBin> z_bins_;
+  kernel::Buffer<int> volumes_, event_of_point_, edges_, entry_point_;
+  kernel::Buffer<kernel::Quad<float>> positions_, details_, entry_position_;
+  kernel::Buffer<EventCounts> counts_;
+  kernel::Buffer<EventIndex> indices_;
 };
 
 }  // namespace dekko::seeding

@@ -5,11 +5,11 @@
 
 namespace dekko::seeding {
 
-using core::Floats;
-using core::Ints;
-using core::lane_padding;
-using core::Mask;
-using core::wave_width;
+using kernel::Floats;
+using kernel::Ints;
+using kernel::lane_padding;
+using kernel::Mask;
+using kernel::wave_width;
 
 /// A crowded middle has more than this search has room for.
 enum class Outcome { found, none, crowded };
@@ -21,33 +21,19 @@ struct Runs {
   static constexpr int room = 2 * max_rows + lane_padding;
   static constexpr int words = 2 * room;
 
-  DEKKO_INLINE int* ends() const { return memory; }
-  DEKKO_INLINE int* shifts() const { return memory + room; }
+  DEKKO_INLINE Span<int> ends() const { return memory; }
+  DEKKO_INLINE Span<int> shifts() const { return memory + room; }
   DEKKO_INLINE int bottom_entries() const { return entries - top_entries; }
 
   /// Covers a side with calls of f(first, live), in which a live lane has entry first + lane.
-  /// The runs are short, so a GPU's wave spans several, and there `first` differs between lanes.
+  /// `first` may differ between lanes.
   template <class F>
   DEKKO_INLINE void for_each_step(bool tops, const F& f) const {
-    using namespace core;
-    const int last = tops ? top_entries : entries;
-    int run = tops ? 0 : top_runs;
-    DEKKO_ROLLED
-    for (int i = tops ? 0 : top_entries; i < last;) {
-      const int end = on_gpu ? last : ends()[run];
-      if constexpr (on_gpu) {
-        const int own = min(i + for_each_worker(), last - 1);
-        DEKKO_ROLLED
-        while (ends()[run] <= own) ++run;
-      }
-      f(i + shifts()[run], lanes_before(i, end));
-      i = min(i + wave_width, end);
-      if constexpr (!on_gpu) run += i == end ? 1 : 0;
-    }
-    sync_wave();
+    kernel::for_each_step_in_runs(ends(), shifts(), tops ? 0 : top_runs, tops ? 0 : top_entries,
+                                  tops ? top_entries : entries, f);
   }
 
-  int* memory;
+  Span<int> memory;
   int top_runs = 0;
   int top_entries = 0;
   int entries = 0;
@@ -73,8 +59,8 @@ class PartnerSearch {
   DEKKO_INLINE Interval slopes() const { return slope_; }
 
   /// `memory` has Runs::words.
-  DEKKO_INLINE Runs find_runs(int* memory) const {
-    using namespace core;
+  DEKKO_INLINE Runs find_runs(Span<int> memory) const {
+    using namespace kernel;
     const DoubletCuts& cuts = cuts_.doublet;
     const Axis rows = index_.rows, slices = index_.slices;
     const float r_slack = slack * index_.r.high;
@@ -133,7 +119,7 @@ class PartnerSearch {
   /// Calls f(first, keep, offset) as Runs::for_each_step does. `keep` is set for the doublets.
   template <class F>
   DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
-    using namespace core;
+    using namespace kernel;
     const DoubletCuts& cuts = cuts_.doublet;
     const float side = tops ? top_side : bottom_side;
     const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
@@ -161,7 +147,7 @@ class PartnerSearch {
   }
 
   DEKKO_INLINE Ints points(int first_entry, Mask lanes) const {
-    return core::load(grid_.entry_point + first_entry, lanes);
+    return kernel::load(grid_.entry_point + first_entry, lanes);
   }
 
  private:

@@ -6,17 +6,17 @@
 namespace dekko::seeding {
 namespace {
 
-using namespace core;
+using namespace kernel;
 
 /// Each event has two slots for each of its points, so a probe always finds an empty one.
 struct ParticleTable {
   GridView grid;
-  const std::int64_t* particle_id;  ///< Of each point.
-  ParticleSlot* slots;
+  Span<const std::int64_t> particle_id;  ///< Of each point.
+  Span<ParticleSlot> slots;
 
   /// The slot of `id`. If it has none, gives it one for `new_point`, or returns null if that is -1.
   DEKKO_INLINE ParticleSlot* find(int event, std::int64_t id, int new_point = -1) const {
-    ParticleSlot* const table = slots + 2 * grid.offsets[event];
+    const Span<ParticleSlot> table = slots + 2 * grid.offsets[event];
     const auto size =
         static_cast<std::uint64_t>(2 * (grid.offsets[event + 1] - grid.offsets[event]));
     if (size == 0) return nullptr;
@@ -37,11 +37,12 @@ DEKKO_INLINE void count_one(std::int64_t& counter) {
   Kokkos::atomic_add(&counter, std::int64_t{1});
 }
 
-void clear(const ExecutionSpace& exec, const ParticleTable& table, Quality<Pointers> out,
-           QualityFaults* faults) {
+void clear(const ExecutionSpace& exec, const ParticleTable& table, Quality<Spans> out,
+           Span<QualityFaults> faults) {
   const GridView& grid = table.grid;
-  launch_items(
-      "dekko::seed::clear_quality", exec, 2 * grid.points + grid.events + 1, KOKKOS_LAMBDA(int i) {
+  Kokkos::parallel_for(
+      "dekko::seed::clear_quality", range_policy(exec, 2 * grid.points + grid.events + 1),
+      KOKKOS_LAMBDA(int i) {
         if (i < 2 * table.grid.points) table.slots[i] = {-1, 0, 0, 0};
         if (i < table.grid.events) {
           out.n_particles[i] = out.n_found[i] = out.n_true[i] = out.n_duplicate[i] = 0;
@@ -50,19 +51,23 @@ void clear(const ExecutionSpace& exec, const ParticleTable& table, Quality<Point
       });
 }
 
+/// `first_fault` is on the device, so the reduction does not wait.
 void check_offsets(const ExecutionSpace& exec, const View<const std::int64_t>& view, int events,
                    int rows, int* first_fault) {
-  const std::int64_t* const offsets = view.data();
-  launch_items(
-      "dekko::seed::check_offsets", exec, events, KOKKOS_LAMBDA(int event) {
+  const Span<const std::int64_t> offsets = span_of(view);
+  Kokkos::parallel_reduce(
+      "dekko::seed::check_offsets", range_policy(exec, events),
+      KOKKOS_LAMBDA(int event, int& first) {
         const int fault = offset_fault(offsets, events, rows, event);
-        if (fault >= 0) Kokkos::atomic_fetch_min(first_fault, fault);
-      });
+        if (fault >= 0) first = min(first, fault);
+      },
+      Kokkos::Min<int, MemorySpace>(Kokkos::View<int, MemorySpace>(first_fault)));
 }
 
 void count_points(const ExecutionSpace& exec, const ParticleTable& table) {
-  launch_items(
-      "dekko::seed::count_truth_points", exec, table.grid.points, KOKKOS_LAMBDA(int point) {
+  Kokkos::parallel_for(
+      "dekko::seed::count_truth_points", range_policy(exec, table.grid.points),
+      KOKKOS_LAMBDA(int point) {
         const std::int64_t id = table.particle_id[point];
         if (id == 0) return;
         ParticleSlot* const slot = table.find(table.grid.event_of_point[point], id, point);
@@ -71,11 +76,11 @@ void count_points(const ExecutionSpace& exec, const ParticleTable& table) {
 }
 
 void match_seeds(const ExecutionSpace& exec, const ParticleTable& table,
-                 const TableView<Seeds>& view, Quality<Pointers> out, QualityFaults* faults) {
-  const auto seeds = pointers_to(view);
-  const std::int64_t* const offsets = view.offsets.data();
-  launch_items(
-      "dekko::seed::match_seeds", exec, static_cast<int>(view.middle.size()),
+                 const TableView<Seeds>& view, Quality<Spans> out, Span<QualityFaults> faults) {
+  const auto seeds = spans_of(view);
+  const Span<const std::int64_t> offsets = span_of(view.offsets);
+  Kokkos::parallel_for(
+      "dekko::seed::match_seeds", range_policy(exec, static_cast<int>(view.middle.size())),
       KOKKOS_LAMBDA(int row) {
         const int event = event_of(offsets, table.grid.events, row);
         const std::int64_t first = table.grid.offsets[event];
@@ -84,7 +89,7 @@ void match_seeds(const ExecutionSpace& exec, const ParticleTable& table,
           Kokkos::atomic_fetch_min(&faults->seed_row, row);
           return;
         }
-        const std::int64_t* const ids = table.particle_id + first;
+        const Span<const std::int64_t> ids = table.particle_id + first;
         if (ids[m] == 0 || ids[b] != ids[m] || ids[t] != ids[m]) return;
         count_one(out.n_true[event]);
         if (Kokkos::atomic_exchange(&table.find(event, ids[m])->seeded, 1) != 0) {
@@ -95,11 +100,11 @@ void match_seeds(const ExecutionSpace& exec, const ParticleTable& table,
 
 void count_particles(const ExecutionSpace& exec, const ParticleTable& table,
                      const TableView<Particles>& view, double min_pt, double cot_theta_max,
-                     Quality<Pointers> out) {
-  const auto particles = pointers_to(view);
-  const std::int64_t* const offsets = view.offsets.data();
-  launch_items(
-      "dekko::seed::count_particles", exec, static_cast<int>(view.px.size()),
+                     Quality<Spans> out) {
+  const auto particles = spans_of(view);
+  const Span<const std::int64_t> offsets = span_of(view.offsets);
+  Kokkos::parallel_for(
+      "dekko::seed::count_particles", range_policy(exec, static_cast<int>(view.px.size())),
       KOKKOS_LAMBDA(int row) {
         const double px = particles.px[row], py = particles.py[row], pz = particles.pz[row];
         const double pt = core::sqrt(px * px + py * py);
@@ -134,11 +139,11 @@ void QualityMeter::measure(const ExecutionSpace& exec, const GridView& grid,
   }
   const int particle_rows = checked_rows(particles, INT_MAX);
   const int seed_rows = checked_rows(seeds, INT_MAX);
-  const ParticleTable table{grid, points.particle_id.data(),
+  const ParticleTable table{grid, span_of(points.particle_id),
                             slots_.reserve(exec, std::int64_t{2} * grid.points)};
-  QualityFaults* const faults = faults_.reserve(exec, 1);
+  const Span<QualityFaults> faults = faults_.reserve(exec, 1);
   quality.resize(exec, grid.events, grid.events);
-  const auto out = pointers_to(quality);
+  const auto out = spans_of(quality);
 
   clear(exec, table, out, faults);
   check_offsets(exec, particles.offsets, grid.events, particle_rows, &faults->particle_offset);

@@ -22,7 +22,7 @@ struct QualityFaults {
 
 class QualityMeter {
  public:
-  QualityMeter(core::Workspace& workspace, const SeedOptions& options);
+  QualityMeter(kernel::Workspace& workspace, const SeedOptions& options);
 
   /// `grid` holds the located, valid `points`. Fences `exec`.
   void measure(const ExecutionSpace& exec, const GridView& grid,
@@ -32,8 +32,8 @@ class QualityMeter {
  private:
   float min_pt_;
   float cot_theta_max_;
-  core::Buffer<ParticleSlot> slots_;
-  core::Buffer<QualityFaults> faults_;
+  kernel::Buffer<ParticleSlot> slots_;
+  kernel::Buffer<QualityFaults> faults_;
 };
 
 }  // namespace dekko::seeding

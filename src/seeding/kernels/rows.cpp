@@ -1,39 +1,38 @@
 #include "seeding/kernels/rows.hpp"
 
 #include "kernel/launch.hpp"
-#include "kernel/segmented_sort.hpp"
+#include "kernel/sort.hpp"
 #include "kernel/table_access.hpp"
 #include "seeding/kernels/track_parameters.hpp"
 
 namespace dekko::seeding {
 namespace {
 
-using namespace core;
+using namespace kernel;
+using tuning::seeds_per_wave;
 
 struct SeedsOfMiddle {
-  const int* first_row;
-  DEKKO_INLINE Segment operator()(int /*row*/, const Offer& seed) const {
+  Span<const int> first_row;
+  DEKKO_INLINE Segment operator()(int /*row*/, const Candidate& seed) const {
     return {first_row[seed.tag], first_row[seed.tag + 1]};
   }
 };
 
 struct HeavierFirst {
-  DEKKO_INLINE bool operator()(const Offer& a, const Offer& b) const {
+  DEKKO_INLINE bool operator()(const Candidate& a, const Candidate& b) const {
     if (a.weight != b.weight) return a.weight > b.weight;
     return a.bottom != b.bottom ? a.bottom < b.bottom : a.top < b.top;
   }
 };
 
-constexpr int seeds_per_wave = on_gpu ? wave_width : 512;
-
 template <ThetaEstimate Estimate>
 struct WriteRows {
   GridView grid;
-  const float *x, *y, *z;
-  const Offer* seeds;
+  Span<const float> x, y, z;
+  Span<const Candidate> seeds;
   int count;
   double b_field;
-  Seeds<Pointers> out;
+  Seeds<Spans> out;
 
   DEKKO_INLINE Eigen::Vector3d unshifted(int point) const { return {x[point], y[point], z[point]}; }
 
@@ -42,7 +41,7 @@ struct WriteRows {
     const int end = min(begin + seeds_per_wave, count);
     for_each(end - begin, [&](int i) {
       const int row = begin + i;
-      const Offer seed = seeds[row];
+      const Candidate seed = seeds[row];
       const Middle middle(grid.position(seed.tag), {});
       out.bottom[row] = seed.bottom;
       out.middle[row] = seed.tag;
@@ -71,10 +70,11 @@ struct WriteRows {
 
 /// `pools.seed_count` has been scanned, and holds each point's first row.
 void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                     Offer* by_middle, std::int64_t* offsets) {
-  launch_items(
-      "dekko::seed::group", exec, max(grid.points, grid.events + 1), KOKKOS_LAMBDA(int i) {
-        const int* const first_row = pools.seed_count;
+                     Span<Candidate> by_middle, Span<std::int64_t> offsets) {
+  Kokkos::parallel_for(
+      "dekko::seed::group", range_policy(exec, max(grid.points, grid.events + 1)),
+      KOKKOS_LAMBDA(int i) {
+        const Span<const int> first_row = pools.seed_count;
         if (i <= grid.events) offsets[i] = i == 0 ? 0 : first_row[grid.offsets[i]];
         if (i >= grid.points) return;
         for (int row = first_row[i]; row < first_row[i + 1]; ++row) {
@@ -100,13 +100,13 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
   reserve(exec, seed_count);
   seeds.resize(exec, grid.events, seed_count);
   scanner.exclusive(exec, pools.seed_count, grid.points + 1);
-  group_by_middle(exec, grid, pools, by_middle_.data(), seeds.offsets.data());
-  const Offer* const sorted =
-      segmented_sort("dekko::seed::sort", exec, by_middle_.data(), pools.seeds, seed_count,
+  group_by_middle(exec, grid, pools, by_middle_.span(), span_of(seeds.offsets));
+  const Span<const Candidate> sorted =
+      segmented_sort("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
                      most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
   const auto launch = [&](auto kernel) {
-    kernel = {grid,   points.x.data(), points.y.data(), points.z.data(),
-              sorted, seed_count,      b_field_,        pointers_to(seeds)};
+    kernel = {grid,   span_of(points.x), span_of(points.y), span_of(points.z),
+              sorted, seed_count,        b_field_,          spans_of(seeds)};
     launch_waves("dekko::seed::write_rows", exec, ceil_div(seed_count, +seeds_per_wave), kernel);
   };
   if (theta_estimate_ == ThetaEstimate::arc) {
@@ -118,9 +118,9 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
 
 void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel>& funnel) {
   funnel.resize(exec, grid.events, grid.events);
-  const auto out = pointers_to(funnel);
-  launch_items(
-      "dekko::seed::write_funnel", exec, grid.events, KOKKOS_LAMBDA(int event) {
+  const auto out = spans_of(funnel);
+  Kokkos::parallel_for(
+      "dekko::seed::write_funnel", range_policy(exec, grid.events), KOKKOS_LAMBDA(int event) {
         const EventCounts& counts = grid.counts[event];
         out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
         out.n_accepted[event] = counts.accepted;

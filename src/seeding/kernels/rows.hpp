@@ -7,19 +7,19 @@ namespace dekko::seeding {
 
 class RowWriter {
  public:
-  RowWriter(core::Workspace& workspace, const SeedOptions& options);
+  RowWriter(kernel::Workspace& workspace, const SeedOptions& options);
 
   void reserve(const ExecutionSpace& exec, std::int64_t seeds);
 
   /// Uses up the pools. `most_seeds` bounds the seeds of one middle.
   void write(const ExecutionSpace& exec, const TableView<SpacePoints>& points, const GridView& grid,
-             const Pools& pools, int seed_count, int most_seeds, core::Scanner& scanner,
+             const Pools& pools, int seed_count, int most_seeds, kernel::Scanner& scanner,
              Table<Seeds>& seeds);
 
  private:
   double b_field_;
   ThetaEstimate theta_estimate_;
-  core::Buffer<Offer> by_middle_;
+  kernel::Buffer<Candidate> by_middle_;
 };
 
 void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel>& funnel);

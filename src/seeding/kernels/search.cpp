@@ -1,22 +1,21 @@
 #include "seeding/kernels/search.hpp"
 
 #include "kernel/launch.hpp"
-#include "kernel/wave_queue.hpp"
-#include "seeding/kernels/harvest.hpp"
-#include "seeding/kernels/sifted_search.hpp"
+#include "kernel/scratch.hpp"
+#include "seeding/kernels/collector.hpp"
+#include "seeding/kernels/prefiltered_search.hpp"
 #include "seeding/kernels/triplets.hpp"
 
 namespace dekko::seeding {
 namespace {
 
-using namespace core;
+using namespace kernel;
+using tuning::first_arena_words;
 
-/// More threads would leave each too few registers.
-constexpr Occupancy sorted_occupancy{640, Runs::words};
+constexpr Occupancy sorted_occupancy{tuning::sorted_search_threads, Runs::words};
 /// Arenas lie in main memory. On a GPU's chip they would crowd out the cache, and many would still
 /// be too small. A middle that outgrows its arena is deferred to a later launch of fewer waves with
 /// larger ones.
-constexpr int first_arena_words = on_gpu ? 12288 : 65536;
 constexpr int arena_growth = 8;
 constexpr int max_arena_words = 1 << 30;
 constexpr std::int64_t all_arenas_bytes = std::int64_t{256} << 20;
@@ -24,20 +23,20 @@ constexpr std::int64_t all_arenas_bytes = std::int64_t{256} << 20;
 struct SortedKernel {
   GridView grid;
   Cuts cuts;
-  Harvest harvest;
-  Quad<int>* arenas;
+  Collector collector;
+  Span<Quad<int>> arenas;
   int arena_words;
   int waves;
-  int* middles;  ///< As many as the status counts as crowded.
-  int* deferred;
+  Span<int> middles;  ///< As many as the status counts as crowded.
+  Span<int> deferred;
 
   /// False if the arena is too small.
-  DEKKO_INLINE bool search(int point, int* memory, Tally& tally) const {
+  DEKKO_INLINE bool search(int point, Span<int> memory, FunnelCounter& funnel) const {
     const SelectionCuts& selection = cuts.selection;
     const Middle middle(grid.position(point), grid.detail(point));
     const int event = grid.event_of_point[point];
     const PartnerSearch partners(grid, cuts, grid.indices[event], middle);
-    const Runs runs = partners.find_runs(on_gpu ? on_chip_words<Runs::words>() : memory);
+    const Runs runs = partners.find_runs(on_chip_or<Runs::words>(memory));
     const Arena arena{memory + Runs::words, arena_words - Runs::words};
     DoubletLists doublets;
     MiddleResult result;
@@ -47,38 +46,39 @@ struct SortedKernel {
       outcome = TripletFinder(grid, cuts, middle, doublets).find(arena, result);
     }
     if (outcome == Outcome::found) {
-      tally.add(event, doublets.n_bottoms + doublets.n_tops, result.triplets);
+      funnel.add(event, doublets.n_bottoms + doublets.n_tops, result.triplets);
       int n = result.kept_count;
       if (!selection.confirmation && n > selection.seeds_per_middle) {
-        once([&] { OfferHeap(result.kept, n, n).sort(); });
+        once([&] { CandidateHeap(result.kept, n, n).sort(); });
         n = selection.seeds_per_middle;
       }
-      harvest.store(selection, point, n, [&](int i) { return result.kept[i]; });
+      collector.store(selection, point, n, [&](int i) { return result.kept[i]; });
     }
     sync_wave();
     return outcome != Outcome::crowded;
   }
 
   DEKKO_INLINE void operator()(int wave) const {
-    int* const memory = &arenas[std::int64_t{wave} * (arena_words / 4)].a;
-    Status& status = *harvest.status;
+    const Span<int> memory =
+        span_cast<int>(subspan(arenas, std::int64_t{wave} * (arena_words / 4), arena_words / 4));
+    Status& status = *collector.status;
     const int n = status.crowded;
     if (wave >= n) return;
-    const int ticket = on_gpu ? 1 : clamp(n / waves / 16, 1, 32);
-    Tally tally(grid.counts);
-    for_each_drawn(&status.next_crowded, n, ticket, [&](int i) {
+    const int chunk = tuning::sorted_search_chunk(n, waves);
+    FunnelCounter funnel(grid.counts);
+    for_each_queued(&status.next_crowded, n, chunk, [&](int i) {
       const int point = middles[i];
-      if (search(point, memory, tally)) return;
+      if (search(point, memory, funnel)) return;
       once([&] { deferred[Kokkos::atomic_fetch_add(&status.deferred, 1)] = point; });
     });
-    tally.hand_in();
+    funnel.flush();
   }
 };
 
 /// The deferred middles become the crowded ones. A sector ends with none.
-void restart_queues(const ExecutionSpace& exec, Status* status, bool new_sector) {
-  launch_items(
-      "dekko::seed::restart_queues", exec, 1, KOKKOS_LAMBDA(int) {
+void restart_queues(const ExecutionSpace& exec, Span<Status> status, bool new_sector) {
+  Kokkos::parallel_for(
+      "dekko::seed::restart_queues", range_policy(exec, 1), KOKKOS_LAMBDA(int) {
         status->next_middle = status->next_crowded = 0;
         status->crowded = status->deferred;
         status->deferred = 0;
@@ -109,12 +109,18 @@ void Search::reserve(const ExecutionSpace& exec, int points) {
 }
 
 Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                   PhiSector sector, Status* status) {
+                   PhiSector sector, Span<Status> status) {
   if (sector.begin > 0) restart_queues(exec, status, true);
-  int* const lists = lists_.data();
-  SortedKernel kernel{grid, cuts_, {pools, status},    nullptr, first_arena_words,
-                      0,    lists, lists + grid.points};
-  search_by_sieve(exec, grid, cuts_, pools, sector, kernel.middles, status);
+  const Span<int> lists = lists_.span();
+  SortedKernel kernel{grid,
+                      cuts_,
+                      {pools, status},
+                      nullptr,
+                      first_arena_words,
+                      0,
+                      subspan(lists, 0, grid.points),
+                      subspan(lists, grid.points, grid.points)};
+  search_prefiltered(exec, grid, cuts_, pools, sector, kernel.middles, status);
   for (int middles = grid.points;;) {
     kernel.waves = waves_for(exec, middles, kernel.arena_words);
     kernel.arenas = arenas_.reserve(exec, std::int64_t{kernel.waves} * (kernel.arena_words / 4));

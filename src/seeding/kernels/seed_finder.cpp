@@ -4,7 +4,7 @@
 
 #include "kernel/kokkos_compat.hpp"
 #include "kernel/launch.hpp"
-#include "kernel/segmented_sort.hpp"
+#include "kernel/sort.hpp"
 #include "kernel/table_access.hpp"
 #include "seeding/kernels/confirmation.hpp"
 #include "seeding/kernels/quality.hpp"
@@ -26,13 +26,14 @@ SeedOptions validated(const SeedOptions& options) {
 
 [[noreturn]] void refuse_point(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                                const GridView& grid, int row) {
-  const int event = core::read_back(exec, grid.event_of_point + row);
+  const int event = kernel::read_back(exec, grid.event_of_point + row);
   const std::string place = core::concat("spacepoints: event ", event, ", row ",
-                                         row - core::read_back(exec, grid.offsets + event), ": ");
+                                         row - kernel::read_back(exec, grid.offsets + event), ": ");
   points.each_column(
       [&](const ColumnInfo& info, const auto& column) {
         if (column.size() == 0 || info.unit.empty()) return;
-        const auto value = static_cast<float>(core::read_back(exec, column.data() + row));
+        const auto value =
+            static_cast<float>(kernel::read_back(exec, kernel::span_of(column) + row));
         if (!core::is_finite(value)) core::refuse(place, info.name, " is ", value);
       },
       points);
@@ -53,7 +54,7 @@ struct SeedFinder::Stages {
         quality(workspace, options) {}
 
   /// Takes up to `wish` slots, but leaves most of what memory is left to the other buffers.
-  static void reserve_pool(const ExecutionSpace& exec, core::Buffer<Offer>& pool,
+  static void reserve_pool(const ExecutionSpace& exec, kernel::Buffer<Candidate>& pool,
                            std::int64_t wish) {
     pool.reserve(exec, std::min({wish, pool.largest() / 4, max_pool_size}));
   }
@@ -79,23 +80,23 @@ struct SeedFinder::Stages {
     const auto capacity = [](const auto& pool) {
       return static_cast<int>(std::min(pool.capacity(), max_pool_size));
     };
-    return {seeds.data(),      capacity(seeds),      first_seed.data(), seed_count.data(),
-            candidates.data(), capacity(candidates), unconfirmed.data()};
+    return {seeds.whole(),      capacity(seeds),      first_seed.span(), seed_count.span(),
+            candidates.whole(), capacity(candidates), unconfirmed.span()};
   }
 
   GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points) {
-    const int n = core::checked_rows(points, max_batch_size);
+    const int n = kernel::checked_rows(points, max_batch_size);
     if (needs_volumes && n > 0 && points.volume_id.size() == 0) {
       core::refuse("the option volumes needs the column volume_id, as in TrackML input");
     }
     reserve(exec, static_cast<int>(points.events()), n);
-    return grid.locate(exec, points, status.data());
+    return grid.locate(exec, points, status.span());
   }
 
   static void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                             const GridView& view, const Status& found) {
     if (found.first_bad_offset != INT_MAX) {
-      core::refuse_offsets(points.group, found.first_bad_offset, view.points);
+      kernel::refuse_offsets(points.group, found.first_bad_offset, view.points);
     }
     if (found.first_bad_row != INT_MAX) refuse_point(exec, points, view, found.first_bad_row);
   }
@@ -120,7 +121,8 @@ struct SeedFinder::Stages {
     return false;
   }
 
-  static void grow(const ExecutionSpace& exec, core::Buffer<Offer>& pool, std::int64_t slots) {
+  static void grow(const ExecutionSpace& exec, kernel::Buffer<Candidate>& pool,
+                   std::int64_t slots) {
     if (slots > max_pool_size) {
       throw MemoryLimitError(core::concat("has more than ", max_pool_size, " seeds in one batch"));
     }
@@ -130,7 +132,7 @@ struct SeedFinder::Stages {
   /// Leaves the seeds in their pool and returns the status, or nothing if the pools were too small.
   std::optional<Status> select(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                                const GridView& view, int& sectors) {
-    core::fill("dekko::seed::clear_counts", exec, seed_count.data(), view.points + 1, 0);
+    kernel::fill("dekko::seed::clear_counts", exec, seed_count.span(), view.points + 1, 0);
     Status found;
     const auto edge = [&](std::int64_t i) {
       return static_cast<int>(i * cuts.grid.phi_bins / sectors);
@@ -138,14 +140,14 @@ struct SeedFinder::Stages {
     for (int sector = 0; sector < sectors; ++sector) {
       const int settled_middles = found.unconfirmed_middles;
       {
-        const core::ScopedRegion region("dekko::seed::search");
-        found = search.run(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.data());
+        const kernel::ScopedRegion region("dekko::seed::search");
+        found = search.run(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.span());
       }
       refuse_faults(exec, points, view, found);
       if (!make_room(exec, found, sectors)) return std::nullopt;
       if (cuts.selection.confirmation) {
-        const core::ScopedRegion region("dekko::seed::confirm");
-        found = confirmation.run(exec, view, pools(), settled_middles, found, status.data());
+        const kernel::ScopedRegion region("dekko::seed::confirm");
+        found = confirmation.run(exec, view, pools(), settled_middles, found, status.span());
       }
     }
     return found;
@@ -156,33 +158,33 @@ struct SeedFinder::Stages {
     GridView view{};
     std::optional<Status> found;
     for (int sectors = 1; !found; found = select(exec, points, view, sectors)) {
-      const core::ScopedRegion region("dekko::seed::grid");
+      const kernel::ScopedRegion region("dekko::seed::grid");
       view = locate(exec, points);
-      grid.index(exec, view, status.data(), scanner);
+      grid.index(exec, view, status.span(), scanner);
     }
-    const core::ScopedRegion region("dekko::seed::rows");
+    const kernel::ScopedRegion region("dekko::seed::rows");
     const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
     rows.write(exec, points, view, pools(), static_cast<int>(n),
-               std::max(found->most_seeds, core::sort_run_length), scanner, out);
+               std::max(found->most_seeds, kernel::sort_run_length), scanner, out);
     return view;
   }
 
   Cuts cuts;
   bool needs_volumes;
-  core::Workspace workspace;
-  core::Scanner scanner{workspace};
+  kernel::Workspace workspace;
+  kernel::Scanner scanner{workspace};
   Grid grid;
   Search search;
   Confirmation confirmation;
   RowWriter rows;
   QualityMeter quality;
 
-  core::Buffer<Status> status{workspace, "dekko::seed::status"};
-  core::Buffer<Offer> seeds{workspace, "dekko::seed::seed_pool"};
-  core::Buffer<Offer> candidates{workspace, "dekko::seed::candidate_pool"};
-  core::Buffer<int> first_seed{workspace, "dekko::seed::first_seed"};
-  core::Buffer<int> seed_count{workspace, "dekko::seed::seed_count"};
-  core::Buffer<UnconfirmedMiddle> unconfirmed{workspace, "dekko::seed::unconfirmed"};
+  kernel::Buffer<Status> status{workspace, "dekko::seed::status"};
+  kernel::Buffer<Candidate> seeds{workspace, "dekko::seed::seed_pool"};
+  kernel::Buffer<Candidate> candidates{workspace, "dekko::seed::candidate_pool"};
+  kernel::Buffer<int> first_seed{workspace, "dekko::seed::first_seed"};
+  kernel::Buffer<int> seed_count{workspace, "dekko::seed::seed_count"};
+  kernel::Buffer<UnconfirmedMiddle> unconfirmed{workspace, "dekko::seed::unconfirmed"};
   int pooled_points = 0;  ///< The largest batch that the pools were sized for.
 };
 
@@ -218,9 +220,9 @@ void SeedFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>& p
 void SeedFinder::measure_quality(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                                  const TableView<Particles>& particles,
                                  const TableView<Seeds>& seeds, Table<Quality>& quality) {
-  const core::ScopedRegion region("dekko::seed::quality");
+  const kernel::ScopedRegion region("dekko::seed::quality");
   const GridView view = stages_->locate(exec, points);
-  Stages::refuse_faults(exec, points, view, core::read_back(exec, stages_->status.data()));
+  Stages::refuse_faults(exec, points, view, kernel::read_back(exec, stages_->status.span()));
   stages_->quality.measure(exec, view, points, particles, seeds, quality);
 }
 

@@ -18,7 +18,7 @@ struct Status {
   int unconfirmed_middles = 0;  ///< Middles that have candidates for confirmation.
   int last_changed_round = 0;   ///< Of confirmation.
   int most_seeds = 0;           ///< Of one middle, if more than a sort takes in one pass.
-  /// The queues of middles. Every wave draws on them, so they have a cache line of their own. The
+  /// The queues of middles. Every wave takes from them, so they have a cache line of their own. The
   /// odd length leaves the struct no padding, which the copy would read uninitialized.
   int gap[31] = {};  // NOLINT(modernize-avoid-c-arrays)
   int next_middle = 0;

@@ -8,7 +8,7 @@ namespace dekko::seeding {
 
 /// What a middle's search leaves in the arena.
 struct MiddleResult {
-  Offer* kept = nullptr;
+  Span<Candidate> kept = nullptr;
   int kept_count = 0;
   std::int64_t triplets = 0;
 };
@@ -20,7 +20,7 @@ class TripletFinder {
       : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets) {}
 
   DEKKO_INLINE Outcome find(Arena arena, MiddleResult& result) {
-    using namespace core;
+    using namespace kernel;
     const int padded_tops = doublets_.n_tops + lane_padding;
     const int tops_at = ceil_div(doublets_.words_used, 4) * 4;
     const int lengths_at = tops_at + 4 * padded_tops;
@@ -45,13 +45,13 @@ class TripletFinder {
   }
 
  private:
-  DEKKO_INLINE Doublet<Floats> transform(const int* points, Mask live, float side) const {
-    const Ints point = core::load(points, live);
+  DEKKO_INLINE Doublet<Floats> transform(Span<const int> points, Mask live, float side) const {
+    const Ints point = kernel::load(points, live);
     return make_doublet(m_, grid_.gather_positions(point), grid_.gather_details(point), side);
   }
 
   DEKKO_INLINE void transform_tops() {
-    using namespace core;
+    using namespace kernel;
     Floats max_error = splat(0.F), max_inverse_length = max_error;
     for_each_step(doublets_.n_tops, [&](int first, Mask live) {
       const Doublet<Floats> t = transform(doublets_.tops + first, live, top_side);
@@ -86,7 +86,7 @@ class TripletFinder {
   /// within reach. With `stop_at_kink`, a lane also stops at the first kinked top.
   template <int Step>
   DEKKO_INLINE Stop walk(Walkers& w, Mask walking, Ints top, Ints limit, bool stop_at_kink) const {
-    using namespace core;
+    using namespace kernel;
     Stop stop{top, Mask{}, Mask{}};
     DEKKO_ROLLED
     for (;;) {
@@ -112,10 +112,10 @@ class TripletFinder {
   }
 
   /// ACTS moves one cursor through the tops as it goes through the bottoms. The cursor stands at
-  /// the highest *mark* of all earlier bottoms, and a bottom's mark is the first kinked top below
-  /// it. So each lane finds its own mark, and a prefix maximum gives the cursors.
+  /// the highest *mark* of all earlier bottoms, and a bottom's mark is the first kinked top
+  /// below it. So each lane finds its own mark, and a prefix maximum gives the cursors.
   DEKKO_INLINE bool pair_bottoms(int first, TripletList& list) {
-    using namespace core;
+    using namespace kernel;
     const Mask live = lanes_before(first, doublets_.n_bottoms);
     const Ints bottom = first + lane_index();
     const Ints tops_below = load(doublets_.places + first, live) - bottom;
@@ -146,8 +146,8 @@ class TripletFinder {
   const Cuts& cuts_;
   const Middle& m_;
   const DoubletLists& doublets_;
-  core::Quad<float>* tops_ = nullptr;  ///< cot theta, error, u, v.
-  float* top_inverse_lengths_ = nullptr;
+  Span<kernel::Quad<float>> tops_ = nullptr;  ///< cot theta, error, u, v.
+  Span<float> top_inverse_lengths_ = nullptr;
   float max_top_error_ = 0;
   float max_top_inverse_length_ = 0;
   int cursor_ = 0;

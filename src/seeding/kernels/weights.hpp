@@ -1,8 +1,8 @@
 /// Wave code: gathers the triplets of one middle, weighs them and keeps the best.
 #pragma once
 
+#include "seeding/kernels/candidates.hpp"
 #include "seeding/kernels/doublets.hpp"
-#include "seeding/kernels/offers.hpp"
 
 namespace dekko::seeding {
 
@@ -11,25 +11,25 @@ class TripletList {
  public:
   /// Takes the arena from word `first`, a multiple of 4. `tops` holds cot theta, error, u and v.
   DEKKO_INLINE TripletList(const GridView& grid, const Cuts& cuts, const Middle& middle,
-                           const DoubletLists& doublets, const core::Quad<float>* tops, Arena arena,
-                           int first)
+                           const DoubletLists& doublets, Span<const kernel::Quad<float>> tops,
+                           Arena arena, int first)
       : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets), tops_(tops) {
     const SelectionCuts& selection = cuts.selection;
-    kept_ = arena.at<Offer>(first);
+    kept_ = arena.at<Candidate>(first);
     kept_room_ = (arena.size - first) / 8;
     if (!selection.confirmation) kept_room_ = core::min(kept_room_, selection.list_capacity);
     first += 4 * kept_room_;
     members_ = arena.at<float>(first);
     max_members_ = core::min(cuts.weight.compatible_limit, doublets.n_tops);
-    if (max_members_ > (arena.size - first) / core::for_each_workers) return;
-    first += max_members_ * core::for_each_workers;
+    if (max_members_ > (arena.size - first) / kernel::for_each_workers) return;
+    first += max_members_ * kernel::for_each_workers;
     arrays_ = arena.words + first;
     room_ = core::min((arena.size - first) / array_count, +max_room) - lane_padding;
   }
 
   /// Adds the pairs of bottom and top, by position, in the set lanes. False if they do not fit.
   DEKKO_INLINE bool add(Mask lanes, Ints bottom, Ints top) {
-    const core::Compaction added(lanes);
+    const kernel::Compaction added(lanes);
     if (size_ + added.count() > room_) return false;
     added.store(array<int>(bottom_array) + size_, bottom);
     added.store(array<int>(top_array) + size_, top);
@@ -43,13 +43,13 @@ class TripletList {
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
   /// By now the `places` of those bottoms hold the first top of their windows.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
-    core::sync_wave();
+    kernel::sync_wave();
     fit_circles();
     bool fits = true;
     if (size_ > 0) {
       triplets_ += size_;
       // The places of these bottoms have served, and become the edges of their triplets.
-      int* const edges = doublets_.places + first_bottom_ - 1 - lane_padding;
+      const Span<int> edges = doublets_.places + first_bottom_ - 1 - lane_padding;
       sort(edges, end_bottom - first_bottom_);
       assign_weights(edges);
       fits = keep_best();
@@ -61,7 +61,7 @@ class TripletList {
 
   DEKKO_INLINE std::int64_t triplets() const { return triplets_; }
   /// A heap of the heaviest triplets or, with confirmation, all its candidates in order.
-  DEKKO_INLINE Offer* kept() const { return kept_; }
+  DEKKO_INLINE Span<Candidate> kept() const { return kept_; }
   DEKKO_INLINE int kept_count() const { return kept_count_; }
 
  private:
@@ -80,14 +80,14 @@ class TripletList {
   static constexpr int max_room = INT_MAX / array_count;
 
   template <class T>
-  DEKKO_INLINE T* array(Array which) const {
-    const int offset = which * (room_ + lane_padding);
-    return reinterpret_cast<T*>(arrays_ + offset);
+  DEKKO_INLINE Span<T> array(Array which) const {
+    const int stride = room_ + lane_padding;
+    return kernel::span_cast<T>(kernel::subspan(arrays_, which * stride, stride));
   }
 
   /// Drops the triplets that lie before their window, and gives the rest curvature and impact.
   DEKKO_INLINE void fit_circles() {
-    using namespace core;
+    using namespace kernel;
     const int n = size_;
     size_ = 0;
     for_each_step(n, [&](int first, Mask live) {
@@ -110,21 +110,21 @@ class TripletList {
   }
 
   struct ByBottomThenCurvature {
-    const int* bottoms;
-    const int* tops;
+    Span<const int> bottoms;
+    Span<const int> tops;
     int first_bottom;
 
     template <class F, class I>
     DEKKO_INLINE I bucket(F /*key*/, I arrival) const {
-      return core::gather(bottoms, arrival) - first_bottom;
+      return kernel::gather(bottoms, arrival) - first_bottom;
     }
-    DEKKO_INLINE Ints tie(Ints arrival) const { return core::gather(tops, arrival); }
+    DEKKO_INLINE Ints tie(Ints arrival) const { return kernel::gather(tops, arrival); }
   };
 
-  DEKKO_INLINE void sort(int* edges, int bottoms) const {
-    using namespace core;
-    auto* const curvatures = array<float>(curvature_array);
-    auto* const arrivals = array<int>(arrival_array);
+  DEKKO_INLINE void sort(Span<int> edges, int bottoms) const {
+    using namespace kernel;
+    const auto curvatures = array<float>(curvature_array);
+    const auto arrivals = array<int>(arrival_array);
     bucket_sort(
         {curvatures, arrivals}, {array<float>(separation_array), array<int>(weight_array)}, size_,
         edges, bottoms,
@@ -135,8 +135,8 @@ class TripletList {
         });
   }
 
-  DEKKO_INLINE void assign_weights(const int* edges) const {
-    using namespace core;
+  DEKKO_INLINE void assign_weights(Span<const int> edges) const {
+    using namespace kernel;
     for_each_step(size_, [&](int first, Mask live) {
       const Ints top = gather(array<int>(top_array), load(array<int>(arrival_array) + first, live));
       const Position<Floats> at = grid_.gather_positions(gather(doublets_.tops, top));
@@ -163,14 +163,14 @@ class TripletList {
     });
   }
 
-  DEKKO_INLINE Offer offer_at(int i, int tag) const {
+  DEKKO_INLINE Candidate candidate_at(int i, int tag) const {
     const int arrival = array<int>(arrival_array)[i];
     return {array<float>(weight_array)[i], doublets_.bottoms[array<int>(bottom_array)[arrival]],
             doublets_.tops[array<int>(top_array)[arrival]], tag};
   }
 
   DEKKO_INLINE bool keep_best() {
-    using namespace core;
+    using namespace kernel;
     const bool confirmation = cuts_.selection.confirmation;
     const int capacity = confirmation ? INT_MAX : cuts_.selection.list_capacity;
     DEKKO_ROLLED
@@ -188,15 +188,16 @@ class TripletList {
       if (kept_count_ > kept_room_) return false;
       sync_wave();
       once([&] {
-        OfferHeap heap(kept_, capacity, before);
-        Offer* next = kept_ + before;
+        CandidateHeap heap(kept_, capacity, before);
+        Span<Candidate> next = kept_ + before;
         DEKKO_ROLLED
         for (auto rest = lanes; rest != 0; rest &= rest - 1) {
           const int i = first + lowest_bit(rest);
           if (confirmation) {
-            *next++ = offer_at(i, array<int>(grade_array)[i]);
+            *next = candidate_at(i, array<int>(grade_array)[i]);
+            ++next;
           } else {
-            heap.offer(offer_at(i, 0));
+            heap.push(candidate_at(i, 0));
           }
         }
       });
@@ -208,14 +209,14 @@ class TripletList {
   const Cuts& cuts_;
   const Middle& m_;
   const DoubletLists& doublets_;
-  const core::Quad<float>* tops_;
+  Span<const kernel::Quad<float>> tops_;
 
-  Offer* kept_;
+  Span<Candidate> kept_;
   int kept_room_;
   int kept_count_ = 0;
-  float* members_;
+  Span<float> members_;
   int max_members_;
-  int* arrays_ = nullptr;
+  Span<int> arrays_ = nullptr;
   int room_ = 0;
   int size_ = 0;
   int first_bottom_ = 0;

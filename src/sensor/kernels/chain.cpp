@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernel/launch.hpp"
+#include "kernel/scratch.hpp"
 #include "sensor/kernels/charge.hpp"
 #include "sensor/kernels/guarded.hpp"
 
@@ -12,37 +13,38 @@ namespace {
 class FlagWriter {
  public:
   DEKKO_INLINE FlagWriter(const Plan& plan, const Tile& tile, int wave)
-      : flags_(plan.flags + plan.piece.slab_place(tile)), undone_(plan.undone + wave) {}
+      : flags_(kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length)),
+        undone_(plan.undone + wave) {}
 
   DEKKO_INLINE void store(const SlotRun& at, Ints flags, Mask done) {
     const Mask live = at.live();
-    flags = blend(done, flags, core::splat(left_undone));
+    flags = blend(done, flags, kernel::splat(left_undone));
     at.put_out(flags_, flags);
-    if (!core::any(live & (flags > 0))) return;
+    if (!kernel::any(live & (flags > 0))) return;
     // The product moves bit i to bit 8 i.
-    static_assert(longest_tile(Generator::xorshift) / core::wave_width < 256);
+    static_assert(longest_tile(Generator::xorshift) / kernel::wave_width < 256);
     tallies_ += only(live, (flags * 0x00204081) & 0x01010101);
-    core::for_each_lane(but(live, done), [&](int lane) {
+    kernel::for_each_lane(but(live, done), [&](int lane) {
       if (undone_sites_ < Undone::listed) {
-        core::once([&] { undone_->slots[undone_sites_] = at.first + lane; });
+        kernel::once([&] { undone_->slots[undone_sites_] = at.first + lane; });
       }
       ++undone_sites_;
     });
   }
 
   DEKKO_INLINE void finish(const Plan& plan, const Tile& tile) const {
-    core::once([&] { undone_->sites = undone_sites_; });
-    if (!core::any(tallies_ != 0)) return;
+    kernel::once([&] { undone_->sites = undone_sites_; });
+    if (!kernel::any(tallies_ != 0)) return;
     DEKKO_ROLLED
     for (int bit = 0; bit < flag_bits; ++bit) {
-      const int sites = core::reduce_sum((tallies_ >> (8 * bit)) & 0xFF);
-      core::once([&] { plan.tally(tile.frame, bit, sites); });
+      const int sites = kernel::reduce_sum((tallies_ >> (8 * bit)) & 0xFF);
+      kernel::once([&] { plan.tally(tile.frame, bit, sites); });
     }
   }
 
  private:
-  std::uint8_t* flags_;
-  Undone* undone_;
+  Span<std::uint8_t> flags_;
+  Span<Undone> undone_;
   Ints tallies_{};  ///< A byte for each flag.
   int undone_sites_ = 0;
 };
@@ -56,8 +58,8 @@ struct ChainKernel {
 
   /// Not forced inline, or g++ would optimise all of it again for each of Kokkos's layers.
   KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
-    alignas(core::on_gpu ? 4 : 64) int on_stack[core::on_gpu ? 1 : Memory::words];
-    const Memory memory{core::on_gpu ? core::on_chip_words<Memory::words>() : on_stack};
+    kernel::LocalWords<Memory::words, 64> scratch;
+    const Memory memory{scratch.span()};
     const Tile tile = plan.piece.tile(wave);
     const Sampler sampler(plan, tile, memory);
     sampler.sample();
@@ -71,13 +73,15 @@ struct ChainKernel {
   }
 
   DEKKO_INLINE void count(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
-    std::uint32_t* const counts = plan.counts + plan.piece.slab_place(tile);
+    const Span<std::uint32_t> counts =
+        kernel::subspan(plan.counts, plan.piece.slab_place(tile), tile.length);
     Doubles limit = plan.converter.white_level;
     for_each_run(tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
       auto charge = sampler.charge(at);
-      const Ints centred = core::to_int(core::clamp(charge.electrons, Doubles(0), limit) - 0x1p31);
+      const Ints centred =
+          kernel::to_int(core::clamp(charge.electrons, Doubles(0), limit) - 0x1p31);
       at.put_out(counts, centred ^ INT_MIN);
-      flags.store(at, flag_if(core::as_mask(charge.electrons >= limit), flag::white),
+      flags.store(at, flag_if(kernel::as_mask(charge.electrons >= limit), flag::white),
                   !charge.undone);
     });
   }
@@ -102,22 +106,23 @@ struct ChainKernel {
   template <bool linear>
   DEKKO_INLINE void convert(const Tile& tile, const Sampler& sampler, const Streams& streams,
                             Memory memory, FlagWriter& flags) const {
-    std::uint16_t* const codes = plan.codes + plan.piece.slab_place(tile);
+    const Span<std::uint16_t> codes =
+        kernel::subspan(plan.codes, plan.piece.slab_place(tile), tile.length);
     const Offsets& offsets = plan.offsets;
     const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[tile.row] : 0;
     const bool has_site_offsets = offsets.of_sites != nullptr;
-    const double* const site_offsets =
+    const Span<const double> site_offsets =
         has_site_offsets ? offsets.of_sites + tile.piece_row * offsets.row_stride + tile.column
                          : nullptr;
     const int sources = plan.read_noise_count;
-    core::for_each_staged<Pending>(
+    for_each_staged<Pending>(
         tile.length,
         [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
           const SlotRun at{first, tile.length};
           pending.first = first;
           pending.noise.clear();
           if (!linear && sources == 0) return true;
-          Words state = core::as_words(at.load(memory.states()));
+          Words state = kernel::as_words(at.load(memory.states()));
           // Apart from the loop, as there is seldom another.
           pending.noise.add(plan, 0, streams.next_pair(state, 0, at));
           DEKKO_ROLLED
@@ -145,9 +150,9 @@ struct ChainKernel {
 
 template <class Arithmetic, class Streams>
 void launch(const ExecutionSpace& exec, const Plan& plan) {
-  constexpr core::Occupancy occupancy{1024, Streams::Memory::words};
-  core::launch_waves<occupancy>("dekko::sensor::chain", exec, plan.piece.waves(),
-                                ChainKernel<Arithmetic, Streams>{plan});
+  constexpr kernel::Occupancy occupancy{tuning::chain_threads, Streams::Memory::words};
+  kernel::launch_waves<occupancy>("dekko::sensor::chain", exec, plan.piece.waves(),
+                                  ChainKernel<Arithmetic, Streams>{plan});
 }
 
 }  // namespace

@@ -49,24 +49,24 @@ class ChargeSampler {
   DEKKO_INLINE Charge charge(const SlotRun& at) const {
     if (!may_have_extra || !has_extra_) {
       const Ints count = at.load(memory_.counts());
-      return {core::to_double(count), count < 0};
+      return {kernel::to_double(count), count < 0};
     }
     const Ints count = at.load(memory_.main_counts());
-    return {core::to_double(count) + extra_sum(at), count < 0};
+    return {kernel::to_double(count) + extra_sum(at), count < 0};
   }
 
  private:
   using Product = typename Arithmetic::Product;
 
   /// The sign bit, which stays whatever counts are added.
-  DEKKO_INLINE static Ints undone_if(Mask mask) { return only(mask, core::splat(INT_MIN)); }
+  DEKKO_INLINE static Ints undone_if(Mask mask) { return only(mask, kernel::splat(INT_MIN)); }
 
   /// For positive limits whose low words are 0.
   DEKKO_INLINE static Mask within(Doubles mean, double from, double below) {
     const auto high_word = [](double x) {
       return static_cast<std::uint32_t>(core::bit_cast<std::uint64_t>(x) >> 32);
     };
-    return core::as_words(core::high_word(mean)) - high_word(from) <
+    return kernel::as_words(kernel::high_word(mean)) - high_word(from) <
            high_word(below) - high_word(from);
   }
   DEKKO_INLINE static Mask is_large(Doubles mean) {
@@ -96,7 +96,7 @@ class ChargeSampler {
         return SlotRun{first, tile_.length};
       });
     }
-    core::sync_wave();
+    kernel::sync_wave();
     if constexpr (Streams::puts_off) {
       if (waiting.products > 0) finish_products(!is_last, waiting);
     }
@@ -105,10 +105,10 @@ class ChargeSampler {
       const int queued = waiting.queued;
       waiting.queued = 0;
       attempt(means, queued, waiting, [&](int first) {
-        const Mask live = core::lanes_before(first, queued);
-        return QueuedSlots{core::load(memory_.queue() + first, live), live};
+        const Mask live = kernel::lanes_before(first, queued);
+        return QueuedSlots{kernel::load(memory_.queue() + first, live), live};
       });
-      core::sync_wave();
+      kernel::sync_wave();
     }
   }
 
@@ -123,22 +123,22 @@ class ChargeSampler {
   DEKKO_INLINE void add_small_draws(const TileMeans& means, bool keep_states,
                                     Waiting& waiting) const {
     if (means.all_alike()) {
-      Product start(means.shared_mean(), core::all_lanes());
+      Product start(means.shared_mean(), kernel::all_lanes());
       for_each_run(tile_.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
-        multiply(start, at, core::all_lanes(), keep_states, waiting);
+        multiply(start, at, kernel::all_lanes(), keep_states, waiting);
       });
       return;
     }
-    core::for_each_staged<PendingProduct>(
+    for_each_staged<PendingProduct>(
         tile_.length,
         [&](int first, PendingProduct& pending) DEKKO_INLINE_LAMBDA {
           const SlotRun at{first, tile_.length};
           Doubles mean = means.patterned(at, means.shared_mean());
           Mask small = is_plainly_small(mean);
-          if (core::any(but(core::all_lanes(), small))) {
+          if (kernel::any(but(kernel::all_lanes(), small))) {
             const Mask large = is_large(mean);
             enqueue(at.slots(), large, waiting);
-            small = sort_out(at, but(core::all_lanes(), large), mean, mean);
+            small = sort_out(at, but(kernel::all_lanes(), large), mean, mean);
           }
           pending.first = first;
           pending.small = small;
@@ -154,16 +154,16 @@ class ChargeSampler {
   /// Of the lanes whose mean is not large, leaves the huge and bad undone. Returns the positive.
   /// `scaled` is the mean without the fixed pattern.
   DEKKO_INLINE Mask sort_out(const SlotRun& at, Mask lanes, Doubles scaled, Doubles mean) const {
-    const Mask fit = core::as_mask((scaled > lowest_mean) & (mean < detail::rejection_from));
+    const Mask fit = kernel::as_mask((scaled > lowest_mean) & (mean < detail::rejection_from));
     add_counts(at, Ints{}, but(lanes, fit));
-    return fit & core::as_mask(mean > 0);
+    return fit & kernel::as_mask(mean > 0);
   }
 
   DEKKO_INLINE void multiply(Product product, const SlotRun& at, Mask small, bool keep_states,
                              Waiting& waiting) const {
     const Factors factors = streams_.multiply(product, at, small, keep_states);
     const Mask done = but(small, factors.put_off);
-    add_counts(at, factors.count - core::one_if(done), but(done, product.certain(factors.count)));
+    add_counts(at, factors.count - kernel::one_if(done), but(done, product.certain(factors.count)));
     if constexpr (Streams::puts_off)
       waiting.products += enqueue(~at.slots(), factors.put_off, waiting);
   }
@@ -174,11 +174,11 @@ class ChargeSampler {
     const bool mixed = waiting.products < queued;
     waiting.queued = 0;
     const auto products_at = [&](int first) DEKKO_INLINE_LAMBDA {
-      const Mask live = core::lanes_before(first, queued);
-      const Ints entry = core::load(memory_.queue() + first, live);
+      const Mask live = kernel::lanes_before(first, queued);
+      const Ints entry = kernel::load(memory_.queue() + first, live);
       const Mask is_product = entry < 0;
       if (mixed) {
-        core::sync_wave();
+        kernel::sync_wave();
         enqueue(entry, but(live, is_product), waiting);
       }
       return QueuedSlots{only(is_product, ~entry), is_product};
@@ -186,19 +186,19 @@ class ChargeSampler {
     const auto done = [&](const auto& at, const auto& product, Ints factors) DEKKO_INLINE_LAMBDA {
       // Up to a block of factors came before.
       const Mask undone = but(at.live, product.certain(factors + 4));
-      add_counts(at, factors - core::one_if(at.live), undone);
+      add_counts(at, factors - kernel::one_if(at.live), undone);
     };
     DEKKO_ROLLED
-    for (int first = 0; first < queued; first += core::wave_width) {
+    for (int first = 0; first < queued; first += kernel::wave_width) {
       QueuedSlots front = products_at(first);
-      if constexpr (core::on_gpu) {
+      if constexpr (!tuning::resumes_in_pairs) {
         streams_.template resume<Product>(keep_states, done, front);
       } else {
-        first += core::wave_width;
+        first += kernel::wave_width;
         streams_.template resume<Product>(keep_states, done, front, products_at(first));
       }
     }
-    core::sync_wave();
+    kernel::sync_wave();
   }
 
   /// An attempt of transformed rejection, between its stages.
@@ -215,7 +215,7 @@ class ChargeSampler {
                             const SlotsAt& slots_at) const {
     using Slots = decltype(slots_at(0));
     using Pending = PendingAttempt<Slots>;
-    core::for_each_staged<Pending>(
+    for_each_staged<Pending>(
         n,
         [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
           Slots at = slots_at(first);
@@ -226,13 +226,13 @@ class ChargeSampler {
             large = at.live;
           } else {
             large = is_large(mean);
-            Mask small = but(core::all_lanes(), large);
-            if (core::any(small)) {
-              if (core::any(but(small, is_plainly_small(mean)))) {
+            Mask small = but(kernel::all_lanes(), large);
+            if (kernel::any(small)) {
+              if (kernel::any(but(small, is_plainly_small(mean)))) {
                 small = sort_out(at, small, scaled, mean);
               }
-              if (core::any(small)) multiply(Product(mean, small), at, small, true, waiting);
-              if (!core::any(large)) return false;
+              if (kernel::any(small)) multiply(Product(mean, small), at, small, true, waiting);
+              if (!kernel::any(large)) return false;
             }
           }
           pending.at = at;
@@ -269,7 +269,7 @@ class ChargeSampler {
     add_counts(pending.at, only(decided & verdict.accepted, verdict.count),
                but(pending.large, verdict.certain));
     // Other lanes must have read the slots that these replace.
-    if constexpr (Slots::from_queue) core::sync_wave();
+    if constexpr (Slots::from_queue) kernel::sync_wave();
     enqueue(pending.at.slots(), but(decided, verdict.accepted), waiting);
   }
 
@@ -279,20 +279,20 @@ class ChargeSampler {
   }
 
   DEKKO_INLINE int enqueue(Ints entries, Mask lanes, Waiting& waiting) const {
-    const core::Compaction packed(lanes);
+    const kernel::Compaction packed(lanes);
     packed.store(memory_.queue() + waiting.queued, entries);
     waiting.queued += packed.count();
     return packed.count();
   }
 
   DEKKO_INLINE Doubles extra_sum(const SlotRun& at) const {
-    return core::from_words(at.load(memory_.extra_sums(0)), at.load(memory_.extra_sums(1)));
+    return kernel::from_words(at.load(memory_.extra_sums(0)), at.load(memory_.extra_sums(1)));
   }
 
   DEKKO_INLINE void store_extra(const SlotRun& at, Ints main_count, Doubles sum) const {
     at.store(memory_.main_counts(), main_count);
-    at.store(memory_.extra_sums(0), core::high_word(sum));
-    at.store(memory_.extra_sums(1), core::low_word(sum));
+    at.store(memory_.extra_sums(0), kernel::high_word(sum));
+    at.store(memory_.extra_sums(1), kernel::low_word(sum));
     at.store(memory_.counts(), Ints{});
   }
 
@@ -305,8 +305,8 @@ class ChargeSampler {
   DEKKO_INLINE void add_to_extra(const TileMeans& means, bool deterministic) const {
     for_each_run(tile_.length, [&](const SlotRun& at) {
       const Doubles term =
-          deterministic ? means.value(at) : core::to_double(at.load(memory_.counts()));
-      const Mask fit = core::as_mask((term > lowest_mean) & (term < core::double_infinity));
+          deterministic ? means.value(at) : kernel::to_double(at.load(memory_.counts()));
+      const Mask fit = kernel::as_mask((term > lowest_mean) & (term < core::double_infinity));
       store_extra(at, at.load(memory_.main_counts()) | undone_if(!fit),
                   extra_sum(at) + core::max(term, Doubles(0)));
     });

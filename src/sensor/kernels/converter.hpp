@@ -1,7 +1,7 @@
 /// From charge to a code, in float64. `Real` is a double or lanes of them.
 #pragma once
 
-#include "kernel/wide_lanes.hpp"
+#include "kernel/lanes.hpp"
 
 namespace dekko::sensor {
 
@@ -32,8 +32,8 @@ struct Converter {
   double top_code;
   double digital_gain;  ///< 0 if there is none.
   int knots;
-  const double* knot_codes;
-  const double* knot_offsets;
+  Span<const double> knot_codes;
+  Span<const double> knot_offsets;
   /// For the guard: by how much an error in the signal, or in the level, may move the level.
   double level_per_electron;
   double level_per_code;

@@ -19,14 +19,14 @@ struct Reading {
   Mask certain;
 };
 
-DEKKO_INLINE Ints flag_if(Mask set, int flag) { return only(set, core::splat(flag)); }
+DEKKO_INLINE Ints flag_if(Mask set, int flag) { return only(set, kernel::splat(flag)); }
 
 DEKKO_INLINE Reading reading_of(const Conversion<Doubles>& made, Mask certain) {
-  return {core::to_int(made.code),
-          flag_if(core::as_mask(made.full_well), flag::full_well) |
-              flag_if(core::as_mask(made.pre_adc), flag::pre_adc) |
-              flag_if(core::as_mask(made.white), flag::white) |
-              flag_if(core::as_mask(made.below_zero), flag::below_zero),
+  return {kernel::to_int(made.code),
+          flag_if(kernel::as_mask(made.full_well), flag::full_well) |
+              flag_if(kernel::as_mask(made.pre_adc), flag::pre_adc) |
+              flag_if(kernel::as_mask(made.white), flag::white) |
+              flag_if(kernel::as_mask(made.below_zero), flag::below_zero),
           certain};
 }
 
@@ -47,23 +47,23 @@ struct Exact {
     /// Calls store(i, word) for up to four words, which `resume` asks of load(i).
     template <class Store>
     DEKKO_INLINE void park(const Store& store) const {
-      store(0, core::high_word(limit_));
-      store(1, core::low_word(limit_));
-      store(2, core::high_word(product_));
-      store(3, core::low_word(product_));
+      store(0, kernel::high_word(limit_));
+      store(1, kernel::low_word(limit_));
+      store(2, kernel::high_word(product_));
+      store(3, kernel::low_word(product_));
     }
     template <class Load>
     DEKKO_INLINE void resume(Mask active, const Load& load) {
-      limit_ = core::from_words(only(active, load(0)), only(active, load(1)));
-      product_ = core::from_words(only(active, load(2)), only(active, load(3)));
+      limit_ = kernel::from_words(only(active, load(0)), only(active, load(1)));
+      product_ = kernel::from_words(only(active, load(2)), only(active, load(3)));
     }
 
     /// True where the product is still above the limit, and so never in an inactive lane.
     DEKKO_INLINE Mask multiply(Words word, Mask taking) {
-      product_ = core::select(taking, product_ * core::uniform_of(word), product_);
-      return core::as_mask(product_ > limit_);
+      product_ = core::select(taking, product_ * kernel::uniform_of(word), product_);
+      return kernel::as_mask(product_ > limit_);
     }
-    DEKKO_INLINE Mask certain(Ints /*factors*/) const { return core::all_lanes(); }
+    DEKKO_INLINE Mask certain(Ints /*factors*/) const { return kernel::all_lanes(); }
 
    private:
     Doubles limit_;
@@ -81,18 +81,18 @@ struct Exact {
     DEKKO_INLINE void propose() {}
 
     DEKKO_INLINE Verdict squeeze() const {
-      const detail::Attempt<Doubles> tried(mean_, core::uniform_of(first_),
-                                           core::uniform_of(second_));
-      return {core::to_int(tried.k), core::as_mask(tried.squeezed()), core::all_lanes()};
+      const detail::Attempt<Doubles> tried(mean_, kernel::uniform_of(first_),
+                                           kernel::uniform_of(second_));
+      return {kernel::to_int(tried.k), kernel::as_mask(tried.squeezed()), kernel::all_lanes()};
     }
     DEKKO_INLINE Verdict judge() const {
-      const detail::Attempt<Doubles> tried(mean_, core::uniform_of(first_),
-                                           core::uniform_of(second_));
-      const core::DoubleMask squeezed = tried.squeezed();
-      const core::DoubleMask possible = !tried.hopeless();
-      const core::DoubleMask under = tried.under_density();
-      return {core::to_int(tried.k), core::as_mask(squeezed | (possible & under)),
-              core::all_lanes()};
+      const detail::Attempt<Doubles> tried(mean_, kernel::uniform_of(first_),
+                                           kernel::uniform_of(second_));
+      const kernel::DoubleMask squeezed = tried.squeezed();
+      const kernel::DoubleMask possible = !tried.hopeless();
+      const kernel::DoubleMask under = tried.under_density();
+      return {kernel::to_int(tried.k), kernel::as_mask(squeezed | (possible & under)),
+              kernel::all_lanes()};
     }
 
    private:
@@ -105,11 +105,11 @@ struct Exact {
     DEKKO_INLINE void clear() { sum_ = 0; }
     DEKKO_INLINE void add(const Plan& plan, int source, WordPair words) {
       const Doubles normal =
-          detail::box_muller(core::uniform_of(words.first), core::uniform_of(words.second));
+          detail::box_muller(kernel::uniform_of(words.first), kernel::uniform_of(words.second));
       sum_ = sum_ + normal * plan.read_noise[source];
     }
     DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {
-      return reading_of(plan.converter.convert(charge, sum_, offset), core::all_lanes());
+      return reading_of(plan.converter.convert(charge, sum_, offset), kernel::all_lanes());
     }
 
    private:

@@ -19,14 +19,14 @@ DEKKO_INLINE void add_atomically(SplitSum& sum, const SplitSum& part) {
 
 /// A wave takes a row. Each of its workers adds its own share to the row's sums.
 struct RowKernel {
-  const std::uint16_t* codes;
+  Span<const std::uint16_t> codes;
   int frames, rows, columns;
-  std::uint32_t* site_sums;
-  RowSums* row_sums;
+  Span<std::uint32_t> site_sums;
+  Span<RowSums> row_sums;
 
   DEKKO_INLINE void operator()(int row) const {
     RowSums own{};
-    core::for_each(columns, [&](int column) {
+    kernel::for_each(columns, [&](int column) {
       const int site = row * columns + column;
       std::uint64_t sum = 0;
       std::uint64_t squares = 0;
@@ -56,9 +56,9 @@ struct RowKernel {
 struct ColumnKernel {
   static constexpr int rows_per_item = 32;
 
-  const std::uint32_t* site_sums;
+  Span<const std::uint32_t> site_sums;
   int rows, columns;
-  std::uint64_t* column_sums;
+  Span<std::uint64_t> column_sums;
 
   DEKKO_INLINE void operator()(int item) const {
     const int column = item % columns;
@@ -67,7 +67,7 @@ struct ColumnKernel {
     for (int row = first; row < core::min(first + rows_per_item, rows); ++row) {
       sum += site_sums[row * columns + column];
     }
-    Kokkos::atomic_add(column_sums + column, sum);
+    Kokkos::atomic_add(&column_sums[column], sum);
   }
 };
 
@@ -83,20 +83,22 @@ void FrameSummer::run(const ExecutionSpace& exec, const View<const std::uint16_t
     core::refuse("cannot sum ", codes.size(), " codes as ", shape.frames, " frames of ",
                  shape.columns, " x ", shape.rows);
   }
-  const core::ScopedRegion region("dekko::sensor::emva");
+  const kernel::ScopedRegion region("dekko::sensor::emva");
   const auto rows = static_cast<int>(shape.rows);
   const auto columns = static_cast<int>(shape.columns);
   const auto site_sums = front_of(exec, sites_, shape.sites(), "dekko::sensor::site_sums");
   const auto row_sums = front_of(exec, rows_, rows, "dekko::sensor::row_sums");
   const auto column_sums = front_of(exec, columns_, columns, "dekko::sensor::column_sums");
-  core::fill("dekko::sensor::clear_rows", exec, row_sums.data(), rows, RowSums{});
-  core::fill("dekko::sensor::clear_columns", exec, column_sums.data(), columns, std::uint64_t{0});
-  core::launch_waves("dekko::sensor::sum_rows", exec, rows,
-                     RowKernel{codes.data(), static_cast<int>(shape.frames), rows, columns,
-                               site_sums.data(), row_sums.data()});
-  core::launch_items("dekko::sensor::sum_columns", exec,
-                     core::ceil_div(rows, ColumnKernel::rows_per_item) * columns,
-                     ColumnKernel{site_sums.data(), rows, columns, column_sums.data()});
+  kernel::fill("dekko::sensor::clear_rows", exec, kernel::span_of(row_sums), rows, RowSums{});
+  kernel::fill("dekko::sensor::clear_columns", exec, kernel::span_of(column_sums), columns,
+               std::uint64_t{0});
+  kernel::launch_waves("dekko::sensor::sum_rows", exec, rows,
+                       RowKernel{kernel::span_of(codes), static_cast<int>(shape.frames), rows,
+                                 columns, kernel::span_of(site_sums), kernel::span_of(row_sums)});
+  Kokkos::parallel_for(
+      "dekko::sensor::sum_columns",
+      kernel::range_policy(exec, core::ceil_div(rows, ColumnKernel::rows_per_item) * columns),
+      ColumnKernel{kernel::span_of(site_sums), rows, columns, kernel::span_of(column_sums)});
   copy_out(exec, sums.rows, row_sums);
   copy_out(exec, sums.columns, column_sums);
   sums.sites.clear();

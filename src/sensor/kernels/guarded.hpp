@@ -3,7 +3,7 @@
 /// them. Every guard is written so that NaN is uncertain.
 #pragma once
 
-#include "kernel/rough_functions.hpp"
+#include "kernel/lanes/approximate.hpp"
 #include "sensor/kernels/exact.hpp"
 
 namespace dekko::sensor {
@@ -19,7 +19,7 @@ struct Guarded {
    public:
     Product() = default;
     DEKKO_INLINE Product(Doubles mean, Mask active)
-        : product_(blend(active, core::rough_exp2(core::to_float(mean) * log2_e), Floats{})) {}
+        : product_(blend(active, kernel::approx_exp2(kernel::to_float(mean) * log2_e), Floats{})) {}
 
     template <class Store>
     DEKKO_INLINE void park(const Store& store) const {
@@ -31,7 +31,7 @@ struct Guarded {
     }
 
     DEKKO_INLINE Mask multiply(Words word, Mask taking) {
-      product_ = blend(taking, product_ * core::rough_uniform(word), product_);
+      product_ = blend(taking, product_ * kernel::approx_uniform(word), product_);
       return product_ > 1 + band;
     }
     DEKKO_INLINE Mask certain(Ints factors) const {
@@ -40,61 +40,61 @@ struct Guarded {
 
    private:
     static constexpr int most_factors = 60;
-    static constexpr float band = 2 * 128 * core::rough_epsilon;
+    static constexpr float band = 2 * 128 * kernel::approx_epsilon;
 
     Floats product_;
   };
 
   class Attempt {
    public:
-    /// Of the largest v that is accepted; absolute, in units of rough_epsilon.
+    /// Of the largest v that is accepted; absolute, in units of approx_epsilon.
     static constexpr float bound = 192;
 
     DEKKO_INLINE void start(Doubles mean, WordPair words) {
       const Doubles rounded = mean + 0x1p52;
-      count_ = core::low_word(rounded);
-      rest_ = core::to_float(mean - (rounded - 0x1p52));
+      count_ = kernel::low_word(rounded);
+      rest_ = kernel::to_float(mean - (rounded - 0x1p52));
       first_ = words.first;
       second_ = words.second;
     }
 
     /// The count k, as the mean's whole part plus a small step.
     DEKKO_INLINE void propose() {
-      mean_ = core::to_float(count_) + rest_;
-      b_ = fma(core::rough_sqrt(mean_), 2.53F, 0.931F);
-      const Floats signed_s = core::rough_signed_uniform(first_);
-      const Floats centred_u = signed_s - core::with_sign_of(core::splat(0.5F), signed_s);
+      mean_ = kernel::to_float(count_) + rest_;
+      b_ = fma(kernel::approx_sqrt(mean_), 2.53F, 0.931F);
+      const Floats signed_s = kernel::approx_signed_uniform(first_);
+      const Floats centred_u = signed_s - kernel::with_sign_of(kernel::splat(0.5F), signed_s);
       // Below this s the density is nil whatever the count, and the limit keeps all terms in range.
-      const Floats per_s = core::rough_quotient(
-          core::splat(1.F), core::rough_max(core::abs(signed_s), core::splat(0x1p-7F)));
+      const Floats per_s = kernel::approx_quotient(
+          kernel::splat(1.F), kernel::approx_max(core::abs(signed_s), kernel::splat(0x1p-7F)));
       const Floats a_per_s = fma(b_, 0.02483F, -0.059F) * per_s;
-      const Floats width = core::rough_fma(a_per_s, core::splat(2.F), b_);
-      hat_ = core::rough_fma(a_per_s, per_s, b_);
+      const Floats width = kernel::approx_fma(a_per_s, kernel::splat(2.F), b_);
+      hat_ = kernel::approx_fma(a_per_s, per_s, b_);
 
       // The floor of x + 0.43 is the nearest whole number to x - 0.07.
-      const Floats real_step = core::rough_fma(width, centred_u, rest_ - 0.07F);
-      const Floats rounded = real_step + core::float_rounder;
-      const Floats step = rounded - core::float_rounder;
-      sure_ = core::rough_fma(width, core::splat(5 * twice_epsilon), core::abs(real_step - step)) <
-              0.5F;
-      count_ = core::as_ints(core::as_words(count_) + core::bit_cast<Words>(rounded) -
-                             core::bit_cast<Words>(core::splat(core::float_rounder)));
+      const Floats real_step = kernel::approx_fma(width, centred_u, rest_ - 0.07F);
+      const Floats rounded = real_step + kernel::float_rounder;
+      const Floats step = rounded - kernel::float_rounder;
+      sure_ = kernel::approx_fma(width, kernel::splat(5 * twice_epsilon),
+                                 core::abs(real_step - step)) < 0.5F;
+      count_ = kernel::as_ints(kernel::as_words(count_) + core::bit_cast<Words>(rounded) -
+                               core::bit_cast<Words>(kernel::splat(kernel::float_rounder)));
       // A negative count is as unlikely as 0.
-      excess_ = core::rough_max(step - rest_, -mean_);
+      excess_ = kernel::approx_max(step - rest_, -mean_);
     }
 
     /// The rule for s < 0.013 needs no test: the density test rejects all that it does.
     DEKKO_INLINE Verdict judge() const {
       const Odds limit = odds();
-      const Floats v = core::rough_uniform(second_);
-      const Floats by_density = core::rough_fma(-v, limit.under, limit.over);
+      const Floats v = kernel::approx_uniform(second_);
+      const Floats by_density = kernel::approx_fma(-v, limit.under, limit.over);
       // v <= 0.9277 - 3.6224 / (b - 2), multiplied out to about the same scale.
       const Floats by_squeeze =
-          core::rough_fma(0.9277F - v, b_ - 2, core::splat(-3.6224F)) * alpha_times();
+          kernel::approx_fma(0.9277F - v, b_ - 2, kernel::splat(-3.6224F)) * alpha_times();
       // The word decides s < 0.07 exactly.
       const Mask outer =
-          core::as_ints(first_ + (0x80000000U - 300647711U)) > 0x7FFFFFFF - 2 * 300647711;
-      const Floats margin = blend(outer, by_density, core::rough_max(by_squeeze, by_density));
+          kernel::as_ints(first_ + (0x80000000U - 300647711U)) > 0x7FFFFFFF - 2 * 300647711;
+      const Floats margin = blend(outer, by_density, kernel::approx_max(by_squeeze, by_density));
       const Mask clear = core::abs(margin) > limit.under * (bound * twice_epsilon);
       return {count_, margin > 0, static_cast<Mask>(sure_ & clear)};
     }
@@ -109,14 +109,15 @@ struct Guarded {
     /// deviance, k ln(k / mean) - excess, comes from the series of atanh(w).
     DEKKO_INLINE Odds odds() const {
       const Floats w =
-          core::rough_quotient(excess_, core::rough_fma(mean_, core::splat(2.F), excess_));
+          kernel::approx_quotient(excess_, kernel::approx_fma(mean_, kernel::splat(2.F), excess_));
       const Floats z = w * w;
       const Floats series =
-          core::rough_horner(z, -log2_e / 3, -log2_e / 5, -log2_e / 7, -log2_e / 9);
-      const Floats falloff =
-          core::rough_exp2(excess_ * w * core::rough_fma(w + z, series, core::splat(-log2_e)));
-      return {falloff * (hat_ * (b_ - 3.4F)),
-              alpha_times() * core::rough_sqrt(fma(mean_ + excess_, 6.2831853F, 6.2831853F / 6))};
+          kernel::approx_horner(z, -log2_e / 3, -log2_e / 5, -log2_e / 7, -log2_e / 9);
+      const Floats falloff = kernel::approx_exp2(
+          excess_ * w * kernel::approx_fma(w + z, series, kernel::splat(-log2_e)));
+      return {
+          falloff * (hat_ * (b_ - 3.4F)),
+          alpha_times() * kernel::approx_sqrt(fma(mean_ + excess_, 6.2831853F, 6.2831853F / 6))};
     }
 
     /// alpha (b - 3.4).
@@ -135,51 +136,51 @@ struct Guarded {
    public:
     DEKKO_INLINE void clear() { sum_ = sizes_ = Floats{}; }
     DEKKO_INLINE void add(const Plan& plan, int source, WordPair words) {
-      const Floats sigma = core::splat(plan.rough.read_noise[source]);
+      const Floats sigma = kernel::splat(plan.rough.read_noise[source]);
       // Not the negative, which is -0 for a u that rounds to 1.
-      const Floats depth = core::abs(core::rough_log2(core::rough_uniform(words.first)));
-      const Floats radius = core::rough_sqrt(depth * (2 / log2_e));
-      sum_ = core::rough_fma(sigma * radius, core::rough_cosine(words.second), sum_);
+      const Floats depth = core::abs(kernel::approx_log2(kernel::approx_uniform(words.first)));
+      const Floats radius = kernel::approx_sqrt(depth * (2 / log2_e));
+      sum_ = kernel::approx_fma(sigma * radius, kernel::approx_cosine(words.second), sum_);
       // A small radius has lost its leading digits to the rounding of u.
-      sizes_ =
-          core::rough_fma(sigma, radius + core::rough_quotient(core::splat(0.25F), radius), sizes_);
+      sizes_ = kernel::approx_fma(
+          sigma, radius + kernel::approx_quotient(kernel::splat(0.25F), radius), sizes_);
     }
 
     /// For a RoughConverter that is linear.
     DEKKO_INLINE Reading read_linear(const Plan& plan, Doubles charge, Doubles offset) const {
       const RoughConverter& adc = plan.rough;
       Doubles full_well = plan.converter.full_well;
-      const Doubles signal = core::min(charge, full_well) + core::to_double(sum_) + offset;
+      const Doubles signal = core::min(charge, full_well) + kernel::to_double(sum_) + offset;
       const Doubles fixed_point = signal * adc.codes_per_electron + adc.fixed_point_black;
-      const Ints code = core::high_word(fixed_point);
-      const Ints zero = core::splat(RoughConverter::high_word_of_zero);
-      const Ints white = core::splat(adc.high_word_of_white);
-      const Floats from_edge = core::abs(core::to_float(core::low_word(fixed_point)));
+      const Ints code = kernel::high_word(fixed_point);
+      const Ints zero = kernel::splat(RoughConverter::high_word_of_zero);
+      const Ints white = kernel::splat(adc.high_word_of_white);
+      const Floats from_edge = core::abs(kernel::to_float(kernel::low_word(fixed_point)));
       return {core::clamp(code, zero, white) - zero,
-              flag_if(core::as_mask(charge > full_well), flag::full_well) |
+              flag_if(kernel::as_mask(charge > full_well), flag::full_well) |
                   flag_if(code >= white, flag::white) | flag_if(code < zero, flag::below_zero),
               from_edge > fma(sizes_, adc.band_per_size, adc.least_band)};
     }
 
     DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {
       const Converter& adc = plan.converter;
-      const Conversion<Doubles> made = adc.convert(charge, core::to_double(sum_), offset);
-      if (plan.read_noise_count == 0) return reading_of(made, core::all_lanes());
+      const Conversion<Doubles> made = adc.convert(charge, kernel::to_double(sum_), offset);
+      if (plan.read_noise_count == 0) return reading_of(made, kernel::all_lanes());
       // The constant stands for a noise that underflows in float32. The charge rounds the noise,
       // which shows if an offset cancels it.
-      const Doubles band = core::to_double(fma(sizes_, plan.rough.noise_band, 0x1p-120F)) +
+      const Doubles band = kernel::to_double(fma(sizes_, plan.rough.noise_band, 0x1p-120F)) +
                            0x1p-51 * core::min(charge, Doubles(adc.full_well));
       const Doubles level_band =
           band * adc.level_per_electron +
           (core::abs(made.level) + (adc.top_code + 1)) * (0x1p-46 * adc.level_per_code);
-      core::DoubleMask sure = core::abs(made.level - core::floor(made.level) - 0.5) > level_band;
+      kernel::DoubleMask sure = core::abs(made.level - core::floor(made.level) - 0.5) > level_band;
       if (adc.pre_adc_limit < core::double_infinity) {
         // A signal that is surely clipped has an exact level.
-        const core::DoubleMask clear =
+        const kernel::DoubleMask clear =
             core::abs(made.signal - adc.pre_adc_limit) > band + 0x1p-46 * core::abs(made.signal);
         sure = clear & (sure | made.pre_adc);
       }
-      return reading_of(made, core::as_mask(sure));
+      return reading_of(made, kernel::as_mask(sure));
     }
 
    private:
@@ -188,11 +189,11 @@ struct Guarded {
   };
 
  private:
-  static constexpr float twice_epsilon = 2 * core::rough_epsilon;
+  static constexpr float twice_epsilon = 2 * kernel::approx_epsilon;
   static constexpr float log2_e = 1.44269504F;
 
   DEKKO_INLINE static Floats fma(Floats x, float times, float plus) {
-    return core::rough_fma(x, core::splat(times), core::splat(plus));
+    return kernel::approx_fma(x, kernel::splat(times), kernel::splat(plus));
   }
 };
 

@@ -19,8 +19,8 @@ FactorSpread spread_of(double rms, bool log_normal) {
 }
 
 DEKKO_INLINE Doubles normal_from(Words first) {
-  return detail::box_muller(core::uniform_of(first),
-                            core::uniform_of(detail::xorshift_step(first)));
+  return detail::box_muller(kernel::uniform_of(first),
+                            kernel::uniform_of(detail::xorshift_step(first)));
 }
 
 /// Rows first, then columns.
@@ -28,27 +28,27 @@ struct LineKernel {
   PatternSpread spread;
   std::uint32_t x, y;
   std::int64_t rows, columns;
-  double* lines;
+  Span<double> lines;
 
   DEKKO_INLINE void operator()(int wave) const {
-    const std::int64_t row_waves = core::ceil_div<std::int64_t>(rows, core::wave_width);
+    const std::int64_t row_waves = core::ceil_div<std::int64_t>(rows, kernel::wave_width);
     const bool of_rows = wave < row_waves;
-    const std::int64_t first = (of_rows ? wave : wave - row_waves) * core::wave_width;
-    const Words line = core::as_words(core::lane_index()) + static_cast<std::uint32_t>(first);
+    const std::int64_t first = (of_rows ? wave : wave - row_waves) * kernel::wave_width;
+    const Words line = kernel::as_words(kernel::lane_index()) + static_cast<std::uint32_t>(first);
     const Words start = of_rows ? detail::xorshift_start(spread.seed, 0U, line + y, row_stream)
                                 : detail::xorshift_start(spread.seed, line + x, 0U, column_stream);
     const Doubles offset = (of_rows ? spread.row_offset : spread.column_offset) *
                            normal_from(detail::xorshift_step(start));
     const std::int64_t left = (of_rows ? rows : columns) - first;
-    core::store_first(lines + (of_rows ? 0 : rows) + first, offset,
-                      static_cast<int>(core::min<std::int64_t>(left, core::wave_width)));
+    kernel::store_first(lines + (of_rows ? 0 : rows) + first, offset,
+                        static_cast<int>(core::min<std::int64_t>(left, kernel::wave_width)));
   }
 };
 
 /// One of the pattern's streams, at each site of a tile.
 struct SiteStream {
   DEKKO_INLINE Words first_word(int first) const {
-    const Words column = core::as_words(core::lane_index()) + (x + first);
+    const Words column = kernel::as_words(kernel::lane_index()) + (x + first);
     return detail::xorshift_step(detail::xorshift_start(seed, column, y, purpose));
   }
 
@@ -60,12 +60,12 @@ struct MapPlan {
   PatternSpread spread;
   std::uint32_t x, y;  ///< Of the slab's first site.
   PatternInputs inputs;
-  const double* row_offsets;  ///< Null with column_offsets, if there are none.
-  const double* column_offsets;
-  double* response;  ///< A map that is not needed is null.
-  double* dark;
-  double* offset;
-  Status* status;
+  Span<const double> row_offsets;  ///< Null with column_offsets, if there are none.
+  Span<const double> column_offsets;
+  Span<double> response;  ///< A map that is not needed is null.
+  Span<double> dark;
+  Span<double> offset;
+  Span<Status> status;
 };
 
 /// The form without log-normal factors needs fewer registers.
@@ -73,8 +73,8 @@ template <bool has_log_normal>
 struct MapKernel : MapPlan {
   DEKKO_INLINE void operator()(int wave) const {
     const Tile tile = piece.tile(wave);
-    const auto store = [&](double* map, int first, Doubles value) DEKKO_INLINE_LAMBDA {
-      core::store_first(map + piece.map_place(tile) + first, value, tile.length - first);
+    const auto store = [&](Span<double> map, int first, Doubles value) DEKKO_INLINE_LAMBDA {
+      kernel::store_first(map + piece.map_place(tile) + first, value, tile.length - first);
     };
     if (response != nullptr) {
       for_each_factor(
@@ -120,7 +120,7 @@ struct MapKernel : MapPlan {
       return for_each_run(tile.length, [&](const SlotRun& at) { f(at.first, Doubles(0)); });
     }
     SiteStream words = stream(tile, purpose);
-    core::for_each_staged<Pending>(
+    for_each_staged<Pending>(
         tile.length,
         [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
           pending.first = first;
@@ -128,10 +128,10 @@ struct MapKernel : MapPlan {
           return true;
         },
         [&](Pending& pending) DEKKO_INLINE_LAMBDA {
-          pending.value = core::log_of_normal(core::uniform_of(pending.word));
+          pending.value = core::log_of_normal(kernel::uniform_of(pending.word));
         },
         [&](Pending& pending) DEKKO_INLINE_LAMBDA {
-          const Doubles second = core::uniform_of(detail::xorshift_step(pending.word));
+          const Doubles second = kernel::uniform_of(detail::xorshift_step(pending.word));
           pending.value = rms * detail::box_muller_of_log(pending.value, second);
         },
         [&](Pending& pending) DEKKO_INLINE_LAMBDA { f(pending.first, pending.value); });
@@ -154,22 +154,24 @@ struct MapKernel : MapPlan {
   DEKKO_INLINE void for_each_log_normal(const Tile& tile, double log_rms, std::uint32_t purpose,
                                         const F& f) const {
     const SiteStream sites = stream(tile, purpose);
-    core::PhiloxKeys keys;
+    kernel::PhiloxKeys keys;
     for (int round = 0; round < core::philox_rounds; ++round) {
       keys[round] = core::philox_round_key(sites.seed, round);
     }
     for_each_run(tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
-      core::FourWords<Words> words{core::splat_word(0), core::splat_word(purpose),
-                                   core::as_words(at.slots()) + sites.x, core::splat_word(sites.y)};
-      core::philox_lanes(keys, words);
-      const Doubles z = detail::box_muller(core::uniform_of(words.a), core::uniform_of(words.b));
+      core::FourWords<Words> words{kernel::splat_word(0), kernel::splat_word(purpose),
+                                   kernel::as_words(at.slots()) + sites.x,
+                                   kernel::splat_word(sites.y)};
+      kernel::philox_lanes(keys, words);
+      const Doubles z =
+          detail::box_muller(kernel::uniform_of(words.a), kernel::uniform_of(words.b));
       f(at.first, core::exp_in_range(log_rms * z - log_rms * log_rms / 2));
     });
   }
 
   DEKKO_INLINE Doubles hot_or(Doubles factor, const SiteStream& hot, int first) const {
     if (spread.hot_fraction == 0) return factor;
-    const Doubles u = core::uniform_of(hot.first_word(first));
+    const Doubles u = kernel::uniform_of(hot.first_word(first));
     return core::select(u < spread.hot_fraction, Doubles(spread.hot_multiplier), factor);
   }
 
@@ -177,7 +179,7 @@ struct MapKernel : MapPlan {
     Doubles sum = 0;
     if (row_offsets != nullptr) {
       sum = row_offsets[tile.row] +
-            core::load_doubles(column_offsets + tile.column + first, tile.length - first);
+            kernel::load_doubles(column_offsets + tile.column + first, tile.length - first);
     }
     sum = sum + of_pixel;
     if (!inputs.offset.has_values()) return sum;
@@ -189,10 +191,11 @@ struct MapKernel : MapPlan {
                                 int first) const {
     const Doubles value =
         map.lanes(map.place(0, tile.row, tile.column), first, tile.length - first);
-    const Mask good = core::as_mask((value >= lowest) & (core::abs(value) < core::double_infinity));
-    if (const auto bad = core::ballot(!good); bad != 0) {
-      const std::int64_t place = piece.slab_place(tile) + first + core::lowest_bit(bad);
-      core::once([&] { report_fault(status, place, image); });
+    const Mask good =
+        kernel::as_mask((value >= lowest) & (core::abs(value) < core::double_infinity));
+    if (const auto bad = kernel::ballot(!good); bad != 0) {
+      const std::int64_t place = piece.slab_place(tile) + first + kernel::lowest_bit(bad);
+      kernel::once([&] { report_fault(status, place, image); });
     }
     return core::select(good, value, Doubles(0));
   }
@@ -200,7 +203,7 @@ struct MapKernel : MapPlan {
 
 }  // namespace
 
-Pattern::Pattern(core::Workspace& workspace, const SensorOptions& o)
+Pattern::Pattern(kernel::Workspace& workspace, const SensorOptions& o)
     : spread_{static_cast<std::uint32_t>(o.sensor_seed),
               spread_of(o.prnu, has_log_normal_response(o)),
               spread_of(o.dsnu, has_log_normal_dark(o)),
@@ -226,8 +229,7 @@ std::int64_t Pattern::reserve(const ExecutionSpace& exec, const PatternInputs& i
   const Needs need = needs(inputs);
   const std::int64_t per_row = slab.columns * (int{need.response} + need.dark + need.offset);
   if (per_row == 0) return slab.rows;
-  // A CPU reads the maps back from its cache; a GPU needs pieces that outlast their launches.
-  const std::int64_t wish = core::on_gpu ? std::int64_t{1} << 24 : exec.concurrency() << 18;
+  const std::int64_t wish = tuning::map_elements(exec.concurrency());
   const std::int64_t rows =
       std::clamp<std::int64_t>(std::min(wish, maps_.largest()) / per_row, 1, slab.rows);
   maps_.reserve(exec, rows * per_row);
@@ -236,13 +238,13 @@ std::int64_t Pattern::reserve(const ExecutionSpace& exec, const PatternInputs& i
 
 void Pattern::make_lines(const ExecutionSpace& exec, const Slab& slab) const {
   if (!has_lines()) return;
-  const std::int64_t width = core::wave_width;
+  const std::int64_t width = kernel::wave_width;
   const Shape& shape = slab.shape;
-  core::launch_waves(
+  kernel::launch_waves(
       "dekko::sensor::lines", exec,
       static_cast<int>(core::ceil_div(shape.rows, width) + core::ceil_div(shape.columns, width)),
       LineKernel{spread_, x_, y_ + static_cast<std::uint32_t>(slab.first_row), shape.rows,
-                 shape.columns, lines_.data()});
+                 shape.columns, lines_.span()});
 }
 
 void Pattern::make_maps(const ExecutionSpace& exec, const PatternInputs& inputs, const Slab& slab,
@@ -250,9 +252,10 @@ void Pattern::make_maps(const ExecutionSpace& exec, const PatternInputs& inputs,
   Piece piece = plan.piece;
   piece.first_frame = 0;
   piece.frames = 1;
-  double* unused = maps_.data();
+  Span<double> unused = maps_.span();
   const auto take = [&](bool needed) {
-    return needed ? std::exchange(unused, unused + piece.rows * piece.columns) : nullptr;
+    const int sites = piece.rows * piece.columns;
+    return needed ? kernel::subspan(std::exchange(unused, unused + sites), 0, sites) : nullptr;
   };
   const Needs need = needs(inputs);
   const MapPlan maps{piece,
@@ -260,18 +263,18 @@ void Pattern::make_maps(const ExecutionSpace& exec, const PatternInputs& inputs,
                      x_,
                      y_ + static_cast<std::uint32_t>(slab.first_row),
                      inputs,
-                     has_lines() ? lines_.data() : nullptr,
-                     has_lines() ? lines_.data() + slab.shape.rows : nullptr,
+                     has_lines() ? lines_.span() : nullptr,
+                     has_lines() ? lines_.span() + slab.shape.rows : nullptr,
                      take(need.response),
                      take(need.dark),
                      take(need.offset),
                      plan.status};
-  if (unused != maps_.data()) {
+  if (unused != maps_.span()) {
     constexpr const char* label = "dekko::sensor::pattern";
     if (spread_.prnu.log_rms > 0 || (need.dark && spread_.dsnu.log_rms > 0)) {
-      core::launch_waves(label, exec, piece.waves(), MapKernel<true>{maps});
+      kernel::launch_waves(label, exec, piece.waves(), MapKernel<true>{maps});
     } else {
-      core::launch_waves(label, exec, piece.waves(), MapKernel<false>{maps});
+      kernel::launch_waves(label, exec, piece.waves(), MapKernel<false>{maps});
     }
   }
   plan.components[photo_image].factors = maps.response;

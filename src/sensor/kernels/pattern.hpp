@@ -28,7 +28,7 @@ struct PatternInputs {
 
 class Pattern {
  public:
-  Pattern(core::Workspace& workspace, const SensorOptions& options);
+  Pattern(kernel::Workspace& workspace, const SensorOptions& options);
 
   /// Makes room for the slab, and returns how many of its rows the maps hold at once.
   std::int64_t reserve(const ExecutionSpace& exec, const PatternInputs& inputs, const Shape& slab);
@@ -49,8 +49,8 @@ class Pattern {
 
   PatternSpread spread_;
   std::uint32_t x_, y_;  ///< Pattern coordinates of the region's first site.
-  core::Buffer<double> lines_;
-  core::Buffer<double> maps_;
+  kernel::Buffer<double> lines_;
+  kernel::Buffer<double> maps_;
 };
 
 }  // namespace dekko::sensor

@@ -6,23 +6,21 @@
 #include <cstdint>
 
 #include "dekko/sensor/options.hpp"
+#include "kernel/lanes.hpp"
+#include "kernel/launch.hpp"
 #include "kernel/table_access.hpp"
-#include "kernel/wide_lanes.hpp"
 #include "sensor/frame_seeds.hpp"
 #include "sensor/kernels/converter.hpp"
+#include "sensor/kernels/tuning.hpp"
 
 namespace dekko::sensor {
 
-/// Long enough that the sites which need another attempt fill a wave. Short enough for about 32
-/// waves in a multiprocessor's on-chip memory, or for one in a core's first cache.
-DEKKO_INLINE constexpr int longest_tile(Generator generator) {
-  return !core::on_gpu ? 768 : generator == Generator::philox ? 256 : 512;
-}
+using tuning::longest_tile;
 
 /// An input image, or a constant if it has no values. A repeated axis has stride 0.
 struct Plane {
-  const float* floats;
-  const double* doubles;
+  Span<const float> floats;
+  Span<const double> doubles;
   double constant;
   std::int64_t frame_stride;
   std::int64_t row_stride;
@@ -36,10 +34,10 @@ struct Plane {
     return floats != nullptr ? floats[place] : doubles != nullptr ? doubles[place] : constant;
   }
   /// Of the sites from `first` columns after `place`. Lanes from n on hold 0 or a repeated value.
-  DEKKO_INLINE core::Doubles lanes(std::int64_t place, int first, int n) const {
+  DEKKO_INLINE kernel::Doubles lanes(std::int64_t place, int first, int n) const {
     if (column_stride == 0) return at(place);
-    return floats != nullptr ? core::load_doubles(floats + place + first, n)
-                             : core::load_doubles(doubles + place + first, n);
+    return floats != nullptr ? kernel::load_doubles(floats + place + first, n)
+                             : kernel::load_doubles(doubles + place + first, n);
   }
 };
 
@@ -47,7 +45,7 @@ struct Plane {
 struct Component {
   Plane values;
   double scale;
-  const double* factors;  ///< The fixed pattern, as [row, column] of the piece; or null.
+  Span<const double> factors;  ///< The fixed pattern, as [row, column] of the piece; or null.
   bool deterministic;
 };
 
@@ -61,8 +59,8 @@ inline constexpr int image_slots = 16;
 
 /// A site's offset is of_rows[row] + of_sites[row * row_stride + column]. Either may be null.
 struct Offsets {
-  const double* of_rows;
-  const double* of_sites;
+  Span<const double> of_rows;
+  Span<const double> of_sites;
   int row_stride;
 };
 
@@ -74,7 +72,7 @@ struct Status {
   std::int64_t redone;
 };
 
-DEKKO_INLINE void report_fault(Status* status, std::int64_t place, int image) {
+DEKKO_INLINE void report_fault(Span<Status> status, std::int64_t place, int image) {
   Kokkos::atomic_fetch_min(&status->first_fault, place * image_slots + image);
 }
 
@@ -103,9 +101,9 @@ struct Piece {
   DEKKO_INLINE Tile tile(unsigned wave) const {
     const unsigned stretch = wave / frames;
     // The waves of a GPU's team take tiles below each other, which cost about the same.
-    const auto row = static_cast<int>(core::on_gpu ? stretch % rows : stretch / tiles_per_row);
-    const auto column =
-        static_cast<int>(core::on_gpu ? stretch / rows : stretch % tiles_per_row) * tile_length;
+    const auto at = kernel::unravel(stretch, rows, tiles_per_row);
+    const auto row = static_cast<int>(at.row);
+    const int column = static_cast<int>(at.column) * tile_length;
     return {first_frame + wave % frames, first_row + row, row, column,
             core::min(tile_length, columns - column)};
   }
@@ -155,7 +153,7 @@ struct Plan {
   Piece piece;
 
   std::uint64_t seed;
-  core::PhiloxKeys philox_keys;
+  kernel::PhiloxKeys philox_keys;
   FrameSeeds frame_seeds;
   std::uint32_t first_frame_number;  ///< Of the slab.
   std::uint32_t first_index;         ///< Of the slab's first site on the sensor.
@@ -169,12 +167,12 @@ struct Plan {
   Converter converter;
   RoughConverter rough;
 
-  std::uint16_t* codes;
-  std::uint32_t* counts;  ///< Null unless counting.
-  std::uint8_t* flags;
-  Tallies<core::Pointers> tallies;
-  Undone* undone;  ///< For each wave.
-  Status* status;
+  Span<std::uint16_t> codes;
+  Span<std::uint32_t> counts;  ///< Null unless counting.
+  Span<std::uint8_t> flags;
+  Tallies<kernel::Spans> tallies;
+  Span<Undone> undone;  ///< For each wave.
+  Span<Status> status;
 
   DEKKO_INLINE std::uint32_t frame_number(const Tile& tile) const {
     return first_frame_number + static_cast<std::uint32_t>(tile.frame);
@@ -184,11 +182,11 @@ struct Plan {
   }
   /// Of the flag 2^bit.
   DEKKO_INLINE void tally(std::int64_t frame, int bit, std::int64_t sites) const {
-    std::int64_t* const column = bit == 0   ? tallies.full_well
-                                 : bit == 1 ? tallies.pre_adc
-                                 : bit == 2 ? tallies.white
-                                            : tallies.below_zero;
-    if (sites > 0) Kokkos::atomic_add(column + frame, sites);
+    const Span<std::int64_t> column = bit == 0   ? tallies.full_well
+                                      : bit == 1 ? tallies.pre_adc
+                                      : bit == 2 ? tallies.white
+                                                 : tallies.below_zero;
+    if (sites > 0) Kokkos::atomic_add(&column[frame], sites);
   }
 };
 

@@ -16,14 +16,14 @@ struct RedoKernel {
   DEKKO_INLINE void operator()(int item) const {
     const int waves = plan.piece.waves();
     // A GPU wants the busy items in the same warps, and a CPU wants them spread over its threads.
-    const int place = core::on_gpu ? item / waves : item % Undone::listed;
-    const int wave = core::on_gpu ? item % waves : item / Undone::listed;
+    const auto [wave, place] = kernel::unravel(item, waves, Undone::listed);
     const Undone& undone = plan.undone[wave];
     const int sites = undone.sites;
     if (place >= sites) return;
     if (place == 0) Kokkos::atomic_add(&plan.status->redone, std::int64_t{sites});
     const Tile tile = plan.piece.tile(wave);
-    const std::uint8_t* const flags = plan.flags + plan.piece.slab_place(tile);
+    const Span<const std::uint8_t> flags =
+        kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length);
     int left = place + 1 < Undone::listed ? 1 : sites - place;
     DEKKO_ROLLED
     for (int slot = undone.slots[place];;) {
@@ -100,9 +100,10 @@ void redo_sites(const ExecutionSpace& exec, const Plan& plan, Generator generato
   constexpr const char* label = "dekko::sensor::redo";
   const int items = plan.piece.waves() * Undone::listed;
   if (generator == Generator::xorshift) {
-    core::launch_items(label, exec, items, RedoKernel<XorshiftStream>{plan});
+    Kokkos::parallel_for(label, kernel::range_policy(exec, items),
+                         RedoKernel<XorshiftStream>{plan});
   } else {
-    core::launch_items(label, exec, items, RedoKernel<PhiloxStream>{plan});
+    Kokkos::parallel_for(label, kernel::range_policy(exec, items), RedoKernel<PhiloxStream>{plan});
   }
 }
 

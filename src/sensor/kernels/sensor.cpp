@@ -42,8 +42,8 @@ void each_image(const Scene& scene, const F& f) {
 Plane plane_of(const Image& image, double otherwise = 0) {
   if (image.empty()) return {nullptr, nullptr, otherwise, 0, 0, 0};
   const Shape& shape = image.shape;
-  return {image.floats.size() > 0 ? image.floats.data() : nullptr,
-          image.doubles.size() > 0 ? image.doubles.data() : nullptr,
+  return {image.floats.size() > 0 ? kernel::span_of(image.floats) : nullptr,
+          image.doubles.size() > 0 ? kernel::span_of(image.doubles) : nullptr,
           0,
           shape.frames > 1 ? shape.sites() : 0,
           shape.rows > 1 ? shape.columns : 0,
@@ -135,11 +135,12 @@ double lowest_value(const ExecutionSpace& exec, const Image& map) {
 }
 
 void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t frames) {
-  const Tallies<core::Pointers> tallies = plan.tallies;
-  Status* const status = plan.status;
+  const Tallies<kernel::Spans> tallies = plan.tallies;
+  const Span<Status> status = plan.status;
   const std::int64_t first_number = plan.first_frame_number;
-  core::launch_items(
-      "dekko::sensor::clear", exec, static_cast<int>(frames), KOKKOS_LAMBDA(int f) {
+  Kokkos::parallel_for(
+      "dekko::sensor::clear", kernel::range_policy(exec, static_cast<int>(frames)),
+      KOKKOS_LAMBDA(int f) {
         if (f == 0) *status = {Status::no_fault, 0};
         tallies.frame[f] = first_number + f;
         tallies.full_well[f] = tallies.pre_adc[f] = tallies.white[f] = tallies.below_zero[f] = 0;
@@ -238,7 +239,7 @@ struct Sensor::Stages {
     if (fixed.converter.knots > 0 && fixed.converter.knot_codes == nullptr) {
       std::vector<double> both = options.inl_codes;
       both.insert(both.end(), options.inl_offsets.begin(), options.inl_offsets.end());
-      fixed.converter.knot_codes = core::upload(exec, knots, both);
+      fixed.converter.knot_codes = kernel::upload(exec, knots, both);
       fixed.converter.knot_offsets = fixed.converter.knot_codes + fixed.converter.knots;
     }
     const auto columns = static_cast<int>(slab.columns);
@@ -283,12 +284,12 @@ struct Sensor::Stages {
     each_image(scene, [&](int slot, const Image& image) {
       if (slot < response_image) plan.components[slot].values = plane_of(image);
     });
-    plan.codes = frames.codes.data();
-    plan.counts = options.mode == Mode::counting ? frames.counts.data() : nullptr;
-    plan.flags = frames.flags.data();
-    plan.tallies = core::pointers_to(frames.tallies);
-    plan.undone = undone.data();
-    plan.status = status.data();
+    plan.codes = kernel::span_of(frames.codes);
+    plan.counts = options.mode == Mode::counting ? kernel::span_of(frames.counts) : nullptr;
+    plan.flags = kernel::span_of(frames.flags);
+    plan.tallies = kernel::spans_of(frames.tallies);
+    plan.undone = undone.span();
+    plan.status = status.span();
     return plan;
   }
 
@@ -309,7 +310,7 @@ struct Sensor::Stages {
     for (; piece.first_row < shape.rows; piece.first_row += largest.rows) {
       piece.rows = std::min<std::int64_t>(largest.rows, shape.rows - piece.first_row);
       {
-        const core::ScopedRegion region("dekko::sensor::pattern");
+        const kernel::ScopedRegion region("dekko::sensor::pattern");
         pattern.make_maps(exec, pattern_inputs(scene), slab, plan);
       }
       for (piece.first_frame = 0; piece.first_frame < shape.frames;
@@ -318,7 +319,7 @@ struct Sensor::Stages {
         make_piece(exec, plan, frames.precision);
       }
     }
-    const Status found = core::read_back(exec, status.data());
+    const Status found = kernel::read_back(exec, status.span());
     if (found.first_fault != Status::no_fault) refuse_value(exec, scene, slab, found.first_fault);
     frames.redone = found.redone;
     if (frames.precision == Precision::float64) {
@@ -330,10 +331,10 @@ struct Sensor::Stages {
 
   void make_piece(const ExecutionSpace& exec, const Plan& plan, Precision precision) const {
     {
-      const core::ScopedRegion region("dekko::sensor::chain");
+      const kernel::ScopedRegion region("dekko::sensor::chain");
       run_chain(exec, plan, options.generator, precision);
     }
-    const core::ScopedRegion region("dekko::sensor::redo");
+    const kernel::ScopedRegion region("dekko::sensor::redo");
     redo_sites(exec, plan, options.generator);
   }
 
@@ -351,8 +352,8 @@ struct Sensor::Stages {
       const Plane plane = plane_of(image);
       const std::int64_t at = plane.place(frame, row, column);
       name = name_of(slot);
-      value = plane.floats != nullptr ? core::read_back(exec, plane.floats + at)
-                                      : core::read_back(exec, plane.doubles + at);
+      value = plane.floats != nullptr ? kernel::read_back(exec, plane.floats + at)
+                                      : kernel::read_back(exec, plane.doubles + at);
     });
     const char* const cause = !core::is_finite(value) ? "is not finite"
                               : value < 0             ? "is negative, by more than rounding"
@@ -364,11 +365,11 @@ struct Sensor::Stages {
   SensorOptions options;
   std::int64_t next_frame;
   Plan fixed;
-  core::Workspace workspace;
+  kernel::Workspace workspace;
   Pattern pattern;
-  core::Buffer<Status> status{workspace, "dekko::sensor::status"};
-  core::Buffer<double> knots{workspace, "dekko::sensor::knots"};
-  core::Buffer<Undone> undone{workspace, "dekko::sensor::undone"};
+  kernel::Buffer<Status> status{workspace, "dekko::sensor::status"};
+  kernel::Buffer<double> knots{workspace, "dekko::sensor::knots"};
+  kernel::Buffer<Undone> undone{workspace, "dekko::sensor::undone"};
   int float64_calls_left = 0;
 };
 
@@ -394,7 +395,7 @@ void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape
   // Kokkos allocates at an instance's first reduction.
   stages_->lowest_offset(exec, scene);
   // Kokkos allocates for its threads at an instance's first launch of teams.
-  core::launch_waves("dekko::sensor::first_launch", exec, 1, KOKKOS_LAMBDA(int){});
+  kernel::launch_waves("dekko::sensor::first_launch", exec, 1, KOKKOS_LAMBDA(int){});
 }
 
 void Sensor::run(const ExecutionSpace& exec, const Scene& scene, Frames& frames) {

@@ -53,17 +53,17 @@ class XorshiftLanes {
 
   template <class Slots, class F>
   DEKKO_INLINE void with_pair(const Slots& at, Mask /*active*/, const F& f) const {
-    const Words state = core::as_words(at.load(memory_.states()));
+    const Words state = kernel::as_words(at.load(memory_.states()));
     const Words first = detail::xorshift_step(state);
     const Words second = detail::xorshift_step(first);
     const Mask used = f(WordPair{first, second});
-    at.store(memory_.states(), core::as_ints(blend(used, second, state)));
+    at.store(memory_.states(), kernel::as_ints(blend(used, second, state)));
   }
 
   template <class Product>
   DEKKO_INLINE Factors multiply(Product& product, const SlotRun& at, Mask active,
                                 bool keep_states) const {
-    Words state = core::as_words(at.load(memory_.states()));
+    Words state = kernel::as_words(at.load(memory_.states()));
     Words ahead = state;
     Ints count{};
     // Four words settle nearly all of a wave at a usual dark signal, so the branch is predictable.
@@ -72,18 +72,18 @@ class XorshiftLanes {
       for (int i = 0; i < 4; ++i) {
         ahead = detail::xorshift_step(ahead);
         state = blend(active, ahead, state);
-        core::count_if(count, active);
+        kernel::count_if(count, active);
         active = product.multiply(ahead, active);
       }
-    } while (core::any(active));
-    if (keep_states) at.store(memory_.states(), core::as_ints(state));
-    return {count, core::no_lanes()};
+    } while (kernel::any(active));
+    if (keep_states) at.store(memory_.states(), kernel::as_ints(state));
+    return {count, kernel::no_lanes()};
   }
 
  private:
   DEKKO_INLINE Ints first_state(const SlotRun& at) const {
-    const Words site = core::as_words(at.slots()) + first_site_;
-    return core::as_ints(detail::xorshift_start(seed_, site, purpose_));
+    const Words site = kernel::as_words(at.slots()) + first_site_;
+    return kernel::as_ints(detail::xorshift_start(seed_, site, purpose_));
   }
 
   Memory memory_;
@@ -109,17 +109,17 @@ class PhiloxLanes {
   template <bool for_one_pair = false>
   DEKKO_INLINE void open(int length) const {
     const auto store = [&](const SlotRun& at, const Block& words) DEKKO_INLINE_LAMBDA {
-      at.store(memory_.block(0), core::as_ints(words.a));
-      at.store(memory_.block(1), core::as_ints(words.b));
+      at.store(memory_.block(0), kernel::as_ints(words.a));
+      at.store(memory_.block(1), kernel::as_ints(words.b));
       if constexpr (!for_one_pair) {
-        at.store(memory_.block(2), core::as_ints(words.c));
-        at.store(memory_.block(3), core::as_ints(words.d));
+        at.store(memory_.block(2), kernel::as_ints(words.c));
+        at.store(memory_.block(3), kernel::as_ints(words.d));
         at.store(memory_.states(), Ints{});
       }
     };
     for_each_two_runs(length, [&](SlotRun front, SlotRun back) DEKKO_INLINE_LAMBDA {
       Block of_front = counter(Ints{}, front), of_back = counter(Ints{}, back);
-      core::philox_lanes(keys_, of_front, of_back);
+      kernel::philox_lanes(keys_, of_front, of_back);
       store(front, of_front);
       store(back, of_back);
     });
@@ -128,10 +128,10 @@ class PhiloxLanes {
   DEKKO_INLINE WordPair next_pair(Words& /*state*/, int i, const SlotRun& at) const {
     if (i == 0) return {kept(at, 0), kept(at, 1)};
     if (i % 2 != 0) return {kept(at, 2), kept(at, 3)};
-    Block words = counter(core::splat(i / 2), at);
-    core::philox_lanes(keys_, words);
-    at.store(memory_.block(2), core::as_ints(words.c));
-    at.store(memory_.block(3), core::as_ints(words.d));
+    Block words = counter(kernel::splat(i / 2), at);
+    kernel::philox_lanes(keys_, words);
+    at.store(memory_.block(2), kernel::as_ints(words.c));
+    at.store(memory_.block(3), kernel::as_ints(words.d));
     return {words.a, words.b};
   }
 
@@ -142,21 +142,21 @@ class PhiloxLanes {
     constexpr int usual = Slots::from_queue ? 2 : 0;
     const auto use = [&](Words first, Words second) DEKKO_INLINE_LAMBDA {
       const Mask used = f(WordPair{first, second});
-      at.store(memory_.states(), drawn + only(used, core::splat(2)));
+      at.store(memory_.states(), drawn + only(used, kernel::splat(2)));
       return used;
     };
-    if (!core::any(but(active, drawn == usual))) {
+    if (!kernel::any(but(active, drawn == usual))) {
       use(kept(at, usual), kept(at, usual + 1));
       return;
     }
     const Ints place = place_in_block(drawn);
     const Mask runs_out = active & (place > 2);
-    const bool renews = core::any(runs_out);
+    const bool renews = kernel::any(runs_out);
     Block next = counter(next_block(drawn), at);
-    if (renews) core::philox_lanes(keys_, next);
+    if (renews) kernel::philox_lanes(keys_, next);
     const auto word = [&](Ints i) DEKKO_INLINE_LAMBDA {
-      const Ints old = core::gather(memory_.block(0), (i & 3) * Memory::stride + at.slots());
-      return blend(i > 3, blend(i > 4, next.b, next.a), core::as_words(old));
+      const Ints old = kernel::gather(memory_.blocks(), (i & 3) * Memory::stride + at.slots());
+      return blend(i > 3, blend(i > 4, next.b, next.a), kernel::as_words(old));
     };
     const Mask used = use(word(place), word(place + 1));
     if (renews) keep(at, runs_out & used, next);
@@ -166,15 +166,15 @@ class PhiloxLanes {
   DEKKO_INLINE Factors multiply(Product& product, const SlotRun& at, Mask active,
                                 bool keep_states) const {
     const Ints before = at.load(memory_.states());
-    const Ints place = blend(active, place_in_block(before), core::splat(-1));
+    const Ints place = blend(active, place_in_block(before), kernel::splat(-1));
     Ints count{};
-    Mask going = core::no_lanes();
+    Mask going = kernel::no_lanes();
     const auto join_at = [&](int word) DEKKO_INLINE_LAMBDA {
       const Mask taking = going | (place == word);
-      core::count_if(count, taking);
+      kernel::count_if(count, taking);
       going = taking & product.multiply(kept(at, word), taking);
     };
-    if (core::any(active & (place < 2))) {
+    if (kernel::any(active & (place < 2))) {
       join_at(0);
       join_at(1);
     }
@@ -182,7 +182,7 @@ class PhiloxLanes {
     join_at(3);
     going = going | (place > 3);
 
-    if (core::count(going) <= core::wave_width / 2) {
+    if (kernel::count(going) <= kernel::wave_width / 2) {
       // These lanes have used up their block, which leaves room for the product.
       product.park([&](int word, Ints bits)
                        DEKKO_INLINE_LAMBDA { at.store(memory_.block(word), bits, going); });
@@ -193,15 +193,15 @@ class PhiloxLanes {
     DEKKO_ROLLED
     do {
       Block first = counter(tail.block, at), second = counter(tail.block + 1, at);
-      core::philox_lanes(keys_, first, second);
+      kernel::philox_lanes(keys_, first, second);
       tail.feed(product, first);
       tail.feed(product, second);
-    } while (core::any(tail.going));
+    } while (kernel::any(tail.going));
     if (keep_states) {
       at.store(memory_.states(), before + tail.count);
       keep(at, going, tail.latest);
     }
-    return {tail.count, core::no_lanes()};
+    return {tail.count, kernel::no_lanes()};
   }
 
   /// Finishes the products that were put off at each of `at`, side by side, and calls
@@ -209,13 +209,13 @@ class PhiloxLanes {
   template <class Product, class Done, class... Slots>
   DEKKO_INLINE void resume(bool keep_states, const Done& done, const Slots&... at) const {
     const auto finish = [&](auto... each) DEKKO_INLINE_LAMBDA {
-      core::sync_wave();
+      kernel::sync_wave();
       DEKKO_ROLLED
       do {
         ((each.words = counter(each.tail.block, each.at)), ...);
-        core::philox_lanes(keys_, each.words...);
+        kernel::philox_lanes(keys_, each.words...);
         (each.tail.feed(each.product, each.words), ...);
-      } while (core::any((each.tail.going | ...)));
+      } while (kernel::any((each.tail.going | ...)));
       if (keep_states) {
         (each.at.store(memory_.states(), each.drawn + each.tail.count), ...);
         (keep(each.at, each.at.live, each.tail.latest), ...);
@@ -235,14 +235,14 @@ class PhiloxLanes {
       latest.b = blend(going, words.b, latest.b);
       latest.c = blend(going, words.c, latest.c);
       latest.d = blend(going, words.d, latest.d);
-      const auto offer = [&](Words word) DEKKO_INLINE_LAMBDA {
-        core::count_if(count, going);
+      const auto take = [&](Words word) DEKKO_INLINE_LAMBDA {
+        kernel::count_if(count, going);
         going = product.multiply(word, going);
       };
-      offer(words.a);
-      offer(words.b);
-      offer(words.c);
-      offer(words.d);
+      take(words.a);
+      take(words.b);
+      take(words.c);
+      take(words.d);
       block += 1;
     }
 
@@ -277,25 +277,25 @@ class PhiloxLanes {
 
   template <class Slots>
   DEKKO_INLINE Block counter(Ints number, const Slots& at) const {
-    return {core::as_words(number), core::splat_word(purpose_),
-            core::as_words(at.slots()) + first_site_, core::splat_word(frame_)};
+    return {kernel::as_words(number), kernel::splat_word(purpose_),
+            kernel::as_words(at.slots()) + first_site_, kernel::splat_word(frame_)};
   }
 
   template <class Slots>
   DEKKO_INLINE Words kept(const Slots& at, int word) const {
-    return core::as_words(at.load(memory_.block(word)));
+    return kernel::as_words(at.load(memory_.block(word)));
   }
 
   /// Of a block whose first word is used.
   template <class Slots>
   DEKKO_INLINE void keep(const Slots& at, Mask lanes, const Block& words) const {
-    at.store(memory_.block(1), core::as_ints(words.b), lanes);
-    at.store(memory_.block(2), core::as_ints(words.c), lanes);
-    at.store(memory_.block(3), core::as_ints(words.d), lanes);
+    at.store(memory_.block(1), kernel::as_ints(words.b), lanes);
+    at.store(memory_.block(2), kernel::as_ints(words.c), lanes);
+    at.store(memory_.block(3), kernel::as_ints(words.d), lanes);
   }
 
   Memory memory_;
-  core::PhiloxKeys keys_;
+  kernel::PhiloxKeys keys_;
   std::uint32_t first_site_;
   std::uint32_t purpose_;
   std::uint32_t frame_;

@@ -2,64 +2,67 @@
 /// *slot* is its place in the tile.
 #pragma once
 
-#include "kernel/stepped_stages.hpp"
 #include "sensor/kernels/plan.hpp"
+#include "sensor/kernels/staged_loop.hpp"
 
 namespace dekko::sensor {
 
-using core::blend;
-using core::but;
-using core::Doubles;
-using core::Floats;
-using core::Ints;
-using core::Mask;
-using core::only;
-using core::Words;
+using kernel::blend;
+using kernel::but;
+using kernel::Doubles;
+using kernel::Floats;
+using kernel::Ints;
+using kernel::Mask;
+using kernel::only;
+using kernel::Words;
 
 /// Arrays with an element for every slot.
 template <Generator generator>
 struct TileMemory {
-  static constexpr int stride = longest_tile(generator) + 2 * core::lane_padding;
+  static constexpr int stride = longest_tile(generator) + 2 * kernel::lane_padding;
   static constexpr int words = (generator == Generator::philox ? 7 : 3) * stride;
 
-  DEKKO_INLINE int* states() const { return memory; }
+  DEKKO_INLINE Span<int> states() const { return array(0); }
   /// Negative once the site is left undone.
-  DEKKO_INLINE int* counts() const { return memory + stride; }
+  DEKKO_INLINE Span<int> counts() const { return array(1); }
   /// The slots whose Poisson number is not settled.
-  DEKKO_INLINE int* queue() const { return memory + 2 * stride; }
+  DEKKO_INLINE Span<int> queue() const { return array(2); }
   /// With Philox only: a word of the stream's latest block.
-  DEKKO_INLINE int* block(int word) const { return memory + (3 + word) * stride; }
+  DEKKO_INLINE Span<int> block(int word) const { return array(3 + word); }
+  DEKKO_INLINE Span<int> blocks() const { return memory + 3 * stride; }
 
   /// With extra components a tile is half as long, and these take the second halves: the count of
   /// photo and dark, and the words of the others' sum.
-  DEKKO_INLINE int* main_counts() const { return states() + stride / 2; }
-  DEKKO_INLINE int* extra_sums(int half) const { return counts() + half * stride + stride / 2; }
+  DEKKO_INLINE Span<int> main_counts() const { return states() + stride / 2; }
+  DEKKO_INLINE Span<int> extra_sums(int half) const { return array(1 + half) + stride / 2; }
 
-  int* memory;
+  DEKKO_INLINE Span<int> array(int index) const {
+    return kernel::subspan(memory, index * stride, stride);
+  }
+
+  Span<int> memory;
 };
 
 /// Consecutive slots. Those beyond the tile's end are sampled like any other, and never put out.
 struct SlotRun {
   static constexpr bool from_queue = false;
 
-  DEKKO_INLINE Ints slots() const { return core::lane_index() + first; }
-  DEKKO_INLINE Ints load(const int* from) const { return core::load_whole(from + first); }
-  DEKKO_INLINE void store(int* to, Ints value) const { core::store_whole(to + first, value); }
-  DEKKO_INLINE void store(int* to, Ints value, Mask lanes) const {
-    if constexpr (core::on_gpu) {
-      core::scatter(to, slots(), value, lanes);
-    } else {
-      store(to, blend(lanes, value, load(to)));
-    }
+  DEKKO_INLINE Ints slots() const { return kernel::lane_index() + first; }
+  DEKKO_INLINE Ints load(Span<const int> from) const { return kernel::load_whole(from + first); }
+  DEKKO_INLINE void store(Span<int> to, Ints value) const {
+    kernel::store_whole(to + first, value);
+  }
+  DEKKO_INLINE void store(Span<int> to, Ints value, Mask lanes) const {
+    kernel::store_where(to, first, value, lanes);
   }
   /// From and to an image, which ends with the tile.
   template <class T>
-  DEKKO_INLINE Doubles load_doubles(const T* from) const {
-    return core::load_doubles(from, first, length);
+  DEKKO_INLINE Doubles load_doubles(Span<const T> from) const {
+    return kernel::load_doubles(from, first, length);
   }
   template <class T>
-  DEKKO_INLINE void put_out(T* to, Ints value) const {
-    core::store_first(to, value, first, length);
+  DEKKO_INLINE void put_out(Span<T> to, Ints value) const {
+    kernel::store_first(to, value, first, length);
   }
   DEKKO_INLINE Mask live() const { return slots() < length; }
 
@@ -70,15 +73,15 @@ struct SlotRun {
 template <class F>
 DEKKO_INLINE void for_each_run(int length, const F& f) {
   DEKKO_ROLLED
-  for (int first = 0; first < length; first += core::wave_width) f(SlotRun{first, length});
+  for (int first = 0; first < length; first += kernel::wave_width) f(SlotRun{first, length});
 }
 
 /// f(front, back) for two runs at once, whose long chains of operations can then overlap.
 template <class F>
 DEKKO_INLINE void for_each_two_runs(int length, const F& f) {
   DEKKO_ROLLED
-  for (int first = 0; first < length; first += 2 * core::wave_width) {
-    f(SlotRun{first, length}, SlotRun{first + core::wave_width, length});
+  for (int first = 0; first < length; first += 2 * kernel::wave_width) {
+    f(SlotRun{first, length}, SlotRun{first + kernel::wave_width, length});
   }
 }
 
@@ -87,16 +90,18 @@ struct QueuedSlots {
   static constexpr bool from_queue = true;
 
   DEKKO_INLINE Ints slots() const { return slot; }
-  DEKKO_INLINE Ints load(const int* from) const { return core::gather(from, slot); }
-  DEKKO_INLINE void store(int* to, Ints value) const { core::scatter(to, slot, value, live); }
-  DEKKO_INLINE void store(int* to, Ints value, Mask lanes) const {
-    core::scatter(to, slot, value, lanes);
+  DEKKO_INLINE Ints load(Span<const int> from) const { return kernel::gather(from, slot); }
+  DEKKO_INLINE void store(Span<int> to, Ints value) const {
+    kernel::scatter(to, slot, value, live);
   }
-  DEKKO_INLINE Doubles load_doubles(const float* from) const {
-    return core::to_double(core::gather(from, slot));
+  DEKKO_INLINE void store(Span<int> to, Ints value, Mask lanes) const {
+    kernel::scatter(to, slot, value, lanes);
   }
-  DEKKO_INLINE Doubles load_doubles(const double* from) const {
-    return core::gather_doubles(slot, [from](int i) { return from[i]; });
+  DEKKO_INLINE Doubles load_doubles(Span<const float> from) const {
+    return kernel::to_double(kernel::gather(from, slot));
+  }
+  DEKKO_INLINE Doubles load_doubles(Span<const double> from) const {
+    return kernel::gather_doubles(slot, [from](int i) { return from[i]; });
   }
 
   Ints slot;
@@ -114,10 +119,10 @@ class TileMeans {
       shared_ = values.at(place);
     } else if (values.floats != nullptr) {
       kind_ = of_floats;
-      values_ = values.floats + place;
+      values_ = kernel::span_cast<const std::byte>(values.floats + place);
     } else {
       kind_ = of_doubles;
-      values_ = values.doubles + place;
+      values_ = kernel::span_cast<const std::byte>(values.doubles + place);
     }
     if (component.factors != nullptr) {
       kind_ |= with_factors;
@@ -131,14 +136,14 @@ class TileMeans {
   DEKKO_INLINE double shared_mean() const { return shared_ * scale_; }
 
   DEKKO_INLINE void prefetch(int length) const {
-    if ((kind_ & of_floats) != 0) core::prefetch_bytes(values_, length * int{sizeof(float)});
-    if ((kind_ & of_doubles) != 0) core::prefetch_bytes(values_, length * int{sizeof(double)});
+    if ((kind_ & of_floats) != 0) kernel::prefetch_bytes(values_, length * int{sizeof(float)});
+    if ((kind_ & of_doubles) != 0) kernel::prefetch_bytes(values_, length * int{sizeof(double)});
   }
 
   template <class Slots>
   DEKKO_INLINE Doubles value(const Slots& at) const {
-    if ((kind_ & of_floats) != 0) return at.load_doubles(static_cast<const float*>(values_));
-    if ((kind_ & of_doubles) != 0) return at.load_doubles(static_cast<const double*>(values_));
+    if ((kind_ & of_floats) != 0) return at.load_doubles(kernel::span_cast<const float>(values_));
+    if ((kind_ & of_doubles) != 0) return at.load_doubles(kernel::span_cast<const double>(values_));
     return shared_;
   }
   template <class Slots>
@@ -159,8 +164,8 @@ class TileMeans {
   static constexpr int of_floats = 1, of_doubles = 2, with_factors = 4;
 
   int kind_ = 0;  ///< A GPU tests a bit faster than a pointer.
-  const void* values_ = nullptr;
-  const double* factors_ = nullptr;
+  Span<const std::byte> values_ = nullptr;
+  Span<const double> factors_ = nullptr;
   double shared_ = 0;
   double scale_;
 };

@@ -21,7 +21,7 @@ enum Stage {
   unusable,
   terminal,   ///< Passes T but not G, and is not reached yet.
   growable,   ///< Passes G, and is not reached yet.
-  offered,    ///< A G cell reached in this level, with the best node that links to it.
+  candidate,  ///< A G cell reached in this level, with the best node that links to it.
   merging,    ///< A core cell that passes G, with its own node.
   lone_seed,  ///< A seed that fails G, with its own node.
   edge,       ///< A reached T cell, with the best node that links to it.
@@ -61,7 +61,7 @@ enum class Fault {
 
 /// Counts groups in its high half and their members in the low one, so that one atomic addition
 /// gives a new group both its number and its place.
-using Allotment = core::CountPair;
+using GroupCounts = kernel::CountPair;
 
 /// All that the host needs to learn from the kernels, so that one copy fetches it.
 struct Status {
@@ -69,8 +69,8 @@ struct Status {
 
   unsigned long long bad_offsets = no_fault;  ///< Later kernels do nothing if this is set.
   unsigned long long bad_row = no_fault;
-  Allotment grown = 0;
-  Allotment split = 0;
+  GroupCounts grown = 0;
+  GroupCounts split = 0;
   int longest_grown = 0;
   int longest_split = 0;
   int seeds = 0;
@@ -98,7 +98,7 @@ inline Fault fault_of(unsigned long long code) { return static_cast<Fault>(code 
 
 /// Finds the rows of one event's cells.
 struct RowFinder {
-  const int* row_of_cell;  ///< Null if the event lists every cell in order.
+  Span<const int> row_of_cell;  ///< Null if the event lists every cell in order.
   int first;
   int absent;  ///< One row beyond the batch. It has a tag, which stays 0, and nothing else.
 
@@ -106,44 +106,45 @@ struct RowFinder {
   template <class Cell>
   DEKKO_INLINE Cell operator()(Cell cell) const {
     if (row_of_cell == nullptr) return first + cell;
-    return core::min(core::gather(row_of_cell, cell), Cell{} + absent);
+    return core::min(kernel::gather(row_of_cell, cell), Cell{} + absent);
   }
 };
 
-/// An event's output rows. Atomic operations on one cache line wait for each other, so each event
-/// has its own.
-struct alignas(core::on_gpu ? 32 : 64) EventTally {
+/// An event's output rows.
+struct alignas(tuning::tally_alignment) EventTally {
   int clusters = 0;
   int members = 0;
   int samplings = 0;
 };
 
 struct BatchView {
-  Cells<core::ConstPointers> in;
-  const std::int64_t* offsets;
+  Cells<kernel::ConstSpans> in;
+  Span<const std::int64_t> offsets;
   int events;
   int rows;
   int cells;
-  const int* row_of_slot;  ///< By event, then cell; INT_MAX if absent. Null for dense events.
-  const int* cell_of_row;  ///< Null for dense events.
-  int* tags;
-  EventTally* tallies;
-  Status* status;
+  Span<const int> row_of_slot;  ///< By event, then cell; INT_MAX if absent. Null for dense events.
+  Span<const int> cell_of_row;  ///< Null for dense events.
+  Span<int> tags;
+  Span<EventTally> tallies;
+  Span<Status> status;
 
   DEKKO_INLINE bool is_sound() const { return status->bad_offsets == Status::no_fault; }
   DEKKO_INLINE int first_row(int event) const { return static_cast<int>(offsets[event]); }
   DEKKO_INLINE RowFinder rows_of(int event) const {
-    return {row_of_slot != nullptr ? row_of_slot + event * cells : nullptr, first_row(event), rows};
+    return {row_of_slot != nullptr ? kernel::subspan(row_of_slot, event * cells, cells) : nullptr,
+            first_row(event), rows};
   }
   /// Without times, no time is measured, whatever the status column says.
   template <class Row>
   DEKKO_INLINE Row status_of(Row row) const {
-    const Row given = in.status != nullptr ? core::gather(in.status, row) : Row{} + +status::timed;
+    const Row given =
+        in.status != nullptr ? kernel::gather(in.status, row) : Row{} + +status::timed;
     return in.time != nullptr ? given : given & ~status::timed;
   }
   template <class Row>
   DEKKO_INLINE Row gain_of(Row row) const {
-    return in.gain != nullptr ? core::gather(in.gain, row) : Row{};
+    return in.gain != nullptr ? kernel::gather(in.gain, row) : Row{};
   }
 };
 

@@ -22,7 +22,7 @@ struct Clusterer::Stages {
   };
 
   Opened classify(const ExecutionSpace& exec, const TableView<Cells>& cells) {
-    const core::ScopedRegion region("dekko::cluster::significance");
+    const kernel::ScopedRegion region("dekko::cluster::significance");
     const BatchView batch = classifier.open(exec, cells);
     const SearchView search = grower.reserve(exec, batch.events, batch.rows);
     classifier.classify(exec, batch, search);
@@ -30,7 +30,7 @@ struct Clusterer::Stages {
   }
 
   Status checked_status(const ExecutionSpace& exec, const BatchView& batch) const {
-    const Status found = core::read_back(exec, batch.status);
+    const Status found = kernel::read_back(exec, batch.status);
     classifier.refuse_faults(exec, batch, found);
     return found;
   }
@@ -51,7 +51,7 @@ struct Clusterer::Stages {
   /// Takes weighed groups.
   GroupsView split(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& parents,
                    Origin origin, bool moments) {
-    const core::ScopedRegion region("dekko::cluster::split");
+    const kernel::ScopedRegion region("dekko::cluster::split");
     const GroupsView groups = splitter.run(exec, batch, parents, origin, grown);
     weigh(exec, batch, groups, false, true, moments);
     return groups;
@@ -61,11 +61,11 @@ struct Clusterer::Stages {
              bool moments, Clustering& out) {
     RowsView rows{};
     {
-      const core::ScopedRegion region("dekko::cluster::rows");
+      const kernel::ScopedRegion region("dekko::cluster::rows");
       rows = writer.write(exec, batch, groups, moments, out);
     }
     if (!moments) return;
-    const core::ScopedRegion region("dekko::cluster::moments");
+    const kernel::ScopedRegion region("dekko::cluster::moments");
     meter.measure(exec, batch, groups, rows, out);
     redirect_moments(exec, detector->view(), groups, rows, out);
   }
@@ -76,7 +76,7 @@ struct Clusterer::Stages {
     const BatchView& batch = opened.batch;
     GroupsView groups{};
     {
-      const core::ScopedRegion region("dekko::cluster::grow");
+      const kernel::ScopedRegion region("dekko::cluster::grow");
       grower.search(exec, batch, opened.search);
       const Status found = checked_status(exec, batch);
       groups = grown.reserve(exec, found.grown, found.longest_grown);
@@ -89,7 +89,7 @@ struct Clusterer::Stages {
   }
 
   ClusterOptions options;
-  core::Workspace workspace;
+  kernel::Workspace workspace;
   std::shared_ptr<const Detector> detector;
   Classifier classifier{workspace, detector->view(), options};
   Grower grower{workspace, detector->view()};
@@ -97,7 +97,7 @@ struct Clusterer::Stages {
   Splitter splitter{workspace, detector->view(), options};
   RowWriter writer{workspace};
   MomentMeter meter{workspace, detector->view(), options};
-  core::Buffer<CellSummary> summaries{workspace, "dekko::cluster::summaries"};
+  kernel::Buffer<CellSummary> summaries{workspace, "dekko::cluster::summaries"};
 };
 
 Clusterer::Clusterer(const ExecutionSpace& exec, const Geometry& geometry,
@@ -141,7 +141,7 @@ void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::in
                  events, ", ", rows, " and ", members);
   }
   Stages& s = *stages_;
-  const core::SortSizes sizes{static_cast<int>(members), static_cast<int>(members / 4), 0};
+  const kernel::SortSizes sizes{static_cast<int>(members), static_cast<int>(members / 4), 0};
   s.classifier.reserve(exec, static_cast<int>(events), static_cast<int>(rows), sparse);
   s.grower.reserve(exec, static_cast<int>(events), static_cast<int>(rows));
   // Parents that were split keep their place, before their children.

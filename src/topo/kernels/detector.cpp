@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kernel/huge_pages.hpp"
+#include "kernel/hardware.hpp"
 
 namespace dekko::topo {
 namespace {
@@ -23,10 +23,10 @@ void discard(std::vector<T>& values) {
 }  // namespace
 
 template <class T>
-const T* Detector::upload(const ExecutionSpace& exec, core::Workspace& workspace,
-                          const std::vector<T>& values) {
+Span<const T> Detector::upload(const ExecutionSpace& exec, kernel::Workspace& workspace,
+                               const std::vector<T>& values) {
   if (values.empty()) return nullptr;
-  const std::size_t size = values.size() + core::lane_padding;
+  const std::size_t size = values.size() + kernel::lane_padding;
   const auto bytes = static_cast<std::int64_t>(size * sizeof(T));
   if (bytes > workspace.available()) workspace.exceed(bytes);
   workspace.add(bytes);
@@ -37,18 +37,18 @@ const T* Detector::upload(const ExecutionSpace& exec, core::Workspace& workspace
                                                    std::string("dekko::cluster::geometry")),
                                 size);
   tables_.push_back(table);
-  core::prefer_huge_pages(table->data(), values.size() * sizeof(T));
+  kernel::prefer_huge_pages(table->data(), values.size() * sizeof(T));
   detail::copy_in(exec, View<T>(table->data(), values.size()), values);
   exec.fence();
-  return table->data();
+  return kernel::make_span(table->data(), std::ssize(values), kernel::lane_padding);
 }
 
 Detector::Detector(const ExecutionSpace& exec, const Geometry& geometry, Prepared prepared,
                    std::int64_t memory_limit)
     : findings_(std::move(prepared.findings)) {
-  core::Workspace workspace(memory_limit);
+  kernel::Workspace workspace(memory_limit);
   const auto put = [&](auto& values) {
-    const auto* const on_device = upload(exec, workspace, values);
+    const auto on_device = upload(exec, workspace, values);
     discard(values);
     return on_device;
   };

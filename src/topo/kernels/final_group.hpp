@@ -16,8 +16,8 @@ struct MomentCuts {
 struct SamplingPart {
   double energy;
   double hottest;  ///< The largest v, or 0.
-  int rim;
-  int free_rim;  ///< Rim cells without an owner.
+  int perimeter;
+  int free_perimeter;  ///< Perimeter cells without an owner.
 };
 
 struct MeasureView {
@@ -26,7 +26,7 @@ struct MeasureView {
   GroupsView groups;
   RowsView rows;
   MomentCuts cuts;
-  SamplingPart* parts;
+  Span<SamplingPart> parts;
 };
 
 /// A CPU runs a cluster's passes in turn, and each prefetches what the next will read.
@@ -34,7 +34,7 @@ struct FinalGroup {
   DEKKO_INLINE FinalGroup(const MeasureView& view, int index)
       : all(view),
         group(view.groups.groups[index]),
-        members(view.groups.members + group.begin),
+        members(kernel::subspan(view.groups.members, group.begin, group.size)),
         n(group.size),
         row_of(view.batch.rows_of(group.event)) {}
 
@@ -51,7 +51,7 @@ struct FinalGroup {
   DEKKO_INLINE void for_each_set(const F& f) const {
     int row = all.rows.first_sampling_row(group.row);
     for_each_sampling_set(all.detector, members, n, group.first_samplings,
-                          [&](int first, core::SmallSet set) {
+                          [&](int first, kernel::SmallSet set) {
                             f(first, set, row);
                             row += set.count();
                           });
@@ -59,7 +59,7 @@ struct FinalGroup {
 
   const MeasureView& all;
   const Group& group;
-  const Member* members;
+  Span<const Member> members;
   int n;
   RowFinder row_of;
 };

@@ -3,31 +3,31 @@
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
 
-struct Scales {
+struct GroupWeigher {
   DetectorView detector;
   BatchView batch;
   GroupsView groups;
-  Disposal disposal;
+  WeighOptions options;
 
   /// Wave code.
   DEKKO_INLINE void weigh(Group& group) const {
     const int begin = group.begin;
     const int n = group.size;
-    const Member* const members = groups.members + begin;
+    const Span<const Member> members = subspan(groups.members, begin, n);
     const RowFinder row_of = batch.rows_of(group.event);
     const double lead_phi = detector.addresses[group.lead].phi;
-    // This pass only loads, so it overlaps many misses, and leaves the fold a warm cache.
+    // This pass only loads, so it overlaps many misses, and leaves the sum a warm cache.
     SmallSet seen;
-    Crew(for_each_worker(), for_each_workers).for_each_at_least_once<8>(0, n, [&](int i) {
+    ThreadGroup(for_each_worker(), for_each_workers).for_each_at_least_once<8>(0, n, [&](int i) {
       const int soon = groups.cell_ahead(begin + i, 64);
       prefetch(detector.addresses + soon);
       prefetch(batch.tags + row_of(soon));
       seen.add(detector.addresses[members[i].cell].sampling);
     });
     const SmallSet first_samplings = merge_workers(seen);
-    const auto sums = fold<kinematics::terms>(n, [&](auto& sum, Ints i, Mask live) {
+    const auto sums = ordered_sum<kinematics::terms>(n, [&](auto& sum, Ints i, Mask live) {
       const MemberLanes member(members, i, live);
       const AddressLanes address(detector.addresses, member.cell);
       kinematics::add(sum, member.share(), address.eta, address.phi, lead_phi);
@@ -37,9 +37,8 @@ struct Scales {
                           [&](int, SmallSet set) { samplings += set.count(); });
     const double eta = group.near_axis != 0 ? group.eta : kinematics::eta(sums);
     const auto et = static_cast<float>(sums[kinematics::energy] / core::cosh(eta));
-    const bool cut =
-        disposal.cut && !((disposal.cut_absolute ? core::abs(et) : et) > disposal.et_cut);
-    if (!cut && disposal.tag_cells) {
+    const bool cut = options.cut && !((options.cut_absolute ? core::abs(et) : et) > options.et_cut);
+    if (!cut && options.tag_cells) {
       for_each(n, [&](int i) { batch.tags[row_of(members[i].cell)] = ~(begin + i); });
     }
     sync_wave();
@@ -58,7 +57,7 @@ struct Scales {
     if (group.row < 0) return;
     EventTally& tally = batch.tallies[group.event];
     Kokkos::atomic_add(&tally.members, group.size);
-    if (disposal.with_samplings) Kokkos::atomic_add(&tally.samplings, group.samplings);
+    if (options.with_samplings) Kokkos::atomic_add(&tally.samplings, group.samplings);
     group.row = Kokkos::atomic_fetch_add(&tally.clusters, 1);
   }
 };
@@ -66,7 +65,7 @@ struct Scales {
 }  // namespace
 
 GroupsView GroupStore::sorted(const ExecutionSpace& exec, GroupsView view) const {
-  view.members = rank_sort("dekko::cluster::sort_members", exec, view.members, spare_.data(),
+  view.members = rank_sort("dekko::cluster::sort_members", exec, view.members, spare_.span(),
                            view.sizes, view);
   return view;
 }
@@ -76,7 +75,7 @@ GroupsView GroupStore::extended(const ExecutionSpace& exec, const GroupsView& vi
   const SortSizes old = view.sizes;
   const SortSizes sizes{old.items + more.items, old.segments + more.segments,
                         max(old.longest, more.longest)};
-  const bool in_spare = view.members == spare_.data();
+  const bool in_spare = view.members == spare_.span();
   // Both grow, as the next batch's sort may end in the other.
   (in_spare ? members_ : spare_).reserve(exec, sizes.items);
   return {groups_.extend(exec, sizes.segments, old.segments),
@@ -84,13 +83,13 @@ GroupsView GroupStore::extended(const ExecutionSpace& exec, const GroupsView& vi
 }
 
 void weigh_groups(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
-                  const GroupsView& groups, Disposal disposal) {
-  const Scales scales{detector, batch, groups, disposal};
+                  const GroupsView& groups, WeighOptions options) {
+  const GroupWeigher weigher{detector, batch, groups, options};
   launch_waves(
       "dekko::cluster::weigh", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
-        Group& group = scales.groups.groups[index];
-        if (group.row >= 0 && group.samplings == 0) scales.weigh(group);
-        if (scales.disposal.final) once([&] { scales.tally(group); });
+        Group& group = weigher.groups.groups[index];
+        if (group.row >= 0 && group.samplings == 0) weigher.weigh(group);
+        if (weigher.options.final) once([&] { weigher.tally(group); });
       });
 }
 

@@ -1,9 +1,9 @@
 /// Groups: clusters as the stages hand them on, numbered in any order.
 #pragma once
 
-#include "kernel/crew.hpp"
-#include "kernel/fold.hpp"
-#include "kernel/rank_sort.hpp"
+#include "kernel/reduce.hpp"
+#include "kernel/sort.hpp"
+#include "kernel/team.hpp"
 #include "topo/kernels/batch.hpp"
 
 namespace dekko::topo {
@@ -40,7 +40,7 @@ struct Group {
   /// 0 until the group is weighed. Then the samplings in which it has members, and which of the
   /// first 64 those are.
   int samplings = 0;
-  core::SmallSet first_samplings = {};
+  kernel::SmallSet first_samplings = {};
   float eta = 0;
   float phi = 0;
   float et = 0;
@@ -50,35 +50,35 @@ struct Group {
 
 /// For a scalar or for lanes.
 template <class Index>
-DEKKO_INLINE auto holds(core::Segment group, Index member) {
+DEKKO_INLINE auto holds(kernel::Segment group, Index member) {
   return (member >= group.begin) & (member < group.end);
 }
 
 /// Members in lanes. Idle ones weigh nothing.
 struct MemberLanes {
-  DEKKO_INLINE MemberLanes(const Member* members, core::Ints i, core::Mask live) {
-    const core::Quad<core::Floats> words = core::gather_words(members, i);
-    cell = core::whole(words.a);
+  DEKKO_INLINE MemberLanes(Span<const Member> members, kernel::Ints i, kernel::Mask live) {
+    const kernel::Quad<kernel::Floats> words = kernel::gather_words(members, i);
+    cell = kernel::as_ints(words.a);
     energy = words.c;
-    weight = core::select(live, words.d, core::splat(0.F));
+    weight = core::select(live, words.d, kernel::splat(0.F));
   }
 
-  DEKKO_INLINE core::Doubles share() const {
-    return core::to_double(weight) * core::to_double(energy);
+  DEKKO_INLINE kernel::Doubles share() const {
+    return kernel::to_double(weight) * kernel::to_double(energy);
   }
 
-  core::Ints cell;
-  core::Floats energy;
-  core::Floats weight;
+  kernel::Ints cell;
+  kernel::Floats energy;
+  kernel::Floats weight;
 };
 
 struct GroupsView {
-  Group* groups;
-  Member* members;  ///< By cell within a group, once sorted.
-  core::SortSizes sizes;
+  Span<Group> groups;
+  Span<Member> members;  ///< By cell within a group, once sorted.
+  kernel::SortSizes sizes;
   int first_shared;  ///< No member before this one shares its cell.
 
-  DEKKO_INLINE core::Segment segment(int group) const {
+  DEKKO_INLINE kernel::Segment segment(int group) const {
     return {groups[group].begin, groups[group].begin + groups[group].size};
   }
   DEKKO_INLINE static int segment_of(const Member& member) { return member.group; }
@@ -91,25 +91,26 @@ struct GroupsView {
   /// For a CPU's lanes: f(cell) for a step's worth of members from `next`, which moves on.
   template <class F>
   DEKKO_INLINE void look_ahead(int& next, const F& f) const {
-    const int count = core::on_gpu || next > sizes.items - core::wave_width ? 0 : +core::wave_width;
+    const int count =
+        !kernel::prefetches || next > sizes.items - kernel::wave_width ? 0 : +kernel::wave_width;
     for (int lane = 0; lane < count; ++lane) f(members[next++].cell);
   }
 };
 
-struct Allotted {
+struct GroupPlace {
   int group;
   int begin;
 };
 
-DEKKO_INLINE Allotted allotted(Allotment counts) {
+DEKKO_INLINE GroupPlace place_after(GroupCounts counts) {
   return {static_cast<int>(counts >> 32), static_cast<int>(counts & 0xFFFFFFFF)};
 }
 
-/// Calls give(i, allotted) for each begin <= i < end with size_of(i) > 0. The team's groups lie
+/// Calls give(i, place) for each begin <= i < end with size_of(i) > 0. The team's groups lie
 /// together, and cost one atomic operation on `total`. Ends with no barrier.
 template <class SizeOf, class Give>
-DEKKO_INLINE void allot(const core::Team& team, Allotment* total, int* longest, int begin, int end,
-                        const SizeOf& size_of, const Give& give) {
+DEKKO_INLINE void allocate_groups(const kernel::Team& team, GroupCounts* total, int* longest,
+                                  int begin, int end, const SizeOf& size_of, const Give& give) {
   // Two words, as on-chip memory has fast atomic operations for 32 bits only.
   struct Next {
     int group, begin;
@@ -127,47 +128,47 @@ DEKKO_INLINE void allot(const core::Team& team, Allotment* total, int* longest, 
   if (own.group > 0) {
     team.add(&next.group, own.group);
     team.add(&next.begin, own.begin);
-    core::raise_to(longest, largest);
+    kernel::raise_to(longest, largest);
   }
   team.barrier();
   if (team.leads()) {
-    const Allotted first =
-        allotted(core::add_pair(total, static_cast<Allotment>(next.group) << 32 | next.begin));
+    const GroupPlace first = place_after(
+        kernel::add_pair(total, static_cast<GroupCounts>(next.group) << 32 | next.begin));
     next = {first.group, first.begin};
   }
   team.barrier();
   team.for_each(begin, end, [&](int i) {
     const int size = size_of(i);
-    if (size > 0) give(i, Allotted{team.add(&next.group, 1), team.add(&next.begin, size)});
+    if (size > 0) give(i, GroupPlace{team.add(&next.group, 1), team.add(&next.begin, size)});
   });
 }
 
 class GroupStore {
  public:
-  explicit GroupStore(core::Workspace& workspace)
+  explicit GroupStore(kernel::Workspace& workspace)
       : groups_(workspace, "dekko::cluster::groups"),
         members_(workspace, "dekko::cluster::members"),
         spare_(workspace, "dekko::cluster::spare_members") {}
 
-  GroupsView reserve(const ExecutionSpace& exec, core::SortSizes sizes) {
+  GroupsView reserve(const ExecutionSpace& exec, kernel::SortSizes sizes) {
     spare_.reserve(exec, sizes.items);
     return {groups_.reserve(exec, sizes.segments), members_.reserve(exec, sizes.items), sizes,
             sizes.items};
   }
-  GroupsView reserve(const ExecutionSpace& exec, Allotment total, int longest) {
-    return reserve(exec, {allotted(total).begin, allotted(total).group, longest});
+  GroupsView reserve(const ExecutionSpace& exec, GroupCounts total, int longest) {
+    return reserve(exec, {place_after(total).begin, place_after(total).group, longest});
   }
 
   /// Takes what `reserve` gave.
   GroupsView sorted(const ExecutionSpace& exec, GroupsView view) const;
 
   /// Makes room behind this store's groups for more, which may share cells.
-  GroupsView extended(const ExecutionSpace& exec, const GroupsView& view, core::SortSizes more);
+  GroupsView extended(const ExecutionSpace& exec, const GroupsView& view, kernel::SortSizes more);
 
  private:
-  core::Buffer<Group> groups_;
-  core::Buffer<Member> members_;
-  core::Buffer<Member> spare_;
+  kernel::Buffer<Group> groups_;
+  kernel::Buffer<Member> members_;
+  kernel::Buffer<Member> spare_;
 };
 
 DEKKO_INLINE double ratio(double numerator, double denominator) {
@@ -181,29 +182,29 @@ DEKKO_INLINE Real phi_near(Real phi, double centre) {
   const auto near = core::abs(phi - centre) <= +core::pi;
   if constexpr (std::is_same_v<Real, double>) {
     if (near) return phi;
-  } else if (!core::any(core::as_mask(!near))) {
+  } else if (!kernel::any(kernel::as_mask(!near))) {
     return phi;
   }
   return core::select(near, phi, phi - turn * core::floor((phi - centre) / turn + 0.5));
 }
 
-/// Energy and direction, as the terms of a fold.
+/// Energy and direction, as the terms of an ordered sum.
 namespace kinematics {
 enum { energy, weight, weighted_eta, weighted_phi, terms };
 
 /// `share` is a member's weight times its energy.
 template <class Real>
-DEKKO_INLINE void add(core::Totals<terms, Real>& sums, Real share, Real eta, Real phi,
+DEKKO_INLINE void add(kernel::Totals<terms, Real>& sums, Real share, Real eta, Real phi,
                       double lead_phi) {
   sums.add(energy, share);
   sums.add(weight, core::abs(share));
   sums.add(weighted_eta, core::abs(share) * eta);
   sums.add(weighted_phi, core::abs(share) * phi_near(phi, lead_phi));
 }
-DEKKO_INLINE double eta(const core::Totals<terms>& sums) {
+DEKKO_INLINE double eta(const kernel::Totals<terms>& sums) {
   return ratio(sums[weighted_eta], sums[weight]);
 }
-DEKKO_INLINE double phi(const core::Totals<terms>& sums) {
+DEKKO_INLINE double phi(const kernel::Totals<terms>& sums) {
   return phi_near(ratio(sums[weighted_phi], sums[weight]), 0);
 }
 }  // namespace kinematics
@@ -211,23 +212,23 @@ DEKKO_INLINE double phi(const core::Totals<terms>& sums) {
 /// Wave code: f(first, set) in rising order, where the set holds k if the group has a member in
 /// sampling first + k. No set is empty.
 template <class F>
-DEKKO_INLINE void for_each_sampling_set(const DetectorView& detector, const Member* members, int n,
-                                        core::SmallSet first_samplings, const F& f) {
+DEKKO_INLINE void for_each_sampling_set(const DetectorView& detector, Span<const Member> members,
+                                        int n, kernel::SmallSet first_samplings, const F& f) {
   DEKKO_ROLLED
-  for (int first = 0; first < detector.samplings; first += core::SmallSet::size) {
-    core::SmallSet set = first_samplings;
+  for (int first = 0; first < detector.samplings; first += kernel::SmallSet::size) {
+    kernel::SmallSet set = first_samplings;
     if (first > 0) {
       set = {};
-      core::for_each(n,
-                     [&](int i) { set.add(detector.addresses[members[i].cell].sampling - first); });
-      set = core::merge_workers(set);
+      kernel::for_each(
+          n, [&](int i) { set.add(detector.addresses[members[i].cell].sampling - first); });
+      set = kernel::merge_workers(set);
     }
     if (set.bits != 0) f(first, set);
   }
 }
 
 /// What is to become of the groups that `weigh_groups` measures.
-struct Disposal {
+struct WeighOptions {
   bool cut;
   bool cut_absolute;
   double et_cut;
@@ -238,6 +239,6 @@ struct Disposal {
 
 /// Gives sorted groups their energy, direction and samplings, unless they have them.
 void weigh_groups(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
-                  const GroupsView& groups, Disposal disposal);
+                  const GroupsView& groups, WeighOptions options);
 
 }  // namespace dekko::topo

@@ -14,7 +14,7 @@ struct Path {
 };
 
 /// A clustered cell's place, once the paths have served.
-struct Seat {
+struct Placement {
   int cell;
   int place;  ///< Among its cluster's members.
   int root;   ///< The node of its cluster's best seed.
@@ -23,21 +23,20 @@ struct Seat {
 
 union alignas(16) Node {
   Path path;
-  Seat seat;
+  Placement placement;
 };
 
 /// The first levels of the search are the widest, and each has launches of its own that span a GPU.
 inline constexpr int wide_levels = 2;
 
 /// An event's nodes are its seeds, then its other core cells by depth, then its terminal cells.
-/// Atomic operations on one cache line wait for each other, so each event has its own.
-struct alignas(core::on_gpu ? 128 : 64) QueueLengths {
+struct alignas(tuning::queue_alignment) QueueLengths {
   int seeds = 0;
   int others = 0;
   int core_end = 0;
   Kokkos::Array<int, wide_levels> level_ends = {};  ///< Of depths 1, 2, ...
 
-  DEKKO_INLINE int nodes() const { return seeds + core::Crew::peek(&others); }
+  DEKKO_INLINE int nodes() const { return seeds + kernel::ThreadGroup::peek(&others); }
   /// The end of the nodes up to a depth of at most `wide_levels`.
   DEKKO_INLINE int end_of(int depth) const {
     return depth < 0 ? 0 : depth == 0 ? seeds : level_ends[depth - 1];
@@ -46,15 +45,15 @@ struct alignas(core::on_gpu ? 128 : 64) QueueLengths {
 
 /// No event has more nodes than rows, so its nodes start at its first row and cannot overflow.
 struct SearchView {
-  Node* nodes;
-  int* parents;  ///< The union-find forest. In the end, a root's first member.
-  int* sizes;    ///< Of the clusters, by root.
-  QueueLengths* lengths;
+  Span<Node> nodes;
+  Span<int> parents;  ///< The union-find forest. In the end, a root's first member.
+  Span<int> sizes;    ///< Of the clusters, by root.
+  Span<QueueLengths> lengths;
 };
 
 class Grower {
  public:
-  Grower(core::Workspace& workspace, const DetectorView& detector)
+  Grower(kernel::Workspace& workspace, const DetectorView& detector)
       : detector_(detector),
         nodes_(workspace, "dekko::cluster::nodes"),
         parents_(workspace, "dekko::cluster::parents"),
@@ -66,7 +65,7 @@ class Grower {
             lengths_.reserve(exec, events)};
   }
 
-  /// Finds the clusters of a classified batch, and allots them in its status.
+  /// Finds the clusters of a classified batch, and allocates them in its status.
   void search(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search) const;
 
   /// Fills the groups that the status asked for.
@@ -75,10 +74,10 @@ class Grower {
 
  private:
   const DetectorView& detector_;
-  core::Buffer<Node> nodes_;
-  core::Buffer<int> parents_;
-  core::Buffer<int> sizes_;
-  core::Buffer<QueueLengths> lengths_;
+  kernel::Buffer<Node> nodes_;
+  kernel::Buffer<int> parents_;
+  kernel::Buffer<int> sizes_;
+  kernel::Buffer<QueueLengths> lengths_;
 };
 
 }  // namespace dekko::topo

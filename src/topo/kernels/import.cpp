@@ -6,7 +6,7 @@
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
 
 /// Marks in the tags while tables are imported.
 constexpr int is_member = 1;
@@ -14,10 +14,10 @@ constexpr int is_lead = 2;
 
 struct Import {
   BatchView batch;
-  Clusters<ConstPointers> clusters;
-  Members<ConstPointers> members;
-  const std::int64_t* cluster_offsets;
-  const std::int64_t* member_offsets;
+  Clusters<ConstSpans> clusters;
+  Members<ConstSpans> members;
+  Span<const std::int64_t> cluster_offsets;
+  Span<const std::int64_t> member_offsets;
   GroupsView out;
   bool exclusive;
   bool drop_bad;
@@ -51,7 +51,7 @@ struct Import {
     if (row == batch.rows) return fail(i, Fault::member_absent);
     const float weight = members.weight[i];
     if (!(weight >= 0 && weight <= 1)) return fail(i, Fault::member_weight);
-    const bool again = Kokkos::atomic_fetch_or(batch.tags + row, +is_member) != 0;
+    const bool again = Kokkos::atomic_fetch_or(&batch.tags[row], +is_member) != 0;
     if (exclusive && (again || weight != 1)) return fail(i, Fault::member_shared);
     if (again) Kokkos::atomic_add(&batch.status->shared_cells, 1);
     const bool dropped = drop_bad && is_bad(batch.status_of(row), predicted_as_good);
@@ -84,7 +84,7 @@ struct Import {
     if (lead == begin + group.size || out.members[lead].cell != group.lead) {
       return fail(i, Fault::lead_cell);
     }
-    int* const tag = batch.tags + batch.rows_of(group.event)(group.lead);
+    int* const tag = &batch.tags[batch.rows_of(group.event)(group.lead)];
     if ((Kokkos::atomic_fetch_or(tag, +is_lead) & is_lead) != 0) fail(i, Fault::lead_cell);
   }
 };
@@ -132,25 +132,25 @@ GroupsView import_groups(const ExecutionSpace& exec, const BatchView& batch,
   // A cluster is no longer than its event.
   out.sizes.longest = min(n_members, batch.cells);
   const Import tables{batch,
-                      pointers_to(clusters),
-                      pointers_to(members),
-                      clusters.offsets.data(),
-                      members.offsets.data(),
+                      spans_of(clusters),
+                      spans_of(members),
+                      span_of(clusters.offsets),
+                      span_of(members.offsets),
                       out,
                       exclusive,
                       options.bad_cells == BadCells::drop,
                       options.predicted_as_good};
   fill("dekko::cluster::clear_tags", exec, batch.tags, batch.rows, 0);
-  launch_items(
-      "dekko::cluster::check_offsets", exec, batch.events,
+  Kokkos::parallel_for(
+      "dekko::cluster::check_offsets", range_policy(exec, batch.events),
       KOKKOS_LAMBDA(int event) { tables.check_offsets(event); });
   refuse_import_faults(exec, tables);
-  launch_items(
-      "dekko::cluster::import_members", exec, n_members,
+  Kokkos::parallel_for(
+      "dekko::cluster::import_members", range_policy(exec, n_members),
       KOKKOS_LAMBDA(int i) { tables.take_member(i); });
   refuse_import_faults(exec, tables);
-  launch_items(
-      "dekko::cluster::import_clusters", exec, tables.out.sizes.segments,
+  Kokkos::parallel_for(
+      "dekko::cluster::import_clusters", range_policy(exec, tables.out.sizes.segments),
       KOKKOS_LAMBDA(int i) { tables.take_cluster(i); });
   refuse_import_faults(exec, tables);
   return tables.out;

@@ -3,39 +3,39 @@
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
+using tuning::members_per_wave;
 
-/// GPU threads for one walk of the veto, and for the links of one cell.
-constexpr int walk_threads = 128;
-constexpr int walk_squad = 4;
 constexpr int large_parent = 400;
-constexpr int members_per_wave = on_gpu ? 64 : 4096;
 
 /// The visited cells of one walk: a hash table that is at most half full, and a queue of its
 /// places. All words are -1 between walks.
 struct Arena {
   static constexpr int words_per_cell = 6;
 
-  DEKKO_INLINE Arena(int* words, int cells)
-      : capacity(cells), table(words), queue(table + 4 * cells), last(queue + 2 * cells - 2) {}
+  DEKKO_INLINE Arena(Span<int> words, int cells)
+      : capacity(cells),
+        table(subspan(words, 0, 4 * cells)),
+        queue(subspan(words, 4 * cells, 2 * cells)),
+        last(&queue[2 * cells - 2]) {}
 
   /// False if the cell was visited before, or if there is no room.
   DEKKO_INLINE bool visit(int cell) const {
-    if (Crew::peek(last) + 1 >= capacity) return false;
+    if (ThreadGroup::peek(last) + 1 >= capacity) return false;
     const unsigned mask = 4U * capacity - 1;
     for (unsigned place = (cell * 0x9E3779B1U >> 12) + cell;; ++place) {
-      const int old = Crew::compare_exchange(table + (place & mask), -1, cell);
+      const int old = ThreadGroup::compare_exchange(&table[place & mask], -1, cell);
       if (old == cell) return false;
       if (old >= 0) continue;
-      queue[Crew::next(last) + 1] = static_cast<int>(place & mask);
+      queue[ThreadGroup::next(last) + 1] = static_cast<int>(place & mask);
       return true;
     }
   }
   DEKKO_INLINE int* hit() const { return last + 1; }
 
   int capacity;
-  int* table;
-  int* queue;
+  Span<int> table;
+  Span<int> queue;
   int* last;  ///< Of the queue.
 };
 
@@ -65,7 +65,7 @@ struct Maxima {
     const Segment siblings = parents.segment(member.group);
     const auto member_in = [&](auto cell) { return ~gather(batch.tags, row_of(cell)); };
     bool beaten = false;
-    Crew(0, 1).for_each_match(
+    ThreadGroup(0, 1).for_each_match(
         detector.targets, span.begin, span.end,
         [&](Ints cell) {
           const Ints other = member_in(cell);
@@ -91,7 +91,7 @@ struct Maxima {
   /// Wave code: put(place, value) for those of n values that pass a test. A thread takes all its
   /// places at once, as the whole launch shares the counter.
   template <class Test, class Put>
-  DEKKO_INLINE static void append(int* counter, const int* values, int n, const Test& test,
+  DEKKO_INLINE static void append(int* counter, Span<const int> values, int n, const Test& test,
                                   const Put& put) {
     int count = 0;
     for_each(n, [&](int k) { count += static_cast<int>(test(values[k])); });
@@ -103,13 +103,13 @@ struct Maxima {
 
   /// Wave code. Lists the secondary maxima among n members, and the parents that they are the first
   /// to find a maximum in. Spoils `members`.
-  DEKKO_INLINE void list_peaks(int* members, int n) const {
+  DEKKO_INLINE void list_peaks(Span<int> members, int n) const {
     Status& status = *batch.status;
     append(
         &status.secondary_maxima, members, n,
         [&](int i) { return peaks.of_member[i] == Peak::secondary; },
         [&](int place, int i) { peaks.secondary[place] = i; });
-    int* const groups = members;
+    const Span<int> groups = members;
     for_each(n, [&](int k) {
       const int group = parents.members[members[k]].group;
       const bool is_first = peaks.of_member[members[k]] != Peak::none &&
@@ -127,7 +127,7 @@ struct Maxima {
   }
 
   /// Wave code for n members from `first`. Few are high enough, so it lists those first.
-  DEKKO_INLINE void mark_all(int first, int n, int* high) const {
+  DEKKO_INLINE void mark_all(int first, int n, Span<int> high) const {
     int count = 0;
     for_each(n, [&](int i) { peaks.of_member[first + i] = Peak::none; });
     for_each_step(n, [&](int step, Mask live) {
@@ -142,7 +142,7 @@ struct Maxima {
     for_each(count, [&](int k) {
       const auto cell_at = [&](int j) { return parents.members[high[j]].cell; };
       detector.prefetch_links(k, count, cell_at);
-      if (!on_gpu && k + 3 < count) prefetch_for(parents.members[high[k + 3]]);
+      if (prefetches && k + 3 < count) prefetch_for(parents.members[high[k + 3]]);
       peaks.of_member[high[k]] = peak_of(high[k]);
     });
     list_peaks(high, count);
@@ -172,18 +172,19 @@ struct Maxima {
     int end = 1;
     bool hit = false;
     for (int begin = 0; begin < end && !hit;) {
-      team.for_each_in_squads<walk_squad>(begin, end, [&](int i, const Crew& squad) {
-        const int source = Crew::peek(arena.table + arena.queue[i]);
-        squad.for_each(links.offsets[source], links.offsets[source + 1], [&](int link) {
-          const int cell = links.targets[link];
-          const int tag = batch.tags[row_of(cell)];
-          if (arena.visit(cell) && vetoes(tag, maximum)) *arena.hit() = 1;
-        });
-      });
+      team.for_each_in_subwarps<tuning::link_threads>(
+          begin, end, [&](int i, const ThreadGroup& subwarp) {
+            const int source = ThreadGroup::peek(&arena.table[arena.queue[i]]);
+            subwarp.for_each(links.offsets[source], links.offsets[source + 1], [&](int link) {
+              const int cell = links.targets[link];
+              const int tag = batch.tags[row_of(cell)];
+              if (arena.visit(cell) && vetoes(tag, maximum)) *arena.hit() = 1;
+            });
+          });
       team.barrier();
       begin = end;
-      end = Crew::peek(arena.last) + 1;
-      hit = Crew::peek(arena.hit()) == 1;
+      end = ThreadGroup::peek(arena.last) + 1;
+      hit = ThreadGroup::peek(arena.hit()) == 1;
       team.barrier();
     }
     team.for_each(0, end, [&](int i) {
@@ -200,13 +201,13 @@ struct Maxima {
 };
 
 struct Walks {
-  int* words;
+  Span<int> words;
   int arenas;
   int capacity;
 };
 
 void veto(const ExecutionSpace& exec, const Maxima& maxima, Walks walks) {
-  launch_teams<walk_threads>(
+  launch_teams<tuning::walk_threads>(
       "dekko::cluster::veto", exec, walks.arenas, KOKKOS_LAMBDA(int first, const Team& team) {
         const Arena arena(
             walks.words + std::int64_t{first} * Arena::words_per_cell * walks.capacity,
@@ -224,8 +225,7 @@ void veto(const ExecutionSpace& exec, const Maxima& maxima, Walks walks) {
 
 int PeakFinder::arenas(const ExecutionSpace& exec) const {
   constexpr int cells_of_all_walks = 1 << 20;
-  return clamp(cells_of_all_walks / walk_capacity_, 1,
-               ceil_div(exec.concurrency(), on_gpu ? +walk_threads : 1));
+  return clamp(cells_of_all_walks / walk_capacity_, 1, tuning::walk_teams(exec.concurrency()));
 }
 
 PeaksView PeakFinder::reserve(const ExecutionSpace& exec, SortSizes parents) {
@@ -248,9 +248,9 @@ PeaksView PeakFinder::find(const ExecutionSpace& exec, const BatchView& batch,
       KOKKOS_LAMBDA(int wave) {
         LocalWords<members_per_wave> scratch;
         const int first = wave * members_per_wave;
-        maxima.mark_all(first, min(+members_per_wave, members - first), scratch.data());
+        maxima.mark_all(first, min(+members_per_wave, members - first), scratch.span());
       });
-  veto(exec, maxima, {arenas_.data(), arenas(exec), walk_capacity_});
+  veto(exec, maxima, {arenas_.span(), arenas(exec), walk_capacity_});
   return maxima.peaks;
 }
 
@@ -258,8 +258,8 @@ void PeakFinder::veto_again(const ExecutionSpace& exec, const BatchView& batch,
                             const GroupsView& parents) {
   walk_capacity_ *= 4;
   const Maxima maxima{detector_, batch, parents, cuts_, reserve(exec, parents.sizes)};
-  fill("dekko::cluster::clear_overflow", exec, &batch.status->walk_overflowed, 1, 0);
-  veto(exec, maxima, {arenas_.data(), arenas(exec), walk_capacity_});
+  fill("dekko::cluster::clear_overflow", exec, make_span(&batch.status->walk_overflowed, 1), 1, 0);
+  veto(exec, maxima, {arenas_.span(), arenas(exec), walk_capacity_});
 }
 
 }  // namespace dekko::topo

@@ -14,21 +14,21 @@ struct PeakCuts {
 };
 
 struct PeaksView {
-  Peak* of_member;
+  Span<Peak> of_member;
   /// Those with a maximum: the large ones from the front, which are to start first, and the small
   /// ones from the back. The status counts them.
-  int* parents;
-  int* secondary;  ///< Members; the status counts them.
+  Span<int> parents;
+  Span<int> secondary;  ///< Members; the status counts them.
 };
 
 class PeakFinder {
  public:
-  PeakFinder(core::Workspace& workspace, const DetectorView& detector, const ClusterOptions& o)
+  PeakFinder(kernel::Workspace& workspace, const DetectorView& detector, const ClusterOptions& o)
       : detector_(detector),
         cuts_{o.split_energy, o.split_neighbours, o.abs_energy, o.predicted_as_good},
         workspace_(workspace) {}
 
-  PeaksView reserve(const ExecutionSpace& exec, core::SortSizes parents);
+  PeaksView reserve(const ExecutionSpace& exec, kernel::SortSizes parents);
 
   /// Takes parents whose cells are tagged. If the status then says that a walk overflowed, the veto
   /// is not complete until `veto_again` has run.
@@ -41,11 +41,11 @@ class PeakFinder {
 
   const DetectorView& detector_;
   PeakCuts cuts_;
-  core::Workspace& workspace_;
-  core::Buffer<Peak> peaks_{workspace_, "dekko::cluster::peaks"};
-  core::Buffer<int> parents_{workspace_, "dekko::cluster::peaked_parents"};
-  core::Buffer<int> secondary_{workspace_, "dekko::cluster::secondary_maxima"};
-  core::Buffer<int> arenas_{workspace_, "dekko::cluster::veto_arenas"};
+  kernel::Workspace& workspace_;
+  kernel::Buffer<Peak> peaks_{workspace_, "dekko::cluster::peaks"};
+  kernel::Buffer<int> parents_{workspace_, "dekko::cluster::peaked_parents"};
+  kernel::Buffer<int> secondary_{workspace_, "dekko::cluster::secondary_maxima"};
+  kernel::Buffer<int> arenas_{workspace_, "dekko::cluster::veto_arenas"};
   int walk_capacity_ = 1024;  ///< Cells that one walk of the veto may visit.
   std::int64_t clean_arena_words_ = 0;
 };

@@ -1,21 +1,21 @@
 #include "topo/kernels/moments.hpp"
 
-#include "kernel/launch_steps.hpp"
-#include "topo/kernels/rim.hpp"
+#include "topo/kernels/launch_steps.hpp"
+#include "topo/kernels/perimeter.hpp"
 #include "topo/kernels/samplings.hpp"
 
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
 
 /// Writes one row of moments, whose columns but for the times are 0 without an active member.
 struct MomentRow {
-  const Moments<Pointers>& to;
+  const Moments<Spans>& to;
   int row;
   bool active;
 
-  DEKKO_INLINE void set(float* column, double value) const {
+  DEKKO_INLINE void set(Span<float> column, double value) const {
     column[row] = active ? stored(value) : 0;
   }
 
@@ -66,31 +66,31 @@ struct MomentRow {
         ratio(sum[third::cool_lambda2], sum[third::cool_lambda2] + sum[third::hot_lambda2]));
   }
 
-  DEKKO_INLINE void write_parts(const SamplingPart* parts, int n, double w) const {
+  DEKKO_INLINE void write_parts(Span<const SamplingPart> parts, int n, double w) const {
     double core_energy = 0;
-    double rimmed_energy = 0;
+    double bordered_energy = 0;
     double isolated_energy = 0;
     for (int i = 0; i < n; ++i) {
       const SamplingPart part = parts[i];
       core_energy += part.hottest;
-      if (part.rim == 0 || !(part.energy > 0)) continue;
-      rimmed_energy += part.energy;
-      isolated_energy += part.energy * part.free_rim / part.rim;
+      if (part.perimeter == 0 || !(part.energy > 0)) continue;
+      bordered_energy += part.energy;
+      isolated_energy += part.energy * part.free_perimeter / part.perimeter;
     }
     set(to.eng_frac_core, core_energy / w);
-    set(to.isolation, ratio(isolated_energy, rimmed_energy));
+    set(to.isolation, ratio(isolated_energy, bordered_energy));
   }
 };
 
-/// The steps of core::launch_steps, for one cluster.
+/// The steps of `launch_steps`, for one cluster.
 struct Measurement {
-  enum Pass { samplings, rim, shape, signal, passes };
-  static constexpr int on_chip_words = Rim::scratch_words;
+  enum Pass { samplings, perimeter, shape, signal, passes };
+  static constexpr int on_chip_words = Perimeter::scratch_words;
 
   MeasureView all;
-  ShowerRecord* records;
-  ClusterSamplings<Pointers> sampling_rows;
-  Moments<Pointers> to;
+  Span<ShowerRecord> records;
+  ClusterSamplings<Spans> sampling_rows;
+  Moments<Spans> to;
 
   DEKKO_INLINE bool has_work(int index) const { return all.groups.groups[index].row >= 0; }
 
@@ -100,9 +100,9 @@ struct Measurement {
     ShowerRecord& record = records[index];
     if (pass == samplings) {
       write_samplings(cluster, sampling_rows);
-    } else if (pass == rim) {
-      LocalWords<Rim::scratch_words> scratch;
-      Rim(cluster, scratch.data()).count();
+    } else if (pass == perimeter) {
+      LocalWords<Perimeter::scratch_words> scratch;
+      Perimeter(cluster, scratch.span()).count();
     } else if (pass == shape) {
       const auto sums = shower.first_pass();
       once([&] { record.sums = sums; });
@@ -168,10 +168,10 @@ void MomentMeter::measure(const ExecutionSpace& exec, const BatchView& batch,
                           const GroupsView& groups, const RowsView& rows, Clustering& out) {
   reserve(exec, out.samplings.rows(), groups.sizes.segments);
   launch_steps("dekko::cluster::moments", exec, groups.sizes.segments,
-               Measurement{{detector_, batch, groups, rows, cuts_, parts_.data()},
-                           records_.data(),
-                           pointers_to(out.samplings),
-                           pointers_to(out.moments)});
+               Measurement{{detector_, batch, groups, rows, cuts_, parts_.span()},
+                           records_.span(),
+                           spans_of(out.samplings),
+                           spans_of(out.moments)});
 }
 
 }  // namespace dekko::topo

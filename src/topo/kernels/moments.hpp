@@ -15,7 +15,7 @@ struct ShowerRecord {
 
 class MomentMeter {
  public:
-  MomentMeter(core::Workspace& workspace, const DetectorView& detector,
+  MomentMeter(kernel::Workspace& workspace, const DetectorView& detector,
               const ClusterOptions& options);
 
   void reserve(const ExecutionSpace& exec, std::int64_t sampling_rows, int groups);
@@ -27,8 +27,8 @@ class MomentMeter {
  private:
   const DetectorView& detector_;
   MomentCuts cuts_;
-  core::Buffer<SamplingPart> parts_;
-  core::Buffer<ShowerRecord> records_;
+  kernel::Buffer<SamplingPart> parts_;
+  kernel::Buffer<ShowerRecord> records_;
 };
 
 }  // namespace dekko::topo

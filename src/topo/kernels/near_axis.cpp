@@ -5,7 +5,7 @@
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
 
 struct Direction {
   DEKKO_INLINE Direction(double x, double y, double z)
@@ -19,10 +19,10 @@ struct Direction {
 constexpr int all_samplings = -1;
 
 /// Wave code. Members weigh as they do in the means of angles.
-DEKKO_INLINE Direction centre_direction(const DetectorView& detector, const Member* members, int n,
-                                        int sampling) {
+DEKKO_INLINE Direction centre_direction(const DetectorView& detector, Span<const Member> members,
+                                        int n, int sampling) {
   enum { x, y, z, terms };
-  const auto sums = fold<terms>(n, [&](auto& sum, Ints i, Mask live) {
+  const auto sums = ordered_sum<terms>(n, [&](auto& sum, Ints i, Mask live) {
     const Ints own = AddressLanes(detector.addresses, MemberLanes(members, i, live).cell).sampling;
     const MemberLanes member(members, i, sampling < 0 ? live : live & (own == sampling));
     const PositionLanes at(detector.positions, member.cell);
@@ -35,7 +35,7 @@ DEKKO_INLINE Direction centre_direction(const DetectorView& detector, const Memb
 }
 
 /// Wave code.
-DEKKO_INLINE bool reaches_axis(const DetectorView& detector, const Member* members, int n) {
+DEKKO_INLINE bool reaches_axis(const DetectorView& detector, Span<const Member> members, int n) {
   int traits = 0;
   for_each(n, [&](int i) { traits |= detector.addresses[members[i].cell].traits; });
   return any(splat(traits & role::near_axis) != 0);
@@ -50,7 +50,7 @@ void direct_near_axis(const ExecutionSpace& exec, const DetectorView& detector,
       "dekko::cluster::direct_near_axis", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
         Group& group = groups.groups[index];
         if (group.row < 0 || group.samplings != 0) return;
-        const Member* const members = groups.members + group.begin;
+        const Span<const Member> members = groups.members + group.begin;
         if (!reaches_axis(detector, members, group.size)) return;
         const Direction direction = centre_direction(detector, members, group.size, all_samplings);
         once([&] {
@@ -64,8 +64,8 @@ void direct_near_axis(const ExecutionSpace& exec, const DetectorView& detector,
 void redirect_moments(const ExecutionSpace& exec, const DetectorView& detector,
                       const GroupsView& groups, const RowsView& rows, Clustering& out) {
   if (detector.cells_near_axis == 0) return;
-  const auto moments = pointers_to(out.moments);
-  const auto parts = pointers_to(out.samplings);
+  const auto moments = spans_of(out.moments);
+  const auto parts = spans_of(out.samplings);
   launch_waves(
       "dekko::cluster::redirect_moments", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
         const Group& group = groups.groups[index];

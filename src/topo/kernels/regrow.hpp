@@ -5,12 +5,12 @@
 /// operation.
 #pragma once
 
-#include "kernel/squad.hpp"
+#include "kernel/team.hpp"
 #include "topo/kernels/maxima.hpp"
 
 namespace dekko::topo {
 
-struct alignas(16) Standing {
+struct alignas(16) RegrowState {
   static constexpr int unclaimed = INT_MAX;
   /// Added to the round of a shared cell, so that one comparison finds the cells that may spread.
   static constexpr int shared = 1 << 30;
@@ -31,12 +31,12 @@ inline constexpr int closed = -3;
 }  // namespace claim
 
 /// A member's places in its new clusters and, if it leads one, that cluster's.
-struct Berth {
+struct ChildPlaces {
   int second = -1;  ///< Its other cluster, if it is shared.
   int first_place = 0;
   int second_place = 0;
   int size = 0;
-  Allotted cluster = {};
+  GroupPlace cluster = {};
 };
 
 struct EarliestMember {
@@ -59,17 +59,16 @@ struct RegrowView {
   bool share;
   /// One maximum would reach all of its parent.
   bool connected;
-  Standing* standings;
-  Berth* berths;
-  int* claims;
-  int* queue;          ///< Each parent's members in the order of their rounds, from its `begin`.
-  int* split_parents;  ///< The status counts them.
+  Span<RegrowState> states;
+  Span<ChildPlaces> places;
+  Span<int> claims;
+  Span<int> queue;  ///< Each parent's members in the order of their rounds, from its `begin`.
+  Span<int> split_parents;  ///< The status counts them.
 };
 
 class Regrowth {
  public:
-  /// GPU threads for the links of one cell, and the links that each takes at once.
-  static constexpr int squad_width = 4;
+  /// Links that each GPU thread takes at once.
   static constexpr int links_at_once = 5;
 
   struct Counters {
@@ -77,17 +76,17 @@ class Regrowth {
     int rest;
   };
 
-  DEKKO_INLINE Regrowth(const RegrowView& all, const core::Team& team, int group,
+  DEKKO_INLINE Regrowth(const RegrowView& all, const kernel::Team& team, int group,
                         Counters& counters)
       : all_(all),
         team_(team),
         group_(group),
         parent_(all.parents.segment(group)),
         row_of_(all.batch.rows_of(all.parents.groups[group].event)),
-        queue_(all.queue + parent_.begin),
+        queue_(kernel::subspan(all.queue, parent_.begin, parent_.end - parent_.begin)),
         counters_(counters) {}
 
-  /// If the parent splits, lists it and allots its children in the status.
+  /// If the parent splits, lists it and allocates its children in the status.
   DEKKO_INLINE void run() const {
     const int peaks = enlist_peaks();
     Group& group = all_.parents.groups[group_];
@@ -103,10 +102,10 @@ class Regrowth {
     start();
     give_places(spread(peaks) < parent_.end - parent_.begin);
     Status& status = *all_.batch.status;
-    allot(
+    allocate_groups(
         team_, &status.split, &status.longest_split, parent_.begin, parent_.end,
-        [&](int i) { return all_.berths[i].size; },
-        [&](int i, Allotted given) { all_.berths[i].cluster = given; });
+        [&](int i) { return all_.places[i].size; },
+        [&](int i, GroupPlace given) { all_.places[i].cluster = given; });
     if (!team_.leads()) return;
     group.row = -1;
     all_.split_parents[Kokkos::atomic_fetch_add(&status.split_parents, 1)] = group_;
@@ -118,7 +117,7 @@ class Regrowth {
   /// The length of the queue, once all have added to it.
   DEKKO_INLINE int queued() const {
     team_.barrier();
-    const int length = core::Crew::peek(&counters_.queued);
+    const int length = kernel::ThreadGroup::peek(&counters_.queued);
     team_.barrier();
     return length;
   }
@@ -128,19 +127,19 @@ class Regrowth {
     if (team_.leads()) counters_ = {0, INT_MAX};
     team_.barrier();
     team_.for_each(parent_.begin, parent_.end, [&](int i) {
-      if (is_peak(i)) queue_[core::Crew::next(&counters_.queued)] = i;
+      if (is_peak(i)) queue_[kernel::ThreadGroup::next(&counters_.queued)] = i;
     });
     return queued();
   }
 
   DEKKO_INLINE void start() const {
-    const Member* const members = all_.parents.members;
+    const Span<const Member> members = all_.parents.members;
     team_.for_each(parent_.begin, parent_.end, [&](int i) {
       all_.detector.prefetch_links(i, parent_.end, [&](int j) { return members[j].cell; });
-      core::prefetch(all_.batch.tags + row_of_(members[i].cell));
-      all_.standings[i] = {energy_rank(members[i].energy, i), is_peak(i) ? i : -1,
-                           is_peak(i) ? 0 : +Standing::unclaimed};
-      all_.berths[i] = {};
+      kernel::prefetch(all_.batch.tags + row_of_(members[i].cell));
+      all_.states[i] = {energy_rank(members[i].energy, i), is_peak(i) ? i : -1,
+                        is_peak(i) ? 0 : +RegrowState::unclaimed};
+      all_.places[i] = {};
       all_.claims[i] = is_peak(i) ? +claim::closed : +claim::open;
     });
     team_.barrier();
@@ -149,15 +148,16 @@ class Regrowth {
   /// The member in a cell, for a scalar or for lanes. A cell outside the parent reads as `own`.
   template <class Cell>
   DEKKO_INLINE Cell sibling(Cell cell, int own) const {
-    const Cell member = ~core::gather(all_.batch.tags, row_of_(cell));
+    const Cell member = ~kernel::gather(all_.batch.tags, row_of_(cell));
     return core::select(holds(parent_, member), member, Cell{} + own);
   }
 
-  /// f(standing) for each member that links to `own`, whose cell has these sources.
+  /// f(state) for each member that links to `own`, whose cell has these sources.
   template <class F>
-  DEKKO_INLINE void look_back(const core::Squad& squad, int own, LinkSpan span, const F& f) const {
-    squad.for_each_at_least_once<links_at_once>(span.begin, span.end, [&](int link) {
-      f(all_.standings[sibling(all_.detector.sources[link], own)]);
+  DEKKO_INLINE void look_back(const kernel::Subwarp& subwarp, int own, LinkSpan span,
+                              const F& f) const {
+    subwarp.for_each_at_least_once<links_at_once>(span.begin, span.end, [&](int link) {
+      f(all_.states[sibling(all_.detector.sources[link], own)]);
     });
   }
 
@@ -168,61 +168,64 @@ class Regrowth {
 
   /// A member of an earlier round that links to `own` and may spread is of the last round, or it
   /// would have claimed it sooner. Only the first shared frontier spans several rounds.
-  DEKKO_INLINE Choice choose(const core::Squad& squad, int own, int cell, int round) const {
+  DEKKO_INLINE Choice choose(const kernel::Subwarp& subwarp, int own, int cell, int round) const {
     const LinkSpan span = all_.detector.source_spans[cell];
-    const bool spreading = round >= Standing::shared;
+    const bool spreading = round >= RegrowState::shared;
     int before = round;
     if (spreading) {
       EarliestRound earliest{round};
-      look_back(squad, own, span, [&](const Standing& from) { earliest.merge({from.round}); });
-      before = squad.merged(earliest).round + 1;
+      look_back(subwarp, own, span, [&](const RegrowState& from) { earliest.merge({from.round}); });
+      before = subwarp.merged(earliest).round + 1;
     }
     const auto earliest_but = [&](int cluster) {
       EarliestMember earliest;
-      look_back(squad, own, span, [&](const Standing from) {
+      look_back(subwarp, own, span, [&](const RegrowState from) {
         const bool counts = (from.round < before) & (from.first != cluster);
         earliest.merge({from.rank & -static_cast<std::uint64_t>(counts)});
       });
-      return static_cast<int>(squad.merged(earliest).rank & 0xFFFFFFFF);
+      return static_cast<int>(subwarp.merged(earliest).rank & 0xFFFFFFFF);
     };
     const int best = earliest_but(-1);
-    const int first = all_.standings[best].first;
-    if (spreading) return {first, all_.berths[best].second};
-    return {first, all_.share ? all_.standings[earliest_but(first)].first : -1};
+    const int first = all_.states[best].first;
+    if (spreading) return {first, all_.places[best].second};
+    return {first, all_.share ? all_.states[earliest_but(first)].first : -1};
   }
 
   /// Gives a member that was reached in `round` its clusters. Returns the first, or -1 if it is not
   /// to spread now.
-  DEKKO_INLINE int settle(const core::Squad& squad, int own, int cell, int round) const {
-    const int claimed = core::Crew::peek(all_.claims + own);
-    const bool spreading = round >= Standing::shared;
-    const Choice choice = spreading || claimed == claim::contested ? choose(squad, own, cell, round)
-                                                                   : Choice{claimed >> 1, -1};
-    squad.sync();
-    if (squad.leads()) {
+  DEKKO_INLINE int settle(const kernel::Subwarp& subwarp, int own, int cell, int round) const {
+    const int claimed = kernel::ThreadGroup::peek(&all_.claims[own]);
+    const bool spreading = round >= RegrowState::shared;
+    const Choice choice = spreading || claimed == claim::contested
+                              ? choose(subwarp, own, cell, round)
+                              : Choice{claimed >> 1, -1};
+    subwarp.sync();
+    if (subwarp.leads()) {
       all_.claims[own] = claim::closed;
-      all_.standings[own].first = choice.first;
-      all_.standings[own].round = choice.second >= 0 ? round | Standing::shared : round;
-      if (choice.second >= 0) all_.berths[own].second = choice.second;
+      all_.states[own].first = choice.first;
+      all_.states[own].round = choice.second >= 0 ? round | RegrowState::shared : round;
+      if (choice.second >= 0) all_.places[own].second = choice.second;
     }
     return spreading || choice.second < 0 ? choice.first : -1;
   }
 
   /// Claims what `own` links to for its cluster, and queues what was open.
-  DEKKO_INLINE void reach_out(const core::Squad& squad, int own, int cell, int claimed) const {
+  DEKKO_INLINE void reach_out(const kernel::Subwarp& subwarp, int own, int cell,
+                              int claimed) const {
     const LinkSpan span = all_.detector.spans[cell];
-    squad.for_each_match<links_at_once>(
+    subwarp.for_each_match<links_at_once>(
         all_.detector.targets, span.begin, span.split_end,
-        [&](core::Ints target) {
-          const core::Ints seen = core::gather(all_.claims, sibling(target, own));
+        [&](kernel::Ints target) {
+          const kernel::Ints seen = kernel::gather(all_.claims, sibling(target, own));
           return (seen == +claim::open) |
                  ((seen >= 0) & (((seen ^ claimed) & 1) == 0) & (seen != claimed));
         },
         [&](int target) {
           const int to = ~all_.batch.tags[row_of_(target)];
-          const int old = core::Crew::compare_exchange(all_.claims + to, +claim::open, claimed);
+          const int old =
+              kernel::ThreadGroup::compare_exchange(&all_.claims[to], +claim::open, claimed);
           if (old == claim::open) {
-            queue_[core::Crew::next(&counters_.queued)] = to;
+            queue_[kernel::ThreadGroup::next(&counters_.queued)] = to;
           } else if (old != claimed) {
             all_.claims[to] = claim::contested;
           }
@@ -232,26 +235,27 @@ class Regrowth {
   /// Rounds from the unshared cells, then rounds from the shared ones. A member enters the queue
   /// once, so they end. Returns the number of members that were reached.
   DEKKO_INLINE int spread(int peaks) const {
-    const core::Squad squad(core::on_gpu ? +squad_width : 1);
+    const kernel::Subwarp subwarp(core::min(tuning::link_threads, kernel::for_each_workers));
     bool settled = true;  // True of the frontier with which either kind of rounds starts.
     int end = peaks;
     for (int round = 0, begin = 0; begin < end; ++round) {
-      team_.for_each_in_squads<squad_width>(begin, end, [&](int at, const core::Crew&) {
-        const int own = queue_[at];
-        const int cell = all_.parents.members[own].cell;
-        const bool waits = settled && round > 0 && all_.standings[own].round < Standing::shared;
-        const int first = waits     ? -1
-                          : settled ? all_.standings[own].first
-                                    : settle(squad, own, cell, round);
-        if (first >= 0) reach_out(squad, own, cell, 2 * first + (round & 1));
-      });
+      team_.for_each_in_subwarps<tuning::link_threads>(
+          begin, end, [&](int at, const kernel::ThreadGroup&) {
+            const int own = queue_[at];
+            const int cell = all_.parents.members[own].cell;
+            const bool waits = settled && round > 0 && all_.states[own].round < RegrowState::shared;
+            const int first = waits     ? -1
+                              : settled ? all_.states[own].first
+                                        : settle(subwarp, own, cell, round);
+            if (first >= 0) reach_out(subwarp, own, cell, 2 * first + (round & 1));
+          });
       begin = end;
       end = queued();
-      settled = begin == end && all_.share && round < Standing::shared &&
+      settled = begin == end && all_.share && round < RegrowState::shared &&
                 end < parent_.end - parent_.begin;
       if (settled) {
         begin = 0;
-        round += Standing::shared;
+        round += RegrowState::shared;
       }
     }
     return end;
@@ -259,10 +263,10 @@ class Regrowth {
 
   /// What is unclaimed forms the rest cluster.
   DEKKO_INLINE void give_places(bool has_rest) const {
-    using core::Crew;
+    using kernel::ThreadGroup;
     if (has_rest) {
       team_.for_each(parent_.begin, parent_.end, [&](int i) {
-        if (all_.standings[i].first < 0 && i < Crew::peek(&counters_.rest)) {
+        if (all_.states[i].first < 0 && i < ThreadGroup::peek(&counters_.rest)) {
           Kokkos::atomic_fetch_min(&counters_.rest, i);
         }
       });
@@ -270,23 +274,23 @@ class Regrowth {
     }
     int shared = 0;
     team_.for_each(parent_.begin, parent_.end, [&](int i) {
-      Berth* const berths = all_.berths;
-      int& first = all_.standings[i].first;
-      if (first < 0) first = Crew::peek(&counters_.rest);
-      berths[i].first_place = Crew::next(&berths[first].size);
-      if (berths[i].second < 0) return;
-      berths[i].second_place = Crew::next(&berths[berths[i].second].size);
+      const Span<ChildPlaces> places = all_.places;
+      int& first = all_.states[i].first;
+      if (first < 0) first = ThreadGroup::peek(&counters_.rest);
+      places[i].first_place = ThreadGroup::next(&places[first].size);
+      if (places[i].second < 0) return;
+      places[i].second_place = ThreadGroup::next(&places[places[i].second].size);
       ++shared;
     });
     if (shared > 0) Kokkos::atomic_add(&all_.batch.status->shared_cells, shared);
   }
 
   const RegrowView& all_;
-  const core::Team& team_;
+  const kernel::Team& team_;
   int group_;
-  core::Segment parent_;
+  kernel::Segment parent_;
   RowFinder row_of_;
-  int* queue_;
+  Span<int> queue_;
   Counters& counters_;
 };
 

@@ -3,10 +3,11 @@
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
+using tuning::bids_per_wave;
 
 struct EventLayout {
-  const int* offsets;
+  Span<const int> offsets;
 
   DEKKO_INLINE Segment segment(int event) const { return {offsets[event], offsets[event + 1]}; }
   DEKKO_INLINE static int segment_of(const RowKey& key) { return key.event; }
@@ -14,9 +15,9 @@ struct EventLayout {
 
 /// Each event's first row in three tables, and then their numbers of rows.
 struct EventStarts {
-  int* clusters;
-  int* members;
-  int* samplings;
+  Span<int> clusters;
+  Span<int> members;
+  Span<int> samplings;
 };
 
 /// Turns the tallies into offsets, and puts their totals in the status.
@@ -24,7 +25,9 @@ void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStar
   launch_waves(
       "dekko::cluster::add_up_events", exec, 3, KOKKOS_LAMBDA(int table) {
         Status& status = *batch.status;
-        int* const counts = table == 0 ? all.clusters : table == 1 ? all.members : all.samplings;
+        const Span<int> counts = table == 0   ? all.clusters
+                                 : table == 1 ? all.members
+                                              : all.samplings;
         int most = 0;
         for_each(batch.events + 1, [&](int event) {
           const EventTally tally = event < batch.events ? batch.tallies[event] : EventTally{};
@@ -46,13 +49,13 @@ void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStar
 
 /// Also writes the offsets of all four tables.
 void make_keys(const ExecutionSpace& exec, int events, EventStarts starts, const GroupsView& groups,
-               RowKey* keys, bool moments, Clustering& out) {
-  std::int64_t* const cluster_offsets = out.clusters.offsets.data();
-  std::int64_t* const member_offsets = out.members.offsets.data();
-  std::int64_t* const moment_offsets = out.moments.offsets.data();
-  std::int64_t* const sampling_offsets = out.samplings.offsets.data();
-  launch_items(
-      "dekko::cluster::row_keys", exec, max(groups.sizes.segments, events + 1),
+               Span<RowKey> keys, bool moments, Clustering& out) {
+  const Span<std::int64_t> cluster_offsets = span_of(out.clusters.offsets);
+  const Span<std::int64_t> member_offsets = span_of(out.members.offsets);
+  const Span<std::int64_t> moment_offsets = span_of(out.moments.offsets);
+  const Span<std::int64_t> sampling_offsets = span_of(out.samplings.offsets);
+  Kokkos::parallel_for(
+      "dekko::cluster::row_keys", range_policy(exec, max(groups.sizes.segments, events + 1)),
       KOKKOS_LAMBDA(int i) {
         if (i <= events) {
           cluster_offsets[i] = starts.clusters[i];
@@ -69,11 +72,11 @@ void make_keys(const ExecutionSpace& exec, int events, EventStarts starts, const
       });
 }
 
-void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, const RowKey* keys, int n,
-                    int* starts, Table<Clusters>& out) {
-  const auto to = pointers_to(out);
-  launch_items(
-      "dekko::cluster::write_clusters", exec, n, KOKKOS_LAMBDA(int row) {
+void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, Span<const RowKey> keys,
+                    int n, Span<int> starts, Table<Clusters>& out) {
+  const auto to = spans_of(out);
+  Kokkos::parallel_for(
+      "dekko::cluster::write_clusters", range_policy(exec, n), KOKKOS_LAMBDA(int row) {
         Group& group = groups.groups[keys[row].group];
         group.row = row;
         to.lead_cell[row] = group.lead;
@@ -91,7 +94,7 @@ void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, const 
 DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups, int i) {
   const Member member = groups.members[i];
   const Group& group = groups.groups[member.group];
-  int* const tag = batch.tags + batch.rows_of(group.event)(member.cell);
+  int* const tag = &batch.tags[batch.rows_of(group.event)(member.cell)];
   for (int seen = *tag; seen != ~i;) {
     const Member rival = groups.members[~seen];
     if (rival.weight != member.weight ? rival.weight > member.weight
@@ -107,9 +110,8 @@ DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups,
 /// A wave for each group, and then some for the bids.
 void write_members(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
                    RowsView rows, bool tag_owners, Table<Members>& out) {
-  constexpr int bids_per_wave = on_gpu ? wave_width : 256;
   const int bids = tag_owners ? groups.sizes.items - groups.first_shared : 0;
-  const auto to = pointers_to(out);
+  const auto to = spans_of(out);
   launch_waves(
       "dekko::cluster::write_members", exec, groups.sizes.segments + ceil_div(bids, +bids_per_wave),
       KOKKOS_LAMBDA(int index) {
@@ -120,7 +122,7 @@ void write_members(const ExecutionSpace& exec, const BatchView& batch, const Gro
         }
         const Group group = groups.groups[index];
         if (group.row < 0) return;
-        const Member* const members = groups.members + group.begin;
+        const Span<const Member> members = groups.members + group.begin;
         const int first = rows.starts[group.row];
         const int cluster = group.row - rows.first_cluster[group.event];
         for_each_independent(0, group.size, [&](int i) {
@@ -144,9 +146,10 @@ void RowWriter::reserve(const ExecutionSpace& exec, int events, int clusters) {
 RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
                           const GroupsView& groups, bool moments, Clustering& out) {
   reserve(exec, batch.events, 0);
-  int* const first = event_starts_.data();
+  const Span<int> first = event_starts_.span();
   const int stride = batch.events + 1 + lane_padding;
-  const EventStarts events{first, first + stride, first + 2 * stride};
+  const EventStarts events{subspan(first, 0, stride), subspan(first, stride, stride),
+                           subspan(first, 2 * stride, stride)};
   add_up_events(exec, batch, events);
   const Status found = read_back(exec, batch.status);
   const int n = found.clusters;
@@ -158,13 +161,13 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   out.seeds = found.seeds;
   out.clustered_cells = found.members - found.shared_cells;
 
-  make_keys(exec, batch.events, events, groups, keys_.data(), moments, out);
-  const RowKey* const keys =
-      rank_sort("dekko::cluster::sort_clusters", exec, keys_.data(), spare_keys_.data(),
+  make_keys(exec, batch.events, events, groups, keys_.span(), moments, out);
+  const Span<const RowKey> keys =
+      rank_sort("dekko::cluster::sort_clusters", exec, keys_.span(), spare_keys_.span(),
                 {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
-  write_clusters(exec, groups, keys, n, starts_.data(), out.clusters);
-  scanner_.exclusive(exec, starts_.data(), moments ? 2 * n : n);
-  const RowsView rows{n, found.members, events.clusters, starts_.data()};
+  write_clusters(exec, groups, keys, n, starts_.span(), out.clusters);
+  scanner_.exclusive(exec, starts_.span(), moments ? 2 * n : n);
+  const RowsView rows{n, found.members, events.clusters, starts_.span()};
   write_members(exec, batch, groups, rows, moments, out.members);
   return rows;
 }

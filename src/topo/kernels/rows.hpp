@@ -19,17 +19,17 @@ struct alignas(16) RowKey {
 struct RowsView {
   int clusters;
   int members;
-  const int* first_cluster;  ///< Of each event.
+  Span<const int> first_cluster;  ///< Of each event.
 
   /// Each cluster's first member row and then, `members` higher, its first row of samplings.
-  const int* starts;
+  Span<const int> starts;
 
   DEKKO_INLINE int first_sampling_row(int row) const { return starts[clusters + row] - members; }
 };
 
 class RowWriter {
  public:
-  explicit RowWriter(core::Workspace& workspace)
+  explicit RowWriter(kernel::Workspace& workspace)
       : scanner_(workspace),
         keys_(workspace, "dekko::cluster::row_keys"),
         spare_keys_(workspace, "dekko::cluster::spare_row_keys"),
@@ -44,11 +44,11 @@ class RowWriter {
                  bool moments, Clustering& out);
 
  private:
-  core::Scanner scanner_;
-  core::Buffer<RowKey> keys_;
-  core::Buffer<RowKey> spare_keys_;
-  core::Buffer<int> starts_;
-  core::Buffer<int> event_starts_;
+  kernel::Scanner scanner_;
+  kernel::Buffer<RowKey> keys_;
+  kernel::Buffer<RowKey> spare_keys_;
+  kernel::Buffer<int> starts_;
+  kernel::Buffer<int> event_starts_;
 };
 
 }  // namespace dekko::topo

@@ -11,7 +11,7 @@ struct Located {
 };
 
 struct SamplingSums {
-  core::Totals<kinematics::terms> totals;
+  kernel::Totals<kinematics::terms> totals;
   double hottest = 0;
   double cells = 0;
 
@@ -23,13 +23,13 @@ struct SamplingSums {
 };
 
 /// Wave code.
-DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<core::Pointers>& to) {
+DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<kernel::Spans>& to) {
   const MeasureView& all = c.all;
   const double lead_phi = c.lead_phi();
   const auto fetch = [&](int i) {
     const Member member = c.members[i];
-    core::prefetch(all.batch.tags + c.row_of(member.cell));
-    core::prefetch(all.detector.in_layer.starts + member.cell);
+    kernel::prefetch(all.batch.tags + c.row_of(member.cell));
+    kernel::prefetch(all.detector.in_layer.starts + member.cell);
     return Located{member, all.detector.addresses[member.cell]};
   };
   const auto add = [&](SamplingSums& sum, const Located& item) {
@@ -38,11 +38,11 @@ DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<co
     sum.hottest = core::max(sum.hottest, c.v_of(share));
     ++sum.cells;
   };
-  c.for_each_set([&](int first, core::SmallSet set, int row) {
-    core::fold_by_kind<SamplingSums>(
+  c.for_each_set([&](int first, kernel::SmallSet set, int row) {
+    kernel::ordered_sums_by_kind<SamplingSums>(
         c.n, set, fetch, [&](const Located& item) { return item.address.sampling - first; }, add,
         [&](int kind, const SamplingSums& sums) {
-          core::once([&] {
+          kernel::once([&] {
             to.cluster[row] = c.group.row - all.rows.first_cluster[c.group.event];
             to.sampling[row] = first + kind;
             to.n_cells[row] = static_cast<int>(sums.cells);

@@ -6,10 +6,10 @@
 
 namespace dekko::topo {
 
-using core::Doubles;
-using core::Ints;
-using core::Mask;
-using core::Totals;
+using kernel::Doubles;
+using kernel::Ints;
+using kernel::Mask;
+using kernel::Totals;
 
 /// An active member by its v; at equal v the higher cell is hotter. `Real` is a double or lanes.
 template <class Real>
@@ -96,7 +96,7 @@ class Shower {
     using core::select;
     const double lead_phi = c_.lead_phi();
     int ahead = c_.group.begin;
-    return core::fold<first::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
+    return kernel::ordered_sum<first::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
       if (ahead < c_.group.begin + c_.n)
         c_.all.groups.look_ahead(ahead, [&](int cell) { prefetch_signal(cell); });
       const MemberLanes member(c_.members, i, live);
@@ -104,8 +104,8 @@ class Shower {
       const AddressLanes address(detector_.addresses, member.cell);
       const Doubles v = active_v_of(member);
       const Doubles length = core::sqrt(at.dot(at));
-      const Doubles per_length = quotient_where(length > 0., v, length);
-      const Doubles density = quotient_where(at.volume > 0., v, at.volume);
+      const Doubles per_length = kernel::quotient_where(length > 0., v, length);
+      const Doubles density = kernel::quotient_where(at.volume > 0., v, at.volume);
       sum.add(first::v, v);
       sum.add(first::v2, v * v);
       sum.add(first::active, select(v > 0., Doubles(1), Doubles(0)));
@@ -125,7 +125,7 @@ class Shower {
   }
 
   DEKKO_INLINE Totals<second::terms> second_pass(const Vector& centre) const {
-    return core::fold<second::terms, core::FoldCode::unrolled>(
+    return kernel::ordered_sum<second::terms, kernel::SumLoop::unrolled>(
         c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
           const Doubles v = active_v_of(member);
@@ -143,30 +143,31 @@ class Shower {
   DEKKO_INLINE SignalSums signal_pass() const {
     Extremes<Doubles> lanes;
     int ahead = c_.group.begin + c_.n;
-    const auto totals = core::fold<reading::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
-      c_.all.groups.look_ahead(ahead,
-                               [&](int cell) { core::prefetch(detector_.addresses + cell); });
-      const MemberLanes member(c_.members, i, live);
-      const AddressLanes address(detector_.addresses, member.cell);
-      const Ints row = c_.row_of(member.cell);
-      const Ints bits = batch_.status_of(row);
-      const Doubles time = time_of(row);
-      const Doubles v = c_.v_of(member.share());
-      const Doubles sigma = sigmas_of(member, row, live);
-      const Doubles weight = time_weight(member, bits, address.traits);
-      const Doubles bad = one_where(live & ((bits & +status::bad) != 0));
-      sum.add(reading::variance, sigma * sigma);
-      sum.add(reading::bad_cells, bad);
-      sum.add(reading::bad_energy, bad * v);
-      sum.add(reading::time_weight, weight);
-      sum.add(reading::time, weight * time);
-      // An inactive member may come second for want of another, but then weighs nothing.
-      lanes.add_hot({v, core::to_double(i)});
-      lanes.add_significance(quotient_where(sigma > 0., v, sigma) + 0.,
-                             core::to_double(address.sampling));
-    });
-    const auto extremes = core::merge_lanes([&](int lane) {
-      const auto of = [lane](const Doubles& x) { return core::own_lane(x, lane); };
+    const auto totals =
+        kernel::ordered_sum<reading::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
+          c_.all.groups.look_ahead(ahead,
+                                   [&](int cell) { kernel::prefetch(detector_.addresses + cell); });
+          const MemberLanes member(c_.members, i, live);
+          const AddressLanes address(detector_.addresses, member.cell);
+          const Ints row = c_.row_of(member.cell);
+          const Ints bits = batch_.status_of(row);
+          const Doubles time = time_of(row);
+          const Doubles v = c_.v_of(member.share());
+          const Doubles sigma = sigmas_of(member, row, live);
+          const Doubles weight = time_weight(member, bits, address.traits);
+          const Doubles bad = one_where(live & ((bits & +status::bad) != 0));
+          sum.add(reading::variance, sigma * sigma);
+          sum.add(reading::bad_cells, bad);
+          sum.add(reading::bad_energy, bad * v);
+          sum.add(reading::time_weight, weight);
+          sum.add(reading::time, weight * time);
+          // An inactive member may come second for want of another, but then weighs nothing.
+          lanes.add_hot({v, kernel::to_double(i)});
+          lanes.add_significance(kernel::quotient_where(sigma > 0., v, sigma) + 0.,
+                                 kernel::to_double(address.sampling));
+        });
+    const auto extremes = kernel::merge_lanes([&](int lane) {
+      const auto of = [lane](const Doubles& x) { return kernel::in_block(x, lane); };
       return Extremes<double>{{of(lanes.hottest.v), of(lanes.hottest.member)},
                               {of(lanes.second.v), of(lanes.second.member)},
                               of(lanes.significance),
@@ -182,7 +183,7 @@ class Shower {
     const auto hottest = static_cast<int>(extremes.hottest.member);
     const auto second_hottest = static_cast<int>(extremes.second.member);
     const double least_r = c_.all.cuts.min_r_lateral;
-    return core::fold<third::terms, core::FoldCode::unrolled>(
+    return kernel::ordered_sum<third::terms, kernel::SumLoop::unrolled>(
         c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
           const Doubles v = active_v_of(member);
@@ -203,15 +204,8 @@ class Shower {
   }
 
  private:
-  DEKKO_INLINE static Doubles one_where(Mask mask) { return core::to_double(core::one_if(mask)); }
-
-  /// 0 elsewhere. It never divides 0, which a GPU does slowly.
-  DEKKO_INLINE static Doubles quotient_where(core::DoubleMask defined, Doubles a, Doubles b) {
-    if (!core::on_gpu) return core::select(defined, a / b, Doubles(0));
-    const core::DoubleMask divides = defined & !(a == 0.);
-    return core::select(divides,
-                        core::select(divides, a, Doubles(1)) / core::select(divides, b, Doubles(1)),
-                        Doubles(0));
+  DEKKO_INLINE static Doubles one_where(Mask mask) {
+    return kernel::to_double(kernel::one_if(mask));
   }
 
   /// v, or 0 if the member is not active.
@@ -226,18 +220,18 @@ class Shower {
 
   DEKKO_INLINE void prefetch_signal(int cell) const {
     const int row = c_.row_of(cell);
-    if (batch_.in.time != nullptr) core::prefetch(batch_.in.time + row);
-    if (batch_.in.status != nullptr) core::prefetch(batch_.in.status + row);
-    core::prefetch(detector_.plain_sigma + cell);
+    if (batch_.in.time != nullptr) kernel::prefetch(batch_.in.time + row);
+    if (batch_.in.status != nullptr) kernel::prefetch(batch_.in.status + row);
+    kernel::prefetch(detector_.plain_sigma + cell);
   }
 
   /// 0 in idle lanes.
   DEKKO_INLINE Doubles sigmas_of(const MemberLanes& member, Ints row, Mask live) const {
     const Ints gains = batch_.gain_of(row);
-    const core::Floats plain =
-        core::gather(detector_.plain_sigma, gains * batch_.cells + member.cell);
-    return core::to_double(core::replace_where(
-        live & !(plain > 0.F), core::select(live, plain, core::splat(0.F)),
+    const kernel::Floats plain =
+        kernel::gather(detector_.plain_sigma, gains * batch_.cells + member.cell);
+    return kernel::to_double(kernel::replace_where(
+        live & !(plain > 0.F), core::select(live, plain, kernel::splat(0.F)),
         [&](int cell, int gain, float energy) { return sigma_of(detector_, cell, gain, energy); },
         member.cell, gains, member.energy));
   }
@@ -249,18 +243,19 @@ class Shower {
     return member.share() * member.share() * one_where(usable);
   }
   DEKKO_INLINE Doubles time_of(Ints row) const {
-    return batch_.in.time != nullptr ? core::to_double(core::gather(batch_.in.time, row))
+    return batch_.in.time != nullptr ? kernel::to_double(kernel::gather(batch_.in.time, row))
                                      : Doubles(0);
   }
 
   DEKKO_INLINE double time_spread(double mean) const {
-    return core::fold<1, core::FoldCode::unrolled>(c_.n, [&](auto& sum, Ints i, Mask live) {
-      const MemberLanes member(c_.members, i, live);
-      const Ints row = c_.row_of(member.cell);
-      const Ints traits = AddressLanes(detector_.addresses, member.cell).traits;
-      const Doubles delay = time_of(row) - mean;
-      sum.add(0, time_weight(member, batch_.status_of(row), traits) * delay * delay);
-    })[0];
+    return kernel::ordered_sum<1, kernel::SumLoop::unrolled>(
+        c_.n, [&](auto& sum, Ints i, Mask live) {
+          const MemberLanes member(c_.members, i, live);
+          const Ints row = c_.row_of(member.cell);
+          const Ints traits = AddressLanes(detector_.addresses, member.cell).traits;
+          const Doubles delay = time_of(row) - mean;
+          sum.add(0, time_weight(member, batch_.status_of(row), traits) * delay * delay);
+        })[0];
   }
 
   const FinalGroup& c_;

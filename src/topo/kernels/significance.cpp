@@ -1,17 +1,15 @@
 #include "topo/kernels/significance.hpp"
 
 #include "dekko/topo/clusterer.hpp"
-#include "kernel/huge_pages.hpp"
+#include "kernel/hardware.hpp"
 
 namespace dekko::topo {
 namespace {
 
-using namespace core;
+using namespace kernel;
+using tuning::long_tile, tuning::short_tile;
 
-/// Rows for one wave: the most, and the fewest, which a batch gets that would not fill a GPU.
-constexpr int long_tile = on_gpu ? 512 : 4096;
-constexpr int short_tile = on_gpu ? 64 : long_tile;
-constexpr Occupancy classifying{1024, long_tile};
+constexpr Occupancy classifying{tuning::classify_threads, long_tile};
 
 void start(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search) {
   launch_teams<256>(
@@ -43,15 +41,15 @@ DEKKO_INLINE int cell_with_id(const DetectorView& detector, std::uint64_t id) {
 }
 
 struct Slots {
-  int* row_of_slot;
-  int* slot_of_row;
-  int* cell_of_row;
+  Span<int> row_of_slot;
+  Span<int> slot_of_row;
+  Span<int> cell_of_row;
 };
 
 void locate(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
             Slots slots) {
-  launch_items(
-      "dekko::cluster::locate", exec, batch.rows, KOKKOS_LAMBDA(int row) {
+  Kokkos::parallel_for(
+      "dekko::cluster::locate", range_policy(exec, batch.rows), KOKKOS_LAMBDA(int row) {
         slots.cell_of_row[row] = slots.slot_of_row[row] = 0;
         const bool by_index = batch.in.cell != nullptr;
         const int cell = by_index ? batch.in.cell[row] : cell_with_id(detector, batch.in.id[row]);
@@ -62,14 +60,14 @@ void locate(const ExecutionSpace& exec, const DetectorView& detector, const Batc
         const int slot = event_of(batch.offsets, batch.events, row) * batch.cells + cell;
         slots.cell_of_row[row] = cell;
         slots.slot_of_row[row] = slot;
-        const int other = Kokkos::atomic_fetch_min(slots.row_of_slot + slot, row);
+        const int other = Kokkos::atomic_fetch_min(&slots.row_of_slot[slot], row);
         if (other != INT_MAX) report(&batch.status->bad_row, max(row, other), Fault::repeated_cell);
       });
 }
 
 void forget(const ExecutionSpace& exec, Slots slots, int rows) {
-  launch_items(
-      "dekko::cluster::forget_slots", exec, rows,
+  Kokkos::parallel_for(
+      "dekko::cluster::forget_slots", range_policy(exec, rows),
       KOKKOS_LAMBDA(int row) { slots.row_of_slot[slots.slot_of_row[row]] = INT_MAX; });
 }
 
@@ -95,8 +93,9 @@ Classifier::Classifier(Workspace& workspace, const DetectorView& detector, const
 
 void Classifier::reserve(const ExecutionSpace& exec, int events, int rows, bool sparse) {
   status_.reserve(exec, 1);
-  if (rows >= tags_.capacity())
-    prefer_huge_pages(tags_.reserve(exec, rows + 1), rows * sizeof(int));
+  const bool grows = rows >= tags_.capacity();
+  const Span<int> tags = tags_.reserve(exec, rows + 1);
+  if (grows) prefer_huge_pages(address_of(tags), rows * sizeof(int));
   tallies_.reserve(exec, events);
   if (!sparse) return;
   const std::int64_t slots = std::int64_t{events} * detector_.cells;
@@ -104,11 +103,11 @@ void Classifier::reserve(const ExecutionSpace& exec, int events, int rows, bool 
     throw MemoryLimitError(concat("has ", events, " events of a geometry of ", detector_.cells,
                                   " cells, too many for one batch"));
   }
-  forget(exec, {row_of_slot_.data(), slot_of_row_.data(), nullptr},
+  forget(exec, {row_of_slot_.whole(), slot_of_row_.span(), nullptr},
          std::exchange(located_rows_, 0));
   if (slots > row_of_slot_.capacity()) {
     row_of_slot_.reserve(exec, slots);
-    fill("dekko::cluster::clear_slots", exec, row_of_slot_.data(),
+    fill("dekko::cluster::clear_slots", exec, row_of_slot_.whole(),
          static_cast<int>(row_of_slot_.capacity()), INT_MAX);
   }
   slot_of_row_.reserve(exec, rows);
@@ -121,16 +120,16 @@ BatchView Classifier::open(const ExecutionSpace& exec, const TableView<Cells>& c
   const bool sparse = cells.cell.size() + cells.id.size() > 0;
   reserve(exec, events, rows, sparse);
 
-  return {.in = pointers_to(cells),
-          .offsets = cells.offsets.data(),
+  return {.in = spans_of(cells),
+          .offsets = span_of(cells.offsets),
           .events = events,
           .rows = rows,
           .cells = detector_.cells,
-          .row_of_slot = sparse ? row_of_slot_.data() : nullptr,
-          .cell_of_row = sparse ? cell_of_row_.data() : nullptr,
-          .tags = tags_.data(),
-          .tallies = tallies_.data(),
-          .status = status_.data()};
+          .row_of_slot = sparse ? row_of_slot_.whole() : nullptr,
+          .cell_of_row = sparse ? cell_of_row_.span() : nullptr,
+          .tags = tags_.span(),
+          .tallies = tallies_.span(),
+          .status = status_.span()};
 }
 
 void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
@@ -138,7 +137,8 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
   start(exec, batch, search);
   const bool sparse = batch.cell_of_row != nullptr;
   if (sparse) {
-    locate(exec, detector_, batch, {row_of_slot_.data(), slot_of_row_.data(), cell_of_row_.data()});
+    locate(exec, detector_, batch,
+           {row_of_slot_.whole(), slot_of_row_.span(), cell_of_row_.span()});
     located_rows_ = batch.rows;
   }
   // No tile spans two dense events, so that its cells count up from its first.
@@ -146,27 +146,28 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
   const int tile_rows =
       batch.rows / long_tile < resident_waves(exec, full_occupancy) ? +short_tile : +long_tile;
   const int tiles = ceil_div(stretch, tile_rows);
-  const Judge judge{detector_, batch, cuts_};
+  const CellTests tests{detector_, batch, cuts_};
   launch_waves<classifying>(
       "dekko::cluster::classify", exec, batch.rows / stretch * tiles, KOKKOS_LAMBDA(int tile) {
-        if (!judge.batch.is_sound()) return;
+        if (!tests.batch.is_sound()) return;
         const int within = tile % tiles * tile_rows;
         const int first = tile / tiles * stretch + within;
         LocalWords<long_tile> scratch;
-        int* const odd_rows = scratch.data();
+        const Span<int> odd_rows = scratch.span();
         const int n = min(tile_rows, stretch - within);
-        for_each(judge.tag_quickly(first, within, n, odd_rows), [&](int i) {
-          judge.batch.tags[odd_rows[i]] = judge.tag_slowly(odd_rows[i], search);
+        for_each(tests.tag_quickly(first, within, n, odd_rows), [&](int i) {
+          tests.batch.tags[odd_rows[i]] = tests.tag_slowly(odd_rows[i], search);
         });
       });
 }
 
 void refuse_row_of(const ExecutionSpace& exec, const std::string& dataset,
-                   const std::int64_t* offsets, int events, int row, const std::string& cause) {
+                   Span<const std::int64_t> offsets, int events, int row,
+                   const std::string& cause) {
   std::vector<std::int64_t> on_host;
-  detail::copy_out(exec, on_host, View<const std::int64_t>(offsets, events + 1));
+  detail::copy_out(exec, on_host, view_of(offsets, events + 1));
   exec.fence();
-  const int event = event_of(on_host.data(), events, row);
+  const int event = event_of(span_of(on_host), events, row);
   throw EventError(dataset, event, concat(", row ", row - on_host[event], ": ", cause));
 }
 
@@ -185,11 +186,11 @@ void Classifier::refuse_faults(const ExecutionSpace& exec, const BatchView& batc
   }
   if (found.bad_row == Status::no_fault) return;
   const int row = faulty_row(found.bad_row);
-  const auto refuse_value = [&](const char* name, const auto* column, const std::string& cause) {
+  const auto refuse_value = [&](const char* name, const auto& column, const std::string& cause) {
     refuse_row_of(exec, concat("/cells/", name), batch.offsets, batch.events, row,
                   concat(+read_back(exec, column + row), cause));
   };
-  const Cells<ConstPointers>& in = batch.in;
+  const Cells<ConstSpans>& in = batch.in;
   const Fault fault = fault_of(found.bad_row);
   if (fault == Fault::energy) refuse_value("energy", in.energy, " is not finite");
   if (fault == Fault::time) refuse_value("time", in.time, " is not finite");
@@ -208,15 +209,15 @@ void Classifier::refuse_faults(const ExecutionSpace& exec, const BatchView& batc
 void Classifier::write(const ExecutionSpace& exec, const BatchView& batch,
                        Table<Significances>& out) const {
   out.resize(exec, batch.events, batch.rows);
-  const auto to = pointers_to(out);
-  std::int64_t* const offsets = out.offsets.data();
-  const Judge judge{detector_, batch, cuts_};
-  launch_items(
-      "dekko::cluster::write_significances", exec, max(batch.rows, batch.events + 1),
+  const auto to = spans_of(out);
+  const Span<std::int64_t> offsets = span_of(out.offsets);
+  const CellTests tests{detector_, batch, cuts_};
+  Kokkos::parallel_for(
+      "dekko::cluster::write_significances", range_policy(exec, max(batch.rows, batch.events + 1)),
       KOKKOS_LAMBDA(int i) {
-        if (i <= judge.batch.events) offsets[i] = i == 0 ? 0 : judge.batch.offsets[i];
-        if (i >= judge.batch.rows) return;
-        const Verdict verdict = judge.judge(i, judge.cell_of(i));
+        if (i <= tests.batch.events) offsets[i] = i == 0 ? 0 : tests.batch.offsets[i];
+        if (i >= tests.batch.rows) return;
+        const Verdict verdict = tests.evaluate(i, tests.cell_of(i));
         to.sigma[i] = stored(verdict.sigma);
         to.significance[i] = verdict.significance;
         to.passes[i] = static_cast<std::uint8_t>(verdict.passes);

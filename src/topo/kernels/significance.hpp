@@ -1,13 +1,13 @@
 /// The one pass over all rows: checks them, tags them and lists the seeds.
 #pragma once
 
-#include "topo/kernels/judge.hpp"
+#include "topo/kernels/cell_tests.hpp"
 
 namespace dekko::topo {
 
 class Classifier {
  public:
-  Classifier(core::Workspace& workspace, const DetectorView& detector,
+  Classifier(kernel::Workspace& workspace, const DetectorView& detector,
              const ClusterOptions& options);
 
   void reserve(const ExecutionSpace& exec, int events, int rows, bool sparse);
@@ -27,13 +27,13 @@ class Classifier {
  private:
   const DetectorView& detector_;
   CellCuts cuts_;
-  core::Workspace& workspace_;
-  core::Buffer<Status> status_{workspace_, "dekko::cluster::status"};
-  core::Buffer<int> tags_{workspace_, "dekko::cluster::tags"};
-  core::Buffer<EventTally> tallies_{workspace_, "dekko::cluster::tallies"};
-  core::Buffer<int> row_of_slot_{workspace_, "dekko::cluster::row_of_slot"};
-  core::Buffer<int> slot_of_row_{workspace_, "dekko::cluster::slot_of_row"};
-  core::Buffer<int> cell_of_row_{workspace_, "dekko::cluster::cell_of_row"};
+  kernel::Workspace& workspace_;
+  kernel::Buffer<Status> status_{workspace_, "dekko::cluster::status"};
+  kernel::Buffer<int> tags_{workspace_, "dekko::cluster::tags"};
+  kernel::Buffer<EventTally> tallies_{workspace_, "dekko::cluster::tallies"};
+  kernel::Buffer<int> row_of_slot_{workspace_, "dekko::cluster::row_of_slot"};
+  kernel::Buffer<int> slot_of_row_{workspace_, "dekko::cluster::slot_of_row"};
+  kernel::Buffer<int> cell_of_row_{workspace_, "dekko::cluster::cell_of_row"};
   /// The rows whose slots are still set. Undoing those alone keeps a sparse event's cost apart from
   /// the size of the geometry.
   int located_rows_ = 0;
@@ -41,7 +41,7 @@ class Classifier {
 
 /// Throws an EventError for a row of a table whose offsets are sound.
 [[noreturn]] void refuse_row_of(const ExecutionSpace& exec, const std::string& dataset,
-                                const std::int64_t* offsets, int events, int row,
+                                Span<const std::int64_t> offsets, int events, int row,
                                 const std::string& cause);
 
 }  // namespace dekko::topo

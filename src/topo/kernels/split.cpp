@@ -3,9 +3,8 @@
 namespace dekko::topo {
 namespace {
 
-using namespace core;
-
-constexpr int most_regrow_threads = 1024;
+using namespace kernel;
+using tuning::most_regrow_threads;
 
 /// GPU threads for one parent. Many shorten the largest parent's rounds, which a few events wait
 /// for. In a batch that fills the device, or if no parent is large, they would idle.
@@ -16,8 +15,8 @@ int regrow_threads(const ExecutionSpace& exec, SortSizes parents) {
 
 void regrow(const ExecutionSpace& exec, const RegrowView& all) {
   const int threads = regrow_threads(exec, all.parents.sizes);
-  const int teams = min(all.parents.sizes.segments,
-                        on_gpu ? 4 * exec.concurrency() / threads : 64 * exec.concurrency());
+  const int teams =
+      min(all.parents.sizes.segments, tuning::regrow_teams(exec.concurrency(), threads));
   launch_teams<most_regrow_threads>(
       "dekko::cluster::regrow", exec, teams,
       KOKKOS_LAMBDA(int first, const Team& team) {
@@ -38,24 +37,24 @@ void regrow(const ExecutionSpace& exec, const RegrowView& all) {
 /// A shared member gets the weight 0 for now.
 void collect_children(const ExecutionSpace& exec, const RegrowView& all, int split_parents,
                       const GroupsView& children) {
-  launch_crews(
+  launch_thread_groups(
       "dekko::cluster::collect_split", exec, split_parents, all.parents.sizes.longest,
-      KOKKOS_LAMBDA(int task, const Crew& crew) {
+      KOKKOS_LAMBDA(int task, const ThreadGroup& threads) {
         const Group& parent = all.parents.groups[all.split_parents[task]];
-        crew.for_each(parent.begin, parent.begin + parent.size, [&](int i) {
+        threads.for_each(parent.begin, parent.begin + parent.size, [&](int i) {
           const Member member = all.parents.members[i];
-          const Berth berth = all.berths[i];
-          const int first = all.standings[i].first;
+          const ChildPlaces own = all.places[i];
+          const int first = all.states[i].first;
           const auto put = [&](int leader, int place) {
-            const Allotted child = all.berths[leader].cluster;
+            const GroupPlace child = all.places[leader].cluster;
             children.members[child.begin + place] = {member.cell, child.group, member.energy,
-                                                     berth.second < 0 ? 1.F : 0.F};
+                                                     own.second < 0 ? 1.F : 0.F};
           };
-          put(first, berth.first_place);
-          if (berth.second >= 0) put(berth.second, berth.second_place);
+          put(first, own.first_place);
+          if (own.second >= 0) put(own.second, own.second_place);
           if (first != i) return;
-          children.groups[berth.cluster.group] = {parent.event, berth.cluster.begin, berth.size,
-                                                  member.cell, parent.seed};
+          children.groups[own.cluster.group] = {parent.event, own.cluster.begin, own.size,
+                                                member.cell, parent.seed};
         });
       });
 }
@@ -64,9 +63,9 @@ struct Sharing {
   DetectorView detector;
   BatchView batch;
   GroupsView children;
-  const Standing* standings;
-  const Berth* berths;
-  Centroid* centroids;
+  Span<const RegrowState> states;
+  Span<const ChildPlaces> places;
+  Span<Centroid> centroids;
   bool abs_energy;
   double shower_scale;
 
@@ -75,7 +74,7 @@ struct Sharing {
     enum { x, y, z, weight, energy, terms };
     int ahead = group.begin + group.size;
     const auto sums =
-        fold<terms, FoldCode::unrolled>(group.size, [&](auto& sum, Ints i, Mask live) {
+        ordered_sum<terms, SumLoop::unrolled>(group.size, [&](auto& sum, Ints i, Mask live) {
           children.look_ahead(ahead, [&](int cell) { prefetch(detector.positions + cell); });
           const MemberLanes member(children.members + group.begin, i, live);
           const PositionLanes at(detector.positions, member.cell);
@@ -100,10 +99,10 @@ struct Sharing {
   DEKKO_INLINE float weight_of(const Member& member) const {
     const int event = children.groups[member.group].event;
     const int in_parent = ~batch.tags[batch.rows_of(event)(member.cell)];
-    const int first = berths[standings[in_parent].first].cluster.group;
+    const int first = places[states[in_parent].first].cluster.group;
     const Centroid own = centroids[member.group];
     const Centroid other =
-        centroids[first != member.group ? first : berths[berths[in_parent].second].cluster.group];
+        centroids[first != member.group ? first : places[places[in_parent].second].cluster.group];
     const Position at = detector.positions[member.cell];
     const auto distance = [&](const Centroid& c) {
       return core::sqrt((at.x - c.x) * (at.x - c.x) + (at.y - c.y) * (at.y - c.y) +
@@ -126,10 +125,11 @@ void find_centroids(const ExecutionSpace& exec, const Sharing& sharing) {
 void append_children(const ExecutionSpace& exec, const Sharing& sharing, const GroupsView& all) {
   const int first_member = all.sizes.items - sharing.children.sizes.items;
   const int first_group = all.sizes.segments - sharing.children.sizes.segments;
-  launch_items(
-      "dekko::cluster::share", exec, sharing.children.sizes.items, KOKKOS_LAMBDA(int i) {
+  Kokkos::parallel_for(
+      "dekko::cluster::share", range_policy(exec, sharing.children.sizes.items),
+      KOKKOS_LAMBDA(int i) {
         const Member member = sharing.children.members[i];
-        if (!on_gpu)
+        if (prefetches)
           sharing.prefetch_for(
               sharing.children.members[min(i + 48, sharing.children.sizes.items - 1)]);
         all.members[first_member + i] = {member.cell, first_group + member.group, member.energy,
@@ -144,8 +144,8 @@ void append_children(const ExecutionSpace& exec, const Sharing& sharing, const G
 
 void Splitter::reserve(const ExecutionSpace& exec, SortSizes parents, SortSizes children) {
   peak_finder_.reserve(exec, parents);
-  standings_.reserve(exec, parents.items);
-  berths_.reserve(exec, parents.items);
+  states_.reserve(exec, parents.items);
+  places_.reserve(exec, parents.items);
   claims_.reserve(exec, parents.items);
   queue_.reserve(exec, parents.items);
   split_parents_.reserve(exec, parents.segments);
@@ -163,11 +163,11 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
                         .peaks = peak_finder_.find(exec, batch, parents),
                         .share = options_.share,
                         .connected = origin == Origin::grown && detector_.splits_both_ways(),
-                        .standings = standings_.data(),
-                        .berths = berths_.data(),
-                        .claims = claims_.data(),
-                        .queue = queue_.data(),
-                        .split_parents = split_parents_.data()};
+                        .states = states_.span(),
+                        .places = places_.span(),
+                        .claims = claims_.span(),
+                        .queue = queue_.span(),
+                        .split_parents = split_parents_.span()};
   Status found;
   for (;; peak_finder_.veto_again(exec, batch, parents)) {
     regrow(exec, view);
@@ -181,8 +181,8 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
   const Sharing sharing{.detector = detector_,
                         .batch = batch,
                         .children = children_.sorted(exec, unsorted),
-                        .standings = view.standings,
-                        .berths = view.berths,
+                        .states = view.states,
+                        .places = view.places,
                         .centroids = centroids_.reserve(exec, unsorted.sizes.segments),
                         .abs_energy = options_.abs_energy,
                         .shower_scale = options_.shower_scale};

@@ -14,10 +14,11 @@ enum class Origin { grown, imported };
 
 class Splitter {
  public:
-  Splitter(core::Workspace& workspace, const DetectorView& detector, const ClusterOptions& options)
+  Splitter(kernel::Workspace& workspace, const DetectorView& detector,
+           const ClusterOptions& options)
       : detector_(detector), options_(options), workspace_(workspace) {}
 
-  void reserve(const ExecutionSpace& exec, core::SortSizes parents, core::SortSizes children);
+  void reserve(const ExecutionSpace& exec, kernel::SortSizes parents, kernel::SortSizes children);
 
   /// Takes weighed parents in `store`, whose cells are tagged. Returns them, with those that were
   /// split dropped, followed by their children, which are sorted but not weighed.
@@ -27,15 +28,15 @@ class Splitter {
  private:
   const DetectorView& detector_;
   const ClusterOptions& options_;
-  core::Workspace& workspace_;
+  kernel::Workspace& workspace_;
   PeakFinder peak_finder_{workspace_, detector_, options_};
   GroupStore children_{workspace_};
-  core::Buffer<Standing> standings_{workspace_, "dekko::cluster::standings"};
-  core::Buffer<Berth> berths_{workspace_, "dekko::cluster::berths"};
-  core::Buffer<int> claims_{workspace_, "dekko::cluster::claims"};
-  core::Buffer<int> queue_{workspace_, "dekko::cluster::split_queue"};
-  core::Buffer<int> split_parents_{workspace_, "dekko::cluster::split_parents"};
-  core::Buffer<Centroid> centroids_{workspace_, "dekko::cluster::centroids"};
+  kernel::Buffer<RegrowState> states_{workspace_, "dekko::cluster::states"};
+  kernel::Buffer<ChildPlaces> places_{workspace_, "dekko::cluster::places"};
+  kernel::Buffer<int> claims_{workspace_, "dekko::cluster::claims"};
+  kernel::Buffer<int> queue_{workspace_, "dekko::cluster::split_queue"};
+  kernel::Buffer<int> split_parents_{workspace_, "dekko::cluster::split_parents"};
+  kernel::Buffer<Centroid> centroids_{workspace_, "dekko::cluster::centroids"};
 };
 
 }  // namespace dekko::topo

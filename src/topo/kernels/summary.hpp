@@ -8,6 +8,6 @@ namespace dekko::topo {
 
 /// Fences `exec`. `partials` is scratch.
 CellSummary summarize_cells(const ExecutionSpace& exec, const TableView<Cells>& cells,
-                            core::Buffer<CellSummary>& partials);
+                            kernel::Buffer<CellSummary>& partials);
 
 }  // namespace dekko::topo

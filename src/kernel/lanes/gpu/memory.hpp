@@ -1,0 +1,144 @@
+/// Loads and stores of a GPU's lanes. See kernel/lanes.hpp, and include that.
+#pragma once
+
+#include "kernel/lanes/gpu/wide.hpp"
+
+namespace dekko::kernel {
+
+template <class T>
+DEKKO_INLINE Lanes<T> load(Span<T> from, bool mask) {
+  return mask ? from[lane_index()] : T{};
+}
+
+DEKKO_INLINE Quad<float> load_front(Span<const Quad<float>> from, bool leading) {
+  return load(from, leading);
+}
+
+template <class T>
+DEKKO_INLINE void store_front(Span<T> to, T value, bool leading) {
+  if (leading) to[lane_index()] = value;
+}
+
+template <class T>
+DEKKO_INLINE Lanes<T> gather(Span<T> from, int index) {
+  return from[index];
+}
+
+template <class T>
+DEKKO_INLINE void scatter(Span<T> to, int index, T value, bool mask) {
+  if (mask) to[index] = value;
+}
+
+class Compaction {
+ public:
+  DEKKO_INLINE explicit Compaction(bool mask)
+      : set_(mask),
+        bits_(ballot(mask)),
+        place_(popcount(bits_ & ((LaneBits{1} << lane_index()) - 1))) {}
+
+  DEKKO_INLINE int count() const { return popcount(bits_); }
+
+  template <class T>
+  DEKKO_INLINE void store(Span<T> to, T value) const {
+    if (set_) to[place_] = value;
+  }
+
+ private:
+  bool set_;
+  LaneBits bits_;
+  int place_;
+};
+
+DEKKO_INLINE int load_whole(Span<const int> from) { return from[lane_index()]; }
+DEKKO_INLINE void store_whole(Span<int> to, int value) { to[lane_index()] = value; }
+
+template <class T>
+DEKKO_INLINE double load_doubles(Span<T> from, int n) {
+  return load(from, lane_index() < n);
+}
+
+template <class T, class Value>
+DEKKO_INLINE void store_first(Span<T> to, Value value, int n) {
+  store_front(to, static_cast<T>(value), lane_index() < n);
+}
+
+template <class T>
+DEKKO_INLINE double load_doubles(Span<T> from, int first, int end) {
+  const int i = lane_index() + first;
+  return i < end ? from[static_cast<unsigned>(i)] : T{};
+}
+template <class T>
+DEKKO_INLINE void store_first(Span<T> to, int value, int first, int end) {
+  const int i = lane_index() + first;
+  if (i < end) to[static_cast<unsigned>(i)] = static_cast<T>(value);
+}
+
+DEKKO_INLINE void prefetch_bytes([[maybe_unused]] Span<const std::byte> from,
+                                 [[maybe_unused]] int bytes) {
+#if defined(__CUDA_ARCH__)
+  const int place = 128 * lane_index();
+  if (place < bytes) asm volatile("prefetch.global.L2 [%0];" ::"l"(address_of(from) + place));
+#endif
+}
+
+DEKKO_INLINE void store_where(Span<int> to, int first, int value, bool mask) {
+  scatter(to, lane_index() + first, value, mask);
+}
+
+DEKKO_INLINE float load_block(Span<const float> from) { return *from; }
+
+DEKKO_INLINE int load_bytes(Span<const std::uint8_t> from, int n) {
+  return load(from, lane_index() < n);
+}
+
+template <class T>
+DEKKO_INLINE int load_widened(Span<T> from, bool wanted, const void* /*end*/) {
+  return static_cast<int>(load(from, wanted));
+}
+
+template <class T>
+DEKKO_INLINE int gather_widened(Span<T> from, int index) {
+  return static_cast<int>(from[index]);
+}
+
+template <class T>
+DEKKO_INLINE Quad<float> gather_words(Span<T> from, int index) {
+  static_assert(alignof(T) == alignof(Quad<float>));
+  const T record = from[index];
+  return bit_cast<Quad<float>>(record);
+}
+
+template <class T>
+DEKKO_INLINE void prefetch(Span<T> /*element*/) {}
+
+DEKKO_INLINE void copy_bytes(Span<std::uint8_t> to, Span<const std::uint8_t> from, int n,
+                             const std::uint8_t* /*end*/) {
+  for_each(n, [&](int i) { to[i] = from[i]; });
+}
+
+DEKKO_INLINE void repeat_bytes(Span<std::uint8_t> to, int distance, int n) {
+  const Span<const std::uint8_t> from = to - distance;
+  if (distance == 1) {
+    // Runs of zeros are most of a frame, so their middle is written in words.
+    const int word = static_cast<int>(*from * 0x01010101U);
+    const int lead =
+        min(n, static_cast<int>(-reinterpret_cast<std::uintptr_t>(address_of(to)) % 16));
+    const int quads = (n - lead) / 16;
+    const int lane = lane_index();
+    if (lane < n - 16 * quads) to[lane < lead ? lane : lane + 16 * quads] = word;
+    for_each(quads, [&](int i) { span_cast<Quad<int>>(to + lead)[i] = {word, word, word, word}; });
+  } else if (distance >= n) {
+    for_each(n, [&](int i) { to[i] = from[i]; });
+  } else {
+    for_each(n, [&](int i) { to[i] = from[static_cast<unsigned>(i) % distance]; });
+  }
+}
+
+DEKKO_INLINE void store_by_lane(Span<std::uint32_t> to, int stride,
+                                const Kokkos::Array<Words, 8>& words) {
+  const auto quads = span_cast<Quad<Words>>(to + lane_index() * stride);
+  quads[0] = {words[0], words[1], words[2], words[3]};
+  quads[1] = {words[4], words[5], words[6], words[7]};
+}
+
+}  // namespace dekko::kernel

@@ -1,0 +1,318 @@
+/// Reductions by one wave whose bits are the same on every backend. `ordered_sum` (float64) and
+/// `striped_sums` (float32) add in an order that the list alone sets. IntegerSum and `add_rounded`
+/// add integers, whose order does not matter.
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/lanes.hpp"
+
+namespace dekko::kernel {
+
+/// Blocks of `ordered_block` items are dealt in turn to `ordered_stripes` partial results, which
+/// then merge pairwise. Both numbers are part of the result's bits.
+inline constexpr int ordered_block = 4;
+inline constexpr int ordered_stripes = 32;
+
+template <class Sums>
+DEKKO_INLINE Sums from_lane(const Sums& sums, [[maybe_unused]] int lane) {
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+  int words[sizeof(Sums) / sizeof(int)];  // NOLINT(modernize-avoid-c-arrays)
+  memcpy(words, &sums, sizeof(Sums));
+  for (int& word : words) word = broadcast(word, lane);
+  Sums other;
+  memcpy(static_cast<void*>(&other), words, sizeof(Sums));
+  return other;
+#else
+  return sums;
+#endif
+}
+
+DEKKO_INLINE int stripes_for(int n) {
+  return clamp(ceil_div(n, +ordered_block), 1, +ordered_stripes);
+}
+
+/// A CPU's partial results, which are not initialized.
+template <class Sums, int N>
+union Partials {
+  Partials() {}  // NOLINT(modernize-use-equals-default)
+  Sums of[N];    // NOLINT(modernize-avoid-c-arrays)
+
+  /// Merges `stripes` rows of `width` results into the first row.
+  void merge(int stripes, int width) {
+    for (int by = 1; by < stripes; by *= 2) {
+      for (int row = 0; row + by < stripes; row += 2 * by) {
+        for (int i = row * width; i < (row + 1) * width; ++i) of[i].merge(of[i + by * width]);
+      }
+    }
+  }
+};
+
+/// Merges a GPU's stripes, which are its first lanes.
+template <class Sums>
+DEKKO_INLINE Sums merge_stripes(Sums sums, int stripes) {
+  DEKKO_ROLLED
+  for (int by = 1; by < stripes; by *= 2) sums.merge(from_lane(sums, for_each_worker() ^ by));
+  return from_lane(sums, 0);
+}
+
+/// N plain sums.
+template <int N, class Real = double>
+struct Totals {
+  Real of[N] = {};  // NOLINT(modernize-avoid-c-arrays)
+
+  DEKKO_INLINE Real& operator[](int i) { return of[i]; }
+  DEKKO_INLINE const Real& operator[](int i) const { return of[i]; }
+  DEKKO_INLINE void add(int i, const Real& term) { of[i] = of[i] + term; }
+  DEKKO_INLINE void merge(const Totals& other) {
+    for (int i = 0; i < N; ++i) add(i, other.of[i]);
+  }
+};
+
+template <int N>
+using LaneTotals = Totals<N, Doubles>;
+
+template <int First, int Count>
+DEKKO_INLINE double sum_in_pairs(const Doubles& x) {
+  if constexpr (Count == 1) {
+    return in_block(x, First);
+  } else {
+    return sum_in_pairs<First, Count / 2>(x) + sum_in_pairs<First + Count / 2, Count / 2>(x);
+  }
+}
+
+enum class SumLoop {
+  compact,
+  unrolled,  ///< A GPU overlaps the loads of a block.
+};
+
+/// Calls add(sums, i, live), where the lanes `i` cover 0 to n, and returns the totals, uniform. An
+/// idle lane repeats the last item, and must add zeros. n > 0.
+template <int N, SumLoop Code = SumLoop::compact, class Add>
+DEKKO_INLINE Totals<N> ordered_sum(int n, const Add& add) {
+  const auto add_stripes = [&](int first_stripe) {
+    LaneTotals<N> sums;
+    const Mask has_stripe = lane_index() < +ordered_stripes;
+    DEKKO_ROLLED
+    for (int first = first_stripe * ordered_block; first < n;
+         first += ordered_stripes * ordered_block) {
+      const auto step = [&](int k) {
+        const Ints i = first + k + lane_index() * +ordered_block;
+        add(sums, min(i, splat(n - 1)), has_stripe & (i < n));
+      };
+      if constexpr (on_gpu && Code == SumLoop::unrolled) {
+        for (int k = 0; k < ordered_block; ++k) step(k);
+      } else {
+        DEKKO_ROLLED
+        for (int k = 0; k < ordered_block; ++k) step(k);
+      }
+    }
+    return sums;
+  };
+  if constexpr (on_gpu) {
+    return merge_stripes(add_stripes(0), stripes_for(n));
+  } else {
+    Partials<Totals<N>, ordered_stripes / block_width> partials;
+    const int parts = ceil_div(stripes_for(n), +block_width);
+    for (int part = 0; part < parts; ++part) {
+      const LaneTotals<N> sums = add_stripes(part * block_width);
+      for (int i = 0; i < N; ++i) partials.of[part][i] = sum_in_pairs<0, block_width>(sums[i]);
+    }
+    partials.merge(parts, 1);
+    return partials.of[0];
+  }
+}
+
+/// A set of the numbers below 64.
+struct SmallSet {
+  static constexpr int size = 64;
+  std::uint64_t bits = 0;
+
+  /// Ignores a number that is out of range.
+  DEKKO_INLINE void add(int number) {
+    bits |= std::uint64_t{static_cast<unsigned>(number) < size} << (number & (size - 1));
+  }
+  DEKKO_INLINE void merge(const SmallSet& other) { bits |= other.bits; }
+  DEKKO_INLINE bool has(int number) const { return (bits >> number & 1) != 0; }
+  DEKKO_INLINE int count() const {
+    return popcount(static_cast<unsigned>(bits)) + popcount(static_cast<unsigned>(bits >> 32));
+  }
+  DEKKO_INLINE int count_below(int number) const {
+    return SmallSet{bits & ((std::uint64_t{1} << number) - 1)}.count();
+  }
+  /// f(number), in rising order.
+  template <class F>
+  DEKKO_INLINE void for_each(const F& f) const {
+    DEKKO_ROLLED
+    for (std::uint64_t left = bits; left != 0; left &= left - 1) {
+      const auto low = static_cast<unsigned>(left);
+      f(low != 0 ? lowest_bit(low) : 32 + lowest_bit(static_cast<unsigned>(left >> 32)));
+    }
+  }
+};
+
+/// An ordered sum in scalar code for each of `kinds` in rising order: add(sums, item) for the items
+/// fetch(i) of that kind_of(item), each in the place that it has among all n, and then take(kind,
+/// sums). An item's kind is in the set or out of its range. `Sums{}` must be the identity of
+/// `sums.merge(other)`.
+template <class Sums, class Fetch, class KindOf, class Add, class Take>
+DEKKO_INLINE void ordered_sums_by_kind(int n, SmallSet kinds, const Fetch& fetch,
+                                       const KindOf& kind_of, const Add& add, const Take& take) {
+  if constexpr (on_gpu) {
+    kinds.for_each([&](int kind) {
+      Sums sums{};
+      DEKKO_ROLLED
+      for (int first = for_each_worker() < ordered_stripes ? for_each_worker() * ordered_block : n;
+           first < n; first += ordered_stripes * ordered_block) {
+        Kokkos::Array<decltype(fetch(0)), ordered_block> items;
+        for (int k = 0; k < ordered_block; ++k) items[k] = fetch(min(first + k, n - 1));
+        for (int k = 0; k < ordered_block; ++k) {
+          if (first + k < n && kind_of(items[k]) == kind) add(sums, items[k]);
+        }
+      }
+      take(kind, merge_stripes(sums, stripes_for(n)));
+    });
+  } else {
+    const int stripes = stripes_for(n);
+    const int width = kinds.count();
+    Partials<Sums, ordered_stripes * SmallSet::size> partials;
+    for (int i = 0; i < stripes * width; ++i) partials.of[i] = {};
+    for (unsigned i = 0; i < static_cast<unsigned>(n); ++i) {
+      const auto item = fetch(i);
+      const unsigned kind = kind_of(item);
+      if (kind >= SmallSet::size) continue;
+      add(partials.of[i / ordered_block % ordered_stripes * width + kinds.count_below(kind)], item);
+    }
+    partials.merge(stripes, width);
+    kinds.for_each([&](int kind) { take(kind, partials.of[kinds.count_below(kind)]); });
+  }
+}
+
+/// Merges what each worker of a wave has gathered for itself, where the order does not matter.
+template <class Sums>
+DEKKO_INLINE Sums merge_workers(Sums own) {
+  DEKKO_ROLLED
+  for (int by = 1; by < for_each_workers; by *= 2)
+    own.merge(from_lane(own, for_each_worker() ^ by));
+  return own;
+}
+
+/// The same for lanes: of_lane(lane) gives what one of the thread's own has gathered.
+template <class OfLane>
+DEKKO_INLINE auto merge_lanes(const OfLane& of_lane) {
+  auto own = of_lane(0);
+  for (int lane = 1; lane < block_width; ++lane) own.merge(of_lane(lane));
+  return merge_workers(own);
+}
+
+/// `striped_sums` takes this many interleaved parts, which then merge pairwise. The number is
+/// part of the result's bits.
+inline constexpr int sum_stripes = 32;
+
+/// Adding this rounds a number below 2^51 to a whole one, which then stands in the low bits.
+inline constexpr double rounding_shift = 0x1.8p52;
+
+DEKKO_INLINE std::uint64_t rounded_bits(double x) {
+  return bit_cast<std::uint64_t>(x + rounding_shift) - bit_cast<std::uint64_t>(+rounding_shift);
+}
+
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+
+DEKKO_INLINE std::uint32_t wrapping_sum(Words value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(~0U, value);
+#else
+  for (int by = 1; by < wave_width; by *= 2) value += exchange(value, by);
+  return value;
+#endif
+}
+
+class IntegerSum {
+ public:
+  DEKKO_INLINE void add(Doubles x) { bits_ += rounded_bits(x); }
+  DEKKO_INLINE std::int64_t total() const {
+    unsigned long long sum = bits_;
+    for (int by = 1; by < wave_width; by *= 2) sum += exchange(sum, by);
+    return static_cast<std::int64_t>(sum);
+  }
+
+ private:
+  std::uint64_t bits_ = 0;
+};
+
+template <bool AmongWaves>
+DEKKO_INLINE void add_rounded(Span<std::int64_t> table, Ints index, Doubles x, Mask wanted) {
+  [[maybe_unused]] const auto cell = span_cast<unsigned long long>(table + index);
+  [[maybe_unused]] const unsigned long long bits = rounded_bits(x);
+  if (wanted) DEKKO_BY_VENDOR(atomicAdd(&*cell, bits), atomicAdd(&*cell, bits), *cell += bits);
+}
+
+#else
+
+/// Uniform, modulo 2^32.
+DEKKO_INLINE std::uint32_t wrapping_sum(Words value) {
+  for (int by = 1; by < wave_width; by *= 2) value += exchange(value, by);
+  return value[0];
+}
+
+/// Sums numbers that it first rounds to whole ones, so that their order does not matter.
+class IntegerSum {
+ public:
+  DEKKO_INLINE void add(Doubles x) {
+    const Doubles shifted = x + rounding_shift;
+    bits_ += bit_cast<HalfBits>(shifted.front) + bit_cast<HalfBits>(shifted.back) -
+             2 * bit_cast<std::uint64_t>(+rounding_shift);
+  }
+  DEKKO_INLINE std::int64_t total() const {
+    std::uint64_t sum = 0;
+    for (int lane = 0; lane < half_width; ++lane) sum += bits_[lane];
+    return static_cast<std::int64_t>(sum);
+  }
+
+ private:
+  HalfBits bits_{};
+};
+
+/// table[index] += x, rounded likewise. Lanes may name the same element, and with `AmongWaves`
+/// other waves may too.
+template <bool AmongWaves>
+DEKKO_INLINE void add_rounded(Span<std::int64_t> table, Ints index, Doubles x, Mask wanted) {
+  const Spilled<int> at(index);
+  const auto values = bit_cast<std::array<double, wave_width>>(x);
+  for_each_lane(wanted, [&](int lane) {
+    auto* const cell = reinterpret_cast<std::uint64_t*>(&table[at[lane]]);
+    if constexpr (AmongWaves) {
+      Kokkos::atomic_add(cell, rounded_bits(values[lane]));
+    } else {
+      *cell += rounded_bits(values[lane]);
+    }
+  });
+}
+
+#endif
+
+/// N sums over n elements. `terms(first, live)` gives an array with the terms of element
+/// first + lane, which must be 0 where the lane is not live.
+template <int N, class Terms>
+DEKKO_INLINE Kokkos::Array<float, N> striped_sums(int n, const Terms& terms) {
+  constexpr int step = wave_width < sum_stripes ? wave_width : sum_stripes;
+  constexpr int parts = sum_stripes / step;
+  Kokkos::Array<Kokkos::Array<Floats, N>, parts> partial{};
+  DEKKO_ROLLED
+  for (int first = 0; first < n; first += step) {
+    const Kokkos::Array<Floats, N> term = terms(first, lanes_before(first, min(n, first + step)));
+    for (int i = 0; i < N; ++i) partial[static_cast<unsigned>(first) / step % parts][i] += term[i];
+  }
+  Kokkos::Array<float, N> sums;
+  for (int i = 0; i < N; ++i) {
+    for (int by = parts / 2; by > 0; by /= 2) {
+      for (int part = 0; part < by; ++part) partial[part][i] += partial[part + by][i];
+    }
+    Floats sum = partial[0][i];
+    for (int by = step / 2; by > 0; by /= 2) sum += exchange(sum, by);
+    sums[i] = broadcast(sum, 0);
+  }
+  return sums;
+}
+
+}  // namespace dekko::kernel

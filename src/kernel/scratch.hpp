@@ -1,0 +1,90 @@
+/// A wave's scratch memory. On a GPU its size is part of the kernel's type, as Kokkos's level 0 is
+/// not, so that addresses are constants and the launch bounds allow for it.
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/launch.hpp"
+#include "kernel/workspace.hpp"
+
+namespace dekko::kernel {
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+/// A team's one `T` on the chip of a GPU, which is not initialized.
+template <class T>
+DEKKO_INLINE T& on_chip() {
+  __shared__ T memory;
+  return memory;
+}
+#endif
+
+/// A wave's own piece of on-chip memory, for a GPU only. `Words` must be a multiple of 4.
+template <int Words>
+DEKKO_INLINE Span<int> on_chip_words() {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  auto& memory = on_chip<Quad<int>[waves_per_team][Words / 4]>();
+  return make_span(&memory[broadcast(static_cast<int>(threadIdx.y), 0)][0].a, Words);
+#else
+  return nullptr;
+#endif
+}
+
+/// On the chip of a GPU, or else the first words of `memory`.
+template <int Words>
+DEKKO_INLINE Span<int> on_chip_or(Span<int> memory) {
+  return on_gpu ? on_chip_words<Words>() : subspan(memory, 0, Words);
+}
+
+/// A wave's scratch words, which are not initialized: on the chip of a GPU, or on a CPU's stack.
+/// Those of one size are the same memory on a GPU.
+template <int Words, int Alignment = 32>
+class LocalWords {
+ public:
+  DEKKO_INLINE Span<int> span() {
+    return on_gpu ? on_chip_words<Words>() : make_span(+on_stack_, Words, lane_padding);
+  }
+
+ private:
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  alignas(Alignment) int on_stack_[on_gpu ? 1 : Words + lane_padding];
+};
+
+/// Calls f(scratch) with a wave's own `T`, which lies where LocalWords do.
+template <class T, class F>
+DEKKO_INLINE void with_local(const F& f) {
+  if constexpr (on_gpu) {
+    f(*span_cast<T>(on_chip_words<sizeof(T) / sizeof(int)>()));
+  } else {
+    T scratch;
+    f(scratch);
+  }
+}
+
+/// A wave's memory for one item: on a GPU's chip if the item fits there, else in a Buffer.
+template <int OnChipWords>
+struct WaveScratch {
+  static constexpr int on_chip = OnChipWords;
+
+  Span<int> memory;
+  std::int64_t stride;
+  int waves;
+
+  /// For items of up to `words`. Fewer waves run if their memory would be out of proportion.
+  static WaveScratch reserve(const ExecutionSpace& exec, Buffer<int>& buffer, std::int64_t words,
+                             int waves) {
+    if (on_gpu && words <= OnChipWords) return {nullptr, 0, waves};
+    constexpr std::int64_t cache_line = 32, ample = 1 << 24;
+    const std::int64_t stride = ceil_div(max<std::int64_t>(words, 1), cache_line) * cache_line;
+    const std::int64_t affordable = min(ample, buffer.largest()) / stride;
+    waves = static_cast<int>(clamp<std::int64_t>(affordable, 1, waves));
+    return {buffer.reserve(exec, stride * waves), stride, waves};
+  }
+
+  DEKKO_INLINE Span<int> of(int wave, int words) const {
+    return subspan(on_gpu && words <= OnChipWords ? on_chip_words<OnChipWords>()
+                                                  : subspan(memory, wave * stride, stride),
+                   0, words);
+  }
+};
+
+}  // namespace dekko::kernel

@@ -1,0 +1,207 @@
+/// Sorts of many segments at once, whose results depend on the input alone. `segmented_sort` is
+/// stable and takes any order. `rank_sort` takes far fewer launches, but needs distinct integer
+/// keys.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "kernel/launch.hpp"
+
+namespace dekko::kernel {
+
+struct Segment {
+  int begin;
+  int end;
+};
+
+/// Runs of this length are ordered by counting; longer segments then merge them.
+inline constexpr int sort_run_length = 16;
+
+template <class T, class SegmentOf, class Less>
+struct SortPass {
+  Span<const T> from;
+  Span<T> to;
+  int run;  ///< Length of the sorted runs to merge in pairs; 0 in the first pass.
+  SegmentOf segment_of;
+  Less less;
+
+  KOKKOS_FUNCTION void operator()(int i) const {
+    const T item = from[i];
+    const Segment segment = segment_of(i, item);
+    const int block = run == 0 ? sort_run_length : 2 * run;
+    const int begin = i - (i - segment.begin) % block;
+    const int end = begin + min(block, segment.end - begin);
+    const auto precedes = [&](int j) { return j < i ? !less(item, from[j]) : less(from[j], item); };
+    if (run == 0) {
+      int place = begin;
+      for (int j = begin; j < end; ++j) place += precedes(j) ? 1 : 0;
+      to[place] = item;
+      return;
+    }
+    const int split = min(begin + run, end);
+    int low = i < split ? split : begin;
+    for (int high = i < split ? end : split; low < high;) {
+      const int middle = low + (high - low) / 2;
+      if (precedes(middle)) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    to[i + (low - split)] = item;
+  }
+};
+
+/// Sorts each segment of `items` by `less`. `segment_of(i, items[i])` gives the segment that holds
+/// element i, and none is longer than `longest`. `spare` has room for n elements too. Returns
+/// whichever of the two arrays holds the result. Work is n log^2(longest), one element to a thread,
+/// so uneven segments cost no balance.
+template <class T, class SegmentOf, class Less>
+Span<T> segmented_sort(const char* label, const ExecutionSpace& exec, Span<T> items, Span<T> spare,
+                       int n, int longest, const SegmentOf& segment_of, const Less& less) {
+  for (int run = 0; run < longest; run = max(2 * run, +sort_run_length)) {
+    Kokkos::parallel_for(label, range_policy(exec, n),
+                         SortPass<T, SegmentOf, Less>{items, spare, run, segment_of, less});
+    std::swap(items, spare);
+  }
+  return items;
+}
+
+/// In runs of this length, an item's place is the count of smaller keys.
+inline constexpr int rank_run_length = 256;
+inline constexpr int rank_fan_in = 16;
+
+/// One item to a thread: orders runs (run == 1), or merges `rank_fan_in` sorted runs into one.
+template <class T, class Layout>
+struct RankPass {
+  Span<const T> from;
+  Span<T> to;
+  int run;
+  Layout layout;
+
+  KOKKOS_FUNCTION void operator()(int i) const {
+    const T item = from[i];
+    const auto key = item.key();
+    const Segment segment = layout.segment(layout.segment_of(item));
+    const int block = run == 1 ? rank_run_length : min(run, INT_MAX / rank_fan_in) * rank_fan_in;
+    const int begin = i - (i - segment.begin) % block;
+    const int end = begin + min(block, segment.end - begin);
+    int place = begin;
+    if (run == 1) {
+      for (int j = begin; j < end; ++j) place += from[j].key() < key ? 1 : 0;
+    } else if (end - begin <= run) {
+      place = i;
+    } else {
+      for (std::int64_t first = begin; first < end; first += std::int64_t{side_by_side} * run) {
+        place += smaller_in_runs(from + first, end - static_cast<int>(first), key);
+      }
+    }
+    to[place] = item;
+  }
+
+  /// Searches in this many runs at once, so that their loads overlap.
+  static constexpr int side_by_side = 4;
+
+  template <class Key>
+  DEKKO_INLINE int smaller_in_runs(Span<const T> items, int n, Key key) const {
+    Kokkos::Array<int, side_by_side> smaller = {};
+    for (int step = run; step > 0; step /= 2) {
+      for (int k = 0; k < side_by_side; ++k) {
+        const int next = smaller[k] + step;
+        const bool inside = next <= min(run, n - k * run);
+        if (inside & (items[inside ? k * run + next - 1 : 0].key() < key)) smaller[k] = next;
+      }
+    }
+    int total = 0;
+    for (int k = 0; k < side_by_side; ++k) total += smaller[k];
+    return total;
+  }
+};
+
+/// Sorts n items into `sorted` by the bytes of their keys in which they differ, and spoils `items`.
+template <class T>
+void radix_sort(Span<T> items, Span<T> sorted, int n) {
+  using Bits = std::make_unsigned_t<decltype(items->key())>;
+  const auto bits_of = [](const T& item) {
+    return static_cast<Bits>(item.key()) ^ ~(~Bits{0} >> 1);
+  };
+  Bits differing = 0;
+  for (int i = 1; i < n; ++i) differing |= bits_of(items[i]) ^ bits_of(items[0]);
+  Span<T> from = items;
+  Span<T> to = sorted;
+  for (int shift = 0; shift < std::numeric_limits<Bits>::digits; shift += 8) {
+    if ((differing >> shift & 0xFF) == 0) continue;
+    std::array<int, 256> places{};
+    for (int i = 0; i < n; ++i) ++places[bits_of(from[i]) >> shift & 0xFF];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0);
+    for (int i = 0; i < n; ++i) to[places[bits_of(from[i]) >> shift & 0xFF]++] = from[i];
+    std::swap(from, to);
+  }
+  if (from != sorted) std::copy_n(checked(from, n), n, checked(sorted, n));
+}
+
+/// One segment to a thread.
+template <class T, class Layout>
+struct SerialRankSort {
+  static constexpr int longest_counted = 96;
+
+  Span<T> from;
+  Span<T> to;
+  Layout layout;
+
+  void operator()(int index) const {
+    const Segment segment = layout.segment(index);
+    const int n = segment.end - segment.begin;
+    const Span<T> items = subspan(from, segment.begin, n);
+    const Span<T> sorted = subspan(to, segment.begin, n);
+    const auto less = [](const T& a, const T& b) { return a.key() < b.key(); };
+    if (std::is_sorted(address_of(items), address_of(items + n), less)) {
+      std::copy_n(address_of(items), n, address_of(sorted));
+    } else if (n > longest_counted) {
+      radix_sort(items, sorted, n);
+    } else {
+      using Key = decltype(items->key());
+      std::array<Key, longest_counted> keys;
+      const int padded = ceil_div(n, 16) * 16;  // Spares the vectorised count its remainder.
+      for (int i = 0; i < n; ++i) keys[i] = items[i].key();
+      std::fill(keys.begin() + n, keys.begin() + padded, std::numeric_limits<Key>::max());
+      for (int i = 0; i < n; ++i) {
+        int place = 0;
+        for (int j = 0; j < padded; ++j) place += keys[j] < keys[i] ? 1 : 0;
+        sorted[place] = items[i];
+      }
+    }
+  }
+};
+
+struct SortSizes {
+  int items;
+  int segments;
+  int longest;  ///< At least the length of the longest segment, and at most 2^28.
+};
+
+/// Sorts each segment of `items` by `item.key()`, and returns whichever of the two arrays holds the
+/// result. `layout.segment(index)` is a Segment, and `layout.segment_of(item)` an item's index.
+template <class T, class Layout>
+Span<T> rank_sort(const char* label, const ExecutionSpace& exec, Span<T> items, Span<T> spare,
+                  SortSizes sizes, const Layout& layout) {
+  if constexpr (on_gpu) {
+    for (std::int64_t run = 1; run < sizes.longest;
+         run *= run == 1 ? +rank_run_length : +rank_fan_in) {
+      Kokkos::parallel_for(label, range_policy(exec, sizes.items),
+                           RankPass<T, Layout>{items, spare, static_cast<int>(run), layout});
+      std::swap(items, spare);
+    }
+    return items;
+  } else {
+    launch_waves(label, exec, sizes.segments, SerialRankSort<T, Layout>{items, spare, layout});
+    return spare;
+  }
+}
+
+}  // namespace dekko::kernel

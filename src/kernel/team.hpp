@@ -1,0 +1,290 @@
+/// Threads that work on one irregular task, such as a search through a graph: a ThreadGroup, a Team
+/// or a Subwarp.
+///
+/// On a GPU each is many threads. On a CPU it is one, which has its task to itself, so that its
+/// atomic operations are plain ones there.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <climits>
+
+#include "kernel/scratch.hpp"
+
+namespace dekko::kernel {
+
+/// Threads that share loops, and cannot wait for each other.
+class ThreadGroup {
+ public:
+  DEKKO_INLINE ThreadGroup(int rank, int size) : rank_(rank), size_(size) {}
+
+  DEKKO_INLINE bool leads() const { return rank() == 0; }
+
+  /// f(i) for begin <= i < end, shared out.
+  template <class F>
+  DEKKO_INLINE void for_each(int begin, int end, const F& f) const {
+    DEKKO_ROLLED
+    for (int i = begin + rank(); i < end; i += size()) f(i);
+  }
+
+  /// f(value) for the values list[i], begin <= i < end, that pass a test. The test takes lanes, of
+  /// which idle ones hold 0 or repeat a value, and must not combine them. A thread makes several
+  /// tests first, `Overlapped` on a GPU, so that their loads overlap and no branch is mispredicted.
+  /// So `f` must not count on the test still holding.
+  template <int Overlapped = 4, class Test, class F>
+  DEKKO_INLINE void for_each_match(Span<const int> list, int begin, int end, const Test& test,
+                                   const F& f) const {
+    constexpr int most = on_gpu ? Overlapped : 32;
+    DEKKO_ROLLED
+    for (int first = begin + rank(); first < end; first += most * size()) {
+      unsigned passed = 0;
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+      for (int k = 0; k < most; ++k) {
+        const int i = first + k * size();
+        passed |= static_cast<unsigned>((i < end) & test(list[i < end ? i : first])) << k;
+      }
+#else
+      for_each_step(min(most, end - first), [&](int step, Mask live) {
+        passed |= ballot(test(load(list + first + step, live)) & live) << step;
+      });
+#endif
+      DEKKO_ROLLED
+      for (; passed != 0; passed &= passed - 1) f(list[first + lowest_bit(passed) * size()]);
+    }
+  }
+
+  /// f(i) for begin <= i < end, but perhaps more than once, which lets a GPU overlap their loads.
+  template <int Overlapped, class F>
+  DEKKO_INLINE void for_each_at_least_once(int begin, int end, const F& f) const {
+    constexpr int most = on_gpu ? Overlapped : 1;
+    DEKKO_ROLLED
+    for (int first = begin + rank(); first < end; first += most * size()) {
+      for (int k = 0; k < most; ++k) f(k == 0 ? first : min(first + k * size(), end - 1));
+    }
+  }
+
+  /// f(i, subwarp), where a subwarp of `Width` threads shares the inner loop of item i.
+  template <int Width, class F>
+  DEKKO_INLINE void for_each_in_subwarps(int begin, int end, const F& f) const {
+    constexpr int width = on_gpu ? Width : 1;
+    const ThreadGroup subwarp(rank() % width, width);
+    ThreadGroup(rank() / width, size() / width).for_each(begin, end, [&](int i) { f(i, subwarp); });
+  }
+
+  /// (*counter)++. The threads of a CUDA warp that share a counter make one atomic operation.
+  DEKKO_INLINE static int next(int* counter) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+    const unsigned peers =
+        __match_any_sync(__activemask(), reinterpret_cast<std::uintptr_t>(counter));
+    const unsigned lane = (threadIdx.y * blockDim.x + threadIdx.x) % wave_width;
+    const int before = popcount(peers & ((1U << lane) - 1));
+    const int first = before == 0 ? atomicAdd(counter, popcount(peers)) : 0;
+    return __shfl_sync(peers, first, lowest_bit(peers)) + before;
+#else
+    return increment(counter);
+#endif
+  }
+
+  /// Returns the old value.
+  template <class T>
+  DEKKO_INLINE static T compare_exchange(T* to, T expected, T desired) {
+    if (on_gpu) return Kokkos::atomic_compare_exchange(to, expected, desired);
+    const T old = *to;
+    if (old == expected) *to = desired;
+    return old;
+  }
+
+  /// compare_exchange(to, -1, value) among values >= -1, which a CPU does without a branch.
+  DEKKO_INLINE static int take_if_free(int* to, int value) {
+    if (on_gpu) return Kokkos::atomic_compare_exchange(to, -1, value);
+    const int old = *to;
+    *to = old & (value | ~(old >> 31));
+    return old;
+  }
+
+  /// Returns the old value.
+  DEKKO_INLINE static int add(int* to, int value) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    return atomicAdd(to, value);
+#else
+    const int old = *to;
+    *to = old + value;
+    return old;
+#endif
+  }
+
+  /// Adds 0 or 1. A CPU spares the branch, and a GPU the atomic operation.
+  DEKKO_INLINE static void count(int* counter, int zero_or_one) {
+    if (!on_gpu || zero_or_one != 0) add(counter, zero_or_one);
+  }
+
+  /// Reads a value that other threads may be changing.
+  template <class T>
+  DEKKO_INLINE static T peek(const T* from) {
+    return on_gpu ? *static_cast<const volatile T*>(from) : *from;
+  }
+
+ private:
+  DEKKO_INLINE int rank() const { return on_gpu ? rank_ : 0; }
+  DEKKO_INLINE int size() const { return on_gpu ? size_ : 1; }
+
+  int rank_;
+  int size_;
+};
+
+/// A Kokkos team, with all lanes of its waves as threads.
+class Team : public ThreadGroup {
+ public:
+  using Member = Kokkos::TeamPolicy<ExecutionSpace>::member_type;
+
+  DEKKO_INLINE explicit Team(const Member& member)
+      : ThreadGroup(member.team_rank() * for_each_workers + for_each_worker(),
+                    member.team_size() * for_each_workers),
+        member_(member) {}
+
+  DEKKO_INLINE void barrier() const {
+    if (on_gpu) member_.team_barrier();
+  }
+
+  /// The team's one `T`, which is not initialized: on the chip of a GPU, or else `on_stack`.
+  template <class T>
+  DEKKO_INLINE static T& shared([[maybe_unused]] T& on_stack) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    return on_chip<T>();
+#else
+    return on_stack;
+#endif
+  }
+
+ private:
+  const Member& member_;
+};
+
+/// A few neighbouring lanes of a GPU's wave that share a task, and wait only for each other.
+class Subwarp : public ThreadGroup {
+ public:
+  /// In wave code or a team. `width` is a power of two up to `for_each_workers`.
+  DEKKO_INLINE explicit Subwarp(int width)
+      : ThreadGroup(for_each_worker() & (width - 1), width), width_(width) {}
+
+  /// Orders the subwarp's writes before its later reads.
+  DEKKO_INLINE void sync() const {
+#if defined(__CUDA_ARCH__)
+    __syncwarp(lanes());
+#else
+    sync_wave();
+#endif
+  }
+
+  /// Runs f on the leader, after the subwarp's earlier work, and tells all its result.
+  template <class F>
+  DEKKO_INLINE auto lead(const F& f) const {
+    sync();
+    decltype(f()) result{};
+    if (leads()) result = f();
+    sync();
+    return from(result, first_lane());
+  }
+
+  /// Each thread's `own.merge(other)` over all, where the order does not matter.
+  template <class T>
+  DEKKO_INLINE T merged(T own) const {
+    sync();
+    DEKKO_ROLLED
+    for (int by = 1; on_gpu && by < width_; by *= 2) own.merge(from(own, for_each_worker() ^ by));
+    return own;
+  }
+
+ private:
+  DEKKO_INLINE int first_lane() const { return for_each_worker() & -width_; }
+  DEKKO_INLINE unsigned lanes() const { return ~0U >> (32 - width_) << first_lane(); }
+
+  template <class T>
+  DEKKO_INLINE T from(T value, [[maybe_unused]] int lane) const {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    int words[sizeof(T) / sizeof(int)];  // NOLINT(modernize-avoid-c-arrays)
+    memcpy(words, &value, sizeof(T));
+    for (int& word : words) {
+      word = DEKKO_BY_VENDOR(__shfl_sync(lanes(), word, lane), __shfl(word, lane), word);
+    }
+    memcpy(static_cast<void*>(&value), words, sizeof(T));
+#endif
+    return value;
+  }
+
+  int width_;
+};
+
+template <class Body>
+struct TeamKernel {
+  Body body;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team::Member& member) const {
+    body(member.league_rank(), Team(member));
+  }
+};
+
+/// body(task, team) for each task < tasks. A GPU's teams have `threads` threads: whole waves, and
+/// at most `Threads`.
+template <int Threads, class Body>
+void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, const Body& body,
+                  int threads = Threads) {
+  using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
+                                    Kokkos::LaunchBounds<on_gpu ? Threads : 0, on_gpu ? 1 : 0>>;
+  if (tasks <= 0) return;
+  check_wave_width(exec);
+  const KeepDenormals denormals(exec);
+  const Policy policy =
+      Policy(exec, tasks, on_gpu ? threads / wave_width : 1, for_each_workers).set_chunk_size(1);
+  Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});
+}
+
+template <class Body>
+struct ThreadGroupKernel {
+  Body body;
+  int first;
+  int size;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(int i) const {
+    body(first + i / size, ThreadGroup(i % size, size));
+  }
+};
+
+/// body(task, threads) for each task < tasks, with no barriers. A GPU's groups span blocks: they
+/// have about `wanted` threads, or fewer if the launch fills the device several times anyway.
+template <class Body>
+void launch_thread_groups(const char* label, const ExecutionSpace& exec, int tasks, int wanted,
+                          const Body& body) {
+  if (tasks <= 0) return;
+  if constexpr (on_gpu) {
+    const int size = ceil_div(clamp(4 * exec.concurrency() / tasks, 1, max(wanted, 1)), 32) * 32;
+    const int most = INT_MAX / size;
+    for (int first = 0; first < tasks; first += min(most, tasks - first)) {
+      Kokkos::parallel_for(label, range_policy(exec, min(most, tasks - first) * size),
+                           ThreadGroupKernel<Body>{body, first, size});
+    }
+  } else {
+    // Waves even out tasks of unequal cost.
+    launch_waves(label, exec, tasks, ThreadGroupKernel<Body>{body, 0, 1});
+  }
+}
+
+/// Two counts in one word, which one atomic operation updates.
+using CountPair = unsigned long long;  // NOLINT(google-runtime-int): the type of GPU atomics.
+
+/// Returns the old value. Under CUDA, Kokkos adds this type by a loop of retries, which is
+/// thousands of times slower when a whole launch contends.
+DEKKO_INLINE CountPair add_pair(CountPair* to, CountPair value) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  return atomicAdd(to, value);
+#else
+  return Kokkos::atomic_fetch_add(to, value);
+#endif
+}
+
+/// An atomic maximum that seldom writes, for a value that a whole launch shares.
+template <class T>
+DEKKO_INLINE void raise_to(T* maximum, T value) {
+  if (value > *static_cast<volatile T*>(maximum)) Kokkos::atomic_fetch_max(maximum, value);
+}
+
+}  // namespace dekko::kernel

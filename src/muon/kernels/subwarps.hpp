@@ -1,0 +1,65 @@
+/// How buckets are dealt to subwarps, and how a subwarp agrees on a winner.
+#pragma once
+
+#include "kernel/team.hpp"
+#include "muon/kernels/batch.hpp"
+
+namespace dekko::muon {
+
+using kernel::Subwarp;
+
+struct EveryBucket {
+  DEKKO_INLINE static int small_bucket(int i) { return i; }
+};
+
+/// Calls body(bucket, subwarp) for each large bucket, and for the small ones among
+/// body.small_bucket(0), (1) and so on. Large ones come first and get a whole wave each. Small ones
+/// share a wave, as much of a fit is serial.
+template <class Body>
+struct SubwarpKernel {
+  static constexpr int width = tuning::subwarp_width;
+
+  Body body;
+
+  int waves() const {
+    return body.batch.large_buckets +
+           core::ceil_div(body.batch.buckets, kernel::for_each_workers / width);
+  }
+
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
+    const Batch& batch = body.batch;
+    const bool large = wave < batch.large_buckets;
+    const int thread =
+        (wave - batch.large_buckets) * kernel::for_each_workers + kernel::for_each_worker();
+    const int index = large ? batch.large[wave] : body.small_bucket(thread / width);
+    if (index >= batch.buckets || batch.bucket[index].is_large() != large) return;
+    body(index, Subwarp(large ? +kernel::for_each_workers : +width));
+  }
+};
+
+/// The highest score, and of equal ones the first in `order`.
+template <class Payload>
+struct Best {
+  double score = -core::double_infinity;
+  std::int64_t order = -1;
+  Payload payload{};
+
+  DEKKO_INLINE bool found() const { return order >= 0; }
+  DEKKO_INLINE void merge(const Best& other) {
+    if (other.score > score || (other.score == score && other.order < order)) *this = other;
+  }
+};
+
+struct Any {
+  int set = 0;
+
+  DEKKO_INLINE void merge(const Any& other) { set |= other.set; }
+};
+
+struct Sum {
+  double value = 0;
+
+  DEKKO_INLINE void merge(const Sum& other) { value += other.value; }
+};
+
+}  // namespace dekko::muon

@@ -1,0 +1,247 @@
+/// Wave code: filters the pairs of bottom and top of one middle, without sorting either side.
+///
+/// Only a pair that is neither kinked at min-pt nor below min-pt can be a triplet or be kinked at
+/// its measured momentum. There are usually far fewer of those than doublets. The prefilter keeps
+/// them all, and hardly any other.
+#pragma once
+
+#include "seeding/kernels/partners.hpp"
+
+namespace dekko::seeding {
+
+using tuning::max_prefiltered_bottoms, tuning::max_prefiltered_pairs, tuning::max_prefiltered_tops;
+
+template <class T, int Size>
+using Padded = kernel::FixedArray<T, Size + lane_padding>;
+
+/// Entries of the index.
+struct PrefilteredPairs {
+  Padded<int, max_prefiltered_pairs> bottom, top;
+};
+
+class Prefilter {
+ public:
+  template <int Size>
+  struct Doublets {
+    Padded<float, Size> cot_theta, u, v;
+    Padded<int, Size> entry;
+  };
+  struct Scratch {
+    Doublets<max_prefiltered_bottoms> found;  ///< The tops, and then the bottoms.
+    Doublets<max_prefiltered_tops + 1>
+        tops;  ///< By bucket of cot theta, and a block that meets nothing.
+    Padded<int, Runs::words> runs;
+  };
+
+  DEKKO_INLINE Prefilter(const PartnerSearch& partners, const TripletCuts& cuts,
+                         const EventIndex& index, const Middle& middle, Scratch& scratch,
+                         PrefilteredPairs& pairs)
+      : partners_(partners), cuts_(cuts), index_(index), m_(middle), s_(scratch), pairs_(pairs) {}
+
+  DEKKO_INLINE Outcome run(int tops_needed) {
+    using namespace kernel;
+    const Runs runs = partners_.find_runs(s_.runs + 0);
+    if (runs.top_entries == 0 || runs.bottom_entries() == 0) return Outcome::none;
+    if (looks_crowded(runs.bottom_entries(), runs.top_entries)) return Outcome::crowded;
+
+    DEKKO_ROLLED
+    for (int pass = 0; pass < 2; ++pass) {
+      const bool tops = pass == 0;
+      collect(runs, tops);
+      if (n_found_ < (tops ? tops_needed : 1)) return Outcome::none;
+      if (n_found_ > (tops ? +max_prefiltered_tops : +max_prefiltered_bottoms))
+        return Outcome::crowded;
+      if (tops) bucket_tops();
+    }
+    const int bottoms = meet();
+    return bottoms >= 0 && list_pairs(bottoms) ? Outcome::found : Outcome::crowded;
+  }
+
+  DEKKO_INLINE int doublets() const { return n_tops_ + n_found_; }
+  DEKKO_INLINE int pairs() const { return n_pairs_; }
+  DEKKO_INLINE float max_inverse_length() const { return max_inverse_length_; }
+
+ private:
+  /// About a hundred times the rounding of the exact cuts and of the bounds.
+  static constexpr float slack = 1e-5F;
+  /// Pairs within the scattering cut, for each that there is room for. Most are below min-pt.
+  static constexpr float crowding = 8;
+  /// Each has a bit in an int, and the last block must stop short of the sign.
+  static constexpr int max_tops_in_reach = 32 - kernel::block_width;
+  static constexpr int max_buckets = 2 * max_prefiltered_pairs - 1;
+
+  /// Of the buckets. They have served when the pairs are listed.
+  DEKKO_INLINE Span<int> edges() const { return kernel::span_over<int>(pairs_); }
+
+  /// Guesses the pairs within the scattering cut, as if the slopes were spread evenly.
+  DEKKO_INLINE bool looks_crowded(int bottoms, int tops) const {
+    const Interval slopes = partners_.slopes();
+    const float pairs = 2 * static_cast<float>(bottoms) * static_cast<float>(tops);
+    const float limit = crowding * max_prefiltered_pairs * (slopes.high - slopes.low);
+    return pairs * pairs * cuts_.scattering_min_pt * inverse_sin2((slopes.low + slopes.high) / 2) >
+           limit * limit;
+  }
+
+  DEKKO_INLINE void collect(const Runs& runs, bool tops) {
+    using namespace kernel;
+    int n = 0;
+    partners_.for_each_doublet(runs, tops, [&](int first, Mask keep, const Offset<Floats>& offset) {
+      const Compaction kept(keep);
+      const int at = n;
+      n += kept.count();
+      if (n > max_prefiltered_bottoms) return;
+      kept.store(s_.found.cot_theta + at, offset.cot_theta);
+      kept.store(s_.found.u + at, offset.u());
+      kept.store(s_.found.v + at, offset.v());
+      kept.store(s_.found.entry + at, first + lane_index());
+      lowest_ = select(keep, at_most(offset.cot_theta, lowest_), lowest_);
+      highest_ = select(keep, at_least(offset.cot_theta, highest_), highest_);
+      nearest_ = select(keep, at_least(offset.inverse_length2, nearest_), nearest_);
+    });
+    n_found_ = n;
+  }
+
+  DEKKO_INLINE void bucket_tops() {
+    using namespace kernel;
+    const int n = n_tops_ = n_found_;
+    const int buckets = min(tuning::prefilter_buckets(n), +max_buckets);
+    const float low = reduce_min(lowest_);
+    axis_ = {low, static_cast<float>(buckets) / max(reduce_max(highest_) - low, 1e-20F), 0,
+             buckets};
+    for_each_step(buckets + 1,
+                  [&](int first, Mask live) { store_front(edges() + first, splat(0), live); });
+    sync_wave();
+    const Span<int> cursors = edges() + 1;
+    for_each(n, [&](int i) { increment(&cursors[axis_.cell(s_.found.cot_theta[i])]); });
+    exclusive_scan_in_wave(cursors, buckets, 0);
+    const Mask beyond = lanes_before(0, block_width);
+    store_front(s_.tops.cot_theta + n, splat(float_infinity), beyond);
+    store_front(s_.tops.u + n, splat(0.F), beyond);
+    store_front(s_.tops.v + n, splat(0.F), beyond);
+    for_each(n, [&](int i) {
+      const float cot_theta = s_.found.cot_theta[i];
+      const int slot = increment(&cursors[axis_.cell(cot_theta)]);
+      s_.tops.cot_theta[slot] = cot_theta;
+      s_.tops.u[slot] = s_.found.u[i];
+      s_.tops.v[slot] = s_.found.v[i];
+      s_.tops.entry[slot] = s_.found.entry[i];
+    });
+  }
+
+  /// No pair's kink has a larger variance. Rounding is monotonic, so putting the extremes through
+  /// the test's own operations bounds it exactly.
+  DEKKO_INLINE float max_kink_error() {
+    using namespace kernel;
+    const float inverse_length2 = reduce_max(nearest_);
+    const float cot_theta = reduce_max(max(-lowest_, highest_));
+    const float error = cot_theta_error<float>(
+        m_, {index_.max_variance_r, index_.max_variance_z, 0, 0}, inverse_length2, cot_theta);
+    max_inverse_length_ = core::sqrt(inverse_length2);
+    return kink_error(m_, error + error, cot_theta * cot_theta, max_inverse_length_,
+                      max_inverse_length_);
+  }
+
+  /// Keeps the bottoms that have pairs, and returns their number, or -1 if the middle is crowded.
+  /// A kept bottom's u becomes the first top within its reach, and its v a bit for each that pairs.
+  DEKKO_INLINE int meet() {
+    using namespace kernel;
+    const float error = max_kink_error();
+    // Within these limits, and with u not too near 0, the exact test's circle cannot overflow.
+    if (!(error < 1e30F && max_inverse_length_ + cuts_.max_curvature < 1e3F)) return -1;
+    const float least_u = 1e-9F * max_inverse_length_ + 1e-15F;
+    const float curvature =
+        cuts_.max_curvature + slack * (cuts_.max_curvature + max_inverse_length_) + 1e-9F;
+    const float curvature2 = curvature * curvature;
+
+    const auto tops_that_pair = [&](float cot_theta, float u, float v, float reach2, int begin,
+                                    int end) {
+      unsigned bits = 0;
+      int top = begin;
+      DEKKO_ROLLED
+      do {
+        const Floats kink = cot_theta - load_block(s_.tops.cot_theta + top);
+        const Floats du = load_block(s_.tops.u + top) - u;
+        const Floats dv = load_block(s_.tops.v + top) - v;
+        // The circle's intercept and norm, times du. The last term outweighs any underflow.
+        const Floats intercept = v * du - u * dv;
+        const Mask may_be_stiff =
+            intercept * intercept <= (du * du + dv * dv) * curvature2 + 1e-30F;
+        bits |= block_bits((kink * kink <= reach2) & may_be_stiff) << (top - begin);
+        top += block_width;
+      } while (top < end);
+      return static_cast<int>(bits);
+    };
+
+    int n = 0;
+    DEKKO_ROLLED
+    for (int first = 0; first < n_found_; first += wave_width) {
+      const Mask live = lanes_before(first, n_found_);
+      const Floats cot_theta = load(s_.found.cot_theta + first, live);
+      const Floats u = load(s_.found.u + first, live);
+      const Floats v = load(s_.found.v + first, live);
+      const Ints entry = load(s_.found.entry + first, live);
+      const Floats reach2 = error + cuts_.scattering_min_pt * inverse_sin2(cot_theta);
+      const Floats reach = core::sqrt(reach2) * (1 + slack) + 1e-18F;
+      const Ints begin = gather(edges(), axis_.cell(cot_theta - reach));
+      const Ints end = select(live, gather(edges() + 1, axis_.cell(cot_theta + reach)), begin);
+      if (any(live & ((end - begin > max_tops_in_reach) | !(u < -least_u) | !(reach2 < 1e30F)))) {
+        return -1;
+      }
+      const Ints bits = map_lanes(tops_that_pair, cot_theta, u, v, reach2, begin, end);
+      const Compaction kept(live & (bits != 0));
+      sync_wave();
+      kept.store(s_.found.u + n, bit_cast<Floats>(begin));
+      kept.store(s_.found.v + n, bit_cast<Floats>(bits));
+      kept.store(s_.found.entry + n, entry);
+      n += kept.count();
+    }
+    sync_wave();
+    return n;
+  }
+
+  DEKKO_INLINE bool list_pairs(int bottoms) {
+    using namespace kernel;
+    DEKKO_ROLLED
+    for (int first = 0; first < bottoms; first += wave_width) {
+      const Mask live = lanes_before(first, bottoms);
+      const Ints entry = load(s_.found.entry + first, live);
+      const Ints begin = bit_cast<Ints>(load(s_.found.u + first, live));
+      Ints bits = bit_cast<Ints>(load(s_.found.v + first, live));
+      DEKKO_ROLLED
+      do {
+        const Mask paired = bits != 0;
+        const Compaction listed(paired);
+        const Ints lowest = bits & -bits;
+        // As a float, a power of two shows the number of its bit.
+        const Ints exponent = (bit_cast<Ints>(to_float(lowest)) >> 23) - 127;
+        if (n_pairs_ + listed.count() > max_prefiltered_pairs) return false;
+        listed.store(pairs_.bottom + n_pairs_, entry);
+        listed.store(pairs_.top + n_pairs_,
+                     gather(s_.tops.entry + 0, select(paired, begin + exponent, splat(0))));
+        n_pairs_ += listed.count();
+        bits -= lowest;
+      } while (any(bits != 0));
+    }
+    sync_wave();
+    return true;
+  }
+
+  const PartnerSearch& partners_;
+  const TripletCuts& cuts_;
+  const EventIndex& index_;
+  const Middle& m_;
+  Scratch& s_;
+  PrefilteredPairs& pairs_;
+
+  /// Each lane's extremes of cot theta and of the squared inverse length, over both sides.
+  Floats lowest_ = kernel::splat(core::float_infinity);
+  Floats highest_ = kernel::splat(-core::float_infinity);
+  Floats nearest_ = kernel::splat(0.F);
+  Axis axis_{};
+  float max_inverse_length_ = 0;
+  int n_found_ = 0;
+  int n_tops_ = 0;
+  int n_pairs_ = 0;
+};
+
+}  // namespace dekko::seeding

@@ -1,0 +1,250 @@
+/// Wave code: takes the few pairs that the prefilter left through the exact tests, ACTS's windows,
+/// the weights and the selection. Every order that matters is found by comparing all with all.
+///
+/// In the order of cot theta, a triplet lies outside its window if and only if a kinked pair lies
+/// within its span, and that pair has
+/// - the same bottom, if the top is above the bottom;
+/// - otherwise an earlier bottom, with a top below it. That may be the triplet's own top only if
+///   the pair is kinked at min-pt.
+/// The prefilter has dropped the pairs that are kinked at min-pt. A triplet that is nearly so
+/// itself might span one, and then the middle goes to the sorted search.
+#pragma once
+
+#include "seeding/kernels/candidates.hpp"
+#include "seeding/kernels/prefilter.hpp"
+
+namespace dekko::seeding {
+
+class PrefilteredTriplets {
+ public:
+  template <class T>
+  using Column = Padded<T, max_prefiltered_pairs>;
+
+  /// Doublets of one side, by what orders them.
+  struct Keys {
+    Column<float> cot_theta;
+    Column<int> point;
+  };
+  struct Kinks {
+    Keys bottom, top;
+  };
+  /// The triplets in the order of bottom, curvature and top.
+  struct Sorted {
+    Column<float> curvature, separation;
+    Column<int> arrival;
+    Column<int> siblings;  ///< Where those of the same bottom begin, and above that, end.
+  };
+  struct Scratch {
+    Keys bottom, top;
+    Column<float> curvature, impact, separation, weight;
+    Column<int> grade;
+    Column<int> chosen;  ///< During the sort, the siblings in the order of arrival.
+    union {
+      Kinks kinks;
+      Sorted sorted;
+    };
+  };
+
+  DEKKO_INLINE PrefilteredTriplets(const GridView& grid, const Cuts& cuts, const Middle& middle,
+                                   Scratch& scratch, PrefilteredPairs& pairs)
+      : grid_(grid), cuts_(cuts), m_(middle), s_(scratch), pairs_(pairs) {}
+
+  /// False if only the sorted search can decide.
+  DEKKO_INLINE bool find(int pairs, float max_inverse_length) {
+    if (!test(pairs, max_inverse_length)) return false;
+    if (n_passed_ == 0) return true;
+    apply_windows();
+    sort();
+    return assign_weights() && choose();
+  }
+
+  DEKKO_INLINE int triplets() const { return n_; }
+  /// The seeds in any order or, with confirmation, all its candidates in order.
+  DEKKO_INLINE int chosen() const { return n_chosen_; }
+  DEKKO_INLINE Candidate operator()(int choice) const {
+    const int i = s_.chosen[choice];
+    const int arrival = s_.sorted.arrival[i];
+    return {s_.weight[i], s_.bottom.point[arrival], s_.top.point[arrival], s_.grade[i]};
+  }
+
+ private:
+  static constexpr int sibling_bits = 16;
+
+  struct Key {
+    Floats cot_theta;
+    Ints point;
+
+    DEKKO_INLINE Mask operator<(const Key& other) const {
+      return (cot_theta < other.cot_theta) |
+             ((cot_theta == other.cot_theta) & (point < other.point));
+    }
+  };
+  DEKKO_INLINE static Key load_keys(const Keys& keys, int first, Mask live) {
+    return {kernel::load(keys.cot_theta + first, live), kernel::load(keys.point + first, live)};
+  }
+  DEKKO_INLINE static Key splat_key(const Keys& keys, int i) {
+    return {kernel::splat(keys.cot_theta[i]), kernel::splat(keys.point[i])};
+  }
+  DEKKO_INLINE static void store_keys(const kernel::Compaction& lanes, Keys& keys, int at,
+                                      Key key) {
+    lanes.store(keys.cot_theta + at, key.cot_theta);
+    lanes.store(keys.point + at, key.point);
+  }
+
+  /// A pair within this span has no larger kink, and neither term of its limit is smaller than
+  /// here.
+  DEKKO_INLINE Mask may_span_a_dropped_kink(Floats bottom, Floats top, float inverse_length) const {
+    using namespace kernel;
+    const Floats zero = splat(0.F);
+    const Floats flattest = max(max(min(bottom, top), -max(bottom, top)), zero);
+    const Floats error =
+        2.F * (min(bottom * top, zero) * m_.detail.variance_r) * inverse_length * inverse_length;
+    return (bottom - top) * (bottom - top) >
+           error + cuts_.triplet.scattering_min_pt * inverse_sin2(flattest);
+  }
+
+  DEKKO_INLINE bool test(int pairs, float max_inverse_length) {
+    using namespace kernel;
+    const bool window = !cuts_.triplet.exhaustive;
+    DEKKO_ROLLED
+    for (int first = 0; first < pairs; first += wave_width) {
+      const Mask live = lanes_before(first, pairs);
+      const Ints bottom_entry =
+          select(live, load(pairs_.bottom + first, live), splat(pairs_.bottom[0]));
+      const Ints top_entry = select(live, load(pairs_.top + first, live), splat(pairs_.top[0]));
+      const Ints bottom = gather(grid_.entry_point, bottom_entry);
+      const Ints top = gather(grid_.entry_point, top_entry);
+      const Position<Floats> top_at = grid_.gather_entries(top_entry);
+      const Doublet<Floats> b = make_doublet(m_, grid_.gather_entries(bottom_entry),
+                                             grid_.gather_details(bottom), bottom_side);
+      const Doublet<Floats> t = make_doublet(m_, top_at, grid_.gather_details(top), top_side);
+      const TripletVerdict<Floats> verdict = TripletTest<Floats>(cuts_.triplet, m_, b)(t);
+      const Circle<Floats> circle(b.u, b.v, t.u, t.v);
+      if (window) {
+        if (any(verdict.passes &
+                may_span_a_dropped_kink(b.cot_theta, t.cot_theta, max_inverse_length))) {
+          return false;
+        }
+        const Compaction kinked(live & verdict.kinked_at_measured_pt);
+        store_keys(kinked, s_.kinks.bottom, n_kinks_, {b.cot_theta, bottom});
+        store_keys(kinked, s_.kinks.top, n_kinks_, {t.cot_theta, top});
+        n_kinks_ += kinked.count();
+      }
+      const Compaction passed(live & verdict.passes);
+      store_keys(passed, s_.bottom, n_passed_, {b.cot_theta, bottom});
+      store_keys(passed, s_.top, n_passed_, {t.cot_theta, top});
+      passed.store(s_.curvature + n_passed_, circle.curvature());
+      passed.store(s_.impact + n_passed_, circle.impact(m_.at.r));
+      passed.store(s_.separation + n_passed_, top_separation(cuts_.weight, m_, top_at));
+      n_passed_ += passed.count();
+    }
+    sync_wave();
+    return true;
+  }
+
+  /// Gives a triplet outside its window a bottom that follows all others.
+  DEKKO_INLINE void apply_windows() {
+    using namespace kernel;
+    for_each_step(n_passed_, [&](int first, Mask live) {
+      const Key bottom = load_keys(s_.bottom, first, live);
+      const Key top = load_keys(s_.top, first, live);
+      Mask outside{};
+      DEKKO_ROLLED
+      for (int i = 0; i < n_kinks_; ++i) {
+        const Key kink_bottom = splat_key(s_.kinks.bottom, i);
+        const Key kink_top = splat_key(s_.kinks.top, i);
+        const Mask upwards = kink_top.cot_theta > kink_bottom.cot_theta;
+        const Mask below = top < kink_top;
+        outside |= (upwards & (kink_bottom.point == bottom.point) & !below) |
+                   ((kink_bottom < bottom) & below & !upwards);
+      }
+      store_front(s_.bottom.cot_theta + first,
+                  select(outside, splat(float_infinity), bottom.cot_theta), live);
+      n_ += count(live & !outside);
+    });
+    sync_wave();
+  }
+
+  DEKKO_INLINE void sort() {
+    using namespace kernel;
+    for_each_step(n_passed_, [&](int first, Mask live) {
+      const Key bottom = load_keys(s_.bottom, first, live);
+      const Key top = load_keys(s_.top, first, live);
+      const Floats curvature = load(s_.curvature + first, live);
+      Ints begin = splat(0), siblings = begin, elder = begin;
+      DEKKO_ROLLED
+      for (int i = 0; i < n_passed_; ++i) {
+        const Key other = splat_key(s_.bottom, i);
+        const Mask sibling = (other.point == bottom.point) & (other.cot_theta == bottom.cot_theta);
+        begin += one_if(other < bottom);
+        siblings += one_if(sibling);
+        elder += one_if(sibling & ((s_.curvature[i] < curvature) | ((s_.curvature[i] == curvature) &
+                                                                    (splat_key(s_.top, i) < top))));
+      }
+      const Mask inside = live & (bottom.cot_theta < float_infinity);
+      scatter(s_.sorted.arrival + 0, begin + elder, first + lane_index(), inside);
+      store_front(s_.chosen + first, begin | (begin + siblings) << sibling_bits, live);
+    });
+    sync_wave();
+    for_each(n_, [&](int i) {
+      const int arrival = s_.sorted.arrival[i];
+      s_.sorted.curvature[i] = s_.curvature[arrival];
+      s_.sorted.separation[i] = s_.separation[arrival];
+      s_.sorted.siblings[i] = s_.chosen[arrival];
+    });
+  }
+
+  DEKKO_INLINE bool assign_weights() {
+    using namespace kernel;
+    // The pairs have served.
+    const auto members = span_over<float>(pairs_);
+    const int max_members = min(cuts_.weight.compatible_limit, n_);
+    if (max_members * for_each_workers > 2 * max_prefiltered_pairs) return false;
+    for_each(n_, [&](int i) {
+      const int arrival = s_.sorted.arrival[i];
+      const int begin = s_.sorted.siblings[i] & ((1 << sibling_bits) - 1);
+      const int end = s_.sorted.siblings[i] >> sibling_bits;
+      const int own_members = for_each_worker() * max_members;
+      Weight weight = weigh(cuts_.weight, s_.sorted.curvature + 0, s_.sorted.separation + 0, begin,
+                            end, i, s_.impact[arrival], members + own_members);
+      s_.grade[i] = !cuts_.selection.confirmation
+                        ? 0
+                        : grade(cuts_, m_, grid_.position(s_.bottom.point[arrival]), end - begin,
+                                s_.impact[arrival], weight);
+      s_.weight[i] = max(weight.value, -float_infinity);
+    });
+    return true;
+  }
+
+  /// False if weights tie at the cut, which only a heap can settle.
+  DEKKO_INLINE bool choose() {
+    using namespace kernel;
+    const SelectionCuts& selection = cuts_.selection;
+    const int wanted = selection.confirmation ? n_ : selection.seeds_per_middle;
+    for_each_step(n_, [&](int first, Mask live) {
+      const Floats weight = load(s_.weight + first, live);
+      Ints heavier = splat(0);
+      if (n_ > wanted) {
+        DEKKO_ROLLED
+        for (int i = 0; i < n_; ++i) heavier += one_if(s_.weight[i] > weight);
+      }
+      const Compaction chosen(live & (heavier < wanted) & (load(s_.grade + first, live) >= 0));
+      chosen.store(s_.chosen + n_chosen_, first + lane_index());
+      n_chosen_ += chosen.count();
+    });
+    sync_wave();
+    return n_chosen_ <= wanted;
+  }
+
+  const GridView& grid_;
+  const Cuts& cuts_;
+  const Middle& m_;
+  Scratch& s_;
+  PrefilteredPairs& pairs_;
+  int n_passed_ = 0;
+  int n_kinks_ = 0;
+  int n_ = 0;  ///< Of those that passed, the triplets within their windows.
+  int n_chosen_ = 0;
+};
+
+}  // namespace dekko::seeding

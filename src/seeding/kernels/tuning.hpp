@@ -1,0 +1,42 @@
+/// The sizes that suit a CPU and a GPU. They set the speed, and never a result.
+#pragma once
+
+#include "kernel/lanes.hpp"
+
+namespace dekko::seeding::tuning {
+
+using kernel::on_gpu;
+
+inline constexpr int points_per_wave = on_gpu ? 2 * kernel::wave_width : 1024;
+inline constexpr int seeds_per_wave = on_gpu ? kernel::wave_width : 512;
+
+/// GPU threads on each multiprocessor. More would leave each too few registers.
+inline constexpr int prefilter_threads = 768;
+inline constexpr int sorted_search_threads = 640;
+
+/// A middle with more than these is crowded, and goes to the sorted search.
+inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
+inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 512;
+inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
+
+/// Buckets of cot theta, for the prefilter's tops and for the sorted search's doublets.
+DEKKO_INLINE int prefilter_buckets(int tops) {
+  return on_gpu ? 2 * tops | (kernel::wave_width - 1) : tops;
+}
+inline constexpr int buckets_per_doublet = on_gpu ? 1 : 2;
+
+/// Middles that a wave takes from the queue at once; at most 32.
+inline int prefilter_chunk(int points, int waves) {
+  return on_gpu ? core::clamp(points / core::max(32 * waves, 1), 1, 4) : 32;
+}
+DEKKO_INLINE int sorted_search_chunk(int middles, int waves) {
+  return on_gpu ? 1 : core::clamp(middles / waves / 16, 1, 32);
+}
+
+/// A wave's memory in the first launch of the sorted search.
+inline constexpr int first_arena_words = on_gpu ? 12288 : 65536;
+
+/// In confirmation. Following the claims is a long chain of loads, so a GPU's threads share it.
+inline constexpr int threads_per_middle = on_gpu ? 8 : 1;
+
+}  // namespace dekko::seeding::tuning

@@ -1,0 +1,225 @@
+/// The tests of one cell: its significance, the three thresholds and the time cut.
+#pragma once
+
+#include "kernel/lanes.hpp"
+#include "topo/kernels/grow.hpp"
+
+namespace dekko::topo {
+
+struct Threshold {
+  float value;
+  bool absolute;
+
+  /// For a scalar or for lanes.
+  template <class T>
+  DEKKO_INLINE auto passed_by(T significance) const {
+    return (absolute ? core::abs(significance) : significance) > value;
+  }
+};
+
+struct CellCuts {
+  Threshold seed, grow, terminal;
+  bool predicted_as_good, drop_bad, time_cut, exclude_cut_seeds, keep_significant, crosstalk;
+  float time_threshold, time_offset, keep_threshold, crosstalk_delta, crosstalk_ratio;
+};
+
+inline constexpr float floor_significance = 1e-5F;
+
+/// The bits of the column `passes`.
+inline constexpr int passes_terminal = 1;
+inline constexpr int passes_grow = 2;
+inline constexpr int passes_seed = 4;
+
+struct Verdict {
+  float sigma;
+  float significance;
+  int passes;
+};
+
+struct CellTests {
+  DetectorView detector;
+  BatchView batch;
+  CellCuts cuts;
+
+  DEKKO_INLINE int event_of_row(int row) const {
+    // Dense events are seldom empty, so a guess mostly spares the search.
+    const int guess = core::min(row / batch.cells, batch.events - 1);
+    if (batch.offsets[guess] <= row && row < batch.offsets[guess + 1]) return guess;
+    return kernel::event_of(batch.offsets, batch.events, row);
+  }
+
+  DEKKO_INLINE int cell_of(int row) const {
+    return batch.cell_of_row != nullptr ? batch.cell_of_row[row] : row % batch.cells;
+  }
+
+  DEKKO_INLINE bool is_dropped(int row) const {
+    return cuts.drop_bad && is_bad(batch.status_of(row), cuts.predicted_as_good);
+  }
+
+  DEKKO_INLINE bool in_time(int row) const {
+    return (batch.status_of(row) & status::timed) == 0 ||
+           core::abs(batch.in.time[row] - cuts.time_offset) < cuts.time_threshold;
+  }
+
+  DEKKO_INLINE bool is_crosstalk(int row, int cell) const {
+    const float energy = batch.in.energy[row];
+    const float time = batch.in.time[row] - cuts.time_offset;
+    if (!(energy > 0 && -cuts.time_threshold < time &&
+          time < cuts.time_threshold + cuts.crosstalk_delta)) {
+      return false;
+    }
+    const RowFinder row_of = batch.rows_of(event_of_row(row));
+    const LinksView links = detector.in_phi;
+    for (int link = links.offsets[cell]; link < links.offsets[cell + 1]; ++link) {
+      const int other = row_of(links.targets[link]);
+      if (other != row_of.absent && !is_dropped(other) && in_time(other) &&
+          batch.in.energy[other] > cuts.crosstalk_ratio * energy) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  DEKKO_INLINE bool is_cut(int row, int cell, int traits, float significance) const {
+    if (!cuts.time_cut || in_time(row) || (traits & flag::time_unusable) != 0) return false;
+    if (cuts.keep_significant && significance > cuts.keep_threshold) return false;
+    return !(cuts.crosstalk && (traits & flag::crosstalk) != 0 && is_crosstalk(row, cell));
+  }
+
+  /// The whole rule, for a row without faults.
+  DEKKO_INLINE Verdict evaluate(int row, int cell) const {
+    const float energy = batch.in.energy[row];
+    const int traits = detector.addresses[cell].traits;
+    const float sigma = sigma_of(detector, cell, batch.gain_of(row), energy);
+    const bool usable = sigma > 0 && core::is_finite(sigma) &&
+                        !is_bad(batch.status_of(row), cuts.predicted_as_good);
+    const float s = usable ? energy / sigma : +floor_significance;
+    if ((traits & role::selected) == 0 || is_dropped(row)) return {sigma, s, 0};
+    int passes = tests_passed_by(s);
+    if ((passes & passes_seed) != 0) {
+      passes &= ~passes_seed;
+      if (is_cut(row, cell, traits, s)) {
+        if (cuts.exclude_cut_seeds) passes = 0;
+      } else if ((traits & role::may_seed) != 0) {
+        passes |= passes_seed;
+      }
+    }
+    return {sigma, s, passes};
+  }
+
+  DEKKO_INLINE bool has_fault(int row) const {
+    const bool bad_gain = batch.gain_of(row) >= detector.gains;
+    const bool bad_energy = !core::is_finite(batch.in.energy[row]);
+    if (!bad_gain && !bad_energy &&
+        (batch.in.time == nullptr || core::is_finite(batch.in.time[row]))) {
+      return false;
+    }
+    report(&batch.status->bad_row, row,
+           bad_gain ? Fault::gain_range : (bad_energy ? Fault::energy : Fault::time));
+    return true;
+  }
+
+  DEKKO_INLINE int tests_passed_by(float s) const {
+    return (cuts.terminal.passed_by(s) ? passes_terminal : 0) |
+           (cuts.grow.passed_by(s) ? passes_grow : 0) | (cuts.seed.passed_by(s) ? passes_seed : 0);
+  }
+
+  /// The tests that a selected cell of two Gaussians passes, or -1 if that takes the error
+  /// functions. Its width lies between theirs, so most cells pass the same tests at both ends of
+  /// that range.
+  DEKKO_INLINE int bracketed_passes(int row, int cell) const {
+    constexpr float margin = 1.01F;  // Far more than rounding moves the width.
+    if (detector.two_gaussians == nullptr || (batch.status_of(row) & status::bad) != 0) return -1;
+    const TwoGaussians noise = detector.two_gaussians[batch.gain_of(row) * batch.cells + cell];
+    const float energy = batch.in.energy[row];
+    const auto ordinary = [](float x) { return x > 1e-6F && x < 1e9F; };
+    if (!ordinary(noise.sigma1) || !ordinary(noise.sigma2) || !ordinary(noise.ratio) ||
+        !ordinary(core::abs(energy)) || !(core::abs(noise.pileup) < 1e9F)) {
+      return -1;
+    }
+    const auto passes_at = [&](float width, float factor) {
+      return tests_passed_by(factor * energy /
+                             core::sqrt(width * width + noise.pileup * noise.pileup));
+    };
+    const int passes = passes_at(core::min(noise.sigma1, noise.sigma2), margin);
+    return passes < passes_seed &&
+                   passes == passes_at(core::max(noise.sigma1, noise.sigma2), 1 / margin)
+               ? passes
+               : -1;
+  }
+
+  /// The tag of a row that lanes cannot settle. Makes a node for a seed.
+  DEKKO_INLINE int tag_slowly(int row, const SearchView& search) const {
+    if (has_fault(row)) return tag::unusable;
+    const int cell = cell_of(row);
+    // A cell that is not selected comes here only if it is bad, which has no bracket.
+    const int bracketed = bracketed_passes(row, cell);
+    const Verdict verdict = bracketed >= 0 ? Verdict{0, 0, bracketed} : evaluate(row, cell);
+    const bool grows = (verdict.passes & passes_grow) != 0;
+    if ((verdict.passes & passes_seed) == 0) {
+      return grows ? tag::growable : (verdict.passes != 0 ? tag::terminal : tag::unusable);
+    }
+    const int event = event_of_row(row);
+    const int node = Kokkos::atomic_fetch_add(&search.lengths[event].seeds, 1);
+    const int at = batch.first_row(event) + node;
+    const float s = verdict.significance;
+    search.nodes[at].path = {cell, 0, cuts.seed.absolute ? core::abs(s) : s, cell};
+    search.parents[at] = node;
+    search.sizes[at] = 0;
+    return tag::of(grows ? tag::merging : tag::lone_seed, node);
+  }
+
+  DEKKO_INLINE kernel::Floats plain_sigmas(int row, int dense_cell, kernel::Ints gain,
+                                           kernel::Mask live) const {
+    const bool dense = batch.cell_of_row == nullptr;
+    if (dense && !kernel::any(gain != 0))
+      return kernel::load(detector.plain_sigma + dense_cell, live);
+    const kernel::Ints cell =
+        dense ? core::select(live, dense_cell + kernel::lane_index(), kernel::splat(0))
+              : kernel::load(batch.cell_of_row + row, live);
+    return kernel::gather(detector.plain_sigma,
+                          cell + core::min(gain, kernel::splat(detector.gains - 1)) * batch.cells);
+  }
+
+  /// Tags n rows from `first`, lists those that need more than E / sigma, and returns their number.
+  /// In dense events, the first row is cell `first_cell`.
+  DEKKO_INLINE int tag_quickly(int first, int first_cell, int n, Span<int> odd_rows) const {
+    int odd_count = 0;
+    kernel::for_each_step(n, [&](int step, kernel::Mask live) {
+      const int row = first + step;
+      // All loads come before the first use, so that a GPU waits once.
+      const Cells<kernel::ConstSpans>& in = batch.in;
+      const kernel::Floats energy = kernel::load(in.energy + row, live);
+      const kernel::Floats time =
+          in.time != nullptr ? kernel::load(in.time + row, live) : kernel::splat(0.F);
+      const kernel::Ints bits =
+          in.status != nullptr ? kernel::load_bytes(in.status + row, n - step) : kernel::splat(0);
+      const kernel::Ints gain =
+          in.gain != nullptr ? kernel::load_bytes(in.gain + row, n - step) : kernel::splat(0);
+      kernel::Mask odd = !((core::abs(energy) < +core::float_infinity) &
+                           (core::abs(time) < +core::float_infinity));
+      odd |= ((bits & +status::bad) != 0) | (gain >= detector.gains);
+      const kernel::Floats sigma = plain_sigmas(row, first_cell + step, gain, live);
+      const kernel::Floats s = energy / sigma;
+      const kernel::Mask takes_part = sigma > 0.F;
+      odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
+      kernel::Ints tags = kernel::one_if(takes_part & cuts.terminal.passed_by(s));
+      tags = core::select(takes_part & cuts.grow.passed_by(s), kernel::splat(int{tag::growable}),
+                          tags);
+      const kernel::Compaction odd_lanes(odd & live);
+      odd_lanes.store(odd_rows + odd_count, row + kernel::lane_index());
+      odd_count += odd_lanes.count();
+      if (n - step >= kernel::wave_width) {
+        kernel::store_front(batch.tags + row, tags, live);
+      } else {
+        kernel::scatter(batch.tags, row + kernel::lane_index(), tags, live);
+      }
+    });
+    kernel::sync_wave();
+    return odd_count;
+  }
+};
+
+static_assert(tag::terminal == 1 && tag::unusable == 0, "tag_quickly counts on these");
+
+}  // namespace dekko::topo

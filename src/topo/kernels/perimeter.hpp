@@ -1,0 +1,147 @@
+/// For isolation: counts a cluster's perimeter cells by sampling, as wave code.
+#pragma once
+
+#include "topo/kernels/final_group.hpp"
+
+namespace dekko::topo {
+
+class Perimeter {
+ public:
+  static constexpr int most_bits = tuning::perimeter_bits;
+  static constexpr int overlapped = tuning::perimeter_links;
+  static constexpr int list_size = tuning::perimeter_list;
+  /// For each sampling of a set, the perimeter cells with an owner and those without; then the same
+  /// for all other samplings.
+  static constexpr int slots = 2 * kernel::SmallSet::size + 4;
+  static constexpr int scratch_words = (1 << most_bits) + slots + 3 * list_size;
+
+  DEKKO_INLINE Perimeter(const FinalGroup& cluster, Span<int> scratch)
+      : c_(cluster),
+        tags_(cluster.all.batch.tags),
+        row_of_(cluster.row_of),
+        own_{cluster.group.begin, cluster.group.begin + cluster.n},
+        counts_(kernel::subspan(scratch, 0, slots)),
+        targets_(kernel::subspan(scratch, slots, list_size)),
+        origins_(kernel::subspan(scratch, slots + list_size, list_size)),
+        slots_(kernel::subspan(scratch, slots + 2 * list_size, list_size)),
+        table_(kernel::subspan(scratch, slots + 3 * list_size, 1 << most_bits)) {
+    constexpr int bits_per_member = tuning::perimeter_bits_per_member;
+    while (bits_ < most_bits && (1 << (bits_ - bits_per_member)) < cluster.n) ++bits_;
+  }
+
+  DEKKO_INLINE void count() const {
+    c_.for_each_set([&](int first, kernel::SmallSet set, int row) {
+      kernel::for_each(+slots, [&](int i) { counts_[i] = 0; });
+      kernel::for_each(1 << bits_, [&](int i) { table_[i] = -1; });
+      follow_links(first);
+      kernel::once([&] {
+        Span<SamplingPart> part = c_.all.parts + row;
+        set.for_each([&](int kind) {
+          part->perimeter = counts_[2 * kind] + counts_[2 * kind + 1];
+          part->free_perimeter = counts_[2 * kind + 1];
+          ++part;
+        });
+      });
+    });
+  }
+
+ private:
+  // These two take a scalar or lanes.
+  template <class Cell>
+  DEKKO_INLINE Cell tag_of(Cell cell) const {
+    return kernel::gather(tags_, row_of_(cell));
+  }
+  template <class Cell>
+  DEKKO_INLINE auto owns(Cell cell) const {
+    return holds(own_, ~tag_of(cell));
+  }
+
+  /// True for just one of the cluster's cells `from` that link to a perimeter cell: the first to
+  /// enter it in the table or, if others hold its places there, the first in its list of sources.
+  DEKKO_INLINE bool counts(Span<const int> from, int cell) const {
+    constexpr int most_probes = 8;
+    const unsigned home = cell * 0x9E3779B1U >> (32 - bits_);
+    DEKKO_ROLLED
+    for (unsigned place = home; place < home + most_probes; ++place) {
+      const int old = kernel::ThreadGroup::take_if_free(&table_[place & ((1U << bits_) - 1)], cell);
+      if (((old ^ cell) & ~(old >> 31)) == 0) return old < 0;  // One branch: free, or this cell's.
+    }
+    // `from` is in the list, so the search ends.
+    const Steps sources = c_.all.detector.into_cell.of(cell);
+    Span<const int> step = sources.steps;
+    while (!owns(sources.target(*step))) ++step;
+    return sources.target(*step) == *from;
+  }
+
+  DEKKO_INLINE void count_listed(int listed) const {
+    kernel::sync_wave();
+    kernel::for_each(listed, [&](int i) {
+      const auto counted = static_cast<int>(counts(origins_ + i, targets_[i]));
+      kernel::ThreadGroup::count(&counts_[slots_[i]], counted);
+    });
+  }
+
+  DEKKO_INLINE kernel::Ints kind_of(kernel::Ints cell, int first_sampling) const {
+    const kernel::Ints kind =
+        AddressLanes(c_.all.detector.addresses, cell).sampling - first_sampling;
+    const kernel::Ints other = kernel::splat(+kernel::SmallSet::size);
+    return core::select(kind < 0, other, core::min(kind, other));
+  }
+
+  DEKKO_INLINE void follow_links(int first_sampling) const {
+    using namespace kernel;
+    const StepsView links = c_.all.detector.in_layer;
+    int listed = 0;
+    int ahead = own_.begin;
+    for_each_step(c_.n, [&](int first, Mask live) {
+      c_.all.groups.look_ahead(ahead, [&](int cell) {
+        prefetch(c_.all.detector.positions + cell);
+        if (c_.all.batch.in.gain != nullptr) prefetch(c_.all.batch.in.gain + row_of_(cell));
+      });
+      const Ints i = min(first + lane_index(), splat(c_.n - 1));
+      const Ints from = MemberLanes(c_.members, i, live).cell;
+      const Ints own_kind = kind_of(from, first_sampling);
+      const Ints start = gather(links.starts, from);
+      const Ints count =
+          select(live & (tag_of(from) == ~(own_.begin + i)), gather(links.steps, start), splat(0));
+      DEKKO_ROLLED
+      for (int link = 1; any(count >= link); link += overlapped) {
+        Kokkos::Array<Ints, overlapped> steps;
+        Kokkos::Array<Ints, overlapped> tags;
+        for (int k = 0; k < overlapped; ++k) {
+          // A lane past its last link steps nowhere.
+          steps[k] = select(count >= link + k,
+                            gather(links.steps, start + min(splat(link + k), count)), splat(0));
+          tags[k] = tag_of(from + (steps[k] >> 1));
+        }
+        for (int k = 0; k < overlapped; ++k) {
+          const Compaction outside((count >= link + k) & !holds(own_, ~tags[k]));
+          const Ints cell = from + (steps[k] >> 1);
+          const Ints kind = any((steps[k] & 1) != 0) ? kind_of(cell, first_sampling) : own_kind;
+          outside.store(targets_ + listed, cell);
+          outside.store(slots_ + listed, 2 * kind + one_if(tags[k] >= 0));
+          outside.store(origins_ + listed, from);
+          listed += outside.count();
+        }
+        if (listed > list_size - overlapped * wave_width) {
+          count_listed(listed);
+          listed = 0;
+        }
+      }
+    });
+    count_listed(listed);
+  }
+
+  const FinalGroup& c_;
+  Span<const int> tags_;
+  RowFinder row_of_;
+  kernel::Segment own_;
+  Span<int> counts_;
+  Span<int> targets_;
+  Span<int> origins_;
+  Span<int> slots_;
+  Span<int> table_;
+  int bits_ = 8;
+};
+
+}  // namespace dekko::topo

@@ -1,0 +1,54 @@
+/// The sizes that suit a CPU and a GPU. They set the speed, and never a result.
+#pragma once
+
+#include "kernel/lanes.hpp"
+
+namespace dekko::topo::tuning {
+
+using kernel::on_gpu;
+
+/// Atomic operations on one cache line wait for each other, so each event's counters lie apart.
+inline constexpr int tally_alignment = on_gpu ? 32 : 64;
+inline constexpr int queue_alignment = on_gpu ? 128 : 64;
+
+/// Rows that a wave classifies: the most, and the fewest, which a batch gets that would not fill a
+/// GPU.
+inline constexpr int long_tile = on_gpu ? 512 : 4096;
+inline constexpr int short_tile = on_gpu ? 64 : long_tile;
+
+/// GPU threads on each multiprocessor.
+inline constexpr int classify_threads = 1024;
+inline constexpr int gather_threads = 768;
+
+/// GPU threads for the search of one event, for one walk of the veto, and at most for regrowing one
+/// parent.
+inline constexpr int search_threads = 1024;
+inline constexpr int walk_threads = 128;
+inline constexpr int most_regrow_threads = 1024;
+/// GPU threads for the links of one cell.
+inline constexpr int link_threads = 4;
+
+/// Members that a wave tests for maxima, and shared members that it finds an owner for.
+inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
+inline constexpr int bids_per_wave = on_gpu ? kernel::wave_width : 256;
+
+/// Teams that keep a device of this concurrency busy.
+inline int walk_teams(int concurrency) {
+  return core::ceil_div(concurrency, on_gpu ? walk_threads : 1);
+}
+inline int regrow_teams(int concurrency, int threads) {
+  return on_gpu ? 4 * concurrency / threads : 64 * concurrency;
+}
+
+/// The schedule of `launch_steps`.
+inline constexpr bool launches_steps_apart = on_gpu;
+
+/// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
+inline constexpr int perimeter_bits = on_gpu ? 10 : 13;
+inline constexpr int perimeter_bits_per_member = on_gpu ? 3 : 4;
+/// Links that are tested at once, so that a GPU overlaps their loads.
+inline constexpr int perimeter_links = on_gpu ? 4 : 1;
+/// Links that lead out of the cluster wait in a list until it is nearly full.
+inline constexpr int perimeter_list = on_gpu ? (perimeter_links + 2) * kernel::wave_width : 512;
+
+}  // namespace dekko::topo::tuning
