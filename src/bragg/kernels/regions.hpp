@@ -124,7 +124,7 @@ class Regions {
     const int reach = b.status->reach;
     const int begin = bands[b.band_of(seen.top - reach)];
     const int end = bands[b.band_of(seen.bottom + reach) + 1];
-    kernel::for_each_step(end - begin, [&](int first, Mask live) {
+    kernel::for_each_step(end - begin, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const int at = begin + first;
       const Mask near = (kernel::load(b.lefts + at, live) < seen.right) &
                         (kernel::load(b.rights + at, live) > seen.left) &
