@@ -36,7 +36,7 @@ def resident(entry: Any) -> Any:
         return dekko.Table(
             {
                 name: resident(column)
-                for name, column in (entry | {"offsets": entry.offsets}).items()
+                for name, column in [*entry.items(), ("offsets", entry.offsets)]
             }
         )
     return cupy.asarray(entry)

@@ -17,13 +17,14 @@ function(dekko_install export_set)
 endfunction()
 
 dekko_install(dekkoTargets host dekko device)
-install(DIRECTORY include/dekko ${PROJECT_BINARY_DIR}/include/dekko TYPE INCLUDE PATTERN io EXCLUDE)
+install(DIRECTORY include/dekko ${PROJECT_BINARY_DIR}/include/dekko TYPE INCLUDE PATTERN io EXCLUDE
+  PATTERN run EXCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 if(DEKKO_BUILD_DRIVER)
-  dekko_install(dekkoIoTargets io)
-  install(DIRECTORY include/dekko/io DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/dekko)
+  dekko_install(dekkoIoTargets io run)
+  install(DIRECTORY include/dekko/io include/dekko/run DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/dekko)
   install(FILES cmake/IoLibraries.cmake DESTINATION ${package_dir})
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(dekko_driver PROPERTIES

@@ -1,7 +1,9 @@
 # Each example links what a user's program would, and nothing else.
-foreach(area IN LISTS DEKKO_AREAS)
-  add_executable(embed_${area} embed_${area}.cpp)
-  target_link_libraries(embed_${area} PRIVATE dekko::dekko)
+file(GLOB sources CONFIGURE_DEPENDS embed_*.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE dekko::dekko)
 endforeach()
 target_link_libraries(embed_sensor PRIVATE dekko::device)
 

@@ -1,9 +1,7 @@
 # The part that needs no Python, which the checks for GPUs compile too.
-find_package(Threads REQUIRED)
-add_library(dekko_steps STATIC EXCLUDE_FROM_ALL src/algorithms.cpp src/runtime.cpp)
-dekko_kernel_target(dekko_steps)
-target_link_libraries(dekko_steps PRIVATE dekko_backend Threads::Threads)
-set_target_properties(dekko_steps PROPERTIES UNITY_BUILD ON)
+add_library(dekko_runtime STATIC EXCLUDE_FROM_ALL src/runtime.cpp)
+dekko_kernel_target(dekko_runtime)
+target_link_libraries(dekko_runtime PRIVATE dekko_run)
 if(NOT DEKKO_BUILD_PYTHON)
   return()
 endif()
@@ -13,14 +11,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-add_library(dekko_sources STATIC src/sources.cpp)
-dekko_host_target(dekko_sources)
-target_link_libraries(dekko_sources PRIVATE dekko_cli)
-
-nanobind_add_module(dekko_python NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp)
+nanobind_add_module(dekko_python NOMINSIZE NB_SUPPRESS_WARNINGS src/arrays.cpp src/module.cpp)
 dekko_host_target(dekko_python)
 # Kokkos's flags are for linking only, so that no compiler for GPUs reads nanobind.
-target_link_libraries(dekko_python PRIVATE dekko_sources dekko_steps dekko_io)
+target_link_libraries(dekko_python PRIVATE dekko_runtime dekko_io)
 # Another module may have a Kokkos of its own.
 target_link_options(dekko_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(dekko_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY dekko)

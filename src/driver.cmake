@@ -1,4 +1,4 @@
-# dekko::io and the dekko program.
+# dekko::io, dekko::run and the dekko program.
 include(../cmake/IoLibraries.cmake)
 dekko_find_io_libraries(REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -20,28 +20,42 @@ target_link_libraries(dekko_io PUBLIC dekko_host
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:FastFloat::fast_float>
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# The driver, less the files that need Kokkos.
-add_library(dekko_cli STATIC
-  cli/arguments.cpp cli/batch_loop.cpp cli/bench.cpp cli/checkpoint.cpp cli/facts.cpp cli/info.cpp
-  cli/launcher.cpp cli/network.cpp cli/output.cpp cli/ranks.cpp cli/report.cpp cli/run_to_file.cpp
-  cli/shared_loop.cpp cli/simulate_seeding.cpp cli/simulate_topo.cpp cli/simulate_sensor.cpp
-  cli/simulate_bragg.cpp cli/simulate_muon.cpp cli/integrate_input.cpp cli/integrate_rows.cpp)
-dekko_host_target(dekko_cli)
-target_link_libraries(dekko_cli PUBLIC dekko_io
-  PRIVATE ${CMAKE_DL_LIBS} CLI11::CLI11 HDF5::HDF5 fmt::fmt nlohmann_json::nlohmann_json
-  Threads::Threads ZLIB::ZLIB)
+list(TRANSFORM DEKKO_AREAS REPLACE ".+" "DEKKO_AREA(\\0)\n" OUTPUT_VARIABLE lines)
+string(JOIN "" lines ${lines})
+file(CONFIGURE OUTPUT areas.inc CONTENT "${lines}")
 
-add_library(dekko_backend OBJECT cli/backend.cpp)
-dekko_kernel_target(dekko_backend)
-target_link_libraries(dekko_backend PUBLIC dekko dekko_cli)
+# dekko::run. Its part that needs no Kokkos stays away from the GPU compiler.
+add_library(dekko_run_host OBJECT)
+dekko_host_target(dekko_run_host)
+dekko_add_sources(dekko_run_host common run/*.cpp)
+target_include_directories(dekko_run_host PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(dekko_run_host PRIVATE dekko_io fmt::fmt-header-only ZLIB::ZLIB)
+
+add_library(dekko_run $<TARGET_OBJECTS:dekko_run_host>)
+add_library(dekko::run ALIAS dekko_run)
+dekko_kernel_target(dekko_run)
+dekko_add_sources(dekko_run common run/device/*.cpp)
+target_link_libraries(dekko_run PUBLIC dekko dekko_io PRIVATE Threads::Threads ZLIB::ZLIB)
+
+# The program, less the files that need Kokkos.
+add_library(dekko_cli OBJECT
+  cli/arguments.cpp cli/bench.cpp cli/info.cpp cli/join.cpp cli/launcher.cpp cli/main.cpp
+  cli/report.cpp cli/verify.cpp)
+dekko_host_target(dekko_cli)
+target_link_libraries(dekko_cli PRIVATE dekko_hashes CLI11::CLI11 HDF5::HDF5 fmt::fmt-header-only
+  nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # `dekko verify`: the comparison with the list, and the areas' jobs.
-file(READ verify/hashes.txt hashes)
+set(hashes "")
+foreach(area IN LISTS DEKKO_AREAS)
+  file(READ ${area}/verify/hashes.txt own)
+  string(APPEND hashes "${own}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${area}/verify/hashes.txt)
+endforeach()
 file(CONFIGURE OUTPUT verify/hashes.inc CONTENT "R\"(${hashes})\"\n")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS verify/hashes.txt)
 add_library(dekko_hashes STATIC verify/verify.cpp)
 dekko_host_target(dekko_hashes)
-target_include_directories(dekko_hashes PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(dekko_hashes PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dekko_hashes PUBLIC dekko_io)
 
 add_library(dekko_jobs STATIC)
@@ -50,20 +64,20 @@ target_link_libraries(dekko_jobs PUBLIC dekko dekko_hashes)
 
 foreach(area IN LISTS DEKKO_AREAS)
   dekko_add_sources(dekko_io ${area} ${area}/files/*.cpp)
+  dekko_add_sources(dekko_run ${area} ${area}/pipeline/*.cpp)
   dekko_add_sources(dekko_jobs common ${area}/verify/*.cpp)
 endforeach()
 
 add_library(dekko_allocation OBJECT cli/allocation.cpp)
 dekko_host_target(dekko_allocation)
 
-add_executable(dekko_driver cli/main.cpp cli/verify.cpp cli/seed.cpp cli/cluster.cpp cli/sensor.cpp
-  cli/sensor_emva.cpp cli/integrate.cpp cli/segments.cpp)
+add_executable(dekko_driver cli/kokkos_session.cpp)
 dekko_kernel_target(dekko_driver)
-target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_backend dekko_jobs)
+target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_cli dekko_jobs dekko_run)
 set_target_properties(dekko_driver PROPERTIES
   OUTPUT_NAME dekko RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-set_property(SOURCE cli/network.cpp PROPERTY COMPILE_DEFINITIONS DEKKO_HAS_MPI=$<BOOL:${DEKKO_MPI}>)
+set_property(SOURCE cli/join.cpp PROPERTY COMPILE_DEFINITIONS DEKKO_HAS_MPI=$<BOOL:${DEKKO_MPI}>)
 if(DEKKO_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI 3 REQUIRED COMPONENTS CXX)

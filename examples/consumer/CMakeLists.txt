@@ -19,3 +19,8 @@ if(TARGET dekko::io)
   add_executable(count_points count_points.cpp)
   target_link_libraries(count_points PRIVATE dekko::io)
 endif()
+
+if(TARGET dekko::run)
+  add_executable(seed_files seed_files.cpp)
+  target_link_libraries(seed_files PRIVATE dekko::run)
+endif()

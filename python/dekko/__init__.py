@@ -21,6 +21,7 @@ from ._algorithms import (
     segments,
     sensor,
 )
+from ._device import Device, device, select_gpu
 from ._files import load
 from ._options import read_options
 from ._sources import (
@@ -36,8 +37,7 @@ from ._sources import (
     simulate_sensor,
     simulate_topo,
 )
-from ._steps import Device, Frames, device, select_gpu
-from ._tables import Data, Table
+from ._tables import Data, Frames, Table
 
 __version__ = _native.version
 

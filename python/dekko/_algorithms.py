@@ -1,57 +1,58 @@
-"""The five algorithms: an object that keeps its workspace between calls, and a one-call form."""
+"""The five algorithms: an object that keeps its workspace between calls, and a one-call form.
+
+A source is a mapping of tables and images, a file, a list of files, or an iterable of such
+mappings. With an `output`, the results go to that HDF5 file batch by batch, and what is returned
+reads from it when it is used.
+"""
 
 from __future__ import annotations
 
 import functools
 import operator
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from . import _sources
-from ._arrays import copy_of, whole_numbers
-from ._events import run_by_event
-from ._options import READERS, described, with_options
-from ._steps import Frames, Step
-from ._tables import Data, File, flattened
+from ._options import with_options
+from ._runs import Input, Runner, Source
+from ._tables import Data, File, Frames
 
 if TYPE_CHECKING:
     from . import options as o
-
-Input = Mapping[str, Any]
 
 
 class Algorithm:
     """Pickles as its options and what it was set up with. The workspace stays behind."""
 
-    _step: Step
+    _runner: Runner
     _fixed: tuple[Input, ...] = ()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **self._step.options_from_here()), self._fixed
+    def __call__(self, source: Source, *, output: File | None = None) -> Data:
+        return self._runner.run(source, output)[0]
 
-    def _set_up(self, step: Step, data: Input, groups: Sequence[str]) -> None:
-        self._step = step.set_up(data, groups)
-        self._fixed = (step.copy_of_input(data, groups),)
+    def stream(self, batches: Iterable[Input], *, output: File | None = None) -> Iterator[Data]:
+        """Yields the results of each batch. An `output` gets them all, and is whole at the end."""
+        return self._runner.stream(batches, output)
+
+    def _options_from_here(self) -> dict[str, Any]:
+        return dict(self._runner.options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._options_from_here()), self._fixed
 
 
 @with_options("seed")
 class SeedFinder(Algorithm):
     """Finds triplet track seeds.
 
-    A call takes "spacepoints" and gives "seeds" and "events". With "particles" it adds "quality".
+    A call takes "spacepoints" and gives "seeds" and "events". With "particles" it adds "quality",
+    and with the option explain the sentence "explain".
     """
 
     def __init__(self, **options: Unpack[o.Seed]) -> None:
-        self._step = Step("seed", options).set_up()
-
-    def __call__(self, data: Input) -> Data:
-        groups = ("spacepoints", "particles")
-        found = run_by_event(self._step, data, groups)
-        self._step.warn_of_near_names("", data, groups)
-        return found
+        self._runner = Runner("seed", options)
+        self._runner.set_up()
 
 
 @with_options("cluster")
@@ -62,26 +63,8 @@ class Clusterer(Algorithm):
     """
 
     def __init__(self, geometry: Input, /, **options: Unpack[o.Cluster]) -> None:
-        parts = ("samplings", "cells", "neighbours", "noise", "grid", "front")
-        groups = [f"geometry/{part}" for part in parts]
-        self._set_up(Step("cluster", options), geometry, groups)
-        self._step.warn_of_near_names("", geometry, groups)
-        self._checked_columns: list[Any] = []
-
-    def __call__(self, data: Input) -> Data:
-        return run_by_event(self._step, data, ("cells",), self._run)
-
-    def _run(self, data: Input, groups: Sequence[str]) -> Data:
-        cells = data["cells"] if hasattr(data, "keys") and "cells" in data else None
-        if cells is None or not hasattr(cells, "keys") or self._checked_columns == [*cells.keys()]:
-            return self._step.run(data, groups)
-        # A column of another name may be what tells the cells apart.
-        names = self._step.unread_columns("cells", cells)
-        unread = {name: whole_numbers(cells[name]) for name in names}
-        found = self._step.run({"cells": cells, "unread": unread}, ("cells", "unread"))
-        if len(cells["energy"]) > 0:
-            self._checked_columns = [*cells.keys()]
-        return found
+        self._runner = Runner("cluster", options)
+        self._fixed = (self._runner.set_up(geometry),)
 
 
 @with_options("sensor")
@@ -95,44 +78,40 @@ class Sensor(Algorithm):
     """
 
     def __init__(self, **options: Unpack[o.Sensor]) -> None:
-        self._step = Step("sensor", options).set_up()
+        self._runner = Runner("sensor", options)
+        self._runner.set_up()
 
-    def __call__(self, data: Input, *, first_frame: int | None = None) -> Frames:
-        if first_frame is not None:
-            first_frame = operator.index(first_frame)
-        groups = ("photo", "dark", "response", "offset", "extra")
-        return self._step.expose(data, groups, first_frame)
+    def __call__(self, source: Source, *, output: File | None = None, first_frame: int | None = None) -> Frames:
+        changes = {} if first_frame is None else {"first-frame": operator.index(first_frame)}
+        return expose(self._runner, source, output, changes)
+
+    def _options_from_here(self) -> dict[str, Any]:
+        state = {name: self._runner.option(name) for name in ("seed", "first_frame")}
+        return {**self._runner.options, **state}
+
+
+def expose(runner: Runner, source: Source, output: File | None, changes: dict[str, int]) -> Frames:
+    data, outcome = runner.run(source, output, changes)
+    given = runner.options
+    return Frames.of(data, lambda: {**given, **{k.replace("-", "_"): v for k, v in outcome.chosen().items()}})
 
 
 @with_options("integrate")
 class Integrator(Algorithm):
     """Integrates Bragg spots on the detector of `detector`'s "images", "mask" and "detector".
 
-    A call takes "images", "reflections" and "setups". It gives "reflections" with their
-    intensities, "rocking" and "profiles".
+    A call takes "images", and "reflections" and "setups" unless an option names a geometry file.
+    It gives "reflections" with their intensities, "rocking" and "profiles".
     """
 
     def __init__(self, detector: Input, /, **options: Unpack[o.Integrate]) -> None:
-        groups = ("images", "mask", "detector")
-        step = Step("integrate", options)
+        self._runner = Runner("integrate", options)
         if hasattr(detector, "keys") and "images" in detector:
-            step.warn_of_near_names("", detector, groups)
             # Of the images, only the size of a frame is needed.
             blank = np.zeros(np.shape(detector["images"])[-2:], np.uint8)
-            detector = {"images": blank} | {g: detector[g] for g in groups[1:] if g in detector}
-        self._set_up(step, detector, groups)
-
-    def __call__(self, data: Input) -> Data:
-        found = self._step.run(data, ("images", "reflections", "setups"))
-        given = flattened("reflections", data["reflections"])
-        predicted = {name: copy_of(values) for name, values in given.items()}
-
-        def names() -> list[str]:
-            for group in found:
-                predicted.update(flattened(group, found[group]))
-            return list(predicted)
-
-        return Data(names, predicted.__getitem__)
+            detector = {name: detector[name] if name in ("mask", "detector") else None for name in detector}
+            detector = detector | {"images": blank}
+        self._fixed = (self._runner.set_up(detector, also=["images"]),)
 
 
 @with_options("segments")
@@ -143,44 +122,26 @@ class SegmentFinder(Algorithm):
     """
 
     def __init__(self, **options: Unpack[o.Segments]) -> None:
-        self._step = Step("segments", options).set_up()
-
-    def __call__(self, data: Input) -> Data:
-        return run_by_event(self._step, data, ("space_points", "buckets"))
+        self._runner = Runner("segments", options)
+        self._runner.set_up()
 
 
-def opened(
-    algorithm: str, source: Input | File, options: Mapping[str, Any]
-) -> tuple[Input, dict[str, Any]]:
-    """Reads a file with the reader's options. Returns the input and the algorithm's options."""
-    if not isinstance(source, (str, os.PathLike)):
-        return source, dict(options)
-    for_reader, own = described(READERS[algorithm]), described(algorithm)
-    rest = {key: value for key, value in options.items() if key in own or key not in for_reader}
-    Step(algorithm, rest)  # Refuses a misspelt option before a long read.
-    read: Callable[..., Data] = getattr(_sources, READERS[algorithm])
-    return read(source, **{key: value for key, value in options.items() if key in for_reader}), rest
+@with_options("seed")
+def seed(source: Source, /, *, output: File | None = None, **options: Unpack[o.Seed]) -> Data:
+    """Runs a `SeedFinder` once, on tables, files or batches."""
+    return Runner("seed", options).run(source, output)[0]
 
 
-@with_options("read_seeding")
-def seed(source: Input | File, /, **options: Unpack[o.SeedFile]) -> Data:
-    """Runs a `SeedFinder` once, on tables or a file."""
-    data, own = opened("seed", source, options)
-    return SeedFinder(**own)(data)
-
-
-@with_options("read_topo", "cluster")
-def cluster(source: Input | File, /, **options: Unpack[o.ClusterFile]) -> Data:
-    """Runs a `Clusterer` once, on tables or a file."""
-    data, own = opened("cluster", source, options)
-    return Clusterer(data, **own)(data)
+@with_options("cluster")
+def cluster(source: Source, /, *, output: File | None = None, **options: Unpack[o.Cluster]) -> Data:
+    """Runs a `Clusterer` once, on tables, files or batches, of which the first has the geometry."""
+    return Runner("cluster", options).run(source, output)[0]
 
 
 @with_options("sensor")
-def sensor(source: Input | File, /, **options: Unpack[o.SensorFile]) -> Frames:
-    """Runs a `Sensor` once, on images or a file."""
-    data, own = opened("sensor", source, options)
-    return Sensor(**own)(data)
+def sensor(source: Source, /, *, output: File | None = None, **options: Unpack[o.Sensor]) -> Frames:
+    """Runs a `Sensor` once, on images, files or batches."""
+    return expose(Runner("sensor", options), source, output, {})
 
 
 def characterise(data: Input) -> Data:
@@ -188,18 +149,20 @@ def characterise(data: Input) -> Data:
 
     A result that the series cannot give is NaN, and then the list "emva_reasons" says why.
     """
-    return Step("characterise", {}).run(data, ("codes", "exposures"))
+    if hasattr(data, "keys"):
+        if "codes" not in data:
+            raise ValueError("/codes: is missing")
+        data = {name: data[name] for name in ("codes", "exposures") if name in data}
+    return Runner("sensor", {"emva": True}).run(data)[0]
 
 
-@with_options("read_bragg", "integrate")
-def integrate(source: Input | File, /, **options: Unpack[o.IntegrateFile]) -> Data:
-    """Runs an `Integrator` once, on frames in memory or all those of a file."""
-    data, own = opened("integrate", source, options)
-    return Integrator(data, **own)(data)
+@with_options("integrate")
+def integrate(source: Source, /, *, output: File | None = None, **options: Unpack[o.Integrate]) -> Data:
+    """Runs an `Integrator` once, on frames in memory, in files, or as they arrive."""
+    return Runner("integrate", options).run(source, output)[0]
 
 
-@with_options("read_muon")
-def segments(source: Input | File, /, **options: Unpack[o.SegmentsFile]) -> Data:
-    """Runs a `SegmentFinder` once, on tables or a file."""
-    data, own = opened("segments", source, options)
-    return SegmentFinder(**own)(data)
+@with_options("segments")
+def segments(source: Source, /, *, output: File | None = None, **options: Unpack[o.Segments]) -> Data:
+    """Runs a `SegmentFinder` once, on tables, files or batches."""
+    return Runner("segments", options).run(source, output)[0]

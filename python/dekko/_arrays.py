@@ -1,14 +1,19 @@
-"""A user's arrays in the form that the library reads: as they are, or converted without loss."""
+"""A user's tables and images as plain arrays under the library's names. It judges them itself."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from . import _native
+from ._device import device
+from ._tables import Table
 
 # In DLPack's numbers: ordinary memory, and memory that is page-locked for CUDA or HIP.
 HOST_DEVICES = (1, 3, 11)
+NO_WAIT = -1
 
 
 def is_on_gpu(value: Any) -> bool:
@@ -29,45 +34,70 @@ def stated_unit(value: Any) -> str:
     return text.decode(errors="replace") if isinstance(text, bytes) else str(text)
 
 
-def usual_type(name: str, array: NDArray[Any]) -> np.dtype[Any]:
-    """For an image, which may have one of several."""
-    kind, size = array.dtype.kind, array.dtype.itemsize
-    if name == "images":
-        if kind == "f":
-            raise ValueError("/images: pixels must be integers, not floats")
-        return np.dtype(f"{'i' if kind == 'i' else 'u'}{min(size, 4)}")
-    return np.dtype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
-
-
-def on_host(name: str, value: Any, wanted: np.dtype[Any] | None) -> NDArray[Any]:
-    """Reals are rounded to `wanted`, and integers must fit it."""
-    if np.ma.is_masked(value):
-        raise ValueError(f"/{name}: has masked entries; fill them or leave them out")
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"/{name}: must hold numbers, not {array.dtype}")
-    if name == "mask":
-        return np.ascontiguousarray(array != 0).view(np.uint8)
-    wanted = usual_type(name, array) if wanted is None else wanted
-    with np.errstate(all="ignore"):
-        converted: NDArray[Any] = np.require(array, wanted, ["C", "A"])
-        if wanted.kind == "f" or np.can_cast(array.dtype, wanted):
-            return converted
-        # An id keeps its bits, and a float must be small enough to have lost none.
-        if array.dtype.kind in "iu" and array.dtype.itemsize == wanted.itemsize == 8:
-            return converted
-        lost = (converted != array) | ((converted < 0) != (array < 0))
-        if array.dtype.kind == "f":
-            lost |= np.abs(array) > 2.0 ** (np.finfo(array.dtype).nmant + 1)
-    if lost.any():
-        row = int(np.argmax(lost))
-        raise ValueError(f"/{name}, row {row}: {array.flat[row]} is not an exact {wanted}")
-    return converted
-
-
-def whole_numbers(value: Any) -> NDArray[np.int64]:
-    """A column as integers, or nothing if it holds anything else."""
+def on_host(value: Any) -> Any:
+    """Contiguous and in this machine's byte order; or else the reason why it holds no numbers."""
+    if type(value) is not np.ndarray and np.ma.is_masked(value):
+        return "has masked entries; fill them or leave them out"
     try:
-        return on_host("", value.tolist() if is_on_gpu(value) else value, np.dtype(np.int64))
+        array = np.asarray(value)
     except (TypeError, ValueError):
-        return np.empty(0, np.int64)
+        return "must hold numbers"
+    kind = array.dtype
+    if kind.kind not in "biuf":
+        return f"must hold numbers, not {kind}"
+    if kind.kind == "f" and kind.itemsize not in (4, 8):
+        return array.astype(np.float32 if kind.itemsize < 4 else np.float64, order="C")
+    if kind.isnative and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    return array.astype(kind.newbyteorder("="), order="C")
+
+
+def columns_of(entry: Any) -> Iterable[tuple[Any, Any]] | None:
+    """Of a mapping, a DataFrame or a record array; None for an image."""
+    if isinstance(entry, Table):
+        return entry.items() if entry.offsets is None else [*entry.items(), ("offsets", entry.offsets)]
+    if fields := getattr(entry.dtype, "names", None) if hasattr(entry, "dtype") else None:
+        return [(name, entry[name]) for name in fields]
+    if not hasattr(entry, "keys") or getattr(entry, "ndim", 2) == 1:
+        return None
+    # A DataFrame may have the event in its index.
+    levels = getattr(getattr(entry, "index", None), "names", ())
+    levels = [name for name in levels if isinstance(name, str) and name not in entry]
+    if levels and _native.names_an_event(levels):
+        entry = entry.reset_index(levels)
+    return [(name, entry[name]) for name in entry.keys()]  # noqa: SIM118
+
+
+def flattened(data: Any, entries: Iterable[str]) -> dict[str, Any]:
+    """The arrays of these tables and images, under names such as "spacepoints/x"."""
+    if not hasattr(data, "keys"):
+        raise ValueError(f"the input must be a mapping of tables and images, not {type(data).__name__}")
+    arrays = {}
+    for name in entries:
+        if name in data:
+            columns = columns_of(entry := data[name])
+            arrays.update({name: entry} if columns is None else {f"{name}/{c}": v for c, v in columns})
+    return arrays
+
+
+def lend(arrays: dict[str, Any], texts: Collection[str]) -> type | None:
+    """Puts each array in the form that the binding takes. Returns the type of one on a GPU."""
+    first = last = None
+    for name, value in arrays.items():
+        # On a GPU this loop is a good part of a short call, so the usual case comes first.
+        # One wait for a framework's current stream covers its other arrays too.
+        if type(value) is last and value.__dlpack_device__()[0] not in HOST_DEVICES:
+            arrays[name] = value.__dlpack__(stream=NO_WAIT)
+        elif name in texts:
+            arrays[name] = [text.decode() if isinstance(text, bytes) else str(text) for text in value]
+        elif type(value) is np.ndarray:
+            arrays[name] = on_host(value)
+        elif not is_on_gpu(value):
+            arrays[name] = on_host(value), stated_unit(value)
+        elif device().is_gpu:
+            arrays[name] = value.__dlpack__(stream=device().stream)
+            last = type(value)
+            first = first or last
+        else:
+            arrays[name] = f"is on a GPU, but this dekko was built for {device().backend}"
+    return first

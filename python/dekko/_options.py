@@ -8,7 +8,6 @@ from __future__ import annotations
 import inspect
 import os
 import textwrap
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,22 +19,10 @@ from ._tables import File
 
 Documented = TypeVar("Documented")
 
-# Each algorithm, and the reader of its input.
-READERS = {
-    "seed": "read_seeding",
-    "cluster": "read_topo",
-    "sensor": "read_sensor",
-    "integrate": "read_bragg",
-    "segments": "read_muon",
-}
-# These steer the program, and change no result.
-RUN_OPTIONS = ("max-memory", "batch-size", "resume", "checkpoint", "quiet")
 
-
-def described(*steps: str) -> dict[str, dict[str, Any]]:
-    """Less mtz, which only the program writes."""
-    options = [option for step in steps for option in _native.describe(step)]
-    return {o["name"].replace("-", "_"): o for o in options if o["name"] != "mtz"}
+def described(pipeline: str) -> dict[str, dict[str, Any]]:
+    """Its own options, and then those of a run."""
+    return {o["name"].replace("-", "_"): o for o in _native.Runner(pipeline).describe()}
 
 
 def scalars(name: str, value: Any) -> list[bool | int | float | str]:
@@ -43,6 +30,10 @@ def scalars(name: str, value: Any) -> list[bool | int | float | str]:
     items = (
         list(value) if isinstance(value, (list, tuple, range)) or np.ndim(value) == 1 else [value]
     )
+    if name == "part" and len(items) == 2:
+        return [f"{items[0]}/{items[1]}"]
+    if name == "max_memory":
+        return [str(value)]
     plain = [
         os.fspath(item)
         if isinstance(item, os.PathLike)
@@ -61,14 +52,12 @@ def scalars(name: str, value: Any) -> list[bool | int | float | str]:
 
 def read_options(path: File, subcommand: str) -> dict[str, Any]:
     """The keyword arguments in one section of an option file. Relative paths start beside it."""
-    sections = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    if not isinstance(sections.get(subcommand), dict):
-        raise ValueError(f"{path}: has no section [{subcommand}]")
-    files = {o["name"] for o in described(*READERS.values()).values() if o["is_path"]}
+    options = described(subcommand)
+    values = {key.replace("-", "_"): v for key, v in _native.Runner(subcommand).read_options(path).items()}
     return {
-        key.replace("-", "_"): Path(path).parent / value if key in files and value else value
-        for key, value in sections[subcommand].items()
-        if key not in RUN_OPTIONS
+        key: value if options[key]["is_list"] else Path(str(value[0])) if options[key]["is_path"] else value[0]
+        for key, value in values.items()
+        if value or options[key]["is_list"]
     }
 
 
@@ -80,12 +69,12 @@ def annotation(option: dict[str, Any]) -> str:
     return f"{kind} | Sequence[{kind}]" if option["is_list"] else kind
 
 
-def with_options(*steps: str) -> Callable[[Documented], Documented]:
-    """Adds the options of `steps` to a docstring."""
+def with_options(pipeline: str) -> Callable[[Documented], Documented]:
+    """Adds the options of a pipeline to a docstring."""
 
     def document(target: Documented) -> Documented:
         lines = [inspect.cleandoc(target.__doc__ or ""), "", "Other Parameters", "----------------"]
-        for name, option in described(*steps).items():
+        for name, option in described(pipeline).items():
             default = f", default {option['default']}" if option["default"] else ""
             unit = f" In {option['unit']}." if option["unit"] else ""
             lines.append(f"{name} : {option['valid']}{default}")
@@ -101,33 +90,17 @@ def with_options(*steps: str) -> Callable[[Documented], Documented]:
 
 
 def stub() -> str:
-    def title(step: str) -> str:
-        return step.title().replace("_", "")
+    def typed_dict(name: str, base: str, options: dict[str, dict[str, Any]]) -> str:
+        body = "".join(f"\n    {key}: {annotation(option)}" for key, option in options.items())
+        return f"\nclass {name.title().replace(' ', '')}({base}, total=False):{body}\n"
 
     text = "# The output of `python -m dekko._options`.\n"
     text += "from collections.abc import Sequence\nfrom os import PathLike\n"
     text += "from typing import Literal, TypedDict\n"
-    for algorithm, reader in READERS.items():
-        own, read = described(algorithm), described(reader)
-        shares = own.keys() <= read.keys()
-        for step, base, options in [
-            (algorithm, "TypedDict", own),
-            (
-                reader,
-                title(algorithm) if shares else "TypedDict",
-                {n: o for n, o in read.items() if n not in own},
-            ),
-            (simulator := reader.replace("read", "simulate"), "TypedDict", described(simulator)),
-            (
-                f"{algorithm}_file",
-                title(reader) if shares else f"{title(reader)}, {title(algorithm)}",
-                {},
-            ),
-        ]:
-            body = "".join(
-                f"\n    {name}: {annotation(option)}" for name, option in options.items()
-            )
-            text += f"\nclass {title(step)}({base}, total=False):{body or ' ...'}\n"
+    pipelines = [name for pair in _native.pipelines().items() for name in pair]
+    text += typed_dict("run", "TypedDict", {n: o for n, o in described(pipelines[0]).items() if not o["is_own"]})
+    for name in pipelines:
+        text += typed_dict(name, "Run", {n: o for n, o in described(name).items() if o["is_own"]})
     return text
 
 

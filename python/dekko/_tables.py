@@ -99,12 +99,11 @@ class Data(Mapping[str, Any]):
             self._fetched[name] = Table(columns) if columns else self._fetch(name)
         return self._fetched[name]
 
-    def with_column(self, group: str, column: str, values: Any) -> Data:
-        """These tables and one more column."""
-        added = f"{group}/{column}"
+    def with_entry(self, path: str, value: Any) -> Data:
+        """These tables and one more array, under a name such as "events/number"."""
         return Data(
-            lambda: dict.fromkeys([*self._list_names(), added]),
-            lambda name: values if name == added else self._fetch(name),
+            lambda: dict.fromkeys([*self._list_names(), path]),
+            lambda name: value if name == path else self._fetch(name),
         )
 
     def __contains__(self, name: object) -> bool:
@@ -122,7 +121,12 @@ class Data(Mapping[str, Any]):
     def _arrays(self) -> dict[str, Any]:
         arrays: dict[str, Any] = {}
         for name, entry in self.items():
-            arrays |= flattened(name, entry) if isinstance(entry, Table) else {name: entry}
+            if not isinstance(entry, Table):
+                arrays[name] = entry
+                continue
+            arrays |= {f"{name}/{column}": values for column, values in entry.items()}
+            if entry.offsets is not None:
+                arrays[f"{name}/offsets"] = entry.offsets
         return arrays
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -137,9 +141,33 @@ def as_data(arrays: Mapping[str, Any]) -> Data:
     return Data(arrays.keys, arrays.__getitem__)
 
 
-def flattened(group: str, table: Any) -> dict[str, Any]:
-    """The columns of a Table, a dict, a DataFrame or an HDF5 group, with its offsets."""
-    arrays = {f"{group}/{name}": table[name] for name in table.keys()}  # noqa: SIM118
-    if isinstance(table, Table) and table.offsets is not None:
-        arrays[f"{group}/offsets"] = table.offsets
-    return arrays
+class Frames(Data):
+    """What a sensor gives."""
+
+    def __init__(
+        self,
+        names: Callable[[], Iterable[str]],
+        fetch: Callable[[str], Any],
+        options: Callable[[], dict[str, Any]],
+    ) -> None:
+        super().__init__(names, fetch)
+        self._options = options
+
+    @staticmethod
+    def of(data: Data, options: Callable[[], dict[str, Any]]) -> Frames:
+        return Frames(data._list_names, data._fetch, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_frames, (self._arrays(), self.options)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that were given, with the `seed`, `first_frame` and `black_level` in force.
+
+        `sensor(scene, **frames.options)` makes the same frames again.
+        """
+        return self._options()
+
+
+def as_frames(arrays: Mapping[str, Any], options: dict[str, Any]) -> Frames:
+    return Frames(arrays.keys, arrays.__getitem__, options.copy)

@@ -3,7 +3,129 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Literal, TypedDict
 
-class Seed(TypedDict, total=False):
+class Run(TypedDict, total=False):
+    max_memory: str
+    batch_size: int
+    part: str
+    columns: str | Sequence[str]
+    resume: bool
+    checkpoint: bool
+    quiet: bool
+
+class Cluster(Run, total=False):
+    seed_threshold: float
+    grow_threshold: float
+    terminal_threshold: float
+    abs_seed: bool
+    abs_grow: bool
+    abs_terminal: bool
+    two_gaussian: bool
+    predicted_as_good: bool
+    bad_cells: Literal["drop", "edge"]
+    neighbours: Literal["all2d", "all3d", "super3d"]
+    restrict_presampler: bool
+    restrict_forward: bool
+    calorimeters: str | Sequence[str]
+    seed_samplings: str | Sequence[str]
+    time_cut: bool
+    time_threshold: float
+    time_offset: float
+    exclude_cut_seeds: bool
+    keep_significant: bool
+    keep_threshold: float
+    crosstalk: bool
+    crosstalk_delta: float
+    crosstalk_ratio: float
+    et_cut: float
+    split: bool
+    split_primary: str | Sequence[str]
+    split_secondary: str | Sequence[str]
+    split_energy: float
+    split_neighbours: int
+    split_restrict_forward: bool
+    share: bool
+    shower_scale: float
+    abs_energy: bool
+    moments: bool
+    max_axis_angle: float
+    min_r_lateral: float
+    min_l_longitudinal: float
+    geometry: str | PathLike[str]
+    energy_dataset: str
+    write_geometry: str | PathLike[str]
+    first_event: int
+    events: int
+
+class SimulateTopo(Run, total=False):
+    first_event: int
+    events: int
+    seed: int
+    photons: int
+    pions: int
+    jets: int
+    et_range: float | Sequence[float]
+    pile_up: int
+    n_phi: int
+    zero_suppression: float
+
+class Integrate(Run, total=False):
+    experiments: str | PathLike[str]
+    xparm: str | PathLike[str]
+    mask: str | PathLike[str]
+    mtz: str | PathLike[str]
+    gain: float
+    min_valid: int
+    max_valid: int
+    block_frames: int
+    d_min: float
+    d_max: float
+    n_sigma: float
+    min_zeta: float
+    sigma_m: float
+    domain_size: float
+    half_mosaicity: float
+    sensor_thickness: float
+    sensor_mu: float
+    polarization_fraction: float
+    polarization_normal: float | Sequence[float]
+    r1: float
+    r2: float
+    r3: float
+    max_radius: float
+    footprint: Literal["measured", "fixed"]
+    footprint_sigmas: float
+    spot_sigma: float
+    bandwidth: float
+    profile: Literal["learned", "gaussian"]
+    overlap: Literal["exclude", "reject", "off"]
+    shells: int
+    strong: float
+    min_references: int
+    min_mass: float
+    clip_sigma: float
+    fit_rocking: bool
+
+class SimulateBragg(Run, total=False):
+    frames: int
+    oscillation: float
+    size: int | Sequence[int]
+    bits: int
+    cell: float | Sequence[float]
+    wavelength: float
+    resolution: float
+    intensity: float
+    b_factor: float
+    background: float
+    spot_sigma: float
+    sigma_m: float
+    saturation: int
+    seed: int
+    d_min: float
+    d_max: float
+    n_sigma: float
+    min_zeta: float
+
+class Seed(Run, total=False):
     b_field: float
     min_pt: float
     beam_position: float | Sequence[float]
@@ -67,12 +189,11 @@ class Seed(TypedDict, total=False):
     variance_z: float
     volumes: int | Sequence[int]
     truth_min_pt: float
-
-class ReadSeeding(Seed, total=False):
+    explain: int | Sequence[int]
     first_event: int
     events: int
 
-class SimulateSeeding(TypedDict, total=False):
+class SimulateSeeding(Run, total=False):
     first_event: int
     events: int
     seed: int
@@ -87,68 +208,43 @@ class SimulateSeeding(TypedDict, total=False):
     hit_efficiency: float
     noise_fraction: float
 
-class SeedFile(ReadSeeding, total=False): ...
-
-class Cluster(TypedDict, total=False):
-    seed_threshold: float
-    grow_threshold: float
-    terminal_threshold: float
-    abs_seed: bool
-    abs_grow: bool
-    abs_terminal: bool
-    two_gaussian: bool
-    predicted_as_good: bool
-    bad_cells: Literal["drop", "edge"]
-    neighbours: Literal["all2d", "all3d", "super3d"]
-    restrict_presampler: bool
-    restrict_forward: bool
-    calorimeters: str | Sequence[str]
-    seed_samplings: str | Sequence[str]
-    time_cut: bool
-    time_threshold: float
-    time_offset: float
-    exclude_cut_seeds: bool
-    keep_significant: bool
-    keep_threshold: float
-    crosstalk: bool
-    crosstalk_delta: float
-    crosstalk_ratio: float
-    et_cut: float
-    split: bool
-    split_primary: str | Sequence[str]
-    split_secondary: str | Sequence[str]
-    split_energy: float
-    split_neighbours: int
-    split_restrict_forward: bool
-    share: bool
-    shower_scale: float
-    abs_energy: bool
-    moments: bool
-    max_axis_angle: float
-    min_r_lateral: float
-    min_l_longitudinal: float
-
-class ReadTopo(TypedDict, total=False):
+class Segments(Run, total=False):
+    pull_cut: float
+    min_layers: int
+    min_layer_fraction: float
+    max_slope: float
+    max_slope_x: float
+    min_lever_x: float
+    max_chi2_ndf: float
+    max_iterations: int
+    extra_sigma: float
+    fit_t0: bool
+    t0_range: float | Sequence[float]
+    t0_step: float
+    rt_range: float | Sequence[float]
+    rt_coefficients: float | Sequence[float]
+    max_bucket_size: int
     first_event: int
     events: int
-    geometry: str | PathLike[str]
-    energy_dataset: str
+    write_points: bool
 
-class SimulateTopo(TypedDict, total=False):
+class SimulateMuon(Run, total=False):
     first_event: int
     events: int
     seed: int
-    photons: int
-    pions: int
-    jets: int
-    et_range: float | Sequence[float]
-    pile_up: int
-    n_phi: int
-    zero_suppression: float
+    buckets: int
+    chambers: Literal["tubes", "twin-tubes", "strips"]
+    muons: int
+    width: float
+    occupancy: float
+    delta_rays: float
+    efficiency: float
+    max_t0: float
+    turn_x: float
+    turn_y: float
+    turn_z: float
 
-class ClusterFile(ReadTopo, Cluster, total=False): ...
-
-class Sensor(TypedDict, total=False):
+class Sensor(Run, total=False):
     mode: Literal["adc", "counting"]
     generator: Literal["xorshift", "philox"]
     frame_seeding: Literal["step", "burst"]
@@ -183,10 +279,9 @@ class Sensor(TypedDict, total=False):
     digital_gain: float
     count_limit: int
     precision: Literal["auto", "float64", "guarded"]
+    emva: bool
 
-class ReadSensor(Sensor, total=False): ...
-
-class SimulateSensor(TypedDict, total=False):
+class SimulateSensor(Run, total=False):
     scene: Literal["stars", "chart", "flat", "emva"]
     size: int | Sequence[int]
     frames: int
@@ -198,104 +293,3 @@ class SimulateSensor(TypedDict, total=False):
     spatial_frames: int
     quantum_efficiency: float
     dark_current: float
-
-class SensorFile(ReadSensor, total=False): ...
-
-class Integrate(TypedDict, total=False):
-    r1: float
-    r2: float
-    r3: float
-    max_radius: float
-    footprint: Literal["measured", "fixed"]
-    footprint_sigmas: float
-    spot_sigma: float
-    bandwidth: float
-    profile: Literal["learned", "gaussian"]
-    overlap: Literal["exclude", "reject", "off"]
-    shells: int
-    strong: float
-    min_references: int
-    min_mass: float
-    clip_sigma: float
-    fit_rocking: bool
-
-class ReadBragg(TypedDict, total=False):
-    experiments: str | PathLike[str]
-    xparm: str | PathLike[str]
-    mask: str | PathLike[str]
-    gain: float
-    min_valid: int
-    max_valid: int
-    block_frames: int
-    d_min: float
-    d_max: float
-    n_sigma: float
-    min_zeta: float
-    sigma_m: float
-    domain_size: float
-    half_mosaicity: float
-    sensor_thickness: float
-    sensor_mu: float
-    polarization_fraction: float
-    polarization_normal: float | Sequence[float]
-
-class SimulateBragg(TypedDict, total=False):
-    frames: int
-    oscillation: float
-    size: int | Sequence[int]
-    bits: int
-    cell: float | Sequence[float]
-    wavelength: float
-    resolution: float
-    intensity: float
-    b_factor: float
-    background: float
-    spot_sigma: float
-    sigma_m: float
-    saturation: int
-    seed: int
-    d_min: float
-    d_max: float
-    n_sigma: float
-    min_zeta: float
-
-class IntegrateFile(ReadBragg, Integrate, total=False): ...
-
-class Segments(TypedDict, total=False):
-    pull_cut: float
-    min_layers: int
-    min_layer_fraction: float
-    max_slope: float
-    max_slope_x: float
-    min_lever_x: float
-    max_chi2_ndf: float
-    max_iterations: int
-    extra_sigma: float
-    fit_t0: bool
-    t0_range: float | Sequence[float]
-    t0_step: float
-    rt_range: float | Sequence[float]
-    rt_coefficients: float | Sequence[float]
-    max_bucket_size: int
-
-class ReadMuon(Segments, total=False):
-    first_event: int
-    events: int
-
-class SimulateMuon(TypedDict, total=False):
-    first_event: int
-    events: int
-    seed: int
-    buckets: int
-    chambers: Literal["tubes", "twin-tubes", "strips"]
-    muons: int
-    width: float
-    occupancy: float
-    delta_rays: float
-    efficiency: float
-    max_t0: float
-    turn_x: float
-    turn_y: float
-    turn_z: float
-
-class SegmentsFile(ReadMuon, total=False): ...

@@ -1,252 +1,327 @@
 // dekko._native. The package's Python files give it names, docstrings and tables.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
-#include "core/near_names.hpp"
-#include "core/units.hpp"
-#include "dekko/version.hpp"
-#include "formats/text/option_text.hpp"
-#include "runtime.hpp"
-#include "steps.hpp"
+#include <atomic>
+#include <thread>
 
-namespace nb = nanobind;
+#include "arrays.hpp"
+#include "dekko/run/run.hpp"
+#include "dekko/version.hpp"
+#include "formats/event_index.hpp"
+#include "formats/text/option_text.hpp"
+#include "run/array_source.hpp"
+#include "run/tables.hpp"
 
 namespace dekko::python {
 namespace {
 
-void without_gil(const std::function<void()>& work) {
-  PyThreadState* const state = PyEval_SaveThread();
-  std::exception_ptr error;
-  try {
-    with_kokkos(work);
-  } catch (...) {
-    error = std::current_exception();
+using Paths = std::vector<std::filesystem::path>;
+
+/// Lets other Python threads run while it lives, and lets Python's signal handlers stop a run.
+class WithoutGil {
+ public:
+  void operator()(const std::function<void()>& work) {
+    caller_ = std::this_thread::get_id();
+    state_ = PyEval_SaveThread();
+    std::exception_ptr error;
+    try {
+      with_kokkos(work, [this] { run_signal_handlers(); });
+    } catch (...) {
+      error = std::current_exception();
+    }
+    take_gil();
+    if (is_interrupted_.exchange(false)) throw nb::python_error();
+    if (error) std::rethrow_exception(error);
   }
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    // An exiting interpreter ends a daemon thread by unwinding it, which would abort the process.
-    while (true) pause();
+
+  /// Between batches.
+  void stop_if_interrupted() {
+    if (std::this_thread::get_id() == caller_) run_signal_handlers();
+    if (is_interrupted_) throw Interrupted();
   }
-  if (error) std::rethrow_exception(error);
-}
+
+ private:
+  struct Interrupted : std::exception {};
+
+  void take_gil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // An exiting interpreter ends a daemon thread by unwinding it, which would abort the process.
+      while (true) pause();
+    }
+  }
+
+  /// What a handler raises stays pending until the work has ended. Only the main thread has any.
+  void run_signal_handlers() {
+    if (is_interrupted_ || gettid() != getpid()) return;
+    take_gil();
+    is_interrupted_ = PyErr_CheckSignals() != 0;
+    state_ = PyEval_SaveThread();
+  }
+
+  std::thread::id caller_;
+  PyThreadState* state_ = nullptr;
+  std::atomic<bool> is_interrupted_ = false;
+};
+
+/// A call's arrays, which are wrapped only when they are asked for.
+class Outcome {
+ public:
+  Outcome(Arrays arrays, run::Notes notes)
+      : notes(std::move(notes)),
+        arrays_(kokkos_owned(std::make_unique<Arrays>(std::move(arrays)))) {}
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    for (const Array& array : *arrays_) {
+      if (!array.is_attribute()) all.push_back(array.name);
+    }
+    return all;
+  }
+
+  nb::object get(const std::string& name, bool stay_on_gpu) const {
+    Array array = arrays_->at(name);
+    if (array.on_gpu && !stay_on_gpu) WithoutGil()([&] { array = run::on_host(array); });
+    return exported(array);
+  }
+
+  run::Notes notes;
+
+ private:
+  std::shared_ptr<Arrays> arrays_;
+};
+
+/// A pipeline, and the options of its runs.
+class Runner {
+ public:
+  explicit Runner(const std::string& name) : pipeline_(kokkos_owned(run::pipeline(name))) {
+    options_.quiet = true;
+  }
+
+  void set(const std::string& name, const OptionValue& value) {
+    io::option_named(name, all_options()).set(value);
+    pipeline_->mark_given(name);
+    tables_ = pipeline_->tables();
+  }
+
+  OptionValue get(const std::string& name) {
+    OptionValue value;
+    WithoutGil()([&] { value = io::option_named(name, all_options()).get(); });
+    return value;
+  }
+
+  /// The values in the pipeline's section of an option file.
+  std::map<std::string, OptionValue> read_options(const std::filesystem::path& path) {
+    std::vector<std::string> sections{"simulate"};
+    for (const run::Area& area : run::areas()) sections.push_back(area.algorithm->name());
+    const std::string name = pipeline_->name();
+    const std::vector<Option> options = all_options();
+    std::map<std::string, OptionValue> values;
+    for (const std::string& key :
+         io::read_option_file(path, name.substr(0, name.find(' ')), sections, options)) {
+      values[key] = io::option_named(key, options).get();
+    }
+    return values;
+  }
+
+  nb::list describe() {
+    nb::list all;
+    const std::size_t own = pipeline_->options().size();
+    for (const Option& option : all_options()) {
+      const std::array types{"bool", "int", "int", "float", "float", "str"};
+      nb::dict entry;
+      entry["name"] = option.name;
+      entry["type"] = types.at(static_cast<int>(option.type));
+      entry["is_list"] = option.shape != Option::Shape::scalar;
+      entry["is_path"] = option.is_path;
+      entry["is_own"] = all.size() < own;
+      entry["choices"] = std::vector<std::string>(option.choices.begin(), option.choices.end());
+      entry["default"] = option.text();
+      entry["unit"] = std::string(option.unit);
+      entry["valid"] = option.valid_values();
+      entry["help"] = std::string(option.help);
+      all.append(entry);
+    }
+    return all;
+  }
+
+  /// For each table or image that it reads, whether it is fixed; and the columns that hold text.
+  std::pair<std::map<std::string, bool>, std::vector<std::string>> inputs() const {
+    std::map<std::string, bool> entries;
+    std::vector<std::string> texts;
+    for (const run::TableInfo& table : tables_) {
+      if (table.use == run::TableInfo::Use::output) continue;
+      for (const run::Field& field : table.fields) {
+        const std::string entry =
+            table.group.empty() ? field.name.substr(0, field.name.find('/')) : table.group;
+        entries[entry] = table.use == run::TableInfo::Use::fixed;
+        if (field.type == text_type) texts.push_back(table.group + "/" + field.name);
+      }
+    }
+    return {entries, texts};
+  }
+
+  std::vector<std::string> set_up(const nb::dict& fixed) {
+    const Borrowed input(fixed, tables_);
+    run::ArraySource source(input.arrays, tables_);
+    WithoutGil()([&] { pipeline_->set_up_from(source, options_.setting(false)); });
+    return source.warnings();
+  }
+
+  /// On files if there are any, and else on the arrays.
+  Outcome call(const Paths& files, const nb::dict& arrays, const std::filesystem::path& output,
+               const std::map<std::string, OptionValue>& changes) {
+    const Borrowed input(arrays, tables_);
+    WithoutGil without_gil;
+    Arrays results;
+    run::Notes notes;
+    // All in one turn, as other threads may call the same pipeline.
+    without_gil([&] {
+      for (const auto& [name, value] : changes) pipeline_->set(name, value);
+      run::MemorySink memory(true);
+      run::Run run = start(without_gil, output, output.empty() ? &memory : nullptr);
+      files.empty() ? run.add_arrays(input.arrays) : run.add_files(files);
+      notes = run.finish();
+      results = memory.take();
+    });
+    return {std::move(results), std::move(notes)};
+  }
+
+  Outcome read(const Paths& files, const nb::dict& arrays,
+               std::optional<std::pair<std::int64_t, std::int64_t>> frames) {
+    const Borrowed input(arrays, tables_);
+    Arrays found;
+    run::Notes notes;
+    WithoutGil()([&] {
+      const run::Setting setting = options_.setting(false);
+      const std::unique_ptr<run::Source> source =
+          files.empty() ? std::make_unique<run::ArraySource>(input.arrays, tables_)
+                        : pipeline_->open(files, setting);
+      found = pipeline_->input_of(
+          *source, setting,
+          frames ? std::optional<run::ItemRange>({frames->first, frames->second}) : std::nullopt);
+      notes.warnings = source->warnings();
+      for (const Array& told : found.take("notes")) run::append(notes.warnings, told.texts());
+      for (Array& array : found) array = run::owned(array);
+    });
+    return {std::move(found), std::move(notes)};
+  }
+
+ private:
+  friend class Stream;
+
+  std::vector<Option> all_options() {
+    std::vector<Option> all = pipeline_->options();
+    for (Option& option : options_.describe()) all.push_back(std::move(option));
+    return all;
+  }
+
+  run::Run start(WithoutGil& without_gil, const std::filesystem::path& output,
+                 run::Sink* sink) const {
+    run::RunOptions options = options_;
+    options.output = output;
+    options.progress = [&without_gil](std::int64_t, const run::Plan&) {
+      without_gil.stop_if_interrupted();
+    };
+    if (is_streaming_)
+      core::refuse("this object is in the middle of a stream; finish or close that first");
+    return {*pipeline_, std::move(options),
+            sink != nullptr ? std::vector{sink} : std::vector<run::Sink*>{}};
+  }
+
+  std::shared_ptr<run::Pipeline> pipeline_;
+  run::RunOptions options_;
+  std::vector<run::TableInfo> tables_ = pipeline_->tables();
+  bool is_streaming_ = false;
+};
+
+/// A run that takes batch after batch. Its runner serves nothing else until it is closed.
+class Stream {
+ public:
+  Stream(Runner& runner, const std::filesystem::path& output, bool gives_each)
+      : runner_(runner), gives_each_(gives_each) {
+    without_gil_([&] {
+      memory_ = kokkos_owned(std::make_unique<run::MemorySink>(gives_each));
+      run::Sink* const sink = output.empty() || gives_each ? memory_.get() : nullptr;
+      // NOLINTNEXTLINE(modernize-make-unique): a run cannot be moved.
+      run_ = kokkos_owned(
+          std::unique_ptr<run::Run>(new run::Run(runner.start(without_gil_, output, sink))));
+      runner.is_streaming_ = true;
+    });
+  }
+
+  Outcome add(const nb::dict& arrays) {
+    const Borrowed input(arrays, runner_.tables_);
+    Arrays results;
+    without_gil_([&] {
+      run_->add_batch(input.arrays);
+      if (gives_each_) results = memory_->take();
+    });
+    return {std::move(results), {}};
+  }
+
+  Outcome finish() {
+    Arrays results;
+    run::Notes notes;
+    without_gil_([&] {
+      notes = run_->finish();
+      results = memory_->take();
+    });
+    return {std::move(results), std::move(notes)};
+  }
+
+  void close() {
+    run_.reset();
+    runner_.is_streaming_ = false;
+  }
+
+ private:
+  Runner& runner_;
+  bool gives_each_;
+  WithoutGil without_gil_;
+  std::shared_ptr<run::MemorySink> memory_;
+  std::shared_ptr<run::Run> run_;
+};
+
+}  // namespace
 
 const Device& device() {
-  // Guarded by the GIL, which a static's own guard could deadlock with.
+  // Not a static with a guard of its own, which could deadlock with the GIL.
   static std::optional<Device> known;
   if (!known) {
     Device found;
-    without_gil([&] { found = describe_device(); });
+    WithoutGil()([&] { found = describe_device(); });
     if (!known) known = found;
   }
   return *known;
 }
 
-using AnyArray = nb::ndarray<nb::ro>;
-
-/// Refuses what the library would misread.
-Array array_of(const std::string& name, const AnyArray& given) {
-  using Code = nb::dlpack::dtype_code;
-  const auto code = static_cast<Code>(given.dtype().code);
-  const char kind = code == Code::Float ? 'f' : code == Code::Int ? 'i' : 'u';
-  if ((kind == 'u' && code != Code::UInt && code != Code::Bool) || given.dtype().lanes != 1 ||
-      given.dtype().bits % 8 != 0) {
-    core::refuse("/", name, ": must hold integers or floats");
-  }
-  Array array{given.data(),
-              {kind, given.dtype().bits / 8},
-              {given.shape_ptr(), given.shape_ptr() + given.ndim()},
-              given.device_type() != nb::device::cpu::value};
-  bool dense = reinterpret_cast<std::uintptr_t>(array.data) % array.type.bytes == 0;
-  for (std::int64_t axis = std::ssize(array.shape) - 1, stride = 1; axis >= 0;
-       stride *= array.shape[axis--]) {
-    dense &= array.shape[axis] == 1 || given.stride(axis) == stride;
-  }
-  if (!dense && array.size() > 0) core::refuse("/", name, ": must be contiguous, in C order");
-  if (array.on_gpu && (given.device_type() != device().type || given.device_id() != device().id)) {
-    core::refuse("/", name, ": is on GPU ", given.device_id(), ", but dekko runs on GPU ",
-                 device().id, " (", device().name, "); call dekko.select_gpu before anything else");
-  }
-  return array;
-}
-
-/// The caller's arrays, held for one call.
-struct Borrowed {
-  explicit Borrowed(const nb::dict& given) {
-    for (const auto& [key, value] : given) {
-      const auto name = nb::cast<std::string>(key);
-      if (nb::isinstance<nb::list>(value)) {
-        arrays.texts[name] = nb::cast<std::vector<std::string>>(value);
-      } else if (nb::try_cast(value, held.emplace_back(), false)) {
-        arrays.numbers.emplace(name, array_of(name, held.back()));
-      } else {
-        core::refuse("/", name, ": must be an array of numbers");
-      }
-    }
-  }
-
-  std::vector<AnyArray> held;
-  Arrays arrays;
-};
-
-template <class... Framework>
-nb::object exported(const Array& array) {
-  using Code = nb::dlpack::dtype_code;
-  const Code code = array.type.kind == 'f'   ? Code::Float
-                    : array.type.kind == 'i' ? Code::Int
-                                             : Code::UInt;
-  const nb::dlpack::dtype type{static_cast<std::uint8_t>(code),
-                               static_cast<std::uint8_t>(8 * array.type.bytes), 1};
-  using Owner = std::shared_ptr<const void>;
-  const nb::capsule owner(new Owner(array.owner),
-                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());
-  // NumPy takes no null pointer, even for no elements.
-  static double nothing = 0;
-  void* const data = array.size() == 0 && !array.on_gpu ? &nothing : const_cast<void*>(array.data);
-  return nb::cast(nb::ndarray<Framework...>(data, shape.size(), shape.data(), owner, nullptr, type,
-                                            array.on_gpu ? device().type : +nb::device::cpu::value,
-                                            array.on_gpu ? device().id : 0));
-}
-
-/// A call's arrays, which are listed and wrapped only when they are asked for.
-class Outcome {
- public:
-  using Chosen = std::map<std::string, OptionScalar>;
-
-  Outcome(Result result, Chosen chosen) : result_(std::move(result)), chosen_(std::move(chosen)) {}
-
-  const Chosen& chosen() const { return chosen_; }
-
-  std::vector<std::string> names() {
-    std::vector<std::string> all;
-    for (const auto& entry : arrays().texts) all.push_back(entry.first);
-    for (const auto& entry : arrays().numbers) all.push_back(entry.first);
-    return all;
-  }
-
-  /// A list of strings, a NumPy array, or, if it may `stay` on a GPU, an object for DLPack.
-  nb::object get(const std::string& name, bool stay) {
-    if (arrays().texts.contains(name)) return nb::cast(arrays().texts.at(name));
-    Array array = arrays().at(name);
-    if (array.on_gpu && stay) return exported<nb::array_api>(array);
-    if (array.on_gpu) without_gil([&] { array = copy_to_host(array); });
-    return exported<nb::numpy>(array);
-  }
-
- private:
-  const Arrays& arrays() { return arrays_ ? *arrays_ : arrays_.emplace(result_()); }
-
-  Result result_;
-  Chosen chosen_;
-  std::optional<Arrays> arrays_;
-};
-
-std::unique_ptr<Step> step_named(const std::string& name) {
-  if (auto algorithm = algorithm_named(name)) return algorithm;
-  if (auto source = source_named(name)) return source;
-  core::refuse("there is no step ", core::quote(name));
-}
-
-class BoundStep {
- public:
-  explicit BoundStep(const std::string& name) : step_(kokkos_owned(step_named(name))) {}
-
-  void set(const std::string& keyword, const OptionValue& value) {
-    const std::vector<Option> options = step_->options();
-    const std::string name = detail::hyphenated(keyword);
-    const auto found = std::find_if(options.begin(), options.end(),
-                                    [&](const Option& o) { return o.name == name; });
-    if (found == options.end())
-      core::refuse("unknown option ", core::quote(name),
-                   io::suggestion(name, io::names_of(options)));
-    found->set(value);
-    step_->given.insert(name);
-  }
-
-  /// Each array's type and unit.
-  std::map<std::string, std::vector<std::string>> schema() const {
-    std::map<std::string, std::vector<std::string>> fields;
-    for (const auto& [name, field] : step_->schema()) {
-      fields[name] = {field.type.name(), std::string(field.unit)};
-    }
-    return fields;
-  }
-
-  Outcome::Chosen state() const {
-    Outcome::Chosen state;
-    without_gil([&] { state = step_->state(); });
-    return state;
-  }
-
-  void set_up(const nb::dict& fixed, const std::filesystem::path& path) {
-    const Borrowed input(fixed);
-    step_->path = path;
-    without_gil([&] { step_->set_up(input.arrays); });
-  }
-
-  Outcome run(const nb::dict& arrays, std::optional<std::int64_t> first_frame) {
-    const Borrowed input(arrays);
-    Result result;
-    std::vector<std::string> warnings;
-    Outcome::Chosen chosen;
-    // All in one turn, as other threads may call the same step.
-    without_gil([&] {
-      if (first_frame) step_->set_next_frame(*first_frame);
-      result = step_->run(input.arrays);
-      chosen = step_->chosen;
-      warnings.swap(step_->warnings);
-    });
-    for (const std::string& warning : warnings) {
-      if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 2) < 0) throw nb::python_error();
-    }
-    return {std::move(result), std::move(chosen)};
-  }
-
- private:
-  std::shared_ptr<Step> step_;
-};
-
-nb::list describe(const std::string& name) {
-  nb::list all;
-  const std::unique_ptr<Step> step = step_named(name);
-  for (const Option& option : step->options()) {
-    const std::array types{"bool", "int", "int", "float", "float", "str"};
-    nb::dict entry;
-    entry["name"] = option.name;
-    entry["type"] = types.at(static_cast<int>(option.type));
-    entry["is_list"] = option.shape != Option::Shape::scalar;
-    entry["is_path"] = option.is_path;
-    entry["choices"] = std::vector<std::string>(option.choices.begin(), option.choices.end());
-    entry["default"] = option.text();
-    entry["unit"] = std::string(option.unit);
-    entry["valid"] = option.valid_values();
-    entry["help"] = std::string(option.help);
-    all.append(entry);
-  }
-  return all;
-}
-
-}  // namespace
 }  // namespace dekko::python
 
 NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
+  using namespace dekko;
   using namespace dekko::python;
   // Arrays may well be alive when the interpreter exits.
   nb::set_leak_warnings(false);
   Py_AtExit(stop_kokkos);
   module.attr("version") = DEKKO_VERSION;
-  module.def("describe", describe);
-  module.def("near_name_warnings", dekko::io::near_name_warnings);
-  module.def("unit_fault", dekko::io::unit_fault);
+  module.def("pipelines", [] {
+    std::map<std::string, std::string> simulators;
+    for (const run::Area& area : run::areas())
+      simulators[area.algorithm->name()] = area.simulator->name();
+    return simulators;
+  });
+  module.def("names_an_event", [](const std::vector<std::string>& names) {
+    return !io::EventColumns::among(names, "the index").event.empty();
+  });
   module.def("device", [] {
     const Device& d = device();
     return nb::make_tuple(d.backend, d.name, d.threads, d.type != nb::device::cpu::value, d.stream,
@@ -256,12 +331,23 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
   nb::class_<Outcome>(module, "Outcome")
       .def("names", &Outcome::names)
       .def("get", &Outcome::get)
-      .def("chosen", &Outcome::chosen);
-  nb::class_<BoundStep>(module, "Step")
+      .def("chosen", [](const Outcome& outcome) { return outcome.notes.chosen; })
+      .def("notes", [](const Outcome& outcome) {
+        return nb::make_tuple(outcome.notes.warnings, outcome.notes.summary, outcome.notes.answers);
+      });
+  nb::class_<Runner>(module, "Runner")
       .def(nb::init<const std::string&>())
-      .def("set", &BoundStep::set)
-      .def("schema", &BoundStep::schema)
-      .def("state", &BoundStep::state)
-      .def("set_up", &BoundStep::set_up)
-      .def("run", &BoundStep::run, nb::arg("arrays"), nb::arg("first_frame") = nb::none());
+      .def("set", &Runner::set)
+      .def("get", &Runner::get)
+      .def("read_options", &Runner::read_options)
+      .def("describe", &Runner::describe)
+      .def("inputs", &Runner::inputs)
+      .def("set_up", &Runner::set_up)
+      .def("call", &Runner::call)
+      .def("read", &Runner::read, nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<Stream>(module, "Stream")
+      .def(nb::init<Runner&, const std::filesystem::path&, bool>(), nb::keep_alive<1, 2>())
+      .def("add", &Stream::add)
+      .def("finish", &Stream::finish)
+      .def("close", &Stream::close);
 }

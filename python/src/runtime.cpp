@@ -9,11 +9,10 @@
 #include <optional>
 #include <thread>
 
-#include "cli/backend.hpp"
 #include "core/text.hpp"
 #include "kernel/gpus.hpp"
 #include "kernel/hardware.hpp"
-#include "kernel/lanes.hpp"
+#include "run/device.hpp"
 
 namespace dekko::python {
 namespace {
@@ -21,7 +20,7 @@ namespace {
 /// Kokkos's OpenMP backend serves only the thread that started it.
 class KokkosThread {
  public:
-  void run(const std::function<void()>& work) {
+  void run(const std::function<void()>& work, const std::function<void()>& waiting) {
     std::packaged_task<void()> task(work);
     std::future<void> done = task.get_future();
     {
@@ -29,6 +28,9 @@ class KokkosThread {
       next_ = std::move(task);
     }
     waiting_.notify_one();
+    while (waiting && done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      waiting();
+    }
     done.get();
   }
 
@@ -52,22 +54,24 @@ class KokkosThread {
 class OnGpu {
  public:
   explicit OnGpu(int gpu) : gpu_(gpu) {
-    if (callers_ != gpu_) core::make_current(gpu_);
+    if (callers_ != gpu_) kernel::make_current(gpu_);
   }
   ~OnGpu() {
-    if (callers_ != gpu_) core::make_current(callers_);
+    if (callers_ != gpu_) kernel::make_current(callers_);
   }
   OnGpu(const OnGpu&) = delete;
   OnGpu& operator=(const OnGpu&) = delete;
 
  private:
   int gpu_;
-  int callers_ = core::current_gpu();
+  int callers_ = kernel::current_gpu();
 };
 
 struct Runtime {
   /// A GPU takes any thread, and its calls are too short for a change of threads.
-  void run(const std::function<void()>& work) { core::on_gpu ? work() : thread.run(work); }
+  void run(const std::function<void()>& work, const std::function<void()>& waiting = {}) {
+    run::has_gpu() ? work() : thread.run(work, waiting);
+  }
 
   std::mutex turn;
   KokkosThread thread;
@@ -89,35 +93,39 @@ void start_kokkos(Runtime& r) {
   r.owns_kokkos = !Kokkos::is_initialized();
   if (r.owns_kokkos) {
     // A thread that has made no choice is on GPU 0, and then Kokkos's variables choose.
-    if (!r.gpu && core::current_gpu() != 0) r.gpu = core::current_gpu();
+    if (!r.gpu && kernel::current_gpu() != 0) r.gpu = kernel::current_gpu();
     std::string program = "dekko", quiet = "--kokkos-disable-warnings";
     std::string device = core::concat("--kokkos-device-id=", r.gpu.value_or(0));
     std::array<char*, 4> words{program.data(), quiet.data(), r.gpu ? device.data() : nullptr};
     int count = r.gpu ? 3 : 2;
     Kokkos::initialize(count, words.data());
   }
-  r.gpu = core::dlpack_place(ExecutionSpace()).device_id;
+  r.gpu = kernel::dlpack_place(ExecutionSpace()).device_id;
 }
 
 }  // namespace
 
 void select_gpu(int gpu) {
   Runtime& r = runtime();
-  const int gpus = core::visible_gpus();
+  const int gpus = kernel::visible_gpus();
   if (gpu < 0 || gpu >= gpus) {
     core::refuse(
         "there is no GPU ", gpu, ": ",
-        core::on_gpu ? core::concat("this process sees ", gpus) : "dekko was built for CPUs");
+        run::has_gpu() ? core::concat("this process sees ", gpus) : "dekko was built for CPUs");
   }
   const std::lock_guard lock(r.turn);
   if (r.process != 0 && r.gpu != gpu) {
     core::refuse("dekko already runs on GPU ", *r.gpu, "; select a GPU before the first call");
   }
   r.gpu = gpu;
-  core::make_current(gpu);
+  kernel::make_current(gpu);
 }
 
-void with_kokkos(const std::function<void()>& work) {
+void with_kokkos(const std::function<void()>& work, const std::function<void()>& waiting) {
+  thread_local bool is_inside = false;
+  if (is_inside) throw std::runtime_error("a signal handler cannot call dekko while dekko runs");
+  is_inside = true;
+  const std::unique_ptr<bool, void (*)(bool*)> leave(&is_inside, [](bool* flag) { *flag = false; });
   Runtime& r = runtime();
   if (is_forked(r)) {
     throw std::runtime_error(
@@ -127,11 +135,11 @@ void with_kokkos(const std::function<void()>& work) {
   if (r.stopped) throw std::runtime_error("the interpreter is exiting");
   if (r.process == 0) {
     r.process = getpid();
-    if (!core::on_gpu) std::thread([&r] { r.thread.serve(); }).detach();
+    if (!run::has_gpu()) std::thread([&r] { r.thread.serve(); }).detach();
     r.run([&] { start_kokkos(r); });
   }
   const OnGpu on_gpu(*r.gpu);
-  r.run(work);
+  r.run(work, waiting);
 }
 
 void stop_kokkos() {
@@ -145,19 +153,9 @@ void stop_kokkos() {
 bool kokkos_has_stopped() { return runtime().stopped || is_forked(runtime()); }
 
 Device describe_device() {
-  const cli::BackendInfo info = cli::backend_info();
-  const core::DlpackPlace place = core::dlpack_place(ExecutionSpace());
+  const run::BackendInfo info = run::backend_info();
+  const kernel::DlpackPlace place = kernel::dlpack_place(ExecutionSpace());
   return {info.name, info.device, info.threads, place.device_type, place.device_id, place.stream};
-}
-
-Array copy_to_host(const Array& array) {
-  const ExecutionSpace exec;
-  const auto bytes = std::make_shared<std::vector<std::byte>>();
-  detail::copy_out(exec, *bytes,
-                   View<const std::byte>(static_cast<const std::byte*>(array.data),
-                                         array.size() * array.type.bytes));
-  exec.fence();
-  return {bytes->data(), array.type, array.shape, false, bytes};
 }
 
 }  // namespace dekko::python

@@ -1,15 +1,19 @@
 /// Kokkos's life inside an interpreter, behind an interface that needs none of its headers.
 #pragma once
 
-#include "arrays.hpp"
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
 
 namespace dekko::python {
 
 /// Throws InputError if there is no such GPU, or if Kokkos has started on another.
 void select_gpu(int gpu);
 
-/// Runs one piece of work at a time, from any thread, and starts Kokkos for the first.
-void with_kokkos(const std::function<void()>& work);
+/// Runs one piece of work at a time, from any thread, and starts Kokkos for the first. If the
+/// work runs on another thread, this one calls `waiting` now and then.
+void with_kokkos(const std::function<void()>& work, const std::function<void()>& waiting = {});
 
 /// Finalizes Kokkos. What is still alive then is never freed.
 void stop_kokkos();
@@ -31,8 +35,7 @@ struct Device {
   std::intptr_t stream;
 };
 
-/// These two need `with_kokkos`.
+/// Needs `with_kokkos`.
 Device describe_device();
-Array copy_to_host(const Array& array);
 
 }  // namespace dekko::python

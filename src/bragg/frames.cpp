@@ -25,6 +25,24 @@ void check_format(const PixelType& type, const Shape& shape) {
   }
 }
 
+void check_blocks(const Blocks& blocks) {
+  if (blocks.first_frame < 0 || blocks.first_frame > Blocks::max_frames || blocks.count < 1 ||
+      blocks.count > blocks.frames || blocks.frames > Blocks::max_frames) {
+    core::refuse("blocks: ", blocks.frames, " frames from ", blocks.first_frame, " cannot form ",
+                 blocks.count, " blocks");
+  }
+}
+
+std::vector<Piece> StoredFrames::pieces_of_plain(int frame, std::int64_t place) const {
+  std::vector<Piece> all;
+  for (std::int32_t done = 0; done < frame_bytes(); done += 1 << 16) {
+    const auto size =
+        static_cast<std::int32_t>(std::min<std::int64_t>(1 << 16, frame_bytes() - done));
+    all.push_back({place + done, size, frame, done, size, 0});
+  }
+  return all;
+}
+
 std::vector<Piece> StoredFrames::pieces_of_chunk(int frame, std::int64_t place,
                                                  std::int64_t size) const {
   check_format(type, shape);

@@ -18,7 +18,7 @@ using Action = Invocation::Action;
 struct Route {
   CLI::App* app;
   Action action;
-  Command* command;
+  run::Pipeline* pipeline;
   std::string section;
   std::vector<Option> options;
   bool takes_input;
@@ -66,15 +66,15 @@ std::vector<std::string> without_kokkos_flags(const std::vector<std::string>& ar
 
 class Parser {
  public:
-  explicit Parser(const std::vector<Area>& areas) {
+  explicit Parser(const std::vector<run::Area>& areas) {
     app_.set_version_flag("--version", "dekko " DEKKO_VERSION);
     app_.allow_extras();
     app_.require_subcommand(0, 1);
     app_.footer("Kokkos's flags, such as --kokkos-num-threads=N, may stand anywhere.");
-    for (const Area& area : areas) add_route(app_, Action::run, *area.algorithm, true);
+    for (const run::Area& area : areas) add_route(app_, Action::run, *area.algorithm, true);
     CLI::App& simulate = *app_.add_subcommand("simulate", "Make input with truth");
     CLI::App& bench = *app_.add_subcommand("bench", "Time a subcommand on resident input");
-    for (const Area& area : areas) {
+    for (const run::Area& area : areas) {
       add_route(simulate, Action::run, *area.simulator, false);
       add_route(bench, Action::bench, *area.algorithm, true);
     }
@@ -85,7 +85,7 @@ class Parser {
   }
 
   std::optional<Invocation> parse(const std::vector<std::string>& arguments,
-                                  const std::vector<Area>& areas) {
+                                  const std::vector<run::Area>& areas) {
     std::vector<std::string> rest =
         without_kokkos_flags(arguments, switches_, result_.kokkos_flags);
     std::reverse(rest.begin(), rest.end());
@@ -107,25 +107,26 @@ class Parser {
       return result_;
     }
     result_.action = reference_.empty() ? Action::info : Action::reference;
-    for (const Area& area : areas) {
-      if (area.algorithm->name() == reference_) result_.command = area.algorithm.get();
+    for (const run::Area& area : areas) {
+      if (area.algorithm->name() == reference_) result_.pipeline = area.algorithm.get();
     }
-    if (!reference_.empty() && result_.command == nullptr) {
+    if (!reference_.empty() && result_.pipeline == nullptr) {
       core::refuse("info: ", core::quote(reference_), " is not an algorithm's subcommand");
     }
     return result_;
   }
 
  private:
-  void add_route(CLI::App& parent, Action action, Command& command, bool takes_input) {
-    CLI::App& app = *parent.add_subcommand(command.name(), command.description());
-    Route route{&app, action, &command, takes_input ? command.name() : "simulate", {}, takes_input};
-    if (takes_input) app.add_option("INPUT", input_, "A file or a directory");
+  void add_route(CLI::App& parent, Action action, run::Pipeline& pipeline, bool takes_input) {
+    const std::string name = pipeline.name();
+    CLI::App& app = *parent.add_subcommand(name.substr(name.find(' ') + 1), pipeline.description());
+    Route route{&app, action, &pipeline, name.substr(0, name.find(' ')), {}, takes_input};
+    if (takes_input) app.add_option("INPUT", inputs_, "Files or directories, taken in order");
     if (action == Action::run) app.add_option("-o,--output", output_, "The HDF5 file to write");
     app.add_option("--config", config_, "A TOML file of options under [" + route.section + "]");
     if (action == Action::bench) add_flags(route, result_.bench.describe(), "Benchmark");
-    add_flags(route, result_.loop.describe(), "Common");
-    add_flags(route, command.options(), "Algorithm");
+    add_flags(route, result_.run.describe(), "Common");
+    add_flags(route, pipeline.options(), "Algorithm");
     sections_.push_back(route.section);
     routes_.push_back(std::move(route));
   }
@@ -174,11 +175,12 @@ class Parser {
 
   Invocation follow(const Route& route) {
     refuse_extras(route.options);
-    if (route.takes_input && input_.empty()) core::refuse("INPUT is missing");
+    if (route.takes_input && (inputs_.empty() || std::ranges::count(inputs_, "") > 0))
+      core::refuse("INPUT is missing");
     if (route.action == Action::run && output_.empty()) core::refuse("-o OUTPUT is missing");
-    if (route.action == Action::bench) result_.loop.max_memory = "16GiB";
+    if (route.action == Action::bench) result_.run.max_memory = "16GiB";
 
-    std::set<std::string>& given = result_.context.given;
+    std::set<std::string> given;
     if (route.app->count("--config") > 0) {
       const auto names = io::read_option_file(config_, route.section, sections_, route.options);
       given.insert(names.begin(), names.end());
@@ -190,12 +192,12 @@ class Parser {
       given.insert(option.name);
     }
     result_.action = route.action;
-    result_.command = route.command;
-    result_.context.input = input_;
-    result_.context.max_memory = io::parse_byte_count("max-memory", result_.loop.max_memory);
-    result_.config = config_;
-    result_.output = route.action == Action::bench ? result_.bench.json.string() : output_;
-    result_.context.output = result_.output;
+    result_.pipeline = route.pipeline;
+    for (const std::string& name : given) route.pipeline->mark_given(name);
+    result_.inputs.assign(inputs_.begin(), inputs_.end());
+    result_.run.output = output_;
+    result_.run.spared = {config_};
+    result_.run.setting(true);  // Refuses a bad size or part before anything starts.
     return result_;
   }
 
@@ -205,14 +207,15 @@ class Parser {
   std::vector<Route> routes_;
   std::vector<std::string> sections_;
   std::set<std::string> switches_;
-  std::string input_, output_, config_, reference_;
+  std::vector<std::string> inputs_;
+  std::string output_, config_, reference_;
   Invocation result_;
 };
 
 }  // namespace
 
 std::optional<Invocation> parse_arguments(const std::vector<std::string>& arguments,
-                                          const std::vector<Area>& areas) {
+                                          const std::vector<run::Area>& areas) {
   return Parser(areas).parse(arguments, areas);
 }
 

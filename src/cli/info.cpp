@@ -2,17 +2,18 @@
 #include <fmt/format.h>
 
 #include "cli/actions.hpp"
-#include "cli/backend.hpp"
+#include "cli/join.hpp"
 #include "cli/report.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/version.hpp"
+#include "run/device.hpp"
 
 namespace dekko::cli {
 
 namespace {
 
 std::string mpi_words() try {
-  const Mpi* const mpi = load_mpi();
+  const run::Mpi* const mpi = load_mpi();
   return mpi != nullptr ? mpi->library() : "none";
 } catch (const std::runtime_error& error) {
   return error.what();
@@ -21,7 +22,7 @@ std::string mpi_words() try {
 }  // namespace
 
 void print_info() {
-  const BackendInfo backend = backend_info();
+  const run::BackendInfo backend = run::backend_info();
   unsigned major = 0, minor = 0, release = 0;
   H5get_libversion(&major, &minor, &release);
   const std::vector<std::pair<std::string, std::string>> lines{
@@ -37,17 +38,25 @@ void print_info() {
   for (const auto& [label, text] : lines) fmt::print("{}", summary_line(label, text));
 }
 
-void print_reference(Command& command) {
+void print_reference(run::Pipeline& pipeline) {
   fmt::print(
       "# `dekko {0}`: options and tables\n\n"
       "This page is the output of `dekko info {0}`. In C++, an option's name has underscores.\n\n"
       "## Options\n\n| option | default | unit | valid | meaning |\n|---|---|---|---|---|\n",
-      command.name());
-  for (const Option& option : command.options()) {
+      pipeline.name());
+  for (const Option& option : pipeline.options()) {
     fmt::print("| `{}` | {} | {} | {} | {} |\n", option.name, option.text(), option.unit,
                option.valid_values(), option.help);
   }
-  fmt::print("{}", command.table_reference());
+  for (const run::TableInfo& table : pipeline.tables()) {
+    if (table.heading.empty()) continue;
+    fmt::print("\n## {}: `/{}`\n\n{}\n\n| column | type | unit | meaning |\n|---|---|---|---|\n",
+               table.heading, table.group, table.rows);
+    for (const auto& [name, type, info] : table.fields) {
+      fmt::print("| `{}` | {}{} | {} | {} |\n", name, type.name(),
+                 info.presence == Presence::optional ? ", optional" : "", info.unit, info.help);
+    }
+  }
 }
 
 }  // namespace dekko::cli

@@ -7,10 +7,10 @@
 #include <mutex>
 #include <thread>
 
-#include "cli/network.hpp"
 #include "core/text.hpp"
+#include "run/network.hpp"
 
-namespace dekko::cli {
+namespace dekko::run {
 namespace {
 
 /// MPI counts in ints, so a longer message goes in pieces. Even an empty one has a piece.
@@ -119,4 +119,4 @@ std::unique_ptr<Network> connect(const std::vector<int>& cpus) {
 
 extern "C" const Mpi dekko_mpi{connect, library};
 
-}  // namespace dekko::cli
+}  // namespace dekko::run

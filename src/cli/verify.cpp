@@ -4,7 +4,7 @@
 
 #include "cli/actions.hpp"
 #include "cli/report.hpp"
-#include "core/text.hpp"
+#include "run/words.hpp"
 
 namespace dekko::cli {
 
@@ -17,8 +17,8 @@ void verify_build() {
     throw std::runtime_error("do not use this build: " + verdict.difference);
   }
   const std::string finding =
-      core::concat(counted(verdict.columns, "column"), " of ", counted(std::ssize(jobs), "job"),
-                   " have the right bits");
+      core::concat(run::counted(verdict.columns, "column"), " of ",
+                   run::counted(std::ssize(jobs), "job"), " have the right bits");
   std::fputs(summary_line("verified", finding).c_str(), stdout);
 }
 

@@ -8,7 +8,6 @@
 namespace dekko::io {
 
 EventColumns EventColumns::among(const std::vector<std::string>& names, const std::string& table) {
-  // python/dekko/_events.py has the same rule.
   static const std::regex pattern("[fi]?(event|evt?|(run))[_ -]?(id|number|num|nr|no|index|idx)?",
                                   std::regex::icase);
   EventColumns found;

@@ -1,7 +1,6 @@
-/// What the program and Python tell a user whose cuts defeat their purpose.
+/// What a user is told whose cuts defeat their purpose.
 #pragma once
 
-#include <numeric>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,15 +15,6 @@ struct Totals {
   template <class T>
   using Array = T;
 };
-
-template <template <class> class Columns>
-void add_up(Columns<Totals>& totals, const HostTable<Columns>& table) {
-  totals.each_column(
-      [](const ColumnInfo&, auto& total, const auto& column) {
-        total = std::accumulate(column.begin(), column.end(), total);
-      },
-      totals, table);
-}
 
 /// If the funnel runs dry before any triplet can be tested.
 std::optional<std::string> funnel_warning(const Funnel<Totals>& funnel);

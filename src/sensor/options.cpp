@@ -8,6 +8,7 @@
 
 #include "core/text.hpp"
 #include "sensor/frame_seeds.hpp"
+#include "sensor/rules.hpp"
 
 namespace dekko::sensor {
 namespace {

@@ -1,4 +1,4 @@
-#include "dekko/topo/warnings.hpp"
+#include "topo/warnings.hpp"
 
 #include <algorithm>
 #include <set>

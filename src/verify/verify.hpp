@@ -56,25 +56,24 @@ struct Job {
   std::function<void(Hashes&)> run;  ///< Needs Kokkos to be initialized.
 };
 
-/// Each is in its area's verify.cpp.
-std::vector<Job> seeding_jobs();
-std::vector<Job> topo_jobs();
-std::vector<Job> sensor_jobs();
-std::vector<Job> bragg_jobs();
-std::vector<Job> muon_jobs();
+/// Those of each area's verify folder.
+#define DEKKO_AREA(name) std::vector<Job> name##_jobs();
+#include "areas.inc"
+#undef DEKKO_AREA
 
 inline std::vector<Job> all_jobs() {
   std::vector<Job> jobs;
-  for (const auto& more : {seeding_jobs(), topo_jobs(), sensor_jobs(), bragg_jobs(), muon_jobs()}) {
-    jobs.insert(jobs.end(), more.begin(), more.end());
-  }
+#define DEKKO_AREA(name) \
+  for (Job & job : name##_jobs()) jobs.push_back(std::move(job));
+#include "areas.inc"
+#undef DEKKO_AREA
   return jobs;
 }
 
 /// Runs the jobs, and gives a line "JOB COLUMN HASH" for each column.
 std::string list_hashes(const std::vector<Job>& jobs);
 
-/// hashes.txt, which has that form.
+/// Each area's hashes.txt, which has that form.
 std::string_view expected_hashes();
 
 struct Verdict {

@@ -1,8 +1,10 @@
-dekko_add_tests(cli batch_loop_test.cpp launcher_test.cpp verify_test.cpp)
-target_link_libraries(cli_tests PRIVATE dekko_backend dekko_hashes)
+dekko_add_tests(cli launcher_test.cpp verify_test.cpp
+  ../../src/cli/kokkos_session.cpp ../../src/cli/launcher.cpp)
+target_link_libraries(cli_tests PRIVATE dekko::run dekko_hashes)
 dekko_add_driver_tests(test_driver.py)
 dekko_add_driver_tests(test_near_names.py)
 dekko_add_driver_tests(test_outputs.py)
+dekko_add_driver_tests(test_parts.py)
 dekko_add_driver_tests(test_ranks.py)
 dekko_add_driver_tests(test_resume.py)
 dekko_add_driver_tests(test_limits.py)

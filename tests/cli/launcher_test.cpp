@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "cli/backend.hpp"
+#include "cli/kokkos_session.hpp"
 
 namespace dekko::cli {
 namespace {
@@ -61,7 +61,8 @@ TEST(Launcher, OfOneProcessNeedsNoMpi) {
 TEST(Launcher, RanksTakeANodesGpusInTurnUnlessTheUserHasChosen) {
   const auto gpu = [](int local_rank, int gpus, const std::vector<std::string>& flags = {}) {
     std::string numbers;
-    for (const std::string& word : kokkos_arguments(flags, NodeShare{local_rank, 1, false}, gpus)) {
+    for (const std::string& word :
+         kokkos_arguments(flags, run::NodeShare{local_rank, 1, false}, gpus)) {
       if (word.starts_with("--kokkos-device-id=")) numbers += word.substr(word.find('=') + 1);
     }
     return numbers;

@@ -88,7 +88,7 @@ def test_bad_option_files(dekko, seed, text, saying):
         (["sead", "in.h5"], "unknown subcommand 'sead'"),
         (["simulate", "seed"], "choose from"),
         (["seed"], "INPUT is missing"),
-        (["seed", "in.h5", "in.h5"], "unexpected argument"),
+        (["simulate", "seeding", "in.h5"], "unexpected argument"),
         (["seed", "absent.h5"], "absent.h5: cannot be read"),
         (["seed", "in.h5", "--config", "absent.toml"], "absent.toml: cannot be read"),
         (["seed", "in.h5", "--config", "."], "cannot be read"),

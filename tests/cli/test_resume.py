@@ -6,10 +6,8 @@ import re
 import resource
 import shutil
 import signal
-import struct
 import subprocess
 import time
-import zlib
 
 import h5py
 import numpy as np
@@ -270,16 +268,19 @@ def test_resume_reads_back_a_drawn_seed(dekko, ranks):
     assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
 
 
-def test_resume_refuses_results_of_another_method(dekko):
-    arguments = stopped_half_way(dekko, next(job for job in JOBS if job.name == "emva"))
+def test_resume_leaves_the_checkpoint_of_an_earlier_release(dekko):
+    arguments = stopped_half_way(dekko, SEED)
     checkpoint = dekko.folder / "out.h5.resume"
-    signature, _, records = checkpoint.read_bytes().partition(b"\n")
-    size, count = struct.unpack_from("QQ", records)
-    # The method is the last of the facts in the first record.
-    facts = struct.pack("Q", count - 1) + records[16 : records.index(b"the method") - 8]
-    first = struct.pack("Q", len(facts)) + facts + struct.pack("I", zlib.crc32(facts))
-    checkpoint.write_bytes(signature + b"\n" + first + records[8 + size + 4 :])
-    assert "other options or methods" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
+    earlier = b"dekko checkpoint 1\n" + checkpoint.read_bytes().partition(b"\n")[2]
+    checkpoint.write_bytes(earlier)
+    assert "an earlier release" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
+    assert checkpoint.read_bytes() == earlier
+    dekko(*arguments, *OUTPUT)
+
+
+def test_resume_refuses_another_part(dekko):
+    arguments = stopped_half_way(dekko, SEED)
+    assert "part" in dekko(*arguments, "--part", "1/2", "--resume", *OUTPUT, status=2).stderr
 
 
 def test_resume_refuses_other_bands(dekko):

@@ -7,7 +7,6 @@
 
 #include "../support/tables.hpp"
 #include "any_file.hpp"
-#include "cli/packing.hpp"
 #include "core/text.hpp"
 #include "dekko/io/seeding_input.hpp"
 #include "formats/text/option_text.hpp"
@@ -109,27 +108,6 @@ TEST(RoundTrip, OptionsSurviveFlagsAndFiles) {
     }
     io::read_option_file(folder.write("options.toml", file), "seed", {}, from_file.describe());
     ASSERT_TRUE(from_flags == given && from_file == given) << file;
-  }
-}
-
-TEST(RoundTrip, ResultsSurvivePackingAndAShortBufferIsRefused) {
-  std::mt19937_64 random(3);
-  for (int trial = 0; trial < 100; ++trial) {
-    std::vector<Points> tables(random() % 3, any_points(random));
-    std::optional<std::string> text;
-    if (trial % 2 == 0) text = std::string(random() % 5, 'a');
-    const cli::Bytes bytes = cli::pack(tables, text);
-
-    std::vector<Points> loaded_tables(1);
-    std::optional<std::string> loaded_text;
-    if (trial % 3 == 0) loaded_text = "stale";
-    EXPECT_TRUE(cli::unpack(bytes, loaded_tables, loaded_text).empty());
-    EXPECT_EQ(loaded_text, text);
-    ASSERT_EQ(loaded_tables.size(), tables.size());
-    for (std::size_t i = 0; i < tables.size(); ++i)
-      EXPECT_TRUE(same_bits(loaded_tables[i], tables[i]));
-    EXPECT_THROW(cli::unpack(std::span(bytes).first(random() % bytes.size()), tables, text),
-                 std::runtime_error);
   }
 }
 

@@ -37,6 +37,7 @@ def test_other_types_and_layouts_are_converted(points):
         np.ma.array,
     ]:
         assert_same_bits(seeds_of({axis: convert(a) for axis, a in points.items()}), wanted)
+    assert_same_bits(seeds_of(np.rec.fromarrays(points.values(), names="x,y,z")), wanted)
     pd = pytest.importorskip("pandas")
     assert_same_bits(seeds_of(pd.DataFrame(points).assign(note="ignored")), wanted)
 
@@ -75,7 +76,7 @@ def test_images_of_any_type_and_order():
 
 
 def test_nothing_is_copied_and_outputs_are_used_again(points):
-    assert on_host("x", points["x"], np.dtype("f4")) is points["x"]
+    assert on_host(points["x"]) is points["x"]
     if package.device().is_gpu:
         pytest.skip("NumPy's arrays are copies on a GPU")
     finder = package.SeedFinder()

@@ -29,7 +29,7 @@ def events():
 
 
 def expect_numbered(found, wanted):
-    assert_same_bits(found, wanted.with_column("events", "number", NUMBERS))
+    assert_same_bits(found, wanted.with_entry("events/number", NUMBERS))
 
 
 def test_a_data_frame_is_split_by_its_event_column(events):

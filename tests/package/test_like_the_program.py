@@ -50,6 +50,7 @@ def test_an_option_file_of_the_program(tmp_path):
     path = tmp_path / "run.toml"
     path.write_text('[cluster]\nmax-memory = "2GiB"\ngeometry = "a.h5"\ntime-cut = true\n')
     assert package.read_options(path, "cluster") == {
+        "max_memory": "2GiB",
         "geometry": tmp_path / "a.h5",
         "time_cut": True,
     }

@@ -3,6 +3,7 @@
 #include "dekko/sensor/frame_sums.hpp"
 #include "kernel/kokkos_compat.hpp"
 #include "sensor/oracle.hpp"
+#include "sensor/rules.hpp"
 #include "support/kokkos_watch.hpp"
 
 namespace dekko::sensor {

@@ -42,7 +42,7 @@ class FrameDecoder {
   ~FrameDecoder();
 
   /// `stored` must not change while its frames are in use: a CPU backend makes no copy of it.
-  void upload(const ExecutionSpace& exec, const StoredFrames& stored);
+  void upload(const ExecutionSpace& exec, const StoredView& stored);
 
   /// The frames of the last upload, valid until the next. Fences `exec`. Throws InputError, naming
   /// the frame, for a corrupt block.

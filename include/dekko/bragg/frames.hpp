@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -66,6 +67,9 @@ struct Blocks {
   }
 };
 
+/// Throws InputError for no frames or blocks, or more blocks than frames.
+void check_blocks(const Blocks& blocks);
+
 /// A run of pixels in one frame, and where its bytes are stored.
 struct Piece {
   std::int64_t source;
@@ -94,6 +98,29 @@ struct StoredFrames {
   /// The pieces of a bitshuffle-LZ4 chunk (HDF5 filter 32008) that lies at `place` in `bytes`.
   /// Throws InputError unless all of its lengths add up.
   std::vector<Piece> pieces_of_chunk(int frame, std::int64_t place, std::int64_t size) const;
+  /// Those of a frame whose pixels lie there as they are.
+  std::vector<Piece> pieces_of_plain(int frame, std::int64_t place) const;
+};
+
+/// The same, in memory that someone else owns.
+struct StoredView {
+  StoredView() = default;
+  StoredView(const StoredFrames& frames)  // NOLINT(google-explicit-constructor)
+      : type(frames.type),
+        shape(frames.shape),
+        first_frame(frames.first_frame),
+        bytes(frames.bytes),
+        in_pieces(frames.in_pieces),
+        pieces(frames.pieces) {}
+
+  std::int64_t frame_bytes() const { return shape.sites() * type.bytes; }
+
+  PixelType type;
+  Shape shape;
+  int first_frame = 0;
+  std::span<const std::byte> bytes;
+  bool in_pieces = false;
+  std::span<const Piece> pieces;
 };
 
 }  // namespace dekko::bragg

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
 
 namespace dekko {
 
@@ -14,6 +16,28 @@ class InputError : public std::invalid_argument {
 class MemoryLimitError : public InputError {
  public:
   using InputError::InputError;
+};
+
+/// A bad event. It keeps its place apart, for a caller whose events do not count from 0.
+class EventError : public InputError {
+ public:
+  /// The message is `before`, "event N" and `after`.
+  EventError(const std::string& before, std::int64_t event, const std::string& after)
+      : InputError(before + "event " + std::to_string(event) + after),
+        before_(before),
+        event_(event),
+        after_(after) {}
+
+  std::int64_t event() const { return event_; }
+  /// The same fault, in a batch that starts at `first_event`.
+  EventError placed(const std::string& prefix, std::int64_t first_event) const {
+    return {prefix + before_, first_event + event_, after_};
+  }
+
+ private:
+  std::string before_;
+  std::int64_t event_;
+  std::string after_;
 };
 
 }  // namespace dekko

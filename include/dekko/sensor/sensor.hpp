@@ -34,6 +34,9 @@ struct Scene {
   Image offset = {};              ///< Of one frame; electrons, signed.
 };
 
+/// The lowest finite value of a map of offsets, or 0 if that is lower. Fences `exec`.
+double lowest_value(const ExecutionSpace& exec, const Image& map);
+
 /// Raw frames, as [frame, row, column]. It owns its memory, which only grows.
 class Frames {
  public:
@@ -74,7 +77,7 @@ class Sensor {
 
   /// The number of the first frame that the next call for the whole region makes.
   std::int64_t next_frame() const;
-  /// Throws InputError unless the number is from 0 to 2^32 - 1.
+  /// Sets the option `first_frame` too. Throws InputError unless it is from 0 to 2^32 - 1.
   void set_next_frame(std::int64_t number);
 
   /// Allocates the workspace ahead, for scenes of this shape and with these images.

@@ -7,10 +7,10 @@
 
 #include "dekko/core/error.hpp"
 #include "dekko/core/table.hpp"
+#include "dekko/topo/cell_summary.hpp"
 #include "dekko/topo/columns.hpp"
 #include "dekko/topo/geometry.hpp"
 #include "dekko/topo/options.hpp"
-#include "dekko/topo/warnings.hpp"
 
 namespace dekko::topo {
 
@@ -24,26 +24,6 @@ struct Clustering {
 
   std::int64_t seeds = 0;            ///< Counted by `run` and `grow`; otherwise 0.
   std::int64_t clustered_cells = 0;  ///< Members, with a shared cell counted once.
-};
-
-/// A bad event. It keeps its place apart, for a caller whose events do not count from 0.
-class EventError : public InputError {
- public:
-  EventError(const std::string& dataset, std::int64_t event, const std::string& cause)
-      : InputError(dataset + ", event " + std::to_string(event) + cause),
-        dataset_(dataset),
-        event_(event),
-        cause_(cause) {}
-
-  /// The same fault, in a batch that starts at `first_event` and was read from `source`.
-  EventError placed(const std::string& source, std::int64_t first_event) const {
-    return {source + ": " + dataset_, first_event + event_, cause_};
-  }
-
- private:
-  std::string dataset_;
-  std::int64_t event_;
-  std::string cause_;
 };
 
 /// Clusters calorimeter cells in batches of events.

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
-from .._events import by_event
+from .._runs import Runner
 from ._style import BLUE, GREY, ORANGE, Source, canvas, rows_of
 
 TUBE_RADIUS = 15
@@ -50,7 +50,7 @@ def segments(result: Source, data: Source | None = None, event: int = 0) -> Figu
 
 
 def draw_bucket(panel: Any, result: Source, data: Source, event: int, bucket: int) -> None:
-    data, _ = by_event(data, ("space_points", "buckets"))
+    data = Runner("segments", {}).read(data)
     found, points = rows_of(result, "segments", event), rows_of(data, "space_points", event)
     ranges = rows_of(data, "buckets", event)
     rows = np.arange(ranges["start"][bucket], ranges["end"][bucket])

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 from numpy.typing import NDArray
 
-from .._events import by_event
+from .._runs import Runner
 from ._style import BLUE, GREY, Source, canvas, rows_of
 
 MOST_DRAWN = 300
@@ -20,7 +20,7 @@ def seeds(result: Source, data: Source | None = None, event: int = 0) -> Figure:
     """Seeds in x-y and r-z, and with truth their efficiency. Without `data`, their spectra."""
     found = rows_of(result, "seeds", event)
     if data is not None:
-        data, _ = by_event(data, ("spacepoints", "particles"))
+        data = Runner("seed", {}).read(data)
     title = f"{len(found['pt']):,} track seeds in event {event}"
     has_truth = data is not None and "particles" in data and "particle_id" in data["spacepoints"]
     if data is None:

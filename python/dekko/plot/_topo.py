@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from .._events import by_event
+from .._runs import Runner
 from ._style import BLUE, Source, canvas, rows_of
 
 TOWER = 0.1
@@ -23,7 +23,7 @@ def clusters(result: Source, data: Source | None = None, event: int = 0) -> Figu
     reach = max(float(np.max(abs(found["eta"]), initial=0)), 1) + TOWER
     if data is not None:
         members = rows_of(result, "members", event)
-        cells = rows_of(by_event(data, ("cells",))[0], "cells", event)
+        cells = rows_of(Runner("cluster", {}).read({"cells": data["cells"]}), "cells", event)
         geometry = data["geometry/cells"]
         energy = np.zeros(len(geometry["x"]))
         if "cell" in cells:

@@ -353,11 +353,7 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
     if (!plan.is_packed) {
       if (plan.size != frame_bytes)
         place.refuse("frame ", first + plan.frame, " is corrupt: it has ", plan.size, " bytes");
-      for (std::int32_t done = 0; done < frame_bytes; done += 1 << 16) {
-        const auto size =
-            static_cast<std::int32_t>(std::min<std::int64_t>(1 << 16, frame_bytes - done));
-        pieces[i].push_back({plan.place + done, size, plan.frame, done, size, 0});
-      }
+      pieces[i] = frames.pieces_of_plain(plan.frame, plan.place);
       return;
     }
     try {

@@ -184,7 +184,7 @@ FrameDecoder::FrameDecoder(FrameDecoder&&) noexcept = default;
 FrameDecoder& FrameDecoder::operator=(FrameDecoder&&) noexcept = default;
 FrameDecoder::~FrameDecoder() = default;
 
-void FrameDecoder::upload(const ExecutionSpace& exec, const StoredFrames& stored) {
+void FrameDecoder::upload(const ExecutionSpace& exec, const StoredView& stored) {
   State& s = *state_;
   s.frames = {};
   s.kernel = {};

@@ -58,11 +58,7 @@ std::vector<int> bad_bits_of(const Detector& detector) {
 }
 
 FrameWindow window_of(const Blocks& blocks, int first_frame, std::int64_t frames) {
-  if (blocks.first_frame < 0 || blocks.first_frame > Blocks::max_frames || blocks.count < 1 ||
-      blocks.count > blocks.frames || blocks.frames > Blocks::max_frames) {
-    refuse("blocks: ", blocks.frames, " frames from ", blocks.first_frame, " cannot form ",
-           blocks.count, " blocks");
-  }
+  check_blocks(blocks);
   const std::int64_t end = first_frame + frames;
   const bool inside = first_frame >= blocks.first_frame && end <= blocks.start(blocks.count);
   const int first_block = inside ? blocks.holding(first_frame) : 0;

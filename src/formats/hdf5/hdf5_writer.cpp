@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
@@ -13,7 +14,7 @@
 namespace dekko::io {
 namespace {
 
-Handle text_type() {
+Handle string_type() {
   Handle type(H5Tcopy(H5T_C_S1));
   H5Tset_size(type, H5T_VARIABLE);
   H5Tset_cset(type, H5T_CSET_UTF8);
@@ -25,6 +26,16 @@ std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
   std::transform(texts.begin(), texts.end(), pointers.begin(),
                  [](const std::string& text) { return text.c_str(); });
   return pointers;
+}
+
+Handle element_type(NumberType type) {
+  if (type.kind != 'f') return integer_type(type.bytes, type.kind == 'i');
+  return Handle(H5Tcopy(type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE));
+}
+
+std::array<hsize_t, 3> sizes_of(const Shape& shape) {
+  return {static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
+          static_cast<hsize_t>(shape.columns)};
 }
 
 /// Without time stamps, equal results are equal files.
@@ -48,6 +59,7 @@ struct Hdf5Writer::File {
     Handle id;
     hsize_t length = 0;
     std::int64_t last_offset = 0;
+    Shape shape = {};  ///< Of a stack.
   };
 
   explicit File(const std::filesystem::path& path) : pending(std::make_unique<PendingFile>(path)) {}
@@ -69,7 +81,7 @@ struct Hdf5Writer::File {
 
   void set_text(hid_t object, const std::string& name, const std::vector<std::string>& texts,
                 const hsize_t* length = nullptr) const {
-    const Handle type = text_type();
+    const Handle type = string_type();
     set_attribute(object, name, type, type, pointers_to(texts).data(), length);
   }
 
@@ -98,40 +110,98 @@ struct Hdf5Writer::File {
     return dataset;
   }
 
-  static Handle element_type(NumberType type) {
-    if (!type.is_real) return integer_type(type.bytes, type.is_signed);
-    return Handle(H5Tcopy(type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE));
-  }
-
-  Handle create(const ImageDataset& image, hid_t type, bool packed = false) const {
-    make_groups_above(image.name);
-    const Shape& shape = image.shape;
-    const double bytes = 1. * shape.frames * shape.rows * shape.columns * H5Tget_size(type);
+  Handle create_stack(const std::string& name, const Array& slab, const Shape& shape) const {
+    make_groups_above(name);
+    const double bytes = 1. * shape.frames * shape.rows * shape.columns * slab.type.bytes;
     std::error_code unknown;
     const std::uintmax_t disk = std::filesystem::space(pending->temporary(), unknown).capacity;
     if (disk > 0 && bytes > static_cast<double>(disk)) {
-      core::refuse(pending->path().string(), ": ", image.name, " would take ", bytes,
+      core::refuse(pending->path().string(), ": ", name, " would take ", bytes,
                    " bytes, more than its disk holds");
     }
-    const std::array lengths{static_cast<hsize_t>(shape.frames), static_cast<hsize_t>(shape.rows),
-                             static_cast<hsize_t>(shape.columns)};
-    const Handle space(H5Screate_simple(image.rank, lengths.data() + 3 - image.rank, nullptr));
+    const auto rank = static_cast<int>(slab.shape.size());
+    const std::array<hsize_t, 3> lengths = sizes_of(shape);
+    std::array<hsize_t, 3> most = lengths;
     const Handle list = creation_list(H5P_DATASET_CREATE);
-    if (packed) {
-      const std::array chunk{hsize_t{1}, lengths[1], lengths[2]};
+    if (shape.frames == 0 || slab.packed_bytes > 0) {
+      // A chunk that is not packed stays within 64 MiB, which every reader takes.
+      const hsize_t rows = slab.packed_bytes > 0 ? lengths[1] : (1 << 24) / lengths[2];
+      const std::array chunk{hsize_t{1}, std::clamp<hsize_t>(rows, 1, lengths[1]), lengths[2]};
       H5Pset_chunk(list, 3, chunk.data());
+      if (shape.frames == 0) most[0] = H5S_UNLIMITED;
+    }
+    if (slab.packed_bytes > 0) {
       // The filter's version, the bytes of a pixel, its usual block, and LZ4. An installed plugin
       // puts the first three in front by itself.
-      const std::array<unsigned, 5> parameters{0, 4, static_cast<unsigned>(H5Tget_size(type)), 0,
-                                               2};
+      const std::array<unsigned, 5> parameters{0, 4, static_cast<unsigned>(slab.type.bytes), 0, 2};
       const std::size_t known = H5Zfilter_avail(bitshuffle_filter) > 0 ? 3 : 0;
       checked(H5Pset_filter(list, bitshuffle_filter, H5Z_FLAG_OPTIONAL, parameters.size() - known,
                             &parameters[known]));
     }
-    Handle dataset(
-        checked(H5Dcreate2(id, image.name.c_str(), type, space, H5P_DEFAULT, list, H5P_DEFAULT)));
-    if (!image.unit.empty()) set_text(dataset, "units", {image.unit});
+    const Handle space(H5Screate_simple(rank, lengths.data() + 3 - rank, most.data() + 3 - rank));
+    Handle dataset(checked(H5Dcreate2(id, name.c_str(), element_type(slab.type), space, H5P_DEFAULT,
+                                      list, H5P_DEFAULT)));
+    if (!slab.unit.empty()) set_text(dataset, "units", {slab.unit});
     return dataset;
+  }
+
+  void write_slab(const std::string& name, const Array& slab) {
+    const Placement place = slab.place.value_or(Placement{slab.stack()});
+    Dataset& state = datasets[name];
+    if (state.id < 0) state = {create_stack(name, slab, place.whole), 0, 0, place.whole};
+    if (place.whole != state.shape) core::refuse(name, ": the frames differ in size");
+    if (place.whole.frames == 0) {
+      std::array<hsize_t, 3> lengths = sizes_of(place.whole);
+      lengths[0] = state.length =
+          std::max<hsize_t>(state.length, place.first_frame + slab.shape[0]);
+      checked(H5Dset_extent(state.id, lengths.data()));
+    }
+    if (slab.packed_bytes > 0) {
+      const std::array<hsize_t, 3> corner{static_cast<hsize_t>(place.first_frame), 0, 0};
+      checked(
+          H5Dwrite_chunk(state.id, H5P_DEFAULT, 0, corner.data(), slab.packed_bytes, slab.data));
+    } else if (slab.size() > 0) {
+      const Handle in_file(H5Dget_space(state.id));
+      const Handle in_memory =
+          select_slab(in_file, {place.first_frame, place.first_row, slab.stack()});
+      checked(
+          H5Dwrite(state.id, element_type(slab.type), in_memory, in_file, H5P_DEFAULT, slab.data));
+    }
+  }
+
+  void append(const std::string& name, std::string_view unit, hid_t type, const void* values,
+              hsize_t count) {
+    Dataset& state = datasets[name];
+    if (state.id < 0) state.id = create(name, unit, type, count);
+    if (count == 0) return;
+    const hsize_t first = std::exchange(state.length, state.length + count);
+    checked(H5Dset_extent(state.id, &state.length));
+    const Handle in_file(H5Dget_space(state.id));
+    const Handle in_memory(H5Screate_simple(1, &count, nullptr));
+    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
+    checked(H5Dwrite(state.id, type, in_memory, in_file, H5P_DEFAULT, values));
+  }
+
+  void append_offsets(const std::string& name, std::span<const std::int64_t> offsets) {
+    Dataset& state = datasets[name];
+    std::vector<std::int64_t> shifted(offsets.begin() + (state.length > 0 ? 1 : 0), offsets.end());
+    for (std::int64_t& offset : shifted) offset += state.last_offset;
+    state.last_offset += offsets.back();
+    append(name, {}, H5T_NATIVE_INT64, shifted.data(), shifted.size());
+  }
+
+  /// A lone text is a scalar.
+  void write_attribute(const Array& array) const {
+    const std::string path = core::concat("/", array.group()), name(array.column());
+    const Handle object(checked(H5Oopen(id, path.c_str(), H5P_DEFAULT)));
+    if (array.type == text_type) {
+      const std::vector<std::string> texts = array.texts();
+      const hsize_t length = texts.size();
+      return set_text(object, name, texts, length == 1 ? nullptr : &length);
+    }
+    const Handle type = element_type(array.type);
+    const hsize_t length = array.size();
+    set_attribute(object, name, type, type, array.data, &length);
   }
 
   std::unique_ptr<PendingFile> pending;
@@ -190,78 +260,25 @@ void Hdf5Writer::record(const std::vector<Option>& options) {
   }
 }
 
-void Hdf5Writer::append_offsets(const std::string& dataset,
-                                const std::vector<std::int64_t>& offsets) {
-  File::Dataset& state = file_->datasets[dataset];
-  std::vector<std::int64_t> shifted(offsets.begin() + (state.length > 0 ? 1 : 0), offsets.end());
-  for (std::int64_t& offset : shifted) offset += state.last_offset;
-  state.last_offset += offsets.back();
-  append_values(dataset, {}, {false, true, sizeof(std::int64_t)}, shifted.data(), shifted.size());
-}
-
-void Hdf5Writer::append_values(const std::string& dataset, std::string_view unit, NumberType type,
-                               const void* values, std::size_t n) {
+void Hdf5Writer::write(const Array& array) {
   const Hdf5Lock lock;
-  const Handle element = File::element_type(type);
-  File::Dataset& state = file_->datasets[dataset];
-  if (state.id < 0) state.id = file_->create(dataset, unit, element, n);
-  if (n == 0) return;
-
-  const hsize_t first = state.length;
-  const hsize_t count = n;
-  state.length += n;
-  file_->checked(H5Dset_extent(state.id, &state.length));
-  const Handle in_file(H5Dget_space(state.id));
-  const Handle in_memory(H5Screate_simple(1, &count, nullptr));
-  H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
-  file_->checked(H5Dwrite(state.id, element, in_memory, in_file, H5P_DEFAULT, values));
-}
-
-void Hdf5Writer::write_texts(const std::string& dataset, const std::vector<std::string>& texts) {
-  const Hdf5Lock lock;
-  const hsize_t n = texts.size();
-  const Handle type = text_type();
-  const Handle id = file_->create(dataset, {}, type, n);
-  file_->checked(H5Dset_extent(id, &n));
-  file_->checked(H5Dwrite(id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers_to(texts).data()));
-}
-
-void Hdf5Writer::write_slab(const ImageDataset& dataset, const Slab& slab, NumberType type,
-                            const void* values, std::size_t n) {
-  if (static_cast<std::int64_t>(n) != slab.shape.size()) {
-    throw std::invalid_argument(dataset.name + ": the values do not fill their slab");
+  const std::string name = "/" + array.name;
+  if (array.is_attribute()) {
+    file_->write_attribute(array);
+  } else if (array.is_offsets()) {
+    file_->append_offsets(name, array.span<std::int64_t>());
+  } else if (array.type == text_type) {
+    const std::vector<std::string> texts = array.texts();
+    file_->append(name, {}, string_type(), pointers_to(texts).data(), texts.size());
+  } else if (array.shape.size() == 1) {
+    file_->append(name, array.unit, element_type(array.type), array.data, array.size());
+  } else {
+    file_->write_slab(name, array);
   }
-  const Hdf5Lock lock;
-  const Handle element = File::element_type(type);
-  Handle& id = file_->datasets[dataset.name].id;
-  if (id < 0) id = file_->create(dataset, element);
-  const Handle in_file(H5Dget_space(id));
-  const Handle in_memory = select_slab(in_file, slab);
-  file_->checked(H5Dwrite(id, element, in_memory, in_file, H5P_DEFAULT, values));
 }
 
-void Hdf5Writer::write_packed(const ImageDataset& dataset, int pixel_bytes, bool is_signed,
-                              std::int64_t frame, const std::vector<std::byte>& chunk) {
-  const Hdf5Lock lock;
-  Handle& id = file_->datasets[dataset.name].id;
-  if (id < 0) id = file_->create(dataset, integer_type(pixel_bytes, is_signed), true);
-  const std::array<hsize_t, 3> corner{static_cast<hsize_t>(frame), 0, 0};
-  file_->checked(H5Dwrite_chunk(id, H5P_DEFAULT, 0, corner.data(), chunk.size(), chunk.data()));
-}
-
-void Hdf5Writer::set_attribute(const std::string& object, const std::string& name,
-                               const std::string& text) {
-  const Hdf5Lock lock;
-  file_->set_text(Handle(file_->checked(H5Oopen(file_->id, object.c_str(), H5P_DEFAULT))), name,
-                  {text});
-}
-
-void Hdf5Writer::set_attribute(const std::string& object, const std::string& name,
-                               const std::vector<double>& values) {
-  const Hdf5Lock lock;
-  const hsize_t length = values.size();
-  file_->set_attribute(Handle(file_->checked(H5Oopen(file_->id, object.c_str(), H5P_DEFAULT))),
-                       name, H5T_IEEE_F64LE, H5T_NATIVE_DOUBLE, values.data(), &length);
+void Hdf5Writer::write(const Arrays& arrays) {
+  for (const Array& array : arrays) write(array);
 }
 
 void Hdf5Writer::commit() { PendingFile::commit(close()); }

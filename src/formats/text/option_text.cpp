@@ -113,22 +113,23 @@ std::vector<std::string> read_option_file(const std::filesystem::path& path,
 
   for (const auto& [key, node] : *table) {
     given.emplace_back(key.str());
-    const auto option = std::find_if(options.begin(), options.end(),
-                                     [&](const Option& o) { return o.name == given.back(); });
-    if (option == options.end()) {
-      core::refuse(place(key), "unknown option ", core::quote(key.str()),
-                   suggestion(key.str(), names_of(options)));
-    }
     try {
-      set_from_toml(*option, node);
-      if (option->is_path && !option->text().empty()) {
-        option->set({(path.parent_path() / option->text()).string()});
+      const Option option = option_named(given.back(), options);
+      set_from_toml(option, node);
+      if (option.is_path && !option.text().empty()) {
+        option.set({(path.parent_path() / option.text()).string()});
       }
     } catch (const InputError& error) {
       core::refuse(place(key), error.what());
     }
   }
   return given;
+}
+
+Option option_named(const std::string& name, const std::vector<Option>& options) {
+  const auto found = std::ranges::find(options, name, &Option::name);
+  if (found != options.end()) return *found;
+  core::refuse("unknown option ", core::quote(name), suggestion(name, names_of(options)));
 }
 
 std::vector<std::string> names_of(const std::vector<Option>& options) {

@@ -20,6 +20,8 @@ std::vector<std::string> read_option_file(const std::filesystem::path& path,
                                           const std::vector<std::string>& other_sections,
                                           const std::vector<Option>& options);
 
+/// Throws InputError, with the nearest name, if there is none.
+Option option_named(const std::string& name, const std::vector<Option>& options);
 std::vector<std::string> names_of(const std::vector<Option>& options);
 
 /// A size such as 512MiB, 2G or 1.5GB. A bare number is in bytes.

@@ -1,4 +1,4 @@
-#include "dekko/muon/delay_check.hpp"
+#include "muon/delay_check.hpp"
 
 #include <algorithm>
 

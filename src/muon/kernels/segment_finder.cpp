@@ -30,8 +30,9 @@ constexpr std::int64_t max_tangents = std::int64_t{1} << 30;
   const int event =
       kernel::event_of(kernel::span_of(edges), static_cast<int>(edges.size()) - 1, row);
   const Complaint complaint = check(event).value();
-  core::refuse(group, ": event ", event, ", row ", row - edges[event], ", ", complaint.column, ": ",
-               complaint.cause);
+  throw EventError(
+      core::concat(group, ": "), event,
+      core::concat(", row ", row - edges[event], ", ", complaint.column, ": ", complaint.cause));
 }
 
 void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,

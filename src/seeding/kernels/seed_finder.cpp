@@ -27,17 +27,18 @@ SeedOptions validated(const SeedOptions& options) {
 [[noreturn]] void refuse_point(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                                const GridView& grid, int row) {
   const int event = kernel::read_back(exec, grid.event_of_point + row);
-  const std::string place = core::concat("spacepoints: event ", event, ", row ",
-                                         row - kernel::read_back(exec, grid.offsets + event), ": ");
+  const std::string place =
+      core::concat(", row ", row - kernel::read_back(exec, grid.offsets + event), ": ");
   points.each_column(
       [&](const ColumnInfo& info, const auto& column) {
         if (column.size() == 0 || info.unit.empty()) return;
         const auto value =
             static_cast<float>(kernel::read_back(exec, kernel::span_of(column) + row));
-        if (!core::is_finite(value)) core::refuse(place, info.name, " is ", value);
+        if (core::is_finite(value)) return;
+        throw EventError("spacepoints: ", event, core::concat(place, info.name, " is ", value));
       },
       points);
-  core::refuse(place, "a variance is negative");
+  throw EventError("spacepoints: ", event, place + "a variance is negative");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "dekko/sensor/emva.hpp"
 #include "formats/hdf5/hdf5_storage.hpp"
 #include "formats/image/image_formats.hpp"
+#include "sensor/rules.hpp"
 
 namespace dekko::io {
 
@@ -39,122 +40,98 @@ std::vector<std::string> scene_members(const std::filesystem::path& path) {
 }  // namespace
 
 SensorInput::SensorInput(const std::filesystem::path& path, const sensor::SensorOptions& options,
-                         bool accept_codes, std::int64_t memory_limit)
+                         std::int64_t memory_limit)
     : path_(path) {
-  for (const std::string& name : options.extra) names_.push_back("/extra/" + name);
-  stacks_.resize(names_.size());
-  kept_.resize(names_.size());
-  kept_slabs_.resize(names_.size());
   if (std::error_code ignored;
       std::filesystem::is_regular_file(path, ignored) && Hdf5Reader::is_hdf5(path)) {
-    open_datasets(options, accept_codes);
+    open_datasets(options);
   } else {
-    stacks_[photo] = ImageStack::open(path, memory_limit);
+    images_.push_back({"photo", ImageStack::open(path, memory_limit)});
     if (!options.extra.empty()) {
-      refuse(path.string(), ": ", names_[first_extra], ": is missing; only HDF5 can hold it");
+      refuse(path.string(), ": /extra/", options.extra[0], ": is missing; only HDF5 can hold it");
     }
   }
   std::vector<sensor::NamedShape> shapes;
-  for (std::size_t i = 0; i < stacks_.size(); ++i) {
-    if (!stacks_[i]) continue;
-    shapes.push_back({names_[i], stacks_[i]->shape()});
-    add_new(files_, stacks_[i]->files());
+  for (const Entry& image : images_) {
+    shapes.push_back({"/" + image.name, image.stack->shape()});
+    add_new(files_, image.stack->files());
   }
   try {
     shape_ = sensor::broadcast_shape(options, shapes);
-    sensor::validate_region(options, shape_);
-    if (has_codes_ && shape_ != stacks_[photo]->shape()) {
-      refuse("/codes must have the options' frames and size");
-    }
   } catch (const InputError& error) {
     refuse(path.string(), ": ", error.what());
   }
 }
 
-void SensorInput::open_datasets(const sensor::SensorOptions& options, bool accept_codes) {
+void SensorInput::open_datasets(const sensor::SensorOptions& options) {
   const Hdf5Reader file(path_);
   for (const char* column : {"/exposures/time", "/exposures/photons", "/exposures/spatial"}) {
-    if (accept_codes && file.has(column)) add_new(files_, {file.file_of(column)});
+    if (file.has(column)) add_new(files_, {file.file_of(column)});
   }
+  has_exposures_ = file.has("/exposures");
   if (!file.has("/photo") && file.has("/codes")) {
-    if (!accept_codes) file.refuse("/photo", "is missing; to analyse /codes, give --emva");
-    has_codes_ = true;
-    names_[photo] = "/codes";
-    stacks_[photo] = ImageStack::open(path_, "/codes", {3});
+    images_.push_back({"codes", ImageStack::open(path_, "/codes", {3})});
     return;
   }
-  for (std::size_t role = 0; role < names_.size(); ++role) {
-    const std::string& name = names_[role];
-    if (!file.has(name)) {
-      if (role == photo || role >= first_extra) file.refuse(name, "is missing");
-    } else if (role == response || role == offset) {
-      stacks_[role] = ImageStack::open(path_, name, {0, 2});
-    } else {
-      stacks_[role] = ImageStack::open(path_, name, {0, 2, 3});
-    }
-  }
-  if (options.mode == sensor::Mode::counting && has(offset)) {
-    file.refuse("/offset", "has no meaning in counting mode");
-  }
+  std::vector<std::string> names{"photo", "dark", "response", "offset"};
+  for (const std::string& name : options.extra) names.push_back("extra/" + name);
   std::vector<std::string> unread = scene_members(path_);
   std::erase(unread, "/exposures");
-  for (const std::string& name : names_) {
+  for (const std::string& name : names) {
+    const std::string dataset = "/" + name;
+    if (!file.has(dataset)) {
+      if (name == "photo" || name.starts_with("extra/")) file.refuse(dataset, "is missing");
+    } else if (name == "response" || name == "offset") {
+      images_.push_back({name, ImageStack::open(path_, dataset, {0, 2}), true});
+    } else {
+      images_.push_back({name, ImageStack::open(path_, dataset, {0, 2, 3})});
+    }
     // A name in extra may lead into a further group.
-    std::erase_if(
-        unread, [&](const std::string& member) { return (name + "/").starts_with(member + "/"); });
+    std::erase_if(unread, [&](const std::string& member) {
+      return (dataset + "/").starts_with(member + "/");
+    });
   }
   if (!unread.empty()) warnings_.push_back(path_.string() + ": " + sensor::unread_warning(unread));
 }
 
-double SensorInput::lowest_offset() {
-  if (!has(offset)) return 0;
-  const Shape& whole = stacks_[offset]->shape();
-  const std::int64_t band = std::max<std::int64_t>((1 << 16) / whole.columns, 1);
-  double lowest = 0;
-  const auto lower = [&](const auto& values) {
-    for (const double value : values) {
-      if (value < lowest && std::isfinite(value)) lowest = value;
-    }
-  };
-  for (std::int64_t row = 0; row < whole.rows; row += band) {
-    const Slab rows{0, row, {1, std::min(band, whole.rows - row), whole.columns}};
-    std::visit(lower, stacks_[offset]->read(rows).values);
+Arrays SensorInput::schema() {
+  Arrays schema;
+  for (const Entry& image : images_) {
+    Array& whole = schema.add(
+        {image.name, {'f', image.stack->value_bytes()}, lengths_of(image.stack->shape())});
+    if (image.is_map) whole.shape.erase(whole.shape.begin());
   }
-  return lowest;
+  if (has_exposures_) schema.add({"exposures/time", NumberType::of<double>(), {shape_.frames}});
+  return schema;
 }
 
-std::int64_t SensorInput::row_bytes(bool changing) const {
-  std::int64_t bytes = 0;
-  for (const auto& stack : stacks_) {
-    if (stack && (stack->shape().frames > 1) == changing) {
-      bytes += stack->shape().columns * stack->value_bytes();
-    }
-  }
-  return bytes;
-}
-
-SensorInput::Images SensorInput::read(const Slab& slab) {
-  Images images(stacks_.size());
-  for (std::size_t i = 0; i < stacks_.size(); ++i) {
-    if (!stacks_[i]) continue;
-    const Shape& whole = stacks_[i]->shape();
+Arrays SensorInput::read(const run::Selection& selection) {
+  Arrays in;
+  if (selection.only == "exposures") in.add_table(read_exposures());
+  for (Entry& image : images_) {
+    if (!selection.only.empty() && selection.only != image.name) continue;
+    const Shape& whole = image.stack->shape();
     Slab own{0, 0, {1, 1, whole.columns}};
-    if (whole.frames > 1) own = {slab.first_frame, 0, {slab.shape.frames, 1, whole.columns}};
+    if (whole.frames > 1)
+      own = {selection.items.first, 0, {selection.items.count, 1, whole.columns}};
     if (whole.rows > 1) {
-      own.first_row = slab.first_row;
-      own.shape.rows = slab.shape.rows;
+      own.first_row = selection.rows.first;
+      own.shape.rows = std::min(selection.rows.count, whole.rows);
     }
-    if (own != kept_slabs_[i]) kept_[i].reset();
-    images[i] = kept_[i] ? kept_[i] : std::make_shared<const HostImage>(stacks_[i]->read(own));
-    if (whole.frames == 1) kept_[i] = images[i];
-    kept_slabs_[i] = own;
+    if (own != image.kept_slab) image.kept = {};
+    const Array& values = in.add(image.kept.owner ? image.kept : read(image, own));
+    if (whole.frames == 1) image.kept = values;
+    image.kept_slab = own;
   }
-  return images;
+  return in;
 }
 
-std::vector<std::uint16_t> SensorInput::read_codes(const Slab& slab) {
-  std::vector<std::uint16_t> codes(slab.shape.size());
-  const auto narrow = [&](const auto& values) {
+Array SensorInput::read(Entry& image, const Slab& slab) const {
+  HostImage found = image.stack->read(slab);
+  const auto as_array = [&](auto& values) {
+    if (image.name != "codes")
+      return Array::of(image.name, std::move(values), lengths_of(slab.shape));
+    std::vector<std::uint16_t> codes(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (!(values[i] >= 0 && values[i] <= 65535 && values[i] == std::floor(values[i]))) {
         refuse(path_.string(), ": /codes", place_in(slab, i), " is ", values[i],
@@ -162,9 +139,9 @@ std::vector<std::uint16_t> SensorInput::read_codes(const Slab& slab) {
       }
       codes[i] = static_cast<std::uint16_t>(values[i]);
     }
+    return Array::of(image.name, std::move(codes), lengths_of(slab.shape));
   };
-  std::visit(narrow, stacks_[photo]->read(slab).values);
-  return codes;
+  return std::visit(as_array, found.values);
 }
 
 HostTable<sensor::Exposures> SensorInput::read_exposures() const {

@@ -2,6 +2,7 @@
 
 #include "kernel/launch.hpp"
 #include "sensor/kernels/streams.hpp"
+#include "sensor/rules.hpp"
 
 namespace dekko::sensor {
 namespace {

@@ -7,6 +7,7 @@
 #include "kernel/kokkos_compat.hpp"
 #include "kernel/launch.hpp"
 #include "sensor/kernels/pattern.hpp"
+#include "sensor/rules.hpp"
 
 namespace dekko::sensor {
 namespace {
@@ -118,22 +119,6 @@ Plan plan_of(const SensorOptions& options) {
   return plan;
 }
 
-/// The lowest finite value of the map, or 0 if that is lower.
-double lowest_value(const ExecutionSpace& exec, const Image& map) {
-  const Plane values = plane_of(map);
-  double lowest = 0;
-  Kokkos::parallel_reduce(
-      "dekko::sensor::lowest_offset",
-      Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>>(exec, 0,
-                                                                           map.shape.size()),
-      KOKKOS_LAMBDA(std::int64_t i, double& least) {
-        const double value = values.at(i);
-        if (value < least && core::is_finite(value)) least = value;
-      },
-      Kokkos::Min<double>(lowest));
-  return std::min(lowest, 0.);
-}
-
 void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t frames) {
   const Tallies<kernel::Spans> tallies = plan.tallies;
   const Span<Status> status = plan.status;
@@ -148,6 +133,21 @@ void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t fr
 }
 
 }  // namespace
+
+double lowest_value(const ExecutionSpace& exec, const Image& map) {
+  const Plane values = plane_of(map);
+  double lowest = 0;
+  Kokkos::parallel_reduce(
+      "dekko::sensor::lowest_offset",
+      Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>>(exec, 0,
+                                                                           map.shape.size()),
+      KOKKOS_LAMBDA(std::int64_t i, double& least) {
+        const double value = values.at(i);
+        if (value < least && core::is_finite(value)) least = value;
+      },
+      Kokkos::Min<double>(lowest));
+  return std::min(lowest, 0.);
+}
 
 void Frames::resize(const ExecutionSpace& exec, const Shape& new_shape, Mode mode) {
   using dekko::detail::front_of;
@@ -386,7 +386,7 @@ std::int64_t Sensor::next_frame() const { return stages_->next_frame; }
 void Sensor::set_next_frame(std::int64_t number) {
   if (number < 0 || number > max_word)
     refuse("first-frame must be from 0 to 2^32 - 1, got ", number);
-  stages_->next_frame = number;
+  stages_->next_frame = stages_->options.first_frame = number;
 }
 
 void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& shape) {

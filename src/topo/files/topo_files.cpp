@@ -1,8 +1,9 @@
 #include "dekko/io/topo_files.hpp"
 
 #include "core/text.hpp"
-#include "dekko/topo/warnings.hpp"
 #include "formats/hdf5/hdf5_storage.hpp"
+#include "topo/files/geometry_arrays.hpp"
+#include "topo/warnings.hpp"
 
 namespace dekko::io {
 namespace {
@@ -11,11 +12,6 @@ using namespace topo;
 using core::concat;
 
 const std::string samplings_group = "/geometry/samplings";
-
-// clang-format off
-#define DEKKO_SPLIT_ROLE_COLUMNS(COLUMN) COLUMN(std::uint8_t, split_role, optional, "", "")
-// clang-format on
-DEKKO_DECLARE_COLUMNS(SplitRoles, "geometry/samplings", one_per_event, DEKKO_SPLIT_ROLE_COLUMNS);
 
 class GeometryReader {
  public:
@@ -97,18 +93,8 @@ class GeometryReader {
     const std::vector<std::string> calorimeters = file_.texts(samplings_group + "/calorimeter");
     Vectors<SplitRoles> roles{std::vector<std::uint8_t>(names.size(), 1)};
     read_columns(roles);
-    if (calorimeters.size() != names.size() || roles.split_role.size() != names.size()) {
-      file_.refuse(
-          samplings_group + (calorimeters.size() != names.size() ? "/calorimeter" : "/split_role"),
-          concat("must have as many rows as name, which has ", names.size()));
-    }
     std::vector<Sampling> samplings;
-    for (std::size_t row = 0; row < names.size(); ++row) {
-      if (roles.split_role[row] > 2) {
-        file_.refuse(concat(samplings_group, "/split_role, row ", row), "must be 0, 1 or 2");
-      }
-      samplings.push_back({names[row], calorimeters[row], SplitRole{roles.split_role[row]}});
-    }
+    with_path([&] { samplings = samplings_of(names, calorimeters, roles.split_role); });
     return samplings;
   }
 
@@ -116,27 +102,6 @@ class GeometryReader {
   std::int64_t limit_;
   std::int64_t room_;
 };
-
-template <template <class> class Columns>
-void write_columns(Hdf5Writer& file, const Vectors<Columns>& columns) {
-  file.append(HostTable<Columns>{columns});
-}
-
-void write_layout(Hdf5Writer& file, const std::vector<Sampling>& samplings,
-                  const Vectors<Front>& front) {
-  std::vector<std::string> names;
-  std::vector<std::string> calorimeters;
-  Vectors<SplitRoles> roles;
-  for (const Sampling& sampling : samplings) {
-    names.push_back(sampling.name);
-    calorimeters.push_back(sampling.calorimeter);
-    roles.split_role.push_back(static_cast<std::uint8_t>(sampling.split_role));
-  }
-  file.write_texts(samplings_group + "/name", names);
-  file.write_texts(samplings_group + "/calorimeter", calorimeters);
-  write_columns(file, roles);
-  if (!front.r.empty()) write_columns(file, front);
-}
 
 template <template <class> class... Columns>
 std::vector<std::string> datasets_of() {
@@ -157,16 +122,16 @@ Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit) {
 }
 
 void write_geometry(Hdf5Writer& file, const Geometry& geometry) {
-  write_layout(file, geometry.samplings, geometry.front);
-  write_columns(file, geometry.cells);
+  file.write(layout_arrays(geometry.samplings, geometry.front));
+  file.append(geometry.cells);
   file.append(geometry.links);
   file.append(geometry.noise);
 }
 
 void write_grid(Hdf5Writer& file, const std::vector<Sampling>& samplings,
                 const Vectors<Blocks>& grid, const Vectors<Front>& front) {
-  write_layout(file, samplings, front);
-  write_columns(file, grid);
+  file.write(layout_arrays(samplings, front));
+  file.append(grid);
 }
 
 std::vector<std::filesystem::path> calorimeter_files(const Hdf5Reader& file) {

@@ -7,6 +7,7 @@
 #include "topo/kernels/significance.hpp"
 #include "topo/kernels/split.hpp"
 #include "topo/kernels/summary.hpp"
+#include "topo/warnings.hpp"
 
 namespace dekko::topo {
 

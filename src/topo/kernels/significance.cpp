@@ -168,7 +168,8 @@ void refuse_row_of(const ExecutionSpace& exec, const std::string& dataset,
   detail::copy_out(exec, on_host, view_of(offsets, events + 1));
   exec.fence();
   const int event = event_of(span_of(on_host), events, row);
-  throw EventError(dataset, event, concat(", row ", row - on_host[event], ": ", cause));
+  throw EventError(concat(dataset, ", "), event,
+                   concat(", row ", row - on_host[event], ": ", cause));
 }
 
 void Classifier::refuse_faults(const ExecutionSpace& exec, const BatchView& batch,
@@ -180,7 +181,7 @@ void Classifier::refuse_faults(const ExecutionSpace& exec, const BatchView& batc
     }
     const std::int64_t length =
         read_back(exec, batch.offsets + entry + 1) - read_back(exec, batch.offsets + entry);
-    throw EventError("/cells", entry,
+    throw EventError("/cells, ", entry,
                      concat(": has ", length, " rows, but without a column cell or id it must ",
                             "list all ", batch.cells, " cells of the geometry"));
   }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "dekko/topo/columns.hpp"
-#include "dekko/topo/warnings.hpp"
 #include "kernel/workspace.hpp"
+#include "topo/warnings.hpp"
 
 namespace dekko::topo {
 

@@ -14,7 +14,7 @@ class Dekko(CMakePackage):  # type: ignore[misc]
     license("Apache-2.0")
     version("main", branch="main")
 
-    variant("driver", default=True, description="Build dekko::io and the dekko program")
+    variant("driver", default=True, description="Build dekko::io, dekko::run and the dekko program")
     variant(
         "gemmi_include",
         default="none",

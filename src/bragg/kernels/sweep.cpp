@@ -1,0 +1,105 @@
+#include "dekko/bragg/sweep.hpp"
+
+#include "bragg/sweep_rows.hpp"
+#include "core/text.hpp"
+
+namespace dekko::bragg {
+
+struct Sweep::State {
+  void measure(const ExecutionSpace& exec, const Frames& frames) {
+    const auto count = static_cast<int>(frames.shape.frames);
+    const HostTable<Predictions> some = rows.on_frames(frames.first_frame, count);
+    predictions.upload(exec, some);
+    setups.upload(exec, host_setups);
+    integrator.measure(exec, frames, blocks, {predictions, setups}, slices, profiles);
+    rows.keep(frames.first_frame, count, slices.download(exec));
+    all_profiles.append(profiles.download(exec));
+  }
+
+  /// Copies frames to their place in the block that starts at `first_frame`.
+  Frames hold(const ExecutionSpace& exec, const Frames& frames, int first_frame, int end) {
+    const std::int64_t bytes = frames.shape.sites() * frames.type.bytes;
+    detail::front_of(exec, waiting, (end - first_frame) * bytes, "dekko::sweep::block");
+    for (std::int64_t i = 0; i < frames.shape.frames; ++i) {
+      Kokkos::deep_copy(
+          exec,
+          View<std::byte>(waiting.data() + (frames.first_frame - first_frame + i) * bytes, bytes),
+          View<const std::byte>(frames.pixels + i * frames.stride * frames.type.bytes, bytes));
+    }
+    const Shape block{end - first_frame, frames.shape.rows, frames.shape.columns};
+    return {waiting.data(), frames.type, block, block.sites(), first_frame};
+  }
+
+  Integrator integrator;
+  SweepRows rows;
+  HostTable<Setups> host_setups;
+  Blocks blocks;
+  Shape frame;
+  int next = blocks.first_frame;
+  bool is_finished = false;
+  PixelType type = {};
+  View<std::byte> waiting = {};
+  Table<Predictions> predictions = {};
+  Table<Setups> setups = {};
+  Table<Slices> slices = {};
+  Table<Profiles> profiles = {};
+  HostTable<Profiles> all_profiles = {};
+};
+
+Sweep::Sweep(const IntegrateOptions& options, const Detector& detector, const Blocks& blocks,
+             HostTable<Predictions> predictions, HostTable<Setups> setups,
+             std::int64_t memory_limit)
+    : state_(std::make_unique<State>(State{
+          Integrator(options, detector, memory_limit), SweepRows(std::move(predictions), blocks),
+          std::move(setups), blocks, Shape{1, detector.rows, detector.columns}})) {}
+Sweep::Sweep(Sweep&&) noexcept = default;
+Sweep& Sweep::operator=(Sweep&&) noexcept = default;
+Sweep::~Sweep() = default;
+
+int Sweep::next_frame() const { return state_->next; }
+int Sweep::frames_left() const { return state_->blocks.start(state_->blocks.count) - next_frame(); }
+
+void Sweep::add(const ExecutionSpace& exec, const Frames& frames) {
+  State& s = *state_;
+  check_format(frames.type, frames.shape);
+  if (frames.first_frame != s.next || frames.shape.frames > frames_left()) {
+    core::refuse("the sweep waits for ", frames_left(), " frames from ", s.next, " on, but got ",
+                 frames.shape.frames, " from ", frames.first_frame, " on");
+  }
+  if (s.next == s.blocks.first_frame) s.type = frames.type;
+  if (frames.type != s.type || Shape{1, frames.shape.rows, frames.shape.columns} != s.frame ||
+      frames.stride < frames.shape.sites()) {
+    core::refuse("the frames of a sweep must have one type, and the detector's size");
+  }
+  const int end = s.next + static_cast<int>(frames.shape.frames);
+  while (s.next < end) {
+    const int block = s.blocks.holding(s.next);
+    const int begin = s.blocks.start(block), block_end = s.blocks.start(block + 1);
+    // Whole blocks are measured where they lie.
+    const bool is_whole = s.next == begin && block_end <= end;
+    const int until = is_whole ? s.blocks.start(s.blocks.holding(end)) : std::min(end, block_end);
+    Frames some = frames;
+    some.pixels += (s.next - frames.first_frame) * frames.stride * frames.type.bytes;
+    some.first_frame = s.next;
+    some.shape.frames = until - s.next;
+    if (!is_whole) some = s.hold(exec, some, begin, block_end);
+    if (until >= block_end) s.measure(exec, some);
+    s.next = until;
+  }
+  exec.fence();
+}
+
+void Sweep::finish(const ExecutionSpace& exec, Integrated& out) {
+  State& s = *state_;
+  if (frames_left() > 0) core::refuse("the sweep still waits for ", frames_left(), " frames");
+  if (std::exchange(s.is_finished, true)) core::refuse("the sweep has been finished");
+  s.waiting = {};
+  const HostTable<Slices> slices = s.rows.take_slices();
+  s.predictions.upload(exec, s.rows.predictions());
+  s.slices.upload(exec, slices);
+  s.integrator.combine(exec, {s.predictions, s.setups}, s.slices, out.intensities, out.rocking);
+  out.profiles.upload(exec, s.all_profiles);
+  exec.fence();
+}
+
+}  // namespace dekko::bragg

@@ -1,0 +1,58 @@
+/// Frames as arrays. "images" has their type and shape. If they are still packed it has no values,
+/// and "images/stored" and "images/pieces" are the bytes and pieces of a StoredFrames.
+#pragma once
+
+#include <mutex>
+
+#include "dekko/io/bragg_frames.hpp"
+#include "dekko/run/source.hpp"
+
+namespace dekko::bragg {
+
+/// Touching fresh memory for each batch would take longer than reading into it.
+class FramePool {
+ public:
+  /// Is free again once nobody holds it.
+  std::shared_ptr<StoredFrames> take();
+  /// Speeds up the uploads from the one that owns these frames, if any does.
+  void page_lock(const Arrays& frames);
+  void clear();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<StoredFrames>> all_;
+};
+
+/// Of frames on the host.
+StoredView stored_view(const Arrays& frames, int first_frame);
+Arrays joined_frames(const std::vector<Arrays>& parts, FramePool& pool);
+
+/// `rows_of` gives a frame's listed predictions, and the memory that its pixels take.
+class ImageFile final : public run::Source {
+ public:
+  ImageFile(const std::filesystem::path& path, std::filesystem::path mask, bool lists_predictions,
+            FramePool& pool, int threads);
+
+  std::int64_t items() const override { return file_.shape().frames; }
+  run::Origin origin(std::int64_t /*frame*/) const override { return {name_}; }
+  Arrays schema() override;
+  Arrays fixed() override;
+  std::array<std::int64_t, 2> rows_of(std::int64_t frame) override;
+  /// With `only` "predictions", gives "reflections" and "setups" and no frames.
+  Arrays read(const run::Selection& selection) override;
+  std::vector<std::filesystem::path> files() const override { return file_.files(); }
+  std::vector<std::string> warnings() const override { return file_.warnings(); }
+
+ private:
+  std::string name_;
+  io::FrameFile file_;
+  std::filesystem::path mask_;
+  bool lists_predictions_;
+  FramePool& pool_;
+  int threads_;
+};
+
+/// Throws InputError unless it is a file.
+std::filesystem::path existing_file(const std::filesystem::path& path);
+
+}  // namespace dekko::bragg

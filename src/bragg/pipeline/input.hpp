@@ -1,0 +1,66 @@
+/// What is to be measured on which frames of a source: from a geometry, from a file's table, or
+/// from a caller's own predictions.
+#pragma once
+
+#include "bragg/pipeline/image_file.hpp"
+#include "bragg/pipeline/model.hpp"
+#include "bragg/sweep_rows.hpp"
+
+namespace dekko::bragg {
+
+/// Items are the frames of `blocks()`, counted from its first.
+class Input {
+ public:
+  /// With `may_grow`, the source need not have all its frames yet.
+  Input(const AllOptions& options, Model& model, run::Source& source, bool may_grow);
+
+  const Blocks& blocks() const { return blocks_; }
+  /// The source's item that is item 0 here.
+  std::int64_t lead() const { return blocks_.first_frame - model_.first_frame; }
+  int frame_of(std::int64_t item) const { return static_cast<int>(blocks_.first_frame + item); }
+
+  /// Whether predictions may span blocks. A caller's own count as a sweep.
+  bool is_sweep() const { return !sweep_.empty(); }
+  /// All of a sweep's "reflections" and "setups", and how many rows min-zeta dropped.
+  const Arrays& sweep() const { return sweep_; }
+  std::int64_t near_axis() const { return near_axis_; }
+  SweepRows& sweep_rows();
+
+  /// The experiments on these stills, in order; for a table, the frames themselves.
+  std::vector<int> still_experiments(run::ItemRange items) const;
+  /// Whether stills come in the order of their frames.
+  bool stills_in_order() const { return stills_in_order_; }
+
+  /// Memory that a frame takes on its way: for its pixels, and for its slices.
+  std::int64_t pixel_bytes() const { return pixel_bytes_; }
+  std::int64_t slice_bytes(std::int64_t item);
+
+  Arrays read_targets(run::ItemRange items);
+  /// Frames and targets.
+  Arrays read(run::ItemRange items, FramePool& pool);
+
+ private:
+  void predict_sweep();
+  std::vector<run::ItemRange> runs_in_one_file(run::ItemRange items) const;
+  bool has_targets(std::int64_t item);
+
+  const PredictOptions& options_;
+  const Model& model_;
+  run::Source& source_;
+  int threads_;
+  Blocks blocks_;
+  std::int64_t pixel_bytes_ = 0;
+
+  std::vector<int> stills_;        ///< Experiments, by frame.
+  std::int64_t still_slices_ = 0;  ///< Of the first.
+  bool stills_in_order_ = true;
+  Arrays sweep_;
+  std::shared_ptr<SweepRows> sweep_rows_;
+  std::int64_t sweep_slices_ = 0;
+  std::int64_t near_axis_ = 0;
+};
+
+/// Moves predictions that many frames on.
+void shift_frames(Arrays& targets, int frames);
+
+}  // namespace dekko::bragg

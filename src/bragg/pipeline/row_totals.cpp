@@ -1,0 +1,101 @@
+#include "bragg/pipeline/row_totals.hpp"
+
+#include <bit>
+#include <cmath>
+
+#include "run/tables.hpp"
+
+namespace dekko::bragg {
+namespace {
+
+/// Six cells, set flush right.
+std::string table_line(const std::array<std::string, 6>& cells) {
+  constexpr std::array<std::size_t, 6> widths{15, 11, 11, 9, 11, 9};
+  std::string line;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    line += std::string(widths[i] - std::min(cells[i].size(), widths[i] - (i > 0 ? 1 : 0)), ' ') +
+            cells[i];
+  }
+  return line;
+}
+
+}  // namespace
+
+MtzFile::MtzFile(const std::filesystem::path& path, const std::vector<Experiment>& experiments,
+                 std::int64_t first)
+    : FileSink("the MTZ file", path), mtz_(experiments) {
+  HostTable<Predictions> passed;
+  passed.offsets.resize(first + 1);
+  mtz_.add(passed, {});
+}
+
+void MtzFile::write(const Arrays& batch) {
+  if (batch.find("reflections/flags") == nullptr) return;
+  mtz_.add(run::host_table<HostTable<Predictions>>(batch),
+           run::host_table<HostTable<Intensities>>(batch));
+}
+
+void RowTotals::add(const Arrays& rows, bool by_resolution) {
+  const Array all_flags = run::on_host(rows.at("reflections/flags"));
+  const std::span<const std::int32_t> flags = all_flags.span<std::int32_t>();
+  rows_ += std::ssize(flags);
+  for (std::size_t bit = by_resolution ? 0 : flagged_.size() - 1; bit < flagged_.size(); ++bit) {
+    flagged_[bit] += std::ranges::count_if(flags, [bit](int f) { return (f >> bit & 1) != 0; });
+  }
+  if (!by_resolution) return;
+  bins_.resize(1024);
+  const Arrays host = run::on_host(rows.under("reflections/"));
+  const auto reals = [&](const char* name) { return host.at(name).span<double>(); };
+  const auto d = reals("d"), i_sum = reals("i_sum"), var_sum = reals("var_sum");
+  const auto i_prf = reals("i_prf"), var_prf = reals("var_prf");
+  for (std::size_t row = 0; row < flags.size(); ++row) {
+    // A double's leading bits are its logarithm, in 64 steps to a factor of 2.
+    const std::int64_t step =
+        (std::bit_cast<std::int64_t>(1024.) - std::bit_cast<std::int64_t>(d[row])) >> 46;
+    const auto estimate = [&](int flag, double intensity, double variance) {
+      return (flags[row] & flag) != 0 ? Estimate{1, intensity / std::sqrt(variance)} : Estimate{};
+    };
+    bins_[std::clamp<std::int64_t>(step, 0, std::ssize(bins_) - 1)].merge(
+        {1, d[row], d[row], estimate(flag::summed, i_sum[row], var_sum[row]),
+         estimate(flag::fitted, i_prf[row], var_prf[row])});
+  }
+}
+
+void RowTotals::Bin::merge(const Bin& other) {
+  rows += other.rows;
+  d_max = std::max(d_max, other.d_max);
+  d_min = std::min(d_min, other.d_min);
+  summed = {summed.n + other.summed.n, summed.significance + other.summed.significance};
+  fitted = {fitted.n + other.fitted.n, fitted.significance + other.fitted.significance};
+}
+
+void RowTotals::summarize(run::Notes::Lines& lines) const {
+  const std::array names{"summed",  "fitted",   "overload", "no-background", "incomplete",
+                         "overlap", "low-mass", "capped",   "gaussian"};
+  std::vector<std::string> counts(names.size());
+  for (std::size_t bit = 0; bit < names.size(); ++bit)
+    counts[bit] = core::concat(names[bit], " ", flagged_[bit]);
+  lines.emplace_back("flags", core::join(counts, ", "));
+  if (rows_ == 0) return;
+
+  constexpr int shells = 8;
+  const auto mean = [](const Estimate& e) {
+    return e.n > 0 ? run::fixed_point(e.significance / static_cast<double>(e.n), 1) : "-";
+  };
+  lines.emplace_back(
+      "", table_line({"d (angstrom)", "predicted", "summed", "I/sigma", "fitted", "I/sigma"}));
+  Bin shell;
+  std::int64_t before = 0;
+  for (const Bin& bin : bins_) {
+    shell.merge(bin);
+    if (shell.rows == 0 || (before + shell.rows) * shells / rows_ == before * shells / rows_)
+      continue;
+    lines.emplace_back(
+        "", table_line({run::fixed_point(shell.d_max, 2) + " - " + run::fixed_point(shell.d_min, 2),
+                        core::to_text(shell.rows), core::to_text(shell.summed.n),
+                        mean(shell.summed), core::to_text(shell.fitted.n), mean(shell.fitted)}));
+    before += std::exchange(shell, {}).rows;
+  }
+}
+
+}  // namespace dekko::bragg

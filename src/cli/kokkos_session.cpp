@@ -1,0 +1,144 @@
+#include "cli/kokkos_session.hpp"
+
+#include <Kokkos_Core.hpp>
+#include <cstring>
+
+#include "core/text.hpp"
+#include "formats/text/numbers.hpp"
+#include "kernel/affinity.hpp"
+#include "kernel/gpus.hpp"
+#include "kernel/hardware.hpp"
+#include "kernel/kokkos_compat.hpp"
+#include "kernel/lanes.hpp"
+#include "run/device.hpp"
+#include "run/stopwatch.hpp"
+
+namespace dekko::cli {
+namespace {
+
+using run::StageTimes;
+using run::Stopwatch;
+using run::wait_for_device;
+namespace tools = Kokkos::Tools::Experimental;
+
+/// Kokkos's callbacks take no context.
+struct Monitor {
+  bool active = false;
+  std::int64_t bytes = 0;
+  std::int64_t peak_bytes = 0;
+  StageTimes* times = nullptr;
+  std::vector<std::pair<std::string, Stopwatch>> open_stages;
+};
+Monitor monitor;
+
+void start_monitor() {
+  monitor.active = !Kokkos::Profiling::profileLibraryLoaded();
+  if (!monitor.active) return;
+  tools::set_allocate_data_callback(
+      [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
+        monitor.bytes += static_cast<std::int64_t>(size);
+        monitor.peak_bytes = std::max(monitor.peak_bytes, monitor.bytes);
+      });
+  tools::set_deallocate_data_callback(
+      [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
+        monitor.bytes -= static_cast<std::int64_t>(size);
+      });
+}
+
+/// Kokkos aborts on a bad number, so those are checked here.
+std::string checked_flag(const std::string& flag) {
+  const std::size_t equals = std::min(flag.find('='), flag.size());
+  const std::string name = flag.substr(0, equals);
+  const bool threads = name == "--kokkos-num-threads" || name == "--kokkos-threads";
+  if (!threads && name != "--kokkos-device-id") return flag;
+  const std::string text = flag.substr(std::min(equals + 1, flag.size()));
+  const std::int64_t value = io::parse_integer(text).value_or(-1);
+  constexpr int most = 4096;
+  if (value < (threads ? 1 : 0) || value > most) {
+    core::refuse(name, " must be an integer from ", threads ? 1 : 0, " to ", most, ", got ",
+                 core::quote(text));
+  }
+  return core::concat(threads ? kernel::thread_count_flag : name, "=", value);
+}
+
+}  // namespace
+
+std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
+                                          const std::optional<run::NodeShare>& share, int gpus) {
+  std::vector<std::string> words{"dekko", "--kokkos-disable-warnings"};
+  for (const std::string& flag : flags) words.push_back(checked_flag(flag));
+  if (!share) return words;
+  // Any of these flags or variables.
+  const auto is_given = [&](std::initializer_list<const char*> names) {
+    return std::any_of(names.begin(), names.end(), [&](const char* name) {
+      return std::getenv(name) != nullptr ||
+             std::any_of(words.begin(), words.end(),
+                         [&](const std::string& word) { return word.starts_with(name); });
+    });
+  };
+  if (!is_given({kernel::thread_count_flag, "OMP_NUM_THREADS", "KOKKOS_NUM_THREADS"})) {
+    words.push_back(core::concat(kernel::thread_count_flag, "=", share->cpus));
+  }
+  // Kokkos knows the local rank under some launchers only. Its number counts within this list.
+  if (const char* const listed = std::getenv("KOKKOS_VISIBLE_DEVICES")) {
+    gpus = std::min(gpus, 1 + static_cast<int>(std::count(listed, listed + strlen(listed), ',')));
+  }
+  if (gpus > 0 && !is_given({"--kokkos-device-id", "--kokkos-map-device-id-by", "KOKKOS_DEVICE_ID",
+                             "KOKKOS_MAP_DEVICE_ID_BY"})) {
+    words.push_back(core::concat("--kokkos-device-id=", share->local_rank % gpus));
+  }
+  return words;
+}
+
+KokkosSession::KokkosSession(const std::vector<std::string>& flags,
+                             const std::optional<run::NodeShare>& share) {
+  std::vector<std::string> words = kokkos_arguments(flags, share, kernel::visible_gpus());
+  std::vector<char*> pointers(words.size() + 1);
+  std::transform(words.begin(), words.end(), pointers.begin(),
+                 [](std::string& word) { return word.data(); });
+  int count = static_cast<int>(words.size());
+  Kokkos::initialize(count, pointers.data());
+  if (count > 1) {
+    Kokkos::finalize();
+    core::refuse("unknown option ", core::quote(pointers[1]), "; see --kokkos-help");
+  }
+  try {
+    kernel::check_wave_width(ExecutionSpace());
+  } catch (...) {
+    Kokkos::finalize();
+    throw;
+  }
+  if (share) run::limit_host_threads(share->cpus);
+  if (share && share->contested) kernel::unbind_openmp_threads();
+  start_monitor();
+}
+
+KokkosSession::~KokkosSession() { Kokkos::finalize(); }
+
+StageTimer::StageTimer(StageTimes& times) {
+  if (!monitor.active) return;
+  monitor.times = &times;
+  tools::set_push_region_callback([](const char* name) {
+    wait_for_device();
+    monitor.open_stages.emplace_back(name, Stopwatch());
+  });
+  tools::set_pop_region_callback([] {
+    wait_for_device();
+    const auto& [name, stopwatch] = monitor.open_stages.back();
+    const std::string stage = name.substr(name.rfind(':') + 1);
+    StageTimes& all = *monitor.times;
+    const auto found = std::ranges::find(all, stage, &StageTimes::value_type::first);
+    (found != all.end() ? *found : all.emplace_back(stage, 0)).second += stopwatch.seconds();
+    monitor.open_stages.pop_back();
+  });
+}
+
+StageTimer::~StageTimer() {
+  if (!monitor.active) return;
+  tools::set_push_region_callback(nullptr);
+  tools::set_pop_region_callback(nullptr);
+}
+
+std::int64_t peak_view_bytes() { return monitor.peak_bytes; }
+
+}  // namespace dekko::cli

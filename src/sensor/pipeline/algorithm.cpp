@@ -1,0 +1,247 @@
+#include <cstring>
+
+#include "dekko/sensor/frame_sums.hpp"
+#include "sensor/pipeline/frames.hpp"
+
+namespace dekko::sensor {
+namespace {
+
+using run::ItemRange;
+
+/// Adds the option emva. With it, an item is a band of all the frames of one group, wherever they
+/// stand in the input, so that its sums are complete and small. A batch's arrays then stand under
+/// "GROUP/" and "GROUP/FIRST FRAME/".
+class SensorPipeline final : public FramePipeline {
+ public:
+  run::Origin origin_of(std::int64_t item) const override {
+    return emva_ ? run::Origin{source().origin(0).name} : FramePipeline::origin_of(item);
+  }
+
+  Arrays read(ItemRange items) override {
+    if (!emva_) return FramePipeline::read(items);
+    Arrays in;
+    for (const Band& band : bands_of(items)) {
+      for (const Slab& slab : band.slabs) in.add(read_slab(slab), band.prefix(slab));
+    }
+    return in;
+  }
+
+  Arrays replicate(const Arrays& in, std::int64_t copies) override {
+    if (!emva_) return FramePipeline::replicate(in, copies);
+    repeats_ = copies;
+    return in;
+  }
+
+  void load(const Arrays& in, ItemRange items) override {
+    if (!emva_) return FramePipeline::load(in, items);
+    in_ = &in;
+    items_ = items;
+  }
+
+  /// Groups pass over the device one at a time, so this includes their transfers.
+  void run() override {
+    if (!emva_) return FramePipeline::run();
+    for (std::int64_t repeat = 0; repeat < repeats_; ++repeat) {
+      results_ = {};
+      for (const Band& band : bands_of(items_)) sum_up(band);
+    }
+  }
+
+  Arrays collect() override {
+    return emva_ ? std::exchange(results_, {}) : FramePipeline::collect();
+  }
+
+  void merge(ItemRange items, Arrays& results) override {
+    if (!emva_) return FramePipeline::merge(items, results);
+    const Arrays all = std::exchange(results, {});
+    for (const Band& band : bands_of(items)) {
+      const Arrays sums = all.under(band.prefix());
+      const std::span<const std::uint64_t> rows = sums.at("rows").span<std::uint64_t>();
+      FrameSums found{std::vector<RowSums>(rows.size_bytes() / sizeof(RowSums)),
+                      run::values_of<std::uint64_t>(sums.at("columns")),
+                      run::values_of<std::uint32_t>(sums.at("site_sums"))};
+      std::memcpy(found.rows.data(), rows.data(), rows.size_bytes());
+      series_->add(band.group, found);
+      for (const Slab& slab : band.slabs) {
+        if (has_codes()) break;
+        Arrays frames = all.under(band.prefix(slab));
+        add_tallies(frames, slab.first_frame);
+        results.add(frames);
+      }
+    }
+  }
+
+  Arrays finish() override {
+    if (!emva_) return FramePipeline::finish();
+    found_ = run::naming(source().origin(0), [&] { return series_->characterise(); });
+    Arrays results;
+    if (!has_codes()) {
+      FramePipeline::finish();
+      results.add_table(std::exchange(tallies_, {}));
+    }
+    results.add_table(found_.curve);
+    results.add_table(found_.results);
+    if (!found_.reasons().empty()) results.add(Array::of_texts("emva_reasons", found_.reasons()));
+    return results;
+  }
+
+  void report(run::Notes& notes) override {
+    if (!has_codes()) FramePipeline::report(notes);
+    if (!emva_) return;
+    if (has_codes()) warn_of_unused_options(notes);
+    for (const std::string& warning : found_.warnings) notes.warnings.push_back("emva: " + warning);
+    if (!setting().summarizes) return;
+    std::string label = "emva";
+    found_.results.each_column(
+        [&](const ColumnInfo& info, const std::vector<double>& value) {
+          notes.summary.emplace_back(
+              std::exchange(label, ""),
+              core::concat(info.name, " ", run::rounded(value[0], 5), " ", info.unit));
+        },
+        found_.results);
+    for (const std::string& note : found_.notes) notes.summary.emplace_back("", note);
+  }
+
+ private:
+  struct Band {
+    std::size_t group;
+    Shape shape;
+    std::vector<Slab> slabs = {};  ///< Frames that follow each other in one file.
+
+    std::string prefix() const { return core::concat(group, "/"); }
+    std::string prefix(const Slab& slab) const {
+      return core::concat(group, "/", slab.first_frame, "/");
+    }
+  };
+
+  std::vector<Band> bands_of(ItemRange items) const {
+    // Here the banding's "frames" are groups.
+    const auto [first, first_row, shape] = banding_->slab(items);
+    std::vector<Band> bands;
+    for (std::size_t group = first; std::ssize(bands) < shape.frames; ++group) {
+      const std::vector<std::int64_t>& frames = series_->groups()[group].frames;
+      Band& band = bands.emplace_back(Band{group, {std::ssize(frames), shape.rows, shape.columns}});
+      for (std::size_t i = 0; i < frames.size(); ++i) {
+        if (i > 0 && frames[i] == frames[i - 1] + 1 &&
+            source().origin(frames[i]).items.first < frames[i]) {
+          ++band.slabs.back().shape.frames;
+        } else {
+          band.slabs.push_back({frames[i], first_row, {1, shape.rows, shape.columns}});
+        }
+      }
+    }
+    return bands;
+  }
+
+  void sum_up(const Band& band) {
+    const ExecutionSpace& exec = device_->in.exec;
+    if (!summing_) summing_ = std::make_unique<Summing>();
+    const View<std::uint16_t> codes =
+        detail::front_of(exec, summing_->codes, band.shape.size(), "dekko::sensor::group");
+    std::int64_t filled = 0;
+    for (const Slab& slab : band.slabs) {
+      const Arrays in = in_->under(band.prefix(slab));
+      const View<std::uint16_t> part(codes.data() + filled, slab.shape.size());
+      filled += slab.shape.size();
+      if (has_codes()) {
+        Kokkos::deep_copy(exec, part, device_->in.view<std::uint16_t>(in.at("codes")));
+        continue;
+      }
+      load_slab(in, slab);
+      FramePipeline::run();
+      Kokkos::deep_copy(exec, part, device_->out->codes);
+      Arrays made = FramePipeline::collect();
+      // Copies, as the next slab needs the tables.
+      for (Array& array : made) {
+        Array borrowed = array;
+        borrowed.owner.reset();
+        array = run::owned(borrowed);
+      }
+      results_.add(made, band.prefix(slab));
+    }
+    FrameSums sums;
+    summing_->summer.run(exec, codes, band.shape, sums);
+    std::vector<std::uint64_t> rows(sums.rows.size() * sizeof(RowSums) / sizeof(std::uint64_t));
+    std::memcpy(rows.data(), sums.rows.data(), sums.rows.size() * sizeof(RowSums));
+    results_.add({Array::of("rows", std::move(rows)), Array::of("columns", std::move(sums.columns)),
+                  Array::of("site_sums", std::move(sums.sites))},
+                 band.prefix());
+  }
+
+  void warn_of_unused_options(run::Notes& notes) const {
+    std::vector<std::string> unused;
+    SensorOptions all;
+    for (const Option& option : all.describe()) {
+      if (option.name != "precision" && given().contains(option.name))
+        unused.push_back(option.name);
+    }
+    if (unused.empty()) return;
+    notes.warnings.push_back("/codes is only analysed, so these options change nothing: " +
+                             core::join(unused, ", "));
+  }
+
+  std::vector<run::Selection> surveyed() override {
+    std::vector<run::Selection> all = FramePipeline::surveyed();
+    if (!emva_) return all;
+    if (setting().is_open_ended || setting().continues || setting().parts > 1) {
+      core::refuse("emva needs the whole series in one run and one part");
+    }
+    exposures_ = {};
+    for (std::int64_t frame = 0; frame < source().items();
+         frame = source().origin(frame).items.end()) {
+      all.push_back({.items = {frame, 1}, .only = "exposures"});
+    }
+    return all;
+  }
+
+  void survey(const Arrays& in) override {
+    if (in.find("offset") != nullptr) return FramePipeline::survey(in);
+    exposures_.append(run::host_table<HostTable<Exposures>>(in));
+  }
+
+  run::Plan plan() override {
+    if (!emva_) return FramePipeline::plan();
+    prepare_sensor();
+    run::naming(source().origin(0), [&] {
+      if (exposures_.rows() != shape_.frames) {
+        core::refuse("/exposures: has ", exposures_.rows(), " rows for ", shape_.frames, " frames");
+      }
+      series_ = std::make_unique<EmvaSeries>(exposures_, shape_.rows, shape_.columns);
+    });
+    // Every group is given the room of the longest, which is one of the last two.
+    const auto last = series_->groups().rbegin();
+    const std::int64_t frames = std::max(std::ssize(last[0].frames), std::ssize(last[1].frames));
+    const std::int64_t frame_row = row_bytes(true) + 4 * shape_.columns;
+    const std::int64_t site_sums_row = shape_.columns * sizeof(std::uint32_t);
+    const std::int64_t groups = std::ssize(series_->groups());
+    banding_ = std::make_unique<Banding>(
+        Shape{groups, shape_.rows, shape_.columns},
+        bytes_in_flight(frames * frame_row + site_sums_row) + bytes_in_flight(sizeof(RowSums)),
+        bytes_in_flight(row_bytes(false) + 2 * shape_.columns), setting().max_memory);
+    run::Plan plan = banding_->plan({0, groups});
+    if (banding_->bands() == 1) plan.item_name = "group";
+    // Arrays are looked up one by one, so a batch has few groups however small the frames.
+    plan.ample_batch_bytes = std::min(plan.ample_batch_bytes, 32 * banding_->item_bytes());
+    return plan;
+  }
+
+  struct Summing {
+    FrameSummer summer;
+    View<std::uint16_t> codes;
+  };
+
+  HostTable<Exposures> exposures_;
+  std::unique_ptr<EmvaSeries> series_;
+  std::unique_ptr<Summing> summing_;
+  Characterisation found_;
+  const Arrays* in_ = nullptr;
+  ItemRange items_;
+  std::int64_t repeats_ = 1;
+  Arrays results_;
+};
+
+}  // namespace
+
+std::unique_ptr<run::Pipeline> algorithm() { return std::make_unique<SensorPipeline>(); }
+
+}  // namespace dekko::sensor

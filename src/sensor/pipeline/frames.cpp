@@ -1,0 +1,316 @@
+#include "sensor/pipeline/frames.hpp"
+
+#include "sensor/files/sensor_input.hpp"
+#include "sensor/rules.hpp"
+
+namespace dekko::sensor {
+namespace {
+
+using core::concat;
+using core::refuse;
+
+constexpr NumberType any_real{'f', 0};
+
+std::vector<std::string> image_names(const SensorOptions& options) {
+  std::vector<std::string> names{"photo", "dark", "response", "offset"};
+  for (const std::string& name : options.extra) names.push_back("extra/" + name);
+  return names;
+}
+
+Image image_of(run::Staging& staging, const Array* array) {
+  if (array == nullptr) return {};
+  if (array->type.bytes == 4) return {staging.view<float>(*array), array->stack()};
+  return {staging.view<double>(*array), array->stack()};
+}
+
+}  // namespace
+
+std::vector<Option> FramePipeline::with_emva(SensorOptions& options) {
+  std::vector<Option> all = options.describe();
+  detail::add_option(all, emva_, "emva", "", valid::any,
+                     "Characterise the frames, or a real camera's /codes, by EMVA 1288");
+  return all;
+}
+
+std::vector<run::TableInfo> FramePipeline::tables() const {
+  using enum run::TableInfo::Use;
+  using run::table_info;
+  run::TableInfo images{frames, "", {}};
+  for (const std::string& name : image_names(options_)) images.fields.push_back({name, any_real});
+  std::vector<run::TableInfo> all{
+      table_info<Exposures>(whole, "Input, with emva", "One row for each frame."),
+      table_info<Tallies>(output, "Output", "One row for each frame."),
+      table_info<TransferCurve>(output, "Output, with emva", "One row for each bright pair."),
+      table_info<EmvaResults>(output, "Output, with emva", "One row."),
+      {output, "", {{"codes", {}}, {"counts", {}}, {"flags", {}}, {"emva_reasons", {}}}}};
+  if (emva_) images.fields.push_back({"codes", NumberType::of<std::uint16_t>()});
+  all.push_back(images);
+  return all;
+}
+
+std::unique_ptr<run::Source> FramePipeline::open_file(const std::filesystem::path& path) {
+  validate(options_, given());
+  return std::make_unique<io::SensorInput>(path, options_, setting().max_memory / 4);
+}
+
+Arrays FramePipeline::whole_input() {
+  Arrays all = source().read({{0, source().items()}});
+  if (source().schema().has_group("exposures"))
+    all.add(source().read({.items = {}, .only = "exposures"}));
+  return all;
+}
+
+void FramePipeline::set_up() {
+  validate(options_, given());
+  if (emva_ && options_.mode != Mode::adc) refuse("emva has no meaning in counting mode");
+  const SensorOptions drawn = seeded(options_, setting().drawn_seed);
+  options_.seed = drawn.seed;
+  SensorOptions compared = drawn;
+  compared.first_frame = 0;
+  std::string text;
+  for (const Option& option : compared.describe()) text += option.text() + "\n";
+  if (std::exchange(device_options_, text) != text) device_.reset();
+}
+
+void FramePipeline::find_shape() {
+  schema_ = source().schema();
+  if (has_codes() && !emva_) refuse("/photo: is missing; to analyse /codes, give --emva");
+  if (given().contains("dark") && schema_.find("dark") != nullptr) {
+    refuse("the option dark cannot be given with /dark");
+  }
+  if (options_.mode == Mode::counting && schema_.find("offset") != nullptr) {
+    refuse("/offset: has no meaning in counting mode");
+  }
+  std::vector<NamedShape> shapes;
+  std::vector<std::string> unread;
+  const std::vector<std::string> names =
+      has_codes() ? std::vector<std::string>{"codes"} : image_names(options_);
+  for (const std::string& name : names) {
+    const bool is_needed = name == names[0] || name.starts_with("extra/");
+    const Array* const image = is_needed ? &schema_.at(name) : schema_.find(name);
+    if (image == nullptr) continue;
+    if (image->size() == 0) refuse("/", name, " is empty");
+    if ((name == "response" || name == "offset") && image->stack().frames != 1) {
+      refuse("/", name, " must be one image for all frames");
+    }
+    shapes.push_back({"/" + name, image->stack()});
+  }
+  for (Array array : Arrays(schema_)) {
+    if (std::ranges::count(names, array.name) > 0 || array.group() == "exposures") continue;
+    unread.push_back("/" + array.name);
+    schema_.take(array.name);
+  }
+  std::ranges::sort(unread);
+  if (!unread.empty() && !has_codes()) warnings_.push_back(unread_warning(unread));
+  SensorOptions sized = options_;
+  // Each of several files has the option's frames.
+  if (source().origin(0).items.end() < source().items()) sized.frames = source().items();
+  shape_ = broadcast_shape(sized, shapes);
+  validate_region(sized, shape_);
+  if (has_codes() && shape_ != shapes[0].shape)
+    refuse("/codes must have the options' frames and size");
+}
+
+/// The default black level makes room for the lowest offset, which no band knows by itself.
+std::vector<run::Selection> FramePipeline::surveyed() {
+  run::naming(source().origin(0), [&] { find_shape(); });
+  // One output has one black level.
+  if (setting().continues) return {};
+  lowest_offset_ = 0;
+  const Array* const offset = schema_.find("offset");
+  if (offset == nullptr || options_.black_level) return {};
+  const Shape map = offset->stack();
+  const std::int64_t band = std::max<std::int64_t>(setting().max_memory / 64 / map.columns, 1);
+  std::vector<run::Selection> bands;
+  for (std::int64_t frame = 0; frame < source().items();
+       frame = source().origin(frame).items.end()) {
+    for (std::int64_t row = 0; row < map.rows; row += band) {
+      bands.push_back({{frame, 1}, {row, std::min(band, map.rows - row)}, "offset"});
+    }
+  }
+  return bands;
+}
+
+void FramePipeline::survey(const Arrays& in) {
+  run::Staging own;
+  run::Staging& staging = device_ ? device_->in : own;
+  lowest_offset_ =
+      std::min(lowest_offset_, lowest_value(staging.exec, image_of(staging, in.find("offset"))));
+}
+
+void FramePipeline::prepare_sensor() {
+  const SensorOptions before = in_force_;
+  if (!setting().continues) {
+    totals_ = {};
+    earlier_frames_ = 0;
+    in_force_ = seeded(options_);
+    in_force_.size = {shape_.columns, shape_.rows};
+    if (in_force_.sensor_size.empty()) in_force_.sensor_size = in_force_.size;
+    if (has_codes()) {
+      if (!given().contains("seed")) in_force_.seed.reset();
+    } else if (options_.mode == Mode::adc) {
+      in_force_.white_level = options_.white_level.value_or((1 << options_.bits) - 1);
+      in_force_.black_level = black_level_of(options_, lowest_offset_);
+    }
+  } else if (in_force_.size != std::vector{shape_.columns, shape_.rows}) {
+    refuse("the batches of one run must have frames of one size");
+  }
+  tallies_ = {};
+  frames_ = setting().part_of({0, shape_.frames});
+  in_force_.frames = earlier_frames_ + shape_.frames;
+  if (!device_ || before.size != in_force_.size || before.black_level != in_force_.black_level) {
+    release_memory();
+  }
+  device_->sensor.set_next_frame(options_.first_frame);
+}
+
+std::int64_t FramePipeline::row_bytes(bool changing) const {
+  std::int64_t bytes = 0;
+  for (const Array& image : schema_) {
+    if (image.group() == "exposures" || (image.stack().frames > 1) != changing) continue;
+    bytes += image.stack().columns * image.type.bytes;
+  }
+  return bytes;
+}
+
+run::Plan FramePipeline::plan() {
+  prepare_sensor();
+  const std::int64_t output_row = shape_.columns * (options_.mode == Mode::adc ? 3 : 5);
+  banding_ = std::make_unique<Banding>(shape_, bytes_in_flight(row_bytes(true) + output_row),
+                                       bytes_in_flight(row_bytes(false)), setting().max_memory);
+  if (frames_.count == 0)
+    refuse("part: ", run::counted(shape_.frames, "frame"), " make no ", setting().parts, " parts");
+  run::Plan plan = banding_->plan(frames_);
+  // Joining batches in memory would cost as much as making them.
+  if (setting().output.empty()) plan.ample_batch_bytes *= 4;
+  return plan;
+}
+
+run::Origin FramePipeline::origin_of(std::int64_t item) const {
+  const std::int64_t bands = banding_->bands();
+  run::Origin file = source().origin(item / bands);
+  file.items = {file.items.first * bands, std::min(file.items.count, shape_.frames) * bands};
+  return file;
+}
+
+Arrays FramePipeline::read_slab(const Slab& slab) {
+  return source().read({{slab.first_frame, slab.shape.frames}, {slab.first_row, slab.shape.rows}});
+}
+
+/// The copies are further frames, with noise of their own.
+Arrays FramePipeline::replicate(const Arrays& in, std::int64_t copies) {
+  copies_ = copies;
+  Arrays longer;
+  for (const Array& image : in) {
+    longer.add(image.stack().frames > 1 ? run::joined(std::vector(copies, Arrays{image}))
+                                        : Arrays{image});
+  }
+  return longer;
+}
+
+void FramePipeline::load_slab(const Arrays& in, const Slab& slab) {
+  Device& d = *device_;
+  slab_ = slab;
+  slab_.shape.frames *= copies_;
+  d.scene = {image_of(d.in, in.find("photo")),
+             image_of(d.in, in.find("dark")),
+             {},
+             image_of(d.in, in.find("response")),
+             image_of(d.in, in.find("offset"))};
+  for (const std::string& name : options_.extra) {
+    d.scene.extra.push_back(image_of(d.in, in.find("extra/" + name)));
+  }
+  d.out.next();
+}
+
+Arrays FramePipeline::collect() {
+  const run::OutputPool<Frames>& out = device_->out;
+  const Shape whole{setting().is_open_ended ? 0 : frames_.count, shape_.rows, shape_.columns};
+  Arrays results{options_.mode == Mode::adc ? out.held("codes", out->codes, "DN")
+                                            : out.held("counts", out->counts),
+                 out.held("flags", out->flags)};
+  for (Array& image : results) {
+    image.shape = lengths_of(slab_.shape);
+    image.place = {whole, earlier_frames_ + slab_.first_frame - frames_.first, slab_.first_row};
+  }
+  out.list(out->tallies, results);
+  const std::int64_t guarded = out->precision == Precision::guarded ? 1 : 0;
+  results.add(Array::of<std::int64_t>(
+      "sites", {slab_.shape.size(), guarded * slab_.shape.size(), guarded * out->redone}));
+  return results;
+}
+
+void FramePipeline::release_memory() {
+  device_.reset();
+  SensorOptions settled = in_force_;
+  settled.frames.reset();
+  settled.first_frame = options_.first_frame;
+  device_ = std::make_unique<Device>(settled, setting().max_memory);
+}
+
+void FramePipeline::add_tallies(Arrays& results, std::int64_t first) {
+  const auto band = run::host_table<HostTable<Tallies>>(results.take("frames"));
+  while (tallies_.rows() < first + band.rows()) tallies_.offsets.push_back(tallies_.rows() + 1);
+  std::size_t column = 0;
+  tallies_.each_column(
+      [&](const ColumnInfo&, auto& sum, const auto& part) {
+        sum.resize(tallies_.rows());
+        for (std::size_t f = 0; f < part.size(); ++f) {
+          // The first column is the frame's number.
+          sum[first + f] = part[f] + (column > 0 ? sum[first + f] : 0);
+          if (column > 0) totals_.flagged[column - 1] += part[f];
+        }
+        ++column;
+      },
+      tallies_, band);
+  const auto sites = run::values_of<std::int64_t>(results.take("sites").at("sites"));
+  totals_.sites += sites[0];
+  totals_.guarded += sites[1];
+  totals_.uncertain += sites[2];
+}
+
+void FramePipeline::merge(run::ItemRange items, Arrays& results) {
+  // Reading the tallies back would slow a call on a GPU.
+  if (banding_->bands() == 1 && !setting().summarizes) {
+    results.take("sites");
+    return;
+  }
+  add_tallies(results, 0);
+  if (items.end() % banding_->bands() == 0) results.add_table(std::exchange(tallies_, {}));
+}
+
+Arrays FramePipeline::finish() {
+  earlier_frames_ += shape_.frames;
+  options_.first_frame += shape_.frames;
+  frames_made_ += shape_.frames;
+  if (frames_made_ >= 2 * frames_checked_) {
+    frames_checked_ = frames_made_;
+    SensorOptions all = in_force_;
+    all.first_frame = std::max<std::int64_t>(options_.first_frame - frames_made_, 0);
+    run::append(warnings_, generator_warnings(all, {frames_made_, shape_.rows, shape_.columns}));
+  }
+  return {};
+}
+
+void FramePipeline::report(run::Notes& notes) {
+  run::append(notes.warnings, std::exchange(warnings_, {}));
+  notes.chosen = {{"seed", in_force_.seed.value_or(0)}, {"first-frame", in_force_.first_frame}};
+  if (in_force_.black_level) notes.chosen["black-level"] = std::int64_t{*in_force_.black_level};
+  if (!setting().summarizes) return;
+  notes.summary.emplace_back("seed", core::to_text(in_force_.seed.value_or(0)));
+  if (in_force_.black_level && !given().contains("black-level")) {
+    notes.summary.emplace_back("black",
+                               concat(*in_force_.black_level, " DN is the code of no signal"));
+  }
+  const auto& [flagged, sites, guarded, uncertain] = totals_;
+  notes.summary.emplace_back(
+      "flags", concat(run::counted(sites, "site"), ": ", flagged[0], " full well, ", flagged[1],
+                      " pre-ADC limit, ", flagged[2], " white, ", flagged[3], " below zero"));
+  if (guarded == 0) return;
+  const double share = 100 * static_cast<double>(uncertain) / static_cast<double>(guarded);
+  notes.summary.emplace_back("guarded",
+                             concat(run::rounded(share, 3), " % of ", run::counted(guarded, "site"),
+                                    " uncertain and redone"));
+}
+
+}  // namespace dekko::sensor

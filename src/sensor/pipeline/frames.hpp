@@ -1,0 +1,98 @@
+#pragma once
+
+#include "dekko/sensor/sensor.hpp"
+#include "run/staging.hpp"
+#include "sensor/pipeline/banding.hpp"
+
+namespace dekko::sensor {
+
+/// An image is in two batches on the host, and on the device with an eighth to spare.
+inline std::int64_t bytes_in_flight(std::int64_t bytes) { return 3 * bytes + bytes / 8; }
+
+/// Makes frames from scenes. Each run goes on from the last one's frames.
+class FramePipeline : public run::Pipeline {
+ public:
+  std::string name() const override { return "sensor"; }
+  std::string description() const override { return "Make noisy frames from mean electrons"; }
+  std::vector<Option> options() override { return with_emva(options_); }
+  std::vector<Option> options_in_force() override { return with_emva(in_force_); }
+  std::vector<run::TableInfo> tables() const override;
+
+  std::int64_t item_bytes(std::int64_t /*item*/) override { return banding_->item_bytes(); }
+  run::Origin origin_of(std::int64_t item) const override;
+  Arrays read(run::ItemRange items) override { return read_slab(banding_->slab(items)); }
+  Arrays replicate(const Arrays& in, std::int64_t copies) override;
+
+  void load(const Arrays& in, run::ItemRange items) override {
+    load_slab(in, banding_->slab(items));
+  }
+  void run() override {
+    device_->sensor.run(device_->in.exec, device_->scene, slab_, *device_->out);
+  }
+  Arrays collect() override;
+  void release_memory() override;
+
+  void merge(run::ItemRange items, Arrays& results) override;
+  Arrays finish() override;
+  void report(run::Notes& notes) override;
+
+ protected:
+  struct Device {
+    Device(const SensorOptions& options, std::int64_t max_memory)
+        : sensor(options, max_memory / 8) {}
+
+    Sensor sensor;
+    run::Staging in;
+    Scene scene;
+    run::OutputPool<Frames> out;
+  };
+
+  std::vector<run::Selection> surveyed() override;
+  void survey(const Arrays& in) override;
+  run::Plan plan() override;
+
+  /// Whether these are the frames of a real camera.
+  bool has_codes() const { return schema_.find("photo") == nullptr && schema_.find("codes"); }
+  /// The bytes of a row in all images that differ from frame to frame, or in all that do not.
+  std::int64_t row_bytes(bool changing) const;
+  /// Settles the options in force, and the sensor.
+  void prepare_sensor();
+  Arrays read_slab(const Slab& slab);
+  void load_slab(const Arrays& in, const Slab& slab);
+  /// Moves a slab's tallies to those of its frames, which start at row `first` of `tallies_`.
+  void add_tallies(Arrays& results, std::int64_t first);
+
+  bool emva_ = false;
+  Arrays schema_;
+  Shape shape_;
+  std::unique_ptr<Banding> banding_;
+  std::unique_ptr<Device> device_;
+  HostTable<Tallies> tallies_;  ///< Of the frames that have not been written.
+  std::int64_t copies_ = 1;     ///< Of a benchmark's batch.
+
+ private:
+  struct Totals {
+    std::array<std::int64_t, 4> flagged;
+    std::int64_t sites, guarded, uncertain;
+  };
+
+  std::vector<Option> with_emva(SensorOptions& options);
+  std::unique_ptr<run::Source> open_file(const std::filesystem::path& path) override;
+  Arrays whole_input() override;
+  void set_up() override;
+  void find_shape();
+
+  SensorOptions options_, in_force_;
+  std::string device_options_;  ///< Those of `device_`, as text.
+  double lowest_offset_ = 0;
+  run::ItemRange frames_;            ///< Of the source, in this run's part.
+  std::int64_t earlier_frames_ = 0;  ///< Of this run's earlier sources.
+  Slab slab_;
+  Totals totals_{};
+  std::vector<std::string> warnings_;
+  /// The generator's faults add up over the runs. They are costly to find, so they are sought
+  /// whenever the frames have doubled.
+  std::int64_t frames_made_ = 0, frames_checked_ = 0;
+};
+
+}  // namespace dekko::sensor

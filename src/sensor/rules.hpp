@@ -1,0 +1,32 @@
+/// What follows from the options, for the kernels, the readers and the pipeline.
+#pragma once
+
+#include "dekko/core/shape.hpp"
+#include "dekko/sensor/options.hpp"
+
+namespace dekko::sensor {
+
+/// Whether the factors of `prnu`, and those of `dsnu`, are log-normal and not a clipped normal.
+bool has_log_normal_response(const SensorOptions& options);
+bool has_log_normal_dark(const SensorOptions& options);
+
+/// The shape of an input image, under the name that messages give it.
+struct NamedShape {
+  std::string name;
+  Shape shape;
+};
+
+/// The shape to which the images, `frames` and `size` broadcast. Throws InputError if there is
+/// none.
+Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape>& images);
+
+/// Throws InputError unless frames of this shape lie on the sensor, in the pattern and below 2^32.
+void validate_region(const SensorOptions& options, const Shape& shape);
+
+/// For images beside /photo that the sensor does not read, named by their paths.
+std::string unread_warning(const std::vector<std::string>& paths);
+
+/// Ways in which xorshift falls short for frames of this shape.
+std::vector<std::string> generator_warnings(const SensorOptions& options, const Shape& shape);
+
+}  // namespace dekko::sensor
