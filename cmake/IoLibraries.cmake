@@ -5,7 +5,7 @@
 function(dekko_find_plain_library name header need)
   string(TOUPPER ${name} prefix)
   list(FILTER need INCLUDE REGEX REQUIRED)
-  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name} ${need})
+  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name} lib${name} ${need})
   find_library(${prefix}_LIBRARY ${name} ${need})
   if(${prefix}_INCLUDE_DIR AND ${prefix}_LIBRARY AND NOT TARGET dekko::${name})
     add_library(dekko::${name} UNKNOWN IMPORTED)
@@ -31,10 +31,13 @@ macro(dekko_find_io_libraries need)
   find_package(ZLIB ${need})
   dekko_find_plain_library(cfitsio fitsio.h ${need})
   dekko_find_plain_library(lz4 lz4.h ${need})
+  dekko_find_plain_library(lzf lzf.h ${need})
+  dekko_find_plain_library(zstd zstd.h ${need})
   dekko_find_plain_library(gemmi_cpp gemmi/mtz.hpp QUIET)  # Before 0.6, gemmi is only headers.
 
   set(DEKKO_IO_MISSING "")
-  foreach(library HDF5::HDF5 TIFF::TIFF tomlplusplus::tomlplusplus ZLIB::ZLIB dekko::cfitsio dekko::lz4)
+  foreach(library HDF5::HDF5 TIFF::TIFF tomlplusplus::tomlplusplus ZLIB::ZLIB dekko::cfitsio
+                  dekko::lz4 dekko::lzf dekko::zstd)
     if(NOT TARGET ${library})
       list(APPEND DEKKO_IO_MISSING ${library})
     endif()

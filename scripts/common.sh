@@ -37,7 +37,8 @@ need_packages() {
 }
 
 library_packages=(libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev libtomlplusplus-dev
-  libfast-float-dev libfmt-dev nlohmann-json3-dev libtiff-dev libcfitsio-dev liblz4-dev gemmi-dev)
+  libfast-float-dev libfmt-dev nlohmann-json3-dev libtiff-dev libcfitsio-dev liblz4-dev
+  liblzf-dev libzstd-dev gemmi-dev)
 
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${library_packages[@]}"
@@ -57,12 +58,15 @@ need_python() {
   # Debian's Python packages belong to Debian's interpreter, which may not be first on the path.
   # Debian lacks nanobind, and uproot, with which a test runs the manual's recipe for ROOT files.
   local folder=$cache/python-test packages="nanobind==3.1.0 uproot==5.7.9 awkward==2.15.1"
+  local filters=hdf5plugin==7.1.0 # Writes the filters that dekko must read by itself.
   packages+=" pyacts==48.1.0;platform_machine=='x86_64'" # ACTS itself, which judges the seeds.
   python=$folder/bin/python
-  grep -qsxF "$packages" "$folder/complete" && return
+  grep -qsxF "$packages $filters" "$folder/complete" && return
   quietly /usr/bin/python3 -m venv --clear --system-site-packages "$folder"
   quietly "$python" -m pip install $packages
-  echo "$packages" >"$folder/complete"
+  # pip does not recognise Debian's h5py, and would hide it behind one that lacks Debian's plugins.
+  quietly "$python" -m pip install --no-deps $filters
+  echo "$packages $filters" >"$folder/complete"
 }
 
 # Makes a git repository of the checkout as it stands.

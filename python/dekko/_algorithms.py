@@ -81,7 +81,9 @@ class Sensor(Algorithm):
         self._runner = Runner("sensor", options)
         self._runner.set_up()
 
-    def __call__(self, source: Source, *, output: File | None = None, first_frame: int | None = None) -> Frames:
+    def __call__(
+        self, source: Source, *, output: File | None = None, first_frame: int | None = None
+    ) -> Frames:
         changes = {} if first_frame is None else {"first-frame": operator.index(first_frame)}
         return expose(self._runner, source, output, changes)
 
@@ -93,7 +95,9 @@ class Sensor(Algorithm):
 def expose(runner: Runner, source: Source, output: File | None, changes: dict[str, int]) -> Frames:
     data, outcome = runner.run(source, output, changes)
     given = runner.options
-    return Frames.of(data, lambda: {**given, **{k.replace("-", "_"): v for k, v in outcome.chosen().items()}})
+    return Frames.of(
+        data, lambda: {**given, **{k.replace("-", "_"): v for k, v in outcome.chosen().items()}}
+    )
 
 
 @with_options("integrate")
@@ -109,7 +113,9 @@ class Integrator(Algorithm):
         if hasattr(detector, "keys") and "images" in detector:
             # Of the images, only the size of a frame is needed.
             blank = np.zeros(np.shape(detector["images"])[-2:], np.uint8)
-            detector = {name: detector[name] if name in ("mask", "detector") else None for name in detector}
+            detector = {
+                name: detector[name] if name in ("mask", "detector") else None for name in detector
+            }
             detector = detector | {"images": blank}
         self._fixed = (self._runner.set_up(detector, also=["images"]),)
 
@@ -157,12 +163,16 @@ def characterise(data: Input) -> Data:
 
 
 @with_options("integrate")
-def integrate(source: Source, /, *, output: File | None = None, **options: Unpack[o.Integrate]) -> Data:
+def integrate(
+    source: Source, /, *, output: File | None = None, **options: Unpack[o.Integrate]
+) -> Data:
     """Runs an `Integrator` once, on frames in memory, in files, or as they arrive."""
     return Runner("integrate", options).run(source, output)[0]
 
 
 @with_options("segments")
-def segments(source: Source, /, *, output: File | None = None, **options: Unpack[o.Segments]) -> Data:
+def segments(
+    source: Source, /, *, output: File | None = None, **options: Unpack[o.Segments]
+) -> Data:
     """Runs a `SegmentFinder` once, on tables, files or batches."""
     return Runner("segments", options).run(source, output)[0]

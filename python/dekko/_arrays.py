@@ -55,7 +55,9 @@ def on_host(value: Any) -> Any:
 def columns_of(entry: Any) -> Iterable[tuple[Any, Any]] | None:
     """Of a mapping, a DataFrame or a record array; None for an image."""
     if isinstance(entry, Table):
-        return entry.items() if entry.offsets is None else [*entry.items(), ("offsets", entry.offsets)]
+        return (
+            entry.items() if entry.offsets is None else [*entry.items(), ("offsets", entry.offsets)]
+        )
     if fields := getattr(entry.dtype, "names", None) if hasattr(entry, "dtype") else None:
         return [(name, entry[name]) for name in fields]
     if not hasattr(entry, "keys") or getattr(entry, "ndim", 2) == 1:
@@ -71,12 +73,16 @@ def columns_of(entry: Any) -> Iterable[tuple[Any, Any]] | None:
 def flattened(data: Any, entries: Iterable[str]) -> dict[str, Any]:
     """The arrays of these tables and images, under names such as "spacepoints/x"."""
     if not hasattr(data, "keys"):
-        raise ValueError(f"the input must be a mapping of tables and images, not {type(data).__name__}")
+        raise ValueError(
+            f"the input must be a mapping of tables and images, not {type(data).__name__}"
+        )
     arrays = {}
     for name in entries:
         if name in data:
             columns = columns_of(entry := data[name])
-            arrays.update({name: entry} if columns is None else {f"{name}/{c}": v for c, v in columns})
+            arrays.update(
+                {name: entry} if columns is None else {f"{name}/{c}": v for c, v in columns}
+            )
     return arrays
 
 
@@ -89,7 +95,9 @@ def lend(arrays: dict[str, Any], texts: Collection[str]) -> type | None:
         if type(value) is last and value.__dlpack_device__()[0] not in HOST_DEVICES:
             arrays[name] = value.__dlpack__(stream=NO_WAIT)
         elif name in texts:
-            arrays[name] = [text.decode() if isinstance(text, bytes) else str(text) for text in value]
+            arrays[name] = [
+                text.decode() if isinstance(text, bytes) else str(text) for text in value
+            ]
         elif type(value) is np.ndarray:
             arrays[name] = on_host(value)
         elif not is_on_gpu(value):

@@ -64,7 +64,9 @@ class Stored:
         try:
             with h5py.File(self._whole_path) as file:
                 if (found := file.attrs.get("dekko_format", 1)) != 1:
-                    raise ValueError(f"{self._path}: dekko_format: is {found}, but this release reads format 1")
+                    raise ValueError(
+                        f"{self._path}: dekko_format: is {found}, but this release reads format 1"
+                    )
                 yield file
         except OSError as error:
             raise ValueError(f"{self._path}: cannot be opened as HDF5: {error}") from None
@@ -88,4 +90,7 @@ class Stored:
 
     def _check(self) -> None:
         if identity(self._whole_path) != self._identity:
-            raise ValueError(f"{self._path}: has changed since it was loaded; dict(dekko.load(path)) reads all at once")
+            raise ValueError(
+                f"{self._path}: has changed since it was loaded; "
+                "dict(dekko.load(path)) reads all at once"
+            )

@@ -53,9 +53,15 @@ def scalars(name: str, value: Any) -> list[bool | int | float | str]:
 def read_options(path: File, subcommand: str) -> dict[str, Any]:
     """The keyword arguments in one section of an option file. Relative paths start beside it."""
     options = described(subcommand)
-    values = {key.replace("-", "_"): v for key, v in _native.Runner(subcommand).read_options(path).items()}
+    values = {
+        key.replace("-", "_"): v for key, v in _native.Runner(subcommand).read_options(path).items()
+    }
     return {
-        key: value if options[key]["is_list"] else Path(str(value[0])) if options[key]["is_path"] else value[0]
+        key: value
+        if options[key]["is_list"]
+        else Path(str(value[0]))
+        if options[key]["is_path"]
+        else value[0]
         for key, value in values.items()
         if value or options[key]["is_list"]
     }
@@ -98,7 +104,9 @@ def stub() -> str:
     text += "from collections.abc import Sequence\nfrom os import PathLike\n"
     text += "from typing import Literal, TypedDict\n"
     pipelines = [name for pair in _native.pipelines().items() for name in pair]
-    text += typed_dict("run", "TypedDict", {n: o for n, o in described(pipelines[0]).items() if not o["is_own"]})
+    text += typed_dict(
+        "run", "TypedDict", {n: o for n, o in described(pipelines[0]).items() if not o["is_own"]}
+    )
     for name in pipelines:
         text += typed_dict(name, "Run", {n: o for n, o in described(name).items() if o["is_own"]})
     return text

@@ -59,7 +59,7 @@ class Runner:
         return self._native.get(name.replace("_", "-"))[0]
 
     def set_up(self, data: Input | None = None, also: Iterable[str] = ()) -> Data:
-        """With what is fixed in `data`, which later calls then pass over. Returns a copy of that."""
+        """With what is fixed in `data`, which later calls pass over. Returns a copy of that."""
         fixed = [*(name for name, is_fixed in self._inputs.items() if is_fixed), *also]
         given = {} if data is None else data
         self._entries = [name for name, is_fixed in self._inputs.items() if not is_fixed]
@@ -111,7 +111,9 @@ class Runner:
                 self._told.add(line)
                 warnings.warn(line, stacklevel=5)
 
-    def _result(self, outcome: _native.Outcome, kind: type | None, output: File | None = None) -> Data:
+    def _result(
+        self, outcome: _native.Outcome, kind: type | None, output: File | None = None
+    ) -> Data:
         lines, summary, answers = outcome.notes()
         self._warn(lines)
         for label, text in summary:

@@ -8,6 +8,7 @@ class Run(TypedDict, total=False):
     batch_size: int
     part: str
     columns: str | Sequence[str]
+    compress: bool
     resume: bool
     checkpoint: bool
     quiet: bool

@@ -187,9 +187,10 @@ class Runner {
     without_gil([&] {
       for (const auto& [name, value] : changes) pipeline_->set(name, value);
       run::MemorySink memory(true);
-      run::Run run = start(without_gil, output, output.empty() ? &memory : nullptr);
-      files.empty() ? run.add_arrays(input.arrays) : run.add_files(files);
-      notes = run.finish();
+      const std::unique_ptr<run::Run> run =
+          start(without_gil, output, output.empty() ? &memory : nullptr);
+      files.empty() ? run->add_arrays(input.arrays) : run->add_files(files);
+      notes = run->finish();
       results = memory.take();
     });
     return {std::move(results), std::move(notes)};
@@ -224,8 +225,8 @@ class Runner {
     return all;
   }
 
-  run::Run start(WithoutGil& without_gil, const std::filesystem::path& output,
-                 run::Sink* sink) const {
+  std::unique_ptr<run::Run> start(WithoutGil& without_gil, const std::filesystem::path& output,
+                                  run::Sink* sink) const {
     run::RunOptions options = options_;
     options.output = output;
     options.progress = [&without_gil](std::int64_t, const run::Plan&) {
@@ -233,8 +234,9 @@ class Runner {
     };
     if (is_streaming_)
       core::refuse("this object is in the middle of a stream; finish or close that first");
-    return {*pipeline_, std::move(options),
-            sink != nullptr ? std::vector{sink} : std::vector<run::Sink*>{}};
+    return std::make_unique<run::Run>(
+        *pipeline_, std::move(options),
+        sink != nullptr ? std::vector{sink} : std::vector<run::Sink*>{});
   }
 
   std::shared_ptr<run::Pipeline> pipeline_;
@@ -251,9 +253,7 @@ class Stream {
     without_gil_([&] {
       memory_ = kokkos_owned(std::make_unique<run::MemorySink>(gives_each));
       run::Sink* const sink = output.empty() || gives_each ? memory_.get() : nullptr;
-      // NOLINTNEXTLINE(modernize-make-unique): a run cannot be moved.
-      run_ = kokkos_owned(
-          std::unique_ptr<run::Run>(new run::Run(runner.start(without_gil_, output, sink))));
+      run_ = kokkos_owned(runner.start(without_gil_, output, sink));
       runner.is_streaming_ = true;
     });
   }

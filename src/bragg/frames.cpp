@@ -69,8 +69,9 @@ std::vector<Piece> StoredFrames::pieces_of_chunk(int frame, std::int64_t place,
     corrupt("declares ", declared, " bytes, but a frame has ", total);
   }
   const int octet = 8 * type.bytes;
-  const auto block = static_cast<std::int64_t>(number(4));
-  if (block == 0 || block % octet != 0) {
+  auto block = static_cast<std::int64_t>(number(4));
+  if (block == 0) block = 8192;  // Bitshuffle's default.
+  if (block % octet != 0) {
     corrupt("declares blocks of ", block, " bytes, which is no multiple of 8 pixels");
   }
   std::vector<Piece> found;
@@ -86,7 +87,6 @@ std::vector<Piece> StoredFrames::pieces_of_chunk(int frame, std::int64_t place,
   if (const std::int32_t rest = total - packed; rest > 0) {
     found.push_back({take(rest), rest, frame, packed, rest, 0});
   }
-  if (place != end) corrupt("has ", end - place, " bytes too many");
   return found;
 }
 

@@ -75,7 +75,7 @@ Outcome attempt(const std::vector<std::string>& arguments, Ranks& ranks) {
 }  // namespace
 }  // namespace dekko::cli
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   using namespace dekko::cli;
   // So that a file size limit is a failed write, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);

@@ -8,8 +8,8 @@ namespace dekko::kernel {
 /// While it lives, the CPU threads of `exec` keep denormal numbers, as every GPU does.
 class KeepDenormals {
  public:
-  KeepDenormals(
-      const ExecutionSpace& exec);  // NOLINT(google-explicit-constructor): see range_policy.
+  // NOLINTNEXTLINE(google-explicit-constructor): range_policy takes one in place of an instance.
+  KeepDenormals(const ExecutionSpace& exec);
   ~KeepDenormals();
   KeepDenormals(const KeepDenormals&) = delete;
   KeepDenormals& operator=(const KeepDenormals&) = delete;

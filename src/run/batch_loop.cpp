@@ -107,7 +107,14 @@ class Loop {
       items->count = front;
     }
     Loaded loaded{*items, {}};
-    timed(job_.times.read, [&] { loaded.arrays = job_.pipeline.read(*items); });
+    std::exception_ptr error;
+    try {
+      timed(job_.times.read, [&] { loaded.arrays = job_.pipeline.read(*items); });
+    } catch (const InputError&) {
+      error = std::current_exception();
+    }
+    if (job_.after_reading) job_.after_reading();
+    if (error) std::rethrow_exception(error);
     return loaded;
   }
 

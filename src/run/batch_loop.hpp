@@ -55,6 +55,7 @@ struct Job {
   LoopTimes& times;
   std::function<void(std::int64_t end)> progress = {};  ///< After each batch, on the main thread.
   bool may_stay_on_gpu = false;                         ///< The results of a lone batch.
+  std::function<void()> after_reading = {};  ///< On the reading thread, even if that has failed.
 };
 
 /// A batch that holds all of the plan's items needs no other thread.

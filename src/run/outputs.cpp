@@ -61,7 +61,7 @@ Outputs::Outputs(Pipeline& pipeline, const RunOptions& options, std::vector<Sink
     }
     const io::PendingFile trial(side->path);
   }
-  if (!options.output.empty()) file_.emplace(options.output);
+  if (!options.output.empty()) file_.emplace(options.output, options.compress ? host_threads() : 0);
 }
 
 void Outputs::spare(const std::vector<std::filesystem::path>& inputs) const {
@@ -129,13 +129,9 @@ void Outputs::write(const Arrays& batch) {
   check_columns(kept);
   for (Sink* sink : sinks_) sink->write(kept);
   if (!file_) return;
-  for (const Array& array : kept) {
-    if (array.is_attribute()) {
-      attributes_.add(array);
-    } else {
-      file_->write(array);
-    }
-  }
+  Arrays datasets;
+  for (const Array& array : kept) (array.is_attribute() ? attributes_ : datasets).add(array);
+  file_->write(datasets);
   // On a thread of its own, as it waits while the disk is busy.
   if (!flushing_.valid() ||
       flushing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {

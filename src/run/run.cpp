@@ -2,10 +2,12 @@
 
 #include <random>
 
+#include "formats/hdf5/reading_threads.hpp"
 #include "formats/text/numbers.hpp"
 #include "formats/text/option_text.hpp"
 #include "run/array_source.hpp"
 #include "run/checkpoint.hpp"
+#include "run/input_watch.hpp"
 #include "run/joined_source.hpp"
 #include "run/outputs.hpp"
 #include "run/shared_loop.hpp"
@@ -69,6 +71,7 @@ struct Run::State {
     setting = options.setting(reads_files);
     setting.is_open_ended = is_open_ended;
     setting.drawn_seed = agree_on_seed();
+    if (reads_files) io::set_reading_threads(host_threads());
     may_resume = reads_files && !options.output.empty();
   }
 
@@ -77,6 +80,7 @@ struct Run::State {
     done = plan.items.first;
     inputs = source.files();
     for (const std::filesystem::path& file : pipeline.files()) inputs.push_back(file);
+    watch = InputWatch(inputs);
     if (++sources > 1) may_resume = false;
     if (!is_first()) return;
     if (!outputs) {
@@ -161,8 +165,12 @@ struct Run::State {
     BatchLimits limits = batch_limits(source, end - done);
     if (ranks() > 1) agree_on_batches(limits);
     Batches batches(pipeline, limits, {done, end - done});
-    const Job job{pipeline, plan, times, std::bind_front(&State::show_progress, this),
-                  ranks() == 1 && outputs->take_gpu_arrays()};
+    const Job job{pipeline,
+                  plan,
+                  times,
+                  std::bind_front(&State::show_progress, this),
+                  ranks() == 1 && outputs->take_gpu_arrays(),
+                  [this] { watch.check_some(); }};
     const StoreBatch keep = std::bind_front(&State::store, this);
     show_progress(done);
     if (ranks() > 1) {
@@ -176,6 +184,7 @@ struct Run::State {
 
   void end_source(const Source& source) {
     items += plan.items.count;
+    watch.check_all();
     if (!is_first()) return;
     const Stopwatch closing;
     Arrays last = pipeline.finish();
@@ -208,6 +217,10 @@ struct Run::State {
     };
     try {
       step();
+    } catch (const InputChanged&) {
+      // With more files than are checked for each batch, some may hold what was read too late.
+      if (checkpoint && !watch.checks_all_each_time()) checkpoint->remove();
+      throw;
     } catch (const MemoryLimitError& error) {
       core::refuse(error.what(), "; raise --max-memory, and --resume carries on after ", kept());
     } catch (const InputError& error) {
@@ -259,6 +272,7 @@ struct Run::State {
   Plan plan;
   std::int64_t done = 0;
   std::vector<std::filesystem::path> inputs;
+  InputWatch watch;
   std::unique_ptr<JoinedSource> arrivals;  ///< While the plan has more items than have come.
 };
 

@@ -35,7 +35,14 @@ def test_packed_frames_need_no_plugin(sweep, dekko):
     assert dekko.datasets("a.h5") == dekko.datasets("b.h5")
     with sweep.create("other.h5") as file:
         file.create_dataset("images", data=sweep.frames, compression=32008, compression_opts=(0, 0))
-    sweep.refuses("other.h5", saying=["frame 0", "filter"], variables=without)
+    assert sweep.result("other.h5", variables=without) == sweep.result("other.h5")
+
+
+def test_a_default_block_size_and_spare_bytes_as_lima_writes_them(sweep):
+    assert sweep.chunks[0][8:12] == (8192).to_bytes(4, "big")
+    sweep.data_file("odd.h5", range(6), [c[:8] + bytes(4) + c[12:] + b"more" for c in sweep.chunks])
+    sweep.data_file("plain.h5", range(6), sweep.chunks)
+    assert sweep.result("odd.h5") == sweep.result("plain.h5")
 
 
 def linked_master(sweep):
@@ -114,7 +121,6 @@ def test_frames_that_are_not_there_are_never_zeros(sweep):
     "spoil",
     [
         lambda c: c[:-5],
-        lambda c: c + b"more",
         lambda c: b"\1" + c[1:],
         lambda c: c[:16] + b"\xff" * 40 + c[56:],
     ],
@@ -162,3 +168,27 @@ def test_refuses_what_are_not_frames_of_this_detector(sweep):
         sweep.refuses("huge.h5", saying="limit")
     sweep.refuses("in.expt", saying="HDF5")
     sweep.refuses("nothing.h5", saying="nothing.h5")
+
+
+def test_a_gap_between_modules_is_no_pixel_of_zero(sweep):
+    sweep.master().close()
+    with sweep.create("top.h5") as file:
+        file[DATA] = sweep.frames[:, :100]
+    add_virtual(sweep, [(np.s_[:, :100], "top.h5", DATA, sweep.frames[:, :100].shape)])
+    with sweep.master("marked.h5") as file:
+        file[DATA] = sweep.frames
+        file[DATA][:, 100:] = -1
+    assert sweep.result("master.h5") == sweep.result("marked.h5") != sweep.expected
+
+
+def test_markers_under_a_virtual_dataset_of_a_wider_type(sweep):
+    frames = sweep.frames.clip(0, 60000).astype("u2")
+    frames[:, ::9, ::7] = 65534
+    sweep.master().close()
+    with sweep.master("narrow.h5") as file:
+        file[DATA] = frames
+    add_virtual(sweep, [(np.s_[:], "narrow.h5", DATA, frames.shape)])
+    sweep.model["detector"][0]["panels"][0]["trusted_range"] = [0, 65535]
+    sweep.save_model("in.expt")
+    assert sweep.result("master.h5") == sweep.result("narrow.h5", "--max-valid", 65533)
+    assert sweep.result("master.h5") != sweep.result("narrow.h5")

@@ -88,7 +88,7 @@ def test_a_trillion_unwritten_rows_in_events_that_would_each_fit(dekko, refuses)
         file.create_dataset("spacepoints/offsets", data=offsets, shuffle=True, compression="gzip")
         for name in "xyz":
             file.create_dataset(f"spacepoints/{name}", (TRILLION,), "f4", chunks=(1024,))
-    refuses("seed", "in.h5", saying="declares 1e+12 values, but only 0 were written")
+    refuses("seed", "in.h5", saying="row 0 is missing: its chunk was never written")
 
 
 @every_reader
@@ -117,7 +117,7 @@ def test_a_link_that_leads_back_to_itself(dekko, refuses, subcommand, kind):
         else:
             make_virtual(file, name, values, "other.h5", "loop")
             make_virtual(other, "loop", values, "in.h5", name)
-    refuses(subcommand, "in.h5", saying=[name, "itself" if kind == "virtual" else "leads nowhere"])
+    refuses(subcommand, "in.h5", saying=[name, "itself" if kind == "virtual" else "in a circle"])
 
 
 @every_reader
@@ -130,7 +130,7 @@ def test_a_virtual_dataset_is_read_and_never_as_zeros(dekko, refuses, subcommand
     dekko(subcommand, "in.h5", *seed, "-o", "virtual.h5")
     assert "replace the input" in dekko(subcommand, "in.h5", "-o", "part.h5", status=2).stderr
     (dekko.folder / "part.h5").unlink()
-    refuses(subcommand, "in.h5", saying=[name, "source cannot be read: part.h5"])
+    refuses(subcommand, "in.h5", saying=[name, "part.h5 is missing"])
     dekko("simulate", *READERS[subcommand][0].split(), "-o", "in.h5")
     dekko(subcommand, "in.h5", *seed, "-o", "plain.h5")
     assert dekko.datasets("virtual.h5") == dekko.datasets("plain.h5")
@@ -234,11 +234,11 @@ def test_diffraction_frames_that_ask_for_endless_work(dekko, refuses):
         file.create_virtual_dataset("images", layout)
 
     for store, saying in [
-        (unwritten, "were written"),
+        (unwritten, "never written"),
         (bomb_of("images"), "chunks of 2048 MiB"),
         (bomb_of("mask"), "chunks of 2048 MiB"),
         (circle_of_halves, "itself"),
-        (lambda file: make_virtual(file, "images", frames, ".", "images"), "circle"),
+        (lambda file: make_virtual(file, "images", frames, ".", "images"), "itself"),
     ]:
         with h5py.File(dekko.folder / "bad.h5", "w") as file:
             store(file)

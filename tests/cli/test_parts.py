@@ -63,7 +63,12 @@ def test_the_mtz_rows_of_the_parts_are_those_of_the_whole(dekko):
 
 @pytest.mark.parametrize(
     ("made", "run"),
-    [(POINTS, "seed"), (CELLS, "cluster"), (MUONS, "segments"), (STARS, CAMERA.replace("in.h5", ""))],
+    [
+        (POINTS, "seed"),
+        (CELLS, "cluster"),
+        (MUONS, "segments"),
+        (STARS, CAMERA.replace("in.h5", "")),
+    ],
     ids=["seed", "cluster", "segments", "sensor"],
 )
 def test_several_files_are_one_input(dekko, made, run):
@@ -96,7 +101,9 @@ def test_blocks_may_span_files_of_packed_and_plain_frames(dekko, made):
                 source.copy("entry/instrument", file.require_group("entry"))
                 options = {"compression": 32008, "compression_opts": (0, 2)} if packed else {}
                 chunks = (1, *frames.shape[1:])
-                file.create_dataset("entry/data/data", data=frames[first:end], chunks=chunks, **options)
+                file.create_dataset(
+                    "entry/data/data", data=frames[first:end], chunks=chunks, **options
+                )
     for size in (0, 1):
         dekko(*run, *names, "--batch-size", size, "-o", "out.h5")
         assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
@@ -122,7 +129,9 @@ def test_files_that_do_not_go_together_are_refused(dekko):
     dekko("simulate", "topo", "--n-phi", 32, "-o", "b.h5")
     with h5py.File(dekko.folder / "b.h5", "r+") as file:
         file["geometry/grid/sigma"][0] *= 2
-    dekko.refuses("cluster", "a.h5", "b.h5", saying="b.h5: /geometry/noise/sigma: differs from that of a.h5")
+    dekko.refuses(
+        "cluster", "a.h5", "b.h5", saying="b.h5: /geometry/noise/sigma: differs from that of a.h5"
+    )
     dekko("cluster", "a.h5", "b.h5", "--geometry", "a.h5", "-o", "out.h5")
 
     dekko("simulate", "seeding", "--pile-up", 1, "--events", 3, "-o", "a.h5")
@@ -159,7 +168,9 @@ def test_columns_leaves_only_those_with_their_offsets(dekko):
     dekko("seed", "in.h5", "-o", "whole.h5")
     whole = dekko.datasets("whole.h5")
     summary = dekko("seed", "in.h5", "--columns", "seeds/pt,top,quality,number", "-o", "out.h5")
-    kept = {"seeds/offsets", "seeds/pt", "seeds/top"} | {n for n in whole if n.startswith("quality")}
+    kept = {"seeds/offsets", "seeds/pt", "seeds/top"} | {
+        n for n in whole if n.startswith("quality")
+    }
     assert dekko.datasets("out.h5") == {name: whole[name] for name in kept}
     assert "give no number" in summary.stderr
     assert "triplets" in summary.stdout

@@ -9,7 +9,9 @@ import pytest
 def test_this_build_passes(dekko, threads):
     said = dekko("verify", threads=threads).stdout
     assert said.startswith(dekko("info", threads=threads).stdout)
-    columns = sum(len(path.read_text().splitlines()) for path in dekko.root.glob("src/*/verify/hashes.txt"))
+    columns = sum(
+        len(path.read_text().splitlines()) for path in dekko.root.glob("src/*/verify/hashes.txt")
+    )
     assert f"{columns:,} columns" in said
 
 

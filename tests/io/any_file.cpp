@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <span>
 
 #include "bragg/files/bragg_geometry.hpp"
 #include "core/near_names.hpp"
@@ -11,6 +12,7 @@
 #include "dekko/seeding/options.hpp"
 #include "dekko/sensor/options.hpp"
 #include "dekko/topo/options.hpp"
+#include "formats/hdf5/filters.hpp"
 #include "formats/image/image_stack.hpp"
 #include "formats/text/option_text.hpp"
 
@@ -37,6 +39,20 @@ void read_images(const std::filesystem::path& file) {
   const std::int64_t rows = std::min<std::int64_t>(shape.rows, 20);
   stack->read({0, 0, {1, rows, shape.columns}});
   stack->read({shape.frames - 1, shape.rows - rows, {1, rows, shape.columns}});
+}
+
+/// The first three bytes are a filter, bitshuffle's way of packing, and the width of an element.
+void unpack_chunk(std::string_view bytes) {
+  using io::Filter;
+  constexpr std::array ids{Filter::deflate, Filter::shuffle,    Filter::fletcher32, Filter::lzf,
+                           Filter::lz4,     Filter::bitshuffle, Filter::zstd};
+  if (bytes.size() < 3) throw InputError("no chunk");
+  const auto at = [&](int i) { return static_cast<unsigned char>(bytes[i]); };
+  const Filter filter{ids[at(0) % ids.size()], {at(2), 0, at(2), 0, at(1)}};
+  if (!filter.is_built_in()) throw InputError("no such filter");
+  const auto chunk = std::as_bytes(std::span(bytes.substr(3)));
+  require(io::unfiltered({chunk.begin(), chunk.end()}, {filter}, 0, 68).size() == 68,
+          "another size");
 }
 
 void predict_from(io::GeometryFile geometry) {
@@ -100,6 +116,8 @@ bool accepts(std::string_view input) try {
     read_points(folder.write("points.csv", rest));
   } else if (input[0] == 'i') {
     read_images(folder.write("images", rest));
+  } else if (input[0] == 'c') {
+    unpack_chunk(rest);
   } else if (input[0] == 'e') {
     predict_from(io::read_experiments(folder.write("model.expt", rest)));
   } else if (input[0] == 'x') {

@@ -9,6 +9,8 @@
 #include <random>
 
 #include "any_file.hpp"
+#include "dekko/io/bragg_frames.hpp"
+#include "formats/hdf5/filters.hpp"
 
 namespace dekko::test {
 namespace {
@@ -54,6 +56,25 @@ std::string tiff(bool tiled) {
   return {std::istreambuf_iterator<char>(stream), {}};
 }
 
+/// Of 17 values of 4 bytes, under the filter that any_file.cpp numbers so.
+std::string chunk(char filter) {
+  using namespace std::string_literals;
+  const std::string values(68, '\0');
+  const std::vector<std::byte> shuffled = io::pack_chunk(std::vector(17, 5), {}, 32);
+  const std::vector<std::byte> gzipped = io::deflated(std::as_bytes(std::span(values)), 4);
+  const auto text = [](const std::vector<std::byte>& bytes) {
+    return std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+  const std::array<std::string, 7> chunks{text(gzipped),
+                                          values,
+                                          values + "\0\0\0\0"s,
+                                          "\0\0\xe0\x39\0\0\0"s,
+                                          "\0\0\0\0\0\0\0\x44\0\0\0\x44\0\0\0\x44"s + values,
+                                          text(shuffled),
+                                          "\x28\xb5\x2f\xfd\x20\x44\x21\x02\0"s + values};
+  return "c"s + filter + "\2\4" + chunks.at(filter);
+}
+
 std::vector<std::string> samples() {
   return {
       "phit_id,x,y,z\n1,30.5,-2,1e2\n2,\"60\",4,200\n",
@@ -75,7 +96,8 @@ std::vector<std::string> samples() {
       "fmax-memory=1.5 GiB",
       "i" + npy("{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3, 4), }"),
       "i" + npy("{'descr': '>u2', 'fortran_order': True, 'shape': (4, 3, 4), }"), "i" + fits(),
-      "i" + tiff(false), "i" + tiff(true)};
+      "i" + tiff(false), "i" + tiff(true), chunk(0), chunk(1), chunk(2), chunk(3), chunk(4),
+      chunk(5), chunk(6)};
 }
 
 void mutate(std::string& bytes, std::mt19937& random) {

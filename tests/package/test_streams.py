@@ -89,11 +89,23 @@ def arriving(data, first=None):
 def test_spots_and_mtz_from_a_file_and_from_frames_as_they_arrive(dekko, oscillation):
     folder = dekko.folder
     package.simulate_bragg(**SWEEP, oscillation=oscillation, output=folder / "in.h5")
-    dekko("integrate", "in.h5", "--experiments=in.expt", "--block-frames=3", "--mtz=a.mtz", "-o", "a.h5")
+    dekko(
+        "integrate",
+        "in.h5",
+        "--experiments=in.expt",
+        "--block-frames=3",
+        "--mtz=a.mtz",
+        "-o",
+        "a.h5",
+    )
     wanted = package.load(folder / "a.h5")
     options = {"experiments": folder / "in.expt", "block_frames": 3}
     data = package.read_bragg(folder / "in.h5", **options)
-    for source in (folder / "in.h5", arriving(data), {name: data[name] for name in ("images", "mask")}):
+    for source in (
+        folder / "in.h5",
+        arriving(data),
+        {name: data[name] for name in ("images", "mask")},
+    ):
         assert_same_bits(package.integrate(source, mtz=folder / "b.mtz", **options), wanted)
         assert (folder / "b.mtz").read_bytes() == (folder / "a.mtz").read_bytes()
         (folder / "b.mtz").unlink()
@@ -140,7 +152,8 @@ def test_memory_does_not_grow_with_a_file(tmp_path):
 
     def peak_megabytes(frames):
         code = (
-            f"import dekko; dekko.sensor('in.npy', frames={frames}, max_memory='8MiB', output='o.h5')\n"
+            "import dekko\n"
+            f"dekko.sensor('in.npy', frames={frames}, max_memory='8MiB', output='o.h5')\n"
             "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         )
         return int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)) / 1000

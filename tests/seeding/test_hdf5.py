@@ -72,7 +72,7 @@ def test_ids_pass_through_and_quality_needs_particles(dekko, edit):
         ("spacepoints/z", lambda v: v[:-1], "but the columns before it have"),
         ("spacepoints/z", lambda v: v.reshape(-1, 1), "must have 1 dimension"),
         ("spacepoints/z", lambda v: v.astype("S8"), "must hold numbers"),
-        ("spacepoints/z", lambda v: h5py.ExternalLink("gone.h5", "/z"), "leads nowhere"),
+        ("spacepoints/z", lambda v: h5py.ExternalLink("gone.h5", "/z"), "gone.h5 is missing"),
         ("spacepoints/x", replaced(-1, np.nan), "event 2, row "),
         ("spacepoints/x", replaced(4, 1e300, "f8"), "event 0, row 4: is not finite"),
         ("spacepoints/variance_r", replaced(3, -1), "event 0, row 3: -1 is negative"),

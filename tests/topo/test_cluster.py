@@ -86,7 +86,7 @@ def shape_moments(v, x):
 
 def test_moments_are_those_of_the_manual(dekko):
     data = simulate(dekko, "--zero-suppression=0.3")
-    # One-way links, on which the rim is not its own reverse.
+    # One-way links, on which the perimeter is not its own reverse.
     data["geometry/neighbours/kind"][::5] = 0x200
     cluster(dekko, data)
     out = load(dekko.folder / "result.h5")
@@ -109,11 +109,13 @@ def test_moments_are_those_of_the_manual(dekko):
             assert clusters["center_mag"][k] == clusters["isolation"][k] == 0
             continue
         expected = shape_moments(v[v > 0], position[cells[v > 0]])
-        rim = np.unique(in_layer[owner == k].indices)
-        rim = rim[owner[rim] != k]
+        perimeter = np.unique(in_layer[owner == k].indices)
+        perimeter = perimeter[owner[perimeter] != k]
         by_sampling = np.bincount(geometry["sampling"][cells], v, 7)
-        size = np.bincount(geometry["sampling"][rim], minlength=7)
-        free = np.bincount(geometry["sampling"][rim], owner[rim] < 0, 7) / np.maximum(size, 1)
+        size = np.bincount(geometry["sampling"][perimeter], minlength=7)
+        free = np.bincount(geometry["sampling"][perimeter], owner[perimeter] < 0, 7) / np.maximum(
+            size, 1
+        )
         weight = np.where((size > 0) & (by_sampling > 0), by_sampling, 0)
         expected["isolation"] = weight @ free / weight.sum() if weight.any() else 0
         weight = v**2 * timed[cells]

@@ -36,7 +36,7 @@ def test_the_geometry_may_lie_in_another_file(dekko):
     dekko.refuses("cluster", "grid.h5", "--write-geometry=./grid.h5", saying="the input")
     dekko.refuses("cluster", "grid.h5", "--write-geometry=earlier.h5", saying="the output")
     (dekko.folder / "tables.h5").unlink()
-    dekko.refuses("cluster", "run/linked.h5", saying=["leads nowhere", "../tables.h5"])
+    dekko.refuses("cluster", "run/linked.h5", saying="../tables.h5 is missing")
 
 
 def test_no_events_and_empty_events_give_whole_tables(dekko):

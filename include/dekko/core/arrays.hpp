@@ -54,16 +54,16 @@ struct Array {
   /// Borrows the values. Without a shape they are a column.
   template <class T>
   static Array over(std::string name, std::span<const T> values,
-                    std::optional<std::vector<std::int64_t>> shape = {}) {
+                    const std::optional<std::vector<std::int64_t>>& shape = {}) {
     return {std::move(name), NumberType::of<T>(),
             shape.value_or(std::vector{static_cast<std::int64_t>(values.size())}), values.data()};
   }
   /// Owns them.
   template <class T>
   static Array of(std::string name, std::vector<T> values,
-                  std::optional<std::vector<std::int64_t>> shape = {}) {
+                  const std::optional<std::vector<std::int64_t>>& shape = {}) {
     const auto owner = std::make_shared<const std::vector<T>>(std::move(values));
-    Array array = over<T>(std::move(name), *owner, std::move(shape));
+    Array array = over<T>(std::move(name), *owner, shape);
     array.owner = owner;
     return array;
   }

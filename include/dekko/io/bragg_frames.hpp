@@ -25,6 +25,8 @@ class FrameFile {
   bragg::PixelType type() const;
   /// With the file's mask and valid range.
   bragg::Detector detector();
+  /// Above it, pixels are markers, whatever a geometry file trusts.
+  std::int64_t highest_count() const;
   /// Adds the bad pixels of `/mask` in another file.
   void add_mask(const std::filesystem::path& path, bragg::Detector& detector);
   /// Every file that has been opened.

@@ -32,7 +32,9 @@ class Hdf5Reader {
 
   const std::string& path() const;
   bool has(const std::string& name) const;
-  /// The names in a group, sorted; none if it is missing.
+  /// Whether it is a group, or a dataset of records whose fields serve as its members.
+  bool is_table(const std::string& name) const;
+  /// The names in a table, sorted; none if it is missing.
   std::vector<std::string> members(const std::string& group) const;
   /// Of the objects that nobody has asked for, though their names are near one that was missed.
   std::vector<std::string> warnings() const;

@@ -15,7 +15,8 @@ class PendingFile;
 /// so a failed or killed run never damages an earlier one.
 class Hdf5Writer {
  public:
-  explicit Hdf5Writer(const std::filesystem::path& path);
+  /// Unless `packing_threads` is 0, that many compress the numbers, with shuffle and gzip.
+  explicit Hdf5Writer(const std::filesystem::path& path, int packing_threads = 0);
   ~Hdf5Writer();
   Hdf5Writer(const Hdf5Writer&) = delete;
   Hdf5Writer& operator=(const Hdf5Writer&) = delete;

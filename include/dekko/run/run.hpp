@@ -18,6 +18,8 @@ namespace dekko::run {
          "I/N: do only part I, from 0, of N nearly equal parts of the input") \
   OPTION(std::vector<std::string>, columns, {}, "", valid::any, \
          "Give only these: each is TABLE/COLUMN, a table, an image, or a column of any table") \
+  OPTION(bool, compress, false, "", valid::any,                                               \
+         "Pack the output with shuffle and gzip, which any reader of HDF5 can undo")          \
   OPTION(bool, resume, false, "", valid::any, \
          "Carry on from the finished batches of a run that was stopped, if there was one") \
   OPTION(bool, checkpoint, true, "", valid::any, \

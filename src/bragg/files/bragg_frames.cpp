@@ -24,7 +24,7 @@ constexpr std::string_view nx_detector = "/entry/instrument/detector/";
 /// Where a frame's bytes come from.
 struct FramePlan {
   int frame;
-  FrameSources::Location location;
+  std::optional<FrameSources::Location> packed;
   std::int64_t place, size;
   haddr_t address = HADDR_UNDEF;  ///< In its file, if it can be read without HDF5.
   bool is_packed = false;
@@ -54,7 +54,7 @@ struct FrameFile::State {
       : path(path),
         reader(path),
         images(links.find({path, "/images"})),
-        sources(links, path, datasets()) {}
+        sources(datasets, path, stacks()) {}
 
   std::optional<ObjectPlace> find(std::string_view name) {
     return links.find({path, std::string(name)});
@@ -66,7 +66,7 @@ struct FrameFile::State {
     return find(core::concat(nx_detector, "detectorSpecific/", older));
   }
 
-  std::vector<ObjectPlace> datasets() {
+  std::vector<ObjectPlace> stacks() {
     if (images) return {*images};
     if (const auto data = find("/entry/data/data")) return {*data};
     std::vector<std::string> names;
@@ -95,24 +95,21 @@ struct FrameFile::State {
 
   std::optional<double> number(const std::optional<ObjectPlace>& place) {
     if (!place) return std::nullopt;
-    const Handle dataset = links.open(*place);
-    LinkedFiles::check_storage(*place, dataset);
+    const Dataset& dataset = datasets.at(*place);
     double value = 0;
-    if (H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) != 1 ||
-        H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, &value) < 0 ||
-        std::isnan(value)) {
-      place->refuse("must be one number");
-    }
+    if (dataset.size == 1)
+      DatasetReader(datasets, dataset).read({{0, 1, 0}}, H5T_NATIVE_DOUBLE, &value);
+    if (dataset.size != 1 || std::isnan(value)) place->refuse("must be one number");
     return value;
   }
 
   template <class T>
-  static void add_mask_of(const ObjectPlace& place, hid_t dataset, hid_t type,
-                          std::uint64_t bad_bits, std::vector<std::uint8_t>& mask) {
+  static void add_mask_of(DatasetReader& reader, hid_t type, std::uint64_t bad_bits,
+                          std::vector<std::uint8_t>& mask) {
     std::vector<T> values(mask.size());
-    if (H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0) {
-      place.refuse("cannot be read: ", hdf5_cause());
-    }
+    // A mask may well be written only where it marks pixels. One of modules has gaps between them.
+    const T gap = 1;
+    reader.read({{0, std::ssize(mask), 0}}, type, values.data(), {&gap, true});
     std::transform(values.begin(), values.end(), mask.begin(), mask.begin(),
                    [=](T value, std::uint8_t bad) {
                      if constexpr (std::is_integral_v<T>) value &= static_cast<T>(bad_bits);
@@ -121,45 +118,47 @@ struct FrameFile::State {
   }
 
   void add_mask(const ObjectPlace& place, std::uint64_t bad_bits, bragg::Detector& detector) {
-    const Handle dataset = links.open(place);
-    std::vector<hsize_t> extents = extents_of(Handle(H5Dget_space(dataset)));
+    DatasetReader reader(datasets, datasets.at(place));
+    Extents extents = reader.dataset().extents;
     if (extents.size() == 3 && extents[0] == 1) extents.erase(extents.begin());
-    if (extents !=
-        std::vector{static_cast<hsize_t>(detector.rows), static_cast<hsize_t>(detector.columns)}) {
+    if (extents != Extents{detector.rows, detector.columns}) {
       place.refuse("the mask is [", core::join(extents, ", "), "], but a frame is [", detector.rows,
                    ", ", detector.columns, "]");
     }
-    LinkedFiles::check_storage(place, dataset);
     detector.mask.resize(sources.shape().sites());
-    const Handle stored(H5Dget_type(dataset));
+    const Handle stored = reader.value_type();
     const Handle own(H5Tget_native_type(stored, H5T_DIR_ASCEND));
-    const bool whole = H5Tget_class(stored) == H5T_INTEGER || H5Tget_class(stored) == H5T_ENUM;
-    if (!whole) return add_mask_of<float>(place, dataset, H5T_NATIVE_FLOAT, 0, detector.mask);
+    const bool whole = H5Tget_class(stored) == H5T_INTEGER;
+    if (!whole) return add_mask_of<float>(reader, H5T_NATIVE_FLOAT, 0, detector.mask);
     // In its own type, as a conversion would turn -1 into 0.
     switch (H5Tget_size(own)) {
       case 1:
-        return add_mask_of<std::uint8_t>(place, dataset, own, bad_bits, detector.mask);
+        return add_mask_of<std::uint8_t>(reader, own, bad_bits, detector.mask);
       case 2:
-        return add_mask_of<std::uint16_t>(place, dataset, own, bad_bits, detector.mask);
+        return add_mask_of<std::uint16_t>(reader, own, bad_bits, detector.mask);
       case 4:
-        return add_mask_of<std::uint32_t>(place, dataset, own, bad_bits, detector.mask);
+        return add_mask_of<std::uint32_t>(reader, own, bad_bits, detector.mask);
       case 8:
-        return add_mask_of<std::uint64_t>(place, dataset, own, bad_bits, detector.mask);
+        return add_mask_of<std::uint64_t>(reader, own, bad_bits, detector.mask);
       default:
         place.refuse("has integers of an unknown width");
     }
   }
 
-  hid_t dataset_of(const FrameSource& source) {
+  hid_t dataset_of(const Dataset& source) {
+    const hid_t open_dataset = datasets.open(source);
     if (&source != open_source) {
-      open_dataset = links.open(source.place);
       open_source = &source;
       // HDF5 finds an address by walking all chunks, and some versions leave a user block out of
       // it.
       hsize_t user_block = 0;
       H5Pget_userblock(Handle(H5Fget_create_plist(Handle(H5Iget_file_id(open_dataset)))),
                        &user_block);
-      open_has_addresses = user_block == 0 && source.frames <= 4096;
+      // HDF5 1.10 gives wrong ones if an axis other than the first is unlimited.
+      std::array<hsize_t, 3> most{};
+      H5Sget_simple_extent_dims(Handle(H5Dget_space(open_dataset)), nullptr, most.data());
+      open_has_addresses = user_block == 0 && source.extents[0] <= 4096 &&
+                           most[1] != H5S_UNLIMITED && most[2] != H5S_UNLIMITED;
     }
     return open_dataset;
   }
@@ -176,15 +175,15 @@ struct FrameFile::State {
     // Frames that alternate between sources would look up much in vain.
     const bool in_order =
         at.source == first_chunk.source ? known == std::ssize(chunks) : at.frame == 0;
-    chunks.assign(in_order ? std::min(ahead, at.source->frames - at.frame) : 1, {});
+    chunks.assign(in_order ? std::min(ahead, at.source->extents[0] - at.frame) : 1, {});
     first_chunk = at;
     std::array<hsize_t, 3> corner{static_cast<hsize_t>(at.frame), 0, 0};
     for (ChunkPlace& chunk : chunks) {
       if (open_has_addresses) {
         H5Dget_chunk_info_by_coord(dataset, corner.data(), &chunk.skipped_filters, &chunk.address,
                                    &chunk.size);
-      } else {
-        H5Dget_chunk_storage_size(dataset, corner.data(), &chunk.size);
+      } else if (H5Dget_chunk_storage_size(dataset, corner.data(), &chunk.size) < 0) {
+        chunk.size = 0;
       }
       ++corner[0];
     }
@@ -192,10 +191,10 @@ struct FrameFile::State {
   }
 
   void size_up(FramePlan& plan, int frame, std::int64_t frame_bytes) {
-    const FrameSource& source = *plan.location.source;
     plan.size = frame_bytes;
-    if (!source.is_packed) return;
-    const auto [address, size, skipped_filters] = chunk_at(plan.location);
+    if (!plan.packed) return;
+    const Dataset& source = *plan.packed->source;
+    const auto [address, size, skipped_filters] = chunk_at(*plan.packed);
     plan.address = address;
     if (size == 0) source.place.refuse("frame ", frame, " is missing: its chunk was never written");
     if (size > 2 * static_cast<hsize_t>(frame_bytes) + 1024) {
@@ -205,30 +204,20 @@ struct FrameFile::State {
     plan.is_packed = skipped_filters == 0;
   }
 
-  void read_through_hdf5(FramePlan& plan, int frame, std::byte* to) {
-    const FrameSource& source = *plan.location.source;
-    const hid_t dataset = dataset_of(source);
-    const auto check = [&](herr_t status) {
-      if (status < 0) source.place.refuse("frame ", frame, " cannot be read: ", hdf5_cause());
-    };
-    if (source.is_packed) {
-      const std::array<hsize_t, 3> corner{static_cast<hsize_t>(plan.location.frame), 0, 0};
-      std::uint32_t skipped_filters = 0;
-#if H5_VERSION_GE(2, 0, 0)
-      auto room = static_cast<std::size_t>(plan.size);
-      check(H5Dread_chunk2(dataset, H5P_DEFAULT, corner.data(), &skipped_filters, to, &room));
-#else
-      check(H5Dread_chunk(dataset, H5P_DEFAULT, corner.data(), &skipped_filters, to));
-#endif
-      plan.is_packed = skipped_filters == 0;
-    } else {
-      const Handle type = integer_type(sources.type().bytes, sources.type().is_signed);
-      const Handle in_file(H5Dget_space(dataset));
-      const Shape& shape = sources.shape();
-      const Handle in_memory =
-          select_slab(in_file, {plan.location.frame, 0, {1, shape.rows, shape.columns}});
-      check(H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, to));
+  void read_chunk(FramePlan& plan, FrameSources::Location at, int frame, std::byte* to) {
+    const ObjectPlace& place = at.source->place;
+    if (plan.address != HADDR_UNDEF) {
+      std::ifstream file(place.file, std::ios::binary);
+      if (file.seekg(static_cast<std::streamoff>(plan.address))
+              .read(reinterpret_cast<char*>(to), plan.size))
+        return;
+      place.refuse("frame ", frame, " cannot be read: the file ends early");
     }
+    const Hdf5Lock lock;
+    const std::array<hsize_t, 3> corner{static_cast<hsize_t>(at.frame), 0, 0};
+    const auto skipped = read_stored_chunk(datasets.open(*at.source), corner.data(), to, plan.size);
+    if (!skipped) place.refuse("frame ", frame, " cannot be read: ", hdf5_cause());
+    plan.is_packed = skipped == 0U;
   }
 
   TableReader<ListedSpots>& table() {
@@ -252,11 +241,11 @@ struct FrameFile::State {
 
   std::filesystem::path path;
   Hdf5Reader reader;
-  LinkedFiles links;
+  LinkedFiles links{false};
+  Datasets datasets{links};
   std::optional<ObjectPlace> images;
   FrameSources sources;
-  const FrameSource* open_source = nullptr;
-  Handle open_dataset;
+  const Dataset* open_source = nullptr;
   bool open_has_addresses = false;
   FrameSources::Location first_chunk{};
   std::vector<ChunkPlace> chunks;  ///< From `first_chunk` on.
@@ -297,7 +286,15 @@ bragg::Detector FrameFile::detector() {
   }
   if (lowest) detector.min_valid = as_count(std::ceil(*lowest));
   if (highest) detector.max_valid = as_count(std::floor(*highest));
+  detector.max_valid = std::min(detector.max_valid, highest_count());
   return detector;
+}
+
+std::int64_t FrameFile::highest_count() const {
+  // An EIGER marks gaps and bad pixels with the two highest values of the stored type. A master
+  // file that declares a wider type does not say so.
+  const bool has_markers = state_->sources.is_widened() && !type().is_signed;
+  return has_markers ? type().highest() - 2 : std::numeric_limits<std::int64_t>::max();
 }
 
 void FrameFile::add_mask(const std::filesystem::path& path, bragg::Detector& detector) {
@@ -325,7 +322,7 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
   std::int64_t used = frames.in_pieces ? 0 : frames.shape.frames * frame_bytes;
   for (int i = 0; i < frames.shape.frames; ++i) {
     if (!wanted[i]) continue;
-    FramePlan plan{i, s.sources.locate(first + i), frames.in_pieces ? used : i * frame_bytes, 0};
+    FramePlan plan{i, s.sources.packed_at(first + i), frames.in_pieces ? used : i * frame_bytes, 0};
     s.size_up(plan, first + i, frame_bytes);
     used = std::max(used, plan.place + plan.size);
     plans.push_back(plan);
@@ -337,19 +334,22 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
   }
 
   std::vector<std::vector<bragg::Piece>> pieces(plans.size());
-  core::on_threads(std::ssize(plans), frames.in_pieces ? threads : 1, [&](std::int64_t i) {
+  for (auto plan = plans.begin(); plan != plans.end();) {
+    const auto apart =
+        std::adjacent_find(plan, plans.end(), [](const FramePlan& a, const FramePlan& b) {
+          return a.packed || b.packed || b.frame != a.frame + 1;
+        });
+    const auto end = apart == plans.end() ? apart : apart + 1;
+    if (!plan->packed)
+      s.sources.read(first + plan->frame, end - plan, frames.bytes.data() + plan->place);
+    plan = end;
+  }
+  core::on_threads(frames.in_pieces ? std::ssize(plans) : 0, threads, [&](std::int64_t i) {
     FramePlan& plan = plans[i];
-    const ObjectPlace& place = plan.location.source->place;
-    std::byte* const to = frames.bytes.data() + plan.place;
-    if (plan.address == HADDR_UNDEF) {
-      const Hdf5Lock lock;
-      s.read_through_hdf5(plan, first + plan.frame, to);
-    } else if (!std::ifstream(place.file, std::ios::binary)
-                    .seekg(static_cast<std::streamoff>(plan.address))
-                    .read(reinterpret_cast<char*>(to), plan.size)) {
-      place.refuse("frame ", first + plan.frame, " cannot be read: the file ends early");
-    }
-    if (!frames.in_pieces) return;
+    const ObjectPlace place =
+        plan.packed ? plan.packed->source->place : ObjectPlace{s.path, "frames"};
+    if (plan.packed)
+      s.read_chunk(plan, *plan.packed, first + plan.frame, frames.bytes.data() + plan.place);
     if (!plan.is_packed) {
       if (plan.size != frame_bytes)
         place.refuse("frame ", first + plan.frame, " is corrupt: it has ", plan.size, " bytes");

@@ -1,72 +1,50 @@
 /// Which dataset of which file holds each frame of a stack.
 #pragma once
 
-#include <cstdint>
-#include <deque>
-#include <vector>
-
 #include "dekko/bragg/frames.hpp"
-#include "formats/hdf5/linked_files.hpp"
+#include "formats/hdf5/dataset_reader.hpp"
 
 namespace dekko::io {
 
-/// `count` runs of `length` frames, `stride` apart.
-struct FrameSelection {
-  std::int64_t start, stride, count, length;
-
-  std::int64_t nth(std::int64_t n) const { return start + n / length * stride + n % length; }
-  /// The n whose frame this is, or -1.
-  std::int64_t rank_of(std::int64_t frame) const {
-    const std::int64_t run = (frame - start) / stride, within = (frame - start) % stride;
-    return frame >= start && run < count && within < length ? run * length + within : -1;
-  }
-};
-
-struct FrameSource {
-  struct Mapping {
-    FrameSelection here, there;
-    const FrameSource* source;
-  };
-
-  ObjectPlace place;
-  std::int64_t frames = 0;
-  bool is_packed = false;  ///< By bitshuffle and LZ4, a frame to a chunk.
-  bool is_mapped = false;  ///< Its frames are whole frames of other sources.
-  std::vector<Mapping> mappings = {};
-};
-
-/// All calls need the Hdf5Lock.
 class FrameSources {
  public:
-  /// The datasets follow one another.
-  FrameSources(LinkedFiles& files, const std::filesystem::path& master,
-               const std::vector<ObjectPlace>& datasets);
+  /// The datasets follow one another. Needs the Hdf5Lock.
+  FrameSources(Datasets& datasets, const std::filesystem::path& master,
+               const std::vector<ObjectPlace>& places);
 
   const Shape& shape() const { return shape_; }
+  /// As the pixels are stored, whatever a virtual dataset declares.
   bragg::PixelType type() const { return type_; }
-  bool any_packed() const { return any_packed_; }
+  /// Whether a virtual dataset declares them wider than that.
+  bool is_widened() const { return is_widened_; }
+  bool any_packed() const { return !packed_.empty(); }
   /// In memory, before decoding.
   std::int64_t mean_frame_bytes() const;
 
   struct Location {
-    const FrameSource* source;
+    const Dataset* source;
     std::int64_t frame;
   };
-  /// Throws InputError if no source has the frame.
-  Location locate(std::int64_t frame) const;
+  /// If the frame is one chunk of bitshuffle-LZ4.
+  std::optional<Location> packed_at(std::int64_t frame) const;
+  /// Unpacks the frames on the host. A part of a frame that no source covers gets a value that is
+  /// not valid.
+  void read(std::int64_t first, std::int64_t count, std::byte* to);
 
  private:
-  const FrameSource& add(const ObjectPlace& place, int depth);
-  void check_frames(FrameSource& source, hid_t dataset);
-  void map(FrameSource& source, hid_t creation, int depth);
+  void check_frames(const Dataset& dataset);
+  void add_stored(const Dataset& dataset, std::set<const Dataset*>& seen);
+  std::size_t part_holding(std::int64_t frame) const;
 
-  LinkedFiles& files_;
-  std::deque<FrameSource> sources_;
-  FrameSource joined_;
+  Datasets& datasets_;
+  std::vector<const Dataset*> parts_;
+  std::vector<std::int64_t> starts_{0};
+  std::optional<DatasetReader> reader_;
+  std::set<const Dataset*> packed_;
   Shape shape_{0, 0, 0};
   bragg::PixelType type_;
-  bool any_packed_ = false;
-  double stored_bytes_ = 0, stored_frames_ = 0;
+  bool is_widened_ = false;
+  double stored_bytes_ = 0, stored_values_ = 0;
 };
 
 }  // namespace dekko::io

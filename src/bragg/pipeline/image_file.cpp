@@ -142,7 +142,8 @@ Arrays ImageFile::fixed() {
   Detector detector = file_.detector();
   if (!mask_.empty()) file_.add_mask(existing_file(mask_), detector);
   Arrays fixed{Array::of<std::int64_t>("detector/min_valid", {detector.min_valid}),
-               Array::of<std::int64_t>("detector/max_valid", {detector.max_valid})};
+               Array::of<std::int64_t>("detector/max_valid", {detector.max_valid}),
+               Array::of<std::int64_t>("highest_count", {file_.highest_count()})};
   if (detector.mask.empty()) return fixed;
   fixed.add(Array::of("mask", std::move(detector.mask), {{detector.rows, detector.columns}}));
   return fixed;

@@ -41,6 +41,9 @@ Model::Model(const AllOptions& options, run::Source& source) {
   take(blocks, row.blocks);
 
   if (!geometry_path.empty()) geometry.pixels.apply_to(detector);
+  if (const Array* const highest = fixed.find("highest_count")) {
+    detector.max_valid = std::min(detector.max_valid, highest->span<std::int64_t>()[0]);
+  }
   detector.gain = files.gain.value_or(detector.gain);
   detector.min_valid = files.min_valid.value_or(detector.min_valid);
   detector.max_valid = files.max_valid.value_or(detector.max_valid);

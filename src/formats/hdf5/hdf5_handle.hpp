@@ -19,14 +19,25 @@ namespace dekko::io {
 class Hdf5Lock {
  public:
   Hdf5Lock() : lock_(mutex()) {
+    ++depth();
     H5Eget_auto2(H5E_DEFAULT, &handler_, &handler_data_);
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   }
-  ~Hdf5Lock() { H5Eset_auto2(H5E_DEFAULT, handler_, handler_data_); }
+  ~Hdf5Lock() {
+    H5Eset_auto2(H5E_DEFAULT, handler_, handler_data_);
+    --depth();
+  }
   Hdf5Lock(const Hdf5Lock&) = delete;
   Hdf5Lock& operator=(const Hdf5Lock&) = delete;
 
+  /// By this thread, which must then not wait for others.
+  static bool is_held() { return depth() > 0; }
+
  private:
+  static int& depth() {
+    thread_local int locks = 0;
+    return locks;
+  }
   static std::recursive_mutex& mutex() {
     static std::recursive_mutex instance;
     return instance;
@@ -58,8 +69,6 @@ class Handle {
  private:
   hid_t id_;
 };
-
-inline constexpr H5Z_filter_t bitshuffle_filter = 32008;
 
 inline Handle integer_type(std::size_t bytes, bool is_signed) {
   Handle type(H5Tcopy(H5T_NATIVE_INT64));
@@ -95,6 +104,11 @@ inline std::string hdf5_cause() {
   // A failed system call comes with a page of detail around the system's message.
   const std::string lead = "error message = '";
   const std::size_t start = cause.find(lead);
+  if (cause.find("bad version number") != std::string::npos ||
+      cause.find("version out of bounds") != std::string::npos) {
+    return "a newer HDF5 than this build's has written it (" + cause +
+           "); write it with an earlier libver, or convert it with h5repack --high=2";
+  }
   if (start == std::string::npos) return cause;
   cause.erase(0, start + lead.size());
   return cause.substr(0, cause.find('\''));

@@ -5,9 +5,11 @@
 #include <stdexcept>
 #include <utility>
 
+#include "core/host_threads.hpp"
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/version.hpp"
+#include "formats/hdf5/filters.hpp"
 #include "formats/hdf5/hdf5_handle.hpp"
 #include "formats/pending_file.hpp"
 
@@ -38,6 +40,22 @@ std::array<hsize_t, 3> sizes_of(const Shape& shape) {
           static_cast<hsize_t>(shape.columns)};
 }
 
+constexpr std::int64_t compressed_rows = 32768;  ///< Of a column's chunk.
+
+/// Of an image's chunk: about a MiB, and so that each band of a frame has whole chunks.
+std::int64_t compressed_rows_of(const Array& slab, const Shape& whole) {
+  const std::int64_t band = slab.stack().rows;
+  std::int64_t rows =
+      std::clamp<std::int64_t>((1 << 20) / (whole.columns * slab.type.bytes), 1, band);
+  while (band < whole.rows && band % rows != 0) --rows;
+  return rows;
+}
+
+void set_compression(hid_t creation) {
+  H5Pset_shuffle(creation);
+  H5Pset_deflate(creation, 1);
+}
+
 /// Without time stamps, equal results are equal files.
 Handle creation_list(hid_t kind) {
   Handle list(H5Pcreate(kind));
@@ -60,6 +78,18 @@ struct Hdf5Writer::File {
     hsize_t length = 0;
     std::int64_t last_offset = 0;
     Shape shape = {};  ///< Of a stack.
+    /// If it is compressed: the rows of a chunk, and a column's rows that do not fill one yet.
+    std::int64_t chunk_rows = 0;
+    std::vector<std::byte> rest = {};
+    std::size_t width = 0;
+  };
+
+  /// The values of a chunk, which may fall short of filling it.
+  struct Chunk {
+    const Dataset* dataset;
+    std::array<hsize_t, 3> corner;
+    std::span<const std::byte> values;
+    std::vector<std::byte> own = {};  ///< Holds them, unless the caller does.
   };
 
   explicit File(const std::filesystem::path& path) : pending(std::make_unique<PendingFile>(path)) {}
@@ -94,14 +124,17 @@ struct Hdf5Writer::File {
     }
   }
 
-  Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows) {
+  Handle create(const std::string& name, std::string_view unit, hid_t type, hsize_t first_rows,
+                bool is_compressed) {
     make_groups_above(name);
     const hsize_t empty = 0;
     const hsize_t unlimited = H5S_UNLIMITED;
-    const hsize_t chunk = std::clamp<hsize_t>(first_rows, 1024, 32768);
+    const hsize_t chunk =
+        is_compressed ? compressed_rows : std::clamp<hsize_t>(first_rows, 1024, 32768);
     const Handle space(H5Screate_simple(1, &empty, &unlimited));
     const Handle list = creation_list(H5P_DATASET_CREATE);
     H5Pset_chunk(list, 1, &chunk);
+    if (is_compressed) set_compression(list);
     // Without a cache, rows go straight from their column to the file.
     const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
     H5Pset_chunk_cache(access, 0, 0, 1);
@@ -110,12 +143,14 @@ struct Hdf5Writer::File {
     return dataset;
   }
 
-  Handle create_stack(const std::string& name, const Array& slab, const Shape& shape) const {
+  Handle create_stack(const std::string& name, const Array& slab, const Shape& shape,
+                      hsize_t chunk_rows) const {
     make_groups_above(name);
     const double bytes = 1. * shape.frames * shape.rows * shape.columns * slab.type.bytes;
     std::error_code unknown;
     const std::uintmax_t disk = std::filesystem::space(pending->temporary(), unknown).capacity;
-    if (disk > 0 && bytes > static_cast<double>(disk)) {
+    // gzip shrinks nothing to less than a thousandth.
+    if (disk > 0 && bytes / (chunk_rows > 0 ? 1000 : 1) > static_cast<double>(disk)) {
       core::refuse(pending->path().string(), ": ", name, " would take ", bytes,
                    " bytes, more than its disk holds");
     }
@@ -130,12 +165,17 @@ struct Hdf5Writer::File {
       H5Pset_chunk(list, 3, chunk.data());
       if (shape.frames == 0) most[0] = H5S_UNLIMITED;
     }
+    if (chunk_rows > 0) {
+      const std::array chunk{hsize_t{1}, chunk_rows, lengths[2]};
+      H5Pset_chunk(list, 3, chunk.data());
+      set_compression(list);
+    }
     if (slab.packed_bytes > 0) {
       // The filter's version, the bytes of a pixel, its usual block, and LZ4. An installed plugin
       // puts the first three in front by itself.
       const std::array<unsigned, 5> parameters{0, 4, static_cast<unsigned>(slab.type.bytes), 0, 2};
-      const std::size_t known = H5Zfilter_avail(bitshuffle_filter) > 0 ? 3 : 0;
-      checked(H5Pset_filter(list, bitshuffle_filter, H5Z_FLAG_OPTIONAL, parameters.size() - known,
+      const std::size_t known = H5Zfilter_avail(Filter::bitshuffle) > 0 ? 3 : 0;
+      checked(H5Pset_filter(list, Filter::bitshuffle, H5Z_FLAG_OPTIONAL, parameters.size() - known,
                             &parameters[known]));
     }
     const Handle space(H5Screate_simple(rank, lengths.data() + 3 - rank, most.data() + 3 - rank));
@@ -148,7 +188,13 @@ struct Hdf5Writer::File {
   void write_slab(const std::string& name, const Array& slab) {
     const Placement place = slab.place.value_or(Placement{slab.stack()});
     Dataset& state = datasets[name];
-    if (state.id < 0) state = {create_stack(name, slab, place.whole), 0, 0, place.whole};
+    if (state.id < 0) {
+      const bool is_compressed =
+          packing_threads > 0 && slab.place && slab.shape.size() == 3 && slab.packed_bytes == 0;
+      const std::int64_t rows = is_compressed ? compressed_rows_of(slab, place.whole) : 0;
+      state = {create_stack(name, slab, place.whole, rows), 0, 0, place.whole, rows, {},
+               static_cast<std::size_t>(slab.type.bytes)};
+    }
     if (place.whole != state.shape) core::refuse(name, ": the frames differ in size");
     if (place.whole.frames == 0) {
       std::array<hsize_t, 3> lengths = sizes_of(place.whole);
@@ -160,6 +206,20 @@ struct Hdf5Writer::File {
       const std::array<hsize_t, 3> corner{static_cast<hsize_t>(place.first_frame), 0, 0};
       checked(
           H5Dwrite_chunk(state.id, H5P_DEFAULT, 0, corner.data(), slab.packed_bytes, slab.data));
+    } else if (const Shape band = slab.stack(); state.chunk_rows > 0 &&
+                                                place.first_row % state.chunk_rows == 0 &&
+                                                (band.rows % state.chunk_rows == 0 ||
+                                                 place.first_row + band.rows == place.whole.rows)) {
+      const std::span values(static_cast<const std::byte*>(slab.data), slab.bytes());
+      const std::size_t row_bytes = band.columns * state.width;
+      for (std::int64_t frame = 0; frame < band.frames; ++frame) {
+        for (std::int64_t row = 0; row < band.rows; row += state.chunk_rows) {
+          waiting.push_back(
+              {&state, sizes_of({place.first_frame + frame, place.first_row + row, 0}),
+               values.subspan((frame * band.rows + row) * row_bytes,
+                              std::min(state.chunk_rows, band.rows - row) * row_bytes)});
+        }
+      }
     } else if (slab.size() > 0) {
       const Handle in_file(H5Dget_space(state.id));
       const Handle in_memory =
@@ -172,14 +232,61 @@ struct Hdf5Writer::File {
   void append(const std::string& name, std::string_view unit, hid_t type, const void* values,
               hsize_t count) {
     Dataset& state = datasets[name];
-    if (state.id < 0) state.id = create(name, unit, type, count);
+    if (state.id < 0) {
+      const bool is_compressed = packing_threads > 0 && H5Tget_class(type) != H5T_STRING;
+      state.id = create(name, unit, type, count, is_compressed);
+      state.chunk_rows = is_compressed ? compressed_rows : 0;
+      state.width = H5Tget_size(type);
+    }
     if (count == 0) return;
     const hsize_t first = std::exchange(state.length, state.length + count);
     checked(H5Dset_extent(state.id, &state.length));
+    if (state.chunk_rows > 0) {
+      return cut_into_chunks(state, first,
+                             {static_cast<const std::byte*>(values), count * state.width});
+    }
     const Handle in_file(H5Dget_space(state.id));
     const Handle in_memory(H5Screate_simple(1, &count, nullptr));
     H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
     checked(H5Dwrite(state.id, type, in_memory, in_file, H5P_DEFAULT, values));
+  }
+
+  void cut_into_chunks(Dataset& state, hsize_t first, std::span<const std::byte> values) {
+    const std::size_t whole = state.chunk_rows * state.width;
+    for (hsize_t corner = first - state.rest.size() / state.width; !values.empty();
+         corner += state.chunk_rows) {
+      const std::size_t n = std::min(whole - state.rest.size(), values.size());
+      state.rest.insert(state.rest.end(), values.begin(), values.begin() + n);
+      values = values.subspan(n);
+      if (state.rest.size() == whole) take_rest(state, corner);
+    }
+  }
+
+  void take_rest(Dataset& state, hsize_t corner) {
+    Chunk& chunk = waiting.emplace_back(Chunk{&state, {corner}, {}, std::exchange(state.rest, {})});
+    chunk.values = chunk.own;
+  }
+
+  /// The caller does not hold the lock.
+  void write_waiting_chunks() {
+    std::vector<Chunk> chunks = std::exchange(waiting, {});
+    core::on_threads(std::ssize(chunks), packing_threads, [&](std::int64_t i) {
+      Chunk& chunk = chunks[i];
+      const Dataset& state = *chunk.dataset;
+      const std::size_t whole = state.chunk_rows * state.shape.columns * state.width;
+      std::vector<std::byte> padded;
+      if (chunk.values.size() < whole) {
+        padded.resize(whole);
+        std::ranges::copy(chunk.values, padded.begin());
+      }
+      chunk.own = deflated(padded.empty() ? chunk.values : padded, state.width);
+    });
+    // In order, so that equal results are equal files.
+    const Hdf5Lock lock;
+    for (const Chunk& chunk : chunks) {
+      checked(H5Dwrite_chunk(chunk.dataset->id, H5P_DEFAULT, 0, chunk.corner.data(),
+                             chunk.own.size(), chunk.own.data()));
+    }
   }
 
   void append_offsets(const std::string& name, std::span<const std::int64_t> offsets) {
@@ -207,9 +314,13 @@ struct Hdf5Writer::File {
   std::unique_ptr<PendingFile> pending;
   Handle id;
   std::map<std::string, Dataset> datasets;
+  int packing_threads = 0;
+  std::vector<Chunk> waiting;
 };
 
-Hdf5Writer::Hdf5Writer(const std::filesystem::path& path) : file_(std::make_unique<File>(path)) {
+Hdf5Writer::Hdf5Writer(const std::filesystem::path& path, int packing_threads)
+    : file_(std::make_unique<File>(path)) {
+  file_->packing_threads = packing_threads;
   const Hdf5Lock lock;
   const Handle access = file_access();
   const Handle creation = creation_list(H5P_FILE_CREATE);
@@ -260,30 +371,36 @@ void Hdf5Writer::record(const std::vector<Option>& options) {
   }
 }
 
-void Hdf5Writer::write(const Array& array) {
-  const Hdf5Lock lock;
-  const std::string name = "/" + array.name;
-  if (array.is_attribute()) {
-    file_->write_attribute(array);
-  } else if (array.is_offsets()) {
-    file_->append_offsets(name, array.span<std::int64_t>());
-  } else if (array.type == text_type) {
-    const std::vector<std::string> texts = array.texts();
-    file_->append(name, {}, string_type(), pointers_to(texts).data(), texts.size());
-  } else if (array.shape.size() == 1) {
-    file_->append(name, array.unit, element_type(array.type), array.data, array.size());
-  } else {
-    file_->write_slab(name, array);
-  }
-}
+void Hdf5Writer::write(const Array& array) { write(Arrays{array}); }
 
 void Hdf5Writer::write(const Arrays& arrays) {
-  for (const Array& array : arrays) write(array);
+  for (const Array& array : arrays) {
+    const Hdf5Lock lock;
+    const std::string name = "/" + array.name;
+    if (array.is_attribute()) {
+      file_->write_attribute(array);
+    } else if (array.is_offsets()) {
+      file_->append_offsets(name, array.span<std::int64_t>());
+    } else if (array.type == text_type) {
+      const std::vector<std::string> texts = array.texts();
+      file_->append(name, {}, string_type(), pointers_to(texts).data(), texts.size());
+    } else if (array.shape.size() == 1) {
+      file_->append(name, array.unit, element_type(array.type), array.data, array.size());
+    } else {
+      file_->write_slab(name, array);
+    }
+  }
+  file_->write_waiting_chunks();
 }
 
 void Hdf5Writer::commit() { PendingFile::commit(close()); }
 
 std::unique_ptr<PendingFile> Hdf5Writer::close() {
+  for (auto& [name, dataset] : file_->datasets) {
+    if (!dataset.rest.empty())
+      file_->take_rest(dataset, dataset.length - dataset.rest.size() / dataset.width);
+  }
+  file_->write_waiting_chunks();
   const Hdf5Lock lock;
   for (auto& [name, dataset] : file_->datasets) file_->checked(H5Dclose(dataset.id.release()));
   file_->checked(H5Fclose(file_->id.release()));

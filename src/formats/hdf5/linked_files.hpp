@@ -1,5 +1,4 @@
-/// Follows HDF5's links by hand. Left to itself, HDF5 also looks for a linked file in the working
-/// directory, and gives fill values for a virtual source that it does not find.
+/// Follows HDF5's links by hand, so that each object's file is known.
 #pragma once
 
 #include <filesystem>
@@ -23,30 +22,40 @@ struct ObjectPlace {
   }
 };
 
+/// For reading, also while a writer in SWMR mode has it. Throws InputError with the cause.
+Handle open_hdf5_file(const std::filesystem::path& path);
+
 /// All calls need the Hdf5Lock.
 class LinkedFiles {
  public:
+  /// HDF5 looks there too, but every sweep's data files have the same names.
+  explicit LinkedFiles(bool searches_working_folder = true)
+      : searches_working_folder_(searches_working_folder) {}
+
   /// Nothing if there is no such name. Throws InputError for a link that leads nowhere.
   std::optional<ObjectPlace> find(const ObjectPlace& place) { return find(place, 0); }
-  /// What `naming` refers to as an object in another file. Throws InputError if it is not there.
+  /// A source of the virtual dataset `naming`. Throws InputError if it is not there.
   ObjectPlace follow(const ObjectPlace& naming, const std::string& file, const std::string& name) {
-    return follow(naming, file, name, 0);
+    return follow(naming, search(naming, file, "HDF5_VDS_PREFIX"), name, 0);
   }
+  bool has_source(const ObjectPlace& naming, const std::string& file, const std::string& name);
+  /// A file of its external storage. Throws InputError if it is not there.
+  std::filesystem::path raw_file(const ObjectPlace& naming, const std::filesystem::path& file);
   /// The group or dataset.
   Handle open(const ObjectPlace& place);
-
-  /// For a dataset that HDF5 itself is to read. Throws InputError if that would not end soon, or
-  /// give fill values for a missing source.
-  static void check_storage(const ObjectPlace& place, hid_t dataset);
 
   const std::set<std::filesystem::path>& opened() const { return opened_; }
 
  private:
   std::optional<ObjectPlace> find(const ObjectPlace& place, int hops);
-  ObjectPlace follow(const ObjectPlace& naming, const std::string& file, const std::string& name,
-                     int hops);
+  ObjectPlace follow(const ObjectPlace& naming, const std::filesystem::path& path,
+                     const std::string& name, int hops);
+  /// If it is nowhere, the place beside the naming file.
+  std::filesystem::path search(const ObjectPlace& naming, const std::filesystem::path& file,
+                               const char* variable) const;
   hid_t file_at(const std::filesystem::path& path);
 
+  bool searches_working_folder_;
   std::set<std::filesystem::path> opened_;
   std::filesystem::path current_path_;
   Handle current_;

@@ -9,7 +9,7 @@
 
 #include "core/text.hpp"
 #include "formats/event_files.hpp"
-#include "formats/hdf5/hdf5_storage.hpp"
+#include "formats/hdf5/dataset_reader.hpp"
 #include "formats/image/image_formats.hpp"
 
 namespace dekko::io {
@@ -27,52 +27,45 @@ class Hdf5Stack final : public ImageStack {
             std::initializer_list<int> ranks)
       : ImageStack(concat(path.string(), ": ", name)) {
     const Hdf5Lock lock;
-    const Handle access = file_access();
-    file_ = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
-    if (file_ < 0) refuse("cannot be opened: " + hdf5_cause());
-    // Room for the chunks that neighbouring batches share.
-    const Handle caching(H5Pcreate(H5P_DATASET_ACCESS));
-    H5Pset_chunk_cache(caching, 10007, 8 << 20, 1);
-    dataset_ = Handle(H5Dopen2(file_, name.c_str(), caching));
-    if (dataset_ < 0) refuse("cannot be opened: " + hdf5_cause());
-
-    storage_ = storage_of(dataset_);
-    const Handle type(H5Dget_type(dataset_));
-    const H5T_class_t kind = H5Tget_class(type);
+    const std::optional<ObjectPlace> place = links_.find({path, name});
+    if (!place) refuse("is missing");
+    const Dataset& dataset = datasets_.at(*place);
+    reader_ = std::make_unique<DatasetReader>(datasets_, dataset);
     // h5py stores a bool as an enumeration.
-    if (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM) {
-      refuse("must hold integers or real numbers");
+    const Handle type = reader_->value_type();
+    const H5T_class_t kind = H5Tget_class(type);
+    if (kind != H5T_INTEGER && kind != H5T_FLOAT) refuse("must hold integers or real numbers");
+    Extents lengths = dataset.extents;
+    if (lengths.empty() && dataset.size == 0) refuse("is empty");
+    if (std::ranges::count(ranks, std::ssize(lengths)) == 0) {
+      refuse(
+          concat("must have ", core::join(ranks, " or "), " dimensions, but has ", lengths.size()));
     }
-    const Handle space(H5Dget_space(dataset_));
-    if (H5Sget_simple_extent_type(space) == H5S_NULL) refuse("is empty");
-    rank_ = H5Sget_simple_extent_ndims(space);
-    if (std::find(ranks.begin(), ranks.end(), rank_) == ranks.end()) {
-      refuse(concat("must have ", core::join(ranks, " or "), " dimensions, but has ", rank_));
-    }
-    std::array<hsize_t, 3> lengths{1, 1, 1};
-    H5Sget_simple_extent_dims(space, lengths.data() + (3 - rank_), nullptr);
-    describe({static_cast<std::int64_t>(lengths[0]), static_cast<std::int64_t>(lengths[1]),
-              static_cast<std::int64_t>(lengths[2])},
-             kind == H5T_FLOAT, static_cast<int>(H5Tget_size(type)));
+    lengths.insert(lengths.begin(), 3 - lengths.size(), 1);
+    describe({lengths[0], lengths[1], lengths[2]}, kind == H5T_FLOAT,
+             static_cast<int>(H5Tget_size(type)));
+    type_ = value_type(value_bytes());
   }
 
-  std::vector<std::filesystem::path> files() const override { return storage_.files; }
+  std::vector<std::filesystem::path> files() const override {
+    return {links_.opened().begin(), links_.opened().end()};
+  }
 
  private:
   void read_into(const Slab& slab, void* values) override {
-    if (!storage_.fault.empty()) refuse(storage_.fault);
-    const Hdf5Lock lock;
-    const Handle in_file(H5Dget_space(dataset_));
-    const Handle in_memory = select_slab(in_file, slab);
-    if (H5Dread(dataset_, value_type(value_bytes()), in_memory, in_file, H5P_DEFAULT, values) < 0) {
-      refuse("cannot be read: " + hdf5_cause());
+    const bool is_band = slab.shape.rows < shape().rows;
+    std::vector<Run> runs;
+    for (std::int64_t i = 0; i < (is_band ? slab.shape.frames : 1); ++i) {
+      runs.push_back({(slab.first_frame + i) * shape().sites() + slab.first_row * shape().columns,
+                      is_band ? slab.shape.sites() : slab.shape.size(), i * slab.shape.sites()});
     }
+    reader_->read(std::move(runs), type_, values);
   }
 
-  Handle file_;
-  Handle dataset_;
-  Storage storage_;
-  int rank_ = 0;
+  LinkedFiles links_;
+  Datasets datasets_{links_};
+  std::unique_ptr<DatasetReader> reader_;
+  hid_t type_ = -1;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/sensor/emva.hpp"
-#include "formats/hdf5/hdf5_storage.hpp"
+#include "formats/file_list.hpp"
 #include "formats/image/image_formats.hpp"
 #include "sensor/rules.hpp"
 
@@ -17,23 +17,12 @@ using core::refuse;
 namespace {
 
 /// The paths of the root's members, with those of /extra in its place.
-std::vector<std::string> scene_members(const std::filesystem::path& path) {
-  const Hdf5Lock lock;
-  const Handle access = file_access();
-  const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+std::vector<std::string> scene_members(const Hdf5Reader& file) {
   std::vector<std::string> members;
-  for (const std::string group : {"/", "/extra/"}) {
-    std::vector<std::string> names;
-    const auto add = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
-      static_cast<std::vector<std::string>*>(list)->emplace_back(name);
-      return 0;
-    };
-    // This fails, and adds nothing, if there is no such group.
-    H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr, add, &names,
-                       H5P_DEFAULT);
-    for (const std::string& name : names) members.push_back(group + name);
-  }
+  for (const std::string& name : file.members("/")) members.push_back("/" + name);
   std::erase(members, "/extra");
+  if (!file.is_table("/extra")) return members;
+  for (const std::string& name : file.members("/extra")) members.push_back("/extra/" + name);
   return members;
 }
 
@@ -75,7 +64,7 @@ void SensorInput::open_datasets(const sensor::SensorOptions& options) {
   }
   std::vector<std::string> names{"photo", "dark", "response", "offset"};
   for (const std::string& name : options.extra) names.push_back("extra/" + name);
-  std::vector<std::string> unread = scene_members(path_);
+  std::vector<std::string> unread = scene_members(file);
   std::erase(unread, "/exposures");
   for (const std::string& name : names) {
     const std::string dataset = "/" + name;

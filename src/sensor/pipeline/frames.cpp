@@ -95,7 +95,7 @@ void FramePipeline::find_shape() {
     }
     shapes.push_back({"/" + name, image->stack()});
   }
-  for (Array array : Arrays(schema_)) {
+  for (const Array& array : Arrays(schema_)) {
     if (std::ranges::count(names, array.name) > 0 || array.group() == "exposures") continue;
     unread.push_back("/" + array.name);
     schema_.take(array.name);

@@ -1,7 +1,7 @@
 #include "dekko/io/topo_files.hpp"
 
 #include "core/text.hpp"
-#include "formats/hdf5/hdf5_storage.hpp"
+#include "formats/file_list.hpp"
 #include "topo/files/geometry_arrays.hpp"
 #include "topo/warnings.hpp"
 
