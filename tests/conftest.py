@@ -82,6 +82,7 @@ class Dekko:
         assert earlier.read_bytes() == b"an earlier result"
         if "--resume carries on" in result.stderr:
             (self.folder / "earlier.h5.resume").unlink()
+            (self.folder / "earlier.h5.resume-values").unlink(missing_ok=True)
         assert set(self.folder.iterdir()) == before
 
     def datasets(self, name):

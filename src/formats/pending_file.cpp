@@ -64,6 +64,16 @@ bool is_abandoned(const fs::path& temporary) {
   return !gone && written < fs::file_time_type::clock::now() - std::chrono::hours(1);
 }
 
+/// Replaces whatever has that name, in one step.
+bool link_over(const fs::path& file, const fs::path& name, const fs::path& output) {
+  const fs::path second = new_temporary_name(output);
+  const SignalsDeferred deferred;
+  const bool is_linked =
+      ::link(file.c_str(), second.c_str()) == 0 && ::rename(second.c_str(), name.c_str()) == 0;
+  ::unlink(second.c_str());
+  return is_linked;
+}
+
 }  // namespace
 
 PendingFile::PendingFile(const fs::path& path) : path_(destination_of(path)) {
@@ -88,6 +98,7 @@ PendingFile::PendingFile(const fs::path& path) : path_(destination_of(path)) {
 
 PendingFile::~PendingFile() {
   ::close(descriptor_);
+  ::close(replaced_);
   const SignalsDeferred deferred;
   ::unlink(temporary_.c_str());
   PendingFile** link = &newest_pending_file;
@@ -114,6 +125,31 @@ void PendingFile::lock_through(int descriptor) {
   if (copy < 0) fail(errno);
   ::close(std::exchange(descriptor_, copy));
   ::flock(descriptor_, LOCK_EX | LOCK_NB);
+}
+
+bool PendingFile::link_as(const fs::path& name) const { return link_over(temporary_, name, path_); }
+
+void PendingFile::take_over(const fs::path& earlier, int descriptor) {
+  struct stat own {
+  }, other{};
+  if (::fstat(descriptor_, &own) != 0 || ::lstat(earlier.c_str(), &other) != 0) fail(errno);
+  std::string start(own.st_size, '\0');
+  if (::pread(descriptor_, start.data(), start.size(), 0) != own.st_size) fail(errno);
+  const bool is_alike =
+      own.st_mode == other.st_mode && own.st_uid == other.st_uid && own.st_gid == other.st_gid;
+  if (other.st_nlink == 1 && is_alike && link_over(earlier, temporary_, path_)) {
+    replaced_ = std::exchange(descriptor_, ::open(temporary_.c_str(), O_RDWR | O_CLOEXEC));
+    if (descriptor_ < 0 || ::dup2(descriptor_, descriptor) < 0) fail(errno);
+    ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    ::lseek(descriptor, ::lseek(replaced_, 0, SEEK_CUR), SEEK_SET);
+    ::flock(descriptor_, LOCK_EX | LOCK_NB);
+  } else {
+    std::error_code error;
+    fs::copy_file(earlier, temporary_, fs::copy_options::overwrite_existing, error);
+    if (error) fail(error.value());
+    ::fchmod(descriptor_, own.st_mode & 0777);
+  }
+  if (::pwrite(descriptor_, start.data(), start.size(), 0) != own.st_size) fail(errno);
 }
 
 void PendingFile::commit_together(std::span<const std::unique_ptr<PendingFile>> files) {

@@ -27,6 +27,12 @@ class PendingFile {
   /// For a library that writes the file and may lock it too. Shows other runs that this one lives.
   void lock_through(int descriptor);
 
+  /// Gives the file a further name, which outlives a failed run. False if the file system cannot.
+  bool link_as(const std::filesystem::path& name) const;
+  /// Takes the bytes of `earlier` that lie beyond its own. It becomes that very file, for the
+  /// library's `descriptor` too, unless that has another name or other rights; then it copies them.
+  void take_over(const std::filesystem::path& earlier, int descriptor);
+
   /// Flushes the files and renames all of them, or none.
   static void commit_together(std::span<const std::unique_ptr<PendingFile>> files);
   static void commit(std::unique_ptr<PendingFile> file) { commit_together({&file, 1}); }
@@ -42,6 +48,7 @@ class PendingFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;
+  int replaced_ = -1;             ///< Kept open, as a library may know the file by its first inode.
   PendingFile* older_ = nullptr;  ///< The signal handler's list of all that exist.
 };
 

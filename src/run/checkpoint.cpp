@@ -22,22 +22,51 @@ std::uint32_t add_to_crc(std::uint32_t crc, std::span<const char> bytes) {
 }
 
 /// A kill may have cut the signature short, and a crash of the node may have left zeros for it.
-bool is_checkpoint(const std::filesystem::path& path) {
+bool starts_with(const std::filesystem::path& path, std::string_view expected) {
   if (!std::filesystem::is_regular_file(path)) return false;
-  std::string start(signature.size() - 2, '\0');  // Of any version.
+  std::string start(expected.size(), '\0');
   std::ifstream file(path, std::ios::binary);
   file.read(start.data(), std::ssize(start));
-  return file.is_open() && signature.starts_with(start.substr(0, start.find_last_not_of('\0') + 1));
+  return file.is_open() && expected.starts_with(start.substr(0, start.find_last_not_of('\0') + 1));
+}
+
+std::uint32_t crc_of_values(const Arrays& arrays) {
+  std::uint32_t crc = 0;
+  for (const Array& array : arrays) {
+    crc = add_to_crc(
+        crc, {static_cast<const char*>(array.data), static_cast<std::size_t>(array.bytes())});
+  }
+  return crc;
+}
+
+/// Gives the arrays that lack values those in their place in `output`, and returns them.
+Arrays read_values(Arrays& arrays, io::Hdf5Writer& output) {
+  Arrays read;
+  for (Array& array : arrays) {
+    if (!lacks_values(array)) continue;
+    const auto values = std::make_shared<Bytes>(array.bytes());
+    output.read_reserved(array, values->data());
+    array.data = values->data();
+    array.owner = values;
+    read.add(array);
+  }
+  return read;
 }
 
 }  // namespace
 
 Checkpoint::Checkpoint(const std::filesystem::path& output,
                        std::function<std::vector<Fact>()> facts)
-    : output_(output), path_(io::name_beside(output, ".resume")), facts_(std::move(facts)) {
-  if (std::filesystem::exists(path_) && !is_checkpoint(path_)) {
-    core::refuse(path_.string(), ": is not a checkpoint, but has the name of this output's");
-  }
+    : output_(output),
+      path_(io::name_beside(output, ".resume")),
+      values_path_(io::name_beside(output, ".resume-values")),
+      facts_(std::move(facts)) {
+  const auto spare = [](const std::filesystem::path& path, std::string_view start) {
+    if (!std::filesystem::exists(path) || starts_with(path, start)) return;
+    core::refuse(path.string(), ": is not a checkpoint, but has the name of this output's");
+  };
+  spare(path_, signature.substr(0, signature.size() - 2));  // Of any version.
+  spare(values_path_, "\x89HDF");
 }
 
 void Checkpoint::open(int descriptor) {
@@ -89,19 +118,36 @@ std::vector<Fact> Checkpoint::facts_beside(const std::filesystem::path& output) 
   return Checkpoint(output, {}).read_facts();
 }
 
-void Checkpoint::replay(std::int64_t first_item, const StoreBatch& store) {
+void Checkpoint::replay(std::int64_t first_item, io::Hdf5Writer& output, const StoreBatch& store) {
   const std::vector<Fact> earlier = read_facts();
   if (earlier.empty()) return file_.reset();
   check(earlier);
+  if (std::filesystem::exists(values_path_)) output.continue_in(values_path_);
+  keeps_output_ = output.keep_as(values_path_);
 
   long end = std::ftell(file_.get());
   for (; std::optional<Arrays> record = read_record(); end = std::ftell(file_.get())) {
-    const ItemRange items{numbers_in(*record)[0], numbers_in(*record)[1]};
+    const Arrays counts = record->take("#");
+    const ItemRange items{numbers_in(counts)[0], numbers_in(counts)[1]};
     if (items.first != first_item + items_) break;
-    record->take("#");
+    Arrays reserved;
+    for (const Array& array : *record) {
+      if (lacks_values(array)) output.reserve(reserved.add(array));
+    }
+    if (items.count == 0) continue;
+    if (crc_of_values(read_values(*record, output)) != numbers_in(counts)[2]) {
+      // The places of later values depend on these, so the next replay must reserve them too.
+      cut_off(end);
+      reserved.add(numbers({items.first, 0, 0}));
+      return write_record(reserved);
+    }
     items_ += items.count;
     store(items, std::move(*record));
   }
+  cut_off(end);
+}
+
+void Checkpoint::cut_off(long end) {
   if (::ftruncate(fileno(file_.get()), end) != 0 || std::fseek(file_.get(), end, SEEK_SET) != 0) {
     fail();
   }
@@ -128,40 +174,61 @@ std::optional<Arrays> Checkpoint::read_record() {
 void Checkpoint::write_record(const Arrays& arrays) {
   std::uint64_t total = 0;
   each_piece(arrays, [&](std::span<const char> piece) { total += piece.size(); });
-  write(&total, sizeof(total));
+  put(&total, sizeof(total));
   auto checking = std::async(std::launch::async, [&] {
     std::uint32_t crc = 0;
     each_piece(arrays, [&](std::span<const char> piece) { crc = add_to_crc(crc, piece); });
     return crc;
   });
-  each_piece(arrays, [&](std::span<const char> piece) { write(piece.data(), piece.size()); });
+  each_piece(arrays, [&](std::span<const char> piece) { put(piece.data(), piece.size()); });
   const std::uint32_t crc = checking.get();
-  write(&crc, sizeof(crc));
+  put(&crc, sizeof(crc));
   if (std::fflush(file_.get()) != 0) fail();
 }
 
-void Checkpoint::save(ItemRange items, Arrays results) {
+void Checkpoint::save(ItemRange items, Arrays results, const Arrays& written,
+                      io::Hdf5Writer& output, const std::function<void()>& write) {
   if (!file_) {
     const std::vector<Fact> facts = facts_();
-    // A new file, so that two runs with one output never write into each other's.
+    // New files, so that two runs with one output never write into each other's.
     remove();
     open(io::FileAccess(output_).create(path_));
     is_new_ = true;
-    write(signature.data(), signature.size());
+    put(signature.data(), signature.size());
     write_record({as_array(facts)});
+    keeps_output_ = output.keep_as(values_path_);
   }
-  results.add(numbers({items.first, items.count}));
-  write_record(results);
-  items_ += items.count;
+  Arrays described = results, in_output;
+  for (Array& array : described) {
+    if (!keeps_output_ || !io::Hdf5Writer::can_reserve(array) || !is_among(array, written))
+      continue;
+    output.reserve(in_output.add(array));
+    array.data = nullptr;
+  }
+  auto checking = std::async(std::launch::async, crc_of_values, std::cref(in_output));
+  const auto record = [&](Arrays& arrays, std::uint32_t crc) {
+    arrays.add(numbers({items.first, items.count, crc}));
+    write_record(arrays);
+    items_ += items.count;
+  };
+  try {
+    write();
+  } catch (const std::runtime_error&) {
+    // The batch is finished, even if the output cannot take it.
+    record(results, crc_of_values({}));
+    throw;
+  }
+  record(described, checking.get());
 }
 
 void Checkpoint::remove() {
   file_.reset();
   std::error_code ignored;
+  std::filesystem::remove(values_path_, ignored);
   std::filesystem::remove(path_, ignored);
 }
 
-void Checkpoint::write(const void* data, std::size_t size) {
+void Checkpoint::put(const void* data, std::size_t size) {
   if (std::fwrite(data, 1, size, file_.get()) != size) fail();
 }
 

@@ -1,5 +1,4 @@
-/// The results of the finished batches, kept beside the output until that is whole. An HDF5 file
-/// does not survive a kill, so a resumed run writes a new one from these.
+/// What a resumed run needs of the finished batches, kept beside the output until that is whole.
 #pragma once
 
 #include <cstdio>
@@ -8,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dekko/io/hdf5_writer.hpp"
 #include "run/batch_loop.hpp"
 #include "run/facts.hpp"
 #include "run/record.hpp"
@@ -15,7 +15,9 @@
 namespace dekko::run {
 
 /// The file has a signature and then records, each as its size, its bytes and their CRC-32. The
-/// first record holds the facts, and each other one a batch's items and results.
+/// first record holds the facts, and each other one a batch's items and results. Results that go
+/// to the output as they are have only their description there, and one CRC-32. Their values lie in
+/// the unfinished output, which is kept under a second name.
 class Checkpoint {
  public:
   /// The facts take some reading, so they are asked for only if needed.
@@ -29,11 +31,14 @@ class Checkpoint {
   /// Those of the run that has left the file, if there is one.
   static std::vector<Fact> facts_beside(const std::filesystem::path& output);
 
-  /// Gives `store` each whole batch that an earlier run has left, and cuts off the rest.
+  /// Gives `store` each whole batch that an earlier run has left, and cuts off the rest. It must
+  /// write them to `output`, which is still empty.
   /// Throws InputError if the facts differ, or that run still lives.
-  void replay(std::int64_t first_item, const StoreBatch& store);
-  /// Without `replay`, the first call replaces what an earlier run has left.
-  void save(ItemRange items, Arrays results);
+  void replay(std::int64_t first_item, io::Hdf5Writer& output, const StoreBatch& store);
+  /// Calls `write`, which gives `output` the arrays `written`, and then records `results`. Without
+  /// `replay`, the first call replaces what an earlier run has left.
+  void save(ItemRange items, Arrays results, const Arrays& written, io::Hdf5Writer& output,
+            const std::function<void()>& write);
   /// Whether this run has made the file.
   bool is_new() const { return is_new_; }
   void remove();
@@ -44,14 +49,15 @@ class Checkpoint {
   std::vector<Fact> read_facts();
   std::optional<Arrays> read_record();
   void write_record(const Arrays& arrays);
-  void write(const void* data, std::size_t size);
+  void cut_off(long end);
+  void put(const void* data, std::size_t size);
   [[noreturn]] void fail() const;
 
-  std::filesystem::path output_, path_;
+  std::filesystem::path output_, path_, values_path_;
   std::function<std::vector<Fact>()> facts_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::int64_t items_ = 0;
-  bool is_new_ = false;
+  bool is_new_ = false, keeps_output_ = false;
 };
 
 }  // namespace dekko::run

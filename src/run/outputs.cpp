@@ -79,6 +79,7 @@ void Outputs::remove_abandoned_attempts() const {
 }
 
 Arrays Outputs::chosen(const Arrays& batch) {
+  if (options_.columns.empty()) return batch;
   std::set<std::string_view> tables;
   const auto is_chosen = [&](const Array& array) {
     bool found = false;

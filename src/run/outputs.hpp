@@ -35,6 +35,10 @@ class Outputs {
   bool take_gpu_arrays() const;
   void remove_abandoned_attempts() const;
 
+  /// There must be an output.
+  io::Hdf5Writer& file() { return *file_; }  // NOLINT(bugprone-unchecked-optional-access)
+  /// What the option columns leaves of them.
+  Arrays chosen(const Arrays& batch);
   void write(const Arrays& batch);
   /// Throws InputError unless the source has given the tables that the first one gave.
   void end_source();
@@ -42,7 +46,6 @@ class Outputs {
   void commit(Notes& notes);
 
  private:
-  Arrays chosen(const Arrays& batch);
   void check_columns(const Arrays& batch);
 
   Pipeline& pipeline_;

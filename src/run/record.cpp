@@ -8,7 +8,7 @@ namespace {
 
 /// It is followed by the shape, the name, the unit and the values, each padded to 8 bytes.
 struct Header {
-  std::int64_t kind, bytes, rank, name, unit, packed_bytes, has_place;
+  std::int64_t kind, bytes, rank, name, unit, packed_bytes, has_place, lacks_values;
   Placement place;
 };
 
@@ -23,14 +23,20 @@ void each_piece(const Arrays& arrays, const std::function<void(std::span<const c
     if (padding(size) > 0) take({zeros.data(), padding(size)});
   };
   for (const Array& a : arrays) {
-    const Header header{
-        a.type.kind,        a.type.bytes,   std::ssize(a.shape), std::ssize(a.name),
-        std::ssize(a.unit), a.packed_bytes, a.place ? 1 : 0,     a.place.value_or(Placement{})};
+    const Header header{a.type.kind,
+                        a.type.bytes,
+                        std::ssize(a.shape),
+                        std::ssize(a.name),
+                        std::ssize(a.unit),
+                        a.packed_bytes,
+                        a.place ? 1 : 0,
+                        lacks_values(a) ? 1 : 0,
+                        a.place.value_or(Placement{})};
     put(&header, sizeof(header));
     put(a.shape.data(), sizeof(std::int64_t) * a.shape.size());
     put(a.name.data(), a.name.size());
     put(a.unit.data(), a.unit.size());
-    put(a.data, a.bytes());
+    if (!lacks_values(a)) put(a.data, a.bytes());
   }
 }
 
@@ -66,7 +72,7 @@ Arrays unpack(Bytes bytes) {
     array.unit.assign(take(header.unit), header.unit);
     array.packed_bytes = header.packed_bytes;
     if (header.has_place != 0) array.place = header.place;
-    array.data = take(array.bytes());
+    if (header.lacks_values == 0) array.data = take(array.bytes());
     array.owner = owner;
     arrays.add(std::move(array));
   }

@@ -1,6 +1,7 @@
 /// Arrays as bytes, for another rank or for a resumed run.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -9,6 +10,16 @@
 namespace dekko::run {
 
 using Bytes = std::vector<char>;
+
+/// Of such an array only the description is stored.
+inline bool lacks_values(const Array& array) { return array.data == nullptr && array.size() > 0; }
+
+/// Whether `arrays` has those very values, under that name.
+inline bool is_among(const Array& array, const Arrays& arrays) {
+  return std::ranges::any_of(arrays, [&](const Array& other) {
+    return other.data == array.data && other.name == array.name && other.shape == array.shape;
+  });
+}
 
 /// Calls `take` with one piece after another. The arrays must be on the host.
 void each_piece(const Arrays& arrays, const std::function<void(std::span<const char>)>& take);

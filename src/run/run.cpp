@@ -91,14 +91,18 @@ struct Run::State {
     outputs->spare(inputs);
     outputs->spare(options.spared);
     if (!may_resume) return;
-    checkpoint.emplace(options.output,
-                       [this] { return facts_of(pipeline, plan, inputs, Evidence::strict); });
+    checkpoint.emplace(options.output, [this] {
+      std::vector<Fact> facts = facts_of(pipeline, plan, inputs, Evidence::strict);
+      facts.push_back({option_fact("columns"), core::join(options.columns, ",")});
+      facts.push_back({option_fact("compress"), options.compress ? "true" : "false"});
+      return facts;
+    });
     if (!options.resume) return;
     const Stopwatch replaying;
-    // First, as the disk may not hold both.
+    // First, so that the checkpoint has the only name of the values.
     outputs->remove_abandoned_attempts();
-    checkpoint->replay(done, [this](ItemRange items, Arrays results) {
-      deliver(items, std::move(results));
+    checkpoint->replay(done, outputs->file(), [this](ItemRange items, Arrays results) {
+      outputs->write(merged(items, std::move(results)));
       show_progress(items.end());
     });
     resumed = checkpoint->items();
@@ -110,22 +114,27 @@ struct Run::State {
     if (options.progress && is_first()) options.progress(end - plan.items.first, plan);
   }
 
-  void deliver(ItemRange items, Arrays results) {
+  Arrays merged(ItemRange items, Arrays results) {
     for (const Array& told : results.take("notes/warning")) {
       if (!std::exchange(batch_has_warned, true)) append(notes.warnings, told.texts());
     }
     pipeline.merge(items, results);
-    outputs->write(results);
+    return results;
   }
 
   void store(ItemRange items, Arrays results) {
     // The last batch is left out, so that a job of one batch pays nothing.
-    std::future<void> saving;
-    if (may_resume && options.checkpoint && items.end() < plan.items.end()) {
-      saving = std::async(std::launch::async, &Checkpoint::save, &*checkpoint, items, results);
+    if (!may_resume || !options.checkpoint || items.end() == plan.items.end()) {
+      return outputs->write(merged(items, std::move(results)));
     }
-    deliver(items, std::move(results));
-    if (saving.valid()) saving.get();
+    const Arrays left = merged(items, results), written = outputs->chosen(left);
+    Arrays needed;
+    for (const Array& array : results) {
+      const bool is_dropped = is_among(array, left) && !is_among(array, written);
+      if (!is_dropped || pipeline.merge_reads(array)) needed.add(array);
+    }
+    checkpoint->save(items, std::move(needed), written, outputs->file(),
+                     [&] { outputs->write(left); });
   }
 
   BatchLimits batch_limits(const Source& source, std::int64_t items_left) const {

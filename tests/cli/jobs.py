@@ -1,5 +1,6 @@
 """A small job of many batches for every subcommand and simulator."""
 
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -17,7 +18,9 @@ class Job:
         if self.run:
             dekko(*arguments, "-o", "in.h5")
             arguments = self.run.split()
-        self.summary = findings(dekko(*arguments, "-o", "whole.h5", threads=1).stdout)
+        summary = dekko(*arguments, "-o", "whole.h5", threads=1).stdout
+        self.summary = findings(summary)
+        self.items = int(re.search(r"wrote +(\d+)", summary)[1])
         return arguments
 
 

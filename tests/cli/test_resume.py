@@ -6,6 +6,7 @@ import re
 import resource
 import shutil
 import signal
+import struct
 import subprocess
 import time
 
@@ -24,19 +25,33 @@ def size_of(path):
         return 0
 
 
-def wait_for_checkpoint(dekko, process, saved_bytes):
-    while process.poll() is None and size_of(dekko.folder / "out.h5.resume") < saved_bytes:
+def saved_items(dekko):
+    """A batch's record ends with its first item, its number of items and two checksums."""
+    try:
+        content = (dekko.folder / "out.h5.resume").read_bytes()
+    except FileNotFoundError:
+        return 0
+    ends = [content.find(b"\n") + 1]
+    while (end := ends[-1] + 12 + int.from_bytes(content[ends[-1] :][:8], "little")) <= len(
+        content
+    ):
+        ends.append(end)
+    return sum(struct.unpack_from("qq", content, ends[-1] - 28)) if len(ends) > 2 else 0
+
+
+def wait_for_checkpoint(dekko, process, items):
+    while process.poll() is None and saved_items(dekko) < items:
         time.sleep(0.0001)
 
 
-def start_and_signal(dekko, arguments, number, saved_bytes):
-    """Signals a run once its checkpoint has that size. A run that ends first is tried again."""
+def start_and_signal(dekko, arguments, number, items):
+    """Signals a run once its checkpoint has those items. A run that ends first is tried again."""
     output = dekko.folder / "out.h5"
     for _ in range(50):
         output.write_text("earlier")
         launch = dekko.launch([*arguments, "--quiet", *OUTPUT], threads=1)
         process = subprocess.Popen(**launch, preexec_fn=lambda: os.nice(3))
-        wait_for_checkpoint(dekko, process, saved_bytes)
+        wait_for_checkpoint(dekko, process, items)
         process.send_signal(signal.SIGSTOP)
         if process.returncode is None:
             os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
@@ -49,8 +64,8 @@ def start_and_signal(dekko, arguments, number, saved_bytes):
     raise AssertionError("every run ended before it could be stopped")
 
 
-def kill(dekko, arguments, number, saved_bytes):
-    process = start_and_signal(dekko, arguments, number, saved_bytes)
+def kill(dekko, arguments, number, items):
+    process = start_and_signal(dekko, arguments, number, items)
     process.send_signal(signal.SIGCONT)
     assert process.wait() == -number
     assert (dekko.folder / "out.h5").read_text() == "earlier"
@@ -77,14 +92,18 @@ def resume(dekko, job, arguments, **options):
 
 
 def payload(dekko):
-    """About the size of a whole checkpoint: less than the values if they are compressed."""
+    """The bytes of the output's values, or fewer if they are compressed."""
     values = sum(len(content) for _, _, content in dekko.datasets("whole.h5").values())
     return min(values, size_of(dekko.folder / "whole.h5"))
 
 
+def disk_of(paths):
+    return 512 * sum({path.stat().st_ino: path.stat().st_blocks for path in paths}.values())
+
+
 def stopped_half_way(dekko, job=SEED):
     arguments = job.prepare(dekko)
-    kill(dekko, arguments, signal.SIGTERM, payload(dekko) // 2)
+    kill(dekko, arguments, signal.SIGTERM, job.items // 2)
     return arguments
 
 
@@ -92,13 +111,13 @@ def stopped_half_way(dekko, job=SEED):
 def test_runs_killed_at_random_points_resume_to_the_same_bits(dekko, job):
     arguments = job.prepare(dekko)
     chance = random.Random(job.name)
-    total = payload(dekko)
     for number in signal.SIGTERM, signal.SIGKILL:
         # A resumed run is killed in its turn.
-        kill(dekko, arguments, number, total * chance.uniform(0.001, 0.4))
-        kill(dekko, [*arguments, "--resume"], number, total * chance.uniform(0.4, 0.7))
+        kill(dekko, arguments, number, job.items * chance.uniform(0.001, 0.4))
+        kill(dekko, [*arguments, "--resume"], number, job.items * chance.uniform(0.4, 0.7))
         assert bool(list(dekko.folder.glob("*.partial"))) == (number == signal.SIGKILL)
-        assert resume(dekko, job, arguments) > 0
+        saved = saved_items(dekko)
+        assert resume(dekko, job, arguments) == saved > 0
 
 
 @every_job
@@ -111,13 +130,13 @@ def test_several_ranks_resume_the_run_of_one(dekko, job):
 def test_a_killed_rank_ends_the_launch_and_other_ranks_resume(dekko, victim, number):
     job = Job("long", "seeding --pile-up 4 --events 600")
     arguments = job.prepare(dekko)
-    saved_bytes = payload(dekko) * random.Random(victim + number).uniform(0.02, 0.2)
+    items = job.items * random.Random(victim + number).uniform(0.02, 0.2)
     (dekko.folder / "out.h5").write_text("earlier")
     launch = dekko.launch([*arguments, *OUTPUT], ranks=3)
     note_pid = 'echo $$ > pid${OMPI_COMM_WORLD_RANK:-$PMI_RANK}; exec "$0" "$@"'
     launch["args"][3:3] = ["sh", "-c", note_pid]
     with subprocess.Popen(**launch) as launcher:
-        wait_for_checkpoint(dekko, launcher, saved_bytes)
+        wait_for_checkpoint(dekko, launcher, items)
         os.kill(int((dekko.folder / f"pid{victim}").read_text()), number)
     assert launcher.returncode != 0
     assert (dekko.folder / "out.h5").read_text() == "earlier"
@@ -137,7 +156,7 @@ def test_a_run_that_filled_the_disk_resumes(dekko, job):
 )
 def test_a_schedulers_signal_leaves_only_the_checkpoint(dekko, number):
     arguments = SEED.prepare(dekko)
-    kill(dekko, arguments, number, payload(dekko) // 2)
+    kill(dekko, arguments, number, SEED.items // 2)
     assert not list(dekko.folder.glob("*.partial"))
     assert resume(dekko, SEED, arguments) > 0
 
@@ -145,8 +164,8 @@ def test_a_schedulers_signal_leaves_only_the_checkpoint(dekko, number):
 def test_the_checkpoint_is_as_private_as_the_output(dekko):
     arguments = SEED.prepare(dekko)
     (dekko.folder / "out.h5").touch(0o600)
-    kill(dekko, arguments, signal.SIGKILL, payload(dekko) // 2)
-    assert [path.stat().st_mode & 0o777 for path in dekko.folder.glob("out.h5*")] == [0o600] * 3
+    kill(dekko, arguments, signal.SIGKILL, SEED.items // 2)
+    assert [path.stat().st_mode & 0o777 for path in dekko.folder.glob("out.h5*")] == [0o600] * 4
 
 
 def test_a_late_refusal_keeps_the_finished_batches(dekko):
@@ -187,7 +206,7 @@ def test_resume_refuses_other_content_of_the_same_size_and_time(dekko, padding):
     arguments = SEED.prepare(dekko)
     source = dekko.folder / "in.h5"
     os.truncate(source, size_of(source) + padding)
-    kill(dekko, arguments, signal.SIGTERM, payload(dekko) // 2)
+    kill(dekko, arguments, signal.SIGTERM, SEED.items // 2)
     status = source.stat()
     if padding:
         # Samples cannot show that a large file is unchanged, so its time counts too.
@@ -207,7 +226,7 @@ def test_resume_refuses_other_content_of_the_same_size_and_time(dekko, padding):
 def test_a_damaged_checkpoint_gives_the_batches_before_the_damage(dekko):
     arguments = stopped_half_way(dekko)
     checkpoint = dekko.folder / "out.h5.resume"
-    whole = checkpoint.read_bytes()
+    whole, values = checkpoint.read_bytes(), (dekko.folder / "out.h5.resume-values").read_bytes()
     saved = resume(dekko, SEED, arguments)
     chance = random.Random(8)
     for place in 0, 5, 22, 500, *(chance.randrange(len(whole) // 2) for _ in range(4)):
@@ -215,7 +234,73 @@ def test_a_damaged_checkpoint_gives_the_batches_before_the_damage(dekko):
         zeroed = whole[:place].ljust(len(whole), b"\0")
         for damaged in whole[:place], zeroed, *[flipped] * (place > 20):
             checkpoint.write_bytes(damaged)
+            (dekko.folder / "out.h5.resume-values").write_bytes(values)
             assert resume(dekko, SEED, arguments) < saved
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut", "removed"])
+def test_damaged_values_are_made_again_and_the_next_resume_keeps_them(dekko, damage):
+    arguments = stopped_half_way(dekko)
+    values = dekko.folder / "out.h5.resume-values"
+    with h5py.File(dekko.folder / "whole.h5") as whole:
+        seed = whole["seeds/offsets"][8]
+        place = values.read_bytes().index(whole["seeds/pt"][seed : seed + 4].tobytes())
+    with values.open("r+b") as file:
+        file.seek(place)
+        file.write(b"1234") if damage == "flipped" else file.truncate()
+    if damage == "removed":
+        values.unlink()
+    kill(dekko, [*arguments, "--resume"], signal.SIGKILL, 22)
+    assert resume(dekko, SEED, arguments) >= 22
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        Job("seed", "seeding --pile-up 20 --events 60", "seed in.h5"),
+        Job("columns", "seeding --pile-up 20 --events 60", "seed in.h5 --columns pt,middle"),
+        Job("sensor", "sensor --size 512,384 --frames 30", "sensor in.h5 --seed 1"),
+    ],
+    ids=lambda job: job.name,
+)
+def test_a_run_and_its_resumption_need_only_the_outputs_disk(dekko, job):
+    arguments = job.prepare(dekko)
+    values = dekko.folder / "out.h5.resume-values"
+    kill(dekko, arguments, signal.SIGKILL, job.items * 0.7)
+    inode = values.stat().st_ino
+    kill(dekko, [*arguments, "--resume"], signal.SIGKILL, job.items * 0.8)
+    assert disk_of(dekko.folder.glob("out.h5*")) < 1.2 * disk_of([dekko.folder / "whole.h5"])
+    assert resume(dekko, job, arguments) >= job.items * 0.8
+    assert (dekko.folder / "out.h5").stat().st_ino == inode
+
+
+def test_a_failed_replay_loses_no_later_batch(dekko):
+    arguments = stopped_half_way(dekko)
+    saved = saved_items(dekko)
+    fill_disk(dekko, [*arguments, "--resume"], size_of(dekko.folder / "whole.h5") // 4)
+    assert resume(dekko, SEED, arguments) == saved
+
+
+@pytest.mark.parametrize("change", ["second name", "mode"])
+def test_values_that_cannot_become_the_output_are_copied(dekko, change):
+    arguments = stopped_half_way(dekko)
+    values, saved = dekko.folder / "out.h5.resume-values", saved_items(dekko)
+    (dekko.folder / "out.h5").chmod(0o600 if change == "mode" else values.stat().st_mode)
+    mode = (dekko.folder / "out.h5").stat().st_mode
+    with values.open("rb") as file:
+        content = file.read()
+        if change == "second name":
+            os.link(values, dekko.folder / "backup")
+        assert resume(dekko, SEED, arguments) == saved
+        assert os.pread(file.fileno(), 2 * len(content), 0) == content
+    assert (dekko.folder / "out.h5").stat().st_mode == mode
+
+
+def test_a_compressed_run_resumes(dekko):
+    job = Job("packed", SEED.simulate, SEED.run + " --compress")
+    arguments = stopped_half_way(dekko, job)
+    assert "compress" in dekko(*arguments[:-1], "--resume", *OUTPUT, status=2).stderr
+    assert resume(dekko, job, arguments) >= job.items // 2
 
 
 def test_resume_refuses_changes_and_keeps_the_checkpoint(dekko):
@@ -251,7 +336,7 @@ def test_resume_refuses_a_change_behind_a_link(dekko, link):
             layout[:] = h5py.VirtualSource("x.h5", "x", x.shape)
             file.create_virtual_dataset("spacepoints/x", layout)
     assert "replace the input" in dekko(*arguments, "-o", "x.h5", status=2).stderr
-    kill(dekko, arguments, signal.SIGTERM, payload(dekko) // 2)
+    kill(dekko, arguments, signal.SIGTERM, SEED.items // 2)
     with h5py.File(dekko.folder / "x.h5", "r+") as other:
         other["x"][0] += 1
     assert "the input x.h5 was" in dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
@@ -293,7 +378,7 @@ def test_resume_refuses_other_bands(dekko):
 def test_resume_leaves_a_living_run_alone(dekko, monkeypatch, locking):
     monkeypatch.setenv("HDF5_USE_FILE_LOCKING", locking)
     arguments = SEED.prepare(dekko)
-    with start_and_signal(dekko, arguments, signal.SIGSTOP, payload(dekko) // 2) as process:
+    with start_and_signal(dekko, arguments, signal.SIGSTOP, SEED.items // 2) as process:
         try:
             message = dekko(*arguments, "--resume", *OUTPUT, status=2).stderr
         finally:
@@ -305,11 +390,12 @@ def test_resume_leaves_a_living_run_alone(dekko, monkeypatch, locking):
 
 def test_without_a_checkpoint_resume_starts_at_the_beginning(dekko):
     arguments = SEED.prepare(dekko)
-    assert "resume" not in fill_disk(dekko, [*arguments, "--checkpoint=false"], payload(dekko) // 2)
+    assert "resume" not in fill_disk(dekko, [*arguments, "--checkpoint=false"], 50_000)
     assert resume(dekko, SEED, arguments) == 0
 
 
-def test_another_file_of_the_checkpoints_name_is_safe(dekko):
-    (dekko.folder / "earlier.h5.resume").write_text("my notes")
+@pytest.mark.parametrize("name", ["earlier.h5.resume", "earlier.h5.resume-values"])
+def test_another_file_of_the_checkpoints_name_is_safe(dekko, name):
+    (dekko.folder / name).write_text("my notes")
     dekko.refuses("simulate", "seeding", saying="is not a checkpoint")
-    assert (dekko.folder / "earlier.h5.resume").read_text() == "my notes"
+    assert (dekko.folder / name).read_text() == "my notes"

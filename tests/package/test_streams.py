@@ -138,7 +138,7 @@ def test_ctrl_c_stops_a_run_which_then_resumes(tmp_path, capsys):
     with pytest.raises(KeyboardInterrupt):
         package.seed(tmp_path / "in.h5", **options)
     signal.signal(signal.SIGINT, earlier)
-    assert sorted(os.listdir(tmp_path)) == ["in.h5", "out.h5.resume"]
+    assert sorted(os.listdir(tmp_path)) == ["in.h5", "out.h5.resume", "out.h5.resume-values"]
     found = package.seed(tmp_path / "in.h5", resume=True, quiet=False, **options)
     assert "resumed  after 0" not in (summary := capsys.readouterr().out)
     assert "resumed  after" in summary

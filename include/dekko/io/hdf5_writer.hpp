@@ -39,6 +39,19 @@ class Hdf5Writer {
     write(arrays);
   }
 
+  /// These let a checkpoint leave its values in this file. HDF5 does not survive a kill, but the
+  /// same calls put values in the same places, so a new writer can find those of a dead one.
+  ///
+  /// Keeps the file under a further name if it is not committed. False if that would be of no use.
+  bool keep_as(const std::filesystem::path& name);
+  /// Before any other call: writes into what another writer has kept, or into a copy of it.
+  void continue_in(const std::filesystem::path& kept);
+  static bool can_reserve(const Array& array);
+  /// Finds a place for the next values of that name. Only the array's description is used.
+  void reserve(const Array& array);
+  /// What lies in that place, which is yet to be written.
+  void read_reserved(const Array& array, void* values);
+
   void commit();
   /// In place of `commit`: hands the whole file over, to be committed together with others.
   std::unique_ptr<PendingFile> close();

@@ -140,6 +140,9 @@ class Pipeline {
   /// from another rank or a checkpoint, so only this may change what is later written or reported.
   /// It leaves in them what is to be written now.
   virtual void merge(ItemRange /*items*/, Arrays& /*results*/) {}
+  /// Whether `merge` or a side output needs an array that `merge` leaves in the results. If not,
+  /// a checkpoint does without it when the option columns drops it.
+  virtual bool merge_reads(const Array& /*array*/) const { return true; }
   /// What spans the source, once all of it is merged. Runs on the main thread.
   virtual Arrays finish() { return {}; }
   /// Files beside the main output. They get the same arrays, and are committed with it.

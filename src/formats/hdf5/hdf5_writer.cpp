@@ -56,10 +56,24 @@ void set_compression(hid_t creation) {
   H5Pset_deflate(creation, 1);
 }
 
+/// Values get their place with the extent, and what lies there stays.
+void allocate_early(hid_t creation) {
+  H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+  H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+}
+
 /// Without time stamps, equal results are equal files.
 Handle creation_list(hid_t kind) {
   Handle list(H5Pcreate(kind));
   H5Pset_obj_track_times(list, false);
+  return list;
+}
+
+/// Links stay in the group's header. A heap for them would get its place only when the cache drops
+/// it, and so move all later values by chance.
+Handle group_creation_list(hid_t kind) {
+  Handle list = creation_list(kind);
+  H5Pset_link_phase_change(list, 65535, 0);
   return list;
 }
 
@@ -82,6 +96,7 @@ struct Hdf5Writer::File {
     std::int64_t chunk_rows = 0;
     std::vector<std::byte> rest = {};
     std::size_t width = 0;
+    hsize_t reserved = 0;  ///< A column's extent, which may run ahead of its length.
   };
 
   /// The values of a chunk, which may fall short of filling it.
@@ -119,7 +134,7 @@ struct Hdf5Writer::File {
     for (std::size_t slash = 0; (slash = name.find('/', slash + 1)) != std::string::npos;) {
       const std::string group = name.substr(0, slash);
       if (H5Lexists(id, group.c_str(), H5P_DEFAULT) > 0) continue;
-      const Handle list = creation_list(H5P_GROUP_CREATE);
+      const Handle list = group_creation_list(H5P_GROUP_CREATE);
       const Handle made(checked(H5Gcreate2(id, group.c_str(), H5P_DEFAULT, list, H5P_DEFAULT)));
     }
   }
@@ -134,7 +149,11 @@ struct Hdf5Writer::File {
     const Handle space(H5Screate_simple(1, &empty, &unlimited));
     const Handle list = creation_list(H5P_DATASET_CREATE);
     H5Pset_chunk(list, 1, &chunk);
-    if (is_compressed) set_compression(list);
+    if (is_compressed) {
+      set_compression(list);
+    } else if (H5Tget_class(type) != H5T_STRING) {
+      allocate_early(list);
+    }
     // Without a cache, rows go straight from their column to the file.
     const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
     H5Pset_chunk_cache(access, 0, 0, 1);
@@ -178,6 +197,7 @@ struct Hdf5Writer::File {
       checked(H5Pset_filter(list, Filter::bitshuffle, H5Z_FLAG_OPTIONAL, parameters.size() - known,
                             &parameters[known]));
     }
+    if (H5Pget_layout(list) == H5D_CONTIGUOUS) allocate_early(list);
     const Handle space(H5Screate_simple(rank, lengths.data() + 3 - rank, most.data() + 3 - rank));
     Handle dataset(checked(H5Dcreate2(id, name.c_str(), element_type(slab.type), space, H5P_DEFAULT,
                                       list, H5P_DEFAULT)));
@@ -185,8 +205,7 @@ struct Hdf5Writer::File {
     return dataset;
   }
 
-  void write_slab(const std::string& name, const Array& slab) {
-    const Placement place = slab.place.value_or(Placement{slab.stack()});
+  Dataset& stack_for(const std::string& name, const Array& slab, const Placement& place) {
     Dataset& state = datasets[name];
     if (state.id < 0) {
       const bool is_compressed =
@@ -196,6 +215,12 @@ struct Hdf5Writer::File {
                static_cast<std::size_t>(slab.type.bytes)};
     }
     if (place.whole != state.shape) core::refuse(name, ": the frames differ in size");
+    return state;
+  }
+
+  void write_slab(const std::string& name, const Array& slab) {
+    const Placement place = slab.place.value_or(Placement{slab.stack()});
+    Dataset& state = stack_for(name, slab, place);
     if (place.whole.frames == 0) {
       std::array<hsize_t, 3> lengths = sizes_of(place.whole);
       lengths[0] = state.length =
@@ -229,8 +254,8 @@ struct Hdf5Writer::File {
     }
   }
 
-  void append(const std::string& name, std::string_view unit, hid_t type, const void* values,
-              hsize_t count) {
+  Dataset& column_with_room(const std::string& name, std::string_view unit, hid_t type,
+                            hsize_t count) {
     Dataset& state = datasets[name];
     if (state.id < 0) {
       const bool is_compressed = packing_threads > 0 && H5Tget_class(type) != H5T_STRING;
@@ -238,16 +263,30 @@ struct Hdf5Writer::File {
       state.chunk_rows = is_compressed ? compressed_rows : 0;
       state.width = H5Tget_size(type);
     }
+    if (state.length + count > state.reserved) {
+      state.reserved = state.length + count;
+      checked(H5Dset_extent(state.id, &state.reserved));
+    }
+    return state;
+  }
+
+  /// Returns their space in memory.
+  static Handle select_rows(hid_t in_file, hsize_t first, hsize_t count) {
+    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
+    return Handle(H5Screate_simple(1, &count, nullptr));
+  }
+
+  void append(const std::string& name, std::string_view unit, hid_t type, const void* values,
+              hsize_t count) {
+    Dataset& state = column_with_room(name, unit, type, count);
     if (count == 0) return;
     const hsize_t first = std::exchange(state.length, state.length + count);
-    checked(H5Dset_extent(state.id, &state.length));
     if (state.chunk_rows > 0) {
       return cut_into_chunks(state, first,
                              {static_cast<const std::byte*>(values), count * state.width});
     }
     const Handle in_file(H5Dget_space(state.id));
-    const Handle in_memory(H5Screate_simple(1, &count, nullptr));
-    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &first, nullptr, &count, nullptr);
+    const Handle in_memory = select_rows(in_file, first, count);
     checked(H5Dwrite(state.id, type, in_memory, in_file, H5P_DEFAULT, values));
   }
 
@@ -313,6 +352,8 @@ struct Hdf5Writer::File {
 
   std::unique_ptr<PendingFile> pending;
   Handle id;
+  int descriptor = -1;     ///< HDF5's.
+  hsize_t kept_bytes = 0;  ///< Of the earlier file that this continues.
   std::map<std::string, Dataset> datasets;
   int packing_threads = 0;
   std::vector<Chunk> waiting;
@@ -323,15 +364,17 @@ Hdf5Writer::Hdf5Writer(const std::filesystem::path& path, int packing_threads)
   file_->packing_threads = packing_threads;
   const Hdf5Lock lock;
   const Handle access = file_access();
-  const Handle creation = creation_list(H5P_FILE_CREATE);
+  const Handle creation = group_creation_list(H5P_FILE_CREATE);
   // 1.8 brought attributes over 64 KiB; 1.10 must be able to read the file.
   H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
   H5Pset_fapl_sec2(access);
+  H5Pset_sieve_buf_size(access, 0);  // Values must be in the file when `write` returns.
   file_->id =
       Handle(file_->checked(H5Fcreate(temporary().c_str(), H5F_ACC_TRUNC, creation, access)));
   void* descriptor = nullptr;
   file_->checked(H5Fget_vfd_handle(file_->id, access, &descriptor));
-  file_->pending->lock_through(*static_cast<int*>(descriptor));
+  file_->descriptor = *static_cast<int*>(descriptor);
+  file_->pending->lock_through(file_->descriptor);
   // An empty file could be that of a run which has not yet locked it.
   file_->checked(H5Fflush(file_->id, H5F_SCOPE_LOCAL));
   const std::int64_t format = file_format;
@@ -339,7 +382,15 @@ Hdf5Writer::Hdf5Writer(const std::filesystem::path& path, int packing_threads)
   file_->set_text(file_->id, "dekko_version", {DEKKO_VERSION});
 }
 
-Hdf5Writer::~Hdf5Writer() = default;
+Hdf5Writer::~Hdf5Writer() {
+  // HDF5 cuts a file off after what it knows of, and so would lose the batches not yet replayed.
+  if (file_->id < 0) return;
+  const Hdf5Lock lock;
+  hsize_t known = 0;
+  if (H5Fget_filesize(file_->id, &known) >= 0 && known < file_->kept_bytes) {
+    H5Fincrement_filesize(file_->id, file_->kept_bytes - known);
+  }
+}
 
 const std::filesystem::path& Hdf5Writer::temporary() const { return file_->pending->temporary(); }
 
@@ -393,6 +444,43 @@ void Hdf5Writer::write(const Arrays& arrays) {
   file_->write_waiting_chunks();
 }
 
+bool Hdf5Writer::keep_as(const std::filesystem::path& name) {
+  return file_->packing_threads == 0 && file_->pending->link_as(name);
+}
+
+void Hdf5Writer::continue_in(const std::filesystem::path& kept) {
+  file_->kept_bytes = std::filesystem::file_size(kept);
+  file_->pending->take_over(kept, file_->descriptor);
+}
+
+bool Hdf5Writer::can_reserve(const Array& array) {
+  if (array.is_attribute() || array.is_offsets() || array.type == text_type) return false;
+  if (array.size() == 0 || array.packed_bytes > 0) return false;
+  return array.shape.size() == 1 || (array.place && array.place->whole.frames > 0);
+}
+
+void Hdf5Writer::reserve(const Array& array) {
+  const Hdf5Lock lock;
+  if (array.shape.size() == 1) {
+    file_->column_with_room("/" + array.name, array.unit, element_type(array.type), array.size());
+  } else {
+    file_->stack_for("/" + array.name, array, array.place.value_or(Placement{}));
+  }
+}
+
+void Hdf5Writer::read_reserved(const Array& array, void* values) {
+  const Hdf5Lock lock;
+  const File::Dataset& state = file_->datasets.at("/" + array.name);
+  const Placement place = array.place.value_or(Placement{});
+  const Handle in_file(H5Dget_space(state.id));
+  const Handle in_memory =
+      array.shape.size() == 1
+          ? File::select_rows(in_file, state.length, array.size())
+          : select_slab(in_file, {place.first_frame, place.first_row, array.stack()});
+  file_->checked(
+      H5Dread(state.id, element_type(array.type), in_memory, in_file, H5P_DEFAULT, values));
+}
+
 void Hdf5Writer::commit() { PendingFile::commit(close()); }
 
 std::unique_ptr<PendingFile> Hdf5Writer::close() {
@@ -402,7 +490,11 @@ std::unique_ptr<PendingFile> Hdf5Writer::close() {
   }
   file_->write_waiting_chunks();
   const Hdf5Lock lock;
-  for (auto& [name, dataset] : file_->datasets) file_->checked(H5Dclose(dataset.id.release()));
+  for (auto& [name, dataset] : file_->datasets) {
+    if (dataset.reserved > dataset.length)
+      file_->checked(H5Dset_extent(dataset.id, &dataset.length));
+    file_->checked(H5Dclose(dataset.id.release()));
+  }
   file_->checked(H5Fclose(file_->id.release()));
   return std::move(file_->pending);
 }

@@ -129,6 +129,8 @@ class SegmentPipeline final : public run::EventPipeline {
     device_ = std::make_unique<Device>(options_, setting().max_memory);
   }
 
+  bool merge_reads(const Array& array) const override { return array.name == "segments/ambiguous"; }
+
   void merge(ItemRange /*events*/, Arrays& results) override {
     const auto counts = run::values_of<std::int64_t>(results.take("counts").at("counts"));
     delays_ += {counts[3], counts[4]};

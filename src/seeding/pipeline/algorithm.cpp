@@ -135,6 +135,10 @@ class SeedPipeline final : public run::EventPipeline {
     device_ = std::make_unique<Device>(options_, setting().max_memory);
   }
 
+  bool merge_reads(const Array& array) const override {
+    return array.group() != "seeds" || array.column() == "pt";
+  }
+
   void merge(ItemRange /*events*/, Arrays& results) override {
     for (const Array& told : results.take("explanation")) totals_.explanation = told.texts().at(0);
     totals_.seeds += results.at("seeds/pt").size();

@@ -51,6 +51,8 @@ class SensorPipeline final : public FramePipeline {
     return emva_ ? std::exchange(results_, {}) : FramePipeline::collect();
   }
 
+  bool merge_reads(const Array& array) const override { return !array.place; }
+
   void merge(ItemRange items, Arrays& results) override {
     if (!emva_) return FramePipeline::merge(items, results);
     const Arrays all = std::exchange(results, {});

@@ -180,6 +180,8 @@ class ClusterPipeline final : public run::EventPipeline {
     clusterer_->release_workspace();
   }
 
+  bool merge_reads(const Array& /*array*/) const override { return false; }
+
   void merge(ItemRange /*events*/, Arrays& results) override {
     const auto counts = run::values_of<std::int64_t>(results.take("counts").at("counts"));
     for (std::size_t i = 0; i < counts_.size(); ++i) counts_[i] += counts[i];
