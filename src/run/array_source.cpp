@@ -14,7 +14,7 @@ using core::refuse;
 using Use = TableInfo::Use;
 
 Array as_mask(const Array& array) {
-  const Array host = on_host(array);
+  Array host = on_host(array);
   if (host.type == NumberType::of<std::uint8_t>()) return host;
   const Array reals = converted(host, NumberType::of<double>());
   std::vector<std::uint8_t> mask(reals.size());

@@ -154,6 +154,7 @@ void Outputs::commit(Notes& notes) {
     notes.warnings.push_back("columns: this input and these options give no " + entry);
   }
   std::vector<std::unique_ptr<io::PendingFile>> files;
+  files.reserve(side_outputs_.size() + 1);
   for (FileSink* side : side_outputs_) files.push_back(side->close());
   if (file_) {
     file_->record(pipeline_.options_in_force());

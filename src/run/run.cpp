@@ -312,7 +312,7 @@ void Run::add_arrays(const Arrays& arrays) {
 void Run::add_batch(const Arrays& arrays) {
   State& s = *state_;
   if (s.options.part) core::refuse("part needs all the input at once, not batch by batch");
-  const auto batch = std::make_shared<ArraySource>(arrays, s.pipeline.known_tables());
+  auto batch = std::make_shared<ArraySource>(arrays, s.pipeline.known_tables());
   const bool starts = !s.arrivals;
   if (starts) {
     s.setting.is_open_ended = true;

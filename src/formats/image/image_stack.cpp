@@ -54,10 +54,10 @@ class Hdf5Stack final : public ImageStack {
  private:
   void read_into(const Slab& slab, void* values) override {
     const bool is_band = slab.shape.rows < shape().rows;
-    std::vector<Run> runs;
-    for (std::int64_t i = 0; i < (is_band ? slab.shape.frames : 1); ++i) {
-      runs.push_back({(slab.first_frame + i) * shape().sites() + slab.first_row * shape().columns,
-                      is_band ? slab.shape.sites() : slab.shape.size(), i * slab.shape.sites()});
+    std::vector<Run> runs(is_band ? slab.shape.frames : 1);
+    for (std::int64_t i = 0; i < std::ssize(runs); ++i) {
+      runs[i] = {(slab.first_frame + i) * shape().sites() + slab.first_row * shape().columns,
+                 is_band ? slab.shape.sites() : slab.shape.size(), i * slab.shape.sites()};
     }
     reader_->read(std::move(runs), type_, values);
   }
