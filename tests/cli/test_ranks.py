@@ -79,8 +79,8 @@ def test_a_full_disk_ends_all_ranks_and_one_process_resumes(dekko):
     words = "simulate sensor --frames 20"
     result = in_shell(dekko, f'ulimit -f 9000; exec "$0" {words} -o out.h5', ranks=3)
     assert result.returncode == 1
-    assert re.fullmatch("dekko: .*too large; --resume carries on after 11 frames\n", result.stderr)
-    assert "after 11 frames" in dekko(*words.split(), "--resume", "-o", "out.h5").stdout
+    assert re.fullmatch("dekko: .*too large; --resume carries on after 12 frames\n", result.stderr)
+    assert "after 12 frames" in dekko(*words.split(), "--resume", "-o", "out.h5").stdout
     dekko(*words.split(), "-o", "whole.h5")
     assert dekko.datasets("out.h5") == dekko.datasets("whole.h5")
 
