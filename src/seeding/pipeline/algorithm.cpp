@@ -6,11 +6,6 @@
 #include "seeding/warnings.hpp"
 
 namespace dekko::seeding {
-namespace {
-
-using core::concat;
-using run::counted;
-using run::ItemRange;
 
 // clang-format off
 #define DEKKO_POINT_ID_COLUMNS(COLUMN) \
@@ -21,7 +16,14 @@ using run::ItemRange;
          "EVENT,BOTTOM,MIDDLE,TOP, each counted from 0: name the first cut that removes this triplet")
 // clang-format on
 
+// Under nvcc, g++ warns of a table whose columns are in an anonymous namespace.
 DEKKO_DECLARE_COLUMNS(PointIds, "spacepoints", many_per_event, DEKKO_POINT_ID_COLUMNS);
+
+namespace {
+
+using core::concat;
+using run::counted;
+using run::ItemRange;
 
 struct ExplainOptions {
   DEKKO_DECLARE_OPTIONS(DEKKO_EXPLAIN_OPTIONS)
