@@ -266,11 +266,14 @@ def test_damaged_values_are_made_again_and_the_next_resume_keeps_them(dekko, dam
 def test_a_run_and_its_resumption_need_only_the_outputs_disk(dekko, job):
     arguments = job.prepare(dekko)
     values = dekko.folder / "out.h5.resume-values"
-    kill(dekko, arguments, signal.SIGKILL, job.items * 0.7)
+    kill(dekko, arguments, signal.SIGKILL, job.items * 0.4)
+    kill(dekko, [*arguments, "--resume"], signal.SIGKILL, job.items * 0.6)
     inode = values.stat().st_ino
-    kill(dekko, [*arguments, "--resume"], signal.SIGKILL, job.items * 0.8)
-    assert disk_of(dekko.folder.glob("out.h5*")) < 1.2 * disk_of([dekko.folder / "whole.h5"])
-    assert resume(dekko, job, arguments) >= job.items * 0.8
+    # A second copy would take twice the saved share.
+    share = saved_items(dekko) / job.items
+    taken = disk_of(dekko.folder.glob("out.h5*"))
+    assert taken < 1.5 * share * disk_of([dekko.folder / "whole.h5"])
+    assert resume(dekko, job, arguments) >= job.items * 0.6
     assert (dekko.folder / "out.h5").stat().st_ino == inode
 
 
