@@ -7,9 +7,9 @@
 namespace dekko {
 namespace {
 
-static_assert(kernel::wave_width == 64 && sizeof(kernel::LaneBits) == 4);
-
 TEST(Emulator, CatchesAMaskOf32Bits) {
+  ASSERT_EQ(kernel::wave_width, 64);
+  ASSERT_EQ(sizeof(kernel::LaneBits), 4U);
   const std::string difference = verify::compare(verify::muon_jobs()).difference;
   EXPECT_NE(difference.find("has the hash"), std::string::npos) << difference;
 }
