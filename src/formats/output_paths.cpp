@@ -4,6 +4,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <map>
+
 #include "core/text.hpp"
 
 namespace dekko::io {
@@ -30,6 +32,41 @@ fs::path destination_of(const fs::path& path) {
 fs::path name_beside(const fs::path& output, std::string_view suffix) {
   const fs::path file = destination_of(output);
   return file.parent_path() / core::concat(file.filename().string().substr(0, 200), suffix);
+}
+
+std::string_view format_named_by(const fs::path& path) {
+  static const std::map<std::string_view, std::string_view> formats{
+      {".arrow", "Arrow"},
+      {".bz2", "bzip2"},
+      {".cbf", "CBF"},
+      {".csv", "CSV"},
+      {".expt", "DIALS's experiments"},
+      {".feather", "Arrow"},
+      {".fit", "FITS"},
+      {".fits", "FITS"},
+      {".fts", "FITS"},
+      {".fz", "compressed FITS"},
+      {".gz", "gzip"},
+      {".jpeg", "JPEG"},
+      {".jpg", "JPEG"},
+      {".json", "JSON"},
+      {".mtz", "MTZ"},
+      {".npy", "NPY"},
+      {".npz", "NPZ"},
+      {".parquet", "Parquet"},
+      {".pdf", "PDF"},
+      {".png", "PNG"},
+      {".pq", "Parquet"},
+      {".refl", "DIALS's reflections"},
+      {".root", "ROOT"},
+      {".svg", "SVG"},
+      {".tif", "TIFF"},
+      {".tiff", "TIFF"},
+      {".tsv", "CSV"},
+      {".txt", "text"},
+      {".zarr", "Zarr"}};
+  const auto found = formats.find(core::lower_case(path.extension().string()));
+  return found != formats.end() ? found->second : "";
 }
 
 bool is_same_file(const fs::path& a, const fs::path& b) {

@@ -17,6 +17,9 @@ std::filesystem::path destination_of(const std::filesystem::path& path);
 /// leave room for the suffix.
 std::filesystem::path name_beside(const std::filesystem::path& output, std::string_view suffix);
 
+/// The format other than HDF5 that the name's ending stands for, such as "FITS"; or none.
+std::string_view format_named_by(const std::filesystem::path& path);
+
 /// Whether two names lead to one file, or will once it is written.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 

@@ -130,8 +130,8 @@ void PendingFile::lock_through(int descriptor) {
 bool PendingFile::link_as(const fs::path& name) const { return link_over(temporary_, name, path_); }
 
 void PendingFile::take_over(const fs::path& earlier, int descriptor) {
-  struct stat own {
-  }, other{};
+  struct stat own {};
+  struct stat other {};
   if (::fstat(descriptor_, &own) != 0 || ::lstat(earlier.c_str(), &other) != 0) fail(errno);
   std::string start(own.st_size, '\0');
   if (::pread(descriptor_, start.data(), start.size(), 0) != own.st_size) fail(errno);

@@ -61,11 +61,20 @@ Outputs::Outputs(Pipeline& pipeline, const RunOptions& options, std::vector<Sink
     }
     const io::PendingFile trial(side->path);
   }
-  if (!options.output.empty()) file_.emplace(options.output, options.compress ? host_threads() : 0);
+  if (options.output.empty()) return;
+  other_format_ = pipeline.open_output(options.output);
+  if (other_format_) {
+    sinks_.push_back(other_format_.get());
+  } else if (const std::string_view format = io::format_named_by(options.output); !format.empty()) {
+    core::refuse(options.output.string(), ": ", pipeline.name(), " does not write ", format,
+                 " as its output; give it the ending .h5");
+  } else {
+    file_.emplace(options.output, options.compress ? host_threads() : 0);
+  }
 }
 
 void Outputs::spare(const std::vector<std::filesystem::path>& inputs) const {
-  if (file_) spare_inputs("the output", options_.output, inputs);
+  if (!options_.output.empty()) spare_inputs("the output", options_.output, inputs);
   for (const FileSink* side : side_outputs_) spare_inputs(side->role, side->path, inputs);
 }
 
@@ -121,12 +130,9 @@ void Outputs::check_columns(const Arrays& batch) {
   }
 }
 
-void Outputs::write(const Arrays& batch) {
+void Outputs::write(const Arrays& batch, const Arrays& kept) {
   if (batch.empty()) return;
   for (FileSink* side : side_outputs_) side->write(batch);
-  const std::optional<Arrays> some =
-      options_.columns.empty() ? std::nullopt : std::optional(chosen(batch));
-  const Arrays& kept = some ? *some : batch;
   check_columns(kept);
   for (Sink* sink : sinks_) sink->write(kept);
   if (!file_) return;
@@ -156,7 +162,10 @@ void Outputs::commit(Notes& notes) {
   std::vector<std::unique_ptr<io::PendingFile>> files;
   files.reserve(side_outputs_.size() + 1);
   for (FileSink* side : side_outputs_) files.push_back(side->close());
-  if (file_) {
+  if (other_format_) {
+    other_format_->record(pipeline_.options_in_force());
+    files.push_back(other_format_->close());
+  } else if (file_) {
     file_->record(pipeline_.options_in_force());
     if (options_.part) attributes_.add(Array::of_texts("@part", {*options_.part}));
     for (const Array& attribute : attributes_) {

@@ -9,12 +9,14 @@
 
 namespace dekko::run {
 
-/// A file beside the main output.
+/// A file beside the main output, or a main output that is not HDF5.
 class FileSink : public Sink {
  public:
   FileSink(std::string role, std::filesystem::path path)
       : role(std::move(role)), path(std::move(path)) {}
 
+  /// Gives a main output the options in force, before it is closed.
+  virtual void record(const std::vector<Option>& /*options*/) {}
   /// The whole file, under a temporary name.
   virtual std::unique_ptr<io::PendingFile> close() = 0;
 
@@ -35,11 +37,13 @@ class Outputs {
   bool take_gpu_arrays() const;
   void remove_abandoned_attempts() const;
 
-  /// There must be an output.
+  bool is_hdf5() const { return file_.has_value(); }
+  /// The output must be HDF5.
   io::Hdf5Writer& file() { return *file_; }  // NOLINT(bugprone-unchecked-optional-access)
   /// What the option columns leaves of them.
   Arrays chosen(const Arrays& batch);
-  void write(const Arrays& batch);
+  void write(const Arrays& batch) { write(batch, chosen(batch)); }
+  void write(const Arrays& batch, const Arrays& kept);
   /// Throws InputError unless the source has given the tables that the first one gave.
   void end_source();
   /// Gives all files their names.
@@ -53,6 +57,7 @@ class Outputs {
   std::vector<Sink*> sinks_;
   std::vector<FileSink*> side_outputs_;
   std::optional<io::Hdf5Writer> file_;
+  std::unique_ptr<FileSink> other_format_;  ///< In place of `file_`.
   std::future<void> flushing_;
   Arrays attributes_;
   std::set<std::string> unmet_;                 ///< Of the option columns.

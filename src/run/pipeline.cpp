@@ -3,6 +3,7 @@
 #include "formats/text/option_text.hpp"
 #include "run/array_source.hpp"
 #include "run/joined_source.hpp"
+#include "run/outputs.hpp"
 #include "run/tables.hpp"
 
 namespace dekko {
@@ -67,6 +68,10 @@ std::unique_ptr<Source> Pipeline::open(const std::vector<std::filesystem::path>&
 
 std::unique_ptr<Source> Pipeline::open_file(const std::filesystem::path& /*path*/) {
   core::refuse(name(), " takes no input");
+}
+
+std::unique_ptr<FileSink> Pipeline::open_output(const std::filesystem::path& /*path*/) {
+  return nullptr;
 }
 
 void Pipeline::set_up_from(Source& source, const Setting& setting) {

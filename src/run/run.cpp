@@ -90,6 +90,10 @@ struct Run::State {
     }
     outputs->spare(inputs);
     outputs->spare(options.spared);
+    if (options.resume && !outputs->is_hdf5()) {
+      core::refuse("resume needs an HDF5 output; a job with another can be cut up with part");
+    }
+    may_resume &= outputs->is_hdf5();
     if (!may_resume) return;
     checkpoint.emplace(options.output, [this] {
       std::vector<Fact> facts = facts_of(pipeline, plan, inputs, Evidence::strict);
@@ -134,7 +138,7 @@ struct Run::State {
       if (!is_dropped || pipeline.merge_reads(array)) needed.add(array);
     }
     checkpoint->save(items, std::move(needed), written, outputs->file(),
-                     [&] { outputs->write(left); });
+                     [&] { outputs->write(left, written); });
   }
 
   BatchLimits batch_limits(const Source& source, std::int64_t items_left) const {

@@ -145,6 +145,8 @@ class Pipeline {
   virtual bool merge_reads(const Array& /*array*/) const { return true; }
   /// What spans the source, once all of it is merged. Runs on the main thread.
   virtual Arrays finish() { return {}; }
+  /// The main output, if its name asks for a format other than HDF5 that the pipeline writes.
+  virtual std::unique_ptr<FileSink> open_output(const std::filesystem::path& path);
   /// Files beside the main output. They get the same arrays, and are committed with it.
   virtual std::vector<FileSink*> side_outputs() { return {}; }
   /// Files that it reads itself, beside the source's.

@@ -43,6 +43,7 @@ class Dekko(CMakePackage):  # type: ignore[misc]
         depends_on("liblzf")
         depends_on("lz4")
         depends_on("zstd")
+        depends_on("bzip2")
         depends_on("nlohmann-json", type="build")
         depends_on("tomlplusplus")
         depends_on("zlib-api")
