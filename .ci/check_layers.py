@@ -24,8 +24,9 @@ USES = {
     "AREA/files": "core formats source AREA",
     "AREA/pipeline": "core table formats source run staging AREA AREA/kernels AREA/files",
     "AREA/verify": "core table verify verify/device AREA AREA/kernels AREA/files",
-    "cli": "core formats run verify kernel Kokkos",
-    "python": "core formats run kernel",
+    "arguments": "core formats run",
+    "cli": "core formats run arguments verify kernel Kokkos",
+    "python": "core formats source run arguments kernel",
 }
 EXCEPTIONS = {
     "include/dekko/core/table.hpp": "table",

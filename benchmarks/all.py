@@ -11,7 +11,17 @@ from pathlib import Path
 from harness import Driver, Results, argument_parser
 
 HERE = Path(__file__).resolve().parent
-NAMES = ("seeding", "topo", "sensor", "bragg", "muon", "file_to_file", "scaling", "python_calls")
+NAMES = (
+    "seeding",
+    "topo",
+    "sensor",
+    "bragg",
+    "muon",
+    "file_to_file",
+    "scaling",
+    "python_calls",
+    "trees",
+)
 
 
 def run(name: str, arguments: list[str | Path]) -> bool:
@@ -38,7 +48,7 @@ def main() -> int:
     for name in args.only:
         if name == "scaling" and driver.on_gpu():
             continue
-        if name == "python_calls" and not importlib.util.find_spec("dekko"):
+        if name in ("python_calls", "trees") and not importlib.util.find_spec("dekko"):
             print(f"| **{name}** | skipped: the package is not on PYTHONPATH | | | |")
             continue
         arguments: list[str | Path] = ["--dekko", args.dekko]

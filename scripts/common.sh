@@ -56,8 +56,9 @@ need_python() {
   python=$(command -v python3)
   command -v apt-get >/dev/null || return 0
   # Debian's Python packages belong to Debian's interpreter, which may not be first on the path.
-  # Debian lacks nanobind, and uproot, with which a test runs the manual's recipe for ROOT files.
+  # Debian lacks nanobind, uproot and pyarrow, whose later versions refuse Debian's NumPy.
   local folder=$cache/python-test packages="nanobind==3.1.0 uproot==5.7.9 awkward==2.15.1"
+  packages+=" pyarrow==21.0.0"
   local filters=hdf5plugin==7.1.0 # Writes the filters that dekko must read by itself.
   packages+=" pyacts==48.1.0;platform_machine=='x86_64'" # ACTS itself, which judges the seeds.
   python=$folder/bin/python

@@ -37,12 +37,17 @@ dekko_kernel_target(dekko_run)
 dekko_add_sources(dekko_run common run/device/*.cpp)
 target_link_libraries(dekko_run PUBLIC dekko dekko_io PRIVATE Threads::Threads ZLIB::ZLIB)
 
+# The command line, which the program and the Python package share.
+add_library(dekko_arguments STATIC arguments/arguments.cpp)
+dekko_host_target(dekko_arguments)
+target_link_libraries(dekko_arguments PRIVATE dekko_io CLI11::CLI11)
+
 # The program, less the files that need Kokkos.
 add_library(dekko_cli OBJECT
-  cli/arguments.cpp cli/bench.cpp cli/info.cpp cli/join.cpp cli/launcher.cpp cli/main.cpp
-  cli/report.cpp cli/verify.cpp)
+  cli/bench.cpp cli/info.cpp cli/join.cpp cli/launcher.cpp cli/main.cpp cli/report.cpp
+  cli/verify.cpp)
 dekko_host_target(dekko_cli)
-target_link_libraries(dekko_cli PRIVATE dekko_hashes CLI11::CLI11 HDF5::HDF5 fmt::fmt-header-only
+target_link_libraries(dekko_cli PRIVATE dekko_hashes HDF5::HDF5 fmt::fmt-header-only
   nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # `dekko verify`: the comparison with the list, and the areas' jobs.
@@ -73,7 +78,8 @@ dekko_host_target(dekko_allocation)
 
 add_executable(dekko_driver cli/kokkos_session.cpp)
 dekko_kernel_target(dekko_driver)
-target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_cli dekko_jobs dekko_run)
+target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_cli dekko_arguments dekko_jobs
+  dekko_run)
 set_target_properties(dekko_driver PROPERTIES
   OUTPUT_NAME dekko RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -31,7 +31,7 @@ function(dekko_add_driver_tests file)
     COMMAND Python3::Interpreter -B -m pytest -q -rs -p no:cacheprovider ${file}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${area}.${name} PROPERTIES
-    ENVIRONMENT "DEKKO=$<TARGET_FILE:dekko_driver>;MPIEXEC=${MPIEXEC_EXECUTABLE}"
+    ENVIRONMENT "DEKKO=$<TARGET_FILE:dekko_driver>;MPIEXEC=${MPIEXEC_EXECUTABLE};PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 

@@ -1,7 +1,8 @@
 """The five algorithms: an object that keeps its workspace between calls, and a one-call form.
 
 A source is a mapping of tables and images, a file, a list of files, or an iterable of such
-mappings. With an `output`, the results go to that HDF5 file batch by batch, and what is returned
+mappings. Events may also be an Awkward Array, an Arrow table or a tree that uproot has opened.
+With an `output`, the results go to that file batch by batch, and what is returned
 reads from it when it is used.
 """
 
@@ -59,10 +60,11 @@ class SeedFinder(Algorithm):
 class Clusterer(Algorithm):
     """Grows and splits topological clusters in the calorimeter that `geometry`'s tables describe.
 
-    A call takes "cells" and gives "clusters", "members" and "cluster_samplings".
+    A call takes "cells" and gives "clusters", "members" and "cluster_samplings". Without a
+    geometry, each call makes one from the positions of its own cells.
     """
 
-    def __init__(self, geometry: Input, /, **options: Unpack[o.Cluster]) -> None:
+    def __init__(self, geometry: Input | None = None, /, **options: Unpack[o.Cluster]) -> None:
         self._runner = Runner("cluster", options)
         self._fixed = (self._runner.set_up(geometry),)
 
@@ -140,7 +142,7 @@ def seed(source: Source, /, *, output: File | None = None, **options: Unpack[o.S
 
 @with_options("cluster")
 def cluster(source: Source, /, *, output: File | None = None, **options: Unpack[o.Cluster]) -> Data:
-    """Runs a `Clusterer` once, on tables, files or batches, of which the first has the geometry."""
+    """Runs a `Clusterer` once, on tables, files or batches, of which the first has any geometry."""
     return Runner("cluster", options).run(source, output)[0]
 
 

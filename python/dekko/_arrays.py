@@ -16,6 +16,12 @@ HOST_DEVICES = (1, 3, 11)
 NO_WAIT = -1
 
 
+def library_of(value: Any) -> str:
+    """Of an array, a table or a tree that `_trees` reads; else empty."""
+    name = type(value).__module__.partition(".")[0]
+    return name if name in ("awkward", "pyarrow", "uproot") else ""
+
+
 def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in HOST_DEVICES
 
@@ -36,6 +42,8 @@ def stated_unit(value: Any) -> str:
 
 def on_host(value: Any) -> Any:
     """Contiguous and in this machine's byte order; or else the reason why it holds no numbers."""
+    if isinstance(value, ValueError):
+        return str(value)
     if type(value) is not np.ndarray and np.ma.is_masked(value):
         return "has masked entries; fill them or leave them out"
     try:
@@ -53,11 +61,15 @@ def on_host(value: Any) -> Any:
 
 
 def columns_of(entry: Any) -> Iterable[tuple[Any, Any]] | None:
-    """Of a mapping, a DataFrame or a record array; None for an image."""
+    """Of a mapping, a DataFrame, or records of NumPy, Awkward or Arrow; None for an image."""
     if isinstance(entry, Table):
         return (
             entry.items() if entry.offsets is None else [*entry.items(), ("offsets", entry.offsets)]
         )
+    if library_of(entry) or (type(entry) is dict and any(map(library_of, entry.values()))):
+        from ._trees import plain_columns
+
+        return plain_columns(entry) or None
     if fields := getattr(entry.dtype, "names", None) if hasattr(entry, "dtype") else None:
         return [(name, entry[name]) for name in fields]
     if not hasattr(entry, "keys") or getattr(entry, "ndim", 2) == 1:
@@ -65,7 +77,7 @@ def columns_of(entry: Any) -> Iterable[tuple[Any, Any]] | None:
     # A DataFrame may have the event in its index.
     levels = getattr(getattr(entry, "index", None), "names", ())
     levels = [name for name in levels if isinstance(name, str) and name not in entry]
-    if levels and _native.names_an_event(levels):
+    if levels and _native.event_and_run(levels, "the index")[0]:
         entry = entry.reset_index(levels)
     return [(name, entry[name]) for name in entry.keys()]  # noqa: SIM118
 

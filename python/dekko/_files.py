@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from . import _native
 from ._tables import Data, File, as_data
+from ._trees import open_tree
+from ._trees.output import StoredOutput
 
 READ_AT_ONCE = 64 << 20  # Bytes.
 
@@ -29,33 +34,65 @@ def values_of(dataset: Any) -> Any:
 
 
 def load(path: File) -> Data:
-    """A file that dekko wrote.
+    """An HDF5, ROOT or Parquet file that dekko wrote, in dekko's own units.
 
     Above 64 MiB, each table or image is read when it is first used, and that raises ValueError if
     the file has changed meanwhile. `dict(load(path))` reads all at once.
     """
-    stored = Stored(path)
-    if sum(stored.sizes().values()) > READ_AT_ONCE:
-        return Data(stored.sizes, stored.fetch)
-    with stored.opened() as file:
-        return as_data({name: values_of(file[name]) for name in stored.sizes()})
+    file = stored(path)
+    return Data(file.names, file.fetch) if file.size() > READ_AT_ONCE else as_data(file.whole())
 
 
 def load_later(path: File) -> Data:
     """Reads nothing until it is used."""
-    stored = Stored(path)
-    return Data(stored.sizes, stored.fetch)
+    file = stored(path)
+    return Data(file.names, file.fetch)
+
+
+def stored(path: File) -> StoredHdf5 | StoredTree:
+    return StoredTree(path) if _native.tree_format_of(path) else StoredHdf5(path)
 
 
 class Stored:
-    """An HDF5 file as it is now."""
+    """A file as it is now."""
 
     def __init__(self, path: File) -> None:
         self._path = path
         self._whole_path = os.path.abspath(path)
         self._identity = identity(self._whole_path)
-        self._sizes: dict[str, int] = {}
 
+    def _check(self) -> None:
+        if identity(self._whole_path) != self._identity:
+            raise ValueError(
+                f"{self._path}: has changed since it was loaded; "
+                "dict(dekko.load(path)) reads all at once"
+            )
+
+
+class StoredTree(Stored):
+    @functools.cached_property
+    def _output(self) -> StoredOutput:
+        self._check()
+        return StoredOutput(open_tree(Path(self._whole_path)))
+
+    def size(self) -> int:
+        return os.path.getsize(self._whole_path)
+
+    def names(self) -> list[str]:
+        return self._output.names()
+
+    def options(self) -> dict[str, Any]:
+        return dict(self._output.options)
+
+    def fetch(self, name: str) -> Any:
+        self._check()
+        return self._output.fetch(name)
+
+    def whole(self) -> dict[str, Any]:
+        return {name: self.fetch(name) for name in self.names()}
+
+
+class StoredHdf5(Stored):
     @contextlib.contextmanager
     def opened(self) -> Iterator[Any]:
         import h5py
@@ -72,25 +109,32 @@ class Stored:
             raise ValueError(f"{self._path}: cannot be opened as HDF5: {error}") from None
         self._check()
 
-    def sizes(self) -> dict[str, int]:
-        """The bytes of each dataset."""
+    @functools.cached_property
+    def _sizes(self) -> dict[str, int]:
+        sizes = {}
 
         def note(name: str, item: Any) -> None:
             if hasattr(item, "nbytes"):
-                self._sizes[name] = item.nbytes
+                sizes[name] = item.nbytes
 
-        if not self._sizes:
-            with self.opened() as file:
-                file.visititems(note)
-        return self._sizes
+        with self.opened() as file:
+            file.visititems(note)
+        return sizes
+
+    def size(self) -> int:
+        return sum(self._sizes.values())
+
+    def names(self) -> list[str]:
+        return list(self._sizes)
+
+    def options(self) -> dict[str, Any]:
+        with self.opened() as file:
+            return dict(file.attrs)
 
     def fetch(self, name: str) -> Any:
         with self.opened() as file:
             return values_of(file[name])
 
-    def _check(self) -> None:
-        if identity(self._whole_path) != self._identity:
-            raise ValueError(
-                f"{self._path}: has changed since it was loaded; "
-                "dict(dekko.load(path)) reads all at once"
-            )
+    def whole(self) -> dict[str, Any]:
+        with self.opened() as file:
+            return {name: values_of(file[name]) for name in self._sizes}

@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 import os
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,12 @@ def described(pipeline: str) -> dict[str, dict[str, Any]]:
 
 def scalars(name: str, value: Any) -> list[bool | int | float | str]:
     """One value, or those of a sequence."""
+    if name == "noise" and not isinstance(value, (Mapping, str)):
+        return [str(item) for item in np.ravel(value)]
+    if name in ("column", "noise") and isinstance(value, Mapping):
+        return [f"{key}={item}" for key, item in value.items()]
+    if name in ("hits", "column", "noise") and isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
     items = (
         list(value) if isinstance(value, (list, tuple, range)) or np.ndim(value) == 1 else [value]
     )
@@ -72,6 +78,10 @@ def annotation(option: dict[str, Any]) -> str:
     kind: str = f"Literal[{choices}]" if choices else option["type"]
     if option["is_path"]:
         return "str | PathLike[str]"
+    if option["unit"] and kind in ("float", "str"):
+        kind = "float | str"
+    if "NAME=" in option["help"]:
+        return f"{kind} | Sequence[{kind}] | Mapping[str, {kind}]"
     return f"{kind} | Sequence[{kind}]" if option["is_list"] else kind
 
 
@@ -101,7 +111,7 @@ def stub() -> str:
         return f"\nclass {name.title().replace(' ', '')}({base}, total=False):{body}\n"
 
     text = "# The output of `python -m dekko._options`.\n"
-    text += "from collections.abc import Sequence\nfrom os import PathLike\n"
+    text += "from collections.abc import Mapping, Sequence\nfrom os import PathLike\n"
     text += "from typing import Literal, TypedDict\n"
     pipelines = [name for pair in _native.pipelines().items() for name in pair]
     text += typed_dict(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from numpy.typing import NDArray
 
 from ._options import with_options
-from ._runs import Runner
+from ._runs import Input, Runner
 from ._tables import Data, File
 
 if TYPE_CHECKING:
@@ -24,13 +24,13 @@ def read_frames(path: File, first: int = 0, count: int | None = None) -> NDArray
 
 @with_options("seed")
 def read_seeding(path: File, **options: Unpack[o.Seed]) -> Data:
-    """Space points from HDF5 or CSV files, with truth and event numbers if there are any."""
+    """Space points from HDF5, CSV, ROOT or Parquet, with any truth and event numbers."""
     return Runner("seed", options).read(path)
 
 
 @with_options("cluster")
-def read_topo(path: File, **options: Unpack[o.Cluster]) -> Data:
-    """A calorimeter's cells and its geometry."""
+def read_topo(path: Input | File, **options: Unpack[o.Cluster]) -> Data:
+    """A calorimeter's cells, and its geometry with what the options add to it."""
     return Runner("cluster", options).read(path)
 
 
@@ -48,7 +48,7 @@ def read_bragg(path: File, **options: Unpack[o.Integrate]) -> Data:
 
 @with_options("segments")
 def read_muon(path: File, **options: Unpack[o.Segments]) -> Data:
-    """Muon space points and their buckets, from HDF5 or ACTS's CSV files."""
+    """Muon space points and their buckets, from HDF5, ROOT, Parquet or ACTS's CSV files."""
     return Runner("segments", options).read(path)
 
 

@@ -1,5 +1,5 @@
 # The output of `python -m dekko._options`.
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Literal, TypedDict
 
@@ -29,33 +29,46 @@ class Cluster(Run, total=False):
     calorimeters: str | Sequence[str]
     seed_samplings: str | Sequence[str]
     time_cut: bool
-    time_threshold: float
-    time_offset: float
+    time_threshold: float | str
+    time_offset: float | str
     exclude_cut_seeds: bool
     keep_significant: bool
     keep_threshold: float
     crosstalk: bool
-    crosstalk_delta: float
+    crosstalk_delta: float | str
     crosstalk_ratio: float
-    et_cut: float
+    et_cut: float | str
+    energy_cut: float | str
     split: bool
     split_primary: str | Sequence[str]
     split_secondary: str | Sequence[str]
-    split_energy: float
+    split_energy: float | str
     split_neighbours: int
     split_restrict_forward: bool
     share: bool
-    shower_scale: float
+    shower_scale: float | str
     abs_energy: bool
     moments: bool
-    max_axis_angle: float
-    min_r_lateral: float
-    min_l_longitudinal: float
+    max_axis_angle: float | str
+    min_r_lateral: float | str
+    min_l_longitudinal: float | str
     geometry: str | PathLike[str]
+    neighbour_map: str | PathLike[str]
+    noise_map: str | PathLike[str]
+    cell_key: Literal["id", "position"]
+    noise: float | str | Sequence[float | str] | Mapping[str, float | str]
+    reach: float | str
+    gap: float
     energy_dataset: str
     write_geometry: str | PathLike[str]
+    member_hits: bool
     first_event: int
     events: int
+    tree: str
+    hits: str | Sequence[str]
+    column: str | Sequence[str] | Mapping[str, str]
+    energy_unit: str
+    length_unit: str
 
 class SimulateTopo(Run, total=False):
     first_event: int
@@ -64,7 +77,7 @@ class SimulateTopo(Run, total=False):
     photons: int
     pions: int
     jets: int
-    et_range: float | Sequence[float]
+    et_range: float | str | Sequence[float | str]
     pile_up: int
     n_phi: int
     zero_suppression: float
@@ -74,28 +87,28 @@ class Integrate(Run, total=False):
     xparm: str | PathLike[str]
     mask: str | PathLike[str]
     mtz: str | PathLike[str]
-    gain: float
+    gain: float | str
     min_valid: int
     max_valid: int
     block_frames: int
-    d_min: float
-    d_max: float
-    n_sigma: float
+    d_min: float | str
+    d_max: float | str
+    n_sigma: float | str
     min_zeta: float
-    sigma_m: float
-    domain_size: float
-    half_mosaicity: float
-    sensor_thickness: float
-    sensor_mu: float
+    sigma_m: float | str
+    domain_size: float | str
+    half_mosaicity: float | str
+    sensor_thickness: float | str
+    sensor_mu: float | str
     polarization_fraction: float
     polarization_normal: float | Sequence[float]
-    r1: float
-    r2: float
-    r3: float
-    max_radius: float
+    r1: float | str
+    r2: float | str
+    r3: float | str
+    max_radius: float | str
     footprint: Literal["measured", "fixed"]
-    footprint_sigmas: float
-    spot_sigma: float
+    footprint_sigmas: float | str
+    spot_sigma: float | str
     bandwidth: float
     profile: Literal["learned", "gaussian"]
     overlap: Literal["exclude", "reject", "off"]
@@ -103,63 +116,63 @@ class Integrate(Run, total=False):
     strong: float
     min_references: int
     min_mass: float
-    clip_sigma: float
+    clip_sigma: float | str
     fit_rocking: bool
 
 class SimulateBragg(Run, total=False):
     frames: int
-    oscillation: float
+    oscillation: float | str
     size: int | Sequence[int]
     bits: int
-    cell: float | Sequence[float]
-    wavelength: float
-    resolution: float
-    intensity: float
-    b_factor: float
-    background: float
-    spot_sigma: float
-    sigma_m: float
+    cell: float | str | Sequence[float | str]
+    wavelength: float | str
+    resolution: float | str
+    intensity: float | str
+    b_factor: float | str
+    background: float | str
+    spot_sigma: float | str
+    sigma_m: float | str
     saturation: int
     seed: int
-    d_min: float
-    d_max: float
-    n_sigma: float
+    d_min: float | str
+    d_max: float | str
+    n_sigma: float | str
     min_zeta: float
 
 class Seed(Run, total=False):
-    b_field: float
-    min_pt: float
-    beam_position: float | Sequence[float]
+    b_field: float | str
+    min_pt: float | str
+    beam_position: float | str | Sequence[float | str]
     cot_theta_max: float
-    impact_max: float
-    r_min: float
-    r_max: float
-    z_min: float
-    z_max: float
-    phi_min: float
-    phi_max: float
+    impact_max: float | str
+    r_min: float | str
+    r_max: float | str
+    z_min: float | str
+    z_max: float | str
+    phi_min: float | str
+    phi_max: float | str
     phi_bin_deflection_coverage: int
     max_phi_bins: int
     num_phi_neighbors: int
-    z_bin_edges: float | Sequence[float]
+    z_bin_edges: float | str | Sequence[float | str]
     z_bin_neighbors_bottom: int | Sequence[int]
     z_bin_neighbors_top: int | Sequence[int]
     z_bins_custom_looping: int | Sequence[int]
-    r_range_middle: float | Sequence[float]
-    r_min_middle: float
-    r_max_middle: float
+    r_range_middle: float | str | Sequence[float | str]
+    r_min_middle: float | str
+    r_max_middle: float | str
     variable_middle_range: bool
-    middle_range_margins: float | Sequence[float]
-    delta_r_min: float
-    delta_r_max: float
-    delta_r_min_bottom: float
-    delta_r_max_bottom: float
-    delta_r_min_top: float
-    delta_r_max_top: float
-    delta_z_min: float
-    delta_z_max: float
-    collision_region_min: float
-    collision_region_max: float
+    middle_range_margins: float | str | Sequence[float | str]
+    delta_r_min: float | str
+    delta_r_max: float | str
+    delta_r_min_bottom: float | str
+    delta_r_max_bottom: float | str
+    delta_r_min_top: float | str
+    delta_r_max_top: float | str
+    delta_z_min: float | str
+    delta_z_max: float | str
+    collision_region_min: float | str
+    collision_region_max: float | str
     interaction_point_cut: bool
     itk_fast_cuts: bool
     sigma_scattering: float
@@ -167,10 +180,10 @@ class Seed(Run, total=False):
     helix_cut_tolerance: float
     triplet_search: Literal["window", "exhaustive"]
     theta_estimate: Literal["chord", "arc"]
-    delta_inv_helix_diameter: float
+    delta_inv_helix_diameter: float | str
     compat_seed_weight: float
-    impact_weight_factor: float
-    z_origin_weight_factor: float
+    impact_weight_factor: float | str
+    z_origin_weight_factor: float | str
     compat_seed_limit: int
     max_seeds_per_spm: int
     max_seeds_per_spm_conf: int
@@ -179,20 +192,25 @@ class Seed(Run, total=False):
     seed_weight_increment: float
     use_delta_r_instead_of_top_radius: bool
     seed_confirmation: bool
-    conf_central_z: float | Sequence[float]
-    conf_r_max: float | Sequence[float]
+    conf_central_z: float | str | Sequence[float | str]
+    conf_r_max: float | str | Sequence[float | str]
     conf_n_top_large_r: int | Sequence[int]
     conf_n_top_small_r: int | Sequence[int]
-    conf_min_bottom_radius: float | Sequence[float]
-    conf_max_z_origin: float | Sequence[float]
-    conf_min_impact: float | Sequence[float]
-    variance_r: float
-    variance_z: float
+    conf_min_bottom_radius: float | str | Sequence[float | str]
+    conf_max_z_origin: float | str | Sequence[float | str]
+    conf_min_impact: float | str | Sequence[float | str]
+    variance_r: float | str
+    variance_z: float | str
     volumes: int | Sequence[int]
-    truth_min_pt: float
+    truth_min_pt: float | str
     explain: int | Sequence[int]
     first_event: int
     events: int
+    tree: str
+    hits: str | Sequence[str]
+    column: str | Sequence[str] | Mapping[str, str]
+    energy_unit: str
+    length_unit: str
 
 class SimulateSeeding(Run, total=False):
     first_event: int
@@ -200,33 +218,38 @@ class SimulateSeeding(Run, total=False):
     seed: int
     pile_up: int
     particles_per_collision: int
-    mean_pt: float
+    mean_pt: float | str
     eta_max: float
-    b_field: float
-    beam_sigma_z: float
+    b_field: float | str
+    beam_sigma_z: float | str
     layer_thickness: float
-    resolution: float
+    resolution: float | str
     hit_efficiency: float
     noise_fraction: float
 
 class Segments(Run, total=False):
-    pull_cut: float
+    pull_cut: float | str
     min_layers: int
     min_layer_fraction: float
     max_slope: float
     max_slope_x: float
-    min_lever_x: float
+    min_lever_x: float | str
     max_chi2_ndf: float
     max_iterations: int
-    extra_sigma: float
+    extra_sigma: float | str
     fit_t0: bool
-    t0_range: float | Sequence[float]
-    t0_step: float
-    rt_range: float | Sequence[float]
-    rt_coefficients: float | Sequence[float]
+    t0_range: float | str | Sequence[float | str]
+    t0_step: float | str
+    rt_range: float | str | Sequence[float | str]
+    rt_coefficients: float | str | Sequence[float | str]
     max_bucket_size: int
     first_event: int
     events: int
+    tree: str
+    hits: str | Sequence[str]
+    column: str | Sequence[str] | Mapping[str, str]
+    energy_unit: str
+    length_unit: str
     write_points: bool
 
 class SimulateMuon(Run, total=False):
@@ -236,14 +259,14 @@ class SimulateMuon(Run, total=False):
     buckets: int
     chambers: Literal["tubes", "twin-tubes", "strips"]
     muons: int
-    width: float
+    width: float | str
     occupancy: float
     delta_rays: float
     efficiency: float
-    max_t0: float
-    turn_x: float
-    turn_y: float
-    turn_z: float
+    max_t0: float | str
+    turn_x: float | str
+    turn_y: float | str
+    turn_z: float | str
 
 class Sensor(Run, total=False):
     mode: Literal["adc", "counting"]
@@ -255,8 +278,8 @@ class Sensor(Run, total=False):
     size: int | Sequence[int]
     origin: int | Sequence[int]
     sensor_size: int | Sequence[int]
-    scale: float
-    dark: float
+    scale: float | str
+    dark: float | str
     extra: str | Sequence[str]
     deterministic: str | Sequence[str]
     sensor_seed: int
@@ -265,18 +288,18 @@ class Sensor(Run, total=False):
     dsnu: float
     hot_fraction: float
     hot_multiplier: float
-    row_offset: float
-    column_offset: float
-    pixel_offset: float
-    full_well: float
-    read_noise: float | Sequence[float]
-    pre_adc_limit: float
-    gain: float
+    row_offset: float | str
+    column_offset: float | str
+    pixel_offset: float | str
+    full_well: float | str
+    read_noise: float | str | Sequence[float | str]
+    pre_adc_limit: float | str
+    gain: float | str
     bits: int
     black_level: int
     white_level: int
-    inl_codes: float | Sequence[float]
-    inl_offsets: float | Sequence[float]
+    inl_codes: float | str | Sequence[float | str]
+    inl_offsets: float | str | Sequence[float | str]
     digital_gain: float
     count_limit: int
     precision: Literal["auto", "float64", "guarded"]
@@ -286,11 +309,11 @@ class SimulateSensor(Run, total=False):
     scene: Literal["stars", "chart", "flat", "emva"]
     size: int | Sequence[int]
     frames: int
-    peak: float
+    peak: float | str
     seed: int
-    sky: float
-    seeing: float
+    sky: float | str
+    seeing: float | str
     steps: int
     spatial_frames: int
     quantum_efficiency: float
-    dark_current: float
+    dark_current: float | str

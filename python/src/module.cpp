@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
@@ -11,13 +12,19 @@
 #include <atomic>
 #include <thread>
 
+#include "arguments/arguments.hpp"
 #include "arrays.hpp"
+#include "core/units.hpp"
 #include "dekko/run/run.hpp"
 #include "dekko/version.hpp"
+#include "formats/event_files.hpp"
 #include "formats/event_index.hpp"
+#include "formats/pending_file.hpp"
 #include "formats/text/option_text.hpp"
 #include "run/array_source.hpp"
+#include "run/progress_bar.hpp"
 #include "run/tables.hpp"
+#include "trees.hpp"
 
 namespace dekko::python {
 namespace {
@@ -105,11 +112,41 @@ class Runner {
   explicit Runner(const std::string& name) : pipeline_(kokkos_owned(run::pipeline(name))) {
     options_.quiet = true;
   }
+  /// `algorithm` is the invocation's pipeline, or the one that it converts for.
+  Runner(cli::Invocation& invocation, std::unique_ptr<run::Pipeline> algorithm)
+      : pipeline_(kokkos_owned(std::move(algorithm))),
+        converter_(kokkos_owned(std::move(invocation.converter))),
+        options_(invocation.run) {}
+
+  std::string name() const { return pipeline_->name(); }
+
+  /// Must follow the last `set`.
+  void use_trees(nb::object files) {
+    trees_ = kokkos_owned(trees_of(std::move(files), tables_));
+    options_.trees = trees_.get();
+  }
+
+  /// Unlike `get`, only while no call runs.
+  std::map<std::string, OptionValue> values() {
+    std::map<std::string, OptionValue> all;
+    for (const Option& option : all_options()) all[option.name] = option.get();
+    return all;
+  }
+
+  /// The unit of each column of an input table.
+  std::map<std::string, std::string> units_of(const std::string& group) const {
+    std::map<std::string, std::string> units;
+    for (const run::TableInfo& table : tables_) {
+      if (table.group != group || table.use == run::TableInfo::Use::output) continue;
+      for (const run::Field& field : table.fields) units[field.name] = field.info.unit;
+    }
+    return units;
+  }
 
   void set(const std::string& name, const OptionValue& value) {
     io::option_named(name, all_options()).set(value);
     pipeline_->mark_given(name);
-    tables_ = pipeline_->tables();
+    tables_ = pipeline_->known_tables();
   }
 
   OptionValue get(const std::string& name) {
@@ -229,19 +266,23 @@ class Runner {
                                   run::Sink* sink) const {
     run::RunOptions options = options_;
     options.output = output;
-    options.progress = [&without_gil](std::int64_t, const run::Plan&) {
+    const auto bar = options.quiet ? nullptr : std::make_shared<run::ProgressBar>();
+    options.progress = [&without_gil, bar](std::int64_t done, const run::Plan& plan) {
       without_gil.stop_if_interrupted();
+      if (bar) bar->show(done, plan);
     };
     if (is_streaming_)
       core::refuse("this object is in the middle of a stream; finish or close that first");
     return std::make_unique<run::Run>(
-        *pipeline_, std::move(options),
+        converter_ ? *converter_ : *pipeline_, std::move(options),
         sink != nullptr ? std::vector{sink} : std::vector<run::Sink*>{});
   }
 
   std::shared_ptr<run::Pipeline> pipeline_;
+  std::shared_ptr<run::Pipeline> converter_;
   run::RunOptions options_;
-  std::vector<run::TableInfo> tables_ = pipeline_->tables();
+  std::vector<run::TableInfo> tables_ = pipeline_->known_tables();
+  std::shared_ptr<run::Trees> trees_;
   bool is_streaming_ = false;
 };
 
@@ -291,6 +332,24 @@ class Stream {
   std::shared_ptr<run::Run> run_;
 };
 
+/// False once it has printed help, and True if the program can do the job. Otherwise the runner,
+/// the inputs, the output, the picture and Kokkos's flags.
+nb::object parse(const std::vector<std::string>& arguments) {
+  std::vector<run::Area> areas = run::areas();
+  std::optional<cli::Invocation> asked = cli::parse_arguments(arguments, areas);
+  if (!asked) return nb::bool_(false);
+  if (asked->needs_python.empty()) return nb::bool_(true);
+  const std::string name = asked->pipeline->name();
+  for (run::Area& area : areas) {
+    for (std::unique_ptr<run::Pipeline>* one : {&area.algorithm, &area.simulator}) {
+      if (name != (*one)->name() && name != "convert " + (*one)->name()) continue;
+      return nb::make_tuple(Runner(*asked, std::move(*one)), asked->inputs, asked->run.output,
+                            asked->picture, asked->kokkos_flags);
+    }
+  }
+  throw std::logic_error("no pipeline is called " + name);
+}
+
 }  // namespace
 
 const Device& device() {
@@ -312,6 +371,13 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
   // Arrays may well be alive when the interpreter exits.
   nb::set_leak_warnings(false);
   Py_AtExit(stop_kokkos);
+  nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const MemoryLimitError& limit) {
+      PyErr_Format(PyExc_ValueError, "%s; raise max-memory", limit.what());
+    }
+  });
   module.attr("version") = DEKKO_VERSION;
   module.def("pipelines", [] {
     std::map<std::string, std::string> simulators;
@@ -319,8 +385,19 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
       simulators[area.algorithm->name()] = area.simulator->name();
     return simulators;
   });
-  module.def("names_an_event", [](const std::vector<std::string>& names) {
-    return !io::EventColumns::among(names, "the index").event.empty();
+  module.def("parse", &parse);
+  module.def("remove_outputs_on_signals", &io::PendingFile::remove_all_on_signals);
+  module.def("tree_format_of", &io::tree_format_of);
+  module.def("event_and_run", [](const std::vector<std::string>& names, const std::string& table) {
+    const io::EventColumns found = io::EventColumns::among(names, table);
+    return std::pair(found.event, found.run);
+  });
+  module.def("spelled", [](const std::string& unit, std::string energy, std::string length) {
+    return Units{std::move(energy), std::move(length)}.spelled(unit);
+  });
+  module.def("conversion", [](const std::string& given, const std::string& wanted) {
+    const core::Conversion found = core::conversion(given, wanted).value_or(core::Conversion{});
+    return std::pair(found.multiplier, found.divisor);
   });
   module.def("device", [] {
     const Device& d = device();
@@ -337,6 +414,10 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro.
       });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const std::string&>())
+      .def("name", &Runner::name)
+      .def("use_trees", &Runner::use_trees)
+      .def("values", &Runner::values)
+      .def("units_of", &Runner::units_of)
       .def("set", &Runner::set)
       .def("get", &Runner::get)
       .def("read_options", &Runner::read_options)

@@ -1,7 +1,7 @@
 /// What the program can be asked to do. Kokkos must be initialized for all but `print_reference`.
 #pragma once
 
-#include "cli/arguments.hpp"
+#include "arguments/arguments.hpp"
 
 namespace dekko::cli {
 

@@ -52,7 +52,7 @@ void print_reference(run::Pipeline& pipeline) {
     if (table.heading.empty()) continue;
     fmt::print("\n## {}: `/{}`\n\n{}\n\n| column | type | unit | meaning |\n|---|---|---|---|\n",
                table.heading, table.group, table.rows);
-    for (const auto& [name, type, info] : table.fields) {
+    for (const auto& [name, type, info, unlabelled] : table.fields) {
       fmt::print("| `{}` | {}{} | {} | {} |\n", name, type.name(),
                  info.presence == Presence::optional ? ", optional" : "", info.unit, info.help);
     }

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "core/text.hpp"
-#include "formats/text/numbers.hpp"
 #include "kernel/affinity.hpp"
 #include "kernel/gpus.hpp"
 #include "kernel/hardware.hpp"
@@ -45,28 +44,15 @@ void start_monitor() {
       });
 }
 
-/// Kokkos aborts on a bad number, so those are checked here.
-std::string checked_flag(const std::string& flag) {
-  const std::size_t equals = std::min(flag.find('='), flag.size());
-  const std::string name = flag.substr(0, equals);
-  const bool threads = name == "--kokkos-num-threads" || name == "--kokkos-threads";
-  if (!threads && name != "--kokkos-device-id") return flag;
-  const std::string text = flag.substr(std::min(equals + 1, flag.size()));
-  const std::int64_t value = io::parse_integer(text).value_or(-1);
-  constexpr int most = 4096;
-  if (value < (threads ? 1 : 0) || value > most) {
-    core::refuse(name, " must be an integer from ", threads ? 1 : 0, " to ", most, ", got ",
-                 core::quote(text));
-  }
-  return core::concat(threads ? kernel::thread_count_flag : name, "=", value);
-}
-
 }  // namespace
 
 std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
                                           const std::optional<run::NodeShare>& share, int gpus) {
   std::vector<std::string> words{"dekko", "--kokkos-disable-warnings"};
-  for (const std::string& flag : flags) words.push_back(checked_flag(flag));
+  for (const std::string& flag : flags) {
+    const bool is_threads = flag.starts_with("--kokkos-num-threads=");
+    words.push_back(is_threads ? kernel::thread_count_flag + flag.substr(flag.find('=')) : flag);
+  }
   if (!share) return words;
   // Any of these flags or variables.
   const auto is_given = [&](std::initializer_list<const char*> names) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cfenv>
 #include <csignal>
 #include <cstdio>
@@ -8,6 +9,7 @@
 #include "cli/join.hpp"
 #include "cli/kokkos_session.hpp"
 #include "cli/report.hpp"
+#include "core/text.hpp"
 #include "formats/pending_file.hpp"
 #include "kernel/affinity.hpp"
 
@@ -17,6 +19,20 @@ namespace {
 using run::Outcome;
 using run::Ranks;
 
+std::string for_the_shell(const std::vector<std::string>& arguments) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("-_=.,/+:@").find(c) != std::string_view::npos;
+  };
+  std::string line;
+  for (const std::string& word : arguments) {
+    const char* const quote = !word.empty() && std::ranges::all_of(word, is_plain) ? "" : "'";
+    line += core::concat(" ", quote);
+    for (const char c : word) line += c == '\'' ? R"('\'')" : std::string(1, c);
+    line += quote;
+  }
+  return line;
+}
+
 void dispatch(const std::vector<std::string>& arguments, Ranks& ranks) {
   // First, as the pipelines must go before Kokkos does.
   std::optional<KokkosSession> kokkos;
@@ -24,6 +40,9 @@ void dispatch(const std::vector<std::string>& arguments, Ranks& ranks) {
   std::optional<Invocation> invocation;
   try {
     invocation = parse_arguments(arguments, areas);
+    if (invocation && !invocation->needs_python.empty()) {
+      core::refuse(invocation->needs_python, "; run: python -m dekko", for_the_shell(arguments));
+    }
   } catch (const InputError&) {
     // So that the error is told once, and no rank with other arguments waits for ever.
     join_ranks(ranks);

@@ -1,11 +1,11 @@
 #include "cli/report.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "cli/actions.hpp"
 #include "cli/kokkos_session.hpp"
 #include "run/device.hpp"
+#include "run/progress_bar.hpp"
 
 namespace dekko::cli {
 
@@ -27,30 +27,17 @@ std::string backend_words() {
   return info.name + ", " + (info.is_gpu ? info.device : run::counted(info.threads, "thread"));
 }
 
-ProgressBar::~ProgressBar() {
-  if (visible_) std::fputs("\r\x1b[K", stderr);
-}
-
-void ProgressBar::show(std::int64_t done, const run::Plan& plan) {
-  constexpr std::int64_t width = 40;
-  const std::int64_t total = plan.items.count;
-  visible_ = total > 1 && isatty(2) != 0;
-  if (!visible_) return;
-  fmt::print(stderr, "\r[{:<{}}] {} of {}", std::string(done * width / total, '#'), width,
-             fmt::group_digits(done), run::counted(total, plan.item_name));
-}
-
 void run_to_file(const Invocation& invocation, run::Ranks& ranks) {
   run::Notes notes;
   run::StageTimes stages;
   {
-    ProgressBar bar;
+    run::ProgressBar bar;
     run::RunOptions options = invocation.run;
     options.ranks = &ranks;
     // Timing the stages takes a fence for each.
     std::optional<StageTimer> timer;
     if (!options.quiet) {
-      options.progress = std::bind_front(&ProgressBar::show, &bar);
+      options.progress = std::bind_front(&run::ProgressBar::show, &bar);
       timer.emplace(stages);
     }
     notes = run::run_files(*invocation.pipeline, invocation.inputs, options);

@@ -1,11 +1,8 @@
 /// What the program prints.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
-
-#include "dekko/run/pipeline.hpp"
 
 namespace dekko::cli {
 
@@ -16,19 +13,5 @@ void print_message(std::string_view text);
 std::string summary_line(std::string_view label, std::string_view text);
 /// "OpenMP, 16 threads" or "Cuda, NVIDIA H100".
 std::string backend_words();
-
-/// Draws on stderr, if that is a terminal, and clears its line at the end.
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ~ProgressBar();
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-
-  void show(std::int64_t done, const run::Plan& plan);
-
- private:
-  bool visible_ = false;
-};
 
 }  // namespace dekko::cli

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "core/units.hpp"
 
 namespace dekko {
 namespace {
@@ -41,6 +42,10 @@ bool conform(const Option& option, OptionScalar& scalar) {
     scalar = core::lower_case(*text);
     return std::find(option.choices.begin(), option.choices.end(), std::get<std::string>(scalar)) !=
            option.choices.end();
+  }
+  if (const auto* text = std::get_if<std::string>(&scalar);
+      text != nullptr && is_real(option.type)) {
+    if (const auto number = core::quantity(*text, option.unit)) scalar = *number;
   }
   const auto* integer = std::get_if<std::int64_t>(&scalar);
   if (integer == nullptr && !std::holds_alternative<double>(scalar)) return false;

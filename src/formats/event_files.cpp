@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
+#include "formats/output_paths.hpp"
 
 namespace dekko::io {
 namespace {
@@ -27,30 +28,43 @@ class EventName {
   std::regex pattern_;
 };
 
-}  // namespace
-
-void refuse_other_formats(const std::filesystem::path& path, std::string_view start) {
+std::string_view tree_format_starting(std::string_view start) {
   using namespace std::string_view_literals;
-  struct Format {
-    std::string_view signature, name, reader;
-  };
   // With the byte that follows each name, so that no text is taken for one of them.
-  for (const Format& format :
-       {Format{"root\0"sv, "a ROOT", "uproot"}, Format{"PAR1\x15"sv, "a Parquet", "pandas"},
-        Format{"ARROW1\0"sv, "an Arrow (Feather)", "pandas"}}) {
-    if (!start.starts_with(format.signature)) continue;
-    core::refuse(path.string(), ": is ", format.name,
-                 " file, which dekko does not read; load it with ", format.reader,
-                 " and give the arrays to dekko in Python, as docs/files.md shows");
+  for (const auto& [signature, format] : {std::pair{"root\0"sv, "a ROOT"sv},
+                                          {"PAR1\x15"sv, "a Parquet"sv},
+                                          {"ARROW1\0"sv, "an Arrow (Feather)"sv}}) {
+    if (start.starts_with(signature)) return format;
   }
+  return {};
 }
 
-void refuse_other_formats(const std::filesystem::path& path) {
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return;
+void refuse_tree(const std::filesystem::path& path, std::string_view format) {
+  if (format.empty()) return;
+  core::refuse(path.string(), ": is ", format,
+               " file, from which only python -m dekko reads, and only events");
+}
+
+}  // namespace
+
+std::string_view tree_format_of(const std::filesystem::path& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return {};
   std::array<char, 8> start{};
   std::ifstream file(path, std::ios::binary);
   file.read(start.data(), start.size());
-  refuse_other_formats(path, {start.data(), static_cast<std::size_t>(file.gcount())});
+  return tree_format_starting({start.data(), static_cast<std::size_t>(file.gcount())});
+}
+
+bool names_a_tree(const std::filesystem::path& output) {
+  return format_named_by(output) == "ROOT" || format_named_by(output) == "Parquet";
+}
+
+void refuse_other_formats(const std::filesystem::path& path, std::string_view start) {
+  refuse_tree(path, tree_format_starting(start));
+}
+
+void refuse_other_formats(const std::filesystem::path& path) {
+  refuse_tree(path, tree_format_of(path));
 }
 
 bool is_hdf5_input(const std::filesystem::path& path) {

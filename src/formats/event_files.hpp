@@ -13,6 +13,11 @@ namespace dekko::io {
 /// False for a directory or a text file. Throws InputError for anything else that is not HDF5.
 bool is_hdf5_input(const std::filesystem::path& path);
 
+/// "a ROOT", "a Parquet" or "an Arrow (Feather)", by the file's first bytes; else empty.
+std::string_view tree_format_of(const std::filesystem::path& path);
+/// Whether the ending is that of ROOT or Parquet.
+bool names_a_tree(const std::filesystem::path& output);
+
 /// Throws InputError, naming the format, for a ROOT, Parquet or Arrow file. The first form takes
 /// the bytes with which the file starts.
 void refuse_other_formats(const std::filesystem::path& path, std::string_view start);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/near_names.hpp"
-#include "core/units.hpp"
 #include "run/event_column.hpp"
 #include "run/tables.hpp"
 
@@ -23,10 +22,6 @@ Array as_mask(const Array& array) {
 }
 
 Array as_field(const Array& array, const Field& field) {
-  if (const auto fault =
-          array.unit.empty() ? std::nullopt : io::unit_fault(array.unit, field.info.unit)) {
-    refuse("/", array.name, ": ", *fault);
-  }
   NumberType type = field.type;
   if (type == text_type && array.type != type) refuse("/", array.name, ": must hold strings");
   if (type.kind == 'b') return as_mask(array);
@@ -36,9 +31,8 @@ Array as_field(const Array& array, const Field& field) {
     if (array.type.kind == 'f') refuse("/", array.name, ": pixels must be integers, not floats");
     type = {array.type.kind == 'u' ? 'u' : 'i', std::clamp(array.type.bytes, 1, 4)};
   }
-  Array result = converted(array, type);
-  result.unit = field.info.unit;
-  return result;
+  return in_unit(converted(array, type), array.unit.empty() ? field.unlabelled : array.unit,
+                 field.info.unit);
 }
 
 void require_column(const Array& array) {
@@ -232,6 +226,10 @@ Arrays ArraySource::read(const Selection& selection) {
     out.add(Array::of(table.offsets.name, std::move(offsets)));
   }
   if (numbers_) out.add(sliced(Array::over<std::int64_t>("events/number", *numbers_), items));
+  for (const char* const name : {"events/run", "events/entry"}) {
+    const Array* const label = tables_.empty() || is_split_ ? nullptr : given_.find(name);
+    if (label != nullptr && label->size() == items_) out.add(sliced(*label, items));
+  }
   return out;
 }
 

@@ -128,8 +128,8 @@ class Loop {
 
   Arrays collect(const Loaded& in) const {
     Arrays results = job_.pipeline.collect();
-    for (const char* const name : {"events/number", "notes/warning"}) {
-      if (const Array* const array = in.arrays.find(name)) results.add(*array);
+    for (const Array& array : in.arrays) {
+      if (array.group() == "events" || array.name == "notes/warning") results.add(array);
     }
     for (Array& array : results) {
       if (!array.owner) array = owned(array);

@@ -3,6 +3,7 @@
 
 #include "dekko/io/hdf5_reader.hpp"
 #include "run/tables.hpp"
+#include "run/trees.hpp"
 
 namespace dekko::run {
 
@@ -18,36 +19,58 @@ struct EventRange {
   DEKKO_DECLARE_OPTIONS(DEKKO_EVENT_RANGE_OPTIONS)
 };
 
-/// A file of which each read gives whole events.
+/// The events' numbers and their like, which pass from the input to the output.
+TableInfo event_table(TableInfo::Use use, std::string heading = {});
+
+/// An HDF5 file or CSV files, of which each read gives whole events.
 class EventFile : public Source {
  public:
-  explicit EventFile(const std::filesystem::path& path) : name_(path.string()) {}
+  /// `units` are applied to CSV files here. A reader of HDF5 must heed them itself.
+  EventFile(const std::filesystem::path& path, Units units);
+
   Origin origin(std::int64_t /*item*/) const final { return {name_}; }
+  Arrays schema() final;
+  Arrays read(const Selection& selection) final;
 
  private:
+  virtual Arrays own_schema() = 0;
+  virtual Arrays read_events(const Selection& selection) = 0;
+  std::vector<std::string> listed_labels() const;
+
   std::string name_;
+  Units units_;
+  std::optional<io::Hdf5Reader> hdf5_;
 };
 
 class EventPipeline : public Pipeline {
- protected:
-  ItemRange chosen_events() const {
-    const std::int64_t first = range_.first_event.value_or(0), all = source().items();
-    if (first + range_.events.value_or(0) > all) {
-      core::refuse(source().origin(all).prefix(), "has only ", all, " events");
-    }
-    return setting().part_of({first, range_.events.value_or(all - first)});
-  }
+ public:
+  Units units() const final;
+  std::unique_ptr<FileSink> open_output(const std::filesystem::path& path) final;
 
-  EventRange range_;
+  /// For a run that converts: a batch, and then what holds for all, as the algorithm reads them.
+  virtual Arrays converted_events(ItemRange events) { return read(events); }
+  virtual Arrays converted_fixed() { return {}; }
+  virtual void report_input(Notes& /*notes*/) {}
+
+ protected:
+  std::vector<Option> input_options();
+  ItemRange chosen_events() const;
+  const std::vector<std::string>& collections() const { return tree_options_.hits; }
+  /// All events of the source in pieces that are like `model`, and that memory can bear.
+  std::vector<Selection> parted_for_survey(const Selection& model, std::int64_t row_bytes) const;
+  /// Throws InputError outside the Python package.
+  Trees& trees_for(const std::filesystem::path& path) const;
 
  private:
+  virtual void check_options() const {}
+  virtual std::unique_ptr<Source> open_events(const std::filesystem::path& path) = 0;
   virtual Arrays fixed_input() { return {}; }
-  Arrays whole_input() final {
-    const ItemRange events = chosen_events();
-    Arrays all = fixed_input();
-    all.add(source().read({events}));
-    return all;
-  }
+  std::unique_ptr<Source> open_file(const std::filesystem::path& path) final;
+  Arrays whole_input() final;
+
+  EventRange range_;
+  TreeOptions tree_options_;
+  UnitOptions units_;
 };
 
 /// Its `read` makes the results, on the host.

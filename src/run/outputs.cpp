@@ -163,7 +163,10 @@ void Outputs::commit(Notes& notes) {
   files.reserve(side_outputs_.size() + 1);
   for (FileSink* side : side_outputs_) files.push_back(side->close());
   if (other_format_) {
-    other_format_->record(pipeline_.options_in_force());
+    std::vector<Option> in_force = pipeline_.options_in_force();
+    std::optional<std::string> part = options_.part;
+    detail::add_option(in_force, part, "part", "", valid::any, "");
+    other_format_->record(in_force);
     files.push_back(other_format_->close());
   } else if (file_) {
     file_->record(pipeline_.options_in_force());

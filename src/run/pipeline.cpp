@@ -50,7 +50,12 @@ void Pipeline::mark_given(const std::string& name) {
 }
 
 const std::vector<TableInfo>& Pipeline::known_tables() {
-  if (tables_.empty()) tables_ = tables();
+  if (!tables_.empty()) return tables_;
+  const Units given = units();
+  tables_ = tables();
+  for (TableInfo& table : tables_) {
+    for (Field& field : table.fields) field.unlabelled = given.spelled(field.info.unit);
+  }
   return tables_;
 }
 
@@ -83,7 +88,14 @@ void Pipeline::set_up_from(Source& source, const Setting& setting) {
 
 Plan Pipeline::start(Source& source, const Setting& setting) {
   set_up_from(source, setting);
-  for (const Selection& selection : surveyed()) survey(source.read(selection));
+  const std::vector<Selection> selections = surveyed();
+  for (const Selection& selection : selections) {
+    const Plan whole{{0, selections.back().items.end()}, "surveyed item"};
+    if (setting.progress && selection.items.first < whole.items.count) {
+      setting.progress(selection.items.first, whole);
+    }
+    survey(source.read(selection));
+  }
   return plan();
 }
 

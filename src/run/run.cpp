@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "formats/event_files.hpp"
 #include "formats/hdf5/reading_threads.hpp"
 #include "formats/text/numbers.hpp"
 #include "formats/text/option_text.hpp"
@@ -22,6 +23,7 @@ Setting RunOptions::setting(bool reads_files) const {
   Setting made{max_memory ? io::parse_byte_count("max-memory", *max_memory) : usual,
                max_memory.has_value(), output};
   made.summarizes = !quiet;
+  made.trees = trees;
   if (!part) return made;
   const std::size_t slash = std::min(part->find('/'), part->size());
   made.part = io::parse_integer(part->substr(0, slash)).value_or(-1);
@@ -71,6 +73,7 @@ struct Run::State {
     setting = options.setting(reads_files);
     setting.is_open_ended = is_open_ended;
     setting.drawn_seed = agree_on_seed();
+    if (is_first()) setting.progress = options.progress;
     if (reads_files) io::set_reading_threads(host_threads());
     may_resume = reads_files && !options.output.empty();
   }
@@ -148,7 +151,11 @@ struct Run::State {
     if (source.is_resident() && !setting.memory_is_given)
       return {unlimited_memory, unlimited_memory};
     const std::int64_t items = items_left / (ranks() > 1 ? ranks() * batches_for_each_rank : 1);
-    return {std::min(setting.max_memory, plan.ample_batch_bytes), std::max<std::int64_t>(items, 1)};
+    // Python's libraries hold several copies of what they read and write.
+    const bool has_trees = io::names_a_tree(options.output) ||
+                           (!inputs.empty() && !io::tree_format_of(inputs[0]).empty());
+    const std::int64_t bytes = std::min(setting.max_memory, plan.ample_batch_bytes);
+    return {has_trees ? bytes / 4 : bytes, std::max<std::int64_t>(items, 1)};
   }
 
   /// Ranks must cut the same job into the same batches, whatever their threads and devices, so all

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/units.hpp"
+
 namespace dekko::run {
 namespace {
 
@@ -156,6 +158,23 @@ Array converted(const Array& array, NumberType type) {
                      [](From value) { return static_cast<To>(value); });
     });
   });
+  return result;
+}
+
+Array in_unit(const Array& array, std::string_view given, std::string_view wanted) {
+  const std::optional<core::Conversion> conversion = core::conversion(given, wanted);
+  if (!conversion || (conversion->changes() && (array.on_gpu || array.type.kind != 'f'))) {
+    core::refuse("/", array.name, ": ", core::unit_fault(given, wanted),
+                 conversion && array.on_gpu ? " on a GPU" : "");
+  }
+  Array result = array;
+  result.unit = wanted;
+  if (!conversion->changes()) return result;
+  const auto convert = [&]<class Real>(Real) {
+    std::ranges::transform(array.span<Real>(), reinterpret_cast<Real*>(allocate(result)),
+                           *conversion);
+  };
+  array.type.bytes == 4 ? convert(0.F) : convert(0.);
   return result;
 }
 

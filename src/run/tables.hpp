@@ -19,6 +19,8 @@ Array sliced(Array array, ItemRange entries);
 Arrays joined(const std::vector<Arrays>& batches);
 /// Reals are rounded, and an integer that would change is refused.
 Array converted(const Array& array, NumberType type);
+/// Takes values in the unit `given`. Throws InputError unless they can be brought to `wanted`.
+Array in_unit(const Array& array, std::string_view given, std::string_view wanted);
 
 template <class T>
 std::vector<T> values_of(const Array& array) {
@@ -91,8 +93,9 @@ std::vector<Option> options_of(Structs&... structs) {
   return all;
 }
 
-inline void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
-  lines.insert(lines.end(), more.begin(), more.end());
+template <class T>
+void append(std::vector<T>& list, const std::vector<T>& more) {
+  list.insert(list.end(), more.begin(), more.end());
 }
 
 /// Calls `step`, and puts the file's name before a refusal.

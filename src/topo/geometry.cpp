@@ -34,6 +34,9 @@ void check_ids(const Vectors<GeometryCells>& cells) {
 }
 
 void check_links(const HostTable<Links>& links, std::int64_t cells) {
+  if (links.events() == 0) {
+    refuse("/", links.group, ": is missing; give the cells sizes, or give the option reach");
+  }
   if (links.events() != cells) {
     refuse("/", links.group, "/offsets: has ", links.offsets.size(), " entries, but ", cells,
            " cells need ", cells + 1);
@@ -65,7 +68,8 @@ void check_links(const HostTable<Links>& links, std::int64_t cells) {
 
 void check_noise(const HostTable<Noise>& noise, std::int64_t cells) {
   const std::int64_t gains = noise.events();
-  if (gains < 1) refuse("/", noise.group, ": has no gain");
+  if (gains < 1)
+    refuse("/", noise.group, ": is missing or has no gain; the option noise stands in for it");
   for (std::int64_t gain = 0; gain <= gains; ++gain) {
     if (noise.offsets[gain] != gain * cells) {
       refuse_row(noise, "offsets", gain, "is ", noise.offsets[gain], ", but each gain has the ",
@@ -76,18 +80,30 @@ void check_noise(const HostTable<Noise>& noise, std::int64_t cells) {
     refuse("/", noise.group, ": has ", noise.rows(), " rows; the limit is ", Geometry::max_rows);
   }
   check_lengths(noise, noise.rows());
+  check_finite(noise, "offset", noise.offset);
 }
 
 }  // namespace
 
-void validate(const Geometry& geometry) {
+void check_cells(const Geometry& geometry) {
   const std::int64_t cells = geometry.size();
-  check_samplings(geometry.samplings);
   check_lengths(geometry.cells, cells);
+  check_lengths(geometry.sizes, cells);
   if (cells < 1 || cells > Geometry::max_cells) {
     refuse("/geometry/cells: must have from 1 to ", Geometry::max_cells, " rows, but has ", cells);
   }
   check_finite(geometry.cells);
+  check_finite(geometry.cells, "volume", geometry.cells.volume);
+}
+
+void validate(const Geometry& geometry) {
+  const std::int64_t cells = geometry.size();
+  check_samplings(geometry.samplings);
+  check_cells(geometry);
+  const Vectors<GeometryCells>& own = geometry.cells;
+  if (own.id.empty() || own.sampling.empty() || own.volume.empty() || own.flags.empty()) {
+    refuse("/geometry/cells: lacks id, sampling, volume or flags; topo::complete fills them in");
+  }
   check_samplings_of(geometry.cells, std::ssize(geometry.samplings));
   check_ids(geometry.cells);
   check_links(geometry.links, cells);

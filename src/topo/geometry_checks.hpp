@@ -9,6 +9,13 @@
 
 namespace dekko::topo {
 
+/// In a geometry's tables.
+inline constexpr std::int64_t cell_bytes = 45;
+inline constexpr std::int64_t link_bytes = 6;
+
+/// The lengths of the cells' columns, and their positions.
+void check_cells(const Geometry& geometry);
+
 template <class Table, class... Cause>
 [[noreturn]] void refuse_row(const Table& table, std::string_view column, std::int64_t row,
                              const Cause&... cause) {
@@ -29,16 +36,20 @@ void check_lengths(const Table& table, std::int64_t rows) {
       table);
 }
 
+template <class Table, class Real>
+void check_finite(const Table& table, std::string_view name, const std::vector<Real>& column) {
+  for (std::int64_t row = 0; row < std::ssize(column); ++row) {
+    if (!std::isfinite(column[row])) refuse_row(table, name, row, "is not finite");
+  }
+}
+
 /// Optional columns have rules of their own.
 template <class Table>
 void check_finite(const Table& table) {
   table.each_column(
       [&](const ColumnInfo& info, const auto& column) {
         if constexpr (std::is_floating_point_v<std::decay_t<decltype(column[0])>>) {
-          if (info.presence == Presence::optional) return;
-          for (std::int64_t row = 0; row < std::ssize(column); ++row) {
-            if (!std::isfinite(column[row])) refuse_row(table, info.name, row, "is not finite");
-          }
+          if (info.presence == Presence::required) check_finite(table, info.name, column);
         }
       },
       table);

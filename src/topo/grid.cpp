@@ -9,9 +9,6 @@
 namespace dekko::topo {
 namespace {
 
-constexpr std::int64_t cell_bytes = 45;
-constexpr std::int64_t link_bytes = 6;
-
 enum class Contact { below, overlap, above };
 
 struct Neighbour {

@@ -61,6 +61,8 @@ std::vector<int> sampling_roles(const std::vector<Sampling>& samplings, const Cl
 void prepare_noise(const HostTable<Noise>& noise, const ClusterOptions& o, Prepared& out) {
   const bool mixed = o.two_gaussian && std::any_of(noise.sigma1.begin(), noise.sigma1.end(),
                                                    [](float sigma1) { return sigma1 > 0; });
+  if (std::ranges::count(noise.offset, 0.F) < std::ssize(noise.offset))
+    out.noise_offsets = noise.offset;
   out.plain_sigma.reserve(noise.rows());
   out.two_gaussians.reserve(mixed ? noise.rows() : 0);
   for (std::int64_t row = 0; row < noise.rows(); ++row) {
@@ -75,7 +77,8 @@ void prepare_noise(const HostTable<Noise>& noise, const ClusterOptions& o, Prepa
                                : core::is_finite(two.sigma1 + two.sigma2 + two.ratio + two.pileup);
     out.findings.unusable_noise_rows += usable ? 0 : 1;
     const bool selected = (out.addresses[row % out.addresses.size()].traits & role::selected) != 0;
-    out.plain_sigma.push_back(!selected ? -1 : single && usable ? noise.sigma[row] : 0);
+    const bool plain = single && usable && value(noise.offset) == 0;
+    out.plain_sigma.push_back(!selected ? -1 : plain ? noise.sigma[row] : 0);
   }
   if (const std::int64_t rows = out.findings.unusable_noise_rows; rows > 0) {
     out.findings.warnings.push_back(

@@ -94,6 +94,7 @@ struct Prepared {
   /// part; otherwise 0.
   std::vector<float> plain_sigma;
   std::vector<TwoGaussians> two_gaussians;  ///< Empty unless some row has and uses them.
+  std::vector<float> noise_offsets;         ///< Empty if all are 0.
 
   std::vector<int> cell_by_id;  ///< Open addressing; -1 is free.
   int id_bits = 1;

@@ -71,21 +71,26 @@ bool vary(const std::vector<std::int64_t>& values) {
 std::vector<std::string> cell_warnings(const CellSummary& cells, double typical_sigma,
                                        const ClusterOptions& options) {
   if (cells.rows == 0) return {};
-  std::vector<std::string> lines{unit_warning(cells, typical_sigma, options.split_energy)};
-  if (options.time_cut) lines.push_back(time_warning(cells, options));
+  std::vector<std::string> lines = time_warnings(cells, options);
+  lines.insert(lines.begin(), unit_warning(cells, typical_sigma, options.split_energy));
   std::erase(lines, "");
   return lines;
 }
 
+std::vector<std::string> time_warnings(const CellSummary& cells, const ClusterOptions& options) {
+  const std::string line = options.time_cut && cells.rows > 0 ? time_warning(cells, options) : "";
+  return line.empty() ? std::vector<std::string>{} : std::vector{line};
+}
+
 std::vector<std::string> check_cell_columns(
-    const std::vector<std::string>& columns,
+    const std::vector<std::string>& columns, bool goes_by_position,
     const std::function<std::vector<std::int64_t>(const std::string&)>& first_event) {
   std::set<std::string> known{"offsets"};
   HostTable<Cells>::each_column([&](const ColumnInfo& info) { known.emplace(info.name); });
   const auto has = [&](const std::string& name) {
     return std::find(columns.begin(), columns.end(), name) != columns.end();
   };
-  const bool dense = !has("cell") && !has("id");
+  const bool dense = !has("cell") && !has("id") && !goes_by_position;
   const std::set<std::string> id_names{"id", "ids", "cell", "cells", "cellid", "cellids"};
   std::vector<std::string> unread;
   for (const std::string& column : columns) {

@@ -15,6 +15,8 @@ namespace dekko::topo {
 /// `typical_sigma` is the median noise, or 0 if none is usable.
 std::vector<std::string> cell_warnings(const CellSummary& cells, double typical_sigma,
                                        const ClusterOptions& options);
+/// Only those on the times.
+std::vector<std::string> time_warnings(const CellSummary& cells, const ClusterOptions& options);
 
 /// Judges a table of cells by the names of its columns. `first_event(column)` gives an unknown
 /// column's values in the first event that has rows, or nothing if they are not all whole numbers.
@@ -22,7 +24,7 @@ std::vector<std::string> cell_warnings(const CellSummary& cells, double typical_
 /// or as one event, though a column numbers several. Otherwise returns warnings on columns that may
 /// have been meant to be read.
 std::vector<std::string> check_cell_columns(
-    const std::vector<std::string>& columns,
+    const std::vector<std::string>& columns, bool goes_by_position,
     const std::function<std::vector<std::int64_t>(const std::string&)>& first_event);
 
 }  // namespace dekko::topo

@@ -1,7 +1,5 @@
 """Tables with an event column give the results of the same events under offsets."""
 
-import re
-
 import h5py
 import numpy as np
 import pandas as pd
@@ -126,17 +124,13 @@ def test_seeding_warns_as_the_program_does(events):
         package.seed(events, max_seeds_per_spm=3, max_seeds_per_spm_conf=2)
 
 
-def test_the_manuals_recipe_for_root_files(dekko, events, monkeypatch):
+def test_columns_that_uproot_has_read(dekko, events):
     uproot = pytest.importorskip("uproot")
     points = frame(events["spacepoints"])
     points = points.rename(columns={"variance_r": "var_r", "variance_z": "var_z"})
     with uproot.recreate(dekko.folder / "spacepoints.root") as file:
         file.mktree("spacePoints", dict(points.dtypes))
         file["spacePoints"].extend({name: column.values for name, column in points.items()})
-    with pytest.raises(ValueError, match="is a ROOT file"):
-        package.seed(dekko.folder / "spacepoints.root")
-    manual = (dekko.root / "docs/files.md").read_text()
-    monkeypatch.chdir(dekko.folder)
-    names = {}
-    exec(re.search(r"```python\n(import dekko, uproot.*?)```", manual, re.S)[1], names)
-    expect_numbered(names["result"], package.seed({"spacepoints": events["spacepoints"]}))
+    columns = uproot.open(dekko.folder / "spacepoints.root")["spacePoints"].arrays(library="np")
+    wanted = package.seed({"spacepoints": events["spacepoints"]})
+    expect_numbered(package.seed({"spacepoints": columns}), wanted)

@@ -17,9 +17,12 @@ def test_the_units_of_an_open_file_count(tmp_path, events, unit):
             file.create_dataset(f"spacepoints/{name}", data=[3.0, 7, 11]).attrs["units"] = "mm"
         if events:
             file["spacepoints/event"] = events
-        assert package.seed(file)["events"]["n_points"].sum() == 3
+        assert package.seed(file)["events"]["n_accepted"].sum() == 3
+        file["spacepoints/z"][...] = 500
         file["spacepoints/z"].attrs["units"] = unit
-        with pytest.raises(ValueError, match="/spacepoints/z: has units 'cm', but must be in mm"):
+        assert package.seed(file)["events"]["n_accepted"].sum() == 0
+        file["spacepoints/z"].attrs["units"] = "GeV"
+        with pytest.raises(ValueError, match="/spacepoints/z: has units 'GeV', but must be in mm"):
             package.seed(file)
 
 

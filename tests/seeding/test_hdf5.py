@@ -95,8 +95,8 @@ def test_bad_files(dekko, edit):
     edit(lambda v: None, "spacepoints/volume_id")
     dekko.refuses("seed", "in.h5", "--volumes", 8, saying="TrackML")
     with h5py.File(path, "r+") as file:
-        file["spacepoints/x"].attrs["units"] = "cm"
-    dekko.refuses("seed", "in.h5", saying="has units 'cm', but must be in mm")
+        file["spacepoints/x"].attrs["units"] = "GeV"
+    dekko.refuses("seed", "in.h5", saying="has units 'GeV', but must be in mm")
     with h5py.File(path, "r+") as file:
         file.attrs["dekko_format"] = 2
     dekko.refuses("seed", "in.h5", saying="dekko_format: is 2")

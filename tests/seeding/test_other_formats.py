@@ -1,4 +1,6 @@
-"""Formats that no subcommand reads are named for what they are."""
+"""Formats that the program does not read are named for what they are."""
+
+import shlex
 
 import pytest
 
@@ -21,3 +23,17 @@ def test_by_content_whatever_the_name(dekko, subcommand, saying):
 def test_text_may_start_with_those_words(dekko, first):
     (dekko.folder / "in.csv").write_text(f"{first},x,y,z\n1,70,0,0\n")
     assert "1 middle" in dekko("seed", "in.csv", "-o", "out.h5").stdout
+
+
+def test_the_python_command_is_ready_for_the_shell(dekko):
+    (dekko.folder / "it's $HOME.root").write_bytes(STARTS["a ROOT file"] + bytes(1000))
+    arguments = ["cluster", "it's $HOME.root", "--hits", "A,B", "--noise", "2 MeV", "-o", "out.h5"]
+    command = dekko(*arguments, status=2).stderr.partition("; run: ")[2]
+    assert shlex.split(command) == ["python", "-m", "dekko", *arguments]
+
+
+@pytest.mark.parametrize("name", ["out.root", "out.PARQUET", "out.csv", "out.fits"])
+def test_hdf5_is_never_written_under_another_formats_name(dekko, name):
+    (dekko.folder / "in.csv").write_text("x,y,z\n70,0,0\n")
+    assert name in dekko("seed", "in.csv", "-o", name, status=2).stderr
+    assert [path.name for path in dekko.folder.iterdir()] == ["in.csv"]

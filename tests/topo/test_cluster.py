@@ -1,9 +1,5 @@
 """What `dekko cluster` computes, against NumPy and SciPy."""
 
-import re
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from calorimeter import cluster, group, link_matrix, load, save, simulate, without
@@ -165,43 +161,3 @@ def test_an_array_of_energies_is_a_table_of_them(dekko):
     dekko.refuses(*command, saying="/ml/x, event 2, row 5")
     save(dekko.folder / "in.h5", array | {"ml/x": np.ones((2, 9))})
     dekko.refuses(*command, saying="has 9 columns")
-
-
-def test_the_manuals_recipe_converts_root_files(dekko):
-    uproot = pytest.importorskip("uproot")
-    awkward = pytest.importorskip("awkward")
-    data = simulate(dekko, "--zero-suppression=1")
-    cells, links = group(data, "geometry/cells"), group(data, "geometry/neighbours")
-    ids = np.uint64(2**63) + cells["id"] * np.uint64(3)
-    counts = np.diff(data["cells/offsets"])
-    linked = awkward.unflatten(ids[links["cell"]], np.diff(links["offsets"]))
-    # A map may repeat a neighbour, or name the cell itself or one that does not exist.
-    extra = [linked[:, :1], ids[:, None], (ids + np.uint64(1))[:, None]]
-    trees = {
-        "cells": {"cellId": ids, "layer": cells["sampling"], **{c: cells[c] for c in "xyz"}},
-        "neighbours": {
-            "cellId": ids[::-1],
-            "neighbours": awkward.concatenate([linked, *extra], axis=1)[::-1],
-        },
-        "noisyCells": {
-            "cellId": ids[::-1],
-            "noiseLevel": data["geometry/noise/sigma"][::-1].astype(float) / 1000,
-            "noiseOffset": np.full(len(ids), 0.5),
-        },
-        "events": {
-            "cellId": awkward.unflatten(ids[data["cells/cell"]], counts),
-            "energy": awkward.unflatten(data["cells/energy"].astype(float) / 1000 + 0.5, counts),
-        },
-    }
-    with uproot.recreate(dekko.folder / "calo.root") as file:
-        for name, branches in trees.items():
-            file.mktree(name, {key: awkward.type(v).content for key, v in branches.items()})
-            file[name].extend(branches)
-    manual = (dekko.root / "docs/topo.md").read_text()
-    (recipe,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    subprocess.run([sys.executable, "-c", recipe], cwd=dekko.folder, check=True)
-    dekko("cluster", "calo.h5", "--split=false", "-o", "converted.h5")
-    expected = cluster(dekko, data, "--split=false", "--restrict-presampler=false")
-    found = dekko.datasets("converted.h5")
-    for name in ("members/cluster", "members/cell", "clusters/energy", "clusters/center_x"):
-        assert found[name] == expected[name]

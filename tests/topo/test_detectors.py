@@ -152,11 +152,15 @@ def test_energies_or_noise_in_gev_draw_a_warning(dekko):
 
 
 @pytest.mark.parametrize("units", ["GeV", "[GeV]", "(gev)"])
-def test_energies_that_are_labelled_gev_are_refused(dekko, units):
-    save(dekko.folder / "in.h5", with_shower(wall(9, 700), 700, 0))
+def test_energies_that_are_labelled_gev_are_converted(dekko, units):
+    data = with_shower(wall(9, 700), 700, 0)
+    in_gev = np.round(data["cells/energy"] / 1000 * 256) / 256
+    wanted = cluster(dekko, data | {"cells/energy": 1000 * in_gev})
+    save(dekko.folder / "in.h5", data | {"cells/energy": in_gev})
     with h5py.File(dekko.folder / "in.h5", "a") as file:
         file["cells/energy"].attrs["units"] = units
-    dekko.refuses("cluster", "in.h5", saying="must be in MeV")
+    dekko("cluster", "in.h5", "-o", "out.h5")
+    assert dekko.datasets("out.h5") == wanted
 
 
 def test_a_bad_cell_is_as_if_unlisted_unless_it_is_predicted(dekko):

@@ -66,6 +66,7 @@ struct Option {
   Shape shape = Shape::scalar;
   std::vector<std::string_view> choices = {};  ///< Empty unless the member is an enum.
   bool is_path = false;                        ///< Text that names a file.
+  bool accumulates = false;                    ///< A repeated flag adds to the list.
   std::function<OptionValue()> get = {};
   std::function<void(const OptionValue&)> set_unchecked = {};
 

@@ -14,6 +14,7 @@
 
 #include "dekko/core/columns.hpp"
 #include "dekko/core/error.hpp"
+#include "dekko/core/units.hpp"
 
 namespace dekko::io {
 
@@ -22,7 +23,7 @@ inline constexpr int file_format = 1;
 
 class Hdf5Reader {
  public:
-  explicit Hdf5Reader(const std::filesystem::path& path);
+  explicit Hdf5Reader(const std::filesystem::path& path, const Units& unlabelled = {});
   ~Hdf5Reader();
   Hdf5Reader(const Hdf5Reader&) = delete;
   Hdf5Reader& operator=(const Hdf5Reader&) = delete;
@@ -39,10 +40,11 @@ class Hdf5Reader {
   /// Of the objects that nobody has asked for, though their names are near one that was missed.
   std::vector<std::string> warnings() const;
 
-  /// Of a one-dimensional dataset of numbers. Refuses one whose `units` name another scale.
+  /// Of a one-dimensional dataset of numbers. From then on its values come in `unit`,
+  /// whatever multiple of that its attribute `units` names.
   std::int64_t length(const std::string& dataset, std::string_view unit = {}) const;
 
-  /// Of a dataset of numbers with `rank` dimensions. Judges its units likewise.
+  /// Of a dataset of numbers with `rank` dimensions. Takes its unit likewise.
   std::vector<std::int64_t> shape(const std::string& dataset, int rank,
                                   std::string_view unit = {}) const;
 

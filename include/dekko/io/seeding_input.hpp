@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dekko/core/units.hpp"
 #include "dekko/seeding/columns.hpp"
 
 namespace dekko::io {
@@ -13,6 +14,7 @@ namespace dekko::io {
 struct SeedingInputOptions {
   bool read_volumes = false;            ///< Whether `volume_id` is needed.
   std::int64_t max_rows = 100'000'000;  ///< Of one event; more throws MemoryLimitError.
+  Units units = {};                     ///< Of the datasets of an HDF5 file that have no label.
 };
 
 /// Space points, with truth and event numbers if there are any, from an HDF5 file, a CSV file, or a

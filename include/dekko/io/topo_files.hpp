@@ -13,9 +13,13 @@
 
 namespace dekko::io {
 
-/// Reads and checks `/geometry`, expanding a grid. Throws MemoryLimitError, before reading them,
-/// for tables of more than `memory_limit` bytes.
-topo::Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit = unlimited_memory);
+/// Reads, completes and checks `/geometry`, expanding a grid. Throws MemoryLimitError, before
+/// reading them, for tables of more than `memory_limit` bytes.
+topo::Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit = unlimited_memory,
+                             const topo::GeometryOptions& options = {});
+/// Only reads it and expands a grid.
+topo::Geometry read_geometry_tables(const Hdf5Reader& file,
+                                    std::int64_t memory_limit = unlimited_memory);
 
 /// As explicit tables.
 void write_geometry(Hdf5Writer& file, const topo::Geometry& geometry);
@@ -26,7 +30,7 @@ void write_grid(Hdf5Writer& file, const std::vector<topo::Sampling>& samplings,
 std::vector<std::filesystem::path> calorimeter_files(const Hdf5Reader& file);
 
 /// The events of `file`, which must outlive this: its table `/cells`, or else the [event, cell]
-/// array `energy_dataset`.
+/// array `energy_dataset`. `geometry_cells` is 0 if the table's own positions are to give them.
 class CellReader {
  public:
   CellReader(const Hdf5Reader& file, std::int64_t geometry_cells, std::string energy_dataset = {});

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -12,6 +13,7 @@
 
 #include "dekko/core/error.hpp"
 #include "dekko/core/option.hpp"
+#include "dekko/core/units.hpp"
 #include "dekko/run/source.hpp"
 
 namespace dekko::run {
@@ -32,6 +34,7 @@ struct Field {
   /// With no size, an image of any width of that kind. The kind 'b' is a mask.
   NumberType type;
   ColumnInfo info = {};
+  std::string unlabelled = {};  ///< The unit of an array that names none, if not `info`'s.
 };
 
 /// A table that a pipeline reads or writes. Images stand in one without a group.
@@ -56,6 +59,9 @@ struct TableInfo {
   Spellings spellings = nullptr;
 };
 
+struct Plan;
+class Trees;
+
 /// What a run tells its pipeline.
 struct Setting {
   std::int64_t max_memory = 0;
@@ -67,6 +73,10 @@ struct Setting {
   bool summarizes = false;
   bool is_open_ended = false;  ///< More items may arrive than the source has now.
   bool continues = false;      ///< This run has had an earlier source.
+  bool converts = false;       ///< The run only writes down the input.
+  Trees* trees = nullptr;      ///< Set by the Python package.
+  /// Is called during the survey. What it throws stops the run.
+  std::function<void(std::int64_t done, const Plan& plan)> progress = {};
 
   /// The run's part of `all`.
   ItemRange part_of(ItemRange all) const {
@@ -97,6 +107,8 @@ class Pipeline {
   virtual std::string description() const = 0;
   virtual std::vector<Option> options() = 0;
   virtual std::vector<TableInfo> tables() const { return {}; }
+  /// Of the input's columns that have no label.
+  virtual Units units() const { return {}; }
 
   /// Throws InputError for an unknown name or a bad value.
   void set(const std::string& name, const OptionValue& value);

@@ -23,19 +23,20 @@ namespace dekko::run {
   OPTION(bool, resume, false, "", valid::any, \
          "Carry on from the finished batches of a run that was stopped, if there was one") \
   OPTION(bool, checkpoint, true, "", valid::any, \
-         "Keep the finished batches in OUTPUT.resume until the output is whole") \
+         "Keep the finished batches for the option resume until the output is whole") \
   OPTION(bool, quiet, false, "", valid::any, "Give no progress and no summary")
 // clang-format on
 
 class Ranks;
 
 struct RunOptions {
-  std::filesystem::path output = {};  ///< An HDF5 file, or none.
+  std::filesystem::path output = {};  ///< Its ending picks the format, by default HDF5.
   DEKKO_DECLARE_OPTIONS(DEKKO_RUN_OPTIONS)
   /// Is called between batches, on the calling thread. What it throws stops the run.
   std::function<void(std::int64_t done, const Plan& plan)> progress = {};
   std::vector<std::filesystem::path> spared = {};  ///< More files that no output may replace.
   Ranks* ranks = nullptr;                          ///< Set by the program under MPI.
+  Trees* trees = nullptr;                          ///< Set by the Python package.
 
   /// What a pipeline is told of them.
   Setting setting(bool reads_files) const;

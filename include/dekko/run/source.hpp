@@ -27,6 +27,8 @@ struct Selection {
   ItemRange rows = {0, std::numeric_limits<std::int64_t>::max()};  ///< Of images.
   std::string only = {};          ///< An image or a table; by default all that varies by item.
   std::vector<bool> wanted = {};  ///< If not empty, frames that are false here may stay undefined.
+  std::vector<std::string> columns =
+      {};  ///< If not empty, the first table's others may be missing.
 };
 
 /// The file that holds an item.

@@ -70,6 +70,9 @@ class Clusterer {
   /// The whole chain: grows and cuts, then splits and measures moments if the options say so.
   void run(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out);
 
+  /// Names the hit of each member that the last call has given. Its cells must still be there.
+  void find_hits(const ExecutionSpace& exec, const Table<Members>& members, Table<MemberHits>& out);
+
   /// The stages, each alone. Chained, they give the bits of `run`.
   void significance(const ExecutionSpace& exec, const TableView<Cells>& cells,
                     Table<Significances>& out);

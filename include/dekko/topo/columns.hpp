@@ -46,6 +46,10 @@ inline constexpr int timed = 4;
   COLUMN(std::int32_t, cell, required, "", "The cell's index") \
   COLUMN(float, weight, required, "", "The cluster's share of the cell")
 
+#define DEKKO_MEMBER_HIT_COLUMNS(COLUMN) \
+  COLUMN(std::int32_t, row, required, "", "The hit's row in its event") \
+  COLUMN(std::uint64_t, id, required, "", "The cell's id")
+
 #define DEKKO_MOMENT_COLUMNS(COLUMN) \
   COLUMN(float, time, required, "ns", "Mean of the usable times, weighted by energy squared") \
   COLUMN(float, second_time, required, "ns^2", "Their variance") \
@@ -102,6 +106,8 @@ DEKKO_DECLARE_COLUMNS(Clusters, "clusters", many_per_event, DEKKO_CLUSTER_COLUMN
 DEKKO_DECLARE_COLUMNS(Moments, "clusters", many_per_event, DEKKO_MOMENT_COLUMNS);
 /// Within an event, rows go by cluster, then cell.
 DEKKO_DECLARE_COLUMNS(Members, "members", many_per_event, DEKKO_MEMBER_COLUMNS);
+/// Row for row with Members, whose group they share in a file.
+DEKKO_DECLARE_COLUMNS(MemberHits, "members", many_per_event, DEKKO_MEMBER_HIT_COLUMNS);
 /// Within an event, rows go by cluster, then sampling.
 DEKKO_DECLARE_COLUMNS(ClusterSamplings, "cluster_samplings", many_per_event,
                       DEKKO_CLUSTER_SAMPLING_COLUMNS);

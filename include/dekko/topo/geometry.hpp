@@ -43,16 +43,24 @@ struct Sampling {
 
 // clang-format off
 #define DEKKO_GEOMETRY_CELL_COLUMNS(COLUMN) \
-  COLUMN(std::uint64_t, id, required, "", "Any label, unique") \
-  COLUMN(std::int32_t, sampling, required, "", "Row of the samplings") \
+  COLUMN(std::uint64_t, id, optional, "", "Any label, unique; by default the index") \
+  COLUMN(std::int32_t, sampling, optional, "", "Row of the samplings; without that table, any number") \
   COLUMN(float, x, required, "mm", "Position") \
   COLUMN(float, y, required, "mm", "Position") \
   COLUMN(float, z, required, "mm", "Position along the beam") \
   COLUMN(float, eta, optional, "", "Pseudorapidity, within 0.1 of the position's, which is the default") \
   COLUMN(float, phi, optional, "rad", "Azimuth, likewise") \
-  COLUMN(float, volume, required, "mm^3", "For the energy density; 0 if unknown") \
-  COLUMN(std::uint8_t, flags, required, "", \
+  COLUMN(float, volume, optional, "mm^3", "For the energy density; 0 if unknown") \
+  COLUMN(std::uint8_t, flags, optional, "", \
          "Bits: 1 presampler, 2 forward, 4 prone to crosstalk, 8 time unusable, 16 electromagnetic")
+
+#define DEKKO_CELL_SIZE_COLUMNS(COLUMN) \
+  COLUMN(float, dx, optional, "mm", "Full width in x, of a cell in a wall across the beam") \
+  COLUMN(float, dy, optional, "mm", "The same in y") \
+  COLUMN(float, dz, optional, "mm", "Full width along the beam, with dphi") \
+  COLUMN(float, deta, optional, "", "Full width in eta, with dphi") \
+  COLUMN(float, dtheta, optional, "rad", "Full width in polar angle, with dphi") \
+  COLUMN(float, dphi, optional, "rad", "Full width in azimuth")
 
 #define DEKKO_LINK_COLUMNS(COLUMN) \
   COLUMN(std::int32_t, cell, required, "", "Where the link ends; its reverse need not exist") \
@@ -66,7 +74,8 @@ struct Sampling {
   COLUMN(float, sigma1, optional, "MeV", "Width of the first of two Gaussians; 0 for one") \
   COLUMN(float, sigma2, optional, "MeV", "Width of the second") \
   COLUMN(float, ratio, optional, "", "Height of the second over that of the first") \
-  COLUMN(float, pileup, optional, "MeV", "Added in quadrature to two-Gaussian noise")
+  COLUMN(float, pileup, optional, "MeV", "Added in quadrature to two-Gaussian noise") \
+  COLUMN(float, offset, optional, "MeV", "Taken from the energy for the significance alone")
 
 #define DEKKO_FRONT_COLUMNS(COLUMN) \
   COLUMN(float, eta_min, required, "", "The row applies from here") \
@@ -86,9 +95,19 @@ struct Sampling {
   COLUMN(double, thickness, required, "mm", "For the volumes") \
   COLUMN(double, sigma, required, "MeV", "Noise of each cell") \
   COLUMN(std::uint8_t, flags, required, "", "Of each cell")
+
+#define DEKKO_GEOMETRY_OPTIONS(OPTION) \
+  OPTION(std::vector<std::string>, noise, {}, "MeV", valid::any, \
+         "The noise, in place of the geometry's: one value, one for each sampling, or NAME=VALUE") \
+  OPTION(std::optional<double>, reach, {}, "mm", valid::positive, \
+         "In place of other links, link cells that are at most this far apart in each of x, y and z") \
+  OPTION(double, gap, 0.75, "", valid::between(0, 100), \
+         "Cells with sizes touch across a gap of less than this many times the smaller size")
 // clang-format on
 
 DEKKO_DECLARE_COLUMNS(GeometryCells, "geometry/cells", one_per_event, DEKKO_GEOMETRY_CELL_COLUMNS);
+/// Row for row with GeometryCells.
+DEKKO_DECLARE_COLUMNS(CellSizes, "geometry/cells", one_per_event, DEKKO_CELL_SIZE_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Links, "geometry/neighbours", many_per_event, DEKKO_LINK_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Noise, "geometry/noise", many_per_event, DEKKO_NOISE_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Front, "geometry/front", one_per_event, DEKKO_FRONT_COLUMNS);
@@ -105,15 +124,29 @@ struct Geometry {
 
   std::vector<Sampling> samplings;
   Vectors<GeometryCells> cells;
-  HostTable<Links> links;  ///< `offsets` delimits each cell's outgoing links.
-  HostTable<Noise> noise;  ///< `offsets` delimits the gains, each with a row for every cell.
-  Vectors<Front> front;    ///< May be empty.
+  HostTable<Links> links;         ///< `offsets` delimits each cell's outgoing links.
+  HostTable<Noise> noise;         ///< `offsets` delimits the gains, each with a row for every cell.
+  Vectors<Front> front;           ///< May be empty.
+  Vectors<CellSizes> sizes = {};  ///< For `complete`.
+  /// Unless 0, the cells are only those of this many hits, and so isolation means nothing.
+  std::int64_t surveyed_hits = 0;
 
-  std::int64_t size() const { return static_cast<std::int64_t>(cells.id.size()); }
+  std::int64_t size() const { return static_cast<std::int64_t>(cells.x.size()); }
 };
 
-/// Throws InputError, naming the table and the row, for a geometry that breaks a rule.
+struct GeometryOptions {
+  DEKKO_DECLARE_OPTIONS(DEKKO_GEOMETRY_OPTIONS)
+};
+
+/// Fills in the optional columns of the cells and the samplings. It makes the noise and the links
+/// that the options ask for, and links from the sizes if there are no others. Throws InputError,
+/// and MemoryLimitError if the tables would take more than `memory_limit` bytes.
+void complete(Geometry& geometry, const GeometryOptions& options = {},
+              std::int64_t memory_limit = unlimited_memory);
+
+/// Throws InputError, naming the table and the row, unless the geometry is complete and sound.
 void validate(const Geometry& geometry);
+void validate(const GeometryOptions& options);
 
 /// The cells, links and noise of layered blocks of uniform eta-phi bins. Throws InputError for bad
 /// blocks, and MemoryLimitError if the tables would take more than `memory_limit` bytes.

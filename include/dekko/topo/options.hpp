@@ -26,7 +26,7 @@ constexpr std::array<std::string_view, 2> choices_of(BadCells /*tag*/) { return 
   OPTION(float, terminal_threshold, 0, "", valid::finite, \
          "A cell above this significance joins a cluster's edge; at most grow-threshold") \
   OPTION(bool, abs_seed, true, "", valid::any, \
-         "The seed test, the ranking of seeds and et-cut take absolute values") \
+         "The seed test, the ranking of seeds, et-cut and energy-cut take absolute values") \
   OPTION(bool, abs_grow, true, "", valid::any, "The grow test takes the absolute significance") \
   OPTION(bool, abs_terminal, true, "", valid::any, \
          "The terminal test takes the absolute significance") \
@@ -64,6 +64,8 @@ constexpr std::array<std::string_view, 2> choices_of(BadCells /*tag*/) { return 
          "Its neighbour in phi must have over this many times its energy") \
   OPTION(double, et_cut, 0, "MeV", valid::finite, \
          "A grown cluster stays only if its transverse energy is above this") \
+  OPTION(std::optional<double>, energy_cut, {}, "MeV", valid::finite, \
+         "A grown cluster stays only if its energy is above this") \
   OPTION(bool, split, true, "", valid::any, "Split clusters between their local maxima") \
   OPTION(std::vector<std::string>, split_primary, {}, "", valid::any, \
          "Samplings of primary maxima; by default those whose split_role is 1") \

@@ -27,6 +27,8 @@ struct Hdf5Reader::File {
   std::map<std::string, DatasetReader> readers;
   std::map<std::string, bool> presence;
   std::map<std::string, std::set<std::string>> sought;  ///< Names, by their group.
+  Units unlabelled;
+  std::map<std::string, core::Conversion> conversions;  ///< Those that change values.
 
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const {
     core::refuse(path, ": ", place, ": ", cause);
@@ -106,7 +108,28 @@ struct Hdf5Reader::File {
     const Run run = run_of(name, first, n);
     std::vector<T> values(run.length);
     open(name).read({run}, type, values.data());
+    if (const auto found = conversions.find(name); found != conversions.end()) {
+      std::ranges::transform(values, values.begin(), found->second);
+    }
     return values;
+  }
+
+  core::Conversion conversion_of(const Dataset& dataset, std::string_view unit) const {
+    const auto from = [&](const Dataset& part) {
+      // A virtual dataset seldom repeats the unit of its sources, or they its.
+      const std::string& label = part.unit.empty() ? dataset.unit : part.unit;
+      const std::string given = label.empty() ? unlabelled.spelled(unit) : label;
+      const std::optional<core::Conversion> found = core::conversion(given, unit);
+      if (!found) part.place.refuse(core::unit_fault(given, unit));
+      return found.value_or(core::Conversion{});
+    };
+    const bool is_told = !dataset.unit.empty() || dataset.mappings.empty();
+    const core::Conversion common = from(is_told ? dataset : *dataset.mappings[0].source);
+    for (const Dataset::Mapping& mapping : dataset.mappings) {
+      if (from(*mapping.source) == common) continue;
+      mapping.source->place.refuse("differs in its units from the rest of ", dataset.place.name);
+    }
+    return common;
   }
 
   void check_format() const {
@@ -124,10 +147,11 @@ struct Hdf5Reader::File {
   }
 };
 
-Hdf5Reader::Hdf5Reader(const std::filesystem::path& path) {
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path, const Units& unlabelled) {
   const Hdf5Lock lock;
   file_ = std::make_unique<File>();
   file_->path = path.string();
+  file_->unlabelled = unlabelled;
   try {
     file_->id = open_hdf5_file(path);
   } catch (const InputError&) {
@@ -209,12 +233,8 @@ std::vector<std::int64_t> Hdf5Reader::shape(const std::string& dataset, int rank
                            ", but has ", extents.size()));
   }
   if (unit.empty()) return extents;
-  // A virtual dataset seldom repeats the unit of its sources.
-  std::set<const Dataset*> parts{&reader.dataset()};
-  for (const Dataset::Mapping& mapping : reader.dataset().mappings) parts.insert(mapping.source);
-  for (const Dataset* part : parts) {
-    if (const auto fault = unit_fault(part->unit, unit)) part->place.refuse(*fault);
-  }
+  const core::Conversion conversion = file_->conversion_of(reader.dataset(), unit);
+  if (conversion.changes()) file_->conversions[dataset] = conversion;
   return extents;
 }
 

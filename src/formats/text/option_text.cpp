@@ -33,7 +33,10 @@ OptionScalar scalar_from_toml(const Option& option, const toml::node& node) {
   if (const auto* integer = node.as_integer()) {
     return scalar_from_text(option, core::to_text(integer->get()));
   }
-  if (const auto* real = node.as_floating_point()) return real->get();
+  if (const auto* real = node.as_floating_point()) {
+    if (option.type == Option::Type::text) return core::to_text(real->get());
+    return real->get();
+  }
   if (const auto* boolean = node.as_boolean()) return boolean->get();
   core::refuse(option.name, " must be ", option.valid_values(),
                node.is_array() ? ", in one flat list" : "");

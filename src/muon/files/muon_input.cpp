@@ -9,10 +9,10 @@ namespace {
 
 class MuonHdf5 final : public MuonInput {
  public:
-  MuonHdf5(const std::filesystem::path& path, const MuonRules& rules)
+  MuonHdf5(const std::filesystem::path& path, const MuonRules& rules, const Units& units)
       : path_(path),
         rules_(rules),
-        file_(path),
+        file_(path, units),
         // A masked point may hold anything, so check_point judges the values.
         points_(file_, {.finite = false, .unread = {"normal_x", "normal_y", "normal_z"}}),
         buckets_(file_) {
@@ -64,10 +64,10 @@ class MuonHdf5 final : public MuonInput {
 
 std::unique_ptr<MuonInput> MuonInput::open(const std::filesystem::path& path,
                                            const muon::SegmentOptions& options,
-                                           std::int64_t max_rows) {
+                                           std::int64_t max_rows, const Units& units) {
   MuonRules rules{muon::make_cuts(options), max_rows};
   rules.cuts.rt = {};
-  if (is_hdf5_input(path)) return std::make_unique<MuonHdf5>(path, rules);
+  if (is_hdf5_input(path)) return std::make_unique<MuonHdf5>(path, rules, units);
   return open_muon_csv(path, rules);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dekko/core/units.hpp"
 #include "dekko/muon/columns.hpp"
 #include "dekko/muon/options.hpp"
 
@@ -25,10 +26,12 @@ class MuonInput {
     std::string warning;  ///< What the user should hear about these events, if anything.
   };
 
-  /// An event of more than `max_rows` points or buckets throws MemoryLimitError.
+  /// An event of more than `max_rows` points or buckets throws MemoryLimitError. `units` are those
+  /// of the datasets of an HDF5 file that have no label.
   static std::unique_ptr<MuonInput> open(const std::filesystem::path& path,
                                          const muon::SegmentOptions& options = {},
-                                         std::int64_t max_rows = 100'000'000);
+                                         std::int64_t max_rows = 100'000'000,
+                                         const Units& units = {});
   virtual ~MuonInput() = default;
 
   virtual std::int64_t events() const = 0;

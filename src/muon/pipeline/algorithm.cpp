@@ -26,21 +26,23 @@ constexpr std::int64_t segment_hit_bytes = 3 * 21;
 class BucketFile final : public run::EventFile {
  public:
   BucketFile(const std::filesystem::path& path, const SegmentOptions& options,
-             std::int64_t max_rows)
-      : EventFile(path),
-        input_(io::MuonInput::open(path, options, max_rows)),
+             std::int64_t max_rows, const Units& units)
+      : EventFile(path, units),
+        input_(io::MuonInput::open(path, options, max_rows, units)),
         has_numbers_(!io::is_hdf5_input(path)) {}
 
   std::int64_t items() const override { return input_->events(); }
   std::vector<std::filesystem::path> files() const override { return input_->files(); }
   std::vector<std::string> warnings() const override { return input_->warnings(); }
-  Arrays schema() override { return has_numbers_ ? Arrays{Array{"events/number"}} : Arrays{}; }
   std::array<std::int64_t, 2> rows_of(std::int64_t event) override {
     const io::MuonInput::Size size = input_->estimated_size(event);
     return {size.points, size.buckets};
   }
 
-  Arrays read(const run::Selection& selection) override {
+ private:
+  Arrays own_schema() override { return has_numbers_ ? Arrays{Array{"events/number"}} : Arrays{}; }
+
+  Arrays read_events(const run::Selection& selection) override {
     io::MuonInput::Part part = input_->read(selection.items.first, selection.items.count);
     Arrays in;
     in.add_table(std::move(part.events.points));
@@ -50,7 +52,6 @@ class BucketFile final : public run::EventFile {
     return in;
   }
 
- private:
   std::unique_ptr<io::MuonInput> input_;
   bool has_numbers_;
 };
@@ -63,7 +64,8 @@ class SegmentPipeline final : public run::EventPipeline {
   }
 
   std::vector<Option> options() override {
-    std::vector<Option> all = run::options_of(options_, range_);
+    std::vector<Option> all = options_.describe();
+    run::append(all, input_options());
     detail::add_option(all, write_points_, "write_points", "", valid::any,
                        "Also give the input tables, with normals");
     return all;
@@ -74,10 +76,10 @@ class SegmentPipeline final : public run::EventPipeline {
     using run::table_info;
     return {table_info<SpacePoints>(events, "Input"),
             table_info<Buckets>(events, "Input"),
-            table_info<EventNumbers>(whole),
+            run::event_table(whole),
             table_info<Segments>(output, "Output"),
             table_info<SegmentHits>(output, "Output", "`offsets` delimits the segments."),
-            table_info<EventNumbers>(output, "Output, from CSV"),
+            run::event_table(output, "Input, optional, and output"),
             table_info<SpacePoints>(output),
             table_info<Buckets>(output)};
   }
@@ -176,8 +178,9 @@ class SegmentPipeline final : public run::EventPipeline {
     std::int64_t points, buckets, segments, ambiguous, failed_fits;
   };
 
-  std::unique_ptr<run::Source> open_file(const std::filesystem::path& path) override {
-    return std::make_unique<BucketFile>(path, options_, setting().max_memory / least_point_bytes);
+  std::unique_ptr<run::Source> open_events(const std::filesystem::path& path) override {
+    return std::make_unique<BucketFile>(path, options_, setting().max_memory / least_point_bytes,
+                                        units());
   }
 
   void set_up() override {

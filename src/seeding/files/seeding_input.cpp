@@ -25,7 +25,7 @@ class Hdf5Input final : public SeedingInput {
  public:
   Hdf5Input(const fs::path& path, const SeedingInputOptions& options)
       : options_(options),
-        file_(path),
+        file_(path, options.units),
         points_(file_, point_rules(file_), options.max_rows),
         lists_numbers_(!points_.index() && file_.has(listed_numbers)) {
     if (options.read_volumes && !points_.columns().has("volume_id")) {

@@ -38,7 +38,7 @@ constexpr std::int64_t seed_bytes = 108;
 class PointFile final : public run::EventFile {
  public:
   PointFile(const std::filesystem::path& path, const io::SeedingInputOptions& options)
-      : EventFile(path), input_(io::SeedingInput::open(path, options)) {}
+      : EventFile(path, options.units), input_(io::SeedingInput::open(path, options)) {}
 
   std::int64_t items() const override { return input_->events(); }
   std::vector<std::filesystem::path> files() const override { return input_->files(); }
@@ -47,7 +47,8 @@ class PointFile final : public run::EventFile {
     return {input_->estimated_rows(event)};
   }
 
-  Arrays schema() override {
+ private:
+  Arrays own_schema() override {
     Arrays schema;
     if (input_->has_ids()) schema.add(Array{"spacepoints/id"});
     if (input_->has_truth()) schema.add(Array{"particles"});
@@ -55,7 +56,7 @@ class PointFile final : public run::EventFile {
     return schema;
   }
 
-  Arrays read(const run::Selection& selection) override {
+  Arrays read_events(const run::Selection& selection) override {
     Events events = input_->read(selection.items.first, selection.items.count);
     Arrays in;
     if (input_->has_ids()) in.add(Array::of("spacepoints/id", std::exchange(events.points.id, {})));
@@ -65,7 +66,6 @@ class PointFile final : public run::EventFile {
     return in;
   }
 
- private:
   std::unique_ptr<io::SeedingInput> input_;
 };
 
@@ -73,7 +73,11 @@ class SeedPipeline final : public run::EventPipeline {
  public:
   std::string name() const override { return "seed"; }
   std::string description() const override { return "Find track seeds in space points"; }
-  std::vector<Option> options() override { return run::options_of(options_, asked_, range_); }
+  std::vector<Option> options() override {
+    std::vector<Option> all = run::options_of(options_, asked_);
+    run::append(all, input_options());
+    return all;
+  }
 
   std::vector<run::TableInfo> tables() const override {
     using enum run::TableInfo::Use;
@@ -84,8 +88,8 @@ class SeedPipeline final : public run::EventPipeline {
             table_info<Particles>(events, "Input, optional"),
             table_info<Seeds>(output, "Output"),
             table_info<Funnel>(output, "Output"),
-            table_info<EventNumbers>(whole),
-            table_info<EventNumbers>(output, "Input, optional, and output"),
+            run::event_table(whole),
+            run::event_table(output, "Input, optional, and output"),
             table_info<PointIds>(output, "Output"),
             table_info<Quality>(output, "Output, with truth")};
   }
@@ -206,11 +210,12 @@ class SeedPipeline final : public run::EventPipeline {
     std::string explanation;
   };
 
-  std::unique_ptr<run::Source> open_file(const std::filesystem::path& path) override {
-    validate(options_);
+  void check_options() const override { validate(options_); }
+
+  std::unique_ptr<run::Source> open_events(const std::filesystem::path& path) override {
     return std::make_unique<PointFile>(
         path, io::SeedingInputOptions{!options_.volumes.empty(),
-                                      setting().max_memory / least_point_bytes});
+                                      setting().max_memory / least_point_bytes, units()});
   }
 
   void set_up() override {

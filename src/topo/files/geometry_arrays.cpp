@@ -5,8 +5,9 @@
 namespace dekko::topo {
 
 std::vector<Sampling> samplings_of(const std::vector<std::string>& names,
-                                   const std::vector<std::string>& calorimeters,
+                                   const std::optional<std::vector<std::string>>& listed,
                                    const std::optional<std::vector<std::uint8_t>>& roles) {
+  const auto calorimeters = listed.value_or(std::vector<std::string>(names.size(), "calorimeter"));
   if (calorimeters.size() != names.size() || (roles && roles->size() != names.size())) {
     core::refuse("/geometry/samplings/",
                  calorimeters.size() != names.size() ? "calorimeter" : "split_role",
@@ -38,9 +39,12 @@ Arrays layout_arrays(const std::vector<Sampling>& samplings, const Vectors<Front
 
 Arrays geometry_arrays(Geometry geometry) {
   Arrays arrays = layout_arrays(geometry.samplings, geometry.front);
+  if (geometry.samplings.empty()) arrays.take("geometry/samplings");
+  if (geometry.surveyed_hits > 0) arrays.add_table(Vectors<SurveySize>{{geometry.surveyed_hits}});
   arrays.add_table(std::move(geometry.cells));
-  arrays.add_table(std::move(geometry.links));
-  arrays.add_table(std::move(geometry.noise));
+  arrays.add_table(std::move(geometry.sizes));
+  if (geometry.links.events() > 0) arrays.add_table(std::move(geometry.links));
+  if (geometry.noise.events() > 0) arrays.add_table(std::move(geometry.noise));
   return arrays;
 }
 

@@ -23,23 +23,28 @@ class GeometryReader {
       file_.refuse("/geometry", "is missing; the option geometry names a file that has it");
     }
     Geometry geometry;
-    geometry.samplings = read_samplings();
     const bool gridded = file_.has("/geometry/grid") && !file_.has("/geometry/cells");
+    if (gridded || file_.has(samplings_group)) geometry.samplings = read_samplings();
     if (gridded) {
       Vectors<Blocks> grid;
       read_columns(grid);
       with_path([&] { geometry = expand_grid(geometry.samplings, grid, room_); });
     } else {
       read_columns(geometry.cells);
-      read_table(geometry.links);
+      if (file_.has("/geometry/neighbours")) {
+        read_table(geometry.links);
+      } else {
+        read_columns(geometry.sizes);
+      }
     }
-    if (!gridded || file_.has("/geometry/noise")) read_table(geometry.noise);
+    if (file_.has("/geometry/noise")) read_table(geometry.noise);
     if (file_.has("/geometry/front")) read_columns(geometry.front);
-    with_path([&] { validate(geometry); });
+    Vectors<SurveySize> survey;
+    if (file_.has("/geometry/survey")) read_columns(survey);
+    geometry.surveyed_hits = survey.hits.empty() ? 0 : survey.hits[0];
     return geometry;
   }
 
- private:
   template <class Step>
   void with_path(const Step& step) const {
     const std::string path = file_.file_of("/geometry").string();
@@ -52,6 +57,7 @@ class GeometryReader {
     }
   }
 
+ private:
   template <class T>
   void read_column(const std::string& dataset, std::string_view unit, std::vector<T>& column) {
     const std::int64_t rows = file_.length(dataset, unit);
@@ -90,7 +96,9 @@ class GeometryReader {
 
   std::vector<Sampling> read_samplings() {
     const std::vector<std::string> names = file_.texts(samplings_group + "/name");
-    const std::vector<std::string> calorimeters = file_.texts(samplings_group + "/calorimeter");
+    std::optional<std::vector<std::string>> calorimeters;
+    if (file_.has(samplings_group + "/calorimeter"))
+      calorimeters = file_.texts(samplings_group + "/calorimeter");
     Vectors<SplitRoles> roles{std::vector<std::uint8_t>(names.size(), 1)};
     read_columns(roles);
     std::vector<Sampling> samplings;
@@ -117,12 +125,24 @@ std::vector<std::string> datasets_of() {
 
 }  // namespace
 
-Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit) {
+Geometry read_geometry_tables(const Hdf5Reader& file, std::int64_t memory_limit) {
   return GeometryReader(file, memory_limit).read();
+}
+
+Geometry read_geometry(const Hdf5Reader& file, std::int64_t memory_limit,
+                       const GeometryOptions& options) {
+  GeometryReader reader(file, memory_limit);
+  Geometry geometry = reader.read();
+  reader.with_path([&] {
+    complete(geometry, options, memory_limit);
+    validate(geometry);
+  });
+  return geometry;
 }
 
 void write_geometry(Hdf5Writer& file, const Geometry& geometry) {
   file.write(layout_arrays(geometry.samplings, geometry.front));
+  if (geometry.surveyed_hits > 0) file.append(Vectors<SurveySize>{{geometry.surveyed_hits}});
   file.append(geometry.cells);
   file.append(geometry.links);
   file.append(geometry.noise);
@@ -187,14 +207,15 @@ void CellReader::check_columns() {
       const std::int64_t rows = file_.length(dataset);
       if (rows != file_.length("/cells/energy")) return {};
       // A dense event that has rows has one for each cell.
-      return file_.integers(dataset, 0, std::min(rows, cells_));
+      return file_.integers(dataset, 0,
+                            std::min<std::int64_t>(rows, cells_ > 0 ? cells_ : 1 << 20));
     } catch (const InputError&) {
       return {};  // It is no list of whole numbers.
     }
   };
   const std::vector<std::string> columns = file_.members("/cells");
   try {
-    for (const std::string& line : check_cell_columns(columns, first_event))
+    for (const std::string& line : check_cell_columns(columns, cells_ == 0, first_event))
       warnings_.push_back(line);
   } catch (const InputError& error) {
     core::refuse(file_.file_of("/cells").string(), ": ", error.what());
@@ -205,7 +226,7 @@ HostTable<Cells> CellReader::read(std::int64_t first_event, std::int64_t count) 
   if (table_) {
     for (std::int64_t event = first_event; event < first_event + count; ++event) {
       // The kernels name a repeated cell's row. This keeps a wild length from being read at all.
-      if (rows_of(event) <= 2 * cells_ + 1000) continue;
+      if (cells_ == 0 || rows_of(event) <= 2 * cells_ + 1000) continue;
       file_.refuse(
           concat("/cells, event ", event),
           concat("has ", rows_of(event), " rows, but the geometry has only ", cells_, " cells"));

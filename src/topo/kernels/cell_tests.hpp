@@ -86,9 +86,15 @@ struct CellTests {
     return !(cuts.crosstalk && (traits & flag::crosstalk) != 0 && is_crosstalk(row, cell));
   }
 
+  DEKKO_INLINE float energy_above_offset(int row, int cell) const {
+    const float energy = batch.in.energy[row];
+    if (detector.noise_offsets == nullptr) return energy;
+    return energy - detector.noise_offsets[batch.gain_of(row) * batch.cells + cell];
+  }
+
   /// The whole rule, for a row without faults.
   DEKKO_INLINE Verdict evaluate(int row, int cell) const {
-    const float energy = batch.in.energy[row];
+    const float energy = energy_above_offset(row, cell);
     const int traits = detector.addresses[cell].traits;
     const float sigma = sigma_of(detector, cell, batch.gain_of(row), energy);
     const bool usable = sigma > 0 && core::is_finite(sigma) &&
@@ -131,7 +137,7 @@ struct CellTests {
     constexpr float margin = 1.01F;  // Far more than rounding moves the width.
     if (detector.two_gaussians == nullptr || (batch.status_of(row) & status::bad) != 0) return -1;
     const TwoGaussians noise = detector.two_gaussians[batch.gain_of(row) * batch.cells + cell];
-    const float energy = batch.in.energy[row];
+    const float energy = energy_above_offset(row, cell);
     const auto ordinary = [](float x) { return x > 1e-6F && x < 1e9F; };
     if (!ordinary(noise.sigma1) || !ordinary(noise.sigma2) || !ordinary(noise.ratio) ||
         !ordinary(core::abs(energy)) || !(core::abs(noise.pileup) < 1e9F)) {

@@ -2,6 +2,7 @@
 
 #include "kernel/kokkos_compat.hpp"
 #include "topo/kernels/import.hpp"
+#include "topo/kernels/member_hits.hpp"
 #include "topo/kernels/moments.hpp"
 #include "topo/kernels/near_axis.hpp"
 #include "topo/kernels/significance.hpp"
@@ -24,6 +25,7 @@ struct Clusterer::Stages {
 
   Opened classify(const ExecutionSpace& exec, const TableView<Cells>& cells) {
     const kernel::ScopedRegion region("dekko::cluster::significance");
+    last_batch.reset();
     const BatchView batch = classifier.open(exec, cells);
     const SearchView search = grower.reserve(exec, batch.events, batch.rows);
     classifier.classify(exec, batch, search);
@@ -46,7 +48,8 @@ struct Clusterer::Stages {
              bool final, bool moments) const {
     direct_near_axis(exec, detector->view(), groups);
     weigh_groups(exec, detector->view(), batch, groups,
-                 {cut, options.abs_seed, options.et_cut, final, moments, moments || !final});
+                 {cut, options.abs_seed, options.et_cut, options.energy_cut.value_or(-infinity),
+                  final, moments, moments || !final});
   }
 
   /// Takes weighed groups.
@@ -60,6 +63,7 @@ struct Clusterer::Stages {
 
   void write(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
              bool moments, Clustering& out) {
+    last_batch = batch;
     RowsView rows{};
     {
       const kernel::ScopedRegion region("dekko::cluster::rows");
@@ -99,6 +103,7 @@ struct Clusterer::Stages {
   RowWriter writer{workspace};
   MomentMeter meter{workspace, detector->view(), options};
   kernel::Buffer<CellSummary> summaries{workspace, "dekko::cluster::summaries"};
+  std::optional<BatchView> last_batch = {};
 };
 
 Clusterer::Clusterer(const ExecutionSpace& exec, const Geometry& geometry,
@@ -155,6 +160,15 @@ void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::in
 
 void Clusterer::run(const ExecutionSpace& exec, const TableView<Cells>& cells, Clustering& out) {
   stages_->run(exec, cells, stages_->options.split, stages_->options.moments, out);
+}
+
+void Clusterer::find_hits(const ExecutionSpace& exec, const Table<Members>& members,
+                          Table<MemberHits>& out) {
+  const std::optional<BatchView>& batch = stages_->last_batch;
+  if (!batch || batch->events != members.events()) {
+    core::refuse("find_hits needs the members that the last call has given");
+  }
+  write_member_hits(exec, stages_->detector->view(), batch.value_or(BatchView{}), members, out);
 }
 
 void Clusterer::significance(const ExecutionSpace& exec, const TableView<Cells>& cells,

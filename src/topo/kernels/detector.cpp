@@ -78,6 +78,7 @@ Detector::Detector(const ExecutionSpace& exec, const Geometry& geometry, Prepare
   view_.into_cell =
       prepared.into_cell.starts.empty() ? view_.in_layer : put_steps(prepared.into_cell);
   view_.sigma = upload(exec, workspace, geometry.noise.sigma);
+  view_.noise_offsets = put(prepared.noise_offsets);
   view_.plain_sigma = put(prepared.plain_sigma);
   view_.two_gaussians = put(prepared.two_gaussians);
   view_.ids = upload(exec, workspace, geometry.cells.id);

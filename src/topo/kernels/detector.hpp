@@ -90,6 +90,7 @@ struct DetectorView {
   LinksView in_phi, inward, outward;
   StepsView in_layer, into_cell;
   Span<const float> sigma;
+  Span<const float> noise_offsets;  ///< May be null.
   Span<const float> plain_sigma;
   Span<const TwoGaussians> two_gaussians;  ///< May be null.
   Span<const std::uint64_t> ids;

@@ -37,7 +37,12 @@ struct GroupWeigher {
                           [&](int, SmallSet set) { samplings += set.count(); });
     const double eta = group.near_axis != 0 ? group.eta : kinematics::eta(sums);
     const auto et = static_cast<float>(sums[kinematics::energy] / core::cosh(eta));
-    const bool cut = options.cut && !((options.cut_absolute ? core::abs(et) : et) > options.et_cut);
+    const auto is_above = [&](float value, double least) {
+      return (options.cut_absolute ? core::abs(value) : value) > least;
+    };
+    const bool cut = options.cut &&
+                     !(is_above(et, options.et_cut) &&
+                       is_above(static_cast<float>(sums[kinematics::energy]), options.energy_cut));
     if (!cut && options.tag_cells) {
       for_each(n, [&](int i) { batch.tags[row_of(members[i].cell)] = ~(begin + i); });
     }

@@ -232,6 +232,7 @@ struct WeighOptions {
   bool cut;
   bool cut_absolute;
   double et_cut;
+  double energy_cut;
   bool final;           ///< They are the output: count them in the batch's tallies.
   bool with_samplings;  ///< Tally their samplings too.
   bool tag_cells;       ///< Tag each cell with one of its members.

@@ -1,4 +1,4 @@
-/// The command line and the option file.
+/// The command line and the option file, for the program and for `python -m dekko`.
 #pragma once
 
 #include <filesystem>
@@ -27,8 +27,12 @@ struct Invocation {
   enum class Action { run, bench, info, reference, verify, list_hashes };
 
   Action action = Action::run;
-  run::Pipeline* pipeline = nullptr;  ///< Its options have been set.
+  run::Pipeline* pipeline = nullptr;         ///< Its options have been set.
+  std::unique_ptr<run::Pipeline> converter;  ///< Owns `pipeline`, if that only converts.
   std::vector<std::filesystem::path> inputs;
+  std::filesystem::path picture;
+  /// Why the program cannot do this without the Python package, if it cannot.
+  std::string needs_python;
   run::RunOptions run;
   BenchOptions bench;
   std::vector<std::string> kokkos_flags;

@@ -1,4 +1,4 @@
-#include "cli/arguments.hpp"
+#include "arguments/arguments.hpp"
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -6,8 +6,11 @@
 #include "core/near_names.hpp"
 #include "core/text.hpp"
 #include "dekko/version.hpp"
+#include "formats/event_files.hpp"
+#include "formats/output_paths.hpp"
 #include "formats/text/numbers.hpp"
 #include "formats/text/option_text.hpp"
+#include "run/conversion.hpp"
 
 namespace dekko::cli {
 namespace {
@@ -22,6 +25,7 @@ struct Route {
   std::string section;
   std::vector<Option> options;
   bool takes_input;
+  bool converts = false;
 };
 
 std::string help_line(const Option& option) {
@@ -38,6 +42,22 @@ std::string type_label(const Option& option) {
   std::string item = option.type == Option::Type::text ? "TEXT" : "N";
   if (option.shape == Option::Shape::scalar) return item;
   return item + (option.shape == Option::Shape::pair ? "," + item : ",...");
+}
+
+/// Kokkos aborts on a bad number, so those are checked here.
+std::string checked_flag(const std::string& flag) {
+  const std::size_t equals = std::min(flag.find('='), flag.size());
+  const std::string name = flag.substr(0, equals);
+  const bool threads = name == "--kokkos-num-threads" || name == "--kokkos-threads";
+  if (!threads && name != "--kokkos-device-id") return flag;
+  const std::string text = flag.substr(std::min(equals + 1, flag.size()));
+  const std::int64_t value = io::parse_integer(text).value_or(-1);
+  constexpr int most = 4096;
+  if (value < (threads ? 1 : 0) || value > most) {
+    core::refuse(name, " must be an integer from ", threads ? 1 : 0, " to ", most, ", got ",
+                 core::quote(text));
+  }
+  return core::concat(threads ? "--kokkos-num-threads" : name, "=", value);
 }
 
 /// Takes out Kokkos's flags, and joins "--switch true" into one word.
@@ -59,7 +79,7 @@ std::vector<std::string> without_kokkos_flags(const std::vector<std::string>& ar
       rest.push_back(word.substr(0, word.size() - 1));
       word.clear();
     }
-    (for_kokkos ? kokkos_flags : rest).push_back(word);
+    for_kokkos ? kokkos_flags.push_back(checked_flag(word)) : rest.push_back(word);
   }
   return rest;
 }
@@ -71,12 +91,18 @@ class Parser {
     app_.allow_extras();
     app_.require_subcommand(0, 1);
     app_.footer("Kokkos's flags, such as --kokkos-num-threads=N, may stand anywhere.");
-    for (const run::Area& area : areas) add_route(app_, Action::run, *area.algorithm, true);
+    for (const run::Area& area : areas) {
+      add_route(app_, Action::run, *area.algorithm, true)
+          .app->add_option("--picture", picture_, "Also draw the result, as PNG, PDF or SVG");
+    }
     CLI::App& simulate = *app_.add_subcommand("simulate", "Make input with truth");
     CLI::App& bench = *app_.add_subcommand("bench", "Time a subcommand on resident input");
+    CLI::App& convert = *app_.add_subcommand("convert", "Write a subcommand's events as HDF5");
     for (const run::Area& area : areas) {
       add_route(simulate, Action::run, *area.simulator, false);
       add_route(bench, Action::bench, *area.algorithm, true);
+      if (dynamic_cast<run::EventPipeline*>(area.algorithm.get()) == nullptr) continue;
+      add_route(convert, Action::run, *area.algorithm, true).converts = true;
     }
     info_ = app_.add_subcommand("info", "Show the backend, the device and versions");
     info_->add_option("SUBCOMMAND", reference_, "Show its options and tables instead, in Markdown");
@@ -104,7 +130,7 @@ class Parser {
     refuse_extras({});
     if (verify_->parsed()) {
       result_.action = verify_->count("--list") > 0 ? Action::list_hashes : Action::verify;
-      return result_;
+      return std::move(result_);
     }
     result_.action = reference_.empty() ? Action::info : Action::reference;
     for (const run::Area& area : areas) {
@@ -113,22 +139,23 @@ class Parser {
     if (!reference_.empty() && result_.pipeline == nullptr) {
       core::refuse("info: ", core::quote(reference_), " is not an algorithm's subcommand");
     }
-    return result_;
+    return std::move(result_);
   }
 
  private:
-  void add_route(CLI::App& parent, Action action, run::Pipeline& pipeline, bool takes_input) {
+  Route& add_route(CLI::App& parent, Action action, run::Pipeline& pipeline, bool takes_input) {
     const std::string name = pipeline.name();
     CLI::App& app = *parent.add_subcommand(name.substr(name.find(' ') + 1), pipeline.description());
     Route route{&app, action, &pipeline, name.substr(0, name.find(' ')), {}, takes_input};
     if (takes_input) app.add_option("INPUT", inputs_, "Files or directories, taken in order");
-    if (action == Action::run) app.add_option("-o,--output", output_, "The HDF5 file to write");
+    if (action == Action::run)
+      app.add_option("-o,--output", output_, "The file to write; its ending picks the format");
     app.add_option("--config", config_, "A TOML file of options under [" + route.section + "]");
     if (action == Action::bench) add_flags(route, result_.bench.describe(), "Benchmark");
     add_flags(route, result_.run.describe(), "Common");
     add_flags(route, pipeline.options(), "Algorithm");
     sections_.push_back(route.section);
-    routes_.push_back(std::move(route));
+    return routes_.emplace_back(std::move(route));
   }
 
   void add_flags(Route& route, const std::vector<Option>& options, const std::string& group) {
@@ -142,7 +169,8 @@ class Parser {
         added = route.app->add_option(flag, CLI::callback_t{}, help_line(option));
         added->type_name(type_label(option))->expected(1);
       }
-      added->group(group)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+      added->group(group)->multi_option_policy(
+          option.accumulates ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
       route.options.push_back(option);
     }
   }
@@ -153,6 +181,7 @@ class Parser {
     std::vector<std::string> names;
     for (const CLI::App* sub : level->get_subcommands({})) names.push_back(sub->get_name());
     const std::vector<std::string> extras = app_.remaining(true);
+    if (!extras.empty()) io::refuse_other_formats(extras[0]);
     core::refuse(
         extras.empty() ? "a subcommand is needed" : "unknown subcommand " + core::quote(extras[0]),
         "; choose from ", core::join(names, ", "), ", or see dekko --help");
@@ -188,7 +217,7 @@ class Parser {
     for (const Option& option : route.options) {
       const CLI::results_t& texts = route.app->get_option("--" + option.name)->results();
       if (texts.empty()) continue;
-      io::set_from_text(option, texts.back());
+      io::set_from_text(option, option.accumulates ? core::join(texts, ",") : texts.back());
       given.insert(option.name);
     }
     result_.action = route.action;
@@ -198,7 +227,34 @@ class Parser {
     result_.run.output = output_;
     result_.run.spared = {config_};
     result_.run.setting(true);  // Refuses a bad size or part before anything starts.
-    return result_;
+    route.pipeline->units();
+    result_.picture = picture_;
+    if (!picture_.empty()) result_.needs_python = "a picture is drawn in Python";
+    if (auto* const events = dynamic_cast<run::EventPipeline*>(route.pipeline)) {
+      if (route.action == Action::run) look_for_trees(route.options);
+      if (route.converts) {
+        result_.converter = run::conversion_for(*events);
+        result_.pipeline = result_.converter.get();
+      }
+    }
+    return std::move(result_);
+  }
+
+  void look_for_trees(const std::vector<Option>& options) {
+    if (io::names_a_tree(output_)) {
+      result_.needs_python =
+          core::concat(output_, ": ", io::format_named_by(output_), " is written in Python");
+    }
+    std::vector<std::string> files = inputs_;
+    for (const Option& option : options) {
+      if (option.is_path) files.push_back(option.text());
+    }
+    for (const std::string& file : files) {
+      const std::string_view format = io::tree_format_of(file);
+      if (format.empty()) continue;
+      result_.needs_python = core::concat(file, ": is ", format, " file, which is read in Python");
+      return;
+    }
   }
 
   CLI::App app_{"dekko: detector kernels on Kokkos", "dekko"};
@@ -208,7 +264,7 @@ class Parser {
   std::vector<std::string> sections_;
   std::set<std::string> switches_;
   std::vector<std::string> inputs_;
-  std::string output_, config_, reference_;
+  std::string output_, config_, picture_, reference_;
   Invocation result_;
 };
 
