@@ -55,7 +55,7 @@ def time_links(results: Results) -> None:
     for n_eta in (62, 250):
         data = {"geometry/cells": barrel(n_eta), "cells": {"energy": np.empty(0, "f4")}}
         cells = len(data["geometry/cells"]["x"])
-        for name, reach in (("sizes", None), ("a reach of 26 mm", 26)):
+        for name, reach in (("sizes", None), ("a reach of 19 mm", 19)):
             made: list[Any] = []
 
             def link(data: Any = data, reach: Any = reach, made: list[Any] = made) -> None:
@@ -140,7 +140,7 @@ def time_runs(results: Results, cases: Path, folder: Path) -> None:
     events = copies * (len(data["cells"].offsets) - 1)
     offsets = len(geometry["id"]) * np.arange(events + 1)
     hits = {"id": np.tile(geometry["id"], events), "energy": energy}
-    given = {"geometry": cases / "topo/atlas_geometry.h5", "energy_unit": "MeV"}
+    given = {"geometry": cases / "topo/atlas_mu60/input.h5", "energy_unit": "MeV"}
     time_run(
         results, "ATLAS's cells with their geometry", dekko.cluster, hits, offsets, folder, **given
     )

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 namespace dekko::topo {
@@ -17,113 +17,140 @@ struct Box {
 
 class BoxTree {
  public:
-  /// Each box counts as `scale` times its size.
-  BoxTree(std::vector<Box> boxes, double scale) : boxes_(std::move(boxes)), scale_(scale) {
-    if (!boxes_.empty()) build(0, static_cast<int>(boxes_.size()));
+  /// There must be a box. Appends the boxes' cells to `cells`, and gives each box its place there
+  /// as its `cell`. Near boxes then have near numbers, in whatever order they came.
+  BoxTree(std::vector<Box> boxes, std::vector<int>& cells) : boxes_(std::move(boxes)) {
+    build(0, static_cast<int>(boxes_.size()));
+    for (Box& box : boxes_) {
+      cells.push_back(box.cell);
+      box.cell = static_cast<int>(cells.size()) - 1;
+    }
   }
 
   const std::vector<Box>& boxes() const { return boxes_; }
 
-  /// f(a, b) once for each pair of its boxes that overlap, and for some that do not.
+  /// f(a, b) once for each pair of its boxes whose edges are, on every axis, no further apart than
+  /// `gap` times the smaller size; and for some that just miss that.
   template <class F>
-  void for_each_pair(const F& f) const {
-    if (!boxes_.empty()) visit(0, *this, 0, {0, true}, f);
+  void for_each_pair(double gap, const F& f) const {
+    visit(0, *this, 0, search_for(gap, 0, true), f);
   }
   /// The same for a box of its own and one of `other`, which is moved by `shift` on axis 1.
   template <class F>
-  void for_each_pair(const BoxTree& other, double shift, const F& f) const {
-    if (!boxes_.empty() && !other.boxes_.empty()) visit(0, other, 0, {shift, false}, f);
+  void for_each_pair(const BoxTree& other, double gap, double shift, const F& f) const {
+    visit(0, other, 0, search_for(gap, shift, false), f);
   }
 
  private:
-  static constexpr int leaf_size = 8;
+  static constexpr int leaf_size = 16;
+  using Triple = std::array<float, 3>;
 
-  struct Bounds {
-    std::array<double, 3> low, high;
-
-    bool meets(const Bounds& other, double shift) const {
-      return low[0] <= other.high[0] && other.low[0] <= high[0] &&
-             low[1] <= other.high[1] + shift && other.low[1] + shift <= high[1] &&
-             low[2] <= other.high[2] && other.low[2] <= high[2];
-    }
-    void include(const Bounds& other) {
-      for (int i = 0; i < 3; ++i) {
-        low[i] = std::min(low[i], other.low[i]);
-        high[i] = std::max(high[i], other.high[i]);
-      }
-    }
-  };
   /// Its first child follows it.
   struct Node {
-    Bounds bounds;
+    Triple low, high;  ///< Of the centres.
+    Triple size;       ///< The largest.
     int begin, end;
     int second = 0;  ///< 0 in a leaf.
-  };
-  struct Search {
-    double shift;
-    bool is_ordered;
-  };
 
-  Bounds bounds_of(const Box& box) const {
-    Bounds bounds{};
-    for (int i = 0; i < 3; ++i) {
-      bounds.low[i] = box.centre[i] - scale_ / 2 * box.size[i];
-      bounds.high[i] = box.centre[i] + scale_ / 2 * box.size[i];
-    }
-    return bounds;
-  }
-
-  /// The axis on which most cells lie side by side.
-  int widest_axis(int begin, int end) const {
-    std::array<float, 3> low = boxes_[begin].centre, high = low, size{};
-    for (int box = begin; box < end; ++box) {
+    void include(const Triple& other_low, const Triple& other_high, const Triple& other_size) {
       for (int i = 0; i < 3; ++i) {
-        low[i] = std::min(low[i], boxes_[box].centre[i]);
-        high[i] = std::max(high[i], boxes_[box].centre[i]);
-        size[i] += boxes_[box].size[i];
+        low[i] = std::min(low[i], other_low[i]);
+        high[i] = std::max(high[i], other_high[i]);
+        size[i] = std::max(size[i], other_size[i]);
       }
     }
-    for (int i = 0; i < 3; ++i) size[i] = size[i] > 0 ? (high[i] - low[i]) / size[i] : 0;
-    return static_cast<int>(std::max_element(size.begin(), size.end()) - size.begin());
+  };
+  struct Search {
+    float gap;
+    Triple shift;
+    bool is_ordered;
+
+    /// For a gap of -0.5 or more, it grows with each size.
+    float reach(float a, float b) const { return (a + b) / 2 + gap * std::min(a, b); }
+  };
+
+  static Search search_for(double gap, double shift, bool is_ordered) {
+    constexpr double margin = 0.01;  // For rounding.
+    return {static_cast<float>(gap + margin), {0, static_cast<float>(shift), 0}, is_ordered};
   }
 
-  int build(int begin, int end) {
-    const auto index = static_cast<int>(nodes_.size());
-    nodes_.push_back({bounds_of(boxes_[begin]), begin, end});
-    if (end - begin <= leaf_size) {
-      for (int box = begin; box < end; ++box) nodes_[index].bounds.include(bounds_of(boxes_[box]));
-      return index;
+  /// Splits the axis on which most cells lie side by side.
+  void build(int begin, int end) {
+    Node node{boxes_[begin].centre, boxes_[begin].centre, {}, begin, end};
+    for (int i = begin; i < end; ++i)
+      node.include(boxes_[i].centre, boxes_[i].centre, boxes_[i].size);
+    const std::size_t index = nodes_.size();
+    nodes_.push_back(node);
+    if (end - begin <= leaf_size) return;
+    // Whole leaves go first.
+    const int middle = begin + ((end - begin) / 2 + leaf_size - 1) / leaf_size * leaf_size;
+    Triple cells{};
+    for (int i = 0; i < 3; ++i) {
+      const float usual = boxes_[middle].size[i];
+      cells[i] = usual > 0 ? (node.high[i] - node.low[i]) / usual : 0;
     }
-    const int middle = begin + (end - begin) / 2, axis = widest_axis(begin, end);
+    const auto axis = std::max_element(cells.begin(), cells.end()) - cells.begin();
     std::nth_element(
         boxes_.begin() + begin, boxes_.begin() + middle, boxes_.begin() + end,
         [axis](const Box& a, const Box& b) { return a.centre[axis] < b.centre[axis]; });
-    const int first = build(begin, middle), second = build(middle, end);
-    nodes_[index].second = second;
-    for (const int child : {first, second}) nodes_[index].bounds.include(nodes_[child].bounds);
-    return index;
+    build(begin, middle);
+    nodes_[index].second = static_cast<int>(nodes_.size());
+    build(middle, end);
   }
 
   template <class F>
-  void visit(int own, const BoxTree& other, int others, Search search, const F& f) const {
+  void visit(int own, const BoxTree& other, int others, const Search& search, const F& f) const {
     const Node &a = nodes_[own], &b = other.nodes_[others];
-    if ((search.is_ordered && a.begin >= b.end) || !a.bounds.meets(b.bounds, search.shift)) return;
+    if (search.is_ordered && a.begin >= b.end) return;
+    for (int i = 0; i < 3; ++i) {
+      const float apart =
+          std::max(a.low[i] - b.high[i] - search.shift[i], b.low[i] - a.high[i] + search.shift[i]);
+      if (apart > search.reach(a.size[i], b.size[i])) return;
+    }
     if (a.second != 0 && (b.second == 0 || a.end - a.begin >= b.end - b.begin)) {
       for (const int child : {own + 1, a.second}) visit(child, other, others, search, f);
     } else if (b.second != 0) {
       for (const int child : {others + 1, b.second}) visit(own, other, child, search, f);
     } else {
-      for (int i = a.begin; i < a.end; ++i) {
-        if (!bounds_of(boxes_[i]).meets(b.bounds, search.shift)) continue;
-        for (int j = search.is_ordered ? std::max(i + 1, b.begin) : b.begin; j < b.end; ++j) {
-          f(boxes_[i], other.boxes_[j]);
-        }
+      visit_leaves(a, &other.boxes_[b.begin], b.end - b.begin, search,
+                   search.is_ordered && own == others, f);
+    }
+  }
+
+  /// Tests a box against a whole leaf in vector registers, as a branch for each would be a guess.
+  template <class F>
+  void visit_leaves(const Node& a, const Box* others, int count, const Search& search, bool are_one,
+                    const F& f) const {
+    std::array<std::array<float, leaf_size>, 3> centres{}, sizes{};
+    for (int j = 0; j < count; ++j) {
+      for (int i = 0; i < 3; ++i) {
+        centres[i][j] = others[j].centre[i];
+        sizes[i][j] = others[j].size[i];
       }
+    }
+    constexpr auto bits = [] {
+      std::array<unsigned, leaf_size> each{};
+      for (int j = 0; j < leaf_size; ++j) each[j] = 1U << j;
+      return each;
+    }();
+    for (int own = a.begin; own < a.end; ++own) {
+      const Box& box = boxes_[own];
+      unsigned near = 0;
+#pragma GCC unroll 1
+      for (int j = 0; j < leaf_size; ++j) {
+        const auto excess = [&](int i) {
+          return std::abs(box.centre[i] - centres[i][j] - search.shift[i]) -
+                 search.reach(box.size[i], sizes[i][j]);
+        };
+        near |= bits[j] &
+                -static_cast<unsigned>(std::max(std::max(excess(0), excess(1)), excess(2)) <= 0);
+      }
+      near &= ((1U << count) - 1) & (are_one ? ~1U << (own - a.begin) : ~0U);
+      for (; near != 0; near &= near - 1) f(box, others[std::countr_zero(near)]);
     }
   }
 
   std::vector<Box> boxes_;
-  double scale_;
   std::vector<Node> nodes_;
 };
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <numeric>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "core/text.hpp"
@@ -16,6 +17,7 @@ namespace {
 /// Gaps below these count as an overlap: side by side in a layer, and from layer to layer.
 constexpr double shared_side = -0.5, shared_area = -0.1;
 
+/// Takes links between cells as the trees number them.
 class LinkList {
  public:
   LinkList(std::int64_t cells, std::int64_t most_links)
@@ -32,33 +34,44 @@ class LinkList {
                                         " links; lower reach or the sizes if that is wrong"));
   }
 
-  /// Each cell's links go by their target, whatever order the search had.
-  HostTable<Links> take(bool with_kinds) {
+  /// `cells` has the geometry's index for each of those numbers. A cell's links go by their target,
+  /// whatever order the search had.
+  HostTable<Links> take(const std::vector<int>& cells, bool with_kinds) {
     HostTable<Links> links;
+    links.offsets.resize(offsets_.size());
+    for (std::size_t i = 0; i < cells.size(); ++i) links.offsets[cells[i] + 1] = offsets_[i];
+    std::partial_sum(links.offsets.begin(), links.offsets.end(), links.offsets.begin());
     std::partial_sum(offsets_.begin(), offsets_.end(), offsets_.begin());
-    links.cell.resize(offsets_.back());
-    links.kind.resize(with_kinds ? offsets_.back() : 0);
-    const auto put = [&](std::int64_t row, int to, std::uint16_t kind) {
-      links.cell[row] = to;
-      if (with_kinds) links.kind[row] = kind;
+    std::vector<int> targets(links.rows());
+    std::vector<std::uint16_t> kinds(with_kinds ? links.rows() : 0);
+    const auto put = [&](int from, int to, std::uint16_t kind) {
+      targets[--offsets_[from]] = cells[to];
+      if (with_kinds) kinds[offsets_[from]] = kind;
     };
     for (; !pairs_.empty(); pairs_.pop_front()) {
       const Link& link = pairs_.front();
-      put(--offsets_[link.from], link.to, link.kind);
-      put(--offsets_[link.to], link.from, link.kind_back);
+      put(link.from, link.to, link.kind);
+      put(link.to, link.from, link.kind_back);
     }
-    std::vector<std::int64_t> own;
-    for (std::size_t cell = 0; cell + 1 < offsets_.size(); ++cell) {
-      own.clear();
-      for (std::int64_t row = offsets_[cell]; row < offsets_[cell + 1]; ++row) {
-        own.push_back(std::int64_t{links.cell[row]} << 16 | (with_kinds ? links.kind[row] : 0));
-      }
-      std::ranges::sort(own);
-      for (std::int64_t row = offsets_[cell]; const std::int64_t link : own) {
-        put(row++, static_cast<int>(link >> 16), static_cast<std::uint16_t>(link));
+    links.cell.resize(targets.size());
+    links.kind.resize(kinds.size());
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      __builtin_prefetch(&links.offsets[cells[std::min(i + 8, cells.size() - 1)]]);
+      const auto begin = targets.begin() + offsets_[i], end = targets.begin() + offsets_[i + 1];
+      const std::int64_t first = links.offsets[cells[i]];
+      constexpr int short_list = 64;
+      const bool is_ranked = end - begin <= short_list;
+      if (!is_ranked) sort_links({begin, end}, with_kinds ? &kinds[offsets_[i]] : nullptr);
+      for (auto target = begin; target != end; ++target) {
+        // Counting takes no branch, unlike sorting.
+        const std::int64_t row =
+            first + (is_ranked ? std::count_if(begin, end,
+                                               [own = *target](int other) { return other < own; })
+                               : target - begin);
+        links.cell[row] = *target;
+        if (with_kinds) links.kind[row] = kinds[target - targets.begin()];
       }
     }
-    links.offsets = std::move(offsets_);
     return links;
   }
 
@@ -67,6 +80,17 @@ class LinkList {
     int from, to;
     std::uint16_t kind, kind_back;
   };
+
+  static void sort_links(std::span<int> targets, std::uint16_t* kinds) {
+    std::vector<std::pair<int, std::uint16_t>> links(targets.size());
+    for (std::size_t i = 0; i < links.size(); ++i)
+      links[i] = {targets[i], kinds != nullptr ? kinds[i] : 0};
+    std::ranges::sort(links);
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      targets[i] = links[i].first;
+      if (kinds != nullptr) kinds[i] = links[i].second;
+    }
+  }
 
   std::deque<Link> pairs_;
   std::vector<std::int64_t> offsets_;
@@ -146,8 +170,15 @@ class LayerLinker {
         list_(geometry.size(), most_links) {
     for (CellLayer& layer : layers_) {
       extents_.emplace_back(geometry.cells, layer);
-      trees_.emplace_back(std::exchange(layer.boxes, {}), 1 + gap);
+      trees_.emplace_back(std::exchange(layer.boxes, {}), cells_);
     }
+    std::vector<std::string> names;
+    for (const Sampling& sampling : geometry.samplings) names.push_back(sampling.calorimeter);
+    std::vector<int> of_sampling(names.size());
+    for (std::size_t i = 0; i < names.size(); ++i)
+      of_sampling[i] = static_cast<int>(std::ranges::find(names, names[i]) - names.begin());
+    for (const int cell : cells_)
+      calorimeters_.push_back(of_sampling[geometry.cells.sampling[cell]]);
   }
 
   HostTable<Links> run() {
@@ -156,7 +187,7 @@ class LayerLinker {
       link_to_next(layer);
     }
     trees_.clear();
-    return list_.take(true);
+    return list_.take(cells_, true);
   }
 
  private:
@@ -185,16 +216,16 @@ class LayerLinker {
                 is_phi ? kind::previous_phi : kind::previous_eta);
     };
     const BoxTree& tree = trees_[layer];
-    tree.for_each_pair([&](const Box& a, const Box& b) { link(a, b, 0); });
+    tree.for_each_pair(gap_, [&](const Box& a, const Box& b) { link(a, b, 0); });
     if (layers_[layer].coordinates == Coordinates::x_y) return;
-    tree.for_each_pair(tree, turn, [&](const Box& a, const Box& b) { link(a, b, turn); });
+    tree.for_each_pair(tree, gap_, turn, [&](const Box& a, const Box& b) { link(a, b, turn); });
   }
 
   /// The nearest layer of greater depth that covers the cell, or -1. A far-forward detector, or the
   /// other end-cap, does not count.
   int next_layer(std::size_t own, const Box& box, const std::vector<int>& candidates) const {
-    const double r = radius_of(geometry_.cells, box.cell),
-                 z = std::abs(geometry_.cells.z[box.cell]);
+    const int cell = cells_[box.cell];
+    const double r = radius_of(geometry_.cells, cell), z = std::abs(geometry_.cells.z[cell]);
     const double distance = std::sqrt(r * r + z * z);
     const Pair<double> direction{r / distance, z / distance};
     const double from = extents_[own].depth(direction);
@@ -225,7 +256,8 @@ class LayerLinker {
     std::ranges::stable_sort(candidates, {}, depth);
     std::set<int> found;
     for (const Box& box : trees_[layer].boxes()) {
-      found.insert(next_[box.cell] = next_layer(layer, box, candidates));
+      next_[box.cell] = next_layer(layer, box, candidates);
+      if (found.empty() || next_[box.cell] != next_[box.cell - 1]) found.insert(next_[box.cell]);
     }
     found.erase(-1);
     for (const int other : found) {
@@ -233,21 +265,19 @@ class LayerLinker {
       const bool deepens = depth(other) >= 0;
       for (const double shift : {-turn, 0., +turn}) {
         if (shift != 0 && layers_[layer].coordinates == Coordinates::x_y) continue;
-        trees_[layer].for_each_pair(trees_[other], shift, [&](const Box& a, const Box& b) {
-          if (gap_between(a, b, 0) < shared_area && gap_between(a, b, 1, shift) < shared_area &&
-              next_[a.cell] == other && is_nearest(layer, a, b, shift)) {
-            link_in_depth((deepens ? a : b).cell, (deepens ? b : a).cell);
-          }
-        });
+        trees_[layer].for_each_pair(
+            trees_[other], shared_area, shift, [&](const Box& a, const Box& b) {
+              if (gap_between(a, b, 0) < shared_area && gap_between(a, b, 1, shift) < shared_area &&
+                  next_[a.cell] == other && is_nearest(layer, a, b, shift)) {
+                link_in_depth((deepens ? a : b).cell, (deepens ? b : a).cell);
+              }
+            });
       }
     }
   }
 
   void link_in_depth(int front, int back) {
-    const auto calorimeter = [&](int cell) -> const std::string& {
-      return geometry_.samplings[geometry_.cells.sampling[cell]].calorimeter;
-    };
-    if (calorimeter(front) == calorimeter(back)) {
+    if (calorimeters_[front] == calorimeters_[back]) {
       list_.add(front, back, kind::next_sampling, kind::previous_sampling);
     } else {
       list_.add(front, back, kind::next_calorimeter, kind::previous_calorimeter);
@@ -259,6 +289,8 @@ class LayerLinker {
   std::vector<CellLayer> layers_;
   std::vector<Extent> extents_;
   std::vector<BoxTree> trees_;
+  /// These go by the trees' numbers.
+  std::vector<int> cells_, calorimeters_;
   std::vector<int> next_ = std::vector<int>(geometry_.size());
   LinkList list_;
 };
@@ -270,20 +302,23 @@ HostTable<Links> links_within_reach(const Vectors<GeometryCells>& cells, double 
   std::vector<Box> boxes(cells.x.size());
   float farthest = 0;
   for (int cell = 0; cell < std::ssize(boxes); ++cell) {
-    boxes[cell] = {{cells.x[cell], cells.y[cell], cells.z[cell]}, {1, 1, 1}, cell};
+    boxes[cell] = {{cells.x[cell], cells.y[cell], cells.z[cell]}, {}, cell};
     for (const float coordinate : boxes[cell].centre)
       farthest = std::max(farthest, std::abs(coordinate));
   }
   // So that a reach of just the cells' pitch survives the rounding of their positions.
   reach += 2 * std::numeric_limits<float>::epsilon() * farthest;
   LinkList list(std::ssize(boxes), most_links);
-  BoxTree(std::move(boxes), reach).for_each_pair([&](const Box& a, const Box& b) {
+  const auto size = static_cast<float>(std::min(reach, 1e30));
+  for (Box& box : boxes) box.size = {size, size, size};
+  std::vector<int> order;
+  BoxTree(std::move(boxes), order).for_each_pair(0, [&](const Box& a, const Box& b) {
     const auto is_near = [&](int axis) {
       return std::abs(double{a.centre[axis]} - b.centre[axis]) <= reach;
     };
     if (is_near(0) && is_near(1) && is_near(2)) list.add(a.cell, b.cell);
   });
-  return list.take(false);
+  return list.take(order, false);
 }
 
 HostTable<Links> links_from_sizes(const Geometry& geometry, double gap, std::int64_t most_links) {
