@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dekko as package
-from dekko.plot.__main__ import picture_of
+from dekko.plot._files import picture_of
 
 CAMERA = "sensor --seed 1 --full-well 8000 --read-noise 3 --black-level 50 --prnu 0.01"
 # NAME-in.h5 is from the first command and NAME-out.h5 from the second. Third is the upgrade step.

@@ -10,7 +10,8 @@ import pytest
 
 import dekko as package
 from dekko import plot
-from dekko.plot.__main__ import main, picture_of
+from dekko.plot.__main__ import main
+from dekko.plot._files import picture_of
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples/python").glob("*.py"))
 RUNS = [

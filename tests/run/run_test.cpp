@@ -67,9 +67,9 @@ TEST_F(Collisions, AnErrorNamesTheEventOfTheWholeInput) {
   events.points.y[events.points.offsets[5] + 2] = infinity;
   EXPECT_THAT([&] { results_of(*seeder, in, {.batch_size = 2}); },
               testing::ThrowsMessage<InputError>(HasSubstr("event 5, row 2")));
-  Array in_cm = in.at("spacepoints/z");
-  in_cm.unit = "cm";
-  in.add(in_cm);
+  Array mislabelled = in.at("spacepoints/z");
+  mislabelled.unit = "GeV";
+  in.add(mislabelled);
   EXPECT_THAT([&] { results_of(*seeder, in); },
               testing::ThrowsMessage<InputError>(HasSubstr("must be in mm")));
 }

@@ -78,8 +78,9 @@ def test_bad_tables_are_refused_by_place(dekko):
     for bad, words in [
         (without(data, "cells/energy"), "/cells/energy: is missing"),
         (without(data, "cells/cell"), "/cells, event 0: has"),
-        (without(data, "geometry/cells/volume"), "/geometry/cells/volume: is missing"),
-        (without(data, "geometry/noise"), "/geometry/noise/sigma: is missing"),
+        (without(data, "geometry/cells/sampling"), "/geometry/cells/sampling: is missing"),
+        (without(data, "geometry/noise"), "/geometry/noise: is missing"),
+        (without(data, "geometry/neighbours"), "/geometry/neighbours: is missing"),
         (data | {"cells/time": data["cells/time"][1:]}, "/cells/time: has"),
         (data | {"geometry/cells/z": [1.0]}, "/geometry/cells/z: has 1 rows"),
         (data | {"geometry/samplings/name": np.arange(7)}, "must be a list of strings"),

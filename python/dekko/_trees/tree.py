@@ -87,6 +87,9 @@ def threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_THREADS))
 
 
+os.register_at_fork(after_in_child=threads.cache_clear)
+
+
 class Tree:
     """Reads each stored block once, as long as the reads of a branch follow one another."""
 

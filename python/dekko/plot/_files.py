@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from .. import load, read_frames
 from .._files import stored
-from .._runs import Runner
+from .._runs import Runner, files_in
 from .._tables import Data
 from . import clusters, frame, seeds, segments, spots, transfer_curve
 
@@ -43,7 +43,10 @@ def diffraction(result: Data, images: Path, index: int | None) -> Figure:
     return spots(result, {"images": counts, "mask": gaps, "detector": {"first_frame": [index]}})
 
 
-def picture_of(path: Path, inputs: Sequence[Path], index: int | None = None) -> Figure:
+def picture_of(
+    path: Path, source: Path | Sequence[Path] | None, index: int | None = None
+) -> Figure:
+    inputs = [Path(file) for file in files_in(source)]
     result = load(path)
     event = index or 0
     if "ptc" in result and index is None:
