@@ -5,6 +5,7 @@ On a CPU, DIALS is timed in the same run if --dials names the folder that benchm
 prints. Both programs are then held to one core.
 """
 
+import gzip
 import json
 import os
 import shutil
@@ -23,6 +24,8 @@ FRAMES_IN_A_FILE = 300
 # Two runs, as starting the GPU takes a sixth of the shorter.
 FILES_IN_A_RUN = (12, 48)
 SPEED_UP_TARGET = 40
+REAL_SPEED_UP_TARGET = 20
+CBF_MEGAPIXELS_A_SECOND = 500
 H100_FRAME_RATE = 1500
 
 
@@ -42,6 +45,7 @@ def seconds(command: list[str | Path], folder: Path, one_core: bool = False) -> 
 
 def dials_seconds(dials: Path, case: Path, folder: Path, fit_profiles: bool) -> float:
     work = shutil.copytree(case, folder / case.name)
+    work.chmod(0o755)
     os.environ["PATH"] = f"{dials}:{os.environ['PATH']}"
     last = "integrate model.expt create_profile_model=False profile.fitting=False"
     if fit_profiles:
@@ -135,6 +139,53 @@ def time_cpu(
     results.add("their peak memory, all threads", f"{peak:.0f} MiB")
 
 
+def time_experiment_lists(
+    results: Results, driver: Driver, real: Path, dials: Path | None, folder: Path
+) -> None:
+    for name in ["cysteine_cbf", "sim_four_panels"]:
+        command: list[str | Path] = [
+            driver.path,
+            "integrate",
+            real / name / "model.expt",
+            "--refl",
+            "out.refl",
+            "-o",
+            "out.h5",
+        ]
+        ours = sorted(seconds(command, folder, one_core=True) for _ in range(9))[4]
+        # The cysteine's wedge is too short for DIALS to learn profiles from.
+        peer = dials_seconds(dials, real / name, folder, name != "cysteine_cbf") if dials else None
+        results.add(
+            f"{name}, file to file, one core",
+            f"{1e3 * ours:.0f} ms",
+            f"DIALS {peer:.1f} s: {peer / ours:.0f} x" if peer else "",
+            f"{REAL_SPEED_UP_TARGET} x",
+            peer >= REAL_SPEED_UP_TARGET * ours if peer else None,
+        )
+    model = json.loads((real / "cysteine_cbf/model.expt").read_text())
+    model["imageset"][0]["template"] = model["imageset"][0]["template"].removesuffix(".gz")
+    (folder / "plain.expt").write_text(json.dumps(model))
+    packed = list((real / "cysteine_cbf").glob("*.cbf.gz"))
+    for path in packed:
+        (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+    columns, rows = model["detector"][0]["panels"][0]["image_size"]
+    command = [driver.path, "integrate", "plain.expt", "-o", "out.h5"]
+    rate = (
+        len(packed)
+        * columns
+        * rows
+        / 1e6
+        / min(seconds(command, folder, one_core=True) for _ in range(9))
+    )
+    results.add(
+        "cysteine_cbf unpacked, the whole process on one core",
+        f"{rate:.0f} megapixels/s",
+        "",
+        str(CBF_MEGAPIXELS_A_SECOND),
+        rate >= CBF_MEGAPIXELS_A_SECOND,
+    )
+
+
 def time_gpu(results: Results, driver: Driver, cases: Path, folder: Path) -> None:
     judged = "H100" in driver.info()["device"]
     for name, copies in [("sim_rotation", 32), ("thaumatin_stills", 32)]:
@@ -183,6 +234,8 @@ def main() -> int:
             time_gpu(results, driver, cases, Path(folder))
         else:
             time_cpu(results, driver, cases, arguments.dials, Path(folder))
+            if (real := cases.parent.parent / "real/diffraction").is_dir():
+                time_experiment_lists(results, driver, real, arguments.dials, Path(folder))
     return 1 if results.missed else 0
 
 

@@ -7,13 +7,14 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 find_path(GEMMI_INCLUDE_DIR gemmi/mtz.hpp REQUIRED)
+find_path(MSGPACK_INCLUDE_DIR msgpack/pack.hpp REQUIRED)
 
 add_library(dekko_io)
 add_library(dekko::io ALIAS dekko_io)
 dekko_host_target(dekko_io)
 dekko_add_sources(dekko_io common formats/*.cpp formats/hdf5/*.cpp formats/text/*.cpp)
 dekko_add_sources(dekko_io image formats/image/*.cpp)
-target_include_directories(dekko_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR})
+target_include_directories(dekko_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR} ${MSGPACK_INCLUDE_DIR})
 target_link_libraries(dekko_io PUBLIC dekko_host
   PRIVATE BZip2::BZip2 HDF5::HDF5 Threads::Threads TIFF::TIFF ZLIB::ZLIB dekko::cfitsio dekko::lz4
   dekko::lzf dekko::zstd tomlplusplus::tomlplusplus $<TARGET_NAME_IF_EXISTS:dekko::gemmi_cpp>

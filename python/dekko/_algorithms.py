@@ -168,7 +168,10 @@ def characterise(data: Input) -> Data:
 def integrate(
     source: Source, /, *, output: File | None = None, **options: Unpack[o.Integrate]
 ) -> Data:
-    """Runs an `Integrator` once, on frames in memory, in files, or as they arrive."""
+    """Runs an `Integrator` once, on frames in memory, in files, or as they arrive.
+
+    A file may also be a DIALS experiment list, which names its own frames.
+    """
     return Runner("integrate", options).run(source, output)[0]
 
 

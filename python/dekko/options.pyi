@@ -87,6 +87,7 @@ class Integrate(Run, total=False):
     xparm: str | PathLike[str]
     mask: str | PathLike[str]
     mtz: str | PathLike[str]
+    refl: str | PathLike[str]
     gain: float | str
     min_valid: int
     max_valid: int

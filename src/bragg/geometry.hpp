@@ -30,26 +30,46 @@ inline Matrix3 rotation_about(const Vector3& axis, double angle) {
 
 /// Where a ray is recorded, and what its count must be corrected for.
 struct Impact {
+  int panel;
   double x, y;  ///< pixel
   double qe;
   double polarization;
 };
 
+/// A panel as rays meet it.
+struct Face {
+  /// Throws InputError for a panel that means nothing.
+  explicit Face(const Panel& panel);
+
+  /// The point of its plane that is that many mm along its axes.
+  Vector3 point(double x, double y) const { return frame * Vector3(x, y, 1); }
+  Pair<double> beam_centre(const Vector3& s0) const;
+  /// For a ray of length 1: the share that the sensor stops, and how far along it that happens.
+  Pair<double> efficiency_and_depth(const Vector3& ray) const;
+  /// In mm, where the ray that is recorded at this pixel enters the sensor.
+  Pair<double> entry_of(double x, double y) const;
+
+  const Panel& panel;
+  Vector3 fast, slow, normal;
+  Matrix3 frame;
+  Matrix3 to_panel;  ///< Takes a ray to a multiple of (X, Y, 1), in mm.
+};
+
+std::vector<Face> faces_of(const Experiment& experiment);
+
 struct Geometry {
   /// Throws InputError for one that means nothing or passes a limit.
   Geometry(const Experiment& experiment, const PredictOptions& options);
 
-  /// Of a diffracted wave vector. Nothing if it misses the panel.
+  /// Of a diffracted wave vector, on the first panel in its way. Nothing if it misses them all.
   std::optional<Impact> impact(const Vector3& s1) const;
 
-  const Panel& panel;
   const Beam& beam;
   double k;  ///< 1 / wavelength
   Vector3 s0, along_beam, polarization_normal;
-  Vector3 fast, slow, normal;
-  Matrix3 to_panel;    ///< Takes a ray to a multiple of (X, Y, 1), in mm.
-  Matrix3 reciprocal;  ///< Takes hkl to q.
-  Pair<double> beam_centre;
+  std::vector<Face> faces;
+  Matrix3 reciprocal;        ///< Takes hkl to q.
+  Pair<double> beam_centre;  ///< On the first panel.
   double d_min;
   double q_max;  ///< No candidate is longer.
   /// For a still: no reflection is further from the Ewald sphere.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "bragg/geometry.hpp"
 #include "core/text.hpp"
@@ -79,6 +80,7 @@ class Predictor {
     rows.zeta.push_back(r.zeta);
     rows.lp.push_back(r.lorentz / r.impact.polarization);
     rows.qe.push_back(r.impact.qe);
+    if (experiment_.panels() > 1) rows.panel.push_back(r.impact.panel);
   }
 
   Predicted finish() {
@@ -160,6 +162,16 @@ class SweepPredictor : Predictor {
       points_.emplace_back(as_eigen(scan_.mounting) * as_eigen(point));
       drift_ = core::max(drift_, (points_.back() * inverse - Matrix3::Identity()).norm());
     }
+    for (const Vector& point : experiment.beam.scan_points) beams_.push_back(as_eigen(point));
+    for (const Matrix& point : scan_.scan_points) tilts_.push_back(as_eigen(point));
+    // To a lattice point, a beam that drifts is like a crystal that drifts the other way.
+    double beam_drift = 0;
+    for (int i = 0; i <= scan_.frames && !(beams_.empty() && tilts_.empty()); ++i) {
+      const Vector3 s0 = beams_.empty() ? g_.s0 : beams_[i];
+      const Vector3 seen = tilts_.empty() ? s0 : Vector3(tilts_[i].transpose() * s0);
+      beam_drift = core::max(beam_drift, (seen - g_.s0).norm() / g_.k);
+    }
+    drift_ += beam_drift * (1 + drift_);
   }
 
   Predicted run(Share share) {
@@ -190,9 +202,10 @@ class SweepPredictor : Predictor {
     }
   };
 
-  Crossing crossing_of(const Vector3& r) const {
-    const double axial = r.dot(axis_) * axis_.dot(g_.s0);
-    const double u = r.dot(g_.s0) - axial, v = -r.dot(across_), c = -r.squaredNorm() / 2 - axial;
+  /// `across` is the rotation axis times `s0`.
+  Crossing crossing_of(const Vector3& r, const Vector3& s0, const Vector3& across) const {
+    const double axial = r.dot(axis_) * axis_.dot(s0);
+    const double u = r.dot(s0) - axial, v = -r.dot(across), c = -r.squaredNorm() / 2 - axial;
     return {r, u, v, c, u * u + v * v - c * c};
   }
 
@@ -210,7 +223,7 @@ class SweepPredictor : Predictor {
   }
 
   void try_point(const Miller& hkl, const Vector3& r) {
-    const Crossing crossing = crossing_of(r);
+    const Crossing crossing = crossing_of(r, g_.s0, across_);
     const double radius2 = crossing.u * crossing.u + crossing.v * crossing.v;
     if (!(crossing.slope2 >= 0 && radius2 > 0)) return;
     const double reach = reach_of(crossing);
@@ -236,18 +249,32 @@ class SweepPredictor : Predictor {
   double frames_to(double angle) const { return (angle - scan_.start * degree) / step_; }
 
   void follow(const Miller& hkl, double d, Crossing crossing, double sign, double angle) {
-    for (int round = 0; round < 3 && !points_.empty(); ++round) {
+    const bool varies = !(points_.empty() && beams_.empty() && tilts_.empty());
+    Vector3 s0 = g_.s0;  // As the goniometer sees it.
+    Matrix3 tilt = Matrix3::Identity();
+    // Three rounds settle any usual drift. A fast one takes more near the rotation axis.
+    double moved = 0;
+    for (int round = 0; varies && (round < 3 || (round < 50 && moved > 1e-3)); ++round) {
       const double at = core::clamp<double>(frames_to(angle), 0, scan_.frames);
       const int before = std::min(static_cast<int>(at), scan_.frames - 1);
-      const Matrix3 now = points_[before] + (at - before) * (points_[before + 1] - points_[before]);
-      crossing = crossing_of(now * Vector3(hkl[0], hkl[1], hkl[2]));
+      const auto now = [&]<class T>(const std::vector<T>& points, const T& steady) -> T {
+        if (points.empty()) return steady;
+        return points[before] + (at - before) * (points[before + 1] - points[before]);
+      };
+      s0 = now(beams_, g_.s0);
+      tilt = now(tilts_, tilt);
+      if (!tilts_.empty()) s0 = tilt.transpose() * s0;
+      crossing = crossing_of(now(points_, mounted_) * Vector3(hkl[0], hkl[1], hkl[2]), s0,
+                             axis_.cross(s0));
       if (!(crossing.slope2 >= 0)) return;
-      angle = crossing.angle_near(sign, angle);
+      const double last = std::exchange(angle, crossing.angle_near(sign, angle));
+      moved = core::abs((angle - last) / step_);
     }
     const Vector3& r = crossing.r;
     const Eigen::Vector2d turned = crossing.direction(sign).normalized();
     const Vector3 axial = r.dot(axis_) * axis_;
-    const Vector3 s1 = g_.s0 + axial + (r - axial) * turned.x() + axis_.cross(r) * turned.y();
+    Vector3 s1 = s0 + axial + (r - axial) * turned.x() + axis_.cross(r) * turned.y();
+    if (!(beams_.empty() && tilts_.empty())) s1 = g_.k * (tilt * s1).normalized();
     const auto impact = g_.impact(s1);
     if (!impact) return;
 
@@ -272,6 +299,8 @@ class SweepPredictor : Predictor {
   core::SinCos towards_middle_;
   double width_;                 ///< Half the range of a reflection with zeta = 1.
   std::vector<Matrix3> points_;  ///< Like `mounted_`, at each scan point.
+  std::vector<Vector3> beams_;   ///< s0 at each scan point.
+  std::vector<Matrix3> tilts_;   ///< The goniometer's drift there.
   double drift_ = 0;             ///< No lattice point moves by more than this share of its length.
   std::vector<Reflection> found_;
 };

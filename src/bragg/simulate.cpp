@@ -42,8 +42,8 @@ Simulation::Simulation(const SimulationOptions& options) : options_(checked(opti
     for (int column = 0; column < panel.columns; ++column) {
       detector_.mask.push_back(in_gap(column, row) ? 1 : 0);
       const Vector3 at =
-          as_eigen(panel.origin) +
-          panel.pixel_size[0] * ((column + 0.5) * geometry.fast + (row + 0.5) * geometry.slow);
+          as_eigen(panel.origin) + panel.pixel_size[0] * ((column + 0.5) * geometry.faces[0].fast +
+                                                          (row + 0.5) * geometry.faces[0].slow);
       // Water scatters around 3.3 angstrom.
       const double off_ring = ((geometry.k * at.normalized() - geometry.s0).norm() - 0.3) / 0.08;
       background_.push_back(

@@ -1,6 +1,7 @@
 """A small simulated data set, to be stored again in other ways."""
 
 import json
+import struct
 
 import h5py
 import numpy as np
@@ -26,9 +27,17 @@ class Sample:
         self.expected = self.result("in.h5")
 
     def command(self, images, *arguments):
-        if "--xparm" not in arguments:
-            arguments = ("--experiments", "in.expt", *arguments)
-        return ("integrate", images, "--min-references", 5, *arguments)
+        if "--xparm" not in arguments and not str(images).endswith(".expt"):
+            return (
+                "integrate",
+                "--experiments",
+                "in.expt",
+                "--min-references",
+                5,
+                images,
+                *arguments,
+            )
+        return ("integrate", "--min-references", 5, images, *arguments)
 
     def result(self, images, *arguments, **options):
         self.dekko(*self.command(images, *arguments), "-o", "out.h5", **options)
@@ -68,6 +77,44 @@ class Sample:
     def save_model(self, name="other.expt"):
         (self.dekko.folder / name).write_text(json.dumps(self.model))
         return ("--experiments", name)
+
+
+def cbf_of(frame, kind="signed 32-bit integer"):
+    """A miniCBF file with byte-offset compression."""
+    steps = np.diff(frame.ravel().astype("i8"), prepend=0)
+    parts, done = [], 0
+    for at in np.flatnonzero(abs(steps) > 127):
+        step = int(steps[at])
+        if abs(step) < 2**15:
+            long = struct.pack("<h", step)
+        elif abs(step) < 2**31:
+            long = struct.pack("<hi", -(2**15), step)
+        else:
+            long = struct.pack("<hiq", -(2**15), -(2**31), step)
+        parts += [steps[done:at].astype("i1").tobytes(), b"\x80", long]
+        done = at + 1
+    data = b"".join(parts) + steps[done:].astype("i1").tobytes()
+    lines = [
+        "###CBF: VERSION 1.5",
+        "# Silicon sensor, thickness 0.000450 m",
+        "--CIF-BINARY-FORMAT-SECTION--",
+        "Content-Type: application/octet-stream;",
+        '     conversions="x-CBF_BYTE_OFFSET"',
+        f"X-Binary-Size: {len(data)}",
+        f'X-Binary-Element-Type: "{kind}"',
+        f"X-Binary-Number-of-Elements: {frame.size}",
+        f"X-Binary-Size-Fastest-Dimension: {frame.shape[1]}",
+        f"X-Binary-Size-Second-Dimension: {frame.shape[0]}",
+        "\r\n",
+    ]
+    end = bytes(4095) + b"\r\n--CIF-BINARY-FORMAT-SECTION----\r\n;\r\n"
+    return "\r\n".join(lines).encode() + b"\x0c\x1a\x04\xd5" + data + end
+
+
+def event_of(rows, event):
+    """One experiment's columns as bytes, so that == compares bits."""
+    own = slice(*rows["offsets"][event : event + 2])
+    return {name: column[own].tobytes() for name, column in rows.items() if name != "offsets"}
 
 
 def read_table(path, group):

@@ -156,7 +156,7 @@ def test_refuses_what_are_not_frames_of_this_detector(sweep):
         sweep.refuses("bad.h5", saying=saying)
 
     refuses("has no frames")
-    refuses("not floats", images=sweep.frames.astype("f4"))
+    refuses("integers or floats", images=sweep.frames.astype("c8"))
     refuses("1 dimensions", images=[1, 2])
     refuses("image size is 520 x 230", images=sweep.frames[:, 1:])
     refuses("needs frame 5", images=sweep.frames[1:])
@@ -166,7 +166,8 @@ def test_refuses_what_are_not_frames_of_this_detector(sweep):
         with sweep.create("huge.h5") as file:
             file.create_dataset("images", shape, "i4", chunks=(1, 8, 8))
         sweep.refuses("huge.h5", saying="limit")
-    sweep.refuses("in.expt", saying="HDF5")
+    (sweep.dekko.folder / "frame.img").write_text("HEADER_BYTES=512;")
+    sweep.refuses("frame.img", saying="HDF5")
     sweep.refuses("nothing.h5", saying="nothing.h5")
 
 

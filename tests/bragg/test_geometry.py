@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from diffraction import cbf_of
 from scipy.spatial.transform import Rotation
 
 PREDICTED = ["h", "k", "l", "entering", "frame_begin", "frame_end", "x", "y", "z", "lp", "qe"]
@@ -89,13 +90,73 @@ def test_stills_in_any_order_and_two_on_a_frame(stills):
     assert (rows["flags"][rows["offsets"][2] :] & 64).all()
 
 
-def test_a_model_saved_on_windows_and_a_pickled_mask(sweep, dekko):
-    sweep.model["imageset"][0]["mask"] = "pixels.mask"
+def test_a_model_saved_on_windows_with_a_bare_nan(sweep, dekko):
+    sweep.model["beam"][0].update(flux=float("nan"), note='"NaN" \\')
     text = json.dumps(sweep.model, indent=1).replace("\n", "\r\n")
     (dekko.folder / "saved.expt").write_bytes(text.encode("utf-8-sig"))
-    result = dekko(*sweep.command("in.h5", "--experiments", "saved.expt"), "-o", "out.h5")
-    assert "pickle" in result.stderr
-    assert dekko.datasets("out.h5") == sweep.expected
+    found = sweep.result("in.h5", "--experiments", "saved.expt", "--refl", "out.refl")
+    assert found == sweep.expected
+    beam = json.loads((dekko.folder / "out.expt").read_text())["beam"][0]
+    assert np.isnan(beam["flux"])
+    assert beam["note"] == '"NaN" \\'
+
+
+def test_a_beam_and_a_goniometer_that_drift(sweep):
+    """At each end of the scan, spots lie where a steady model of that moment puts them."""
+    good, turn = copy.deepcopy(sweep.model), Rotation.from_rotvec([0, 0.002, 0.003])
+    points = [Rotation.identity()] * 3 + [turn] * 4
+    for kind, steady, drifting in [
+        (
+            "beam",
+            {"direction": list(turn.apply([0, 0, 1]))},
+            {"s0_at_scan_points": [list(p.apply([0, 0, -1])) for p in points]},
+        ),
+        (
+            "goniometer",
+            {"setting_rotation": list(turn.as_matrix().ravel())},
+            {"setting_rotation_at_scan_points": [list(p.as_matrix().ravel()) for p in points]},
+        ),
+    ]:
+        places = []
+        for change in [{}, steady, drifting]:
+            sweep.model = good | {kind: [good[kind][0] | change]}
+            rows = sweep.rows("in.h5", *sweep.save_model())
+            keys = zip(rows["h"], rows["k"], rows["l"], rows["entering"], strict=True)
+            places.append(dict(zip(keys, np.c_[rows["x"], rows["y"], rows["z"]], strict=True)))
+        before, after, found = places
+        for wanted, other, inside in [
+            (before, after, lambda z: z < 2),
+            (after, before, lambda z: z > 3),
+        ]:
+            clear = [
+                key
+                for key in wanted
+                if key in other and inside(wanted[key][2]) and inside(other[key][2])
+            ]
+            assert len(clear) > 10
+            assert max(np.abs(wanted[key] - other[key]).max() for key in clear) > 0.1
+            for key in clear:
+                np.testing.assert_allclose(found[key], wanted[key], atol=1e-6)
+
+
+def test_only_x_rays_are_polarized(sweep):
+    sweep.model["beam"][0]["polarization_fraction"] = 0.5
+    rays = sweep.rows("in.h5", *sweep.save_model())
+    unpolarized = (1 + np.cos(2 * np.arcsin(0.5 / rays["d"])) ** 2) / 2
+    for probe in ["electron", "neutron"]:
+        sweep.model["beam"][0]["probe"] = probe
+        found = sweep.rows("in.h5", *sweep.save_model())
+        np.testing.assert_allclose(found["lp"], rays["lp"] * unpolarized)
+
+
+def test_other_spellings_of_the_parallax(sweep):
+    panel = sweep.model["detector"][0]["panels"][0]
+    panel["px_mm_strategy"] = {
+        "type": "OffsetParallaxCorrectedPxMmStrategy",
+        "mu": panel.pop("mu"),
+        "t0": panel.pop("thickness"),
+    }
+    assert sweep.result("in.h5", *sweep.save_model()) == sweep.expected
 
 
 def test_refuses_models_by_name(sweep):
@@ -105,7 +166,17 @@ def test_refuses_models_by_name(sweep):
     still = {key: first[key] for key in ["beam", "detector", "crystal", "imageset"]}
     for kind, change, saying in [
         ("detector", {"panels": [panel, panel]}, "several panels"),
-        ("detector", {"panels": [panel | {"pedestal": 10}]}, "pedestal"),
+        ("detector", {"panels": [panel, panel | {"gain": 2}]}, "another gain"),
+        ("detector", {"panels": [panel | {"px_mm_strategy": {"type": "Bent"}}]}, "'Bent'"),
+        ("detector", {"hierarchy": {"children": [{"panel": 1}]}}, "is no panel"),
+        ("imageset", {"gain": "map.pickle"}, "imageset[0].gain names a map"),
+        ("imageset", {"dx": "dx.pickle"}, "imageset[0].dx names a map"),
+        ("imageset", {"params": {"dynamic_shadowing": True}}, "shadow"),
+        ("beam", {"probe": "muon"}, "probe 'muon'"),
+        ("beam", {"__id__": "polychromatic"}, "'polychromatic'"),
+        ("beam", {"wavelength": float("nan")}, "wavelength must be a number"),
+        ("scan", {"properties": {"time_of_flight": [1, 2]}}, "time-of-flight"),
+        ("scan", {"oscillation": [0, 0]}, "no oscillation"),
         (
             "detector",
             {"panels": [panel | {"origin": [1, 2]}]},
@@ -113,9 +184,9 @@ def test_refuses_models_by_name(sweep):
         ),
         ("detector", {"panels": [panel | {"pixel_size": [0, 1]}]}, "pixel size"),
         ("detector", {"panels": [panel | {"gain": 0}]}, "gain"),
-        ("beam", {"s0_at_scan_points": [[0, 0, 1]]}, "beam[0] is scan-varying"),
+        ("beam", {"s0_at_scan_points": [[0, 0, 1]]}, "beam has 1 scan points"),
         ("beam", {"wavelength": "1"}, "wavelength must be a number"),
-        ("goniometer", {"setting_rotation_at_scan_points": [[1]]}, "scan-varying"),
+        ("goniometer", {"setting_rotation_at_scan_points": [[1]]}, "9 numbers"),
         ("crystal", {"real_space_a": good["crystal"][0]["real_space_b"]}, "singular"),
         ("crystal", {"real_space_a": [1e7, 0, 0]}, "too large"),
         ("crystal", {"space_group_hall_symbol": "Q 7"}, "not a Hall symbol"),
@@ -126,9 +197,9 @@ def test_refuses_models_by_name(sweep):
     ]:
         sweep.model = good | {kind: [good[kind][0] | change]}
         sweep.refuses("in.h5", *sweep.save_model(), saying=["other.expt", saying])
-    scans = [*good["scan"], {"image_range": [1, 3], "oscillation": [0, 0.2]}]
-    for second, saying in [(still, "mixes stills"), (first | {"scan": 1}, "different scans")]:
-        sweep.model = good | {"experiment": [first, second], "scan": scans}
+    imagesets = [*good["imageset"], {"template": "second.h5"}]
+    for second, saying in [(still, "mixes stills"), (first | {"imageset": 1}, "second.h5")]:
+        sweep.model = good | {"experiment": [first, second], "imageset": imagesets}
         sweep.refuses("in.h5", *sweep.save_model(), saying=saying)
     sweep.refuses("in.h5", "--experiments", "in.h5", saying="is not JSON")
 
@@ -159,6 +230,30 @@ XPARM = ("--xparm", "XPARM.XDS", "--sensor-thickness", 0.45, "--sensor-mu", 4.2)
 def test_xparm_gives_the_same_predictions(sweep, dekko, save):
     (dekko.folder / "XPARM.XDS").write_text(save(xparm_lines(sweep.model)), newline="")
     assert_same_predictions(sweep, *XPARM, "--sigma-m", 0.1)
+
+
+def test_xparm_takes_the_sensor_from_the_frames(sweep, dekko):
+    (dekko.folder / "XPARM.XDS").write_text("\n".join(xparm_lines(sweep.model)))
+    xparm = ("--xparm", "XPARM.XDS", "--sigma-m", 0.1)
+
+    def describe(material, thickness, unit):
+        with sweep.master() as file:
+            file["entry/data/data"] = sweep.frames
+            detector = file["entry/instrument/detector"]
+            detector.update(sensor_material=material, sensor_thickness=thickness)
+            detector["sensor_thickness"].attrs["units"] = unit
+        return ("master.h5", *xparm)
+
+    # DIALS has 4.208/mm for silicon at 1 angstrom.
+    wanted = sweep.rows("in.h5", *xparm, "--sensor-thickness", 0.45, "--sensor-mu", 4.208)
+    np.testing.assert_allclose(sweep.rows(*describe("Si", 450, "um"))["qe"], wanted["qe"], 1e-4)
+    for i, frame in enumerate(sweep.frames[2:]):
+        (dekko.folder / f"late_{i + 3}.cbf").write_bytes(cbf_of(frame))
+    late = sweep.rows(*(f"late_{i}.cbf" for i in range(3, 7)), *xparm)
+    for name in ["z", "qe"]:
+        np.testing.assert_allclose(late[name], wanted[name][wanted["frame_end"] > 2], 1e-4)
+    sweep.refuses(*describe("GaAs", 0.45, "mm"), saying=["'GaAs'", "give sensor-mu"])
+    sweep.refuses(*describe("Si", 0.45, "thou"), saying="give sensor-thickness")
 
 
 def test_refuses_a_bad_xparm(sweep, dekko):

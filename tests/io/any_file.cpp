@@ -7,6 +7,7 @@
 #include <span>
 
 #include "bragg/files/bragg_geometry.hpp"
+#include "bragg/files/cbf.hpp"
 #include "core/near_names.hpp"
 #include "dekko/io/seeding_input.hpp"
 #include "dekko/seeding/options.hpp"
@@ -53,6 +54,14 @@ void unpack_chunk(std::string_view bytes) {
   const auto chunk = std::as_bytes(std::span(bytes.substr(3)));
   require(io::unfiltered({chunk.begin(), chunk.end()}, {filter}, 0, 68).size() == 68,
           "another size");
+}
+
+void read_frame(const std::filesystem::path& file) {
+  const io::CbfHeader header = io::read_cbf_header(file);
+  // The driver refuses a frame that does not fit its memory.
+  if (header.shape.sites() > 1 << 20) return;
+  std::vector<std::byte> pixels(header.shape.sites() * header.type.bytes);
+  io::read_cbf(file, header, pixels.data());
 }
 
 void predict_from(io::GeometryFile geometry) {
@@ -120,6 +129,11 @@ bool accepts(std::string_view input) try {
     unpack_chunk(rest);
   } else if (input[0] == 'e') {
     predict_from(io::read_experiments(folder.write("model.expt", rest)));
+  } else if (input[0] == 'b') {
+    read_frame(folder.write("frame.cbf", rest));
+  } else if (input[0] == 'm') {
+    for (const io::PanelMask& mask : io::read_dials_mask(folder.write("pixels.mask", rest)))
+      require(std::ssize(mask.is_bad) == std::int64_t{mask.rows} * mask.columns, "another size");
   } else if (input[0] == 'x') {
     predict_from(io::read_xparm(folder.write("XPARM.XDS", rest), 10));
   } else if (input[0] == 'o') {

@@ -75,6 +75,25 @@ std::string chunk(char filter) {
   return "c"s + filter + "\2\4" + chunks.at(filter);
 }
 
+/// With a difference of each width.
+std::string cbf() {
+  using namespace std::string_literals;
+  return "b###CBF\r\n# Silicon sensor, thickness 0.00032 m\r\n# Count_cutoff 99 counts\r\n"
+         "--CIF-BINARY-FORMAT-SECTION--\r\n conversions=\"x-CBF_BYTE_OFFSET\"\r\n"
+         "X-Binary-Size: 46\r\nX-Binary-Element-Type: \"signed 32-bit integer\"\r\n"
+         "X-Binary-Size-Fastest-Dimension: 6\r\nX-Binary-Size-Second-Dimension: 4\r\n\r\n"
+         "\x0c\x1a\x04\xd5\x80\0\1\x80\0\x80\0\0\1\0\x80\0\x80\0\0\0\x80\1\0\0\0\0\0\0\0"s +
+         std::string(21, '\1');
+}
+
+std::string pickled_mask() {
+  return "m\x80\x04\x8c\x04"
+         "bool\x94K\x02K\x03\x86\x94"
+         "C\x08\x02\x06"
+         "110111\x94\x86\x94"
+         "b\x85\x94.";
+}
+
 std::vector<std::string> samples() {
   return {
       "phit_id,x,y,z\n1,30.5,-2,1e2\n2,\"60\",4,200\n",
@@ -97,7 +116,7 @@ std::vector<std::string> samples() {
       "i" + npy("{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3, 4), }"),
       "i" + npy("{'descr': '>u2', 'fortran_order': True, 'shape': (4, 3, 4), }"), "i" + fits(),
       "i" + tiff(false), "i" + tiff(true), chunk(0), chunk(1), chunk(2), chunk(3), chunk(4),
-      chunk(5), chunk(6)};
+      chunk(5), chunk(6), cbf(), pickled_mask()};
 }
 
 void mutate(std::string& bytes, std::mt19937& random) {

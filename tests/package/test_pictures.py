@@ -41,6 +41,18 @@ def test_every_result_has_a_picture(dekko, simulate, run):
         picture_of(result, source, 9)
 
 
+def test_spots_of_panels_and_sweeps_lie_on_their_own_pixels():
+    rows = {name: np.array([5.0, 6, 7]) for name in "x y d i_sum var_sum i_prf var_prf".split()}
+    rows |= {"frame_begin": np.zeros(3), "frame_end": np.ones(3), "flags": np.full(3, 3)}
+    rows |= {"offsets": np.array([0, 1, 3]), "panel": np.array([1, 0, 1])}
+    places = {"sweep": [0, 0, 1, 1], "left": [0] * 4, "top": [0, 20, 20, 0]}
+    places |= {"width": [20] * 4, "height": [20] * 4}
+    result = {"reflections": rows, "experiments": {"sweep": np.array([0, 1])}}
+    result["panels"] = {name: np.array(column) for name, column in places.items()}
+    figure = plot.spots(result, {"images": np.ones((1, 40, 20))}, sweep=1)
+    assert figure.axes[0].collections[0].get_offsets().tolist() == [[6, 26], [7, 7]]
+
+
 @pytest.mark.parametrize("unfit", [{"full_well": 1e6}, {"black_level": 0, "row_offset": 500}])
 def test_an_unfit_series_still_has_its_transfer_curve(unfit):
     series = package.simulate_sensor(scene="emva", size=(32, 24), steps=10)

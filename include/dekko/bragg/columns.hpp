@@ -37,7 +37,8 @@ inline constexpr int failed = overload | no_background | low_mass;
   COLUMN(double, d, required, "angstrom", "Lattice spacing") \
   COLUMN(double, zeta, required, "", "Speed through the Ewald sphere; 0 for a still") \
   COLUMN(double, lp, required, "", "Lorentz and polarisation correction, to multiply by") \
-  COLUMN(double, qe, required, "", "Efficiency of the sensor, to divide by")
+  COLUMN(double, qe, required, "", "Efficiency of the sensor, to divide by") \
+  COLUMN(std::int32_t, panel, optional, "", "The panel of x and y, if a detector has several")
 
 #define DEKKO_INTENSITY_COLUMNS(COLUMN) \
   COLUMN(std::int32_t, flags, required, "", "What was obtained, and what was in the way") \

@@ -24,6 +24,9 @@ struct Beam {
   double wavelength = 1;       ///< angstrom
   Vector polarization_normal{0, 1, 0};
   double polarization_fraction = 0.999;
+  bool is_x_ray = true;  ///< Electrons and neutrons get no polarization correction.
+  /// Empty, or the wave vector at the start of each frame and the end of the last, in 1/angstrom.
+  std::vector<Vector> scan_points = {};
 };
 
 struct Panel {
@@ -55,6 +58,8 @@ struct Scan {
   int frames = 1;
   double start = 0;        ///< degree, at the start of the first frame
   double oscillation = 0;  ///< degree for each frame; not 0
+  /// Empty, or the rotation by which the whole goniometer has drifted, at the same points.
+  std::vector<Matrix> scan_points = {};
 };
 
 /// One lattice on one still, or in one sweep.
@@ -64,7 +69,11 @@ struct Experiment {
   Crystal crystal;
   int first_frame = 0;
   std::optional<Scan> scan = {};
+  std::vector<Panel> more_panels = {};  ///< Those from number 1 on.
 
+  int panels() const { return 1 + static_cast<int>(more_panels.size()); }
+  const Panel& panel_at(int i) const { return i == 0 ? panel : more_panels[i - 1]; }
+  Panel& panel_at(int i) { return i == 0 ? panel : more_panels[i - 1]; }
   int frames() const { return scan ? scan->frames : 1; }
 };
 
@@ -81,6 +90,9 @@ int usual_block_frames(const Experiment& experiment);
 /// Throws InputError for a geometry that means nothing or passes a limit.
 void validate(const Experiment& experiment, const PredictOptions& options);
 
+/// Where the beam meets each panel's plane, in that panel's pixels.
+std::vector<Pair<double>> beam_centres(const Experiment& experiment);
+
 /// Lets threads split one prediction: the rows of shares 0, 1, ... follow one another.
 struct Share {
   int index = 0;
@@ -89,11 +101,11 @@ struct Share {
 
 struct Predicted {
   HostTable<Predictions> rows;  ///< One event, sorted by h, k, l and z.
-  HostTable<Setups> setup;
-  std::int64_t near_axis = 0;  ///< Reflections in the scan and on the panel that min-zeta dropped.
+  HostTable<Setups> setup;      ///< Its beam centre is that of the first panel.
+  std::int64_t near_axis = 0;   ///< Reflections in the scan and on the panel that min-zeta dropped.
 };
 
-/// Validates first.
+/// Validates first. The column `panel` is filled only if there are several.
 Predicted predict(const Experiment& experiment, const PredictOptions& options, Share share = {});
 
 }  // namespace dekko::bragg

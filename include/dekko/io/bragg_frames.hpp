@@ -6,12 +6,25 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "dekko/bragg/columns.hpp"
 #include "dekko/bragg/frames.hpp"
 
 namespace dekko::io {
+
+/// The pixels of an NXdetector_module.
+struct DetectorModule {
+  std::string name;
+  std::int64_t left, top, columns, rows;
+};
+
+/// What a file of frames says of the sensor.
+struct SensorLayer {
+  std::string material = {};
+  double thickness = 0;  ///< mm; 0 if it is not given, and NaN if its unit is unknown.
+};
 
 class FrameFile {
  public:
@@ -23,8 +36,12 @@ class FrameFile {
 
   const Shape& shape() const;
   bragg::PixelType type() const;
-  /// With the file's mask and valid range.
+  /// Whether the pixels are stored as floats, which `read` rounds.
+  bool has_floats() const;
+  /// With the file's masks, valid range and gain. `read` applies a mask that differs by frame.
   bragg::Detector detector();
+  std::vector<DetectorModule> modules();
+  SensorLayer sensor();
   /// Above it, pixels are markers, whatever a geometry file trusts.
   std::int64_t highest_count() const;
   /// Adds the bad pixels of `/mask` in another file.
@@ -55,6 +72,10 @@ class FrameFile {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Adds the bad pixels of the file's `/mask`, and returns every file that it has opened.
+std::vector<std::filesystem::path> add_mask_file(const std::filesystem::path& path,
+                                                 bragg::Detector& detector);
 
 /// A bitshuffle-LZ4 chunk of `pixels`, narrowed to `type`, in blocks of `block_bytes`.
 std::vector<std::byte> pack_chunk(const std::vector<std::int32_t>& pixels, bragg::PixelType type,

@@ -15,10 +15,13 @@ DETAIL = 150
 RING_RADIUS = 6
 
 
-def spots(result: Source, data: Source | None = None, frame: int | None = None) -> Figure:
+def spots(
+    result: Source, data: Source | None = None, frame: int | None = None, sweep: int = 0
+) -> Figure:
     """I/sigma against resolution and, with `data`'s "images", the spots over one frame.
 
-    The frame is by default the first of the images.
+    The frame is by default the first of the images. If the result has several sweeps, or files of
+    stills, `sweep` says of which the images are.
     """
     rows = result["reflections"]
     fitted = np.count_nonzero(rows["flags"] & FITTED)
@@ -37,13 +40,48 @@ def spots(result: Source, data: Source | None = None, frame: int | None = None) 
             figure,
             axes["A"],
             axes["B"],
-            rows,
+            placed(result, sweep),
             data["images"][frame - first],
             frame,
             data.get("mask"),
         )
+        if "panels" in result:
+            draw_panels(axes["A"], panels_of(result, sweep))
+        if "experiments" in result:
+            axes["A"].set_title(f"Frame {frame} of sweep {sweep}", loc="left")
     draw_significance(axes["C"], rows)
     return figure
+
+
+def panels_of(result: Source, sweep: int) -> Source:
+    places = result["panels"]
+    own = places["sweep"] == sweep
+    return {name: places[name][own] for name in ("left", "top", "width", "height")}
+
+
+def placed(result: Source, sweep: int) -> Source:
+    """The rows of one sweep, with x and y in the frame and not in their panel."""
+    rows = result["reflections"]
+    sweeps = np.zeros(len(rows["x"]), int)
+    if "experiments" in result:
+        sweeps = np.repeat(result["experiments"]["sweep"], np.diff(rows["offsets"]))
+    if not 0 <= sweep <= (result["experiments"]["sweep"].max() if "experiments" in result else 0):
+        raise IndexError(f"there is no sweep {sweep} in the result")
+    names = ("x", "y", "frame_begin", "frame_end", "flags", "i_prf")
+    own = {name: rows[name][sweeps == sweep] for name in names}
+    if "panel" in rows and len((places := panels_of(result, sweep))["left"]):
+        panel = rows["panel"][sweeps == sweep]
+        own["x"], own["y"] = own["x"] + places["left"][panel], own["y"] + places["top"][panel]
+    return own
+
+
+def draw_panels(whole: Any, places: Source) -> None:
+    boxes = zip(places["left"], places["top"], places["width"], places["height"], strict=True)
+    for number, (left, top, width, height) in enumerate(boxes):
+        whole.add_patch(Rectangle((left, top), width, height, fill=False, color="black", lw=0.6))
+        whole.annotate(
+            str(number), (left, top), (3, -3), textcoords="offset points", va="top", fontsize=9
+        )
 
 
 def draw_frame(

@@ -1,8 +1,12 @@
 #include "dekko/io/bragg_frames.hpp"
 
+#include <climits>
+#include <cstring>
 #include <fstream>
 
 #include "bragg/files/frame_sources.hpp"
+#include "bragg/files/hdf5_masks.hpp"
+#include "bragg/files/nexus_layout.hpp"
 #include "core/host_threads.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "formats/text/numbers.hpp"
@@ -19,7 +23,8 @@ DEKKO_DECLARE_COLUMNS(ListedSpots, "predictions", many_per_event, DEKKO_LISTED_C
 
 namespace {
 
-constexpr std::string_view nx_detector = "/entry/instrument/detector/";
+/// The higher bits of NXmx's pixel_mask are only advice.
+constexpr std::uint64_t nexus_bad_bits = 0xFFFF;
 
 /// Where a frame's bytes come from.
 struct FramePlan {
@@ -35,6 +40,16 @@ struct ChunkPlace {
   hsize_t size = 0;
   unsigned skipped_filters = 0;
 };
+
+/// Of the chunk that holds a frame, or a channel of one.
+std::array<hsize_t, 4> corner_of(const Dataset& source, std::int64_t frame) {
+  const std::int64_t channels = source.extents.size() == 4 ? source.extents[1] : 1;
+  return {static_cast<hsize_t>(frame / channels), static_cast<hsize_t>(frame % channels), 0, 0};
+}
+
+std::int64_t frames_in(const Dataset& source) {
+  return source.extents[0] * (source.extents.size() == 4 ? source.extents[1] : 1);
+}
 
 std::optional<double> number_attribute(const ObjectPlace& place, hid_t object, const char* name) {
   if (H5Aexists(object, name) <= 0) return std::nullopt;
@@ -54,43 +69,61 @@ struct FrameFile::State {
       : path(path),
         reader(path),
         images(links.find({path, "/images"})),
-        sources(datasets, path, stacks()) {}
+        nexus(images ? NexusLayout{{*images}} : nexus_layout(links, path)),
+        frame_masks(masks_for_each_frame()),
+        sources(datasets, path, nexus.frames, nexus.channel, !frame_masks.empty()) {}
 
   std::optional<ObjectPlace> find(std::string_view name) {
     return links.find({path, std::string(name)});
   }
 
-  /// Under its present name or an older EIGER's.
-  std::optional<ObjectPlace> find_in_detector(std::string_view name, std::string_view older) {
-    if (auto found = find(core::concat(nx_detector, name))) return found;
-    return find(core::concat(nx_detector, "detectorSpecific/", older));
+  /// The first of these that the detector's channel has, or else the detector.
+  std::optional<ObjectPlace> field(std::initializer_list<std::string_view> names) {
+    for (const ObjectPlace& group : nexus.detector) {
+      for (const std::string_view name : names) {
+        if (auto found = links.find({group.file, core::concat(group.name, "/", name)}))
+          return found;
+      }
+    }
+    return std::nullopt;
   }
 
-  std::vector<ObjectPlace> stacks() {
-    if (images) return {*images};
-    if (const auto data = find("/entry/data/data")) return {*data};
-    std::vector<std::string> names;
-    if (const auto group = find("/entry/data")) {
-      const auto keep = [](hid_t, const char* name, const H5L_info_t*, void* all) -> herr_t {
-        const std::string_view text = name;
-        if (text.starts_with("data_") && text.find_first_not_of("0123456789", 5) == text.npos) {
-          static_cast<std::vector<std::string>*>(all)->emplace_back(text);
-        }
-        return 0;
-      };
-      H5Literate(links.open(*group), H5_INDEX_NAME, H5_ITER_INC, nullptr, keep, &names);
+  bool is_for_each_frame(const ObjectPlace& mask) {
+    const Extents& extents = datasets.at(mask).extents;
+    return extents.size() == 3 && extents[0] > 1;
+  }
+
+  std::vector<ObjectPlace> masks_for_each_frame() {
+    std::vector<ObjectPlace> found;
+    for (const ObjectPlace& mask : nexus.masks) {
+      if (is_for_each_frame(mask)) found.push_back(mask);
     }
-    if (names.empty()) {
-      core::refuse(path.string(),
-                   ": has no frames: /images, /entry/data/data or /entry/data/data_000001");
+    return found;
+  }
+
+  /// Gives the pixels that are bad on this frame alone a value below any valid range.
+  void apply_frame_masks(int frame, std::byte* pixels) {
+    bragg::Detector own{static_cast<int>(sources.shape().rows),
+                        static_cast<int>(sources.shape().columns)};
+    {
+      const Hdf5Lock lock;
+      for (const ObjectPlace& mask : frame_masks) {
+        if (const std::int64_t n = datasets.at(mask).extents[0]; n != sources.shape().frames)
+          mask.refuse("has ", n, " masks, but there are ", sources.shape().frames, " frames");
+        io::add_mask(datasets, mask, nexus_bad_bits, own, frame);
+      }
     }
-    std::sort(names.begin(), names.end(), [](const std::string& a, const std::string& b) {
-      return std::pair(a.size(), a) < std::pair(b.size(), b);
-    });
-    std::vector<ObjectPlace> places;
-    places.reserve(names.size());
-    for (const std::string& name : names) places.push_back(find("/entry/data/" + name).value());
-    return places;
+    const std::int32_t bad = INT_MIN;
+    for (std::size_t i = 0; i < own.mask.size(); ++i) {
+      if (own.mask[i] != 0) std::memcpy(pixels + i * sizeof bad, &bad, sizeof bad);
+    }
+  }
+
+  std::vector<std::int64_t> integers(const std::optional<ObjectPlace>& place, std::int64_t n) {
+    if (!place || datasets.at(*place).size != n) return {};
+    std::vector<std::int64_t> values(n);
+    DatasetReader(datasets, datasets.at(*place)).read({{0, n, 0}}, H5T_NATIVE_INT64, values.data());
+    return values;
   }
 
   std::optional<double> number(const std::optional<ObjectPlace>& place) {
@@ -103,46 +136,9 @@ struct FrameFile::State {
     return value;
   }
 
-  template <class T>
-  static void add_mask_of(DatasetReader& reader, hid_t type, std::uint64_t bad_bits,
-                          std::vector<std::uint8_t>& mask) {
-    std::vector<T> values(mask.size());
-    // A mask may well be written only where it marks pixels. One of modules has gaps between them.
-    const T gap = 1;
-    reader.read({{0, std::ssize(mask), 0}}, type, values.data(), {&gap, true});
-    std::transform(values.begin(), values.end(), mask.begin(), mask.begin(),
-                   [=](T value, std::uint8_t bad) {
-                     if constexpr (std::is_integral_v<T>) value &= static_cast<T>(bad_bits);
-                     return bad | (value != 0 ? 1 : 0);
-                   });
-  }
-
-  void add_mask(const ObjectPlace& place, std::uint64_t bad_bits, bragg::Detector& detector) {
-    DatasetReader reader(datasets, datasets.at(place));
-    Extents extents = reader.dataset().extents;
-    if (extents.size() == 3 && extents[0] == 1) extents.erase(extents.begin());
-    if (extents != Extents{detector.rows, detector.columns}) {
-      place.refuse("the mask is [", core::join(extents, ", "), "], but a frame is [", detector.rows,
-                   ", ", detector.columns, "]");
-    }
-    detector.mask.resize(sources.shape().sites());
-    const Handle stored = reader.value_type();
-    const Handle own(H5Tget_native_type(stored, H5T_DIR_ASCEND));
-    const bool whole = H5Tget_class(stored) == H5T_INTEGER;
-    if (!whole) return add_mask_of<float>(reader, H5T_NATIVE_FLOAT, 0, detector.mask);
-    // In its own type, as a conversion would turn -1 into 0.
-    switch (H5Tget_size(own)) {
-      case 1:
-        return add_mask_of<std::uint8_t>(reader, own, bad_bits, detector.mask);
-      case 2:
-        return add_mask_of<std::uint16_t>(reader, own, bad_bits, detector.mask);
-      case 4:
-        return add_mask_of<std::uint32_t>(reader, own, bad_bits, detector.mask);
-      case 8:
-        return add_mask_of<std::uint64_t>(reader, own, bad_bits, detector.mask);
-      default:
-        place.refuse("has integers of an unknown width");
-    }
+  std::optional<double> saturation() {
+    return number(
+        field({"saturation_value", "detectorSpecific/countrate_correction_count_cutoff"}));
   }
 
   hid_t dataset_of(const Dataset& source) {
@@ -155,10 +151,10 @@ struct FrameFile::State {
       H5Pget_userblock(Handle(H5Fget_create_plist(Handle(H5Iget_file_id(open_dataset)))),
                        &user_block);
       // HDF5 1.10 gives wrong ones if an axis other than the first is unlimited.
-      std::array<hsize_t, 3> most{};
+      std::array<hsize_t, 4> most{};
       H5Sget_simple_extent_dims(Handle(H5Dget_space(open_dataset)), nullptr, most.data());
-      open_has_addresses = user_block == 0 && source.extents[0] <= 4096 &&
-                           most[1] != H5S_UNLIMITED && most[2] != H5S_UNLIMITED;
+      open_has_addresses = user_block == 0 && frames_in(source) <= 4096 &&
+                           std::find(most.begin() + 1, most.end(), H5S_UNLIMITED) == most.end();
     }
     return open_dataset;
   }
@@ -175,17 +171,16 @@ struct FrameFile::State {
     // Frames that alternate between sources would look up much in vain.
     const bool in_order =
         at.source == first_chunk.source ? known == std::ssize(chunks) : at.frame == 0;
-    chunks.assign(in_order ? std::min(ahead, at.source->extents[0] - at.frame) : 1, {});
+    chunks.assign(in_order ? std::min(ahead, frames_in(*at.source) - at.frame) : 1, {});
     first_chunk = at;
-    std::array<hsize_t, 3> corner{static_cast<hsize_t>(at.frame), 0, 0};
     for (ChunkPlace& chunk : chunks) {
+      const auto corner = corner_of(*at.source, at.frame++);
       if (open_has_addresses) {
         H5Dget_chunk_info_by_coord(dataset, corner.data(), &chunk.skipped_filters, &chunk.address,
                                    &chunk.size);
       } else if (H5Dget_chunk_storage_size(dataset, corner.data(), &chunk.size) < 0) {
         chunk.size = 0;
       }
-      ++corner[0];
     }
     return chunks.front();
   }
@@ -214,7 +209,7 @@ struct FrameFile::State {
       place.refuse("frame ", frame, " cannot be read: the file ends early");
     }
     const Hdf5Lock lock;
-    const std::array<hsize_t, 3> corner{static_cast<hsize_t>(at.frame), 0, 0};
+    const auto corner = corner_of(*at.source, at.frame);
     const auto skipped = read_stored_chunk(datasets.open(*at.source), corner.data(), to, plan.size);
     if (!skipped) place.refuse("frame ", frame, " cannot be read: ", hdf5_cause());
     plan.is_packed = skipped == 0U;
@@ -244,6 +239,8 @@ struct FrameFile::State {
   LinkedFiles links{false};
   Datasets datasets{links};
   std::optional<ObjectPlace> images;
+  NexusLayout nexus;
+  std::vector<ObjectPlace> frame_masks;
   FrameSources sources;
   const Dataset* open_source = nullptr;
   bool open_has_addresses = false;
@@ -279,10 +276,16 @@ bragg::Detector FrameFile::detector() {
     highest = number_attribute(*s.images, s.links.open(*s.images), "saturation_value");
     if (s.reader.has("/mask")) add_mask(s.path, detector);
   } else {
-    lowest = s.number(s.find(core::concat(nx_detector, "underload_value")));
-    highest = s.number(s.find_in_detector("saturation_value", "countrate_correction_count_cutoff"));
-    if (const auto mask = s.find_in_detector("pixel_mask", "pixel_mask"))
-      s.add_mask(*mask, 0xFFFF, detector);
+    lowest = s.number(s.field({"underload_value"}));
+    highest = s.saturation();
+    for (const ObjectPlace& mask : s.nexus.masks) {
+      if (s.datasets.at(mask).size > 0 && !s.is_for_each_frame(mask))
+        io::add_mask(s.datasets, mask, nexus_bad_bits, detector);
+    }
+    if (s.number(s.nexus.data_offset).value_or(0) != 0)
+      s.nexus.data_offset.value_or(ObjectPlace{})
+          .refuse("an offset of the pixels is not supported");
+    detector.gain = 1 / s.number(s.nexus.data_scale_factor).value_or(1);
   }
   if (lowest) detector.min_valid = as_count(std::ceil(*lowest));
   if (highest) detector.max_valid = as_count(std::floor(*highest));
@@ -291,17 +294,63 @@ bragg::Detector FrameFile::detector() {
 }
 
 std::int64_t FrameFile::highest_count() const {
-  // An EIGER marks gaps and bad pixels with the two highest values of the stored type. A master
-  // file that declares a wider type does not say so.
-  const bool has_markers = state_->sources.is_widened() && !type().is_signed;
-  return has_markers ? type().highest() - 2 : std::numeric_limits<std::int64_t>::max();
+  const Hdf5Lock lock;
+  State& s = *state_;
+  const bragg::PixelType stored = s.sources.stored_type();
+  std::int64_t highest =
+      stored == type() ? std::numeric_limits<std::int64_t>::max() : stored.highest() - 1;
+  if (s.sources.has_floats()) return highest;
+  // An EIGER marks gaps and bad pixels with the two highest values of its depth. A master file that
+  // declares a wider type than the stored one may not say so.
+  if (s.sources.is_widened() && !stored.is_signed) highest = stored.highest() - 2;
+  const double depth = s.number(s.field({"bit_depth_image", "bit_depth_readout"})).value_or(0);
+  if (!(depth >= 8 && depth <= 8 * stored.bytes)) return highest;
+  const std::int64_t top =
+      std::min((std::int64_t{1} << static_cast<int>(depth)) - 1, stored.highest());
+  // An image that sums several readouts counts past the depth of one.
+  const bool may_be_sum =
+      depth < 8 * stored.bytes && s.saturation().value_or(HUGE_VAL) > static_cast<double>(top);
+  return may_be_sum ? highest : std::min(highest, top - 2);
+}
+
+bool FrameFile::has_floats() const { return state_->sources.has_floats(); }
+
+std::vector<DetectorModule> FrameFile::modules() {
+  const Hdf5Lock lock;
+  State& s = *state_;
+  std::vector<DetectorModule> all;
+  for (const ObjectPlace& group : s.nexus.modules) {
+    const auto origin = s.integers(s.links.find({group.file, group.name + "/data_origin"}), 2);
+    const auto size = s.integers(s.links.find({group.file, group.name + "/data_size"}), 2);
+    if (!origin.empty() && !size.empty())
+      all.push_back({group.name, origin[1], origin[0], size[1], size[0]});
+  }
+  return all;
+}
+
+SensorLayer FrameFile::sensor() {
+  const Hdf5Lock lock;
+  State& s = *state_;
+  SensorLayer sensor;
+  if (const auto material = s.field({"sensor_material"}))
+    sensor.material = text_at(s.links, *material);
+  const std::optional<ObjectPlace> thickness = s.field({"sensor_thickness"});
+  if (!thickness) return sensor;
+  const std::map<std::string, double> millimetres{
+      {"m", 1e3},        {"cm", 10},       {"mm", 1},        {"um", 1e-3},
+      {"\u00b5m", 1e-3}, {"micron", 1e-3}, {"microns", 1e-3}};
+  const std::vector<std::string> unit = attribute_texts(s.links.open(*thickness), "units");
+  const auto scale = millimetres.find(unit.empty() ? "" : unit[0]);
+  sensor.thickness =
+      scale != millimetres.end() ? s.number(thickness).value_or(0) * scale->second : std::nan("");
+  return sensor;
 }
 
 void FrameFile::add_mask(const std::filesystem::path& path, bragg::Detector& detector) {
   const Hdf5Lock lock;
   const std::optional<ObjectPlace> mask = state_->links.find({path, "/mask"});
   if (!mask) core::refuse(path.string(), ": /mask: is missing");
-  state_->add_mask(*mask, ~std::uint64_t{0}, detector);
+  io::add_mask(state_->datasets, *mask, ~std::uint64_t{0}, detector);
 }
 
 void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFrames& frames,
@@ -343,6 +392,10 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
     if (!plan->packed)
       s.sources.read(first + plan->frame, end - plan, frames.bytes.data() + plan->place);
     plan = end;
+  }
+  for (const FramePlan& plan : plans) {
+    if (!s.frame_masks.empty())
+      s.apply_frame_masks(first + plan.frame, frames.bytes.data() + plan.place);
   }
   core::on_threads(frames.in_pieces ? std::ssize(plans) : 0, threads, [&](std::int64_t i) {
     FramePlan& plan = plans[i];
@@ -397,7 +450,11 @@ void FrameFile::read_predictions(int first, int count, HostTable<bragg::Predicti
     rows.z.resize(rows.offsets[i + 1], first + i + 0.5);
     setups.offsets.push_back(i + 1);
   }
-  rows.each_column([&](const ColumnInfo&, auto& column) { column.resize(rows.rows()); }, rows);
+  rows.each_column(
+      [&](const ColumnInfo& info, auto& column) {
+        if (info.presence == Presence::required) column.resize(rows.rows());
+      },
+      rows);
   setups.beam_x.assign(count, state_->beam[0]);
   setups.beam_y.assign(count, state_->beam[1]);
   setups.oscillation = setups.sigma_m = std::vector(count, 0.);

@@ -1,12 +1,10 @@
 // DIALS's experiment lists: JSON in which each experiment holds indices into lists of models.
-#include <fstream>
 #include <map>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "bragg/files/bragg_geometry.hpp"
+#include "bragg/files/dials_json.hpp"
 #include "bragg/files/space_groups.hpp"
-#include "bragg/geometry.hpp"
-#include "core/text.hpp"
 #include "formats/text/numbers.hpp"
 
 namespace dekko::io {
@@ -16,77 +14,19 @@ using bragg::as_eigen;
 using bragg::Matrix3;
 using bragg::plain_matrix;
 using bragg::plain_vector;
-using Json = nlohmann::json;
-
-/// A value, and the way to it for messages.
-class Field {
- public:
-  Field(const Json& value, std::string name) : value_(&value), name_(std::move(name)) {}
-
-  template <class... Parts>
-  [[noreturn]] void refuse(const Parts&... parts) const {
-    core::refuse(name_, name_.empty() ? "" : " ", parts...);
-  }
-
-  /// A null, an empty list and an empty text count as absent.
-  std::optional<Field> find(const std::string& key) const {
-    if (!value_->is_object()) refuse("must be a JSON object");
-    const auto found = value_->find(key);
-    if (found == value_->end() || found->empty()) return std::nullopt;
-    if (found->is_string() && found->get_ref<const std::string&>().empty()) return std::nullopt;
-    return Field(*found, name_.empty() ? key : name_ + "." + key);
-  }
-  Field operator[](const std::string& key) const {
-    if (auto found = find(key)) return *found;
-    refuse("has no ", key);
-  }
-  std::int64_t size() const {
-    if (!value_->is_array()) refuse("must be a list");
-    return std::ssize(*value_);
-  }
-  Field at(std::int64_t index) const {
-    if (index < 0 || index >= size()) refuse("has no entry ", index);
-    return {(*value_)[index], core::concat(name_, "[", index, "]")};
-  }
-
-  bool is_number() const { return value_->is_number(); }
-  double number() const {
-    if (!is_number()) refuse("must be a number");
-    return value_->get<double>();
-  }
-  double number_or(const std::string& key, double otherwise) const {
-    const std::optional<Field> found = find(key);
-    return found ? found->number() : otherwise;
-  }
-  int integer() const {
-    const double value = number();
-    if (!(std::abs(value) <= 1e9) || value != std::floor(value))
-      refuse("must be an integer of up to 9 digits");
-    return static_cast<int>(value);
-  }
-  template <std::size_t N>
-  std::array<double, N> numbers() const {
-    if (size() != N) refuse("must be ", N, " numbers");
-    std::array<double, N> values{};
-    for (std::size_t i = 0; i < N; ++i) {
-      values[i] = (*value_)[i].is_number() ? (*value_)[i].get<double>() : at(i).number();
-    }
-    return values;
-  }
-  bragg::Vector3 vector() const { return as_eigen(numbers<3>()); }
-  std::string text() const {
-    if (!value_->is_string()) refuse("must be text");
-    return value_->get<std::string>();
-  }
-
- private:
-  const Json* value_;
-  std::string name_;
-};
+using Field = JsonField;
 
 bragg::Beam beam_of(const Field& field) {
-  if (field.find("s0_at_scan_points")) field.refuse("is scan-varying, which is not supported");
+  if (const std::string kind = field.text_or("__id__", "monochromatic"); kind != "monochromatic")
+    field.refuse("is ", core::quote(kind), "; only a monochromatic beam is supported");
   bragg::Beam beam;
+  const std::string probe = field.text_or("probe", "x-ray");
+  if (probe != "x-ray" && probe != "electron" && probe != "neutron")
+    field.refuse("has the probe ", core::quote(probe), ", which is not supported");
+  beam.is_x_ray = probe == "x-ray";
+  const std::optional<Field> points = field.find("s0_at_scan_points");
+  for (std::int64_t i = 0; points && i < points->size(); ++i)
+    beam.scan_points.push_back(points->at(i).numbers<3>());
   beam.direction = plain_vector(-field["direction"].vector());
   beam.wavelength = field["wavelength"].number();
   if (const auto normal = field.find("polarization_normal"))
@@ -95,54 +35,70 @@ bragg::Beam beam_of(const Field& field) {
   return beam;
 }
 
-/// Moves the panel from the frame of `node`'s children into that of its parent. False if the panel
-/// is not below this node.
-bool lift(const Field& node, bragg::Panel& panel, int depth) {
+/// Moves the panels below `node` from the frame of its children into that of its parent, and
+/// returns their numbers.
+std::vector<int> lift(const Field& node, std::vector<bragg::Panel>& panels, int depth) {
   if (depth > 64) node.refuse("is nested too deeply");
-  if (node.find("panel")) return true;
-  const std::optional<Field> children = node.find("children");
-  bool below = depth == 0 && !children;
-  for (std::int64_t i = 0; children && !below && i < children->size(); ++i) {
-    below = lift(children->at(i), panel, depth + 1);
+  if (const auto leaf = node.find("panel")) {
+    if (leaf->integer() < 0 || leaf->integer() >= std::ssize(panels)) leaf->refuse("is no panel");
+    return {leaf->integer()};
   }
-  if (!below) return false;
+  const std::optional<Field> children = node.find("children");
+  std::vector<int> below;
+  for (int i = 0; depth == 0 && !children && i < std::ssize(panels); ++i) below.push_back(i);
+  for (std::int64_t i = 0; children && i < children->size(); ++i) {
+    const std::vector<int> some = lift(children->at(i), panels, depth + 1);
+    below.insert(below.end(), some.begin(), some.end());
+  }
+  if (below.empty()) return below;
   const bragg::Vector3 fast = node["fast_axis"].vector().normalized(),
-                       slow = node["slow_axis"].vector().normalized();
+                       slow = node["slow_axis"].vector().normalized(),
+                       origin = node["origin"].vector();
   Matrix3 frame;
   frame << fast, slow, fast.cross(slow);
-  panel.fast_axis = plain_vector(frame * as_eigen(panel.fast_axis));
-  panel.slow_axis = plain_vector(frame * as_eigen(panel.slow_axis));
-  panel.origin = plain_vector(frame * as_eigen(panel.origin) + node["origin"].vector());
-  return true;
+  for (const int i : below) {
+    bragg::Panel& panel = panels[i];
+    panel.fast_axis = plain_vector(frame * as_eigen(panel.fast_axis));
+    panel.slow_axis = plain_vector(frame * as_eigen(panel.slow_axis));
+    panel.origin = plain_vector(frame * as_eigen(panel.origin) + origin);
+  }
+  return below;
 }
 
-bragg::Panel panel_of(const Field& detector) {
-  const Field panels = detector["panels"];
-  if (panels.size() != 1)
-    panels.refuse("lists ", panels.size(), " panels; several panels are not supported");
-  const Field field = panels.at(0);
-  if (field.number_or("pedestal", 0) != 0) field.refuse("has a pedestal, which is not supported");
+bragg::Panel panel_of(const Field& field) {
   bragg::Panel panel{field["origin"].numbers<3>(),        field["fast_axis"].numbers<3>(),
                      field["slow_axis"].numbers<3>(),     field["pixel_size"].numbers<2>(),
                      field["image_size"].at(0).integer(), field["image_size"].at(1).integer(),
                      field.number_or("thickness", 0),     field.number_or("mu", 0)};
+  if (field.find("dx") || field.find("dy"))
+    field.refuse("has distortion maps, which are not supported");
   const std::optional<Field> strategy = field.find("px_mm_strategy");
-  panel.parallax = strategy && (*strategy)["type"].text() == "ParallaxCorrectedPxMmStrategy";
-  if (const auto root = detector.find("hierarchy"); root && !lift(*root, panel, 0)) {
-    root->refuse("does not hold the panel");
-  }
+  const std::string type = strategy ? (*strategy)["type"].text() : "SimplePxMmStrategy";
+  // "Offset" only adds the maps dx and dy, which are refused where they are named.
+  panel.parallax =
+      type == "ParallaxCorrectedPxMmStrategy" || type == "OffsetParallaxCorrectedPxMmStrategy";
+  if (!strategy) return panel;
+  if (!panel.parallax && type != "SimplePxMmStrategy" && type != "OffsetPxMmStrategy")
+    strategy->refuse("is ", core::quote(type), ", which is not supported");
+  // Older files keep the sensor here.
+  panel.mu = strategy->number_or("mu", panel.mu);
+  panel.thickness = strategy->number_or("t0", panel.thickness);
   return panel;
 }
 
-PixelModel pixels_of(const Field& detector) {
-  const Field field = detector["panels"].at(0);
-  PixelModel pixels;
-  pixels.gain = field.number_or("gain", 1);
+PanelPixels pixels_of(const Field& field, const bragg::Panel& panel) {
+  PanelPixels pixels{field.text_or("name", ""), {}, {panel.columns, panel.rows}};
+  if (const auto offset = field.find("raw_image_offset"))
+    pixels.offset = {offset->at(0).integer(), offset->at(1).integer()};
   if (const auto range = field.find("trusted_range")) {
     const auto [low, high] = range->numbers<2>();
     // Older files have exclusive bounds.
     pixels.trusted_range = {low == -1 ? 0 : as_count(std::ceil(low)), as_count(std::floor(high))};
   }
+  // The background takes up a fraction of a count.
+  const double pedestal = std::round(field.number_or("pedestal", 0));
+  if (!(std::abs(pedestal) <= 1e9)) field["pedestal"].refuse("must have at most 9 digits");
+  pixels.pedestal = as_count(pedestal);
   const std::optional<Field> mask = field.find("mask");
   for (std::int64_t i = 0; mask && i < mask->size(); ++i) {
     const Field box = mask->at(i);
@@ -152,9 +108,29 @@ PixelModel pixels_of(const Field& detector) {
   return pixels;
 }
 
+struct ListedDetector {
+  explicit ListedDetector(const Field& detector) {
+    const Field list = detector["panels"];
+    pixels.gain = list.at(0).number_or("gain", 1);
+    for (std::int64_t i = 0; i < list.size(); ++i) {
+      const Field field = list.at(i);
+      panels.push_back(panel_of(field));
+      pixels.panels.push_back(pixels_of(field, panels.back()));
+      if (field.number_or("gain", 1) != pixels.gain)
+        field.refuse("has another gain than the first panel, which is not supported");
+    }
+    const std::optional<Field> root = detector.find("hierarchy");
+    if (!root) return;
+    const std::vector<int> held = lift(*root, panels, 0);
+    if (held.size() != panels.size() || std::set(held.begin(), held.end()).size() != held.size())
+      root->refuse("does not hold each panel once");
+  }
+
+  std::vector<bragg::Panel> panels;
+  PixelModel pixels;
+};
+
 void mount(const Field& field, bragg::Scan& scan) {
-  if (field.find("setting_rotation_at_scan_points"))
-    field.refuse("is scan-varying, which is not supported");
   Matrix3 fixed = Matrix3::Identity(), setting = fixed;
   bragg::Vector3 axis;
   if (const auto axes = field.find("axes")) {
@@ -173,6 +149,11 @@ void mount(const Field& field, bragg::Scan& scan) {
   }
   scan.axis = plain_vector(setting * axis);
   scan.mounting = plain_matrix(setting * fixed);
+  const std::optional<Field> points = field.find("setting_rotation_at_scan_points");
+  for (std::int64_t i = 0; points && i < points->size(); ++i) {
+    scan.scan_points.push_back(
+        plain_matrix(as_eigen(points->at(i).numbers<9>()) * setting.transpose()));
+  }
 }
 
 /// Leaves the experiment a still if the scan does not turn.
@@ -180,8 +161,11 @@ void set_scan(const Field& field, bragg::Experiment& experiment) {
   bragg::Scan scan;
   const int first = field["image_range"].at(0).integer();
   scan.frames = field["image_range"].at(1).integer() - first + 1;
-  if (first < 1 || scan.frames < 1) field["image_range"].refuse("must rise from 1 or more");
-  experiment.first_frame = first - 1;
+  if (first < 0 || scan.frames < 1) field["image_range"].refuse("must rise from 0 or more");
+  if (const auto properties = field.find("properties");
+      properties && properties->find("time_of_flight")) {
+    field.refuse("is a time-of-flight scan, which is not supported");
+  }
   if (const auto older = field.find("oscillation")) {
     scan.start = older->numbers<2>()[0];
     scan.oscillation = older->numbers<2>()[1];
@@ -198,19 +182,59 @@ void set_scan(const Field& field, bragg::Experiment& experiment) {
   if (scan.oscillation != 0) experiment.scan = scan;
 }
 
+/// The frames of a scan that lie in none of the inclusive ranges of image numbers.
+std::vector<Pair<int>> frames_outside(const Field& valid, int first_image, int frames) {
+  std::vector<Pair<int>> kept, outside;
+  for (std::int64_t i = 0; i < valid.size(); ++i) {
+    kept.push_back({std::clamp(valid.at(i).at(0).integer() - first_image, 0, frames),
+                    std::clamp(valid.at(i).at(1).integer() - first_image + 1, 0, frames)});
+  }
+  kept.push_back({frames, frames});
+  std::ranges::sort(kept);
+  int next = 0;
+  for (const auto& [begin, end] : kept) {
+    if (begin > next) outside.push_back({next, begin});
+    next = std::max({next, begin, end});
+  }
+  return outside;
+}
+
+/// In the form of a UUID, as DIALS's own. The same models always get the same one.
+std::string identifier_for(const bragg::Experiment& e, const Exposure& exposure,
+                           std::int64_t index) {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char c :
+       core::concat(core::join(e.crystal.cell, " "), exposure.file.filename().string()))
+    hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  std::string text;
+  for (const std::uint64_t half : {hash, static_cast<std::uint64_t>(index)}) {
+    for (int shift = 60; shift >= 0; shift -= 4) text += "0123456789abcdef"[half >> shift & 15];
+  }
+  for (const int at : {20, 16, 12, 8}) text.insert(at, "-");
+  return text;
+}
+
 class ExperimentList {
  public:
-  explicit ExperimentList(const Json& json) : root_(json, "") {}
+  ExperimentList(const Json& json, std::filesystem::path path)
+      : root_(json, ""), path_(std::move(path)) {}
 
   GeometryFile read() {
     const Field list = root_["experiment"];
     for (std::int64_t i = 0; i < list.size(); ++i) {
       const Field entry = list.at(i);
-      const bragg::Experiment experiment = experiment_of(entry);
-      const PixelModel pixels = pixels_of(model(entry, "detector"));
-      if (i == 0) out_.pixels = pixels;
-      if (i > 0) check_company(entry, experiment, pixels);
-      out_.experiments.push_back(experiment);
+      if (entry.find("scan") && model(entry, "scan")["image_range"].at(0).integer() == 0)
+        from_image_zero_.insert(imageset_of(entry));
+    }
+    std::set<std::string> identifiers;
+    for (std::int64_t i = 0; i < list.size(); ++i) {
+      const Field entry = list.at(i);
+      bragg::Experiment& e = out_.experiments.emplace_back(experiment_of(entry));
+      if (e.scan.has_value() != out_.experiments[0].scan.has_value())
+        entry.refuse("mixes stills with rotation, which is not supported");
+      Exposure& exposure = out_.exposures.emplace_back(locate(entry, e));
+      if (exposure.identifier.empty() || !identifiers.insert(exposure.identifier).second)
+        exposure.identifier = identifier_for(e, exposure, i);
     }
     return std::move(out_);
   }
@@ -244,17 +268,24 @@ class ExperimentList {
     return crystal;
   }
 
+  static int imageset_of(const Field& entry) {
+    return entry.find("imageset") ? entry["imageset"].integer() : -1;
+  }
+
+  const ListedDetector& detector_of(const Field& entry) {
+    const int index = entry["detector"].integer();
+    if (!detector_ || index != detector_index_) detector_.emplace(model(entry, "detector"));
+    detector_index_ = index;
+    return *detector_;
+  }
+
   bragg::Experiment experiment_of(const Field& entry) {
-    bragg::Experiment e{beam_of(model(entry, "beam")), panel_of(model(entry, "detector")),
+    const std::vector<bragg::Panel>& panels = detector_of(entry).panels;
+    bragg::Experiment e{beam_of(model(entry, "beam")), panels[0],
                         crystal_of(model(entry, "crystal"))};
+    e.more_panels.assign(panels.begin() + 1, panels.end());
     if (entry.find("scan")) set_scan(model(entry, "scan"), e);
-    if (entry.find("imageset")) warn_of_maps(model(entry, "imageset"));
-    if (!e.scan) {
-      // The stills of a sequence share one imageset, in which a scan picks the frame.
-      const Field frames = model(entry, "imageset")["single_file_indices"];
-      e.first_frame = frames.at(frames.size() > 1 ? e.first_frame : 0).integer();
-      return e;
-    }
+    if (!e.scan) return e;
     mount(model(entry, "goniometer"), *e.scan);
     const std::optional<Field> width =
         entry.find("profile") ? model(entry, "profile").find("sigma_m") : std::nullopt;
@@ -262,67 +293,88 @@ class ExperimentList {
     return e;
   }
 
-  void warn_of_maps(const Field& imageset) {
-    for (const std::string map : {"mask", "gain", "pedestal", "dx", "dy"}) {
-      const std::string warning =
-          "the imageset's " + map + " file is a Python pickle, which is not read" +
-          (map == "mask" ? "; give the option mask an HDF5 file with /mask" : "");
-      if (imageset.find(map) &&
-          std::count(out_.warnings.begin(), out_.warnings.end(), warning) == 0) {
-        out_.warnings.push_back(warning);
-      }
+  static void refuse_maps(const Field& imageset) {
+    for (const std::string map : {"gain", "pedestal", "dx", "dy"}) {
+      if (imageset.find(map)) imageset[map].refuse("names a map of pixels, which is not supported");
     }
+    const std::optional<Field> parameters = imageset.find("params");
+    const auto shadowing = parameters ? parameters->find("dynamic_shadowing") : std::nullopt;
+    if (shadowing && shadowing->is_true())
+      shadowing->refuse("asks for the goniometer's shadow, which is not supported");
   }
 
-  void check_company(const Field& entry, const bragg::Experiment& e,
-                     const PixelModel& pixels) const {
-    const bragg::Experiment& first = out_.experiments[0];
-    if (e.scan.has_value() != first.scan.has_value())
-      entry.refuse("mixes stills with rotation, which is not supported");
-    const auto range = [](const bragg::Experiment& of) {
-      return std::tuple(of.first_frame, of.scan->frames, of.scan->start, of.scan->oscillation);
+  /// Also sets the experiment's first frame.
+  Exposure locate(const Field& entry, bragg::Experiment& e) {
+    Exposure found{.imageset = imageset_of(entry), .identifier = entry.text_or("identifier", "")};
+    PixelModel pixels = detector_of(entry).pixels;
+    if (entry.find("scan")) {
+      const Field scan = model(entry, "scan");
+      found.first_image = scan["image_range"].at(0).integer();
+      const std::optional<Field> ranges = scan.find("valid_image_ranges");
+      if (const auto valid = ranges ? ranges->find(found.identifier) : std::nullopt)
+        found.excluded = frames_outside(*valid, found.first_image, e.frames());
+      if (!e.scan && scan["image_range"].at(1).integer() != found.first_image)
+        scan.refuse("has several images but no oscillation; give each still an experiment");
+    }
+    e.first_frame = found.first_image - (from_image_zero_.contains(found.imageset) ? 0 : 1);
+    if (!e.scan || entry.find("imageset")) {
+      const Field imageset = model(entry, "imageset");
+      refuse_maps(imageset);
+      if (const auto mask = imageset.find("mask"))
+        pixels.mask_file = path_in_list(path_, mask->text());
+      name_frames(imageset, entry.find("scan").has_value(), found, e);
+    }
+    found.pixels = static_cast<int>(std::ranges::find(out_.pixels, pixels) - out_.pixels.begin());
+    if (found.pixels == std::ssize(out_.pixels)) out_.pixels.push_back(pixels);
+    return found;
+  }
+
+  void name_frames(const Field& imageset, bool has_scan, Exposure& exposure,
+                   bragg::Experiment& e) const {
+    const std::optional<Field> indices = imageset.find("single_file_indices");
+    if (const auto pattern = imageset.find("template")) {
+      exposure.file = path_in_list(path_, pattern->text());
+      exposure.is_template = exposure.file.filename().string().find('#') != std::string::npos;
+      if (exposure.is_template && !has_scan) imageset.refuse("has a template, which needs a scan");
+      // In a sequence, image n is frame n - 1 of the file, whatever part has been imported.
+      if (indices && (!has_scan || from_image_zero_.contains(exposure.imageset)))
+        e.first_frame += indices->at(0).integer();
+      return;
+    }
+    const auto own = [&](const Field& list) {
+      return list.at(list.size() > 1 ? e.first_frame : 0);
     };
-    if (e.scan && range(e) != range(first))
-      entry.refuse("has another scan; different scans are not supported");
-    if (pixels != out_.pixels)
-      entry.refuse("has another gain, trusted_range or mask than the first");
+    const std::optional<Field> images = imageset.find("images");
+    if (images && e.scan && images->size() > 1)
+      images->refuse("lists the files of a sweep, which needs a template");
+    if (images) exposure.file = path_in_list(path_, own(*images).text());
+    if (e.scan) return;
+    e.first_frame = indices || !images ? own(imageset["single_file_indices"]).integer() : 0;
   }
 
   Field root_;
+  std::filesystem::path path_;
   std::map<std::string, bragg::Crystal> groups_;
-  GeometryFile out_;
+  std::set<int> from_image_zero_;  ///< Imagesets.
+  std::optional<ListedDetector> detector_;
+  int detector_index_ = 0;
+  GeometryFile out_{{}, {}, {}};
 };
 
 }  // namespace
 
-void PixelModel::apply_to(bragg::Detector& detector) const {
-  detector.gain = gain;
-  if (trusted_range)
-    std::tie(detector.min_valid, detector.max_valid) = std::tuple_cat(*trusted_range);
-  const std::int64_t columns = detector.columns;
-  for (const auto& [left, top, right, bottom] : masked) {
-    detector.mask.resize(detector.rows * columns);
-    const auto first = std::clamp<std::int64_t>(left, 0, columns);
-    for (int row = std::max(top, 0); row < std::min(bottom, detector.rows); ++row) {
-      std::fill_n(detector.mask.begin() + row * columns + first,
-                  std::min<std::int64_t>(right, columns) - first, 1);
-    }
-  }
+std::filesystem::path Exposure::file_of(int i) const {
+  if (!is_template) return file;
+  std::string name = file.filename().string(),
+              number = core::to_text(std::int64_t{first_image} + i);
+  const std::size_t end = name.rfind('#') + 1, begin = name.find_last_not_of('#', end - 1) + 1;
+  number.insert(0, end - begin - std::min(number.size(), end - begin), '0');
+  return file.parent_path() / name.replace(begin, end - begin, number);
 }
 
 GeometryFile read_experiments(const std::filesystem::path& path) {
-  constexpr std::uintmax_t largest = std::uintmax_t{1} << 31;
   try {
-    const std::uintmax_t size = std::filesystem::file_size(path);
-    if (size > largest) core::refuse("has ", size, " bytes; the limit is ", largest);
-    std::ifstream stream(path, std::ios::binary);
-    if (!stream) core::refuse("cannot be opened");
-    return ExperimentList(Json::parse(stream)).read();
-  } catch (const std::filesystem::filesystem_error& error) {
-    core::refuse(path.string(), ": cannot be read: ", error.code().message());
-  } catch (const Json::exception& error) {
-    const std::string_view text = error.what();
-    core::refuse(path.string(), ": is not JSON in UTF-8: ", text.substr(text.find(']') + 2, 200));
+    return ExperimentList(read_python_json(path), path).read();
   } catch (const InputError& error) {
     core::refuse(path.string(), ": ", error.what());
   }

@@ -13,7 +13,7 @@ namespace dekko::io {
 namespace {
 
 /// H, K, L, M/ISYM and BATCH come first, and are the order of the rows.
-using MtzRow = std::array<float, 15>;
+using MtzRow = std::array<float, 17>;
 
 gemmi::UnitCell cell_of_metric(const bragg::Matrix3& metric) {
   const bragg::Vector3 length = metric.diagonal().cwiseSqrt();
@@ -36,9 +36,9 @@ bragg::Matrix3 frame_along(const bragg::Vector3& first, const bragg::Vector3& se
 }
 
 /// Vectors stand in the frame that has z along the rotation axis and x towards the beam's travel.
-gemmi::Mtz::Batch batch_header(const bragg::Experiment& e, int frame) {
+gemmi::Mtz::Batch batch_header(const bragg::Experiment& e, int frame, int number) {
   gemmi::Mtz::Batch batch;
-  batch.number = frame + 1;
+  batch.number = number;
   batch.title = core::concat("Batch ", batch.number);
   batch.axes = {"AXIS"};
   batch.set_dataset_id(1);
@@ -93,17 +93,47 @@ const gemmi::SpaceGroup* common_group(const std::vector<bragg::Experiment>& expe
   return group;
 }
 
+/// The batch of each experiment's first frame. Batches count frames from 1, and an experiment that
+/// would share one follows all the others: a sweep at the next hundred, so that scaling programs
+/// see a gap.
+std::vector<int> first_batches(const std::vector<bragg::Experiment>& experiments) {
+  std::map<std::int64_t, std::int64_t> taken;  // Last batches, by the first.
+  std::vector<int> firsts;
+  for (const bragg::Experiment& e : experiments) {
+    const std::int64_t first = e.first_frame + 1, last = first + e.frames() - 1;
+    const int gap = e.scan ? 1 : 0;
+    const auto after = taken.upper_bound(last + gap);
+    const bool is_free = after == taken.begin() || std::prev(after)->second + gap < first;
+    firsts.push_back(is_free ? static_cast<int>(first) : 0);
+    if (is_free) taken[first] = last;
+  }
+  std::int64_t last = taken.rbegin()->second;
+  for (std::size_t i = 0; i < experiments.size(); ++i) {
+    if (firsts[i] == 0) {
+      if (experiments[i].scan) last = (last / 100 + 1) * 100;
+      firsts[i] = static_cast<int>(last + 1);
+      last += experiments[i].frames();
+    }
+    // The header has six digits for one.
+    if (last > 999'999)
+      core::refuse("mtz: batches would be numbered past 999999, which is the limit");
+  }
+  return firsts;
+}
+
 }  // namespace
 
 struct UnmergedMtz::State {
   const std::vector<bragg::Experiment>& experiments;
   const gemmi::SpaceGroup* group;
+  std::vector<int> first_batches;
   std::vector<MtzRow> rows = {};
   std::size_t added = 0;
 };
 
 UnmergedMtz::UnmergedMtz(const std::vector<bragg::Experiment>& experiments)
-    : state_(std::make_unique<State>(State{experiments, common_group(experiments)})) {}
+    : state_(std::make_unique<State>(
+          State{experiments, common_group(experiments), first_batches(experiments)})) {}
 UnmergedMtz::~UnmergedMtz() = default;
 
 std::int64_t UnmergedMtz::rows() const { return std::ssize(state_->rows); }
@@ -114,7 +144,8 @@ void UnmergedMtz::add(const HostTable<bragg::Predictions>& predictions,
   const auto& found = intensities;
   gemmi::UnmergedHklMover mover(state_->group);
   for (std::int64_t event = 0; event < p.events(); ++event) {
-    const bragg::Experiment& e = state_->experiments.at(state_->added++);
+    const bragg::Experiment& e = state_->experiments.at(state_->added);
+    const int first_batch = state_->first_batches[state_->added++];
     for (std::int64_t i = p.offsets[event]; i < p.offsets[event + 1]; ++i) {
       if ((found.flags[i] & bragg::flag::fitted) == 0 || found.partiality[i] < 0.4) continue;
       bragg::Miller hkl{p.h[i], p.k[i], p.l[i]};
@@ -124,11 +155,12 @@ void UnmergedMtz::add(const HostTable<bragg::Predictions>& predictions,
       const double scale = p.lp[i] / (p.qe[i] * found.partiality[i]);
       const double angle =
           e.scan ? e.scan->start + (p.z[i] - e.first_frame) * e.scan->oscillation : 0;
+      const double background = found.background[i] * found.n_signal[i];
       const std::array values{1. * hkl[0],
                               1. * hkl[1],
                               1. * hkl[2],
                               1. * symmetry,
-                              frame + 1,
+                              first_batch + frame - e.first_frame,
                               found.i_prf[i] * scale,
                               std::sqrt(found.var_prf[i]) * scale,
                               found.i_sum[i] * scale,
@@ -138,7 +170,9 @@ void UnmergedMtz::add(const HostTable<bragg::Predictions>& predictions,
                               p.y[i],
                               angle,
                               p.lp[i],
-                              p.qe[i]};
+                              p.qe[i],
+                              background * scale,
+                              std::sqrt(std::max(background, 0.)) * scale};
       std::transform(values.begin(), values.end(), state_->rows.emplace_back().begin(),
                      [](double x) { return core::stored(x); });
     }
@@ -153,19 +187,19 @@ std::string UnmergedMtz::bytes() {
   mtz.spacegroup = state_->group;
   bragg::Matrix3 metric = bragg::Matrix3::Zero();
   double wavelength = 0;
-  std::map<int, const bragg::Experiment*> on_frame;
-  for (const bragg::Experiment& e : experiments) {
+  for (std::size_t i = 0; i < experiments.size(); ++i) {
+    const bragg::Experiment& e = experiments[i];
     metric += metric_of(e) / static_cast<double>(experiments.size());
     wavelength += e.beam.wavelength / static_cast<double>(experiments.size());
-    for (int i = 0; i < e.frames(); ++i) on_frame.emplace(e.first_frame + i, &e);
+    for (int j = 0; j < e.frames(); ++j)
+      mtz.batches.push_back(batch_header(e, e.first_frame + j, state_->first_batches[i] + j));
   }
-  for (const auto& [frame, experiment] : on_frame)
-    mtz.batches.push_back(batch_header(*experiment, frame));
+  std::ranges::sort(mtz.batches, {}, &gemmi::Mtz::Batch::number);
   mtz.add_dataset("dekko").wavelength = wavelength;
   mtz.set_cell_for_all(cell_of_metric(metric));
-  const std::string_view types = "YBJQJQRRRRRR";
+  const std::string_view types = "YBJQJQRRRRRRRR";
   for (const char* label : {"M/ISYM", "BATCH", "IPR", "SIGIPR", "I", "SIGI", "FRACTIONCALC", "XDET",
-                            "YDET", "ROT", "LP", "QE"}) {
+                            "YDET", "ROT", "LP", "QE", "BG", "SIGBG"}) {
     mtz.add_column(label, types[mtz.columns.size() - 3], 1, -1, false);
   }
 

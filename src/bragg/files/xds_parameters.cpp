@@ -121,7 +121,7 @@ class Xparm {
 GeometryFile read_xparm(const std::filesystem::path& path, int frames) {
   Xparm file(xparm_numbers(path));
   try {
-    return {{file.experiment(frames)}, {}, {}};
+    return {{file.experiment(frames)}};
   } catch (const InputError& error) {
     core::refuse(path.string(), ": ", error.what());
   }

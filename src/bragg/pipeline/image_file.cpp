@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/host_threads.hpp"
 #include "dekko/bragg/decoder.hpp"
 #include "run/tables.hpp"
 
@@ -31,6 +32,11 @@ std::int64_t used_bytes(const StoredView& frames) {
   std::int64_t used = frames.in_pieces ? 0 : std::ssize(frames.bytes);
   for (const Piece& piece : frames.pieces) used = std::max(used, piece.source + piece.source_bytes);
   return used;
+}
+
+Arrays sensor_arrays(const io::SensorLayer& sensor) {
+  return {Array::of_texts("sensor/material", {sensor.material}),
+          Array::of<double>("sensor/thickness", {sensor.thickness})};
 }
 
 }  // namespace
@@ -123,12 +129,12 @@ Arrays joined_frames(const std::vector<Arrays>& parts, FramePool& pool) {
   return as_arrays(all);
 }
 
-ImageFile::ImageFile(const std::filesystem::path& path, std::filesystem::path mask,
-                     bool lists_predictions, FramePool& pool, int threads)
+ImageFile::ImageFile(const std::filesystem::path& path, GeometrySource geometry, FramePool& pool,
+                     int threads)
     : name_(path.string()),
       file_(existing_file(path)),
-      mask_(std::move(mask)),
-      lists_predictions_(lists_predictions && file_.has_predictions()),
+      geometry_(geometry),
+      lists_predictions_(geometry == GeometrySource::predictions && file_.has_predictions()),
       pool_(pool),
       threads_(threads) {}
 
@@ -140,10 +146,22 @@ Arrays ImageFile::schema() {
 
 Arrays ImageFile::fixed() {
   Detector detector = file_.detector();
-  if (!mask_.empty()) file_.add_mask(existing_file(mask_), detector);
   Arrays fixed{Array::of<std::int64_t>("detector/min_valid", {detector.min_valid}),
                Array::of<std::int64_t>("detector/max_valid", {detector.max_valid}),
+               Array::of<double>("detector/gain", {detector.gain}),
                Array::of<std::int64_t>("highest_count", {file_.highest_count()})};
+  if (file_.has_floats()) fixed.add(Array::of<std::uint8_t>("has_floats", {1}));
+  if (geometry_ == GeometrySource::xparm) fixed.add(sensor_arrays(file_.sensor()));
+  if (geometry_ == GeometrySource::experiments) {
+    std::vector<std::string> names;
+    std::vector<std::int64_t> boxes;
+    for (const io::DetectorModule& module : file_.modules()) {
+      names.push_back(module.name);
+      boxes.insert(boxes.end(), {module.left, module.top, module.columns, module.rows});
+    }
+    if (!names.empty())
+      fixed.add({Array::of_texts("modules/name", names), Array::of("modules/box", boxes)});
+  }
   if (detector.mask.empty()) return fixed;
   fixed.add(Array::of("mask", std::move(detector.mask), {{detector.rows, detector.columns}}));
   return fixed;
@@ -171,6 +189,53 @@ Arrays ImageFile::read(const run::Selection& selection) {
   wanted.resize(selection.items.count, true);
   const std::shared_ptr<StoredFrames> frames = pool_.take();
   file_.read(first, wanted, *frames, threads_);
+  return as_arrays(frames);
+}
+
+CbfFiles::CbfFiles(std::vector<std::filesystem::path> paths, FramePool& pool, int threads)
+    : paths_(std::move(paths)),
+      first_(io::read_cbf_header(existing_file(paths_.at(0)))),
+      pool_(pool),
+      threads_(threads) {
+  for (const std::filesystem::path& path : paths_) existing_file(path);
+}
+
+run::Origin CbfFiles::origin(std::int64_t /*frame*/) const {
+  return {paths_[0].string() + (items() > 1 ? " to " + paths_.back().filename().string() : "")};
+}
+
+Arrays CbfFiles::schema() {
+  return {images_of(first_.type, {items(), first_.shape.rows, first_.shape.columns}), Array{"cbf"}};
+}
+
+Arrays CbfFiles::fixed() {
+  Arrays fixed = sensor_arrays(first_.sensor);
+  // The cutoff itself is what an overloaded pixel reads.
+  if (first_.count_cutoff > 0)
+    fixed.add(Array::of<std::int64_t>("detector/max_valid", {first_.count_cutoff.value_or(1) - 1}));
+  return fixed;
+}
+
+std::array<std::int64_t, 2> CbfFiles::rows_of(std::int64_t /*frame*/) {
+  return {0, 3 * first_.shape.sites() * first_.type.bytes};
+}
+
+Arrays CbfFiles::read(const run::Selection& selection) {
+  const std::shared_ptr<StoredFrames> frames = pool_.take();
+  frames->type = first_.type;
+  frames->shape = {selection.items.count, first_.shape.rows, first_.shape.columns};
+  frames->in_pieces = false;
+  frames->pieces.clear();
+  const std::int64_t each = frames->frame_bytes();
+  if (std::ssize(frames->bytes) < selection.items.count * each) {
+    frames->lock.reset();
+    frames->bytes = std::vector<std::byte>();
+    frames->bytes.resize(selection.items.count * each);
+  }
+  core::on_threads(selection.items.count, threads_, [&](std::int64_t i) {
+    if (selection.wanted.empty() || selection.wanted[i])
+      io::read_cbf(paths_.at(selection.items.first + i), first_, &frames->bytes[i * each]);
+  });
   return as_arrays(frames);
 }
 

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "bragg/files/cbf.hpp"
 #include "dekko/io/bragg_frames.hpp"
 #include "dekko/run/source.hpp"
 
@@ -27,11 +28,14 @@ class FramePool {
 StoredView stored_view(const Arrays& frames, int first_frame);
 Arrays joined_frames(const std::vector<Arrays>& parts, FramePool& pool);
 
+/// What tells where the spots are, which decides what else is read from a file of frames.
+enum class GeometrySource { predictions, experiments, xparm };
+
 /// `rows_of` gives a frame's listed predictions, and the memory that its pixels take.
 class ImageFile final : public run::Source {
  public:
-  ImageFile(const std::filesystem::path& path, std::filesystem::path mask, bool lists_predictions,
-            FramePool& pool, int threads);
+  ImageFile(const std::filesystem::path& path, GeometrySource geometry, FramePool& pool,
+            int threads);
 
   std::int64_t items() const override { return file_.shape().frames; }
   run::Origin origin(std::int64_t /*frame*/) const override { return {name_}; }
@@ -46,8 +50,28 @@ class ImageFile final : public run::Source {
  private:
   std::string name_;
   io::FrameFile file_;
-  std::filesystem::path mask_;
+  GeometrySource geometry_;
   bool lists_predictions_;
+  FramePool& pool_;
+  int threads_;
+};
+
+/// A frame in each file. Its schema has "cbf".
+class CbfFiles final : public run::Source {
+ public:
+  CbfFiles(std::vector<std::filesystem::path> paths, FramePool& pool, int threads);
+
+  std::int64_t items() const override { return std::ssize(paths_); }
+  run::Origin origin(std::int64_t frame) const override;
+  Arrays schema() override;
+  Arrays fixed() override;
+  std::array<std::int64_t, 2> rows_of(std::int64_t frame) override;
+  Arrays read(const run::Selection& selection) override;
+  std::vector<std::filesystem::path> files() const override { return paths_; }
+
+ private:
+  std::vector<std::filesystem::path> paths_;
+  io::CbfHeader first_;
   FramePool& pool_;
   int threads_;
 };

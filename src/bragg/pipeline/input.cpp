@@ -22,8 +22,15 @@ void shift_frames(Arrays& targets, int frames) {
   shift("reflections/z", 1. * frames);
 }
 
-Input::Input(const AllOptions& options, Model& model, run::Source& source, bool may_grow)
-    : options_(options.predict), model_(model), source_(source), threads_(run::host_threads()) {
+Input::Input(const AllOptions& options, Model& model, const Series& series, run::Source& of_run,
+             bool may_grow)
+    : options_(options.predict),
+      model_(model),
+      series_(series),
+      source_(series.frames ? *series.frames : of_run),
+      threads_(run::host_threads()) {
+  run::Source& source = source_;
+  const Detector& detector = *series.detector;
   const Arrays schema = source.schema();
   const run::Origin origin = source.origin(0);
   const Array& images = schema.at("images");
@@ -32,40 +39,56 @@ Input::Input(const AllOptions& options, Model& model, run::Source& source, bool 
   std::optional<std::int64_t> known =
       may_grow ? std::optional<std::int64_t>(model.frames) : source.items();
   const bool is_joined = origin.items.end() < source.items();
-  model.fit_to(options, origin.name.empty() || is_joined ? "the input" : origin.name, known);
-  const std::int64_t low = std::max(model.detector.min_valid, type.lowest());
-  const std::int64_t high = std::min(model.detector.max_valid, type.highest() - 1);
+  model.fit_to(options, series, origin.name.empty() || is_joined ? "the input" : origin.name,
+               known);
+  const std::int64_t low = std::max(detector.min_valid, type.lowest());
+  const std::int64_t high = std::min(detector.max_valid, type.highest() - 1);
   if (low > high) {
     core::refuse(origin.prefix(), "no pixel is valid: min-valid is ", low, ", but max-valid is ",
                  high);
   }
   pixel_bytes_ = source.rows_of(0)[1];
   if (pixel_bytes_ == 0) pixel_bytes_ = images.stack().sites() * type.bytes;
+  if (const Shape shape = images.stack();
+      !series.experiments.empty() &&
+      (shape.rows != detector.rows || shape.columns != detector.columns)) {
+    core::refuse(origin.prefix(), "frames have ", shape.rows, " rows of ", shape.columns,
+                 " pixels, but the detector has ", detector.rows, " of ", detector.columns);
+  }
+  if (series.mosaic) pixel_bytes_ += std::int64_t{4} * series.mosaic->rows * series.mosaic->columns;
 
   const std::vector<Experiment>& experiments = model.geometry.experiments;
   const int length = options.files.block_frames;
   if (!experiments.empty() && experiments[0].scan) {
-    blocks_ = Blocks::of_length(experiments[0].first_frame, experiments[0].frames(),
-                                length > 0 ? length : usual_block_frames(experiments[0]));
+    const Pair<int> range = frames_of(series, experiments);
+    blocks_ = Blocks::of_length(
+        range[0], range[1] - range[0],
+        length > 0 ? length : usual_block_frames(experiments[series.experiments[0]]));
     run::naming({model.geometry_path.string()}, [&] { predict_sweep(); });
     return;
   }
-  stills_.resize(experiments.size());
-  std::iota(stills_.begin(), stills_.end(), 0);
+  stills_ = series.experiments;
   std::ranges::stable_sort(stills_, {}, [&](int i) { return experiments[i].first_frame; });
   stills_in_order_ = std::ranges::is_sorted(stills_);
   if (!stills_.empty()) {
-    still_slices_ = predict(experiments[0], options_).rows.rows();
-    if (!known) known = experiments[stills_.back()].first_frame + 1 - model.first_frame;
+    still_slices_ = predicted(series.experiments[0]).rows.rows();
+    if (!known) known = experiments[stills_.back()].first_frame + 1 - series.first_frame;
   }
-  blocks_ = Blocks::of_length(model.first_frame, static_cast<int>(known.value_or(source.items())),
+  blocks_ = Blocks::of_length(series.first_frame, static_cast<int>(known.value_or(source.items())),
                               std::max(length, 1));
   if (!stills_.empty()) return;
   if (!options.files.mtz.empty())
     core::refuse("mtz needs a geometry file: give experiments or xparm");
+  if (!options.files.refl.empty()) core::refuse("refl needs an experiment list");
   if (schema.find("predictions") != nullptr) return;
   if (!origin.name.empty())
     core::refuse(origin.name, ": has no /predictions; give experiments or xparm");
+
+  if (schema.find("reflections/panel") != nullptr) {
+    core::refuse(
+        "/reflections/panel: several panels need their geometry; give experiments in place "
+        "of the reflections");
+  }
 
   if (length == 0) blocks_.count = model.blocks.value_or(1);
   check_blocks(blocks_);
@@ -77,14 +100,20 @@ Input::Input(const AllOptions& options, Model& model, run::Source& source, bool 
   }
 }
 
+Predicted Input::predicted(int experiment, Share share) const {
+  Predicted found = predict(model_.geometry.experiments[experiment], options_, share);
+  if (model_.has_panels) found.rows.panel.resize(found.rows.rows());
+  return found;
+}
+
 void Input::predict_sweep() {
   const int shares = threads_ > 1 ? 8 * threads_ : 1;
   HostTable<Predictions> all;
   HostTable<Setups> setups;
-  for (const Experiment& experiment : model_.geometry.experiments) {
+  for (const int experiment : series_.experiments) {
     std::vector<Predicted> parts(shares);
     core::on_threads(shares, threads_, [&](std::int64_t i) {
-      parts[i] = predict(experiment, options_, {static_cast<int>(i), shares});
+      parts[i] = predicted(experiment, {static_cast<int>(i), shares});
     });
     setups.append(parts[0].setup);
     for (Predicted& part : parts) {
@@ -111,7 +140,8 @@ SweepRows& Input::sweep_rows() {
   return *sweep_rows_;
 }
 
-std::vector<int> Input::still_experiments(ItemRange items) const {
+std::vector<int> Input::experiments_on(ItemRange items) const {
+  if (is_sweep()) return series_.experiments;
   std::vector<int> chosen(items.count);
   std::iota(chosen.begin(), chosen.end(), items.first);
   if (stills_.empty()) return chosen;
@@ -130,12 +160,12 @@ std::int64_t Input::slice_bytes(std::int64_t item) {
   if (is_sweep()) return frame + each * sweep_slices_ / blocks_.frames;
   if (stills_.empty())
     return frame + each * std::min<std::int64_t>(source_.rows_of(item)[0], 1LL << 32);
-  return frame + each * still_slices_ * std::ssize(still_experiments({item, 1}));
+  return frame + each * still_slices_ * std::ssize(experiments_on({item, 1}));
 }
 
 bool Input::has_targets(std::int64_t item) {
   if (is_sweep()) return true;
-  return stills_.empty() ? source_.rows_of(item)[0] > 0 : !still_experiments({item, 1}).empty();
+  return stills_.empty() ? source_.rows_of(item)[0] > 0 : !experiments_on({item, 1}).empty();
 }
 
 std::vector<ItemRange> Input::runs_in_one_file(ItemRange items) const {
@@ -163,11 +193,10 @@ Arrays Input::read_targets(ItemRange items) {
     }
     return run::joined(parts);
   }
-  const std::vector<int> chosen = still_experiments(items);
+  const std::vector<int> chosen = experiments_on(items);
   std::vector<Predicted> parts(chosen.size());
-  core::on_threads(std::ssize(chosen), threads_, [&](std::int64_t i) {
-    parts[i] = predict(model_.geometry.experiments[chosen[i]], options_);
-  });
+  core::on_threads(std::ssize(chosen), threads_,
+                   [&](std::int64_t i) { parts[i] = predicted(chosen[i]); });
   HostTable<Predictions> all;
   HostTable<Setups> setups;
   std::int64_t rows = 0;
@@ -197,6 +226,13 @@ Arrays Input::read(ItemRange items, FramePool& pool) {
   Arrays in =
       run::naming(source_.origin(items.first + lead()), [&] { return joined_frames(parts, pool); });
   in.add(targets.get());
+  if (!series_.has_panels()) return in;
+  std::vector<double> centres;
+  for (const int i : experiments_on(items)) {
+    for (const Pair<double>& centre : beam_centres(model_.geometry.experiments[i]))
+      centres.insert(centres.end(), centre.begin(), centre.end());
+  }
+  in.add(Array::of("beam_centres", std::move(centres)));
   return in;
 }
 

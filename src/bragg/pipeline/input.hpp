@@ -8,15 +8,19 @@
 
 namespace dekko::bragg {
 
-/// Items are the frames of `blocks()`, counted from its first.
+/// One series. Items are the frames of `blocks()`, counted from its first.
 class Input {
  public:
-  /// With `may_grow`, the source need not have all its frames yet.
-  Input(const AllOptions& options, Model& model, run::Source& source, bool may_grow);
+  /// The source is the run's, which a series with frames of its own does not use. With `may_grow`,
+  /// the source need not have all its frames yet.
+  Input(const AllOptions& options, Model& model, const Series& series, run::Source& source,
+        bool may_grow);
 
+  const Series& series() const { return series_; }
+  run::Source& source() const { return source_; }
   const Blocks& blocks() const { return blocks_; }
   /// The source's item that is item 0 here.
-  std::int64_t lead() const { return blocks_.first_frame - model_.first_frame; }
+  std::int64_t lead() const { return blocks_.first_frame - series_.first_frame; }
   int frame_of(std::int64_t item) const { return static_cast<int>(blocks_.first_frame + item); }
 
   /// Whether predictions may span blocks. A caller's own count as a sweep.
@@ -26,8 +30,8 @@ class Input {
   std::int64_t near_axis() const { return near_axis_; }
   SweepRows& sweep_rows();
 
-  /// The experiments on these stills, in order; for a table, the frames themselves.
-  std::vector<int> still_experiments(run::ItemRange items) const;
+  /// The experiments on these frames, in order; for a table, the frames themselves.
+  std::vector<int> experiments_on(run::ItemRange items) const;
   /// Whether stills come in the order of their frames.
   bool stills_in_order() const { return stills_in_order_; }
 
@@ -36,16 +40,18 @@ class Input {
   std::int64_t slice_bytes(std::int64_t item);
 
   Arrays read_targets(run::ItemRange items);
-  /// Frames and targets.
+  /// Frames and targets, and for several panels "beam_centres".
   Arrays read(run::ItemRange items, FramePool& pool);
 
  private:
   void predict_sweep();
+  Predicted predicted(int experiment, Share share = {}) const;
   std::vector<run::ItemRange> runs_in_one_file(run::ItemRange items) const;
   bool has_targets(std::int64_t item);
 
   const PredictOptions& options_;
   const Model& model_;
+  const Series& series_;
   run::Source& source_;
   int threads_;
   Blocks blocks_;

@@ -35,6 +35,32 @@ void MtzFile::write(const Arrays& batch) {
            run::host_table<HostTable<Intensities>>(batch));
 }
 
+void ReflectionFile::write(const Arrays& batch) {
+  if (batch.find("reflections/flags") == nullptr) return;
+  table_.add(run::host_table<HostTable<Predictions>>(batch),
+             run::host_table<HostTable<Intensities>>(batch));
+}
+
+std::string rows_in_words(const Arrays& rows, const std::vector<int>& events) {
+  const auto ends = rows.at("reflections/offsets").span<std::int64_t>();
+  const auto flags = rows.at("reflections/flags").span<std::int32_t>();
+  const auto i_prf = rows.at("reflections/i_prf").span<double>();
+  const auto var_prf = rows.at("reflections/var_prf").span<double>();
+  std::int64_t all = 0, fitted = 0;
+  double significance = 0;
+  for (const int event : events) {
+    for (std::int64_t row = ends[event]; row < ends[event + 1]; ++row, ++all) {
+      if ((flags[row] & flag::fitted) == 0) continue;
+      ++fitted;
+      significance += i_prf[row] / std::sqrt(var_prf[row]);
+    }
+  }
+  const std::string counts = core::concat(run::counted(all, "reflection"), ", ", fitted, " fitted");
+  if (fitted == 0) return counts;
+  return counts + " with I/sigma " +
+         run::fixed_point(significance / static_cast<double>(fitted), 1);
+}
+
 void RowTotals::add(const Arrays& rows, bool by_resolution) {
   const Array all_flags = run::on_host(rows.at("reflections/flags"));
   const std::span<const std::int32_t> flags = all_flags.span<std::int32_t>();

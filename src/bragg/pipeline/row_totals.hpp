@@ -1,4 +1,4 @@
-/// What becomes of finished rows beside the HDF5 file: the MTZ file and the summary.
+/// What becomes of finished rows beside the HDF5 file: the MTZ file, DIALS's files and the summary.
 #pragma once
 
 #include "bragg/files/bragg_geometry.hpp"
@@ -21,6 +21,39 @@ class MtzFile final : public run::FileSink {
  private:
   io::UnmergedMtz mtz_;
 };
+
+class ReflectionFile final : public run::FileSink {
+ public:
+  /// The geometry must outlive it.
+  ReflectionFile(const std::filesystem::path& path, const io::GeometryFile& geometry)
+      : FileSink("the reflection file", path), table_(geometry) {}
+
+  void write(const Arrays& batch) override;
+  std::unique_ptr<io::PendingFile> close() override {
+    return io::pending_file_with(path, table_.bytes());
+  }
+  std::int64_t rows() const { return table_.rows(); }
+
+ private:
+  io::ReflectionTable table_;
+};
+
+/// The experiment list that goes with a reflection file.
+class ExperimentCopy final : public run::FileSink {
+ public:
+  ExperimentCopy(std::filesystem::path reflections, std::string text)
+      : FileSink("the experiment list", reflections.replace_extension(".expt")),
+        text_(std::move(text)) {}
+
+  void write(const Arrays& /*batch*/) override {}
+  std::unique_ptr<io::PendingFile> close() override { return io::pending_file_with(path, text_); }
+
+ private:
+  std::string text_;
+};
+
+/// Of these events: how many rows they have, how many are fitted, and their mean I/sigma.
+std::string rows_in_words(const Arrays& rows, const std::vector<int>& events);
 
 class RowTotals {
  public:

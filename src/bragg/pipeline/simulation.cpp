@@ -27,12 +27,13 @@ class ExperimentList final : public run::FileSink {
 
   void write(const Arrays& /*batch*/) override {}
   std::unique_ptr<io::PendingFile> close() override {
-    io::GeometryFile geometry;
-    geometry.pixels.trusted_range = {simulation_.detector().min_valid,
-                                     simulation_.detector().max_valid};
+    const Detector& detector = simulation_.detector();
+    std::vector<Experiment> experiments;
+    experiments.reserve(simulation_.experiments());
     for (int i = 0; i < simulation_.experiments(); ++i)
-      geometry.experiments.push_back(simulation_.experiment(i));
-    return io::pending_file_with(path, io::experiment_list(geometry, images_));
+      experiments.push_back(simulation_.experiment(i));
+    return io::pending_file_with(
+        path, io::experiment_list(experiments, {detector.min_valid, detector.max_valid}, images_));
   }
 
  private:

@@ -42,6 +42,7 @@ class Dekko(CMakePackage):  # type: ignore[misc]
         depends_on("libtiff")
         depends_on("liblzf")
         depends_on("lz4")
+        depends_on("msgpack-c@3", type="build")  # Its last version with the C++ headers.
         depends_on("zstd")
         depends_on("bzip2")
         depends_on("nlohmann-json", type="build")
