@@ -249,12 +249,12 @@ class SweepPredictor : Predictor {
   double frames_to(double angle) const { return (angle - scan_.start * degree) / step_; }
 
   void follow(const Miller& hkl, double d, Crossing crossing, double sign, double angle) {
-    const bool varies = !(points_.empty() && beams_.empty() && tilts_.empty());
+    const bool drifts = !(beams_.empty() && tilts_.empty()), varies = drifts || !points_.empty();
     Vector3 s0 = g_.s0;  // As the goniometer sees it.
     Matrix3 tilt = Matrix3::Identity();
-    // Three rounds settle any usual drift. A fast one takes more near the rotation axis.
+    // Three rounds settle a crystal's slow change. A beam or a goniometer may move much faster.
     double moved = 0;
-    for (int round = 0; varies && (round < 3 || (round < 50 && moved > 1e-3)); ++round) {
+    for (int round = 0; varies && (round < 3 || (drifts && round < 50 && moved > 1e-3)); ++round) {
       const double at = core::clamp<double>(frames_to(angle), 0, scan_.frames);
       const int before = std::min(static_cast<int>(at), scan_.frames - 1);
       const auto now = [&]<class T>(const std::vector<T>& points, const T& steady) -> T {
@@ -274,7 +274,7 @@ class SweepPredictor : Predictor {
     const Eigen::Vector2d turned = crossing.direction(sign).normalized();
     const Vector3 axial = r.dot(axis_) * axis_;
     Vector3 s1 = s0 + axial + (r - axial) * turned.x() + axis_.cross(r) * turned.y();
-    if (!(beams_.empty() && tilts_.empty())) s1 = g_.k * (tilt * s1).normalized();
+    if (drifts) s1 = g_.k * (tilt * s1).normalized();
     const auto impact = g_.impact(s1);
     if (!impact) return;
 

@@ -54,7 +54,7 @@ def test_the_mtz_rows_of_the_parts_are_those_of_the_whole(dekko):
         dekko(*SPOTS.split(), *more, "--mtz", "out.mtz", "-o", "out.h5")
         content = (dekko.folder / "out.mtz").read_bytes()
         end = 4 * (int.from_bytes(content[4:8], "little") - 1)
-        return [content[at : at + 60] for at in range(80, end, 60)]
+        return [content[at : at + 68] for at in range(80, end, 68)]
 
     whole = rows()
     assert len(whole) > 100

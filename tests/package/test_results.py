@@ -55,6 +55,19 @@ def test_simulators_readers_and_algorithms(dekko, area, made, algorithm, options
             assert pd.DataFrame(table).shape == (len(table.event_of_rows()), len(table))
 
 
+def test_one_integrator_follows_the_experiment_list_that_it_is_given(dekko):
+    lists = [dekko.folder / f"{seed}.expt" for seed in (1, 2)]
+    for path in lists:
+        made = {"size": (160, 150), "frames": 3, "resolution": 4, "seed": path.stem}
+        dekko("simulate", "bragg", *flags(made), "-o", path.with_suffix(".h5"))
+    integrator = package.Integrator({"images": np.zeros((1, 1))}, profile="gaussian")
+    for path in [*lists, lists[1]]:
+        wanted = package.integrate(path.with_suffix(".h5"), experiments=path, profile="gaussian")
+        assert_same_bits(integrator(path), wanted, ["reflections"])
+    in_memory = package.integrate(package.read_bragg(lists[1]), profile="gaussian")
+    assert_same_bits(in_memory, wanted, ["reflections"])
+
+
 def test_emva(dekko):
     made = {"scene": "emva", "size": (48, 32), "steps": 14, "spatial_frames": 4, "peak": 9000}
     dekko("simulate", "sensor", *flags(made), "-o", "in.h5")

@@ -86,7 +86,7 @@ class CbfReader {
       const bool is_last = there == unread;
       bytes_.append(longest, '\0');
       const char *const first = bytes_.data(), *next = first;
-      for (const char* const last = first + there - (is_last ? 0 : longest);
+      for (const char* const last = first + (is_last ? there : std::max(there, longest) - longest);
            next < last && to < end;) {
         // Eight differences at a time, unless one of them is the byte 0x80.
         constexpr std::uint64_t ones = 0x0101010101010101;
