@@ -36,7 +36,7 @@ print(json.dumps([mean.space_group().point_group_type(), rows]))
 def make_two_sweeps(dekko: Path, folder: Path) -> dict[tuple[int, ...], float]:
     """Writes refined.expt and its frames, and returns the true intensities."""
     scan = f"--frames {2 * FRAMES} --oscillation {OSCILLATION} --cell 45,60,75 --resolution 2.5"
-    command = [
+    command: list[str | Path] = [
         dekko,
         "simulate",
         "bragg",
@@ -100,9 +100,7 @@ def main() -> int:
     found, true = np.array([(row[3], truth[tuple(row[:3])]) for row in rows]).T
     correlation = np.corrcoef(found, true)[0, 1]
     r_factor = np.abs(found * true.sum() / found.sum() - true).sum() / true.sum()
-    print(
-        f"point group {group}; {len(rows)} merged: CC {correlation:.4f} and R {r_factor:.3f} to the truth"
-    )
+    print(f"{group}: {len(rows)} merged; to the truth, CC {correlation:.4f}, R {r_factor:.3f}")
     return 0 if group == "222" and correlation >= LEAST_CORRELATION else 1
 
 

@@ -32,8 +32,8 @@ struct Mosaic {
   int top_of(int tile) const { return tile / across * cell_rows; }
 
   std::vector<Tile> tiles;
-  std::vector<int> excluded;  ///< Frames without a valid pixel, in rising order.
-  int across = 1;             ///< Cells side by side.
+  std::vector<Pair<int>> excluded;  ///< Half-open ranges of frames without a valid pixel.
+  int across = 1;                   ///< Cells side by side.
   int cell_columns = 0, cell_rows = 0;
   int columns = 0, rows = 0;
 };

@@ -42,7 +42,10 @@ def test_every_result_has_a_picture(dekko, simulate, run):
 
 
 def test_spots_of_panels_and_sweeps_lie_on_their_own_pixels():
-    rows = {name: np.array([5.0, 6, 7]) for name in "x y d i_sum var_sum i_prf var_prf".split()}
+    rows = {
+        name: np.array([5.0, 6, 7])
+        for name in ["x", "y", "d", "i_sum", "var_sum", "i_prf", "var_prf"]
+    }
     rows |= {"frame_begin": np.zeros(3), "frame_end": np.ones(3), "flags": np.full(3, 3)}
     rows |= {"offsets": np.array([0, 1, 3]), "panel": np.array([1, 0, 1])}
     places = {"sweep": [0, 0, 1, 1], "left": [0] * 4, "top": [0, 20, 20, 0]}

@@ -116,9 +116,11 @@ def draw_frame(
         panel.set(xlabel="column [pixel]", ylabel="row [pixel]")
     for colour, label in [(BLUE, "fitted"), (ORANGE, "not measurable")]:
         whole.plot([], [], "o", mfc="none", color=colour, label=label)
+    # Above a stack of panels there is no room beside the title.
+    is_narrow = width < 0.8 * height
     whole.legend(
-        ncols=2,
-        loc="lower right",
+        ncols=1 if is_narrow else 2,
+        loc="upper left" if is_narrow else "lower right",
         bbox_to_anchor=(1, 1),
         frameon=False,
         borderaxespad=0,

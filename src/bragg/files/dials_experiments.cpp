@@ -324,6 +324,9 @@ class ExperimentList {
         pixels.mask_file = path_in_list(path_, mask->text());
       name_frames(imageset, entry.find("scan").has_value(), found, e);
     }
+    if (e.first_frame < 0 || e.first_frame > bragg::Blocks::max_frames)
+      entry.refuse("starts at frame ", e.first_frame, "; the limits are 0 and ",
+                   bragg::Blocks::max_frames);
     found.pixels = static_cast<int>(std::ranges::find(out_.pixels, pixels) - out_.pixels.begin());
     if (found.pixels == std::ssize(out_.pixels)) out_.pixels.push_back(pixels);
     return found;

@@ -34,6 +34,7 @@ struct SpreadKernel {
     for_each(cell_columns, [&](int column) {
       int count = INT_MIN;
       if (column < used) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): a count, and no character.
         const std::int64_t value = in[source + column];
         if (value >= tile.min_valid)
           count = value > tile.max_valid ? INT_MAX : static_cast<int>(value - tile.pedestal);
@@ -80,9 +81,9 @@ Frames Spreader::run(const ExecutionSpace& exec, const Frames& frames, const Mos
         {tile.max_valid, frames.type.highest() - 1, tile.pedestal + INT_MAX - 1});
   }
   std::vector<int> is_excluded(shape.frames);
-  for (int i = 0; i < shape.frames; ++i) {
-    const std::vector<int>& all = mosaic.excluded;
-    is_excluded[i] = std::binary_search(all.begin(), all.end(), frames.first_frame + i) ? 1 : 0;
+  for (const Pair<int>& range : mosaic.excluded) {
+    const std::int64_t end = std::min<std::int64_t>(range[1] - frames.first_frame, shape.frames);
+    for (int i = std::max(range[0] - frames.first_frame, 0); i < end; ++i) is_excluded[i] = 1;
   }
   upload(exec, s.tiles, tiles);
   upload(exec, s.is_excluded, is_excluded);

@@ -422,7 +422,7 @@ class IntegratePipeline final : public run::Pipeline {
     return all;
   }
 
-  bool is_list() const { return source().schema().find("experiments") != nullptr; }
+  bool is_list() const { return source().schema().find("format/expt") != nullptr; }
 
   void set_up() override {
     check_options();
@@ -524,7 +524,7 @@ class IntegratePipeline final : public run::Pipeline {
   }
 
   run::Plan plan() override {
-    const bool names_frames = is_list() || source().schema().find("cbf") != nullptr;
+    const bool names_frames = is_list() || source().schema().find("format/cbf") != nullptr;
     if (setting().continues && (names_frames || !model_->geometry.experiments.empty())) {
       // As in a file, frames may follow those of the last experiment.
       if (setting().is_open_ended) return {{0, 0}, "frame"};

@@ -205,7 +205,8 @@ run::Origin CbfFiles::origin(std::int64_t /*frame*/) const {
 }
 
 Arrays CbfFiles::schema() {
-  return {images_of(first_.type, {items(), first_.shape.rows, first_.shape.columns}), Array{"cbf"}};
+  return {images_of(first_.type, {items(), first_.shape.rows, first_.shape.columns}),
+          Array{"format/cbf"}};
 }
 
 Arrays CbfFiles::fixed() {
@@ -221,22 +222,28 @@ std::array<std::int64_t, 2> CbfFiles::rows_of(std::int64_t /*frame*/) {
 }
 
 Arrays CbfFiles::read(const run::Selection& selection) {
-  const std::shared_ptr<StoredFrames> frames = pool_.take();
-  frames->type = first_.type;
-  frames->shape = {selection.items.count, first_.shape.rows, first_.shape.columns};
-  frames->in_pieces = false;
-  frames->pieces.clear();
-  const std::int64_t each = frames->frame_bytes();
-  if (std::ssize(frames->bytes) < selection.items.count * each) {
-    frames->lock.reset();
-    frames->bytes = std::vector<std::byte>();
-    frames->bytes.resize(selection.items.count * each);
+  const Shape shape{selection.items.count, first_.shape.rows, first_.shape.columns};
+  const std::int64_t each = shape.sites() * first_.type.bytes;
+  Array images = images_of(first_.type, shape);
+  std::byte* pixels = nullptr;
+  if (shape.frames == items()) {
+    // Memory that serves once need not be cleared and kept.
+    pixels = run::allocate(images);
+  } else {
+    const std::shared_ptr<StoredFrames> frames = pool_.take();
+    if (std::ssize(frames->bytes) < images.bytes()) {
+      frames->lock.reset();
+      frames->bytes = std::vector<std::byte>();
+      frames->bytes.resize(images.bytes());
+    }
+    images.data = pixels = frames->bytes.data();
+    images.owner = frames;
   }
-  core::on_threads(selection.items.count, threads_, [&](std::int64_t i) {
+  core::on_threads(shape.frames, threads_, [&](std::int64_t i) {
     if (selection.wanted.empty() || selection.wanted[i])
-      io::read_cbf(paths_.at(selection.items.first + i), first_, &frames->bytes[i * each]);
+      io::read_cbf(paths_.at(selection.items.first + i), first_, pixels + i * each);
   });
-  return as_arrays(frames);
+  return {images};
 }
 
 }  // namespace dekko::bragg

@@ -56,7 +56,7 @@ class ImageFile final : public run::Source {
   int threads_;
 };
 
-/// A frame in each file. Its schema has "cbf".
+/// A frame in each file. Its schema has "format/cbf".
 class CbfFiles final : public run::Source {
  public:
   CbfFiles(std::vector<std::filesystem::path> paths, FramePool& pool, int threads);

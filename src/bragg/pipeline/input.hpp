@@ -11,9 +11,9 @@ namespace dekko::bragg {
 /// One series. Items are the frames of `blocks()`, counted from its first.
 class Input {
  public:
-  /// The source is the run's, which a series with frames of its own does not use. With `may_grow`,
+  /// A series with frames of its own does not use the source `of_run`. With `may_grow`,
   /// the source need not have all its frames yet.
-  Input(const AllOptions& options, Model& model, const Series& series, run::Source& source,
+  Input(const AllOptions& options, Model& model, const Series& series, run::Source& of_run,
         bool may_grow);
 
   const Series& series() const { return series_; }

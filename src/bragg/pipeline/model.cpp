@@ -32,7 +32,7 @@ void Model::read_geometry(const FileOptions& options, run::Source& source) {
     refuse("the option mask goes with files of frames; give frames in memory the array mask");
   }
   geometry_path = options.experiments.empty() ? options.xparm : options.experiments;
-  if (source.schema().find("experiments") != nullptr) {
+  if (source.schema().find("format/expt") != nullptr) {
     const std::filesystem::path list = source.origin(0).name;
     if (source.items() > 1)
       refuse("give one experiment list at a time; dials.combine_experiments joins several");
@@ -129,10 +129,9 @@ void Model::describe(const AllOptions& options, run::Source& source, Series& one
   const bool is_whole = tiles[0].columns == detector.columns && tiles[0].rows == detector.rows;
   if (!is_whole || tiles[0].pedestal != 0 || !exposure.excluded.empty()) {
     Mosaic& mosaic = one.mosaic.emplace(std::move(tiles), options.engine);
-    for (const auto& [begin, end] : exposure.excluded) {
-      for (int i = begin; i < end; ++i)
-        mosaic.excluded.push_back(geometry.experiments[first].first_frame + i);
-    }
+    const int lead = geometry.experiments[first].first_frame;
+    for (const Pair<int>& range : exposure.excluded)
+      mosaic.excluded.push_back({lead + range[0], lead + range[1]});
   }
   one.detector = std::make_shared<Detector>(std::move(detector));
 }

@@ -5,14 +5,14 @@
 
 namespace dekko::bragg {
 
-/// Its schema has "experiments", and the Model opens its frames.
+/// Its schema has "format/expt", and the Model opens its frames.
 class ExperimentFile final : public run::Source {
  public:
   explicit ExperimentFile(std::filesystem::path path) : path_(std::move(path)) {}
 
   std::int64_t items() const override { return 1; }
   run::Origin origin(std::int64_t /*item*/) const override { return {path_.string()}; }
-  Arrays schema() override { return {Array{"experiments"}}; }
+  Arrays schema() override { return {Array{"format/expt"}}; }
   Arrays read(const run::Selection& selection) override;
   std::vector<std::filesystem::path> files() const override { return {path_}; }
 

@@ -55,7 +55,7 @@ std::string rows_in_words(const Arrays& rows, const std::vector<int>& events) {
       significance += i_prf[row] / std::sqrt(var_prf[row]);
     }
   }
-  const std::string counts = core::concat(run::counted(all, "reflection"), ", ", fitted, " fitted");
+  std::string counts = core::concat(run::counted(all, "reflection"), ", ", fitted, " fitted");
   if (fitted == 0) return counts;
   return counts + " with I/sigma " +
          run::fixed_point(significance / static_cast<double>(fitted), 1);

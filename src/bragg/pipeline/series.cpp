@@ -31,8 +31,8 @@ class SeriesFinder {
         path_(path),
         opener_(opener) {
     const Arrays schema = source.schema();
-    is_list_ = schema.find("experiments") != nullptr;
-    for (std::int64_t i = 0; schema.find("cbf") != nullptr && i < source.items(); ++i) {
+    is_list_ = schema.find("format/expt") != nullptr;
+    for (std::int64_t i = 0; schema.find("format/cbf") != nullptr && i < source.items(); ++i) {
       inputs_.emplace_back(source.origin(i).name);
       by_name_.emplace(bare_name(inputs_.back()), inputs_.back());
     }
