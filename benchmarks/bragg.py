@@ -8,6 +8,7 @@ prints. Both programs are then held to one core.
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,13 @@ def seconds(command: list[str | Path], folder: Path, one_core: bool = False) -> 
     start = time.perf_counter()
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
+
+
+def reading_ms(command: list[str | Path], folder: Path) -> float:
+    """On one thread, as the summary gives it."""
+    said = subprocess.check_output(["env", "OMP_NUM_THREADS=1", *command], cwd=folder, text=True)
+    number, unit = re.findall(r": read ([\d.]+) (m?s)", said)[0]
+    return float(number) * (1 if unit == "ms" else 1e3)
 
 
 def dials_seconds(dials: Path, case: Path, folder: Path, fit_profiles: bool) -> float:
@@ -170,15 +178,9 @@ def time_experiment_lists(
         (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
     columns, rows = model["detector"][0]["panels"][0]["image_size"]
     command = [driver.path, "integrate", "plain.expt", "-o", "out.h5"]
-    rate = (
-        len(packed)
-        * columns
-        * rows
-        / 1e6
-        / min(seconds(command, folder, one_core=True) for _ in range(9))
-    )
+    rate = len(packed) * columns * rows / 1e3 / min(reading_ms(command, folder) for _ in range(9))
     results.add(
-        "cysteine_cbf unpacked, the whole process on one core",
+        "cysteine_cbf as plain CBF, reading and decoding on one thread",
         f"{rate:.0f} megapixels/s",
         "",
         str(CBF_MEGAPIXELS_A_SECOND),
