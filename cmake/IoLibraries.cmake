@@ -26,6 +26,7 @@ macro(dekko_find_io_libraries need)
       MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
   endif()
   find_package(BZip2 ${need})
+  find_package(PNG ${need})
   find_package(Threads ${need})
   find_package(TIFF ${need})
   find_package(tomlplusplus ${need})
@@ -37,8 +38,8 @@ macro(dekko_find_io_libraries need)
   dekko_find_plain_library(gemmi_cpp gemmi/mtz.hpp QUIET)  # Before 0.6, gemmi is only headers.
 
   set(DEKKO_IO_MISSING "")
-  foreach(library BZip2::BZip2 HDF5::HDF5 TIFF::TIFF tomlplusplus::tomlplusplus ZLIB::ZLIB
-                  dekko::cfitsio dekko::lz4 dekko::lzf dekko::zstd)
+  foreach(library BZip2::BZip2 HDF5::HDF5 PNG::PNG TIFF::TIFF tomlplusplus::tomlplusplus
+                  ZLIB::ZLIB dekko::cfitsio dekko::lz4 dekko::lzf dekko::zstd)
     if(NOT TARGET ${library})
       list(APPEND DEKKO_IO_MISSING ${library})
     endif()
