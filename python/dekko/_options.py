@@ -38,7 +38,7 @@ def scalars(name: str, value: Any) -> list[bool | int | float | str]:
     )
     if name == "part" and len(items) == 2:
         return [f"{items[0]}/{items[1]}"]
-    if name == "max_memory":
+    if name in ("max_memory", "hdu"):
         return [str(value)]
     plain = [
         os.fspath(item)

@@ -194,6 +194,14 @@ bool has_log_normal_dark(const SensorOptions& options) {
   return generator_of(options) == Generator::philox && options.dsnu > 0;
 }
 
+std::vector<std::string> image_names(const SensorOptions& options) {
+  std::vector<std::string> names{"photo", "dark", "response", "offset"};
+  for (const std::string& name : options.extra) names.push_back("extra/" + name);
+  return names;
+}
+
+bool is_map(std::string_view name) { return name == "response" || name == "offset"; }
+
 Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape>& images) {
   const auto side = [&](int i) {
     return options.size.empty() ? std::nullopt : std::optional(options.size[i]);

@@ -10,6 +10,11 @@ namespace dekko::sensor {
 bool has_log_normal_response(const SensorOptions& options);
 bool has_log_normal_dark(const SensorOptions& options);
 
+/// The images that a scene may have, by their paths less the first slash.
+std::vector<std::string> image_names(const SensorOptions& options);
+/// Whether the image is one for all frames.
+bool is_map(std::string_view name);
+
 /// The shape of an input image, under the name that messages give it.
 struct NamedShape {
   std::string name;

@@ -119,11 +119,11 @@ BAD_FILES = {
     "is in colour": lambda p: tifffile.imwrite(p, np.zeros((4, 4, 3), "u1"), photometric="rgb"),
     "unequal pages": lambda p: write_pages(p, IMAGE, IMAGE[1:]),
     "page 1 is 350 x 130 float32": lambda p: write_pages(p, IMAGE, IMAGE.astype("f4")),
-    "uint1": lambda p: write_pages(p, IMAGE > 9),
+    "untyped 64": lambda p: write_pages(p, IMAGE.astype("c8")),
     "ImageJ stack of 3": lambda p: tifffile.imwrite(
         p, IMAGE, description="ImageJ=1.53\nimages=3\n", metadata=None
     ),
-    "2 or 3 dimensions": lambda p: write_npy(p, np.ones(4)),
+    "2 or more dimensions": lambda p: write_npy(p, np.ones(4)),
     "empty axis": lambda p: write_npy(p, np.ones((0, 4))),
     "'<c8'": lambda p: write_npy(p, np.ones((2, 2), "c8")),
     "no plain descr": lambda p: write_npy(p, np.zeros((2, 2), "f4,f4")),
@@ -131,7 +131,7 @@ BAD_FILES = {
     "[0, 0, 1] is not finite": lambda p: p.write_bytes(
         fits_unit(PRIMARY, np.array([[1, 7]], ">i2"), BLANK=7)
     ),
-    "is not an HDF5, NPY, TIFF or FITS file": lambda p: p.write_bytes(b""),
+    "is not an HDF5, NPY, NPZ, TIFF, PNG or FITS file": lambda p: p.write_bytes(b""),
     "No such file": lambda p: None,
     "not a regular file": lambda p: p.mkdir(),
 }

@@ -133,7 +133,7 @@ def test_names_the_first_bad_value(dekko, name, value, precision):
     [
         ({"dark": 1}, "/photo: is missing"),
         ({"codes": np.ones((2, 3, 3))}, "give --emva"),
-        ({"photo": np.ones(4)}, "0 or 2 or 3 dimensions"),
+        ({"photo": np.ones(4)}, "0, or 2 or more dimensions"),
         ({"photo": np.ones((2, 0, 4))}, "empty axis"),
         ({"photo": "text"}, "must hold integers or real numbers"),
         ({"photo": np.ones((2, 2), "c8")}, "must hold integers or real numbers"),

@@ -14,6 +14,9 @@ inline constexpr int full_well = 1;
 inline constexpr int pre_adc = 2;
 inline constexpr int white = 4;  ///< In counting mode, at the count limit.
 inline constexpr int below_zero = 8;
+/// Of the options negative and undefined.
+inline constexpr int negative = 32;
+inline constexpr int undefined = 64;
 }  // namespace flag
 
 // clang-format off

@@ -4,13 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <fstream>
 #include <stdexcept>
 
 #include "core/text.hpp"
 #include "formats/event_files.hpp"
 #include "formats/hdf5/dataset_reader.hpp"
 #include "formats/image/image_formats.hpp"
+#include "formats/packed_file.hpp"
 
 namespace dekko::io {
 namespace {
@@ -23,8 +23,7 @@ hid_t value_type(int value_bytes) {
 
 class Hdf5Stack final : public ImageStack {
  public:
-  Hdf5Stack(const std::filesystem::path& path, const std::string& name,
-            std::initializer_list<int> ranks)
+  Hdf5Stack(const std::filesystem::path& path, const std::string& name, Ranks ranks)
       : ImageStack(concat(path.string(), ": ", name)) {
     const Hdf5Lock lock;
     const std::optional<ObjectPlace> place = links_.find({path, name});
@@ -35,15 +34,10 @@ class Hdf5Stack final : public ImageStack {
     const Handle type = reader_->value_type();
     const H5T_class_t kind = H5Tget_class(type);
     if (kind != H5T_INTEGER && kind != H5T_FLOAT) refuse("must hold integers or real numbers");
-    Extents lengths = dataset.extents;
+    const Extents& lengths = dataset.extents;
     if (lengths.empty() && dataset.size == 0) refuse("is empty");
-    if (std::ranges::count(ranks, std::ssize(lengths)) == 0) {
-      refuse(
-          concat("must have ", core::join(ranks, " or "), " dimensions, but has ", lengths.size()));
-    }
-    lengths.insert(lengths.begin(), 3 - lengths.size(), 1);
-    describe({lengths[0], lengths[1], lengths[2]}, kind == H5T_FLOAT,
-             static_cast<int>(H5Tget_size(type)));
+    describe({lengths.begin(), lengths.end()}, kind == H5T_FLOAT,
+             static_cast<int>(H5Tget_size(type)), ranks);
     type_ = value_type(value_bytes());
   }
 
@@ -67,6 +61,15 @@ class Hdf5Stack final : public ImageStack {
   std::unique_ptr<DatasetReader> reader_;
   hid_t type_ = -1;
 };
+
+/// The libraries read at any place, which a packed stream does not allow.
+std::shared_ptr<ScratchFile> unpacked_copy(const std::filesystem::path& path) {
+  PackedFile packed(path);
+  auto copy = std::make_shared<ScratchFile>(path.string());
+  std::vector<char> piece(1 << 16);
+  while (const std::size_t n = packed.read(piece)) copy->append({piece.data(), n});
+  return copy;
+}
 
 }  // namespace
 
@@ -92,41 +95,55 @@ void StoredNumber::widen(void* values, std::size_t n, int value_bytes) const {
 }
 
 std::unique_ptr<ImageStack> ImageStack::open(const std::filesystem::path& path,
-                                             std::int64_t memory_limit) {
+                                             std::int64_t memory_limit, const ImageChoice& choice) {
   using namespace std::string_view_literals;
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error)) {
     core::refuse(path.string(), ": ", error ? error.message() : "is not a regular file");
   }
-  std::ifstream file(path, std::ios::binary);
-  if (!file) core::refuse(path.string(), ": ", std::strerror(errno));
+  PackedFile start(path);
   std::string magic(9, '\0');
-  file.read(magic.data(), std::ssize(magic));
-  if (magic.starts_with("\x93NUMPY")) return open_npy(path);
-  if (magic == "SIMPLE  =") return open_fits(path);
+  start.read(magic);
+  const auto file = [&] {
+    return ImageFile{path, path.string(), start.is_packed() ? unpacked_copy(path) : nullptr};
+  };
+  if (magic == "SIMPLE  =") return open_fits(file(), choice);
+  if (magic.starts_with("\x93NUMPY")) return open_npy(file(), Ranks::stack);
+  if (magic.starts_with("\x89PNG")) return open_png(file());
   for (const std::string_view tiff : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
-    if (magic.starts_with(tiff)) return open_tiff(path, memory_limit);
+    if (magic.starts_with(tiff)) return open_tiff(file(), memory_limit);
   }
   refuse_other_formats(path, magic);
-  core::refuse(path.string(), ": is not an HDF5, NPY, TIFF or FITS file",
-               magic.starts_with("\x1f\x8b") || magic.starts_with("PK") ? "; unpack it first" : "");
+  if (start.is_packed()) {
+    core::refuse(path.string(), ": holds no NPY, TIFF, PNG or FITS file; unpack it first");
+  }
+  core::refuse(path.string(), ": is not an HDF5, NPY, NPZ, TIFF, PNG or FITS file");
 }
 
 std::unique_ptr<ImageStack> ImageStack::open(const std::filesystem::path& path,
-                                             const std::string& dataset,
-                                             std::initializer_list<int> ranks) {
+                                             const std::string& dataset, Ranks ranks) {
   return std::make_unique<Hdf5Stack>(path, dataset, ranks);
 }
 
-void ImageStack::describe(const Shape& shape, bool is_real, int bytes) {
-  const std::string text = concat("[", shape.frames, ", ", shape.rows, ", ", shape.columns, "]");
-  if (std::min({shape.frames, shape.rows, shape.columns}) < 1) {
-    refuse("has an empty axis: its shape is " + text);
+void ImageStack::describe(std::vector<std::int64_t> lengths, bool is_real, int bytes, Ranks ranks) {
+  const std::size_t rank = lengths.size();
+  const auto require = [&](Ranks these, bool fits, const char* wanted) {
+    if (ranks == these && !fits) refuse(concat("must have ", wanted, ", but has ", rank));
+  };
+  require(Ranks::column, rank == 1, "1 dimension");
+  require(Ranks::map, rank == 0 || rank == 2, "0 or 2 dimensions");
+  require(Ranks::stack, rank >= 2, "2 or more dimensions");
+  require(Ranks::scene, rank != 1, "0, or 2 or more dimensions");
+  const std::string text = concat("[", core::join(lengths, ", "), "]");
+  std::int64_t size = 1;
+  for (const std::int64_t length : lengths) {
+    if (length < 1) refuse("has an empty axis: its shape is " + text);
+    if (length > (std::int64_t{1} << 56) / size) refuse("has the impossible shape " + text);
+    size *= length;
   }
-  if (shape.frames > (std::int64_t{1} << 56) / shape.rows / shape.columns) {
-    refuse("has the impossible shape " + text);
-  }
-  shape_ = shape;
+  if (rank < 2) lengths.insert(lengths.begin(), 2 - rank, 1);
+  heading_.axes.assign(lengths.begin(), lengths.end() - 2);
+  shape_ = {size / lengths.end()[-2] / lengths.back(), lengths.end()[-2], lengths.back()};
   value_bytes_ = bytes <= (is_real ? 4 : 2) ? 4 : 8;
   has_long_integers_ = !is_real && bytes > 4;
 }

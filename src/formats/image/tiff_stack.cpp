@@ -1,184 +1,221 @@
-/// TIFF and BigTIFF, through libtiff. A page is a frame.
-#include <tiffio.h>
-
+/// The planes of a TIFF file or of an OME set of them, with the values that their writer means.
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cstdarg>
-#include <cstdio>
-#include <cstring>
-#include <mutex>
+#include <cmath>
+#include <fstream>
+#include <map>
+#include <numeric>
 
 #include "core/text.hpp"
-#include "formats/image/image_formats.hpp"
+#include "formats/image/tiff_description.hpp"
+#include "formats/image/tiff_file.hpp"
 
 namespace dekko::io {
 namespace {
 
 using core::concat;
 
-/// Held around every use of libtiff, whose handlers are global. Keeps its first error.
-class TiffMessages {
- public:
-  TiffMessages()
-      : lock_(mutex),
-        errors_(TIFFSetErrorHandler(keep)),
-        warnings_(TIFFSetWarningHandler(nullptr)) {
-    first_error.clear();
-  }
-  ~TiffMessages() {
-    TIFFSetErrorHandler(errors_);
-    TIFFSetWarningHandler(warnings_);
-  }
-  TiffMessages(const TiffMessages&) = delete;
-  TiffMessages& operator=(const TiffMessages&) = delete;
-
-  static std::string cause() { return "is truncated or damaged: " + first_error; }
-
- private:
-  static void keep(const char* /*module*/, const char* format, va_list arguments) {
-    std::array<char, 200> text{};
-    std::vsnprintf(text.data(), text.size(), format, arguments);
-    if (first_error.empty()) first_error = text.data();
-  }
-
-  static inline std::mutex mutex;
-  static inline thread_local std::string first_error;
-  std::lock_guard<std::mutex> lock_;
-  TIFFErrorHandler errors_;
-  TIFFErrorHandler warnings_;
-};
-
-struct Page {
-  std::uint32_t width, height;
-  std::uint16_t bits, format;
-
-  bool operator==(const Page&) const = default;
-  char kind() const {
-    if (format == SAMPLEFORMAT_IEEEFP) return 'f';
-    return format == SAMPLEFORMAT_INT ? 'i' : format == SAMPLEFORMAT_UINT ? 'u' : '?';
-  }
-  std::string text() const {
-    const char* const type = kind() == 'f'   ? "float"
-                             : kind() == 'i' ? "int"
-                             : kind() == 'u' ? "uint"
-                                             : "complex or untyped ";
-    return concat(width, " x ", height, " ", type, bits);
-  }
-};
-
 class TiffStack final : public ImageStack {
  public:
-  TiffStack(const std::filesystem::path& path, std::int64_t memory_limit)
-      : ImageStack(path.string()), memory_limit_(memory_limit) {
-    const TiffMessages messages;
-    // "m": a mapped file would count as the program's memory.
-    file_.reset(TIFFOpen(path.c_str(), "rm"));
-    if (!file_) refuse(TiffMessages::cause());
-    const Page first = page();
-    number_ = {first.kind(), first.bits / 8, std::endian::native == std::endian::big};
-    if (first.bits % 8 != 0 || !number_.is_known()) {
-      refuse("must hold 8-, 16-, 32- or 64-bit numbers, but is " + first.text());
+  TiffStack(const ImageFile& file, std::int64_t memory_limit)
+      : ImageStack(file.name), memory_limit_(memory_limit), files_{file} {
+    const TiffFile::Directories own = opened(0).directories();
+    open_->open_page(own.images[0]);
+    page_ = open_->page();
+    const std::array<double, 2> pixel = open_->pixel_size();
+    const double metric_unit = open_->metric_unit();
+    const std::int64_t stk_planes = open_->stk_planes();
+    told_ = parsed(open_->description());
+    if (!told_.ome_metadata.empty()) told_ = parsed(text_of(told_.ome_metadata));
+    if (stk_planes > 0 && told_.planes == 0) {
+      told_.is_of_microscope = true;
+      told_.writer = "STK";
+      told_.planes = stk_planes;
     }
-    const std::int64_t announced = imagej_images();
-    for (pages_.push_back(TIFFCurrentDirOffset(tiff())); TIFFLastDirectory(tiff()) == 0;) {
-      if (TIFFReadDirectory(tiff()) == 0) refuse(TiffMessages::cause());
-      if (const Page next = page(); next != first) {
-        refuse(concat("has unequal pages: page ", pages_.size(), " is ", next.text(),
-                      ", but page 0 is ", first.text()));
-      }
-      pages_.push_back(TIFFCurrentDirOffset(tiff()));
+    const std::int64_t frames = find_planes(own);
+
+    std::vector<std::int64_t> lengths = told_.heading.axes;
+    heading_ = told_.heading;
+    if (std::accumulate(lengths.begin(), lengths.end(), 1., std::multiplies<>()) !=
+        static_cast<double>(frames)) {
+      lengths = {frames};
+      heading_.axis_names.clear();
     }
-    if (announced > std::ssize(pages_)) {
-      refuse(concat("is an ImageJ stack of ", announced, " images, but has pages for only ",
-                    pages_.size(), "; save it as BigTIFF"));
+    const double unit = told_.resolution_unit > 0 ? told_.resolution_unit : metric_unit;
+    for (int axis = 0; axis < 2; ++axis) {
+      if (heading_.pixel_size[axis] == 0) heading_.pixel_size[axis] = pixel[axis] * unit;
     }
-    describe({std::ssize(pages_), first.height, first.width}, number_.kind == 'f', number_.bytes);
+    lengths.insert(lengths.end(), {page_.height, page_.width});
+    const bool is_calibrated = !told_.calibration.empty();
+    describe(lengths, is_calibrated || page_.number().kind == 'f',
+             is_calibrated ? 8 : page_.number().bytes);
+  }
+
+  std::vector<std::filesystem::path> files() const override {
+    std::vector<std::filesystem::path> paths;
+    paths.reserve(files_.size());
+    for (const ImageFile& file : files_) paths.push_back(file.path);
+    return paths;
   }
 
  private:
-  TIFF* tiff() const { return file_.get(); }
+  struct Plane {
+    std::size_t file;
+    std::uint64_t directory;
+  };
 
-  template <class T>
-  T tag(std::uint32_t name) const {
-    T value{};
-    TIFFGetFieldDefaulted(tiff(), name, &value);
-    return value;
-  }
-
-  Page page() const {
-    if (tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) != 1 ||
-        tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_PALETTE) {
-      refuse(concat("page ", pages_.size(), " is in colour, but must have one sample per pixel"));
+  /// A set may have more files than a process can hold open.
+  TiffFile& opened(std::size_t file) {
+    if (!open_ || open_->file().path != files_[file].path) {
+      open_ = std::make_unique<TiffFile>(files_[file]);
     }
-    return {tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH), tag<std::uint32_t>(TIFFTAG_IMAGELENGTH),
-            tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE), tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT)};
+    return *open_;
   }
 
-  /// ImageJ writes a stack of over 4 GiB as one page, which must not pass for the whole.
-  std::int64_t imagej_images() const {
-    const char* text = nullptr;
-    TIFFGetField(tiff(), TIFFTAG_IMAGEDESCRIPTION, &text);
-    if (text == nullptr || !std::string_view(text).starts_with("ImageJ=")) return 0;
-    const char* const count = std::strstr(text, "images=");
-    return count != nullptr ? std::strtoll(count + std::strlen("images="), nullptr, 10) : 0;
+  TiffDescription parsed(const std::string& text) const {
+    try {
+      return parse_tiff_description(text, told_.ome_identity);
+    } catch (const InputError& error) {
+      refuse(error.what());
+    }
+  }
+
+  /// The index of a file of the set.
+  std::size_t file_named(const std::string& name) {
+    if (name.empty()) return 0;
+    const std::filesystem::path path = files_[0].path.parent_path() / name;
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(path, ignored)) {
+      refuse(concat("is one of an OME set, whose file ", core::quote(name), " is missing"));
+    }
+    if (std::filesystem::equivalent(path, files_[0].path, ignored)) return 0;
+    const auto [known, is_new] = indices_.emplace(name, files_.size());
+    if (is_new) files_.push_back({path});
+    return known->second;
+  }
+
+  /// From a companion file, or from another TIFF of the set.
+  std::string text_of(const std::string& name) {
+    const std::size_t index = file_named(name);
+    std::ifstream file(files_[index].readable(), std::ios::binary);
+    if (file.peek() == 'I' || file.peek() == 'M') return opened(index).description();
+    if (std::cmp_greater(std::filesystem::file_size(files_[index].path), memory_limit_)) {
+      throw MemoryLimitError(
+          concat(files_[index].name, ": needs more than ", core::mebibytes(memory_limit_)));
+    }
+    return {std::istreambuf_iterator<char>(file), {}};
+  }
+
+  void follow_ome_planes(const TiffFile::Directories& own) {
+    std::ranges::stable_sort(told_.ome_planes, {}, &OmePlanes::first_plane);
+    std::map<std::size_t, std::vector<std::uint64_t>> chains{{0, own.chain}};
+    for (const OmePlanes& run : told_.ome_planes) {
+      if (run.first_plane != std::ssize(planes_)) break;
+      const std::size_t file = file_named(run.file);
+      if (!chains.contains(file)) chains[file] = opened(file).directories().chain;
+      const std::vector<std::uint64_t>& chain = chains[file];
+      const std::int64_t end =
+          std::min(run.first_directory +
+                       std::min(run.count.value_or(told_.planes), told_.planes - run.first_plane),
+                   std::ssize(chain));
+      for (std::int64_t i = run.first_directory; i < end; ++i) planes_.push_back({file, chain[i]});
+    }
+    if (std::ssize(planes_) < told_.planes) {
+      refuse(concat("is an OME stack of ", told_.planes, " planes, but plane ", planes_.size(),
+                    " is missing"));
+    }
+    // Pages that were added to the file later are not lost.
+    if (files_.size() == 1 && planes_.size() < own.images.size()) planes_.clear();
+  }
+
+  /// Returns how many there are.
+  std::int64_t find_planes(const TiffFile::Directories& own) {
+    if (!told_.ome_planes.empty()) follow_ome_planes(own);
+    if (planes_.empty()) {
+      for (const std::uint64_t directory : own.images) planes_.push_back({0, directory});
+    }
+    for (std::size_t i = 0; i < planes_.size(); ++i) {
+      opened(planes_[i].file).open_page(planes_[i].directory);
+      if (const TiffPage next = open_->page(); next != page_) {
+        refuse(concat("has unequal pages: page ", i, " is ", next.text(), ", but page 0 is ",
+                      page_.text()));
+      }
+      if (told_.writer == "tifffile" && planes_.size() > 1 &&
+          parsed(open_->description()).planes > 1) {
+        refuse("has several series, and not a page for each of their planes");
+      }
+    }
+    if (told_.planes <= std::ssize(planes_)) return std::ssize(planes_);
+    // MetaMorph, and ImageJ beyond 4 GiB, write a directory for the first plane only.
+    is_one_block_ =
+        planes_.size() == 1 && told_.writer != "OME" && open_->has_plain_planes(told_.planes);
+    if (!is_one_block_) {
+      refuse(concat("is truncated, or compressed in one block: this ", told_.writer, " stack of ",
+                    told_.planes, " images has pages for only ", planes_.size()));
+    }
+    return told_.planes;
+  }
+
+  /// From the stored values of the open page to those that are meant.
+  template <class T>
+  void interpret(std::span<T> values) const {
+    if (!told_.calibration.empty()) {
+      for (T& value : values) {
+        value = std::accumulate(told_.calibration.rbegin(), told_.calibration.rend(), 0.,
+                                [&](double sum, double term) { return sum * value + term; });
+      }
+    }
+    if (told_.is_of_microscope) return;
+    if (open_->is_white_at_zero()) {
+      if (page_.number().kind != 'u' || page_.bits > 32) {
+        refuse(
+            "its photometric interpretation is WhiteIsZero, but its type has no value for black");
+      }
+      const auto black = static_cast<T>(std::ldexp(1., page_.bits) - 1);
+      for (T& value : values) value = black - value;
+    } else if (const std::vector<float> greys = open_->palette(); !greys.empty()) {
+      for (T& value : values) value = greys[static_cast<std::size_t>(value)];
+    }
   }
 
   void read_into(const Slab& slab, void* values) override {
-    {
-      const TiffMessages messages;
-      for (std::int64_t f = 0; f < slab.shape.frames; ++f) {
-        if (TIFFSetSubDirectory(tiff(), pages_[slab.first_frame + f]) == 0) {
-          refuse(TiffMessages::cause());
-        }
-        read_band(slab, static_cast<char*>(values) + f * slab.shape.sites() * number_.bytes);
+    const std::size_t sites = slab.shape.sites();
+    for (std::int64_t f = 0; f < slab.shape.frames; ++f) {
+      const std::int64_t frame = slab.first_frame + f;
+      void* const band = static_cast<char*>(values) + f * sites * value_bytes();
+      const Plane& plane = planes_[is_one_block_ ? 0 : frame];
+      opened(plane.file).open_page(plane.directory);
+      if (open_->page() != page_) refuse("has changed during the run");
+      StoredNumber number = page_.number();
+      if (is_one_block_) {
+        open_->read_plain_rows(frame * shape().rows + slab.first_row, slab.shape.rows,
+                               static_cast<char*>(band));
+        number.big_endian = open_->is_big_endian();
+      } else {
+        open_->read_rows(slab.first_row, slab.shape.rows, static_cast<char*>(band), memory_limit_);
       }
-    }
-    number_.widen(values, slab.shape.size(), value_bytes());
-  }
-
-  /// A strip is a tile as wide as the page.
-  void read_band(const Slab& slab, char* band) {
-    const bool tiled = TIFFIsTiled(tiff()) != 0;
-    const std::int64_t bytes = number_.bytes;
-    const std::int64_t columns = shape().columns;
-    const std::int64_t width = tiled ? tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : columns;
-    const std::int64_t height =
-        tiled ? tag<std::uint32_t>(TIFFTAG_TILELENGTH)
-              : std::min<std::int64_t>(tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP), shape().rows);
-    if (width < 1 || height < 1) refuse("has empty strips or tiles");
-    if (height > memory_limit_ / bytes / width) {
-      throw MemoryLimitError(concat(TIFFFileName(tiff()), ": a strip or tile of ", width, " x ",
-                                    height, " needs more than ", core::mebibytes(memory_limit_)));
-    }
-    std::vector<char> block(width * height * bytes);
-    const std::int64_t end_row = slab.first_row + slab.shape.rows;
-    for (std::int64_t y = slab.first_row / height * height; y < end_row; y += height) {
-      const std::int64_t last = std::min(y + height, end_row);
-      for (std::int64_t x = 0; x < columns; x += width) {
-        const tmsize_t got =
-            tiled ? TIFFReadTile(tiff(), block.data(), x, y, 0, 0)
-                  : TIFFReadEncodedStrip(tiff(), y / height, block.data(), std::ssize(block));
-        if (got < (last - y) * width * bytes) refuse(TiffMessages::cause());
-        for (std::int64_t row = std::max(y, slab.first_row); row < last; ++row) {
-          std::memcpy(band + ((row - slab.first_row) * columns + x) * bytes,
-                      &block[(row - y) * width * bytes], std::min(width, columns - x) * bytes);
-        }
+      number.widen(band, sites, value_bytes());
+      if (value_bytes() == 4) {
+        interpret(std::span(static_cast<float*>(band), sites));
+      } else {
+        interpret(std::span(static_cast<double*>(band), sites));
       }
     }
   }
 
   std::int64_t memory_limit_;
-  std::unique_ptr<TIFF, decltype(&TIFFClose)> file_{nullptr, TIFFClose};
-  StoredNumber number_{};
-  std::vector<std::uint64_t> pages_;  ///< Offsets of their directories.
+  std::vector<ImageFile> files_;
+  std::map<std::string, std::size_t> indices_;
+  std::unique_ptr<TiffFile> open_;
+  TiffPage page_{};
+  TiffDescription told_;
+  std::vector<Plane> planes_;
+  bool is_one_block_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<ImageStack> open_tiff(const std::filesystem::path& path,
-                                      std::int64_t memory_limit) {
-  return std::make_unique<TiffStack>(path, memory_limit);
+std::unique_ptr<ImageStack> open_tiff(const ImageFile& file, std::int64_t memory_limit) {
+  return std::make_unique<TiffStack>(file, memory_limit);
 }
 
 }  // namespace dekko::io

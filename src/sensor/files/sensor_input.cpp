@@ -1,17 +1,17 @@
 #include "sensor/files/sensor_input.hpp"
 
-#include <cmath>
+#include <algorithm>
 
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/sensor/emva.hpp"
 #include "formats/file_list.hpp"
-#include "formats/image/image_formats.hpp"
+#include "formats/image/npz_archive.hpp"
+#include "sensor/files/emva_descriptor.hpp"
 #include "sensor/rules.hpp"
 
 namespace dekko::io {
 
-using core::concat;
 using core::refuse;
 
 namespace {
@@ -29,21 +29,32 @@ std::vector<std::string> scene_members(const Hdf5Reader& file) {
 }  // namespace
 
 SensorInput::SensorInput(const std::filesystem::path& path, const sensor::SensorOptions& options,
-                         std::int64_t memory_limit)
+                         const ImageChoice& choice, std::int64_t memory_limit)
     : path_(path) {
   if (std::error_code ignored;
       std::filesystem::is_regular_file(path, ignored) && Hdf5Reader::is_hdf5(path)) {
-    open_datasets(options);
+    open_hdf5(options);
+  } else if (NpzArchive::is_zip(path)) {
+    open_npz(options);
+  } else if (is_emva_descriptor(path)) {
+    EmvaDataSet set = read_emva_descriptor(path, memory_limit);
+    images_.add("codes", std::move(set.codes));
+    listed_exposures_ = std::move(set.exposures);
+    has_exposures_ = true;
   } else {
-    images_.push_back({"photo", ImageStack::open(path, memory_limit)});
+    images_.add("photo", ImageStack::open(path, memory_limit, choice));
+    is_set_ = images_.files().size() > 1;
     if (!options.extra.empty()) {
-      refuse(path.string(), ": /extra/", options.extra[0], ": is missing; only HDF5 can hold it");
+      refuse(path.string(), ": /extra/", options.extra[0],
+             ": is missing; only HDF5 and NPZ can hold it");
     }
   }
+  add_new(files_, images_.files());
+  for (const std::string& warning : images_.warnings()) warnings_.push_back(warning);
+  check_leading_axes();
   std::vector<sensor::NamedShape> shapes;
-  for (const Entry& image : images_) {
+  for (const SceneImages::Entry& image : images_.entries()) {
     shapes.push_back({"/" + image.name, image.stack->shape()});
-    add_new(files_, image.stack->files());
   }
   try {
     shape_ = sensor::broadcast_shape(options, shapes);
@@ -52,28 +63,48 @@ SensorInput::SensorInput(const std::filesystem::path& path, const sensor::Sensor
   }
 }
 
-void SensorInput::open_datasets(const sensor::SensorOptions& options) {
+void SensorInput::open_hdf5(const sensor::SensorOptions& options) {
   const Hdf5Reader file(path_);
   for (const char* column : {"/exposures/time", "/exposures/photons", "/exposures/spatial"}) {
     if (file.has(column)) add_new(files_, {file.file_of(column)});
   }
   has_exposures_ = file.has("/exposures");
-  if (!file.has("/photo") && file.has("/codes")) {
-    images_.push_back({"codes", ImageStack::open(path_, "/codes", {3})});
-    return;
+  open_members(
+      {scene_members(file), [&](const std::string& name) { return file.has(name); },
+       [&](const std::string& name, Ranks ranks) { return ImageStack::open(path_, name, ranks); }},
+      options);
+}
+
+void SensorInput::open_npz(const sensor::SensorOptions& options) {
+  NpzArchive file(path_);
+  const std::vector<std::string> members = file.members();
+  const auto has = [&](const std::string& name) { return std::ranges::count(members, name) > 0; };
+  has_exposures_ = has("/exposures/time");
+  // np.savez(path, image) makes up a name.
+  if (members == std::vector<std::string>{"/arr_0"} && options.extra.empty()) {
+    return images_.add("photo", file.open(members[0], Ranks::stack));
   }
-  std::vector<std::string> names{"photo", "dark", "response", "offset"};
-  for (const std::string& name : options.extra) names.push_back("extra/" + name);
-  std::vector<std::string> unread = scene_members(file);
-  std::erase(unread, "/exposures");
-  for (const std::string& name : names) {
+  if (!has("/photo") && !has("/codes")) {
+    refuse(path_.string(), ": /photo: is missing; the first array is ", core::quote(members[0]));
+  }
+  open_members(
+      {members, has, [&](const std::string& name, Ranks ranks) { return file.open(name, ranks); }},
+      options);
+}
+
+void SensorInput::open_members(const Archive& archive, const sensor::SensorOptions& options) {
+  if (!archive.has("/photo") && archive.has("/codes")) {
+    return images_.add("codes", archive.open("/codes", Ranks::stack));
+  }
+  std::vector<std::string> unread = archive.members;
+  std::erase_if(unread, [](const auto& name) { return (name + "/").starts_with("/exposures/"); });
+  for (const std::string& name : sensor::image_names(options)) {
     const std::string dataset = "/" + name;
-    if (!file.has(dataset)) {
-      if (name == "photo" || name.starts_with("extra/")) file.refuse(dataset, "is missing");
-    } else if (name == "response" || name == "offset") {
-      images_.push_back({name, ImageStack::open(path_, dataset, {0, 2}), true});
-    } else {
-      images_.push_back({name, ImageStack::open(path_, dataset, {0, 2, 3})});
+    if (archive.has(dataset)) {
+      const bool is_map = sensor::is_map(name);
+      images_.add(name, archive.open(dataset, is_map ? Ranks::map : Ranks::scene), is_map);
+    } else if (name == "photo" || name.starts_with("extra/")) {
+      refuse(path_.string(), ": ", dataset, ": is missing");
     }
     // A name in extra may lead into a further group.
     std::erase_if(unread, [&](const std::string& member) {
@@ -83,80 +114,71 @@ void SensorInput::open_datasets(const sensor::SensorOptions& options) {
   if (!unread.empty()) warnings_.push_back(path_.string() + ": " + sensor::unread_warning(unread));
 }
 
-Arrays SensorInput::schema() {
-  Arrays schema;
-  for (const Entry& image : images_) {
-    Array& whole = schema.add(
-        {image.name, {'f', image.stack->value_bytes()}, lengths_of(image.stack->shape())});
-    if (image.is_map) whole.shape.erase(whole.shape.begin());
+/// Once they count as frames, [2, 3] would pass for [3, 2].
+void SensorInput::check_leading_axes() const {
+  const SceneImages::Entry* first = nullptr;
+  const auto axes_of = [](const SceneImages::Entry& image) {
+    const std::vector<std::int64_t>& axes = image.stack->heading().axes;
+    return std::vector(std::ranges::find_if(axes, [](auto n) { return n > 1; }), axes.end());
+  };
+  for (const SceneImages::Entry& image : images_.entries()) {
+    if (image.stack->shape().frames == 1) continue;
+    if (first == nullptr) first = &image;
+    const std::vector<std::int64_t> own = axes_of(image), wanted = axes_of(*first);
+    if (own == wanted || own.size() + wanted.size() == 2) continue;
+    refuse(path_.string(), ": /", image.name, " has the leading axes ", core::join(own, " x "),
+           ", but /", first->name, " has ", core::join(wanted, " x "));
   }
+}
+
+Arrays SensorInput::schema() {
+  Arrays schema = images_.schema();
   if (has_exposures_) schema.add({"exposures/time", NumberType::of<double>(), {shape_.frames}});
+  if (const auto chips = std::ssize(first_image().heading().extension_cards); chips > 1) {
+    schema.add({chips_name, NumberType::of<double>(), {chips, shape_.frames / chips}});
+  }
+  if (is_set_) schema.add({set_name, NumberType::of<double>()});
   return schema;
 }
 
 Arrays SensorInput::read(const run::Selection& selection) {
-  Arrays in;
+  Arrays in = images_.read(selection);
   if (selection.only == "exposures") in.add_table(read_exposures());
-  for (Entry& image : images_) {
-    if (!selection.only.empty() && selection.only != image.name) continue;
-    const Shape& whole = image.stack->shape();
-    Slab own{0, 0, {1, 1, whole.columns}};
-    if (whole.frames > 1)
-      own = {selection.items.first, 0, {selection.items.count, 1, whole.columns}};
-    if (whole.rows > 1) {
-      own.first_row = selection.rows.first;
-      own.shape.rows = std::min(selection.rows.count, whole.rows);
-    }
-    if (own != image.kept_slab) image.kept = {};
-    const Array& values = in.add(image.kept.owner ? image.kept : read(image, own));
-    if (whole.frames == 1) image.kept = values;
-    image.kept_slab = own;
-  }
   return in;
 }
 
-Array SensorInput::read(Entry& image, const Slab& slab) const {
-  HostImage found = image.stack->read(slab);
-  const auto as_array = [&](auto& values) {
-    if (image.name != "codes")
-      return Array::of(image.name, std::move(values), lengths_of(slab.shape));
-    std::vector<std::uint16_t> codes(values.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!(values[i] >= 0 && values[i] <= 65535 && values[i] == std::floor(values[i]))) {
-        refuse(path_.string(), ": /codes", place_in(slab, i), " is ", values[i],
-               ", but must be an integer from 0 to 65535");
-      }
-      codes[i] = static_cast<std::uint16_t>(values[i]);
-    }
-    return Array::of(image.name, std::move(codes), lengths_of(slab.shape));
-  };
-  return std::visit(as_array, found.values);
-}
-
 HostTable<sensor::Exposures> SensorInput::read_exposures() const {
-  if (!Hdf5Reader::is_hdf5(path_)) {
-    refuse(path_.string(), ": emva needs the table /exposures, which only HDF5 can hold");
+  if (listed_exposures_) return *listed_exposures_;
+  std::optional<Hdf5Reader> hdf5;
+  std::optional<NpzArchive> npz;
+  if (Hdf5Reader::is_hdf5(path_)) {
+    hdf5.emplace(path_).length("/exposures/time", "s");
+  } else if (NpzArchive::is_zip(path_)) {
+    npz.emplace(path_);
+  } else {
+    refuse(path_.string(), ": emva needs a descriptor, or the table /exposures in HDF5 or NPZ");
   }
-  const Hdf5Reader file(path_);
-  file.length("/exposures/time", "s");
   if (shape_.frames > sensor::max_emva_frames) {
     refuse(path_.string(), ": emva takes up to ", sensor::max_emva_frames, " frames");
   }
   const auto column = [&](const std::string& name) {
-    if (!file.has(name)) file.refuse(name, "is missing");
-    const std::int64_t rows = ImageStack::open(path_, name, {1})->shape().columns;
+    if (hdf5 && !hdf5->has(name)) hdf5->refuse(name, "is missing");
+    const std::unique_ptr<ImageStack> values =
+        npz ? npz->open(name, Ranks::column) : ImageStack::open(path_, name, Ranks::column);
+    const std::int64_t rows = values->shape().columns;
     if (rows != shape_.frames) {
-      file.refuse(name, concat("has ", rows, " rows, but there are ", shape_.frames, " frames"));
+      refuse(values->name(), ": has ", rows, " rows, but there are ", shape_.frames, " frames");
     }
-    return file.reals(name, 0, rows);
+    return std::visit([](const auto& all) { return std::vector<double>(all.begin(), all.end()); },
+                      values->read({0, 0, values->shape()}).values);
   };
   HostTable<sensor::Exposures> table;
   table.time = column("/exposures/time");
   table.photons = column("/exposures/photons");
   for (const double spatial : column("/exposures/spatial")) {
     if (spatial != 0 && spatial != 1) {
-      file.refuse(concat("/exposures/spatial[", table.rows(), "]"),
-                  concat("must be 0 or 1, got ", spatial));
+      refuse(path_.string(), ": /exposures/spatial[", table.rows(), "]: must be 0 or 1, got ",
+             spatial);
     }
     table.spatial.push_back(spatial == 1 ? 1 : 0);
     table.offsets.push_back(table.rows() + 1);

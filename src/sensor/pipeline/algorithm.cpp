@@ -14,11 +14,12 @@ using run::ItemRange;
 class SensorPipeline final : public FramePipeline {
  public:
   run::Origin origin_of(std::int64_t item) const override {
-    return emva_ ? run::Origin{source().origin(0).name} : FramePipeline::origin_of(item);
+    return file_options_.emva ? run::Origin{source().origin(0).name}
+                              : FramePipeline::origin_of(item);
   }
 
   Arrays read(ItemRange items) override {
-    if (!emva_) return FramePipeline::read(items);
+    if (!file_options_.emva) return FramePipeline::read(items);
     Arrays in;
     for (const Band& band : bands_of(items)) {
       for (const Slab& slab : band.slabs) in.add(read_slab(slab), band.prefix(slab));
@@ -27,20 +28,20 @@ class SensorPipeline final : public FramePipeline {
   }
 
   Arrays replicate(const Arrays& in, std::int64_t copies) override {
-    if (!emva_) return FramePipeline::replicate(in, copies);
+    if (!file_options_.emva) return FramePipeline::replicate(in, copies);
     repeats_ = copies;
     return in;
   }
 
   void load(const Arrays& in, ItemRange items) override {
-    if (!emva_) return FramePipeline::load(in, items);
+    if (!file_options_.emva) return FramePipeline::load(in, items);
     in_ = &in;
     items_ = items;
   }
 
   /// Groups pass over the device one at a time, so this includes their transfers.
   void run() override {
-    if (!emva_) return FramePipeline::run();
+    if (!file_options_.emva) return FramePipeline::run();
     for (std::int64_t repeat = 0; repeat < repeats_; ++repeat) {
       results_ = {};
       for (const Band& band : bands_of(items_)) sum_up(band);
@@ -48,13 +49,13 @@ class SensorPipeline final : public FramePipeline {
   }
 
   Arrays collect() override {
-    return emva_ ? std::exchange(results_, {}) : FramePipeline::collect();
+    return file_options_.emva ? std::exchange(results_, {}) : FramePipeline::collect();
   }
 
   bool merge_reads(const Array& array) const override { return !array.place; }
 
   void merge(ItemRange items, Arrays& results) override {
-    if (!emva_) return FramePipeline::merge(items, results);
+    if (!file_options_.emva) return FramePipeline::merge(items, results);
     const Arrays all = std::exchange(results, {});
     for (const Band& band : bands_of(items)) {
       const Arrays sums = all.under(band.prefix());
@@ -74,7 +75,7 @@ class SensorPipeline final : public FramePipeline {
   }
 
   Arrays finish() override {
-    if (!emva_) return FramePipeline::finish();
+    if (!file_options_.emva) return FramePipeline::finish();
     found_ = run::naming(source().origin(0), [&] { return series_->characterise(); });
     Arrays results;
     if (!has_codes()) {
@@ -89,7 +90,7 @@ class SensorPipeline final : public FramePipeline {
 
   void report(run::Notes& notes) override {
     if (!has_codes()) FramePipeline::report(notes);
-    if (!emva_) return;
+    if (!file_options_.emva) return;
     if (has_codes()) warn_of_unused_options(notes);
     for (const std::string& warning : found_.warnings) notes.warnings.push_back("emva: " + warning);
     if (!setting().summarizes) return;
@@ -184,7 +185,7 @@ class SensorPipeline final : public FramePipeline {
 
   std::vector<run::Selection> surveyed() override {
     std::vector<run::Selection> all = FramePipeline::surveyed();
-    if (!emva_) return all;
+    if (!file_options_.emva) return all;
     if (setting().is_open_ended || setting().continues || setting().parts > 1) {
       core::refuse("emva needs the whole series in one run and one part");
     }
@@ -202,7 +203,7 @@ class SensorPipeline final : public FramePipeline {
   }
 
   run::Plan plan() override {
-    if (!emva_) return FramePipeline::plan();
+    if (!file_options_.emva) return FramePipeline::plan();
     prepare_sensor();
     run::naming(source().origin(0), [&] {
       if (exposures_.rows() != shape_.frames) {

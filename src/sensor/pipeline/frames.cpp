@@ -1,6 +1,8 @@
 #include "sensor/pipeline/frames.hpp"
 
 #include "sensor/files/sensor_input.hpp"
+#include "sensor/pipeline/image_output.hpp"
+#include "sensor/pipeline/remedies.hpp"
 #include "sensor/rules.hpp"
 
 namespace dekko::sensor {
@@ -11,26 +13,34 @@ using core::refuse;
 
 constexpr NumberType any_real{'f', 0};
 
-std::vector<std::string> image_names(const SensorOptions& options) {
-  std::vector<std::string> names{"photo", "dark", "response", "offset"};
-  for (const std::string& name : options.extra) names.push_back("extra/" + name);
-  return names;
-}
-
 Image image_of(run::Staging& staging, const Array* array) {
   if (array == nullptr) return {};
   if (array->type.bytes == 4) return {staging.view<float>(*array), array->stack()};
   return {staging.view<double>(*array), array->stack()};
 }
 
-}  // namespace
-
-std::vector<Option> FramePipeline::with_emva(SensorOptions& options) {
-  std::vector<Option> all = options.describe();
-  detail::add_option(all, emva_, "emva", "", valid::any,
-                     "Characterise the frames, or a real camera's /codes, by EMVA 1288");
+std::vector<io::Keyword> keywords_of(const SensorOptions& o) {
+  std::vector<io::Keyword> all{{"SEED", o.seed.value_or(0), "of the temporal noise"}};
+  if (o.mode == Mode::counting) {
+    all.push_back({"SATURATE", o.count_limit, "largest count"});
+    return all;
+  }
+  const double gain = o.gain / o.digital_gain.value_or(1);
+  const double black = o.black_level.value_or(0);
+  double noise = 0;
+  for (const double sigma : o.read_noise) noise = std::hypot(noise, sigma);
+  double saturation = o.white_level.value_or(0);
+  for (const std::optional<double>& limit : {o.full_well, o.pre_adc_limit}) {
+    if (limit) saturation = std::min(saturation, black + *limit / gain);
+  }
+  all.push_back({"GAIN", gain, "[electron/adu]"});
+  all.push_back({"RDNOISE", noise, "[electron] rms read noise"});
+  all.push_back({"BLACKLEV", black, "[adu] code of no signal"});
+  all.push_back({"SATURATE", saturation, "[adu] code of a saturated site"});
   return all;
 }
+
+}  // namespace
 
 std::vector<run::TableInfo> FramePipeline::tables() const {
   using enum run::TableInfo::Use;
@@ -43,18 +53,36 @@ std::vector<run::TableInfo> FramePipeline::tables() const {
       table_info<TransferCurve>(output, "Output, with emva", "One row for each bright pair."),
       table_info<EmvaResults>(output, "Output, with emva", "One row."),
       {output, "", {{"codes", {}}, {"counts", {}}, {"flags", {}}, {"emva_reasons", {}}}}};
-  if (emva_) images.fields.push_back({"codes", NumberType::of<std::uint16_t>()});
+  if (file_options_.emva) images.fields.push_back({"codes", NumberType::of<std::uint16_t>()});
   all.push_back(images);
   return all;
 }
 
 std::unique_ptr<run::Source> FramePipeline::open_file(const std::filesystem::path& path) {
   validate(options_, given());
-  return std::make_unique<io::SensorInput>(path, options_, setting().max_memory / 4);
+  return std::make_unique<io::SensorInput>(path, options_, io::ImageChoice{file_options_.hdu},
+                                           setting().max_memory / 4);
+}
+
+std::unique_ptr<run::FileSink> FramePipeline::open_output(const std::filesystem::path& path) {
+  const std::optional<io::ImageFormat> format = io::image_format_named_by(path);
+  if (!format) return nullptr;
+  if (file_options_.emva) refuse(path.string(), ": the tables of emva need an HDF5 output");
+  auto output = std::make_unique<ImageOutput>(path, *format, warnings_);
+  output->keywords = keywords_of(in_force_);
+  // Several files have no one heading.
+  if (const auto* const file = dynamic_cast<const io::SensorInput*>(&source())) {
+    output->heading = file->first_image().heading();
+    output->input_shape = file->first_image().shape();
+  }
+  return output;
 }
 
 Arrays FramePipeline::whole_input() {
   Arrays all = source().read({{0, source().items()}});
+  schema_ = source().schema();
+  open_maps();
+  all.add(maps_.read({}));
   if (source().schema().has_group("exposures"))
     all.add(source().read({.items = {}, .only = "exposures"}));
   return all;
@@ -62,7 +90,9 @@ Arrays FramePipeline::whole_input() {
 
 void FramePipeline::set_up() {
   validate(options_, given());
-  if (emva_ && options_.mode != Mode::adc) refuse("emva has no meaning in counting mode");
+  if (!file_options_.emva && given().contains("emva-pattern")) refuse("emva-pattern needs emva");
+  if (file_options_.emva && options_.mode != Mode::adc)
+    refuse("emva has no meaning in counting mode");
   const SensorOptions drawn = seeded(options_, setting().drawn_seed);
   options_.seed = drawn.seed;
   SensorOptions compared = drawn;
@@ -72,9 +102,34 @@ void FramePipeline::set_up() {
   if (std::exchange(device_options_, text) != text) device_.reset();
 }
 
+void FramePipeline::open_maps() {
+  maps_ = io::SceneImages::of_maps(file_options_, setting().max_memory / 4);
+  run::append(warnings_, maps_.warnings());
+  for (const Array& map : maps_.schema()) {
+    if (has_codes() || schema_.find(map.name) != nullptr) {
+      refuse(source().origin(0).prefix(), "the option ", detail::hyphenated(map.name),
+             "-map cannot be given with /", has_codes() ? "codes" : map.name);
+    }
+    schema_.add(map);
+  }
+}
+
+void FramePipeline::find_chips() {
+  chips_ = chip_frames_ = 1;
+  for (const Array& chips : schema_.take(io::SensorInput::chips_name)) {
+    chips_ = chips.shape[0];
+    chip_frames_ = chips.shape[1];
+  }
+  const bool has_several_files = source().origin(0).items.end() < source().items();
+  if (!schema_.take(io::SensorInput::set_name).empty() && has_several_files) {
+    refuse("brings all the files of its OME set, so it must be the only input");
+  }
+}
+
 void FramePipeline::find_shape() {
-  schema_ = source().schema();
-  if (has_codes() && !emva_) refuse("/photo: is missing; to analyse /codes, give --emva");
+  find_chips();
+  if (has_codes() && !file_options_.emva)
+    refuse("/photo: is missing; to analyse /codes, give --emva");
   if (given().contains("dark") && schema_.find("dark") != nullptr) {
     refuse("the option dark cannot be given with /dark");
   }
@@ -90,7 +145,7 @@ void FramePipeline::find_shape() {
     const Array* const image = is_needed ? &schema_.at(name) : schema_.find(name);
     if (image == nullptr) continue;
     if (image->size() == 0) refuse("/", name, " is empty");
-    if ((name == "response" || name == "offset") && image->stack().frames != 1) {
+    if (is_map(name) && image->stack().frames != 1) {
       refuse("/", name, " must be one image for all frames");
     }
     shapes.push_back({"/" + name, image->stack()});
@@ -102,6 +157,12 @@ void FramePipeline::find_shape() {
   }
   std::ranges::sort(unread);
   if (!unread.empty() && !has_codes()) warnings_.push_back(unread_warning(unread));
+  if (const Shape first = shapes[0].shape; (first.columns == 3 || first.columns == 4) &&
+                                           std::min(first.frames, first.rows) >= 16 &&
+                                           options_.size.empty()) {
+    warnings_.push_back(concat(shapes[0].name, " is read as ", first.frames, " frames of ",
+                               first.columns, " columns; if those are colours, put them first"));
+  }
   SensorOptions sized = options_;
   // Each of several files has the option's frames.
   if (source().origin(0).items.end() < source().items()) sized.frames = source().items();
@@ -113,6 +174,8 @@ void FramePipeline::find_shape() {
 
 /// The default black level makes room for the lowest offset, which no band knows by itself.
 std::vector<run::Selection> FramePipeline::surveyed() {
+  schema_ = source().schema();
+  open_maps();
   run::naming(source().origin(0), [&] { find_shape(); });
   // One output has one black level.
   if (setting().continues) return {};
@@ -127,6 +190,9 @@ std::vector<run::Selection> FramePipeline::surveyed() {
     for (std::int64_t row = 0; row < map.rows; row += band) {
       bands.push_back({{frame, 1}, {row, std::min(band, map.rows - row)}, "offset"});
     }
+    if (file_options_.offset_map.empty()) continue;
+    for (const run::Selection& rows : bands) FramePipeline::survey(maps_.read(rows));
+    return {};
   }
   return bands;
 }
@@ -170,7 +236,8 @@ std::int64_t FramePipeline::row_bytes(bool changing) const {
     if (image.group() == "exposures" || (image.stack().frames > 1) != changing) continue;
     bytes += image.stack().columns * image.type.bytes;
   }
-  return bytes;
+  // The copies, their marks, and the flags that get those.
+  return has_remedy(file_options_) ? 2 * bytes + (changing ? 2 * shape_.columns : 0) : bytes;
 }
 
 run::Plan FramePipeline::plan() {
@@ -189,12 +256,18 @@ run::Plan FramePipeline::plan() {
 run::Origin FramePipeline::origin_of(std::int64_t item) const {
   const std::int64_t bands = banding_->bands();
   run::Origin file = source().origin(item / bands);
+  if (chips_ > 1) file.items = {item / bands / chip_frames_ * chip_frames_, chip_frames_};
   file.items = {file.items.first * bands, std::min(file.items.count, shape_.frames) * bands};
   return file;
 }
 
 Arrays FramePipeline::read_slab(const Slab& slab) {
-  return source().read({{slab.first_frame, slab.shape.frames}, {slab.first_row, slab.shape.rows}});
+  const run::Selection selection{{slab.first_frame, slab.shape.frames},
+                                 {slab.first_row, slab.shape.rows}};
+  Arrays images = source().read(selection);
+  images.add(maps_.read(selection));
+  if (has_remedy(file_options_)) zero_bad_values(images, slab.shape, file_options_);
+  return images;
 }
 
 /// The copies are further frames, with noise of their own.
@@ -212,6 +285,12 @@ void FramePipeline::load_slab(const Arrays& in, const Slab& slab) {
   Device& d = *device_;
   slab_ = slab;
   slab_.shape.frames *= copies_;
+  const Array* const zeroed = in.find("zeroed");
+  zeroed_ = zeroed != nullptr ? std::optional(*zeroed) : std::nullopt;
+  if (const std::int64_t chip = slab.first_frame / chip_frames_ % chips_; chip != d.chip) {
+    d.sensor = Sensor(options_of_chip(chip), setting().max_memory / 8);
+    d.chip = chip;
+  }
   d.scene = {image_of(d.in, in.find("photo")),
              image_of(d.in, in.find("dark")),
              {},
@@ -221,6 +300,18 @@ void FramePipeline::load_slab(const Arrays& in, const Slab& slab) {
     d.scene.extra.push_back(image_of(d.in, in.find("extra/" + name)));
   }
   d.out.next();
+}
+
+void FramePipeline::run() {
+  try {
+    device_->sensor.run(device_->in.exec, device_->scene, slab_, *device_->out);
+  } catch (const InputError& error) {
+    // The sensor itself does not know the pipeline's options.
+    const std::string_view cause = error.what();
+    if (cause.find("] is negative") != cause.npos) refuse(cause, "; see the option negative");
+    if (cause.find("] is not finite:") != cause.npos) refuse(cause, "; see the option undefined");
+    throw;
+  }
 }
 
 Arrays FramePipeline::collect() {
@@ -233,6 +324,7 @@ Arrays FramePipeline::collect() {
     image.shape = lengths_of(slab_.shape);
     image.place = {whole, earlier_frames_ + slab_.first_frame - frames_.first, slab_.first_row};
   }
+  if (zeroed_) flag_zeroed_sites(*std::exchange(zeroed_, {}), file_options_, results);
   out.list(out->tallies, results);
   const std::int64_t guarded = out->precision == Precision::guarded ? 1 : 0;
   results.add(Array::of<std::int64_t>(
@@ -240,12 +332,17 @@ Arrays FramePipeline::collect() {
   return results;
 }
 
-void FramePipeline::release_memory() {
-  device_.reset();
+SensorOptions FramePipeline::options_of_chip(std::int64_t chip) const {
   SensorOptions settled = in_force_;
   settled.frames.reset();
   settled.first_frame = options_.first_frame;
-  device_ = std::make_unique<Device>(settled, setting().max_memory);
+  settled.sensor_seed = (settled.sensor_seed + chip) & max_word;
+  return settled;
+}
+
+void FramePipeline::release_memory() {
+  device_.reset();
+  device_ = std::make_unique<Device>(options_of_chip(0), setting().max_memory);
 }
 
 void FramePipeline::add_tallies(Arrays& results, std::int64_t first) {
@@ -267,12 +364,16 @@ void FramePipeline::add_tallies(Arrays& results, std::int64_t first) {
   totals_.sites += sites[0];
   totals_.guarded += sites[1];
   totals_.uncertain += sites[2];
+  for (const Array& zeroed : results.take("zeroed_sites")) {
+    for (int i = 0; i < 2; ++i) totals_.zeroed[i] += zeroed.span<std::int64_t>()[i];
+  }
 }
 
 void FramePipeline::merge(run::ItemRange items, Arrays& results) {
   // Reading the tallies back would slow a call on a GPU.
   if (banding_->bands() == 1 && !setting().summarizes) {
     results.take("sites");
+    results.take("zeroed_sites");
     return;
   }
   add_tallies(results, 0);
@@ -302,10 +403,14 @@ void FramePipeline::report(run::Notes& notes) {
     notes.summary.emplace_back("black",
                                concat(*in_force_.black_level, " DN is the code of no signal"));
   }
-  const auto& [flagged, sites, guarded, uncertain] = totals_;
+  const auto& [flagged, sites, guarded, uncertain, zeroed] = totals_;
   notes.summary.emplace_back(
       "flags", concat(run::counted(sites, "site"), ": ", flagged[0], " full well, ", flagged[1],
                       " pre-ADC limit, ", flagged[2], " white, ", flagged[3], " below zero"));
+  if (has_remedy(file_options_)) {
+    notes.summary.emplace_back("zeroed", concat(run::counted(zeroed[0], "negative site"), ", ",
+                                                run::counted(zeroed[1], "undefined site")));
+  }
   if (guarded == 0) return;
   const double share = 100 * static_cast<double>(uncertain) / static_cast<double>(guarded);
   notes.summary.emplace_back("guarded",

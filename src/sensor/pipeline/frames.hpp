@@ -2,6 +2,7 @@
 
 #include "dekko/sensor/sensor.hpp"
 #include "run/staging.hpp"
+#include "sensor/files/scene_images.hpp"
 #include "sensor/pipeline/banding.hpp"
 
 namespace dekko::sensor {
@@ -14,8 +15,10 @@ class FramePipeline : public run::Pipeline {
  public:
   std::string name() const override { return "sensor"; }
   std::string description() const override { return "Make noisy frames from mean electrons"; }
-  std::vector<Option> options() override { return with_emva(options_); }
-  std::vector<Option> options_in_force() override { return with_emva(in_force_); }
+  std::vector<Option> options() override { return run::options_of(options_, file_options_); }
+  std::vector<Option> options_in_force() override {
+    return run::options_of(in_force_, file_options_);
+  }
   std::vector<run::TableInfo> tables() const override;
 
   std::int64_t item_bytes(std::int64_t /*item*/) override { return banding_->item_bytes(); }
@@ -26,14 +29,14 @@ class FramePipeline : public run::Pipeline {
   void load(const Arrays& in, run::ItemRange items) override {
     load_slab(in, banding_->slab(items));
   }
-  void run() override {
-    device_->sensor.run(device_->in.exec, device_->scene, slab_, *device_->out);
-  }
+  void run() override;
   Arrays collect() override;
   void release_memory() override;
 
   void merge(run::ItemRange items, Arrays& results) override;
   Arrays finish() override;
+  std::unique_ptr<run::FileSink> open_output(const std::filesystem::path& path) override;
+  std::vector<std::filesystem::path> files() const override { return maps_.files(); }
   void report(run::Notes& notes) override;
 
  protected:
@@ -45,6 +48,7 @@ class FramePipeline : public run::Pipeline {
     run::Staging in;
     Scene scene;
     run::OutputPool<Frames> out;
+    std::int64_t chip = 0;  ///< Whose fixed pattern the sensor has.
   };
 
   std::vector<run::Selection> surveyed() override;
@@ -62,7 +66,7 @@ class FramePipeline : public run::Pipeline {
   /// Moves a slab's tallies to those of its frames, which start at row `first` of `tallies_`.
   void add_tallies(Arrays& results, std::int64_t first);
 
-  bool emva_ = false;
+  FileOptions file_options_;
   Arrays schema_;
   Shape shape_;
   std::unique_ptr<Banding> banding_;
@@ -74,20 +78,26 @@ class FramePipeline : public run::Pipeline {
   struct Totals {
     std::array<std::int64_t, 4> flagged;
     std::int64_t sites, guarded, uncertain;
+    std::array<std::int64_t, 2> zeroed;
   };
 
-  std::vector<Option> with_emva(SensorOptions& options);
   std::unique_ptr<run::Source> open_file(const std::filesystem::path& path) override;
   Arrays whole_input() override;
   void set_up() override;
+  void open_maps();
+  void find_chips();
   void find_shape();
+  SensorOptions options_of_chip(std::int64_t chip) const;
 
   SensorOptions options_, in_force_;
   std::string device_options_;  ///< Those of `device_`, as text.
   double lowest_offset_ = 0;
   run::ItemRange frames_;            ///< Of the source, in this run's part.
   std::int64_t earlier_frames_ = 0;  ///< Of this run's earlier sources.
+  io::SceneImages maps_;
+  std::int64_t chips_ = 1, chip_frames_ = 1;  ///< The extensions of a FITS file take turns.
   Slab slab_;
+  std::optional<Array> zeroed_;  ///< Of `slab_`.
   Totals totals_{};
   std::vector<std::string> warnings_;
   /// The generator's faults add up over the runs. They are costly to find, so they are sought

@@ -1,6 +1,7 @@
 #include "dekko/sensor/simulate.hpp"
 #include "run/event_pipeline.hpp"
 #include "sensor/pipeline/banding.hpp"
+#include "sensor/pipeline/image_output.hpp"
 
 namespace dekko::sensor {
 namespace {
@@ -32,7 +33,15 @@ class Scenes final : public run::Simulator {
     return made;
   }
 
+  std::unique_ptr<run::FileSink> open_output(const std::filesystem::path& path) override {
+    const std::optional<io::ImageFormat> format = io::image_format_named_by(path);
+    if (!format) return nullptr;
+    if (is_series()) core::refuse(path.string(), ": the scene emva needs an HDF5 output");
+    return std::make_unique<ImageOutput>(path, *format, warnings_);
+  }
+
   void report(run::Notes& notes) override {
+    run::append(notes.warnings, std::exchange(warnings_, {}));
     if (!setting().summarizes) return;
     const std::int64_t frames = is_series() ? series_.exposures.rows() : frames_.count;
     notes.summary.emplace_back(
@@ -70,6 +79,7 @@ class Scenes final : public run::Simulator {
   run::ItemRange frames_;
   std::unique_ptr<Banding> banding_;
   ExposureSeries series_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace

@@ -1,0 +1,62 @@
+#include "formats/image/scratch_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+#include <system_error>
+
+#include "core/text.hpp"
+
+namespace dekko::io {
+namespace {
+
+const char* temporary_folder() {
+  const char* const named = std::getenv("TMPDIR");
+  return named != nullptr && *named != '\0' ? named : "/tmp";
+}
+
+}  // namespace
+
+ScratchFile::ScratchFile(const std::filesystem::path& folder, std::string purpose)
+    : folder_(folder), purpose_(std::move(purpose)) {
+  std::string name = folder / ".dekko.XXXXXX";
+  descriptor_ = ::mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor_ < 0) fail(errno);
+  ::unlink(name.c_str());
+}
+
+ScratchFile::ScratchFile(std::string purpose)
+    : ScratchFile(temporary_folder(), std::move(purpose)) {}
+
+ScratchFile::~ScratchFile() { ::close(descriptor_); }
+
+std::filesystem::path ScratchFile::path() const { return core::concat("/dev/fd/", descriptor_); }
+
+void ScratchFile::write(std::int64_t offset, std::span<const char> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t n = ::pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (n < 0) fail(errno);
+    bytes = bytes.subspan(n);
+    offset += n;
+  }
+  size_ = std::max(size_, offset);
+}
+
+void ScratchFile::read(std::int64_t offset, std::span<char> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t n = ::pread(descriptor_, bytes.data(), bytes.size(), offset);
+    if (n <= 0) fail(n < 0 ? errno : EIO);
+    bytes = bytes.subspan(n);
+    offset += n;
+  }
+}
+
+void ScratchFile::fail(int error) const {
+  throw std::runtime_error(core::concat(purpose_, ": its scratch file in ", folder_.string(),
+                                        " fails: ", std::generic_category().message(error)));
+}
+
+}  // namespace dekko::io
