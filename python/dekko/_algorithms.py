@@ -9,11 +9,13 @@ reads from it when it is used.
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._options import with_options
 from ._runs import Input, Runner, Source
@@ -21,6 +23,8 @@ from ._tables import Data, File, Frames
 
 if TYPE_CHECKING:
     from . import options as o
+
+Scene = Source | NDArray[Any]
 
 
 class Algorithm:
@@ -74,7 +78,8 @@ class Sensor(Algorithm):
     """Turns mean electrons into noisy raw frames.
 
     A call takes the images "photo" and perhaps "dark", "response", "offset" and a mapping "extra",
-    which broadcast as NumPy's do. It gives "codes" or "counts", "flags" and the table "frames".
+    which broadcast as NumPy's do. A bare array is "photo", whose leading axes all count as frames.
+    It gives "codes" or "counts", "flags" and the table "frames".
     Each call goes on to the next frames, and so has noise of its own, unless it names its
     `first_frame`. The result's `options` hold the seed and the black level in force.
     """
@@ -84,7 +89,7 @@ class Sensor(Algorithm):
         self._runner.set_up()
 
     def __call__(
-        self, source: Source, *, output: File | None = None, first_frame: int | None = None
+        self, source: Scene, *, output: File | None = None, first_frame: int | None = None
     ) -> Frames:
         changes = {} if first_frame is None else {"first-frame": operator.index(first_frame)}
         return expose(self._runner, source, output, changes)
@@ -94,8 +99,29 @@ class Sensor(Algorithm):
         return {**self._runner.options, **state}
 
 
-def expose(runner: Runner, source: Source, output: File | None, changes: dict[str, int]) -> Frames:
-    data, outcome = runner.run(source, output, changes)
+def as_scene(source: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """A bare array is "photo". Returns its shape too, if that is not [frame, row, column]."""
+    is_bare = not hasattr(source, "keys") and hasattr(source, "shape")
+    scene = {"photo": source} if is_bare else source
+    if not isinstance(scene, dict) or len(shape := getattr(scene.get("photo"), "shape", ())) < 4:
+        return scene, None
+    stacks = {}
+    for name in "photo", "dark":
+        if len(own := getattr(scene.get(name), "shape", ())) < 3 or math.prod(own[:-2]) == 1:
+            continue
+        if own[:-2] != shape[:-2]:
+            raise ValueError(f"/{name} has the leading axes {own[:-2]}, but /photo has {shape[:-2]}")
+        stacks[name] = scene[name].reshape(-1, *own[-2:])
+    return {**scene, "photo": scene["photo"].reshape(-1, *shape[-2:]), **stacks}, tuple(shape)
+
+
+def expose(runner: Runner, source: Scene, output: File | None, changes: dict[str, int]) -> Frames:
+    scene, shape = as_scene(source)
+    data, outcome = runner.run(scene, output, changes)
+    if shape is not None and output is None:
+        for name in {"codes", "counts", "flags"} & data.keys():
+            if len(data[name]) == math.prod(shape[:-2]):
+                data = data.with_entry(name, data[name].reshape(*shape[:-2], *data[name].shape[1:]))
     given = runner.options
     return Frames.of(
         data, lambda: {**given, **{k.replace("-", "_"): v for k, v in outcome.chosen().items()}}
@@ -147,21 +173,24 @@ def cluster(source: Source, /, *, output: File | None = None, **options: Unpack[
 
 
 @with_options("sensor")
-def sensor(source: Source, /, *, output: File | None = None, **options: Unpack[o.Sensor]) -> Frames:
+def sensor(source: Scene, /, *, output: File | None = None, **options: Unpack[o.Sensor]) -> Frames:
     """Runs a `Sensor` once, on images, files or batches."""
     return expose(Runner("sensor", options), source, output, {})
 
 
-def characterise(data: Input) -> Data:
+def characterise(data: Input | File, *, pattern: tuple[int, int] = (1, 1)) -> Data:
     """EMVA 1288: from a camera's "codes" and their "exposures" to the tables "ptc" and "emva".
 
-    A result that the series cannot give is NaN, and then the list "emva_reasons" says why.
+    `data` may be a file, such as the standard's descriptor. `pattern` is the width and the height
+    of a colour mosaic's cell, and "emva" has a row for each of its phases. A result that the series
+    cannot give is NaN, and then the list "emva_reasons" says why.
     """
     if hasattr(data, "keys"):
-        if "codes" not in data:
+        given: Any = data
+        if "codes" not in given:
             raise ValueError("/codes: is missing")
-        data = {name: data[name] for name in ("codes", "exposures") if name in data}
-    return Runner("sensor", {"emva": True}).run(data)[0]
+        data = {name: given[name] for name in ("codes", "exposures") if name in given}
+    return Runner("sensor", {"emva": True, "emva_pattern": pattern}).run(data)[0]
 
 
 @with_options("integrate")

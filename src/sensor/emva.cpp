@@ -213,9 +213,10 @@ Characterisation EmvaSeries::characterise() const {
                    [](const CurvePoint& a, const CurvePoint& b) { return a.photons < b.photons; });
 
   Findings found;
+  found.deviations.assign(series.points.size(), not_a_number);
   if (!is_mosaic(series, found)) add_non_uniformity(series, fit_curve(series, found), found);
 
-  Characterisation result{{}, {}, std::move(found.warnings), std::move(found.notes)};
+  Characterisation result{{}, {}, {}, std::move(found.warnings), std::move(found.notes)};
   HostTable<TransferCurve>& curve = result.curve;
   for (const CurvePoint& point : series.points) {
     curve.offsets.push_back(curve.rows() + 1);
@@ -225,6 +226,16 @@ Characterisation EmvaSeries::characterise() const {
     curve.variance.push_back(point.bright.variance);
     curve.dark_mean.push_back(point.dark.mean);
     curve.dark_variance.push_back(point.dark.variance);
+    const double deviation = found.deviations[curve.deviation.size()];
+    curve.deviation.push_back(core::is_finite(deviation) ? deviation : not_a_number);
+    curve.phase.push_back(0);
+  }
+  for (const auto& [time, pair] : series.darks) {
+    result.darks.offsets.push_back(result.darks.rows() + 1);
+    result.darks.time.push_back(time);
+    result.darks.mean.push_back(pair.mean);
+    result.darks.variance.push_back(pair.variance);
+    result.darks.phase.push_back(0);
   }
   result.results.offsets.push_back(1);
   // Processors disagree on the sign of a NaN that they make.

@@ -83,6 +83,7 @@ struct Findings {
   }
 
   EmvaResults<OneRow> results;
+  std::vector<double> deviations;  ///< Of each point, from the line of the linearity.
   std::vector<std::string> warnings, notes;
 };
 

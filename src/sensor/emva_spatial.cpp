@@ -53,16 +53,36 @@ double variance_beyond(const StackFigures& dark, double room, double sites) {
 
 /// The whole variance is the sum of three parts, and the means of rows and of columns each keep a
 /// share of the sites' own part.
+struct Parts {
+  Parts(const StackFigures& stack, const ImageFigures& image) {
+    const Variances found = spatial_variances(stack, image);
+    const double in_rows = image.of_white_noise.of_rows / image.of_white_noise.whole;
+    const double in_columns = image.of_white_noise.of_columns / image.of_white_noise.whole;
+    whole = found.whole;
+    pixel = (found.whole - found.of_rows - found.of_columns) / (1 - in_rows - in_columns);
+    row = found.of_rows - in_rows * pixel;
+    column = found.of_columns - in_columns * pixel;
+  }
+
+  double whole, row, column, pixel;
+};
+
 void set_dsnu(const StackFigures& stack, const ImageFigures& image, double gain, const Roots& roots,
               double& whole, double& row, double& column, double& pixel) {
-  const Variances found = spatial_variances(stack, image);
-  const double in_rows = image.of_white_noise.of_rows / image.of_white_noise.whole;
-  const double in_columns = image.of_white_noise.of_columns / image.of_white_noise.whole;
-  const double own = (found.whole - found.of_rows - found.of_columns) / (1 - in_rows - in_columns);
-  roots.set(whole, "dsnu", found.whole, 1 / gain);
-  roots.set(row, "dsnu_row", found.of_rows - in_rows * own, 1 / gain);
-  roots.set(column, "dsnu_column", found.of_columns - in_columns * own, 1 / gain);
-  roots.set(pixel, "dsnu_pixel", own, 1 / gain);
+  const Parts parts(stack, image);
+  roots.set(whole, "dsnu", parts.whole, 1 / gain);
+  roots.set(row, "dsnu_row", parts.row, 1 / gain);
+  roots.set(column, "dsnu_column", parts.column, 1 / gain);
+  roots.set(pixel, "dsnu_pixel", parts.pixel, 1 / gain);
+}
+
+void set_prnu_parts(const StackFigures& dark, const StackFigures& bright, const Roots& roots,
+                    EmvaResults<OneRow>& results) {
+  const Parts unlit(dark, *dark.filtered), lit(bright, *bright.filtered);
+  const double factor = 100 / (bright.filtered->mean - dark.filtered->mean);
+  roots.set(results.prnu_row, "prnu_row", lit.row - unlit.row, factor);
+  roots.set(results.prnu_column, "prnu_column", lit.column - unlit.column, factor);
+  roots.set(results.prnu_pixel, "prnu_pixel", lit.pixel - unlit.pixel, factor);
 }
 
 bool suits_prnu(const SeriesFigures& series, const CurveFit& curve, Findings& found) {
@@ -111,10 +131,9 @@ bool is_mosaic(const SeriesFigures& series, Findings& found) {
   // wide spread may differ by more, but then they make little of its variance.
   const double contrast = (*highest - *lowest) / mean;
   if (!(contrast > 0.1 && squares > series.bright_stack.plain.variances.whole / 4)) return false;
-  found.warn(
-      "all results are NaN, as the sites of each 2 x 2 cell differ in response by ",
-      in_percent(contrast),
-      ", like a colour mosaic; analyse each colour by itself, from every second row and column");
+  found.warn("all results are NaN, as the sites of each 2 x 2 cell differ in response by ",
+             in_percent(contrast),
+             ", like a colour mosaic; analyse each colour by itself, with emva-pattern 2,2");
   return true;
 }
 
@@ -130,7 +149,10 @@ void add_non_uniformity(const SeriesFigures& series, const CurveFit& curve, Find
                HighPass::least_side, " x ", HighPass::least_side, " sites");
   }
   if (suits_prnu(series, curve, found)) {
-    if (dark.filtered) set_prnu(series, *dark.filtered, *bright.filtered, filtered, r.prnu);
+    if (dark.filtered) {
+      set_prnu(series, *dark.filtered, *bright.filtered, filtered, r.prnu);
+      set_prnu_parts(dark, bright, filtered, r);
+    }
     set_prnu(series, dark.plain, bright.plain, plain, r.prnu_unfiltered);
   }
   if (dark.zeros > most_zeros) {

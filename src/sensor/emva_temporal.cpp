@@ -121,6 +121,7 @@ Response fit_response(const SeriesFigures& series, std::size_t count, Findings& 
 }
 
 void add_linearity(Points points, double saturated_signal, Findings& found) {
+  const CurvePoint* const first = points.data();
   points = up_to(points, 0.95 * saturated_signal);
   while (!points.empty() && points.front().signal() < 0.05 * saturated_signal)
     points = points.subspan(1);
@@ -139,6 +140,10 @@ void add_linearity(Points points, double saturated_signal, Findings& found) {
     const double fit = line.intercept + line.slope * sample.x;
     deviations.push_back(100 * (sample.y - fit) / fit);
   }
+  std::ranges::copy(deviations, found.deviations.begin() + (points.data() - first));
+  double total = 0;
+  for (const double deviation : deviations) total += core::abs(deviation);
+  found.results.linearity_error = total / static_cast<double>(deviations.size());
   found.results.linearity_min = *std::min_element(deviations.begin(), deviations.end());
   found.results.linearity_max = *std::max_element(deviations.begin(), deviations.end());
 }
@@ -151,6 +156,8 @@ void add_saturation(Points points, std::size_t peak, const Response& response, F
         in_percent(step), " after ", points[peak].photons, " photons; add exposures there");
   }
   found.results.saturation_capacity = points[peak].photons * response.responsivity / response.gain;
+  found.results.saturation_photons = points[peak].photons;
+  found.results.snr_max = core::sqrt(found.results.saturation_capacity);
 }
 
 /// Fills in the dark current, and returns the variance in the dark at a time of 0.
@@ -191,7 +198,9 @@ double fit_darks(const SeriesFigures& series, const CurveFit& curve, Findings& f
   const Line line = fit_line(variances);
   const bool swamped =
       series.darks.size() > bright_times.size() || core::abs(miss(line)) > tolerance;
-  return swamped ? fit_line(weighted).intercept : line.intercept;
+  const Line best = swamped ? fit_line(weighted) : line;
+  found.results.dark_current_from_variance = best.slope / (curve.gain * curve.gain);
+  return best.intercept;
 }
 
 void add_dark_figures(const SeriesFigures& series, const CurveFit& curve, Findings& found) {
@@ -212,7 +221,9 @@ void add_dark_figures(const SeriesFigures& series, const CurveFit& curve, Findin
   }
   EmvaResults<OneRow>& r = found.results;
   r.dark_noise = core::sqrt(variance - code_variance / 12) / curve.gain;
-  const double range = r.saturation_capacity / (core::sqrt(variance) / curve.gain + 0.5);
+  r.sensitivity_threshold = core::sqrt(variance) / curve.gain + 0.5;
+  r.sensitivity_photons = 100 * r.sensitivity_threshold / r.quantum_efficiency;
+  const double range = r.saturation_capacity / r.sensitivity_threshold;
   if (range > 0 && core::is_finite(range)) r.dynamic_range = 20 * core::log(range) / core::log(10.);
 }
 
@@ -263,6 +274,12 @@ CurveFit fit_curve(const SeriesFigures& series, Findings& found) {
     found.warn("dark_noise, dark_current, dynamic_range and the linearity are NaN, as ", clipping);
   } else {
     add_dark_figures(series, curve, found);
+  }
+  if (!core::is_finite(found.results.snr_max)) {
+    found.notes.emplace_back("snr_max and saturation_photons are NaN with saturation_capacity");
+  }
+  if (!core::is_finite(found.results.sensitivity_threshold)) {
+    found.notes.emplace_back("sensitivity_threshold and its photons are NaN with dark_noise");
   }
   return curve;
 }

@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 
 def characterise(dekko, *series):
@@ -270,3 +271,91 @@ def test_noise_that_quantisation_hides_is_called_a_limit(dekko):
     found, said = analyse(dekko, camera(noise=0.5))
     assert "only an upper limit" in said
     assert found["dark_noise"] == pytest.approx(4 * np.sqrt(0.24 - 1 / 12), rel=0.02)
+
+
+def test_the_data_sheets_further_results(dekko):
+    response = 1 + white(0.01) + white(0.02, (64, 1), seed=3) + white(0.005, (1, 96), seed=4)
+    series = camera(response=response, dark_times=(0.1, 0.3, 1), current=400, stacks=(8, 16))
+    found, _ = analyse(dekko, series)
+    wanted = {
+        "prnu_row": (2, 0.15),
+        "prnu_column": (0.5, 0.15),
+        "prnu_pixel": (1, 0.05),
+        "snr_max": (np.sqrt(14000), 0.05),
+        "saturation_photons": (14000 / 0.6, 0.1),
+        "sensitivity_threshold": (np.sqrt(8**2 + 4**2 / 12) + 0.5, 0.03),
+        "sensitivity_photons": (8.58 / 0.6, 0.03),
+        "dark_current_from_variance": (400, 0.05),
+    }
+    for name, (value, tolerance) in wanted.items():
+        assert found[name] == pytest.approx(value, rel=tolerance), name
+    with h5py.File(dekko.folder / "out.h5") as file:
+        curve = {name: column[()] for name, column in file["ptc"].items()}
+        bright = series["codes"][-16:].mean(axis=0, keepdims=True).astype("f4")
+        assert np.array_equal(file["emva_bright_image"], bright)
+        assert np.array_equal(file["emva_darks/time"], [0.01, 0.1, 0.3, 1])
+    fitted = np.isfinite(curve["deviation"])
+    x, y = curve["photons"][fitted], (curve["mean"] - curve["dark_mean"])[fitted]
+    deviations = 100 * (y / np.polyval(np.polyfit(x, y, 1, w=1 / y), x) - 1)
+    assert curve["deviation"][fitted] == pytest.approx(deviations, abs=1e-9)
+    assert found["linearity_error"] == pytest.approx(np.abs(deviations).mean())
+
+
+def test_each_phase_of_a_mosaic_is_analysed_as_if_alone(dekko):
+    shape = (67, 401)
+    response = np.tile([[1, 0.8], [0.7, 1], [0.9, 0.6]], (23, 201))[:67, :401]
+    series = camera(1.5 * SWEEP[::4], shape=shape, response=response + white(0.01, shape))
+    mosaic = ("sensor", save(dekko, series), "--emva", "--emva-pattern", "2,3")
+    dekko(*mosaic, "-o", "whole.h5")
+    dekko(*mosaic, "--max-memory", "1MiB", "-o", "bands.h5")
+    assert dekko.datasets("bands.h5") == dekko.datasets("whole.h5")
+    with h5py.File(dekko.folder / "whole.h5") as file:
+        wanted = 60 * response[:3, :2].ravel()
+        assert file["emva/quantum_efficiency"][()] == pytest.approx(wanted, rel=0.04)
+        assert np.array_equal(file["emva_dark_image"][0], series["codes"][-16:-8].mean(axis=0))
+        assert (file["emva_phases/row"][5], file["emva_phases/column"][5]) == (2, 1)
+        alone, _ = analyse(dekko, series | {"codes": series["codes"][:, 2::3, 1::2]})
+        np.testing.assert_equal({name: x[5] for name, x in file["emva"].items()}, alone)
+
+
+def descriptor(dekko, series):
+    """Its lines. The images are PNG and TIFF in turn."""
+    (dekko.folder / "set/my images").mkdir(parents=True)
+    lines, last = ["# caméra", "v 4.0", "n 12 40 30", ""], None
+    for i, (time, light, spatial, codes) in enumerate(zip(*series.values(), strict=True)):
+        if (time, light, spatial) != last:
+            lines.append(f"b {1e9 * time} {light}" if light else f"d\t{1e9 * time}")
+        last, name = (time, light, spatial), f"{i}.{'png' if i % 2 else 'tif'}"
+        Image.fromarray(codes).save(dekko.folder / "set/my images" / name)
+        lines.append(f"i my images\\{name}")
+    return lines
+
+
+def test_a_descriptor_or_npz_gives_the_results_of_hdf5(dekko):
+    series = camera(SWEEP[::4], shape=(30, 40), stacks=(3, 4))
+    analyse(dekko, series)
+    text = "\r\n".join(descriptor(dekko, series)).replace("0.0", "0,0")
+    (dekko.folder / "set/EMVA1288descriptor.txt").write_bytes(text.encode("latin1"))
+    arrays = {name if name == "codes" else f"exposures/{name}": x for name, x in series.items()}
+    np.savez(dekko.folder / "set.npz", **arrays)
+    for source in "set/EMVA1288descriptor.txt", "set.npz":
+        dekko("sensor", source, "--emva", "--batch-size", 2, "-o", "found.h5")
+        assert dekko.datasets("found.h5") == dekko.datasets("out.h5")
+
+
+def test_a_bad_descriptor_is_refused_by_its_line(dekko):
+    lines = descriptor(dekko, camera(SWEEP[::20], shape=(30, 40), stacks=(3, 3)))
+    for number, text, saying in [
+        (3, "n 12 30 40", "is 40 x 30, but the descriptor says 30 x 40"),
+        (3, "", "has no line n"),
+        (5, "d 10,000", "line 5: '10,000' must be a number"),
+        (5, "", "line 6: an image must follow"),
+        (6, "i gone.png", "line 6: the image set/gone.png is missing"),
+        (7, "", "line 5: a group needs 2 or more images"),
+        (7, lines[5], "line 7: the group has the image"),
+        (8, "b 1e7", "line 8: must give the time in nanoseconds and the photons"),
+        (8, "x 1", "line 8: must be one of"),
+    ]:
+        changed = [*lines[: number - 1], text, *lines[number:]]
+        (dekko.folder / "set/d.txt").write_text("\n".join(changed))
+        dekko.refuses("sensor", "set/d.txt", "--emva", saying=saying)

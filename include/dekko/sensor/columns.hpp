@@ -38,7 +38,19 @@ inline constexpr int undefined = 64;
   COLUMN(double, mean, required, "DN", "Mean of the bright pair") \
   COLUMN(double, variance, required, "DN^2", "Temporal variance of the bright pair") \
   COLUMN(double, dark_mean, required, "DN", "Mean of the dark pair of that time") \
-  COLUMN(double, dark_variance, required, "DN^2", "Temporal variance of that pair")
+  COLUMN(double, dark_variance, required, "DN^2", "Temporal variance of that pair") \
+  COLUMN(double, deviation, required, "%", "From the line of the linearity; NaN outside its fit") \
+  COLUMN(std::int32_t, phase, required, "", "Its row in /emva")
+
+#define DEKKO_DARK_CURVE_COLUMNS(COLUMN) \
+  COLUMN(double, time, required, "s", "Exposure time") \
+  COLUMN(double, mean, required, "DN", "Mean of the pair") \
+  COLUMN(double, variance, required, "DN^2", "Temporal variance of the pair") \
+  COLUMN(std::int32_t, phase, required, "", "Its row in /emva")
+
+#define DEKKO_PHASE_COLUMNS(COLUMN) \
+  COLUMN(std::int32_t, column, required, "", "Of the phase's first site in the frames") \
+  COLUMN(std::int32_t, row, required, "", "Of that site")
 
 #define DEKKO_EMVA_COLUMNS(COLUMN) \
   COLUMN(double, system_gain, required, "DN/e-", "K, the inverse of the option gain") \
@@ -61,13 +73,26 @@ inline constexpr int undefined = 64;
   COLUMN(double, dsnu_unfiltered, required, "e-", "dsnu without the filter") \
   COLUMN(double, dsnu_row_unfiltered, required, "e-", "dsnu_row without the filter") \
   COLUMN(double, dsnu_column_unfiltered, required, "e-", "dsnu_column without the filter") \
-  COLUMN(double, dsnu_pixel_unfiltered, required, "e-", "dsnu_pixel without the filter")
+  COLUMN(double, dsnu_pixel_unfiltered, required, "e-", "dsnu_pixel without the filter") \
+  COLUMN(double, prnu_row, required, "%", "The part of prnu that is common to a row") \
+  COLUMN(double, prnu_column, required, "%", "The part that is common to a column") \
+  COLUMN(double, prnu_pixel, required, "%", "The rest") \
+  COLUMN(double, saturation_photons, required, "", "Photons at saturation_capacity") \
+  COLUMN(double, snr_max, required, "", "The greatest signal-to-noise ratio") \
+  COLUMN(double, sensitivity_threshold, required, "e-", \
+         "Sensitivity threshold: the signal that equals its own noise") \
+  COLUMN(double, sensitivity_photons, required, "", "Photons at that threshold") \
+  COLUMN(double, dark_current_from_variance, required, "e-/s", \
+         "From the dark pairs' variances, for a camera that subtracts its dark signal") \
+  COLUMN(double, linearity_error, required, "%", "Mean absolute deviation from the fitted line")
 // clang-format on
 
 DEKKO_DECLARE_COLUMNS(Tallies, "frames", one_per_event, DEKKO_TALLY_COLUMNS);
 DEKKO_DECLARE_COLUMNS(Exposures, "exposures", one_per_event, DEKKO_EXPOSURE_COLUMNS);
-/// The photon transfer curve. Rows go by photons, then time.
+/// The photon transfer curve. Rows go by phase, photons and time.
 DEKKO_DECLARE_COLUMNS(TransferCurve, "ptc", one_per_event, DEKKO_TRANSFER_COLUMNS);
+DEKKO_DECLARE_COLUMNS(DarkCurve, "emva_darks", one_per_event, DEKKO_DARK_CURVE_COLUMNS);
+DEKKO_DECLARE_COLUMNS(Phases, "emva_phases", one_per_event, DEKKO_PHASE_COLUMNS);
 DEKKO_DECLARE_COLUMNS(EmvaResults, "emva", one_per_event, DEKKO_EMVA_COLUMNS);
 
 }  // namespace dekko::sensor

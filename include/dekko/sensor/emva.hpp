@@ -45,9 +45,25 @@ struct FrameSums {
   std::vector<std::uint32_t> sites;  ///< As [row, column]; empty for a pair.
 };
 
+/// The sites of one colour in a mosaic: every `width`th column from `column` on, in every
+/// `height`th row from `row` on.
+struct Phase {
+  int column = 0, row = 0, width = 1, height = 1;
+
+  Shape part_of(const Shape& whole) const {
+    return {whole.frames, (whole.rows - row + height - 1) / height,
+            (whole.columns - column + width - 1) / width};
+  }
+  /// The same sites, counted from the top of a band.
+  Phase from_row(std::int64_t first_row) const {
+    return {column, static_cast<int>((row + height - first_row % height) % height), width, height};
+  }
+};
+
 struct Characterisation {
   HostTable<TransferCurve> curve;
   HostTable<EmvaResults> results;
+  HostTable<DarkCurve> darks;
   /// Ways in which the series is unfit, each with the results that it makes NaN or doubtful.
   std::vector<std::string> warnings;
   /// Why results of a sound series are NaN.

@@ -11,9 +11,10 @@ namespace dekko::sensor {
 class FrameSummer {
  public:
   /// `codes` holds one band of all the frames of a group. Fences `exec`. Throws InputError for a
-  /// shape that is not theirs, or has over `max_group_frames` frames or 2^30 sites.
+  /// shape that is not theirs, or has over `max_group_frames` frames or 2^30 sites. Only the sites
+  /// of `phase` are summed, of which there may be none.
   void run(const ExecutionSpace& exec, const View<const std::uint16_t>& codes, const Shape& shape,
-           FrameSums& sums);
+           FrameSums& sums, const Phase& phase = {});
 
  private:
   View<std::uint32_t> sites_;

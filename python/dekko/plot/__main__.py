@@ -6,6 +6,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from .. import load
+from . import data_sheet
 from ._files import picture_of, save
 
 
@@ -23,7 +25,11 @@ def main() -> int:
     parser.add_argument("-o", "--output", type=Path, required=True, help="a PNG, PDF or SVG file")
     arguments = parser.parse_args()
     try:
-        save(picture_of(arguments.result, arguments.input, arguments.event), arguments.output)
+        if arguments.sheet is None:
+            figure = picture_of(arguments.result, arguments.input, arguments.event)
+        else:
+            figure = data_sheet(load(arguments.result), arguments.sheet)
+        save(figure, arguments.output)
     except (ValueError, IndexError, OSError) as error:
         print(f"dekko.plot: {error}", file=sys.stderr)
         return 2

@@ -1,9 +1,14 @@
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from ._style import BLUE, GREY, ORANGE, Source, canvas
+
+Columns = dict[str, NDArray[Any]]
 
 
 def frame(result: Source, index: int = 0) -> Figure:
@@ -36,38 +41,57 @@ def frame(result: Source, index: int = 0) -> Figure:
     return figure
 
 
-def transfer_curve(result: Source) -> Figure:
-    """The photon transfer curve of EMVA 1288, and the signal-to-noise ratio."""
-    curve = result["ptc"]
-    camera = {name: float(column[0]) for name, column in result["emva"].items()}
-    signal, variance = (
-        curve["mean"] - curve["dark_mean"],
-        curve["variance"] - curve["dark_variance"],
-    )
-    figure, axes = canvas("AB", (12, 5.2), "Photon transfer, by EMVA 1288")
+def results_of(result: Source, phase: int) -> dict[str, float]:
+    phases = len(result["emva"]["system_gain"])
+    if not 0 <= phase < phases:
+        raise IndexError(f"there is no phase {phase} among {phases}")
+    return {name: float(column[phase]) for name, column in result["emva"].items()}
+
+
+def of_phase(table: Source, phase: int) -> Columns:
+    """The first release's tables have no phases."""
+    rows = np.asarray(table["phase"]) == phase if "phase" in table else slice(None)
+    return {name: np.asarray(column)[rows] for name, column in table.items()}
+
+
+def draw_transfer(panel: Any, curve: Columns, camera: dict[str, float], dot: float) -> None:
+    signal = curve["mean"] - curve["dark_mean"]
+    variance = curve["variance"] - curve["dark_variance"]
     gain, full = camera["system_gain"], camera["saturation_capacity"]
     # An unfit series has NaN for either, and then only its points are drawn.
     line = np.array([0, gain * full if np.isfinite(full) else signal.max()])
     if np.isfinite(gain):
-        axes["A"].plot(line, gain * line, color=ORANGE, label=f"K = {gain:.4g} DN/e⁻")
-    axes["A"].plot(signal, variance, "o", color=BLUE, ms=4, label="pairs of flat fields")
+        panel.plot(line, gain * line, color=ORANGE, label=f"K = {gain:.4g} DN/e⁻")
+    panel.plot(signal, variance, "o", color=BLUE, ms=dot, label="pairs of flat fields")
     if np.isfinite(full):
-        axes["A"].axvline(line[1], color=GREY, ls=":", label=f"saturation, {full:,.0f} e⁻")
-    axes["A"].set(xlabel="mean above dark [DN]", ylabel="variance above dark [DN²]")
+        panel.axvline(line[1], color=GREY, ls=":", label=f"saturation, {full:,.0f} e⁻")
+    panel.set(xlabel="mean above dark [DN]", ylabel="variance above dark [DN²]")
 
-    linear = (signal > 0) & (signal <= line[1]) & (curve["variance"] > 0)
+
+def draw_signal_to_noise(panel: Any, curve: Columns, camera: dict[str, float], dot: float) -> None:
+    signal = curve["mean"] - curve["dark_mean"]
+    saturated = signal > camera["system_gain"] * camera["saturation_capacity"]
+    linear = (signal > 0) & ~saturated & (curve["variance"] > 0)
     photons = np.geomspace(1, max(curve["photons"].max(), 2), 200)
     electrons = photons * camera["quantum_efficiency"] / 100
     efficiency = (
         f"QE {camera['quantum_efficiency']:.1f} %, dark noise {camera['dark_noise']:.2g} e⁻"
     )
-    axes["B"].loglog(photons, np.sqrt(photons), color=GREY, ls="--", label="ideal sensor")
+    panel.loglog(photons, np.sqrt(photons), color=GREY, ls="--", label="ideal sensor")
     if np.isfinite(camera["dark_noise"]):
         model = electrons / np.sqrt(electrons + camera["dark_noise"] ** 2)
-        axes["B"].loglog(photons, model, color=ORANGE, label=efficiency)
+        panel.loglog(photons, model, color=ORANGE, label=efficiency)
     measured = signal[linear] / np.sqrt(curve["variance"][linear])
-    axes["B"].loglog(curve["photons"][linear], measured, "o", color=BLUE, ms=4, label="measured")
-    axes["B"].set(xlabel="exposure [photons on a pixel]", ylabel="signal / noise")
+    panel.loglog(curve["photons"][linear], measured, "o", color=BLUE, ms=dot, label="measured")
+    panel.set(xlabel="exposure [photons on a pixel]", ylabel="signal / noise")
+
+
+def transfer_curve(result: Source, phase: int = 0) -> Figure:
+    """The photon transfer curve of EMVA 1288, and the signal-to-noise ratio."""
+    camera, curve = results_of(result, phase), of_phase(result["ptc"], phase)
+    figure, axes = canvas("AB", (12, 5.2), "Photon transfer, by EMVA 1288")
+    draw_transfer(axes["A"], curve, camera, 4)
+    draw_signal_to_noise(axes["B"], curve, camera, 4)
     for panel in axes.values():
         panel.legend(frameon=False, fontsize=11, loc="upper left")
         panel.grid(alpha=0.25)

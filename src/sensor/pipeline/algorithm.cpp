@@ -1,6 +1,7 @@
-#include <cstring>
+#include <algorithm>
 
 #include "dekko/sensor/frame_sums.hpp"
+#include "sensor/mosaic_series.hpp"
 #include "sensor/pipeline/frames.hpp"
 
 namespace dekko::sensor {
@@ -10,7 +11,7 @@ using run::ItemRange;
 
 /// Adds the option emva. With it, an item is a band of all the frames of one group, wherever they
 /// stand in the input, so that its sums are complete and small. A batch's arrays then stand under
-/// "GROUP/" and "GROUP/FIRST FRAME/".
+/// "GROUP/phase PHASE/" and "GROUP/FIRST FRAME/".
 class SensorPipeline final : public FramePipeline {
  public:
   run::Origin origin_of(std::int64_t item) const override {
@@ -58,13 +59,7 @@ class SensorPipeline final : public FramePipeline {
     if (!file_options_.emva) return FramePipeline::merge(items, results);
     const Arrays all = std::exchange(results, {});
     for (const Band& band : bands_of(items)) {
-      const Arrays sums = all.under(band.prefix());
-      const std::span<const std::uint64_t> rows = sums.at("rows").span<std::uint64_t>();
-      FrameSums found{std::vector<RowSums>(rows.size_bytes() / sizeof(RowSums)),
-                      run::values_of<std::uint64_t>(sums.at("columns")),
-                      run::values_of<std::uint32_t>(sums.at("site_sums"))};
-      std::memcpy(found.rows.data(), rows.data(), rows.size_bytes());
-      series_->add(band.group, found);
+      add_sums(band, all, results);
       for (const Slab& slab : band.slabs) {
         if (has_codes()) break;
         Arrays frames = all.under(band.prefix(slab));
@@ -83,7 +78,9 @@ class SensorPipeline final : public FramePipeline {
       results.add_table(std::exchange(tallies_, {}));
     }
     results.add_table(found_.curve);
+    results.add_table(found_.darks);
     results.add_table(found_.results);
+    results.add_table(series_->phase_table());
     if (!found_.reasons().empty()) results.add(Array::of_texts("emva_reasons", found_.reasons()));
     return results;
   }
@@ -97,9 +94,10 @@ class SensorPipeline final : public FramePipeline {
     std::string label = "emva";
     found_.results.each_column(
         [&](const ColumnInfo& info, const std::vector<double>& value) {
-          notes.summary.emplace_back(
-              std::exchange(label, ""),
-              core::concat(info.name, " ", run::rounded(value[0], 5), " ", info.unit));
+          std::string line(info.name);
+          for (const double of_phase : value) line += " " + run::rounded(of_phase, 5);
+          if (!info.unit.empty()) line += core::concat(" ", info.unit);
+          notes.summary.emplace_back(std::exchange(label, ""), line);
         },
         found_.results);
     for (const std::string& note : found_.notes) notes.summary.emplace_back("", note);
@@ -108,10 +106,13 @@ class SensorPipeline final : public FramePipeline {
  private:
   struct Band {
     std::size_t group;
+    std::int64_t first_row;
     Shape shape;
     std::vector<Slab> slabs = {};  ///< Frames that follow each other in one file.
 
-    std::string prefix() const { return core::concat(group, "/"); }
+    std::string prefix(std::size_t phase) const {
+      return core::concat(group, "/phase ", phase, "/");
+    }
     std::string prefix(const Slab& slab) const {
       return core::concat(group, "/", slab.first_frame, "/");
     }
@@ -123,7 +124,8 @@ class SensorPipeline final : public FramePipeline {
     std::vector<Band> bands;
     for (std::size_t group = first; std::ssize(bands) < shape.frames; ++group) {
       const std::vector<std::int64_t>& frames = series_->groups()[group].frames;
-      Band& band = bands.emplace_back(Band{group, {std::ssize(frames), shape.rows, shape.columns}});
+      Band& band = bands.emplace_back(
+          Band{group, first_row, {std::ssize(frames), shape.rows, shape.columns}});
       for (std::size_t i = 0; i < frames.size(); ++i) {
         if (i > 0 && frames[i] == frames[i - 1] + 1 &&
             source().origin(frames[i]).items.first < frames[i]) {
@@ -162,13 +164,39 @@ class SensorPipeline final : public FramePipeline {
       }
       results_.add(made, band.prefix(slab));
     }
-    FrameSums sums;
-    summing_->summer.run(exec, codes, band.shape, sums);
-    std::vector<std::uint64_t> rows(sums.rows.size() * sizeof(RowSums) / sizeof(std::uint64_t));
-    std::memcpy(rows.data(), sums.rows.data(), sums.rows.size() * sizeof(RowSums));
-    results_.add({Array::of("rows", std::move(rows)), Array::of("columns", std::move(sums.columns)),
-                  Array::of("site_sums", std::move(sums.sites))},
-                 band.prefix());
+    for (std::size_t i = 0; i < series_->phases().size(); ++i) {
+      FrameSums sums;
+      summing_->summer.run(exec, codes, band.shape, sums,
+                           series_->phases()[i].from_row(band.first_row));
+      std::vector<std::uint64_t> rows(sums.rows.size() * sizeof(RowSums) / sizeof(std::uint64_t));
+      std::ranges::copy(std::as_bytes(std::span(sums.rows)),
+                        std::as_writable_bytes(std::span(rows)).begin());
+      results_.add(
+          {Array::of("rows", std::move(rows)), Array::of("columns", std::move(sums.columns)),
+           Array::of("site_sums", std::move(sums.sites))},
+          band.prefix(i));
+    }
+  }
+
+  /// Moves a band's sums to the series, and adds a spatial group's mean image to the results.
+  void add_sums(const Band& band, const Arrays& all, Arrays& results) {
+    std::vector<FrameSums> found(series_->phases().size());
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const Arrays sums = all.under(band.prefix(i));
+      const auto rows = std::as_bytes(sums.at("rows").span<std::uint64_t>());
+      found[i] = {std::vector<RowSums>(rows.size() / sizeof(RowSums)),
+                  run::values_of<std::uint64_t>(sums.at("columns")),
+                  run::values_of<std::uint32_t>(sums.at("site_sums"))};
+      std::ranges::copy(rows, std::as_writable_bytes(std::span(found[i].rows)).begin());
+    }
+    std::vector<float> means = series_->add(band.group, {0, band.first_row, band.shape}, found);
+    if (means.empty()) return;
+    const bool is_bright = series_->groups()[band.group].photons > 0;
+    Array image = Array::of(is_bright ? "emva_bright_image" : "emva_dark_image", std::move(means),
+                            lengths_of({1, band.shape.rows, band.shape.columns}));
+    image.unit = "DN";
+    image.place = {{1, shape_.rows, shape_.columns}, 0, band.first_row};
+    results.add(image);
   }
 
   void warn_of_unused_options(run::Notes& notes) const {
@@ -209,17 +237,18 @@ class SensorPipeline final : public FramePipeline {
       if (exposures_.rows() != shape_.frames) {
         core::refuse("/exposures: has ", exposures_.rows(), " rows for ", shape_.frames, " frames");
       }
-      series_ = std::make_unique<EmvaSeries>(exposures_, shape_.rows, shape_.columns);
+      series_ = std::make_unique<MosaicSeries>(exposures_, shape_, file_options_.emva_pattern);
     });
     // Every group is given the room of the longest, which is one of the last two.
     const auto last = series_->groups().rbegin();
     const std::int64_t frames = std::max(std::ssize(last[0].frames), std::ssize(last[1].frames));
     const std::int64_t frame_row = row_bytes(true) + 4 * shape_.columns;
-    const std::int64_t site_sums_row = shape_.columns * sizeof(std::uint32_t);
+    const std::int64_t site_sums_row = shape_.columns * (sizeof(std::uint32_t) + sizeof(float));
     const std::int64_t groups = std::ssize(series_->groups());
     banding_ = std::make_unique<Banding>(
         Shape{groups, shape_.rows, shape_.columns},
-        bytes_in_flight(frames * frame_row + site_sums_row) + bytes_in_flight(sizeof(RowSums)),
+        bytes_in_flight(frames * frame_row + site_sums_row) +
+            bytes_in_flight(file_options_.emva_pattern[0] * sizeof(RowSums)),
         bytes_in_flight(row_bytes(false) + 2 * shape_.columns), setting().max_memory);
     run::Plan plan = banding_->plan({0, groups});
     if (banding_->bands() == 1) plan.item_name = "group";
@@ -234,7 +263,7 @@ class SensorPipeline final : public FramePipeline {
   };
 
   HostTable<Exposures> exposures_;
-  std::unique_ptr<EmvaSeries> series_;
+  std::unique_ptr<MosaicSeries> series_;
   std::unique_ptr<Summing> summing_;
   Characterisation found_;
   const Arrays* in_ = nullptr;

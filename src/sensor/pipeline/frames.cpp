@@ -51,8 +51,17 @@ std::vector<run::TableInfo> FramePipeline::tables() const {
       table_info<Exposures>(whole, "Input, with emva", "One row for each frame."),
       table_info<Tallies>(output, "Output", "One row for each frame."),
       table_info<TransferCurve>(output, "Output, with emva", "One row for each bright pair."),
-      table_info<EmvaResults>(output, "Output, with emva", "One row."),
-      {output, "", {{"codes", {}}, {"counts", {}}, {"flags", {}}, {"emva_reasons", {}}}}};
+      table_info<DarkCurve>(output, "Output, with emva", "One row for each dark pair."),
+      table_info<EmvaResults>(output, "Output, with emva", "One row for each phase of the mosaic."),
+      table_info<Phases>(output, "Output, with emva", "One row for each row of `/emva`."),
+      {output,
+       "",
+       {{"codes", {}},
+        {"counts", {}},
+        {"flags", {}},
+        {"emva_reasons", {}},
+        {"emva_dark_image", {}},
+        {"emva_bright_image", {}}}}};
   if (file_options_.emva) images.fields.push_back({"codes", NumberType::of<std::uint16_t>()});
   all.push_back(images);
   return all;
