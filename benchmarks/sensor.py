@@ -32,6 +32,14 @@ VARIANTS: dict[str, tuple[list[str], float]] = {
 Chain = Callable[[], object]
 Options = dict[str, Any]
 
+# Each effect's input, the options of `bench` that it leaves out and those that it adds, its peer,
+# and the speed-up that it aims at.
+EFFECTS: dict[str, tuple[str, list[str], Options, str, float]] = {
+    "maps of noise and gain": ("maps.h5", ["read-noise", "gain"], {}, "NumPy", 6),
+    "ipc": ("scene.h5", [], {"ipc": 0.02}, "GalSim", 6),
+    "EM gain": ("dim.h5", ["dark"], {"em-gain": 300}, "NumPy", 2.5),
+}
+
 
 def array_chain(xp: Any, photo: Any, options: Options) -> Chain:
     """The chain of `bench` in NumPy or CuPy, without flags."""
@@ -135,6 +143,68 @@ def report_times(results: Results, driver: Driver, times: dict[str, float]) -> N
     results.add("bench-pattern, one frame", text("one frame"))
 
 
+def effect_chains(photo: np.ndarray, maps: dict[str, np.ndarray], o: Options) -> dict[str, Chain]:
+    """The peers of EFFECTS. GalSim is timed if it is installed."""
+    random = np.random.default_rng(1)
+
+    def read_out(charge: Any, noise: Any, gain: Any) -> object:
+        signal = charge + noise * random.standard_normal(photo.shape, dtype=np.float32)
+        level = np.rint(signal / gain + o["black-level"])
+        return np.clip(level, 0, 2 ** o["bits"] - 1).astype(np.uint16)
+
+    def with_maps() -> object:
+        charge = random.poisson(photo) + random.poisson(o["dark"], photo.shape)
+        wells = np.minimum(charge, o["full-well"]).astype(np.float32)
+        return read_out(wells, maps["read_noise"], maps["gain"])
+
+    def multiplied() -> object:
+        charge = random.gamma(random.poisson(1, photo.shape), 300).astype(np.float32)
+        return read_out(charge, o["read-noise"][0], o["gain"])
+
+    def coupled() -> object:
+        galsim = importlib.import_module("galsim")
+        image = galsim.Image(photo + o["dark"])
+        image.addNoise(galsim.PoissonNoise(galsim.BaseDeviate(1)))
+        kernel = galsim.Image(np.array([[0, 0.02, 0], [0.02, 0.92, 0.02], [0, 0.02, 0]]))
+        image.applyIPC(kernel, edge_treatment="extend")
+        image.addNoise(galsim.GaussianNoise(galsim.BaseDeviate(2), o["read-noise"][0]))
+        return np.rint(image.array / o["gain"] + o["black-level"]).astype(np.uint16)
+
+    chains: dict[str, Chain] = {"maps of noise and gain": with_maps, "EM gain": multiplied}
+    return chains | ({"ipc": coupled} if importlib.util.find_spec("galsim") else {})
+
+
+def report_effects(
+    results: Results, driver: Driver, scene: Path, cases: Path, plain: float
+) -> None:
+    options = tomllib.loads((cases / "bench/options.toml").read_text())["sensor"]
+    with h5py.File(scene) as file:
+        photo = file["photo"][0]
+    spread = np.random.default_rng(2).uniform(0.9, 1.1, photo.shape).astype(np.float32)
+    maps = {"read_noise": options["read-noise"][0] * spread, "gain": options["gain"] * spread}
+    with h5py.File(scene.with_name("maps.h5"), "w") as file:
+        file.update({"photo": photo, **maps})
+    with h5py.File(scene.with_name("dim.h5"), "w") as file:
+        file["photo"] = np.ones_like(photo)
+    chains = {} if driver.on_gpu() else effect_chains(photo, maps, options)
+    for name, (source, left_out, added, peer, target) in EFFECTS.items():
+        flags = [
+            f"--{key}={value[0] if isinstance(value, list) else value}"
+            for key, value in (options | added).items()
+            if key not in left_out
+        ]
+        report = driver.bench("sensor", scene.with_name(source), *flags, "--repeats=3", threads=1)
+        ours = report["median_ms"]
+        if name in chains:
+            theirs = best_ms(chains[name], 2)
+            text, met = f"{ours:.0f} ms, {theirs / ours:.1f}x", theirs >= target * ours
+            results.add(name, text, f"{peer} {theirs:.0f} ms", f"{target}x", met)
+        elif "H100" in driver.info()["device"]:
+            results.add(name, f"{ours:.3f} ms", "", "twice bench", ours <= 2 * plain)
+        else:
+            results.add(name, f"{ours:.3f} ms")
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
@@ -150,7 +220,9 @@ def main() -> int:
         resident = driver.peak_resident_mib(*stack, "--frames=8")
         if driver.on_gpu():
             resident += driver.bench(*stack, "--repeats=1")["peak_bytes"] / MIB
-        report_times(results, driver, measure(driver, scene, cases, args.rounds))
+        times = measure(driver, scene, cases, args.rounds)
+        report_times(results, driver, times)
+        report_effects(results, driver, scene, cases, times["bench"])
     work = "bench-pattern --frames=8, peak memory"
     results.add(work, f"{resident:.0f} MiB", "", "1 GiB", resident <= 1024)
     return int(results.missed)

@@ -77,8 +77,9 @@ class Clusterer(Algorithm):
 class Sensor(Algorithm):
     """Turns mean electrons into noisy raw frames.
 
-    A call takes the images "photo" and perhaps "dark", "response", "offset" and a mapping "extra",
-    which broadcast as NumPy's do. A bare array is "photo", whose leading axes all count as frames.
+    A call takes the images "photo" and perhaps "dark", the maps "response", "offset", "read_noise",
+    "gain" and "black", and a mapping "extra", which broadcast as NumPy's do. A bare array is
+    "photo", whose leading axes all count as frames.
     It gives "codes" or "counts", "flags" and the table "frames".
     Each call goes on to the next frames, and so has noise of its own, unless it names its
     `first_frame`. The result's `options` hold the seed and the black level in force.
@@ -110,7 +111,9 @@ def as_scene(source: Any) -> tuple[Any, tuple[int, ...] | None]:
         if len(own := getattr(scene.get(name), "shape", ())) < 3 or math.prod(own[:-2]) == 1:
             continue
         if own[:-2] != shape[:-2]:
-            raise ValueError(f"/{name} has the leading axes {own[:-2]}, but /photo has {shape[:-2]}")
+            raise ValueError(
+                f"/{name} has the leading axes {own[:-2]}, but /photo has {shape[:-2]}"
+            )
         stacks[name] = scene[name].reshape(-1, *own[-2:])
     return {**scene, "photo": scene["photo"].reshape(-1, *shape[-2:]), **stacks}, tuple(shape)
 

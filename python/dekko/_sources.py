@@ -36,7 +36,7 @@ def read_topo(path: Input | File, **options: Unpack[o.Cluster]) -> Data:
 
 @with_options("sensor")
 def read_sensor(path: File, **options: Unpack[o.Sensor]) -> Data:
-    """Mean electrons and maps from HDF5, NPY, TIFF or FITS, or a camera's codes."""
+    """Mean electrons and maps from HDF5, NPY, NPZ, TIFF, PNG or FITS, or a camera's codes."""
     return Runner("sensor", options).read(path)
 
 

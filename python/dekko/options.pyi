@@ -303,8 +303,33 @@ class Sensor(Run, total=False):
     inl_offsets: float | str | Sequence[float | str]
     digital_gain: float
     count_limit: int
+    dead_time: float
+    diffusion: float
+    cosmic_rays: float
+    cosmic_depth: float
+    cosmic_charge: float
+    reads: int
+    cic: float
+    em_gain: float
+    em_stages: int
+    em_full_well: float
+    ipc: float | Sequence[float]
+    read_noise_spread: float
+    row_noise: float
+    gain_spread: float
+    column_gain_spread: float
     precision: Literal["auto", "float64", "guarded"]
+    hdu: str
+    dark_map: str | PathLike[str]
+    response_map: str | PathLike[str]
+    offset_map: str | PathLike[str]
+    read_noise_map: str | PathLike[str]
+    gain_map: str | PathLike[str]
+    black_map: str | PathLike[str]
+    negative: Literal["refuse", "zero", "flag"]
+    undefined: Literal["refuse", "zero", "flag"]
     emva: bool
+    emva_pattern: int | Sequence[int]
 
 class SimulateSensor(Run, total=False):
     scene: Literal["stars", "chart", "flat", "emva"]

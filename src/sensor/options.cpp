@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/text.hpp"
+#include "dekko/core/math.hpp"
 #include "sensor/frame_seeds.hpp"
 #include "sensor/rules.hpp"
 
@@ -18,6 +19,8 @@ using core::refuse;
 
 /// No normal made from 32-bit uniforms is this large.
 constexpr double largest_normal = 7;
+/// The default black level suits sites this far out in a spread of noise or gain.
+constexpr double rare_spread = 3;
 
 Generator generator_of(const SensorOptions& options) {
   return options.frame_seeding == FrameSeeding::burst ? Generator::xorshift : options.generator;
@@ -25,9 +28,15 @@ Generator generator_of(const SensorOptions& options) {
 
 void check_mode(const SensorOptions& options, const std::set<std::string>& given) {
   static const std::set<std::string> adc_only{
-      "deterministic", "row-offset",    "column-offset", "pixel-offset", "full-well",
-      "read-noise",    "pre-adc-limit", "gain",          "bits",         "black-level",
-      "white-level",   "inl-codes",     "inl-offsets",   "digital-gain"};
+      "deterministic", "row-offset",    "column-offset",
+      "pixel-offset",  "full-well",     "read-noise",
+      "pre-adc-limit", "gain",          "bits",
+      "black-level",   "white-level",   "inl-codes",
+      "inl-offsets",   "digital-gain",  "cosmic-rays",
+      "cosmic-depth",  "cosmic-charge", "reads",
+      "cic",           "em-gain",       "em-stages",
+      "em-full-well",  "ipc",           "read-noise-spread",
+      "row-noise",     "gain-spread",   "column-gain-spread"};
   SensorOptions copy = options;
   SensorOptions defaults;
   const std::vector<Option> values = copy.describe();
@@ -35,8 +44,9 @@ void check_mode(const SensorOptions& options, const std::set<std::string>& given
   for (std::size_t i = 0; i < values.size(); ++i) {
     const std::string& name = values[i].name;
     values[i].check();
-    const bool foreign =
-        options.mode == Mode::counting ? adc_only.contains(name) : name == "count-limit";
+    const bool foreign = options.mode == Mode::counting
+                             ? adc_only.contains(name)
+                             : name == "count-limit" || name == "dead-time";
     if (foreign && (given.contains(name) || values[i].get() != initial[i].get())) {
       refuse(name, " has no meaning in ", options.mode == Mode::adc ? "adc" : "counting", " mode");
     }
@@ -149,6 +159,7 @@ void validate(const SensorOptions& options, const std::set<std::string>& given) 
   check_width_and_height("sensor-size", options.sensor_size);
   check_components(options);
   check_converter(options);
+  check_effects(options);
 }
 
 SensorOptions seeded(SensorOptions options, std::optional<std::int64_t> drawn_seed) {
@@ -171,9 +182,11 @@ int black_level_of(const SensorOptions& o, double lowest_offset) {
   const auto add = [&](double electrons) {
     variance += (electrons / o.gain) * (electrons / o.gain);
   };
-  for (const double sigma : o.read_noise) add(sigma);
-  for (const double sigma : {o.row_offset, o.column_offset, o.pixel_offset}) add(sigma);
+  for (const double sigma : o.read_noise) add(sigma * core::exp(rare_spread * o.read_noise_spread));
+  for (const double sigma : {o.row_offset, o.column_offset, o.pixel_offset, o.row_noise})
+    add(sigma);
   double depth = largest_normal * std::sqrt(variance) - std::min(lowest_offset, 0.) / o.gain;
+  depth *= (1 + rare_spread * o.gain_spread) * (1 + rare_spread * o.column_gain_spread);
   if (depth > 0 && !o.inl_offsets.empty()) depth -= std::min(o.inl_offsets.front(), 0.);
   const double level = std::ceil(std::ceil(depth) * o.digital_gain.value_or(1));
   const int white = o.white_level.value_or((1 << o.bits) - 1);
@@ -182,6 +195,12 @@ int black_level_of(const SensorOptions& o, double lowest_offset) {
            ", which is over half of white-level (", white, ")");
   }
   return static_cast<int>(level);
+}
+
+int black_level_for(SensorOptions options, const MapExtremes& maps) {
+  if (maps.highest_read_noise) options.read_noise = {*maps.highest_read_noise};
+  options.gain = maps.lowest_gain.value_or(options.gain);
+  return black_level_of(options, maps.lowest_offset);
 }
 
 bool has_log_normal_response(const SensorOptions& options) {
@@ -195,20 +214,41 @@ bool has_log_normal_dark(const SensorOptions& options) {
 }
 
 std::vector<std::string> image_names(const SensorOptions& options) {
-  std::vector<std::string> names{"photo", "dark", "response", "offset"};
+  std::vector<std::string> names{"photo",      "dark", "response", "offset",
+                                 "read_noise", "gain", "black"};
   for (const std::string& name : options.extra) names.push_back("extra/" + name);
   return names;
 }
 
-bool is_map(std::string_view name) { return name == "response" || name == "offset"; }
+bool is_map(std::string_view name) {
+  return name != "photo" && name != "dark" && name != "codes" && !name.starts_with("extra/");
+}
 
 Shape broadcast_shape(const SensorOptions& options, const std::vector<NamedShape>& images) {
-  const auto side = [&](int i) {
-    return options.size.empty() ? std::nullopt : std::optional(options.size[i]);
+  const Margin margin = margin_of(options);
+  const std::array<int, 2> more{margin.left + margin.right, margin.top + margin.bottom};
+  const auto side = [&](int i, std::int64_t Shape::*axis, std::string_view name) {
+    const auto length =
+        options.size.empty() ? std::nullopt : std::optional(options.size[i] + more[i]);
+    return broadcast_axis(
+        images, axis, name, length,
+        more[i] > 0 ? "the option size, with the margin of diffusion and ipc," : "the option size");
   };
-  return {broadcast_axis(images, &Shape::frames, "frames", options.frames, "the option frames"),
-          broadcast_axis(images, &Shape::rows, "rows", side(1), "the option size"),
-          broadcast_axis(images, &Shape::columns, "columns", side(0), "the option size")};
+  Shape shape{broadcast_axis(images, &Shape::frames, "frames", options.frames, "the option frames"),
+              side(1, &Shape::rows, "rows"), side(0, &Shape::columns, "columns")};
+  if (!options.size.empty()) {
+    shape = {shape.frames, options.size[1], options.size[0]};
+  } else if ((options.diffusion > 0 || has_coupling(options)) && !options.sensor_size.empty() &&
+             options.sensor_size != std::vector{shape.columns, shape.rows}) {
+    refuse("give size: with diffusion or ipc, the images of a region also cover a margin");
+  }
+  if (options.reads == 1) return shape;
+  for (const NamedShape& image : images) {
+    if (image.shape.frames == 1) continue;
+    refuse("reads needs one image for all frames, but ", image.name, " has ", image.shape.frames);
+  }
+  shape.frames = options.frames.value_or(options.reads);
+  return shape;
 }
 
 void validate_region(const SensorOptions& options, const Shape& shape) {
@@ -243,7 +283,8 @@ std::string unread_warning(const std::vector<std::string>& paths) {
   constexpr std::size_t most_named = 8;
   return concat(core::join(std::span(paths).first(std::min(paths.size(), most_named)), ", "),
                 paths.size() > most_named ? " and more" : "", paths.size() > 1 ? " are" : " is",
-                " not used; the sensor reads /photo, /dark, /response, /offset, and /extra/NAME "
+                " not used; the sensor reads /photo, /dark, /response, /offset, /read_noise, "
+                "/gain, /black, and /extra/NAME "
                 "for each name in the option extra");
 }
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from dekko.plot._data_sheet import spectrogram
 
 import dekko as package
 from dekko import plot
+from dekko.plot._data_sheet import spectrogram
 
 
 def test_a_bare_array_keeps_its_leading_axes(tmp_path):

@@ -1,6 +1,7 @@
 dekko_add_tests(sensor guard_test.cpp samplers_test.cpp sensor_test.cpp)
 dekko_add_driver_tests(test_cases.py)
 dekko_add_driver_tests(test_defaults.py)
+dekko_add_driver_tests(test_effects.py)
 dekko_add_driver_tests(test_emva.py)
 dekko_add_driver_tests(test_formats.py)
 dekko_add_driver_tests(test_image_outputs.py)

@@ -120,7 +120,7 @@ def test_rounding_is_judged_in_electrons(dekko):
 
 
 def test_images_that_are_not_used_are_named(dekko):
-    images = {"Dark": 1, "gain": 2, "extra_sky": 3, "extra_glow": 4}
+    images = {"Dark": 1, "gains": 2, "extra_sky": 3, "extra_glow": 4}
     _, _, run = expose(dekko, "--extra glow", **images)
-    assert "/Dark, /gain, /extra/sky are not used" in run.stderr
+    assert "/Dark, /gains, /extra/sky are not used" in run.stderr
     assert expose(dekko, "--extra glow", dark=1, extra_glow=4)[2].stderr == ""

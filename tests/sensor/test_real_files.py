@@ -164,7 +164,10 @@ PICTURES = {
     "12 bits": (packed(STACK[0] * 16 + 5, 12), STACK[0] * 16 + 5),
     "1 bit": (packed(IMAGE % 2, 1), IMAGE % 2),
     "thumbnail first": (pages((IMAGE[::4], {"subfiletype": 1}), (IMAGE, {})), IMAGE),
-    "image in a SubIFD": (pages((IMAGE[::4], {"subfiletype": 1, "subifds": 1}), (IMAGE, {})), IMAGE),
+    "image in a SubIFD": (
+        pages((IMAGE[::4], {"subfiletype": 1, "subifds": 1}), (IMAGE, {})),
+        IMAGE,
+    ),
     "pyramid": (pages((IMAGE, {"subifds": 1}), (IMAGE[::4], {"subfiletype": 1})), IMAGE),
 }
 
@@ -271,7 +274,9 @@ def test_negative_and_undefined_values_are_refused_zeroed_or_flagged(dekko):
     clean = {"photo": np.where((photo < 0) | np.isinf(photo), 0, photo)}
     wanted = frames_of(dekko, clean | {"response": np.nan_to_num(response)})
     np.savez(dekko.folder / "in.npz", photo=photo, response=response)
-    dekko.refuses("sensor", "in.npz", "--undefined", "zero", saying=["[1, 2, 3]", "option negative"])
+    dekko.refuses(
+        "sensor", "in.npz", "--undefined", "zero", saying=["[1, 2, 3]", "option negative"]
+    )
     dekko.refuses("sensor", "in.npz", "--negative", "zero", saying="option undefined")
     marks = np.zeros(STACK.shape, "u1")
     marks[1, 2, 3], marks[4, 5, 6], marks[:, 7, 8] = 32, 64, 64

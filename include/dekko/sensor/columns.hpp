@@ -14,9 +14,10 @@ inline constexpr int full_well = 1;
 inline constexpr int pre_adc = 2;
 inline constexpr int white = 4;  ///< In counting mode, at the count limit.
 inline constexpr int below_zero = 8;
-/// Of the options negative and undefined.
-inline constexpr int negative = 32;
+inline constexpr int em_full_well = 16;
+inline constexpr int negative = 32;  ///< Set by the option of this name, as is the next.
 inline constexpr int undefined = 64;
+inline constexpr int cosmic_ray = 128;
 }  // namespace flag
 
 // clang-format off

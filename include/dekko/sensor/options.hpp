@@ -55,7 +55,7 @@ inline constexpr double lowest_response = -1e-6;
   OPTION(std::optional<std::int64_t>, seed, {}, "", valid::non_negative, \
          "Seed of the temporal noise, below 2^32 with xorshift; by default a new one is drawn") \
   OPTION(std::optional<std::int64_t>, frames, {}, "", valid::between(1, max_word + 1), \
-         "Frames to make; by default those of the input") \
+         "Frames to make; by default those of the input, or one ramp") \
   OPTION(std::int64_t, first_frame, 0, "", valid::between(0, max_word), \
          "Number of the first frame") \
   OPTION(std::vector<std::int64_t>, size, {}, "sites", valid::between(1, max_word), \
@@ -102,6 +102,32 @@ inline constexpr double lowest_response = -1e-6;
          "Factor on the code above the black level") \
   OPTION(std::int64_t, count_limit, max_word, "", valid::between(1, max_word), \
          "Largest count, in counting mode") \
+  OPTION(double, dead_time, 0, "", valid::between(0, 1), \
+         "Share of the exposure for which each count blinds a site, in counting mode") \
+  OPTION(double, diffusion, 0, "sites", valid::between(0, 8), \
+         "Rms distance along each axis by which a photo-electron wanders") \
+  OPTION(double, cosmic_rays, 0, "", valid::between(0, 0.1), \
+         "Mean cosmic rays that enter a site in a frame") \
+  OPTION(double, cosmic_depth, 1, "sites", valid::between(0.001, 32), \
+         "Thickness of the layer that they cross") \
+  OPTION(double, cosmic_charge, 1000, "e-", valid::between(0, 1e9), \
+         "Mean charge that they leave along a path of one site") \
+  OPTION(int, reads, 1, "", valid::between(1, 65536), \
+         "Frames in a ramp, whose charge adds up from read to read") \
+  OPTION(double, cic, 0, "e-", valid::between(0, 1e6), "Mean clock-induced charge") \
+  OPTION(double, em_gain, 1, "", valid::between(1, 1e4), "Mean gain of the multiplying register") \
+  OPTION(int, em_stages, 0, "", valid::between(0, 100000), "Its stages; 0 means very many") \
+  OPTION(std::optional<double>, em_full_well, {}, "e-", valid::positive, \
+         "Most charge that the register holds") \
+  OPTION(std::vector<double>, ipc, {}, "", valid::between(0, 0.1), \
+         "Share that each horizontal, vertical and diagonal neighbour sees; one serves the first two") \
+  OPTION(double, read_noise_spread, 0, "", valid::between(0, 2), \
+         "Rms spread of the logarithm of the sites' read noise") \
+  OPTION(double, row_noise, 0, "e-", valid::between(0, 1e6), \
+         "Rms offset of a row that is new in each frame") \
+  OPTION(double, gain_spread, 0, "", valid::between(0, 0.1), \
+         "Relative rms spread of the sites' codes for an electron") \
+  OPTION(double, column_gain_spread, 0, "", valid::between(0, 0.1), "The same of the columns") \
   OPTION(Precision, precision, Precision::automatic, "", valid::any, \
          "All give the same output; guarded samples in float32 and redoes what is uncertain")
 // clang-format on
@@ -118,9 +144,34 @@ void validate(const SensorOptions& options, const std::set<std::string>& given =
 /// taken from `drawn_seed`, or else drawn from the system's entropy.
 SensorOptions seeded(SensorOptions options, std::optional<std::int64_t> drawn_seed = {});
 
+/// The extremes of the measured maps, for which the default black level makes room.
+struct MapExtremes {
+  double lowest_offset = 0;
+  std::optional<double> highest_read_noise = {};
+  std::optional<double> lowest_gain = {};
+};
+
 /// The black level that is set, or else the least that keeps the noise and the offsets above code
 /// 0, of which `lowest_offset` is the lowest measured one. Throws InputError if that would take
 /// over half of the codes.
 int black_level_of(const SensorOptions& options, double lowest_offset = 0);
+int black_level_for(SensorOptions options, const MapExtremes& maps);
+
+/// The sites around a slab from which diffusion and ipc reach into it, as far as the sensor goes.
+/// A scene's images must cover them too.
+struct Margin {
+  int top = 0, bottom = 0, left = 0, right = 0;
+
+  Shape around(const Shape& shape) const {
+    return {shape.frames, shape.rows + top + bottom, shape.columns + left + right};
+  }
+  /// With its first row counted in images that cover the region and the region's own margin.
+  Slab around(const Slab& slab, const Margin& of_region) const {
+    return {slab.first_frame, slab.first_row + of_region.top - top, around(slab.shape)};
+  }
+};
+
+/// By default that of the whole region.
+Margin margin_of(const SensorOptions& options, const std::optional<Slab>& slab = {});
 
 }  // namespace dekko::sensor

@@ -1,4 +1,4 @@
-/// Exact Poisson and normal numbers for any kernel, with the same bits on every backend.
+/// Exact Poisson, normal and gamma numbers for any kernel, with the same bits on every backend.
 ///
 ///     sensor::PhiloxStream stream(seed, item);
 ///     const double count = sensor::poisson(stream, mean);
@@ -196,6 +196,32 @@ DEKKO_INLINE double poisson(Stream& stream, double mean) {
     const double first = uniform(stream);
     const detail::Attempt<double> attempt(mean, first, uniform(stream));
     if (attempt.squeezed() || (!attempt.hopeless() && attempt.under_density())) return attempt.k;
+  }
+}
+
+/// Of mean and variance `shape`, by Marsaglia and Tsang's rejection (2000). A shape of 0 gives 0,
+/// and a negative, infinite or NaN one gives NaN.
+template <class Stream>
+DEKKO_INLINE double gamma(Stream& stream, double shape) {
+  if (shape == 0) return 0;
+  if (!(shape > 0 && core::is_finite(shape))) {
+    return core::bit_cast<double>(std::uint64_t{0x7FF8000000000000});
+  }
+  if (shape == 1) return -core::log_of_normal(uniform(stream));
+  // A number of shape a is one of shape a + 1 times u^(1/a).
+  const double boost = shape < 1 ? core::exp(core::log_of_normal(uniform(stream)) / shape) : 1;
+  const double d = (shape < 1 ? shape + 1 : shape) - 1. / 3;
+  const double c = 1 / core::sqrt(9 * d);
+  while (true) {
+    const double z = normal(stream);
+    const double root = 1 + c * z;
+    if (root <= 0) continue;
+    const double v = root * root * root;
+    const double u = uniform(stream);
+    if (u < 1 - 0.0331 * (z * z) * (z * z) ||
+        core::log_of_normal(u) < z * z / 2 + d * (1 - v + core::log_of_normal(v))) {
+      return boost * d * v;
+    }
   }
 }
 

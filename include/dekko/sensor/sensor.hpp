@@ -32,10 +32,17 @@ struct Scene {
   std::vector<Image> extra = {};  ///< One for each name in the option `extra`.
   Image response = {};            ///< Of one frame.
   Image offset = {};              ///< Of one frame; electrons, signed.
+  /// Each of one frame, in place of the options read-noise, gain and black-level.
+  Image read_noise = {};
+  Image gain = {};
+  Image black = {};
 };
 
 /// The lowest finite value of a map of offsets, or 0 if that is lower. Fences `exec`.
 double lowest_value(const ExecutionSpace& exec, const Image& map);
+
+/// Widens `extremes` by the scene's maps, as far as their values are valid. Fences `exec`.
+void find_extremes(const ExecutionSpace& exec, const Scene& scene, MapExtremes& extremes);
 
 /// Raw frames, as [frame, row, column]. It owns its memory, which only grows.
 class Frames {
@@ -88,9 +95,10 @@ class Sensor {
   /// row; a call that throws uses up no frame.
   void run(const ExecutionSpace& exec, const Scene& scene, Frames& frames);
 
-  /// Makes one slab of the region, from images that cover just that slab. Its frames count from
-  /// the option `first_frame`, whatever was made before. All slabs need the same black level, so
-  /// with a measured offset below 0 it must be set: see `black_level_of`.
+  /// Makes one slab of the region, from images that cover just that slab and its `margin_of`. Its
+  /// frames count from the option `first_frame`, whatever was made before. All slabs need the same
+  /// black level, so with a measured offset below 0, read noise or gain it must be set: see
+  /// `black_level_for`.
   void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, Frames& frames);
 
  private:

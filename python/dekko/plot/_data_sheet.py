@@ -62,7 +62,7 @@ def figure_text(value: float, unit: str) -> str:
 
 def draw_results(panel: Any, camera: dict[str, float]) -> None:
     panel.set_axis_off()
-    height = len(LINES) // 2
+    height = list(LINES).index("Dark current")
     for i, (label, units) in enumerate(LINES.items()):
         x, y = 0.52 * (i // height), 1 - (i % height + 0.5) / height
         panel.text(x, y, label, fontsize=8, va="center")
@@ -74,7 +74,12 @@ def draw_non_uniformity(axes: dict[str, Any], name: str, image: NDArray[Any]) ->
     colour = COLOURS[name]
     title = "DSNU" if name == "dark" else "PRNU"
     deviations = image - image.mean(dtype=float)
-    axes[f"{name} histogram"].hist(deviations.ravel(), 100, log=True, color=colour)
+    # A mean of codes comes in steps, of which each bin must hold equally many.
+    values = np.unique(deviations.ravel()[:: max(image.size >> 20, 1)])
+    step = float(np.median(np.diff(values))) if len(values) > 1 else 1.0
+    width = step * max(np.ceil(np.ptp(deviations) / 100 / step), 1)
+    edges = np.arange(deviations.min() - step / 2, deviations.max() + width, width)
+    axes[f"{name} histogram"].hist(deviations.ravel(), edges, log=True, color=colour)
     axes[f"{name} histogram"].set(
         title=f"{title} histogram", xlabel="from the mean [DN]", ylabel="pixels"
     )

@@ -17,6 +17,9 @@ constexpr std::array<std::string_view, 3> choices_of(Remedy /*tag*/) {
   OPTION(std::filesystem::path, dark_map, {}, "", valid::any, "A file that gives /dark") \
   OPTION(std::filesystem::path, response_map, {}, "", valid::any, "A file that gives /response") \
   OPTION(std::filesystem::path, offset_map, {}, "", valid::any, "A file that gives /offset") \
+  OPTION(std::filesystem::path, read_noise_map, {}, "", valid::any, "A file that gives /read_noise") \
+  OPTION(std::filesystem::path, gain_map, {}, "", valid::any, "A file that gives /gain") \
+  OPTION(std::filesystem::path, black_map, {}, "", valid::any, "A file that gives /black") \
   OPTION(Remedy, negative, Remedy::refuse, "", valid::any, \
          "What becomes of a negative mean or response; flag zeroes it and sets flag 32") \
   OPTION(Remedy, undefined, Remedy::refuse, "", valid::any, \

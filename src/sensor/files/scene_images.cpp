@@ -58,6 +58,9 @@ SceneImages SceneImages::of_maps(const sensor::FileOptions& options, std::int64_
   add("dark", options.dark_map);
   add("response", options.response_map);
   add("offset", options.offset_map);
+  add("read_noise", options.read_noise_map);
+  add("gain", options.gain_map);
+  add("black", options.black_map);
   return maps;
 }
 

@@ -225,14 +225,14 @@ Pattern::Needs Pattern::needs(const PatternInputs& inputs) const {
 }
 
 std::int64_t Pattern::reserve(const ExecutionSpace& exec, const PatternInputs& inputs,
-                              const Shape& slab) {
-  if (has_lines()) lines_.reserve(exec, slab.rows + slab.columns);
+                              const Shape& piece, std::int64_t slab_rows, std::int64_t least_rows) {
+  if (has_lines()) lines_.reserve(exec, slab_rows + piece.columns);
   const Needs need = needs(inputs);
-  const std::int64_t per_row = slab.columns * (int{need.response} + need.dark + need.offset);
-  if (per_row == 0) return slab.rows;
+  const std::int64_t per_row = piece.columns * (int{need.response} + need.dark + need.offset);
+  if (per_row == 0) return piece.rows;
   const std::int64_t wish = tuning::map_elements(exec.concurrency());
   const std::int64_t rows =
-      std::clamp<std::int64_t>(std::min(wish, maps_.largest()) / per_row, 1, slab.rows);
+      std::clamp<std::int64_t>(std::min(wish, maps_.largest()) / per_row, least_rows, piece.rows);
   maps_.reserve(exec, rows * per_row);
   return rows;
 }

@@ -31,7 +31,12 @@ class Pattern {
   Pattern(kernel::Workspace& workspace, const SensorOptions& options);
 
   /// Makes room for the slab, and returns how many of its rows the maps hold at once.
-  std::int64_t reserve(const ExecutionSpace& exec, const PatternInputs& inputs, const Shape& slab);
+  std::int64_t reserve(const ExecutionSpace& exec, const PatternInputs& inputs, const Shape& slab) {
+    return reserve(exec, inputs, slab, slab.rows, 1);
+  }
+  /// The same for pieces of at least `least_rows`, and of at most `piece`.
+  std::int64_t reserve(const ExecutionSpace& exec, const PatternInputs& inputs, const Shape& piece,
+                       std::int64_t slab_rows, std::int64_t least_rows);
 
   /// The offsets of the slab's rows and columns.
   void make_lines(const ExecutionSpace& exec, const Slab& slab) const;

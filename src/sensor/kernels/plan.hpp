@@ -41,6 +41,9 @@ struct Plane {
   }
 };
 
+struct Image;
+Plane plane_of(const Image& image, double otherwise = 0);
+
 /// A source of charge, whose mean is value * scale * factor.
 struct Component {
   Plane values;
@@ -55,6 +58,9 @@ inline constexpr int dark_image = 1;
 inline constexpr int first_extra_image = 2;
 inline constexpr int response_image = first_extra_image + max_extra;
 inline constexpr int offset_image = response_image + 1;
+inline constexpr int read_noise_image = offset_image + 1;
+inline constexpr int gain_image = read_noise_image + 1;
+inline constexpr int black_image = gain_image + 1;
 inline constexpr int image_slots = 16;
 
 /// A site's offset is of_rows[row] + of_sites[row * row_stride + column]. Either may be null.

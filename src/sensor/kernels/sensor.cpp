@@ -6,7 +6,7 @@
 
 #include "kernel/kokkos_compat.hpp"
 #include "kernel/launch.hpp"
-#include "sensor/kernels/pattern.hpp"
+#include "sensor/kernels/effects.hpp"
 #include "sensor/rules.hpp"
 
 namespace dekko::sensor {
@@ -38,17 +38,9 @@ void each_image(const Scene& scene, const F& f) {
   for (int i = 0; i < std::ssize(scene.extra); ++i) visit(first_extra_image + i, scene.extra[i]);
   visit(response_image, scene.response);
   visit(offset_image, scene.offset);
-}
-
-Plane plane_of(const Image& image, double otherwise = 0) {
-  if (image.empty()) return {nullptr, nullptr, otherwise, 0, 0, 0};
-  const Shape& shape = image.shape;
-  return {image.floats.size() > 0 ? kernel::span_of(image.floats) : nullptr,
-          image.doubles.size() > 0 ? kernel::span_of(image.doubles) : nullptr,
-          0,
-          shape.frames > 1 ? shape.sites() : 0,
-          shape.rows > 1 ? shape.columns : 0,
-          shape.columns > 1 ? 1 : 0};
+  visit(read_noise_image, scene.read_noise);
+  visit(gain_image, scene.gain);
+  visit(black_image, scene.black);
 }
 
 Converter converter_of(const SensorOptions& o) {
@@ -132,9 +124,8 @@ void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t fr
       });
 }
 
-}  // namespace
-
-double lowest_value(const ExecutionSpace& exec, const Image& map) {
+/// Of sign * value, among the finite values above `floor`. Infinite or huge if there are none.
+double least_of(const ExecutionSpace& exec, const Image& map, double sign, double floor) {
   const Plane values = plane_of(map);
   double lowest = 0;
   Kokkos::parallel_reduce(
@@ -143,10 +134,41 @@ double lowest_value(const ExecutionSpace& exec, const Image& map) {
                                                                            map.shape.size()),
       KOKKOS_LAMBDA(std::int64_t i, double& least) {
         const double value = values.at(i);
-        if (value < least && core::is_finite(value)) least = value;
+        if (sign * value < least && value > floor && core::is_finite(value)) least = sign * value;
       },
       Kokkos::Min<double>(lowest));
-  return std::min(lowest, 0.);
+  return lowest;
+}
+
+}  // namespace
+
+Plane plane_of(const Image& image, double otherwise) {
+  if (image.empty()) return {nullptr, nullptr, otherwise, 0, 0, 0};
+  const Shape& shape = image.shape;
+  return {image.floats.size() > 0 ? kernel::span_of(image.floats) : nullptr,
+          image.doubles.size() > 0 ? kernel::span_of(image.doubles) : nullptr,
+          0,
+          shape.frames > 1 ? shape.sites() : 0,
+          shape.rows > 1 ? shape.columns : 0,
+          shape.columns > 1 ? 1 : 0};
+}
+
+double lowest_value(const ExecutionSpace& exec, const Image& map) {
+  return std::min(least_of(exec, map, 1, -core::double_infinity), 0.);
+}
+
+void find_extremes(const ExecutionSpace& exec, const Scene& scene, MapExtremes& extremes) {
+  if (!scene.offset.empty()) {
+    extremes.lowest_offset = std::min(extremes.lowest_offset, lowest_value(exec, scene.offset));
+  }
+  if (!scene.read_noise.empty()) {
+    extremes.highest_read_noise =
+        std::max(extremes.highest_read_noise.value_or(0), -least_of(exec, scene.read_noise, -1, 0));
+  }
+  if (!scene.gain.empty()) {
+    const double lowest = least_of(exec, scene.gain, 1, 0);
+    extremes.lowest_gain = std::min(extremes.lowest_gain.value_or(lowest), lowest);
+  }
 }
 
 void Frames::resize(const ExecutionSpace& exec, const Shape& new_shape, Mode mode) {
@@ -174,7 +196,8 @@ struct Sensor::Stages {
         pattern(workspace, given) {}
 
   std::string name_of(int slot) const {
-    if (slot >= response_image) return slot == response_image ? "/response" : "/offset";
+    constexpr std::array maps{"/response", "/offset", "/read_noise", "/gain", "/black"};
+    if (slot >= response_image) return maps.at(slot - response_image);
     if (slot >= first_extra_image) return "/extra/" + options.extra[slot - first_extra_image];
     return slot == photo_image ? "/photo" : "/dark";
   }
@@ -187,16 +210,19 @@ struct Sensor::Stages {
       refuse("the scene needs an image for each of the ", options.extra.size(), " names in extra");
     }
     if (options.dark > 0 && !scene.dark.empty()) refuse("dark cannot be given with /dark");
-    if (options.mode == Mode::counting && !scene.offset.empty()) {
-      refuse("/offset has no meaning in counting mode");
-    }
     std::vector<NamedShape> shapes;
     each_image(scene, [&](int slot, const Image& image) {
       const auto size = static_cast<std::int64_t>(image.floats.size() + image.doubles.size());
       if (size != image.shape.size()) {
         refuse(name_of(slot), " has ", size, " values, but its shape has ", image.shape.size());
       }
-      if (slot >= response_image && image.shape.frames != 1) {
+      if (slot >= offset_image && options.mode == Mode::counting) {
+        refuse(name_of(slot), " has no meaning in counting mode");
+      }
+      if (slot >= read_noise_image && !options.deterministic.empty()) {
+        refuse("deterministic cannot be given with ", name_of(slot));
+      }
+      if ((slot >= response_image || options.reads > 1) && image.shape.frames != 1) {
         refuse(name_of(slot), " must be one image for all frames");
       }
       shapes.push_back({name_of(slot), image.shape});
@@ -217,7 +243,8 @@ struct Sensor::Stages {
     }
     SensorOptions sized;
     sized.frames = shape.frames;
-    sized.size = {shape.columns, shape.rows};
+    const Shape wide = margin_of(options, slab).around(shape);
+    sized.size = {wide.columns, wide.rows};
     broadcast_shape(sized, shapes_of(scene));
     sized.size = options.size;
     sized.first_frame = first_frame;
@@ -233,8 +260,7 @@ struct Sensor::Stages {
             options.dark > 0 || !scene.dark.empty()};
   }
 
-  /// Returns the largest piece.
-  Piece reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& slab) {
+  void reserve_constants(const ExecutionSpace& exec) {
     status.reserve(exec, 1);
     if (fixed.converter.knots > 0 && fixed.converter.knot_codes == nullptr) {
       std::vector<double> both = options.inl_codes;
@@ -242,6 +268,14 @@ struct Sensor::Stages {
       fixed.converter.knot_codes = kernel::upload(exec, knots, both);
       fixed.converter.knot_offsets = fixed.converter.knot_codes + fixed.converter.knots;
     }
+  }
+
+  Effects& effects() {
+    return made_effects ? *made_effects : made_effects.emplace(workspace, options);
+  }
+
+  /// For the fused chain. Returns the largest piece.
+  Piece reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& slab) {
     const auto columns = static_cast<int>(slab.columns);
     const int length = longest_tile(options.generator) / (options.extra.empty() ? 1 : 2);
     const std::int64_t tiles = core::ceil_div(columns, length);
@@ -263,8 +297,10 @@ struct Sensor::Stages {
   }
 
   /// What the default black level must make room for.
-  double lowest_offset(const ExecutionSpace& exec, const Scene& scene) const {
-    return options.black_level || scene.offset.empty() ? 0 : lowest_value(exec, scene.offset);
+  MapExtremes extremes(const ExecutionSpace& exec, const Scene& scene) const {
+    MapExtremes found;
+    if (!options.black_level && scene.black.empty()) find_extremes(exec, scene, found);
+    return found;
   }
 
   Plan plan_for(const Scene& scene, const Slab& slab, std::int64_t first_number,
@@ -297,7 +333,9 @@ struct Sensor::Stages {
   void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab,
            std::int64_t first_number, int black_level, Frames& frames) {
     const Shape& shape = slab.shape;
-    const Piece largest = reserve(exec, scene, shape);
+    const bool has_effects = Effects::are_wanted(options, scene);
+    reserve_constants(exec);
+    const Piece largest = has_effects ? Piece{} : reserve(exec, scene, shape);
     frames.resize(exec, shape, options.mode);
     frames.black_level = black_level;
     frames.precision = options.precision != Precision::automatic ? options.precision
@@ -305,6 +343,14 @@ struct Sensor::Stages {
                                                                  : Precision::guarded;
     Plan plan = plan_for(scene, slab, first_number, frames);
     clear_tallies(exec, plan, shape.frames);
+    if (has_effects) {
+      const kernel::ScopedRegion region("dekko::sensor::effects");
+      const Margin margin = margin_of(options, slab);
+      effects().run(exec, scene, slab, margin, plan, frames);
+      const std::int64_t fault = kernel::read_back(exec, status.span()).first_fault;
+      if (fault == Status::no_fault) return;
+      refuse_value(exec, scene, margin.around(slab, margin_of(options)), fault);
+    }
     pattern.make_lines(exec, slab);
     Piece& piece = plan.piece = largest;
     for (; piece.first_row < shape.rows; piece.first_row += largest.rows) {
@@ -355,9 +401,10 @@ struct Sensor::Stages {
       value = plane.floats != nullptr ? kernel::read_back(exec, plane.floats + at)
                                       : kernel::read_back(exec, plane.doubles + at);
     });
-    const char* const cause = !core::is_finite(value) ? "is not finite"
-                              : value < 0             ? "is negative, by more than rounding"
-                                                      : "is not finite after scaling";
+    const char* const cause = bad_slot == gain_image    ? "must be positive and finite"
+                              : !core::is_finite(value) ? "is not finite"
+                              : value < 0               ? "is negative, by more than rounding"
+                                                        : "is not finite after scaling";
     refuse(name, "[", bad_slot >= response_image ? 0 : slab.first_frame + frame, ", ",
            slab.first_row + row, ", ", column, "] ", cause, ": ", value);
   }
@@ -367,6 +414,7 @@ struct Sensor::Stages {
   Plan fixed;
   kernel::Workspace workspace;
   Pattern pattern;
+  std::optional<Effects> made_effects;
   kernel::Buffer<Status> status{workspace, "dekko::sensor::status"};
   kernel::Buffer<double> knots{workspace, "dekko::sensor::knots"};
   kernel::Buffer<Undone> undone{workspace, "dekko::sensor::undone"};
@@ -391,9 +439,14 @@ void Sensor::set_next_frame(std::int64_t number) {
 
 void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& shape) {
   stages_->check_slab(scene, {0, 0, shape}, options().first_frame);
-  stages_->reserve(exec, scene, shape);
+  stages_->reserve_constants(exec);
+  if (Effects::are_wanted(options(), scene)) {
+    stages_->effects().reserve(exec, scene, margin_of(options(), Slab{0, 0, shape}).around(shape));
+  } else {
+    stages_->reserve(exec, scene, shape);
+  }
   // Kokkos allocates at an instance's first reduction.
-  stages_->lowest_offset(exec, scene);
+  stages_->extremes(exec, scene);
   // Kokkos allocates for its threads at an instance's first launch of teams.
   kernel::launch_waves("dekko::sensor::first_launch", exec, 1, KOKKOS_LAMBDA(int){});
 }
@@ -401,14 +454,21 @@ void Sensor::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape
 void Sensor::run(const ExecutionSpace& exec, const Scene& scene, Frames& frames) {
   const Slab whole{0, 0, broadcast_shape(options(), stages_->shapes_of(scene))};
   stages_->check_slab(scene, whole, next_frame());
-  const int black_level = black_level_of(options(), stages_->lowest_offset(exec, scene));
+  const int black_level = black_level_for(options(), stages_->extremes(exec, scene));
   stages_->run(exec, scene, whole, next_frame(), black_level, frames);
   stages_->next_frame += whole.shape.frames;
 }
 
 void Sensor::run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, Frames& frames) {
   stages_->check_slab(scene, slab, options().first_frame);
-  if (stages_->lowest_offset(exec, scene) < 0) {
+  if ((options().diffusion > 0 || has_coupling(options())) && options().size.empty()) {
+    refuse("give size: with diffusion or ipc, a slab must know where the region ends");
+  }
+  const MapExtremes extremes = stages_->extremes(exec, scene);
+  if (extremes.highest_read_noise || extremes.lowest_gain) {
+    refuse("give black-level: a slab does not show the extremes of /read_noise and /gain");
+  }
+  if (extremes.lowest_offset < 0) {
     refuse("give black-level: /offset goes below 0, and a slab does not show how far");
   }
   stages_->run(exec, scene, slab, options().first_frame + slab.first_frame,

@@ -226,7 +226,7 @@ class SensorPipeline final : public FramePipeline {
   }
 
   void survey(const Arrays& in) override {
-    if (in.find("offset") != nullptr) return FramePipeline::survey(in);
+    if (!in.has_group("exposures")) return FramePipeline::survey(in);
     exposures_.append(run::host_table<HostTable<Exposures>>(in));
   }
 
@@ -249,7 +249,8 @@ class SensorPipeline final : public FramePipeline {
         Shape{groups, shape_.rows, shape_.columns},
         bytes_in_flight(frames * frame_row + site_sums_row) +
             bytes_in_flight(file_options_.emva_pattern[0] * sizeof(RowSums)),
-        bytes_in_flight(row_bytes(false) + 2 * shape_.columns), setting().max_memory);
+        bytes_in_flight(row_bytes(false) + 2 * shape_.columns), setting().max_memory,
+        margin_rows());
     run::Plan plan = banding_->plan({0, groups});
     if (banding_->bands() == 1) plan.item_name = "group";
     // Arrays are looked up one by one, so a batch has few groups however small the frames.

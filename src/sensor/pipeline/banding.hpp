@@ -13,15 +13,19 @@ namespace dekko::sensor {
 /// An item is a frame if one fits the memory, and otherwise a band of a frame's rows.
 class Banding {
  public:
-  /// A row takes `each_frame` bytes in every frame of a batch, and `shared` bytes once.
-  Banding(const Shape& shape, std::int64_t each_frame, std::int64_t shared, std::int64_t max_memory)
+  /// A row takes `each_frame` bytes in every frame of a batch, and `shared` bytes once. A band
+  /// reads up to `margin` further rows.
+  Banding(const Shape& shape, std::int64_t each_frame, std::int64_t shared, std::int64_t max_memory,
+          std::int64_t margin = 0)
       : shape_(shape), max_memory_(max_memory) {
     // The rest is for the program, the workspace and the libraries' buffers.
     const std::int64_t budget = max_memory / 8 * 5;
-    const std::int64_t most_rows = budget / (each_frame + shared);
+    const std::int64_t room = budget / (each_frame + shared);
+    const std::int64_t most_rows = room - margin;
     if (most_rows < 1) {
-      throw MemoryLimitError(core::concat("a row of ", shape.columns, " sites needs ",
-                                          core::mebibytes((each_frame + shared) / 5 * 8)));
+      throw MemoryLimitError(
+          core::concat("a row of ", shape.columns, " sites needs ",
+                       core::mebibytes((each_frame + shared) * (1 + margin) / 5 * 8)));
     }
     bands_ = (shape.rows + most_rows - 1) / most_rows;
     band_rows_ = (shape.rows + bands_ - 1) / bands_;
@@ -29,8 +33,9 @@ class Banding {
     if (bands_ > 1) return;
     // A frame's row of tallies, on the device and in two batches.
     constexpr std::int64_t tally_bytes = 160;
-    most_frames_ = std::max<std::int64_t>(
-        (budget - shared * shape.rows) / (each_frame * shape.rows + tally_bytes), 1);
+    most_frames_ = std::max<std::int64_t>((budget - shared * (shape.rows + margin)) /
+                                              (each_frame * (shape.rows + margin) + tally_bytes),
+                                          1);
   }
 
   std::int64_t bands() const { return bands_; }

@@ -19,23 +19,45 @@ Image image_of(run::Staging& staging, const Array* array) {
   return {staging.view<double>(*array), array->stack()};
 }
 
-std::vector<io::Keyword> keywords_of(const SensorOptions& o) {
+Scene scene_of(run::Staging& staging, const Arrays& in, const std::vector<std::string>& extra) {
+  Scene scene{image_of(staging, in.find("photo")),
+              image_of(staging, in.find("dark")),
+              {},
+              image_of(staging, in.find("response")),
+              image_of(staging, in.find("offset")),
+              image_of(staging, in.find("read_noise")),
+              image_of(staging, in.find("gain")),
+              image_of(staging, in.find("black"))};
+  for (const std::string& name : extra)
+    scene.extra.push_back(image_of(staging, in.find("extra/" + name)));
+  return scene;
+}
+
+std::vector<io::Keyword> keywords_of(const SensorOptions& o, const Arrays& schema) {
   std::vector<io::Keyword> all{{"SEED", o.seed.value_or(0), "of the temporal noise"}};
   if (o.mode == Mode::counting) {
     all.push_back({"SATURATE", o.count_limit, "largest count"});
     return all;
   }
-  const double gain = o.gain / o.digital_gain.value_or(1);
-  const double black = o.black_level.value_or(0);
+  // Both count photo-electrons, which the register multiplies.
+  const double gain = o.gain / o.digital_gain.value_or(1) / o.em_gain;
   double noise = 0;
-  for (const double sigma : o.read_noise) noise = std::hypot(noise, sigma);
-  double saturation = o.white_level.value_or(0);
-  for (const std::optional<double>& limit : {o.full_well, o.pre_adc_limit}) {
-    if (limit) saturation = std::min(saturation, black + *limit / gain);
+  for (const double sigma : o.read_noise) noise += sigma * sigma;
+  const bool has_gain = schema.find("gain") == nullptr;
+  if (has_gain) all.push_back({"GAIN", gain, "[electron/adu]"});
+  if (schema.find("read_noise") == nullptr) {
+    all.push_back({"RDNOISE", std::sqrt(noise) / o.em_gain, "[electron] rms read noise"});
   }
-  all.push_back({"GAIN", gain, "[electron/adu]"});
-  all.push_back({"RDNOISE", noise, "[electron] rms read noise"});
-  all.push_back({"BLACKLEV", black, "[adu] code of no signal"});
+  if (o.black_level)
+    all.push_back({"BLACKLEV", std::int64_t{*o.black_level}, "[adu] code of no signal"});
+  double saturation = o.white_level.value_or(0);
+  const auto limit_to = [&](const std::optional<double>& electrons, double multiplied) {
+    if (!electrons || !has_gain || !o.black_level) return;
+    saturation = std::min(saturation, *o.black_level + *electrons / multiplied / gain);
+  };
+  limit_to(o.full_well, 1);
+  limit_to(o.em_full_well, o.em_gain);
+  limit_to(o.pre_adc_limit, o.em_gain);
   all.push_back({"SATURATE", saturation, "[adu] code of a saturated site"});
   return all;
 }
@@ -78,7 +100,7 @@ std::unique_ptr<run::FileSink> FramePipeline::open_output(const std::filesystem:
   if (!format) return nullptr;
   if (file_options_.emva) refuse(path.string(), ": the tables of emva need an HDF5 output");
   auto output = std::make_unique<ImageOutput>(path, *format, warnings_);
-  output->keywords = keywords_of(in_force_);
+  output->keywords = keywords_of(in_force_, schema_);
   // Several files have no one heading.
   if (const auto* const file = dynamic_cast<const io::SensorInput*>(&source())) {
     output->heading = file->first_image().heading();
@@ -135,16 +157,26 @@ void FramePipeline::find_chips() {
   }
 }
 
+void FramePipeline::check_maps() const {
+  for (const std::string name : {"dark", "offset", "read_noise", "gain", "black"}) {
+    if (schema_.find(name) == nullptr) continue;
+    const std::string option = name == "black" ? "black-level" : detail::hyphenated(name);
+    if (given().contains(option)) refuse("the option ", option, " cannot be given with /", name);
+    if (options_.mode == Mode::counting && name != "dark") {
+      refuse("/", name, ": has no meaning in counting mode");
+    }
+  }
+  if (options_.read_noise_spread > 0 && options_.read_noise.empty() &&
+      schema_.find("read_noise") == nullptr) {
+    refuse("read-noise-spread needs read-noise");
+  }
+}
+
 void FramePipeline::find_shape() {
   find_chips();
   if (has_codes() && !file_options_.emva)
     refuse("/photo: is missing; to analyse /codes, give --emva");
-  if (given().contains("dark") && schema_.find("dark") != nullptr) {
-    refuse("the option dark cannot be given with /dark");
-  }
-  if (options_.mode == Mode::counting && schema_.find("offset") != nullptr) {
-    refuse("/offset: has no meaning in counting mode");
-  }
+  if (!has_codes()) check_maps();
   std::vector<NamedShape> shapes;
   std::vector<std::string> unread;
   const std::vector<std::string> names =
@@ -181,27 +213,30 @@ void FramePipeline::find_shape() {
     refuse("/codes must have the options' frames and size");
 }
 
-/// The default black level makes room for the lowest offset, which no band knows by itself.
+/// The default black level makes room for the extremes of the maps, which no band knows by itself.
 std::vector<run::Selection> FramePipeline::surveyed() {
   schema_ = source().schema();
   open_maps();
   run::naming(source().origin(0), [&] { find_shape(); });
   // One output has one black level.
   if (setting().continues) return {};
-  lowest_offset_ = 0;
-  const Array* const offset = schema_.find("offset");
-  if (offset == nullptr || options_.black_level) return {};
-  const Shape map = offset->stack();
-  const std::int64_t band = std::max<std::int64_t>(setting().max_memory / 64 / map.columns, 1);
+  extremes_ = {};
+  if (options_.black_level || schema_.find("black") != nullptr) return {};
   std::vector<run::Selection> bands;
-  for (std::int64_t frame = 0; frame < source().items();
-       frame = source().origin(frame).items.end()) {
-    for (std::int64_t row = 0; row < map.rows; row += band) {
-      bands.push_back({{frame, 1}, {row, std::min(band, map.rows - row)}, "offset"});
+  for (const char* name : {"offset", "read_noise", "gain"}) {
+    if (schema_.find(name) == nullptr) continue;
+    const Shape map = schema_.at(name).stack();
+    const std::int64_t band = std::max<std::int64_t>(setting().max_memory / 64 / map.columns, 1);
+    const bool has_own_file = maps_.schema().find(name) != nullptr;
+    for (std::int64_t row = 0; row < map.rows && has_own_file; row += band) {
+      FramePipeline::survey(maps_.read({{0, 1}, {row, std::min(band, map.rows - row)}, name}));
     }
-    if (file_options_.offset_map.empty()) continue;
-    for (const run::Selection& rows : bands) FramePipeline::survey(maps_.read(rows));
-    return {};
+    for (std::int64_t frame = 0; frame < source().items() && !has_own_file;
+         frame = source().origin(frame).items.end()) {
+      for (std::int64_t row = 0; row < map.rows; row += band) {
+        bands.push_back({{frame, 1}, {row, std::min(band, map.rows - row)}, name});
+      }
+    }
   }
   return bands;
 }
@@ -209,8 +244,7 @@ std::vector<run::Selection> FramePipeline::surveyed() {
 void FramePipeline::survey(const Arrays& in) {
   run::Staging own;
   run::Staging& staging = device_ ? device_->in : own;
-  lowest_offset_ =
-      std::min(lowest_offset_, lowest_value(staging.exec, image_of(staging, in.find("offset"))));
+  find_extremes(staging.exec, scene_of(staging, in, {}), extremes_);
 }
 
 void FramePipeline::prepare_sensor() {
@@ -225,7 +259,8 @@ void FramePipeline::prepare_sensor() {
       if (!given().contains("seed")) in_force_.seed.reset();
     } else if (options_.mode == Mode::adc) {
       in_force_.white_level = options_.white_level.value_or((1 << options_.bits) - 1);
-      in_force_.black_level = black_level_of(options_, lowest_offset_);
+      if (schema_.find("black") == nullptr)
+        in_force_.black_level = black_level_for(options_, extremes_);
     }
   } else if (in_force_.size != std::vector{shape_.columns, shape_.rows}) {
     refuse("the batches of one run must have frames of one size");
@@ -249,11 +284,16 @@ std::int64_t FramePipeline::row_bytes(bool changing) const {
   return has_remedy(file_options_) ? 2 * bytes + (changing ? 2 * shape_.columns : 0) : bytes;
 }
 
+std::int64_t FramePipeline::margin_rows() const {
+  return 2 * (diffusion_radius(options_) + (has_coupling(options_) ? 1 : 0));
+}
+
 run::Plan FramePipeline::plan() {
   prepare_sensor();
   const std::int64_t output_row = shape_.columns * (options_.mode == Mode::adc ? 3 : 5);
   banding_ = std::make_unique<Banding>(shape_, bytes_in_flight(row_bytes(true) + output_row),
-                                       bytes_in_flight(row_bytes(false)), setting().max_memory);
+                                       bytes_in_flight(row_bytes(false)), setting().max_memory,
+                                       margin_rows());
   if (frames_.count == 0)
     refuse("part: ", run::counted(shape_.frames, "frame"), " make no ", setting().parts, " parts");
   run::Plan plan = banding_->plan(frames_);
@@ -271,11 +311,13 @@ run::Origin FramePipeline::origin_of(std::int64_t item) const {
 }
 
 Arrays FramePipeline::read_slab(const Slab& slab) {
-  const run::Selection selection{{slab.first_frame, slab.shape.frames},
-                                 {slab.first_row, slab.shape.rows}};
+  const Margin margin = margin_of(in_force_, slab);
+  const Slab wide = has_codes() ? slab : margin.around(slab, margin_of(in_force_));
+  const run::Selection selection{{wide.first_frame, wide.shape.frames},
+                                 {wide.first_row, wide.shape.rows}};
   Arrays images = source().read(selection);
   images.add(maps_.read(selection));
-  if (has_remedy(file_options_)) zero_bad_values(images, slab.shape, file_options_);
+  if (has_remedy(file_options_)) zero_bad_values(images, slab.shape, margin, file_options_);
   return images;
 }
 
@@ -300,14 +342,7 @@ void FramePipeline::load_slab(const Arrays& in, const Slab& slab) {
     d.sensor = Sensor(options_of_chip(chip), setting().max_memory / 8);
     d.chip = chip;
   }
-  d.scene = {image_of(d.in, in.find("photo")),
-             image_of(d.in, in.find("dark")),
-             {},
-             image_of(d.in, in.find("response")),
-             image_of(d.in, in.find("offset"))};
-  for (const std::string& name : options_.extra) {
-    d.scene.extra.push_back(image_of(d.in, in.find("extra/" + name)));
-  }
+  d.scene = scene_of(d.in, in, options_.extra);
   d.out.next();
 }
 

@@ -59,6 +59,8 @@ class FramePipeline : public run::Pipeline {
   bool has_codes() const { return schema_.find("photo") == nullptr && schema_.find("codes"); }
   /// The bytes of a row in all images that differ from frame to frame, or in all that do not.
   std::int64_t row_bytes(bool changing) const;
+  /// The most rows that a band reads beside its own.
+  std::int64_t margin_rows() const;
   /// Settles the options in force, and the sensor.
   void prepare_sensor();
   Arrays read_slab(const Slab& slab);
@@ -87,11 +89,12 @@ class FramePipeline : public run::Pipeline {
   void open_maps();
   void find_chips();
   void find_shape();
+  void check_maps() const;
   SensorOptions options_of_chip(std::int64_t chip) const;
 
   SensorOptions options_, in_force_;
   std::string device_options_;  ///< Those of `device_`, as text.
-  double lowest_offset_ = 0;
+  MapExtremes extremes_;
   run::ItemRange frames_;            ///< Of the source, in this run's part.
   std::int64_t earlier_frames_ = 0;  ///< Of this run's earlier sources.
   io::SceneImages maps_;

@@ -10,8 +10,8 @@ namespace dekko::sensor {
 namespace {
 
 template <class T>
-void zero_in(Array& image, const Shape& slab, bool zeroes_negative, bool zeroes_undefined,
-             std::vector<std::uint8_t>& marks) {
+void zero_in(Array& image, const Shape& slab, const Margin& margin, bool zeroes_negative,
+             bool zeroes_undefined, std::vector<std::uint8_t>& marks) {
   const auto mark_of = [zeroes_negative, zeroes_undefined](T value) -> int {
     if (!core::is_finite(value)) return zeroes_undefined ? flag::undefined : 0;
     return zeroes_negative && value < 0 ? flag::negative : 0;
@@ -24,9 +24,10 @@ void zero_in(Array& image, const Shape& slab, bool zeroes_negative, bool zeroes_
   std::uint8_t* mark = marks.data();
   for (std::int64_t frame = 0; frame < slab.frames; ++frame) {
     for (std::int64_t row = 0; row < slab.rows; ++row) {
-      const T* const line = &values[(frame % own.frames * own.rows + row % own.rows) * own.columns];
+      const T* const line =
+          &values[(frame % own.frames * own.rows + (row + margin.top) % own.rows) * own.columns];
       for (std::int64_t column = 0; column < slab.columns; ++column) {
-        *mark++ |= mark_of(line[own.columns > 1 ? column : 0]);
+        *mark++ |= mark_of(line[own.columns > 1 ? column + margin.left : 0]);
       }
     }
   }
@@ -37,16 +38,19 @@ void zero_in(Array& image, const Shape& slab, bool zeroes_negative, bool zeroes_
 
 }  // namespace
 
-void zero_bad_values(Arrays& images, const Shape& slab, const FileOptions& options) {
+void zero_bad_values(Arrays& images, const Shape& slab, const Margin& margin,
+                     const FileOptions& options) {
   std::vector<std::uint8_t> marks;
   for (Array& image : images) {
-    const bool is_signed = image.name == "offset";
+    // No gain can be 0.
+    if (image.name == "gain") continue;
+    const bool is_signed = image.name == "offset" || image.name == "black";
     const bool negative = options.negative != Remedy::refuse && !is_signed;
     const bool undefined = options.undefined != Remedy::refuse;
     if (image.type == NumberType::of<float>())
-      zero_in<float>(image, slab, negative, undefined, marks);
+      zero_in<float>(image, slab, margin, negative, undefined, marks);
     if (image.type == NumberType::of<double>())
-      zero_in<double>(image, slab, negative, undefined, marks);
+      zero_in<double>(image, slab, margin, negative, undefined, marks);
   }
   if (!marks.empty()) images.add(Array::of("zeroed", std::move(marks), lengths_of(slab)));
 }

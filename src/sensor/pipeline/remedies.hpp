@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dekko/core/arrays.hpp"
+#include "dekko/sensor/options.hpp"
 #include "sensor/files/file_options.hpp"
 
 namespace dekko::sensor {
@@ -12,7 +13,8 @@ inline bool has_remedy(const FileOptions& options) {
 
 /// Replaces images of a slab by copies with 0 for such values. If there are any, adds "zeroed",
 /// which has their flags for each site.
-void zero_bad_values(Arrays& images, const Shape& slab, const FileOptions& options);
+void zero_bad_values(Arrays& images, const Shape& slab, const Margin& margin,
+                     const FileOptions& options);
 
 /// Gives the results the flags that the options ask for, and "zeroed_sites": how many were negative
 /// and how many undefined.

@@ -61,6 +61,24 @@ void expose_through_maps(Hashes& hashes) {
   add_view(hashes, "codes", frames.codes);
 }
 
+/// The memory is so small that the frames are made in several windows.
+void expose_with_effects(Hashes& hashes, sensor::SensorOptions options) {
+  const Shape shape{1, 12, 70};
+  std::vector<double> means(shape.size());
+  core::RandomStream random(3, 0);
+  for (double& mean : means) mean = 300 * random.uniform();
+  options.seed = 7;
+  options.frames = 2;
+  options.first_frame = 1;
+  options.diffusion = 0.3;
+  sensor::Frames frames;
+  sensor::Sensor(options, 1 << 16)
+      .run(ExecutionSpace(), {.photo = {View<const double>(upload(means, hashes)), shape}}, frames);
+  add_view(hashes, "codes", frames.codes);
+  add_view(hashes, "counts", frames.counts);
+  add_view(hashes, "flags", frames.flags);
+}
+
 void characterise(Hashes& hashes) {
   const ExecutionSpace exec;
   constexpr int side = 40;
@@ -120,6 +138,23 @@ std::vector<Job> sensor_jobs() {
   add_sensor_jobs(jobs, "sensor-counting", {.mode = sensor::Mode::counting}, 9);
   jobs.push_back({"sensor-maps", expose_through_maps});
   jobs.push_back({"sensor-emva", characterise});
+  const auto add_effects = [&](const char* name, const sensor::SensorOptions& options) {
+    jobs.push_back({name, [=](Hashes& hashes) { expose_with_effects(hashes, options); }});
+  };
+  add_effects("sensor-ramp", {.row_offset = 2,
+                              .pixel_offset = 3,
+                              .full_well = 500,
+                              .read_noise = {3},
+                              .cosmic_rays = 0.002,
+                              .reads = 3,
+                              .ipc = {0.02},
+                              .read_noise_spread = 0.3,
+                              .row_noise = 2,
+                              .gain_spread = 0.02,
+                              .column_gain_spread = 0.02});
+  add_effects("sensor-emccd",
+              {.scale = 0.01, .cic = 0.1, .em_gain = 300, .em_stages = 500, .em_full_well = 2000});
+  add_effects("sensor-dead-time", {.mode = sensor::Mode::counting, .dead_time = 0.002});
   return jobs;
 }
 

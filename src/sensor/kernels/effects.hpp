@@ -1,0 +1,155 @@
+/// The effects that the fused chain does not have. With any of them, the chain only counts the
+/// electrons, and plain kernels stand before and after it.
+///
+/// They work in a slab that is widened by its margin, on a *window* of it at a time.
+#pragma once
+
+#include "dekko/sensor/sensor.hpp"
+#include "sensor/kernels/pattern.hpp"
+
+namespace dekko::sensor {
+
+/// The purposes of their streams, which are all Philox's. The last three take the sensor's seed.
+inline constexpr std::uint32_t induced_stream = 2;
+inline constexpr std::uint32_t multiplication_stream = 3;
+inline constexpr std::uint32_t row_noise_stream = 4;
+inline constexpr std::uint32_t cosmic_stream = 5;
+inline constexpr std::uint32_t dead_time_stream = 6;
+inline constexpr std::uint32_t noise_spread_stream = 22;
+inline constexpr std::uint32_t gain_spread_stream = 23;
+inline constexpr std::uint32_t column_gain_stream = 24;
+
+/// Whole rows of the widened slab. Its frames may lie before the slab's, where a ramp began.
+struct Window {
+  struct Site {
+    int frame, row, column;  ///< In the window.
+  };
+
+  std::int64_t first_frame, first_row;
+  int frames, rows, columns;
+
+  DEKKO_INLINE int size() const { return frames * rows * columns; }
+  DEKKO_INLINE Site site(int i) const {
+    const int line = i / columns;
+    return {line / rows, line % rows, i - line * columns};
+  }
+};
+
+/// Where the widened slab lies.
+struct Bearings {
+  std::uint64_t seed;
+  std::uint32_t first_frame_number;
+  std::uint32_t x, y, sensor_width;
+  std::int64_t rows;
+
+  DEKKO_INLINE std::uint32_t index(std::int64_t row, int column) const {
+    return (y + static_cast<std::uint32_t>(row)) * sensor_width + x + column;
+  }
+  DEKKO_INLINE std::uint32_t number(std::int64_t frame) const {
+    return first_frame_number + static_cast<std::uint32_t>(frame);
+  }
+};
+
+/// Diffusion: the means of `photo` in the window, blurred. Reports those that no mean can be.
+struct Blur {
+  Window window;
+  std::int64_t slab_rows;
+  Plane photo;
+  double scale;
+  int radius;
+  Span<const double> taps;
+  Span<double> halfway, blurred;
+  Span<Status> status;
+};
+void blur(const ExecutionSpace& exec, const Blur& plan);
+
+/// Sets `charge` to the electrons that cosmic rays leave in the window.
+struct CosmicRays {
+  Window window;
+  Bearings bearings;
+  double hits, depth, charge_per_length;
+  Span<double> charge;
+};
+void strike(const ExecutionSpace& exec, const CosmicRays& plan);
+
+/// From the counted electrons to the charge at the output node.
+struct Collection {
+  Window window;
+  Bearings bearings;
+  Span<const std::uint32_t> counts;
+  bool is_struck;  ///< Then `charge` starts as that of the cosmic rays.
+  double induced;
+  Span<double> ramp;  ///< What each site has gathered; null without ramps.
+  bool starts_ramp;
+  double full_well;
+  double em_gain, em_excess, em_full_well;
+  Span<double> charge;
+  Span<std::uint8_t> flags;
+};
+void collect_charge(const ExecutionSpace& exec, const Collection& plan);
+
+/// Each site's factor on the read noise, and its gain, for one frame of a window.
+struct Amplifiers {
+  Window window;
+  std::uint32_t sensor_seed, x, y;  ///< In the pattern, of the widened slab's first site.
+  Plane read_noise, gain, black;
+  double noise_spread, gain_spread, column_gain_spread;
+  Span<double> column_factors, noise_factors, gains;
+  Span<Status> status;
+};
+void make_amplifiers(const ExecutionSpace& exec, const Amplifiers& plan);
+
+/// From charge to codes or counts, for the rows and columns of a window that the slab has.
+struct Readout {
+  Window from;
+  Window to;  ///< In the slab itself.
+  int top, left;
+  std::int64_t slab_rows;
+  Bearings bearings;
+  Span<const double> charge;
+  Span<const std::uint8_t> flags;
+  bool is_coupled;
+  Kokkos::Array<double, 9> coupling;
+  Span<const double> noise_factors, gains;  ///< Null if all sites are alike.
+  Plane black;
+  double row_noise;
+  Span<double> row_noises;
+  double dead_time;
+  Plan chain;  ///< Its offsets are those of `from`.
+};
+void read_out(const ExecutionSpace& exec, const Readout& plan, Generator generator);
+
+class Effects {
+ public:
+  /// Whether the options or the scene ask for any.
+  static bool are_wanted(const SensorOptions& options, const Scene& scene);
+
+  Effects(kernel::Workspace& workspace, const SensorOptions& options);
+
+  /// For a widened slab. Returns the largest window.
+  Window reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& wide);
+
+  /// `plan` is the fused chain's for this slab, with cleared tallies. Faults that the chain does
+  /// not throw for are left in its status, by their place in the widened slab.
+  void run(const ExecutionSpace& exec, const Scene& scene, const Slab& slab, const Margin& margin,
+           const Plan& plan, Frames& frames);
+
+ private:
+  struct Job;
+
+  bool has_amplifiers(const Scene& scene) const;
+  Scene counted_part(const Scene& scene, const Window& window) const;
+  void prepare_rows(const Job& job, Readout& readout);
+  void gather(const Job& job, const Window& window, bool is_first);
+
+  SensorOptions options_;
+  Margin region_;
+  std::int64_t memory_;
+  Sensor counter_;
+  Frames counted_;
+  Pattern offsets_;
+  kernel::Buffer<double> taps_, halfway_, blurred_, ramp_, charge_;
+  kernel::Buffer<double> column_factors_, noise_factors_, gains_, row_noises_;
+};
+
+}  // namespace dekko::sensor
