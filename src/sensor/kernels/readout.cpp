@@ -91,23 +91,30 @@ DEKKO_INLINE double recorded(PhiloxStream& stream, double arrivals, double dead_
   return counted;
 }
 
+/// An item is a stretch of a row.
 template <class Stream>
 struct ReadoutKernel {
-  Readout plan;
+  using Reals = Kokkos::Array<double, tuning::readout_stretch>;
 
-  DEKKO_INLINE void operator()(int i) const {
-    const Window::Site out = plan.to.site(i);
+  Readout plan;
+  Window stretches;
+
+  DEKKO_INLINE void operator()(int item) const {
+    const Window::Site out = stretches.site(item);
+    const int column = out.column * tuning::readout_stretch;
+    const int n = core::min(plan.to.columns - column, tuning::readout_stretch);
     const std::int64_t frame = plan.to.first_frame + out.frame, row = plan.to.first_row + out.row;
-    const Window::Site site{out.frame, static_cast<int>(row + plan.top - plan.from.first_row),
-                            out.column + plan.left};
-    const std::int64_t place = (frame * plan.slab_rows + row) * plan.to.columns + out.column;
-    const int flags =
-        plan.chain.counts != nullptr
-            ? count(site, place)
-            : plan.flags[at(site.frame, site.row, site.column)] | convert(site, place);
-    plan.chain.flags[place] = static_cast<std::uint8_t>(flags);
-    if (flags == 0) return;
-    for (int bit = 0; bit < flag_bits; ++bit) plan.chain.tally(frame, bit, flags >> bit & 1);
+    const Window::Site first{out.frame, static_cast<int>(row + plan.top - plan.from.first_row),
+                             column + plan.left};
+    const std::int64_t place = (frame * plan.slab_rows + row) * plan.to.columns + column;
+    const int any_flags =
+        plan.chain.counts != nullptr ? count(first, n, place) : convert(first, n, place);
+    if (any_flags == 0) return;
+    for (int bit = 0; bit < flag_bits; ++bit) {
+      int sites = 0;
+      for (int j = 0; j < n; ++j) sites += plan.chain.flags[place + j] >> bit & 1;
+      plan.chain.tally(frame, bit, sites);
+    }
   }
 
   DEKKO_INLINE int at(int frame, int row, int column) const {
@@ -115,8 +122,9 @@ struct ReadoutKernel {
   }
 
   template <class Kind>
-  DEKKO_INLINE Kind stream(const Window::Site& site, std::uint32_t purpose) const {
-    const std::uint32_t index = plan.bearings.index(plan.from.first_row + site.row, site.column);
+  DEKKO_INLINE Kind stream(const Window::Site& site, int further, std::uint32_t purpose) const {
+    const std::uint32_t index =
+        plan.bearings.index(plan.from.first_row + site.row, site.column + further);
     const std::uint32_t number = plan.bearings.number(plan.from.first_frame + site.frame);
     if constexpr (std::is_same_v<Kind, PhiloxStream>) {
       return {plan.bearings.seed, index, purpose, number};
@@ -125,57 +133,104 @@ struct ReadoutKernel {
     }
   }
 
-  DEKKO_INLINE int count(const Window::Site& site, std::int64_t place) const {
-    double counted = plan.charge[at(site.frame, site.row, site.column)];
-    if (plan.dead_time > 0) {
-      auto draws = stream<PhiloxStream>(site, dead_time_stream);
-      counted = recorded(draws, counted, plan.dead_time);
-    }
+  /// This and `convert` return the flags that any of the sites has.
+  DEKKO_INLINE int count(const Window::Site& site, int n, std::int64_t place) const {
+    const int first = at(site.frame, site.row, site.column);
     const double limit = plan.chain.converter.white_level;
-    plan.chain.counts[place] = static_cast<std::uint32_t>(core::min(counted, limit));
-    const bool has_overflowed = plan.flags[at(site.frame, site.row, site.column)] != 0;
-    return counted >= limit || has_overflowed ? flag::white : 0;
+    int any_flags = 0;
+    for (int j = 0; j < n; ++j) {
+      double counted = plan.charge[first + j];
+      if (plan.dead_time > 0) {
+        auto draws = stream<PhiloxStream>(site, j, dead_time_stream);
+        counted = recorded(draws, counted, plan.dead_time);
+      }
+      const int flags = counted >= limit || plan.flags[first + j] != 0 ? flag::white : 0;
+      plan.chain.counts[place + j] = static_cast<std::uint32_t>(core::min(counted, limit));
+      plan.chain.flags[place + j] = static_cast<std::uint8_t>(flags);
+      any_flags |= flags;
+    }
+    return any_flags;
   }
 
   /// The window has a site's neighbours unless the sensor ends, and there the last site repeats.
-  DEKKO_INLINE double coupled_charge(const Window::Site& site) const {
-    double sum = 0;
-    for (int j = 0; j < 3; ++j) {
-      const int row = core::clamp(site.row + j - 1, 0, plan.from.rows - 1);
-      for (int i = 0; i < 3; ++i) {
-        const int column = core::clamp(site.column + i - 1, 0, plan.from.columns - 1);
-        sum += plan.coupling[3 * j + i] * plan.charge[at(site.frame, row, column)];
+  DEKKO_INLINE void couple(const Window::Site& site, int n, Reals& charge) const {
+    for (int j = 0; j < n; ++j) charge[j] = 0;
+    for (int i = 0; i < 3; ++i) {
+      const int line = at(site.frame, core::clamp(site.row + i - 1, 0, plan.from.rows - 1), 0);
+      const double left = plan.coupling[3 * i], middle = plan.coupling[3 * i + 1],
+                   right = plan.coupling[3 * i + 2];
+      for (int j = 0; j < n; ++j) {
+        const int column = site.column + j;
+        charge[j] = charge[j] + left * plan.charge[line + core::max(column - 1, 0)] +
+                    middle * plan.charge[line + column] +
+                    right * plan.charge[line + core::min(column + 1, plan.from.columns - 1)];
       }
     }
-    return sum;
   }
 
-  DEKKO_INLINE int convert(const Window::Site& site, std::int64_t place) const {
+  /// The first source is drawn in stages, whose short chains of operations a CPU overlaps.
+  DEKKO_INLINE void draw_noise(const Window::Site& site, int n, Reals& noise) const {
     const Plan& chain = plan.chain;
+    if (chain.read_noise_count == 0) {
+      for (int j = 0; j < n; ++j) noise[j] = 0;
+      return;
+    }
+    Reals turns;
+    for (int j = 0; j < n; ++j) {
+      auto draws = stream<Stream>(site, j, read_stream);
+      noise[j] = uniform(draws);
+      turns[j] = uniform(draws);
+    }
+    for (int j = 0; j < n; ++j) noise[j] = core::log_of_normal(noise[j]);
+    for (int j = 0; j < n; ++j) {
+      noise[j] = detail::box_muller_of_log(noise[j], turns[j]) * chain.read_noise[0];
+    }
+    for (int j = 0; j < n && chain.read_noise_count > 1; ++j) {
+      auto draws = stream<Stream>(site, j, read_stream);
+      draws.word();
+      draws.word();
+      DEKKO_ROLLED
+      for (int i = 1; i < chain.read_noise_count; ++i)
+        noise[j] += normal(draws) * chain.read_noise[i];
+    }
+  }
+
+  DEKKO_INLINE int convert(const Window::Site& site, int n, std::int64_t place) const {
+    const Plan& chain = plan.chain;
+    const int first = at(site.frame, site.row, site.column), in_maps = at(0, site.row, site.column);
     const std::int64_t row = plan.from.first_row + site.row;
-    auto draws = stream<Stream>(site, read_stream);
-    double noise = 0;
-    DEKKO_ROLLED
-    for (int i = 0; i < chain.read_noise_count; ++i) noise += normal(draws) * chain.read_noise[i];
+    Reals charge, noise;
+    if (plan.is_coupled) {
+      couple(site, n, charge);
+    } else {
+      for (int j = 0; j < n; ++j) charge[j] = plan.charge[first + j];
+    }
+    draw_noise(site, n, noise);
+    const double row_noise =
+        plan.row_noise > 0 ? plan.row_noises[site.frame * plan.from.rows + site.row] : 0;
+    const Offsets offsets = chain.offsets;
+    const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[row] : 0;
     Converter converter = chain.converter;
-    if (plan.gains != nullptr) {
-      noise *= plan.noise_factors[at(0, site.row, site.column)];
-      converter.gain = plan.gains[at(0, site.row, site.column)];
-      const double black = plan.black.at(plan.black.place(0, row, site.column));
-      converter.black_level = core::is_finite(black) ? black : 0;
+    int any_flags = 0;
+    for (int j = 0; j < n; ++j) {
+      if (plan.gains != nullptr) {
+        noise[j] *= plan.noise_factors[in_maps + j];
+        converter.gain = plan.gains[in_maps + j];
+        const double black = plan.black.at(plan.black.place(0, row, site.column + j));
+        converter.black_level = core::is_finite(black) ? black : 0;
+      }
+      double offset = row_offset;
+      if (offsets.of_sites != nullptr) {
+        offset += offsets.of_sites[site.row * offsets.row_stride + site.column + j];
+      }
+      const Conversion<double> made = converter.convert(charge[j], noise[j] + row_noise, offset);
+      const int flags = plan.flags[first + j] | (made.pre_adc ? flag::pre_adc : 0) |
+                        (made.white ? flag::white : 0) | (made.below_zero ? flag::below_zero : 0);
+      chain.codes[place + j] = static_cast<std::uint16_t>(made.code);
+      chain.flags[place + j] = static_cast<std::uint8_t>(flags);
+      any_flags |= flags;
     }
-    if (plan.row_noise > 0) noise += plan.row_noises[site.frame * plan.from.rows + site.row];
-    const Offsets& offsets = chain.offsets;
-    double offset = offsets.of_rows != nullptr ? offsets.of_rows[row] : 0;
-    if (offsets.of_sites != nullptr) {
-      offset += offsets.of_sites[site.row * offsets.row_stride + site.column];
-    }
-    const double charge =
-        plan.is_coupled ? coupled_charge(site) : plan.charge[at(site.frame, site.row, site.column)];
-    const Conversion<double> made = converter.convert(charge, noise, offset);
-    chain.codes[place] = static_cast<std::uint16_t>(made.code);
-    return (made.pre_adc ? flag::pre_adc : 0) | (made.white ? flag::white : 0) |
-           (made.below_zero ? flag::below_zero : 0);
+    return any_flags;
   }
 };
 
@@ -195,13 +250,15 @@ void read_out(const ExecutionSpace& exec, const Readout& plan, Generator generat
                          RowNoiseKernel{plan.from, plan.bearings, plan.row_noise, plan.row_noises});
   }
   constexpr const char* label = "dekko::sensor::read_out";
-  const int sites = plan.to.size();
+  Window stretches = plan.to;
+  stretches.columns = core::ceil_div(plan.to.columns, tuning::readout_stretch);
+  const int items = stretches.size();
   if (generator == Generator::xorshift) {
-    Kokkos::parallel_for(label, kernel::range_policy(exec, sites),
-                         ReadoutKernel<XorshiftStream>{plan});
+    Kokkos::parallel_for(label, kernel::range_policy(exec, items),
+                         ReadoutKernel<XorshiftStream>{plan, stretches});
   } else {
-    Kokkos::parallel_for(label, kernel::range_policy(exec, sites),
-                         ReadoutKernel<PhiloxStream>{plan});
+    Kokkos::parallel_for(label, kernel::range_policy(exec, items),
+                         ReadoutKernel<PhiloxStream>{plan, stretches});
   }
 }
 

@@ -25,6 +25,9 @@ inline constexpr int staged_steps = on_gpu ? 1 : 32;
 /// Whether products resume two steps at a time. One step leaves half of a CPU idle.
 inline constexpr bool resumes_in_pairs = !on_gpu;
 
+/// Sites of a row that an item of the plain readout takes through one short loop after another.
+inline constexpr int readout_stretch = on_gpu ? 1 : 128;
+
 /// Elements of the pattern's maps. A CPU reads them back from its cache; a GPU needs pieces that
 /// outlast their launches.
 inline std::int64_t map_elements(int concurrency) {
