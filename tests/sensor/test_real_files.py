@@ -216,6 +216,7 @@ REFUSALS = [
     (png(np.stack([IMAGE] * 3, axis=-1)), "colour"),
     (png(IMAGE, save_all=True, append_images=[Image.fromarray(~IMAGE)]), "animated"),
     (tiff(IMAGE.astype("f4"), photometric="miniswhite"), "WhiteIsZero"),
+    (tiff(IMAGE > 9, photometric="miniswhite"), "mask with WhiteIsZero"),
     (tiff(IMAGE, colormap=np.stack([RAMP, RAMP[::-1], RAMP])), "in colour"),
     (tiff(IMAGE, imagej=True, metadata={"cf": 4, "c0": 1, "c1": 1}), "calibration cf=4"),
     (tiff(IMAGE, subfiletype=1), "only thumbnails"),

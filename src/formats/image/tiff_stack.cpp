@@ -170,6 +170,8 @@ class TiffStack final : public ImageStack {
         refuse(
             "its photometric interpretation is WhiteIsZero, but its type has no value for black");
       }
+      // Writers of masks set it whatever they mean.
+      if (page_.bits == 1) refuse("is a mask with WhiteIsZero; save it with BlackIsZero");
       const auto black = static_cast<T>(std::ldexp(1., page_.bits) - 1);
       for (T& value : values) value = black - value;
     } else if (const std::vector<float> greys = open_->palette(); !greys.empty()) {
