@@ -49,6 +49,19 @@ def load_later(path: File) -> Data:
     return Data(file.names, file.fetch)
 
 
+def load_frames_later(path: File, name: str) -> Data:
+    """A FITS, TIFF or NPY output, which does not say what `name` its frames have."""
+    file = StoredFrames(path)
+    return Data(lambda: [name], file.fetch)
+
+
+def holds_frames(path: File) -> bool:
+    """Whether an output is neither HDF5 nor a tree."""
+    import h5py
+
+    return os.path.isfile(path) and not h5py.is_hdf5(path) and not _native.tree_format_of(path)
+
+
 def stored(path: File) -> StoredHdf5 | StoredTree:
     return StoredTree(path) if _native.tree_format_of(path) else StoredHdf5(path)
 
@@ -67,6 +80,15 @@ class Stored:
                 f"{self._path}: has changed since it was loaded; "
                 "dict(dekko.load(path)) reads all at once"
             )
+
+
+class StoredFrames(Stored):
+    def fetch(self, name: str, frames: tuple[int, int] | None = None) -> Any:
+        self._check()
+        outcome = _native.Runner("sensor").read([self._whole_path], {}, frames)
+        values = outcome.get("photo", False)
+        kind = {"codes": "u2", "counts": "u4", "flags": "u1"}.get(name, values.dtype)
+        return values.astype(kind).reshape(-1, *values.shape[-2:])
 
 
 class StoredTree(Stored):

@@ -15,7 +15,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import copy_of, flattened, lend, library_of
-from ._files import load_later
+from ._files import holds_frames, load_frames_later, load_later
 from ._options import scalars
 from ._tables import Data, File, as_data
 from ._trees import TABLES
@@ -146,6 +146,15 @@ class Runner:
                 self._told.add(line)
                 warnings.warn(line, stacklevel=levels_to_the_caller())
 
+    def _stored(self, output: File) -> Data:
+        if not self._native.name().endswith("sensor") or not holds_frames(output):
+            return load_later(output)
+        if self._native.name() != "sensor":
+            return load_frames_later(output, "photo")
+        name = "counts" if self.option("mode") == "counting" else "codes"
+        columns = self._native.get("columns")
+        return load_frames_later(output, name if not columns or name in columns else "flags")
+
     def _result(
         self, outcome: _native.Outcome, kind: type | None, output: File | None = None
     ) -> Data:
@@ -153,7 +162,7 @@ class Runner:
         self._warn(lines)
         for label, text in summary:
             print(f"{label:<9}{text}")
-        data = load_later(output) if output else Data(outcome.names, fetcher(outcome, kind))
+        data = self._stored(output) if output else Data(outcome.names, fetcher(outcome, kind))
         for label, text in answers:
             data = data.with_entry(label, text)
         return data

@@ -304,18 +304,18 @@ class Sensor(Run, total=False):
     digital_gain: float
     count_limit: int
     dead_time: float
-    diffusion: float
+    diffusion: float | str
     cosmic_rays: float
-    cosmic_depth: float
-    cosmic_charge: float
+    cosmic_depth: float | str
+    cosmic_charge: float | str
     reads: int
-    cic: float
+    cic: float | str
     em_gain: float
     em_stages: int
-    em_full_well: float
+    em_full_well: float | str
     ipc: float | Sequence[float]
     read_noise_spread: float
-    row_noise: float
+    row_noise: float | str
     gain_spread: float
     column_gain_spread: float
     precision: Literal["auto", "float64", "guarded"]

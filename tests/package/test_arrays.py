@@ -60,7 +60,7 @@ def test_what_cannot_be_converted_is_refused(points):
     with pytest.raises(ValueError, match="/spacepoints/x: is missing"):
         package.seed(points)
     with pytest.raises(ValueError, match="must be a mapping"):
-        package.sensor(np.ones((4, 4)))
+        package.seed(np.ones((4, 4)))
 
 
 def test_images_of_any_type_and_order():

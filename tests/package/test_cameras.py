@@ -6,6 +6,7 @@ import pytest
 import dekko as package
 from dekko import plot
 from dekko.plot._data_sheet import spectrogram
+from dekko.plot._files import picture_of
 
 
 def test_a_bare_array_keeps_its_leading_axes(tmp_path):
@@ -17,6 +18,19 @@ def test_a_bare_array_keeps_its_leading_axes(tmp_path):
     assert np.array_equal(found["flags"], 32 * (batch < 0))
     with pytest.raises(ValueError, match="leading axes"):
         package.sensor({"photo": batch, "dark": batch.reshape(3, 2, 20, 30)})
+
+
+@pytest.mark.parametrize("ending", ["fits", "fits.fz", "ome.tif", "npy"])
+@pytest.mark.parametrize("mode, name", [("adc", "codes"), ("counting", "counts")])
+def test_an_image_output_is_returned_and_drawn(tmp_path, ending, mode, name):
+    path = tmp_path / f"frames.{ending}"
+    scene = package.simulate_sensor(size=(40, 30), output=tmp_path / "scene.fits")
+    options = {"seed": 1, "frames": 3, "mode": mode}
+    wanted = package.sensor(scene, **options)[name]
+    found = package.sensor(scene, output=path, **options)[name]
+    assert found.dtype == wanted.dtype and np.array_equal(found, wanted)
+    figure = picture_of(path, None, 2)
+    assert np.array_equal(figure.axes[0].images[0].get_array(), wanted[2])
 
 
 def test_the_data_sheet_shows_one_phase_on_one_page():

@@ -22,6 +22,9 @@ def main() -> int:
         help="the run's input, to draw the result over it",
     )
     parser.add_argument("--event", "--frame", type=int, metavar="N", help="which to show, from 0")
+    parser.add_argument(
+        "--sheet", type=int, nargs="?", const=0, metavar="PHASE", help="the EMVA 1288 data sheet"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, help="a PNG, PDF or SVG file")
     arguments = parser.parse_args()
     try:

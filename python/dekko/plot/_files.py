@@ -13,10 +13,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import load, read_frames
-from .._files import stored
+from .._files import StoredFrames, holds_frames, stored
 from .._runs import Runner, files_in
 from .._tables import Data
 from . import clusters, frame, seeds, segments, spots, transfer_curve
+from ._sensor import draw_frame
 
 # What a run's input must be read with again.
 READING = "tree hits column energy-unit length-unit first-event geometry energy-dataset extra-sigma"
@@ -43,12 +44,21 @@ def diffraction(result: Data, images: Path, index: int | None) -> Figure:
     return spots(result, {"images": counts, "mask": gaps, "detector": {"first_frame": [index]}})
 
 
+def stored_frame(path: Path, index: int) -> Figure:
+    image = StoredFrames(path).fetch("photo", (index, 1))
+    if np.any(image % 1):
+        raise ValueError(f"{path}: is not the output of an algorithm")
+    return draw_frame(image[0], index, "value")
+
+
 def picture_of(
     path: Path, source: Path | Sequence[Path] | None, index: int | None = None
 ) -> Figure:
     inputs = [Path(file) for file in files_in(source)]
-    result = load(path)
     event = index or 0
+    if holds_frames(path):
+        return stored_frame(path, event)
+    result = load(path)
     if "ptc" in result and index is None:
         return transfer_curve(result)
     if "flags" in result:

@@ -16,7 +16,10 @@ def frame(result: Source, index: int = 0) -> Figure:
     name, unit = ("codes", "code [DN]") if "codes" in result else ("counts", "counts")
     if not 0 <= index < len(result[name]):
         raise IndexError(f"there is no frame {index} among {len(result[name])}")
-    image = np.asarray(result[name][index])
+    return draw_frame(np.asarray(result[name][index]), index, unit)
+
+
+def draw_frame(image: NDArray[Any], index: int, unit: str) -> Figure:
     figure, axes = canvas("AB", (13, 5.6), f"Raw frame {index}", width_ratios=[1.6, 1])
     low, high = np.percentile(image, [0.1, 99])
     picture = axes["A"].imshow(
