@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(dekko VERSION 0.1.0 DESCRIPTION "Detector kernels on Kokkos" LANGUAGES C CXX)
+project(dekko VERSION 0.2.0 DESCRIPTION "Detector kernels on Kokkos" LANGUAGES C CXX)
 
 option(DEKKO_BUILD_DRIVER "Build dekko::io and the dekko program" ${PROJECT_IS_TOP_LEVEL})
 option(DEKKO_BUILD_TESTS "Build the tests" ${DEKKO_BUILD_DRIVER})

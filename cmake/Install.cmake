@@ -19,7 +19,7 @@ endfunction()
 dekko_install(dekkoTargets host dekko device)
 install(DIRECTORY include/dekko ${PROJECT_BINARY_DIR}/include/dekko TYPE INCLUDE PATTERN io EXCLUDE
   PATTERN run EXCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md CITATION.cff CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 if(DEKKO_BUILD_DRIVER)

@@ -8,7 +8,21 @@ import time
 import numpy as np
 import pytest
 from comparing import assert_same_bits
-from trees import FORMATS, ak, as_arrow, command, flat, lists, pa, pq, read, refuses, uproot, write
+from trees import (
+    FORMATS,
+    ak,
+    as_arrow,
+    command,
+    flat,
+    lists,
+    muon_branches,
+    pa,
+    pq,
+    read,
+    refuses,
+    uproot,
+    write,
+)
 
 import dekko as package
 
@@ -134,27 +148,8 @@ def test_awkward_arrays_and_arrow_tables_in_memory(tmp_path, points, wanted):
 @pytest.mark.parametrize("is_digitised", [False, True])
 def test_muon_points_as_acts_writes_them(tmp_path, is_digitised):
     data = package.simulate_muon(events=4)
-    points, buckets = data["space_points"], data["buckets"]
     wanted = package.segments(data)
-    own = {"muonId": points["muon_id"], "driftRadius": points["drift_radius"]}
-    own["bucketId"] = np.repeat(
-        np.arange(len(buckets["end"]), dtype="u2"), buckets["end"] - buckets["start"]
-    )
-    own |= {f"localPos{axis.upper()}": points[f"position_{axis}"] for axis in "xyz"}
-    for theirs, ours in (("sensorDir", "direction"), ("toNextDir", "to_next")):
-        x, y, z = (points[f"{ours}_{axis}"] for axis in "xyz")
-        own |= {
-            f"{theirs}Theta": np.degrees(np.arctan2(np.hypot(x, y), z)),
-            f"{theirs}Phi": np.degrees(np.arctan2(y, x)),
-        }
-    exchanged = is_digitised & (points["muon_id"] & 0xE0 == 0)
-    own["covLoc0"] = np.where(exchanged, points["variance_eta"], points["variance_phi"])
-    own["covLoc1"] = np.where(exchanged, 1e6, points["variance_eta"])
-    own |= {"time": points["time"] * 299.792458, "covT": points["variance_time"] * 299.792458**2}
-    branches = {"event_id": np.arange(4)} | {
-        f"spacePoint_{n}": lists(points, v) for n, v in own.items()
-    }
-    path = write(tmp_path / "in.root", branches, name="muonSpacePoints")
+    path = write(tmp_path / "in.root", muon_branches(data, is_digitised), name="muonSpacePoints")
     found = package.segments(path, output=tmp_path / "out.root")
     assert len(wanted["segments"]["y0"]) > 3
     for name in ("y0", "tan_beta", "x0", "chi2"):

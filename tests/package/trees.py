@@ -24,6 +24,29 @@ def lists(table, values):
     return ak.unflatten(values, np.diff(table.offsets))
 
 
+def muon_branches(data, is_digitised=False):
+    """As ACTS writes them."""
+    points, buckets = data["space_points"], data["buckets"]
+    own = {"muonId": points["muon_id"], "driftRadius": points["drift_radius"]}
+    own["bucketId"] = np.repeat(
+        np.arange(len(buckets["end"]), dtype="u2"), buckets["end"] - buckets["start"]
+    )
+    own |= {f"localPos{axis.upper()}": points[f"position_{axis}"] for axis in "xyz"}
+    for theirs, ours in (("sensorDir", "direction"), ("toNextDir", "to_next")):
+        x, y, z = (points[f"{ours}_{axis}"] for axis in "xyz")
+        own |= {
+            f"{theirs}Theta": np.degrees(np.arctan2(np.hypot(x, y), z)),
+            f"{theirs}Phi": np.degrees(np.arctan2(y, x)),
+        }
+    exchanged = is_digitised & (points["muon_id"] & 0xE0 == 0)
+    own["covLoc0"] = np.where(exchanged, points["variance_eta"], points["variance_phi"])
+    own["covLoc1"] = np.where(exchanged, 1e6, points["variance_eta"])
+    own |= {"time": points["time"] * 299.792458, "covT": points["variance_time"] * 299.792458**2}
+    return {"event_id": np.arange(len(points.offsets) - 1)} | {
+        f"spacePoint_{n}": lists(points, v) for n, v in own.items()
+    }
+
+
 def as_arrow(branches):
     return pa.table(
         {name: ak.to_arrow(ak.Array(v), extensionarray=False) for name, v in branches.items()}
