@@ -3,7 +3,8 @@
 
 Needs the Python package with its extra `root`. Runs are timed within this process, on two cores,
 and take turns with their floors: the kernels on resident input, and uproot's reading of the same
-branches with its writing of the same results.
+branches with its writing of the same results. With OMP_NUM_THREADS=1, the kernels leave one core
+to the files.
 """
 
 import os
@@ -23,7 +24,8 @@ from harness import Driver, Results, argument_parser  # noqa: E402
 
 import dekko  # noqa: E402
 
-ROUNDS = 3
+ROUNDS = 2
+FILES = 6  # A run reads its input this many times.
 LINK_SECONDS = 5
 OVER_THE_FLOOR = 1.25
 ENTRIES_IN_A_BASKET = 5
@@ -119,13 +121,14 @@ def time_run(
         algorithm = dekko.Clusterer(dekko.load(folder / "made.h5"), member_hits=True)
         resident = {"cells": {"id": hits["id"], "energy": hits["energy"], "offsets": offsets}}  # type: ignore[assignment]
     whole, kernels, files = best_seconds(
-        lambda: run(source, output=output, hits="hit", **options),
+        lambda: run([source] * FILES, output=output, hits="hit", **options),
         lambda: algorithm(resident),
         read_and_write,
     )
+    kernels, files = FILES * kernels, FILES * files
     ratio = whole / max(kernels, files)
     results.add(
-        f"{work}, {len(offsets) - 1} events",
+        f"{work}, {FILES * (len(offsets) - 1)} events",
         f"{whole:.2f} s, {ratio:.2f} x",
         f"kernels {kernels:.2f} s, uproot {files:.2f} s",
         f"{OVER_THE_FLOOR} x",
@@ -164,10 +167,10 @@ def time_runs(results: Results, cases: Path, folder: Path) -> None:
         results,
         "seeding at pile-up 100",
         dekko.seed,
-        {a: points[a] for a in "xyz"},
+        {name: points[name] for name in ("x", "y", "z")},
         points.offsets,
         folder,
-        **cuts,
+        **(cuts | {"volumes": None}),
     )
 
 

@@ -148,6 +148,11 @@ void list_sources(Prepared& out) {
 }
 
 void list_layers(const Geometry& geometry, const KnownLinks& links, Prepared& out) {
+  // Isolation would count only the cells that the survey has met.
+  if (geometry.surveyed_hits > 0) {
+    out.in_layer = {std::vector<int>(geometry.size()), {0}};
+    return;
+  }
   const HostLinks forth = of_kinds(links, layer_kinds);
   const auto targets_of = [&](int cell) { return list_of(forth, cell); };
   const HostLinks back = reversed(static_cast<int>(geometry.size()), targets_of);

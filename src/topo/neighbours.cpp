@@ -59,7 +59,7 @@ class LinkList {
       __builtin_prefetch(&links.offsets[cells[std::min(i + 8, cells.size() - 1)]]);
       const auto begin = targets.begin() + offsets_[i], end = targets.begin() + offsets_[i + 1];
       const std::int64_t first = links.offsets[cells[i]];
-      constexpr int short_list = 64;
+      constexpr int short_list = 256;
       const bool is_ranked = end - begin <= short_list;
       if (!is_ranked) sort_links({begin, end}, with_kinds ? &kinds[offsets_[i]] : nullptr);
       for (auto target = begin; target != end; ++target) {
