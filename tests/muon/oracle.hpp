@@ -23,8 +23,8 @@ struct OracleResult {
   int failed_fits = 0;
 };
 
-/// The method of docs/muon.md as it is written: every candidate against every hit in every round,
-/// with numerical derivatives and the library's trigonometry.
+/// The method of docs/muon-method.md as it is written: every candidate against every hit in every
+/// round, with numerical derivatives and the library's trigonometry.
 OracleResult find_plainly(const std::vector<muon::SpacePoint>& bucket,
                           const muon::SegmentOptions& options);
 

@@ -37,6 +37,23 @@ def test_constant_maps_give_the_codes_of_the_options(dekko, generator):
     assert dekko.datasets("out.h5") == wanted
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--read-noise 900 --read-noise-spread 0.6 --gain-spread 0.05 --black-level 30000",
+        "--read-noise 300,700 --generator xorshift --row-noise 50 --ipc 0.03 --pre-adc-limit 900",
+        "--read-noise 800 --em-gain 9 --gain 0.3 --inl-codes 0,9,65535 --inl-offsets 0,5,-40",
+    ],
+)
+def test_float32_noise_changes_no_code(dekko, flags):
+    # So much noise that float32 alone would round some dozens of these sites wrongly.
+    scene = {"photo": uniform(0, 1000), "gain": uniform(0.1, 0.3, seed=1)}
+    scene = scene if "--gain " not in flags else {"photo": scene["photo"]}
+    flags += " --frames 8" + ("" if "black" in flags else " --black-level 20000")
+    wanted = run(dekko, flags + " --precision float64", **scene)
+    assert np.array_equal(run(dekko, flags, **scene), wanted)
+
+
 def test_each_site_has_the_mean_and_variance_of_its_maps(dekko):
     shape, frames = (20, 30), 600
     noise, gain, black = uniform(1, 9, shape), uniform(0.2, 0.9, shape, 1), uniform(400, 500, shape)

@@ -1,4 +1,4 @@
-/// The rules of docs/topo.md at their plainest, as an oracle: whole sweeps over all links.
+/// The rules of docs/topo-method.md at their plainest, as an oracle: whole sweeps over all links.
 #pragma once
 
 #include <map>

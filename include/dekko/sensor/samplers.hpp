@@ -117,6 +117,21 @@ struct Attempt {
   Real mean, v, b, a, s, k;
 };
 
+/// One attempt of Marsaglia and Tsang's rejection, from a normal z and a uniform u. It gives d v,
+/// and counts only if the root is positive.
+template <class Real>
+struct GammaAttempt {
+  DEKKO_INLINE GammaAttempt(Real d, Real z, Real u)
+      : d(d), z(z), u(u), root(1 + 1 / sqrt(9 * d) * z), v(root * root * root) {}
+
+  DEKKO_INLINE auto squeezed() const { return u < 1 - 0.0331 * (z * z) * (z * z); }
+  DEKKO_INLINE auto under_density() const {
+    return core::log_of_normal(u) < z * z / 2 + d * (1 - v + core::log_of_normal(v));
+  }
+
+  Real d, z, u, root, v;
+};
+
 }  // namespace detail
 
 /// The reference generator. All seeds share 2^32 streams, and its normals are skewed beyond 4.5
@@ -211,17 +226,11 @@ DEKKO_INLINE double gamma(Stream& stream, double shape) {
   // A number of shape a is one of shape a + 1 times u^(1/a).
   const double boost = shape < 1 ? core::exp(core::log_of_normal(uniform(stream)) / shape) : 1;
   const double d = (shape < 1 ? shape + 1 : shape) - 1. / 3;
-  const double c = 1 / core::sqrt(9 * d);
   while (true) {
-    const double z = normal(stream);
-    const double root = 1 + c * z;
-    if (root <= 0) continue;
-    const double v = root * root * root;
-    const double u = uniform(stream);
-    if (u < 1 - 0.0331 * (z * z) * (z * z) ||
-        core::log_of_normal(u) < z * z / 2 + d * (1 - v + core::log_of_normal(v))) {
-      return boost * d * v;
-    }
+    detail::GammaAttempt<double> attempt(d, normal(stream), 1);
+    if (attempt.root <= 0) continue;
+    attempt.u = uniform(stream);
+    if (attempt.squeezed() || attempt.under_density()) return boost * d * attempt.v;
   }
 }
 

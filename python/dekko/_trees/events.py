@@ -56,6 +56,7 @@ class Events:
             name: stated.get(name) or _native.spelled(unit, energy or layout.energy_unit, length)
             for name, unit in units.items()
         }
+        self._firsts: Indices | None
         self._firsts, self._numbers = (None, {}) if self.has_lists else self._index()
         self.count = tree.entries if self._firsts is None else len(self._firsts) - 1
 

@@ -152,14 +152,14 @@ def chosen_prefixes(
         ]
     # A table without a prefix, ATLAS's ITk dump, and ACTS's muon points.
     if known := [prefix for prefix in ("SP", "spacePoint", "") if prefix in listed]:
-        return known[:1]
+        return [known[0]]
     if listed:
         raise ValueError(f"{tree.name}: the option hits must choose from {', '.join(listed)}")
     return [""]
 
 
 def labels_in(tree: Tree, given: Mapping[str, str], prefix: str) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     if "event" not in given:
         own = {b[len(prefix) :].lstrip("._"): b for b in tree.branches if b.startswith(prefix)}
         headers = {b.rpartition(".")[2]: b for b in reversed(tree.branches) if b.endswith("Number")}

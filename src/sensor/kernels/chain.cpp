@@ -4,6 +4,7 @@
 #include "kernel/launch.hpp"
 #include "kernel/scratch.hpp"
 #include "sensor/kernels/charge.hpp"
+#include "sensor/kernels/flag_tally.hpp"
 #include "sensor/kernels/guarded.hpp"
 
 namespace dekko::sensor {
@@ -21,9 +22,7 @@ class FlagWriter {
     flags = blend(done, flags, kernel::splat(left_undone));
     at.put_out(flags_, flags);
     if (!kernel::any(live & (flags > 0))) return;
-    // The product moves bit i to bit 8 i.
-    static_assert(longest_tile(Generator::xorshift) / kernel::wave_width < 256);
-    tallies_ += only(live, (flags * 0x00204081) & 0x01010101);
+    tally_.add(live, flags);
     kernel::for_each_lane(but(live, done), [&](int lane) {
       if (undone_sites_ < Undone::listed) {
         kernel::once([&] { undone_->slots[undone_sites_] = at.first + lane; });
@@ -34,18 +33,13 @@ class FlagWriter {
 
   DEKKO_INLINE void finish(const Plan& plan, const Tile& tile) const {
     kernel::once([&] { undone_->sites = undone_sites_; });
-    if (!kernel::any(tallies_ != 0)) return;
-    DEKKO_ROLLED
-    for (int bit = 0; bit < flag_bits; ++bit) {
-      const int sites = kernel::reduce_sum((tallies_ >> (8 * bit)) & 0xFF);
-      kernel::once([&] { plan.tally(tile.frame, bit, sites); });
-    }
+    tally_.finish(plan, tile.frame);
   }
 
  private:
   Span<std::uint8_t> flags_;
   Span<Undone> undone_;
-  Ints tallies_{};  ///< A byte for each flag.
+  FlagTally tally_;
   int undone_sites_ = 0;
 };
 

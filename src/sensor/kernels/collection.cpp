@@ -1,6 +1,7 @@
 /// What happens to the charge before it is read: diffusion, cosmic rays, ramps and multiplication.
 #include "dekko/sensor/samplers.hpp"
 #include "sensor/kernels/effects.hpp"
+#include "sensor/kernels/exact.hpp"
 
 namespace dekko::sensor {
 namespace {
@@ -9,37 +10,45 @@ namespace {
 struct BlurColumns {
   Blur plan;
 
-  DEKKO_INLINE void operator()(int i) const {
-    const Window::Site site = plan.window.site(i);
-    const std::int64_t frame = plan.window.first_frame + site.frame;
-    double sum = 0;
-    for (int tap = -plan.radius; tap <= plan.radius; ++tap) {
-      const std::int64_t row =
-          core::clamp<std::int64_t>(plan.window.first_row + site.row + tap, 0, plan.slab_rows - 1);
-      const double value = plan.photo.at(plan.photo.place(frame, row, site.column));
-      const double scaled = value * plan.scale;
-      if (scaled > lowest_mean && core::is_finite(scaled)) {
-        sum += plan.taps[tap + plan.radius] * core::max(value, 0.);
-      } else {
-        const std::int64_t line = frame * plan.slab_rows + row;
-        report_fault(plan.status, line * plan.window.columns + site.column, photo_image);
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    const Stretch own = plan.window.stretch(wave);
+    const std::int64_t frame = plan.window.first_frame + own.frame;
+    kernel::for_each_step(own.length, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+      const int column = own.column + first, n = own.length - first;
+      Doubles sum = 0;
+      DEKKO_ROLLED
+      for (int tap = -plan.radius; tap <= plan.radius; ++tap) {
+        const std::int64_t row =
+            core::clamp<std::int64_t>(plan.window.first_row + own.row + tap, 0, plan.slab_rows - 1);
+        const Doubles value = plan.photo.lanes(plan.photo.place(frame, row, 0), column, n);
+        const Doubles scaled = value * plan.scale;
+        const kernel::DoubleMask is_fit = (scaled > lowest_mean) & (scaled < core::double_infinity);
+        report_first_fault(plan.status, but(live, kernel::as_mask(is_fit)),
+                           (frame * plan.slab_rows + row) * plan.window.columns + column,
+                           photo_image);
+        sum = sum + plan.taps[tap + plan.radius] *
+                        core::select(is_fit, core::max(value, Doubles(0)), Doubles(0));
       }
-    }
-    plan.halfway[i] = sum;
+      kernel::store_first(plan.halfway + own.place + first, sum, n);
+    });
   }
 };
 
 struct BlurRows {
   Blur plan;
 
-  DEKKO_INLINE void operator()(int i) const {
-    const int column = i % plan.window.columns;
-    double sum = 0;
-    for (int tap = -plan.radius; tap <= plan.radius; ++tap) {
-      const int other = core::clamp(column + tap, 0, plan.window.columns - 1);
-      sum += plan.taps[tap + plan.radius] * plan.halfway[i - column + other];
-    }
-    plan.blurred[i] = sum;
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    const Stretch own = plan.window.stretch(wave);
+    const Span<const double> row = plan.halfway + (own.place - own.column);
+    kernel::for_each_step(own.length, [&](int first, Mask /*live*/) DEKKO_INLINE_LAMBDA {
+      Doubles sum = 0;
+      DEKKO_ROLLED
+      for (int tap = -plan.radius; tap <= plan.radius; ++tap) {
+        sum = sum + plan.taps[tap + plan.radius] *
+                        load_repeating(row, own.column + first + tap, plan.window.columns);
+      }
+      kernel::store_first(plan.blurred + own.place + first, sum, own.length - first);
+    });
   }
 };
 
@@ -96,51 +105,128 @@ struct StrikeKernel {
   }
 };
 
+/// Lanes make the first attempt of each sampler. The few sites that it does not settle start again
+/// with the scalar sampler.
 struct CollectKernel {
   Collection plan;
 
-  DEKKO_INLINE PhiloxStream stream(int i, std::uint32_t purpose) const {
-    const Window::Site site = plan.window.site(i);
-    return {plan.bearings.seed, plan.bearings.index(plan.window.first_row + site.row, site.column),
-            purpose, plan.bearings.number(plan.window.first_frame + site.frame)};
+  /// A step of the stretch, between its stages.
+  struct Pending {
+    int place, n;
+    std::uint32_t site;  ///< On the sensor.
+    Doubles charge;
+    Ints flags;
+    core::FourWords<Words> words;
+    Doubles logarithm;  ///< Of the first uniform.
+  };
+
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    const Stretch own = plan.window.stretch(wave);
+    const std::uint32_t site = plan.bearings.index(plan.window.first_row + own.row, own.column);
+    const std::uint32_t frame = plan.bearings.number(plan.window.first_frame + own.frame);
+    for_each_staged<Pending>(
+        own.length,
+        [&](int first, Pending& step) DEKKO_INLINE_LAMBDA {
+          step.place = own.place + first;
+          step.n = own.length - first;
+          step.site = site + first;
+          gather(step, frame);
+          if (plan.em_gain > 1 && kernel::any(kernel::as_mask(step.charge > 0))) return true;
+          put_out(step);
+          return false;
+        },
+        [&](Pending& step) DEKKO_INLINE_LAMBDA {
+          step.words = first_words(plan.bearings.keys, step.site, multiplication_stream, frame);
+        },
+        [&](Pending& step) DEKKO_INLINE_LAMBDA {
+          step.logarithm = core::log_of_normal(kernel::uniform_of(step.words.a));
+        },
+        [&](Pending& step) DEKKO_INLINE_LAMBDA {
+          step.charge = plan.em_gain * plan.em_excess * gamma_numbers(step, frame);
+          put_out(step);
+        });
   }
 
-  DEKKO_INLINE void operator()(int i) const {
-    double charge = plan.counts[i];
+  /// draw(lane) in the set lanes.
+  template <class Draw>
+  DEKKO_INLINE static Doubles redrawn(Doubles values, Mask lanes, const Draw& draw) {
+    if (!kernel::any(lanes)) return values;
+    const Doubles drawn =
+        kernel::gather_doubles(blend(lanes, kernel::lane_index(), kernel::splat(-1)),
+                               [&](int lane) { return lane < 0 ? 0 : draw(lane); });
+    return core::select(lanes, drawn, values);
+  }
+
+  /// Up to the full well. Lanes beyond the stretch get no charge.
+  DEKKO_INLINE void gather(Pending& step, std::uint32_t frame) const {
+    const Mask live = kernel::lanes_before(0, step.n);
+    const Ints counts = kernel::load(plan.counts + step.place, live);
+    Doubles charge = kernel::to_double(kernel::centred(kernel::as_words(counts))) + 0x1p31;
     // The counter stops there.
-    int flags = plan.counts[i] == max_word ? flag::full_well : 0;
-    if (plan.is_struck && plan.charge[i] > 0) {
-      charge += plan.charge[i];
-      flags |= flag::cosmic_ray;
+    Ints flags = flag_if(counts == -1, flag::full_well);
+    if (plan.is_struck) {
+      const Doubles struck =
+          kernel::load_doubles(Span<const double>(plan.charge + step.place), step.n);
+      charge = charge + struck;
+      flags |= flag_if(kernel::as_mask(struck > 0), flag::cosmic_ray);
     }
-    if (plan.induced > 0) {
-      PhiloxStream draws = stream(i, induced_stream);
-      charge += poisson(draws, plan.induced);
-    }
+    if (plan.induced > 0) charge = charge + induced(step.site, frame, live);
     if (plan.ramp != nullptr) {
-      if (!plan.starts_ramp) charge += plan.ramp[i];
-      plan.ramp[i] = charge;
+      if (!plan.starts_ramp)
+        charge = charge + kernel::load_doubles(Span<const double>(plan.ramp + step.place), step.n);
+      kernel::store_first(plan.ramp + step.place, charge, step.n);
     }
-    if (charge > plan.full_well) flags |= flag::full_well;
-    charge = core::min(charge, plan.full_well);
-    if (plan.em_gain > 1 && charge > 0) {
-      PhiloxStream draws = stream(i, multiplication_stream);
-      charge = plan.em_gain * plan.em_excess * gamma(draws, charge / plan.em_excess);
-    }
-    if (charge > plan.em_full_well) flags |= flag::em_full_well;
-    plan.charge[i] = core::min(charge, plan.em_full_well);
-    plan.flags[i] = static_cast<std::uint8_t>(flags);
+    step.flags = flags | flag_if(kernel::as_mask(charge > plan.full_well), flag::full_well);
+    step.charge = core::min(charge, Doubles(plan.full_well));
+  }
+
+  DEKKO_INLINE Doubles induced(std::uint32_t site, std::uint32_t frame, Mask live) const {
+    const Words word = first_words(plan.bearings.keys, site, induced_stream, frame).a;
+    const Mask has_none = kernel::as_mask(kernel::uniform_of(word) <= plan.none_induced);
+    return redrawn(0, but(live, has_none), [&](int lane) {
+      PhiloxStream draws(plan.bearings.seed, site + lane, induced_stream, frame);
+      return poisson(draws, plan.induced);
+    });
+  }
+
+  /// What `gamma` gives for the charge over the excess factor.
+  DEKKO_INLINE Doubles gamma_numbers(const Pending& step, std::uint32_t frame) const {
+    const Doubles shape = step.charge / plan.em_excess;
+    const Doubles number = core::select(shape == 1, 0 - step.logarithm, Doubles(0));
+    const Mask needs_rejection = kernel::as_mask((shape > 0) & !(shape == 1));
+    if (!kernel::any(needs_rejection)) return number;
+    const Doubles d = core::max(shape, Doubles(1)) - 1. / 3;
+    const Doubles z = detail::box_muller_of_log(step.logarithm, kernel::uniform_of(step.words.b));
+    const detail::GammaAttempt<Doubles> attempt(d, z, kernel::uniform_of(step.words.c));
+    const Mask is_tried = kernel::as_mask((shape > 1) & (attempt.root > 0));
+    Mask accepted = is_tried & kernel::as_mask(attempt.squeezed());
+    if (kernel::any(but(is_tried, accepted)))
+      accepted = accepted | (is_tried & kernel::as_mask(attempt.under_density()));
+    // Each lane reads back only its own.
+    kernel::store_first(plan.charge + step.place, shape, step.n);
+    return redrawn(core::select(accepted, d * attempt.v, number), but(needs_rejection, accepted),
+                   [&](int lane) {
+                     PhiloxStream draws(plan.bearings.seed, step.site + lane, multiplication_stream,
+                                        frame);
+                     return gamma(draws, plan.charge[step.place + lane]);
+                   });
+  }
+
+  DEKKO_INLINE void put_out(const Pending& step) const {
+    const Mask is_full = kernel::as_mask(step.charge > plan.em_full_well);
+    kernel::store_first(plan.charge + step.place,
+                        core::min(step.charge, Doubles(plan.em_full_well)), step.n);
+    kernel::store_first(plan.flags + step.place, step.flags | flag_if(is_full, flag::em_full_well),
+                        step.n);
   }
 };
 
 }  // namespace
 
 void blur(const ExecutionSpace& exec, const Blur& plan) {
-  const int sites = plan.window.size();
-  Kokkos::parallel_for("dekko::sensor::blur_columns", kernel::range_policy(exec, sites),
-                       BlurColumns{plan});
-  Kokkos::parallel_for("dekko::sensor::blur_rows", kernel::range_policy(exec, sites),
-                       BlurRows{plan});
+  const int waves = plan.window.waves();
+  kernel::launch_waves("dekko::sensor::blur_columns", exec, waves, BlurColumns{plan});
+  kernel::launch_waves("dekko::sensor::blur_rows", exec, waves, BlurRows{plan});
 }
 
 void strike(const ExecutionSpace& exec, const CosmicRays& plan) {
@@ -159,8 +245,7 @@ void strike(const ExecutionSpace& exec, const CosmicRays& plan) {
 }
 
 void collect_charge(const ExecutionSpace& exec, const Collection& plan) {
-  Kokkos::parallel_for("dekko::sensor::collect", kernel::range_policy(exec, plan.window.size()),
-                       CollectKernel{plan});
+  kernel::launch_waves("dekko::sensor::collect", exec, plan.window.waves(), CollectKernel{plan});
 }
 
 }  // namespace dekko::sensor

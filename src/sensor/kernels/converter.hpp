@@ -56,13 +56,20 @@ struct Converter {
 
   template <class Real>
   DEKKO_INLINE Conversion<Real> convert(Real charge, Real noise, Real offset) const {
+    return convert(charge, noise, offset, gain, black_level);
+  }
+
+  /// With the sites' own gains and black levels.
+  template <class Real, class Own>
+  DEKKO_INLINE Conversion<Real> convert(Real charge, Real noise, Real offset, Own own_gain,
+                                        Own black) const {
     const Real signal = core::min(charge, Real(full_well)) + noise + offset;
-    Real level = core::min(signal, Real(pre_adc_limit)) / gain + black_level;
+    Real level = core::min(signal, Real(pre_adc_limit)) / own_gain + black;
     if (knots > 0) level = level + non_linearity(level);
     Real code = round_half_up(level);
     if (digital_gain > 0) {
       code = core::clamp(code, Real(0), Real(top_code));
-      code = round_half_up((code - black_level) * digital_gain + black_level);
+      code = round_half_up((code - black) * digital_gain + black);
     }
     return {signal,
             level,

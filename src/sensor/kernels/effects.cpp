@@ -151,7 +151,7 @@ void Effects::prepare_rows(const Job& job, Readout& readout) {
   if (!has_amplifiers(job.scene)) return;
   make_amplifiers(
       job.exec,
-      {rows, static_cast<std::uint32_t>(options_.sensor_seed),
+      {rows, philox_keys_of(options_.sensor_seed),
        static_cast<std::uint32_t>(job.bearings.x + options_.pattern_origin[0]),
        static_cast<std::uint32_t>(job.bearings.y + options_.pattern_origin[1]),
        plane_of(job.scene.read_noise, 1), plane_of(job.scene.gain, options_.gain), readout.black,
@@ -187,8 +187,10 @@ void Effects::gather(const Job& job, const Window& window, bool is_first) {
   }
   collect_charge(
       job.exec,
-      {window, job.bearings, kernel::span_of(counted_.counts), options_.cosmic_rays > 0,
-       options_.cic, options_.reads > 1 ? ramp_.span() : nullptr, number % options_.reads == 0,
+      {window, job.bearings, kernel::span_cast<const int>(kernel::span_of(counted_.counts)),
+       options_.cosmic_rays > 0, options_.cic,
+       options_.cic < detail::rejection_from ? core::exp_in_range(-options_.cic) : 0,
+       options_.reads > 1 ? ramp_.span() : nullptr, number % options_.reads == 0,
        options_.full_well.value_or(core::double_infinity), options_.em_gain, em_excess(options_),
        options_.em_full_well.value_or(core::double_infinity), charge_.span(),
        kernel::span_of(counted_.flags)});
@@ -201,10 +203,10 @@ void Effects::run(const ExecutionSpace& exec, const Scene& scene, const Slab& sl
   const Job job{exec,
                 scene,
                 wide,
-                {plan.seed, plan.first_frame_number,
+                {plan.seed, plan.philox_keys, plan.first_frame_number,
                  static_cast<std::uint32_t>(options_.origin[0] - margin.left),
                  static_cast<std::uint32_t>(options_.origin[1] + slab.first_row - margin.top),
-                 plan.sensor_width, wide.shape.rows},
+                 plan.sensor_width},
                 plan.status,
                 frames};
   const Window largest = reserve(exec, scene, wide.shape);
@@ -224,11 +226,13 @@ void Effects::run(const ExecutionSpace& exec, const Scene& scene, const Slab& sl
   readout.row_noise = options_.row_noise;
   readout.row_noises = row_noises_.span();
   readout.dead_time = options_.dead_time;
+  readout.is_guarded = options_.precision != Precision::float64;
   readout.chain = plan;
   readout.chain.converter.full_well = core::double_infinity;
   if (!scene.read_noise.empty()) {
     readout.chain.read_noise_count = 1;
-    readout.chain.read_noise[0] = 1;
+    readout.chain.read_noise[0] = readout.chain.rough.read_noise[0] = 1;
+    readout.chain.rough.noise_band = noise_band_of(1);
   }
 
   const bool fits = largest.rows == wide.shape.rows;

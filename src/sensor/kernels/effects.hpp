@@ -1,11 +1,10 @@
 /// The effects that the fused chain does not have. With any of them, the chain only counts the
-/// electrons, and plain kernels stand before and after it.
-///
-/// They work in a slab that is widened by its margin, on a *window* of it at a time.
+/// electrons, and other kernels stand before and after it.
 #pragma once
 
 #include "dekko/sensor/sensor.hpp"
 #include "sensor/kernels/pattern.hpp"
+#include "sensor/kernels/window.hpp"
 
 namespace dekko::sensor {
 
@@ -18,37 +17,6 @@ inline constexpr std::uint32_t dead_time_stream = 6;
 inline constexpr std::uint32_t noise_spread_stream = 22;
 inline constexpr std::uint32_t gain_spread_stream = 23;
 inline constexpr std::uint32_t column_gain_stream = 24;
-
-/// Whole rows of the widened slab. Its frames may lie before the slab's, where a ramp began.
-struct Window {
-  struct Site {
-    int frame, row, column;  ///< In the window.
-  };
-
-  std::int64_t first_frame, first_row;
-  int frames, rows, columns;
-
-  DEKKO_INLINE int size() const { return frames * rows * columns; }
-  DEKKO_INLINE Site site(int i) const {
-    const int line = i / columns;
-    return {line / rows, line % rows, i - line * columns};
-  }
-};
-
-/// Where the widened slab lies.
-struct Bearings {
-  std::uint64_t seed;
-  std::uint32_t first_frame_number;
-  std::uint32_t x, y, sensor_width;
-  std::int64_t rows;
-
-  DEKKO_INLINE std::uint32_t index(std::int64_t row, int column) const {
-    return (y + static_cast<std::uint32_t>(row)) * sensor_width + x + column;
-  }
-  DEKKO_INLINE std::uint32_t number(std::int64_t frame) const {
-    return first_frame_number + static_cast<std::uint32_t>(frame);
-  }
-};
 
 /// Diffusion: the means of `photo` in the window, blurred. Reports those that no mean can be.
 struct Blur {
@@ -76,10 +44,11 @@ void strike(const ExecutionSpace& exec, const CosmicRays& plan);
 struct Collection {
   Window window;
   Bearings bearings;
-  Span<const std::uint32_t> counts;
-  bool is_struck;  ///< Then `charge` starts as that of the cosmic rays.
+  Span<const int> counts;  ///< Unsigned.
+  bool is_struck;          ///< Then `charge` starts as that of the cosmic rays.
   double induced;
-  Span<double> ramp;  ///< What each site has gathered; null without ramps.
+  double none_induced;  ///< A first uniform up to this means that there is none.
+  Span<double> ramp;    ///< What each site has gathered; null without ramps.
   bool starts_ramp;
   double full_well;
   double em_gain, em_excess, em_full_well;
@@ -91,7 +60,8 @@ void collect_charge(const ExecutionSpace& exec, const Collection& plan);
 /// Each site's factor on the read noise, and its gain, for one frame of a window.
 struct Amplifiers {
   Window window;
-  std::uint32_t sensor_seed, x, y;  ///< In the pattern, of the widened slab's first site.
+  kernel::PhiloxKeys keys;  ///< Of the sensor's seed.
+  std::uint32_t x, y;       ///< In the pattern, of the widened slab's first site.
   Plane read_noise, gain, black;
   double noise_spread, gain_spread, column_gain_spread;
   Span<double> column_factors, noise_factors, gains;
@@ -115,6 +85,7 @@ struct Readout {
   double row_noise;
   Span<double> row_noises;
   double dead_time;
+  bool is_guarded;
   Plan chain;  ///< Its offsets are those of `from`.
 };
 void read_out(const ExecutionSpace& exec, const Readout& plan, Generator generator);

@@ -108,6 +108,7 @@ struct Exact {
           detail::box_muller(kernel::uniform_of(words.first), kernel::uniform_of(words.second));
       sum_ = sum_ + normal * plan.read_noise[source];
     }
+    DEKKO_INLINE Doubles value() const { return sum_; }
     DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {
       return reading_of(plan.converter.convert(charge, sum_, offset), kernel::all_lanes());
     }

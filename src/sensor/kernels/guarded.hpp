@@ -1,5 +1,5 @@
 /// The samplers' decisions in float32 lanes, with the members of exact.hpp. Each has a bound on its
-/// distance from the float64 value, and is uncertain within twice that; docs/sensor.md lists
+/// distance from the float64 value, and is uncertain within twice that; docs/sensor-method.md lists
 /// them. Every guard is written so that NaN is uncertain.
 #pragma once
 
@@ -166,12 +166,22 @@ struct Guarded {
       const Converter& adc = plan.converter;
       const Conversion<Doubles> made = adc.convert(charge, kernel::to_double(sum_), offset);
       if (plan.read_noise_count == 0) return reading_of(made, kernel::all_lanes());
-      // The constant stands for a noise that underflows in float32. The charge rounds the noise,
-      // which shows if an offset cancels it.
-      const Doubles band = kernel::to_double(fma(sizes_, plan.rough.noise_band, 0x1p-120F)) +
-                           0x1p-51 * core::min(charge, Doubles(adc.full_well));
+      // The charge rounds the noise, which shows if an offset cancels it.
+      const Doubles band = this->band(plan) + 0x1p-51 * core::min(charge, Doubles(adc.full_well));
+      return reading_of(made, is_certain(adc, made, band, adc.level_per_electron));
+    }
+
+    DEKKO_INLINE Doubles value() const { return kernel::to_double(sum_); }
+    /// Twice the bound on its error. The constant stands for a noise that underflows in float32.
+    DEKKO_INLINE Doubles band(const Plan& plan) const {
+      return kernel::to_double(fma(sizes_, plan.rough.noise_band, 0x1p-120F));
+    }
+
+    /// Of a signal that is known within half of `band`.
+    DEKKO_INLINE static Mask is_certain(const Converter& adc, const Conversion<Doubles>& made,
+                                        Doubles band, Doubles level_per_electron) {
       const Doubles level_band =
-          band * adc.level_per_electron +
+          band * level_per_electron +
           (core::abs(made.level) + (adc.top_code + 1)) * (0x1p-46 * adc.level_per_code);
       kernel::DoubleMask sure = core::abs(made.level - core::floor(made.level) - 0.5) > level_band;
       if (adc.pre_adc_limit < core::double_infinity) {
@@ -180,7 +190,7 @@ struct Guarded {
             core::abs(made.signal - adc.pre_adc_limit) > band + 0x1p-46 * core::abs(made.signal);
         sure = clear & (sure | made.pre_adc);
       }
-      return reading_of(made, kernel::as_mask(sure));
+      return kernel::as_mask(sure);
     }
 
    private:

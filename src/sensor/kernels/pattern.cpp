@@ -155,15 +155,9 @@ struct MapKernel : MapPlan {
   DEKKO_INLINE void for_each_log_normal(const Tile& tile, double log_rms, std::uint32_t purpose,
                                         const F& f) const {
     const SiteStream sites = stream(tile, purpose);
-    kernel::PhiloxKeys keys;
-    for (int round = 0; round < core::philox_rounds; ++round) {
-      keys[round] = core::philox_round_key(sites.seed, round);
-    }
+    const kernel::PhiloxKeys keys = philox_keys_of(sites.seed);
     for_each_run(tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
-      core::FourWords<Words> words{kernel::splat_word(0), kernel::splat_word(purpose),
-                                   kernel::as_words(at.slots()) + sites.x,
-                                   kernel::splat_word(sites.y)};
-      kernel::philox_lanes(keys, words);
+      const core::FourWords<Words> words = first_words(keys, sites.x + at.first, purpose, sites.y);
       const Doubles z =
           detail::box_muller(kernel::uniform_of(words.a), kernel::uniform_of(words.b));
       f(at.first, core::exp_in_range(log_rms * z - log_rms * log_rms / 2));

@@ -140,6 +140,8 @@ struct RoughConverter {
   float band_per_size, least_band;  ///< In units of the low word.
 };
 
+inline float noise_band_of(int sources) { return static_cast<float>(22 + sources) * 0x1p-22F; }
+
 /// The flags of a site that the chain leaves to the redo.
 inline constexpr int left_undone = 0x80;
 
@@ -154,6 +156,13 @@ struct Undone {
 /// The purposes of a site's two streams.
 inline constexpr std::uint32_t charge_stream = 0;
 inline constexpr std::uint32_t read_stream = 1;
+
+DEKKO_INLINE kernel::PhiloxKeys philox_keys_of(std::uint64_t seed) {
+  kernel::PhiloxKeys keys{};
+  for (int round = 0; round < core::philox_rounds; ++round)
+    keys[round] = core::philox_round_key(seed, round);
+  return keys;
+}
 
 struct Plan {
   Piece piece;

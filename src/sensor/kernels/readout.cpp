@@ -1,60 +1,13 @@
 /// Reading charge through amplifiers that differ and are coupled, or a counter with a dead time.
-#include <type_traits>
+#include <climits>
 
-#include "dekko/sensor/samplers.hpp"
+#include "kernel/scratch.hpp"
 #include "sensor/kernels/effects.hpp"
+#include "sensor/kernels/flag_tally.hpp"
+#include "sensor/kernels/guarded.hpp"
 
 namespace dekko::sensor {
 namespace {
-
-/// rms times the pattern's normal for one purpose at one place.
-DEKKO_INLINE double fixed_normal(double rms, std::uint32_t seed, std::uint32_t x, std::uint32_t y,
-                                 std::uint32_t purpose) {
-  if (rms == 0) return 0;
-  PhiloxStream stream(seed, x, purpose, y);
-  return rms * normal(stream);
-}
-
-struct ColumnGainKernel {
-  Amplifiers plan;
-
-  DEKKO_INLINE void operator()(int column) const {
-    plan.column_factors[column] = 1 + fixed_normal(plan.column_gain_spread, plan.sensor_seed,
-                                                   plan.x + column, 0, column_gain_stream);
-  }
-};
-
-struct AmplifierKernel {
-  Amplifiers plan;
-
-  DEKKO_INLINE void operator()(int i) const {
-    const int column = i % plan.window.columns;
-    const std::int64_t row = plan.window.first_row + i / plan.window.columns;
-    const std::int64_t place = row * plan.window.columns + column;
-    double noise = plan.read_noise.at(plan.read_noise.place(0, row, column));
-    double gain = plan.gain.at(plan.gain.place(0, row, column));
-    if (!(noise >= 0 && core::is_finite(8 * noise))) {
-      report_fault(plan.status, place, read_noise_image);
-      noise = 0;
-    }
-    if (!(gain > 0 && core::is_finite(gain))) {
-      report_fault(plan.status, place, gain_image);
-      gain = 1;
-    }
-    if (!core::is_finite(plan.black.at(plan.black.place(0, row, column)))) {
-      report_fault(plan.status, place, black_image);
-    }
-    const std::uint32_t x = plan.x + column, y = plan.y + static_cast<std::uint32_t>(row);
-    if (plan.noise_spread > 0) {
-      noise *=
-          core::exp(fixed_normal(plan.noise_spread, plan.sensor_seed, x, y, noise_spread_stream));
-    }
-    const double own =
-        1 + fixed_normal(plan.gain_spread, plan.sensor_seed, x, y, gain_spread_stream);
-    plan.noise_factors[i] = noise;
-    plan.gains[i] = gain / (own * plan.column_factors[column]);
-  }
-};
 
 struct RowNoiseKernel {
   Window window;
@@ -91,157 +44,189 @@ DEKKO_INLINE double recorded(PhiloxStream& stream, double arrivals, double dead_
   return counted;
 }
 
-/// An item is a stretch of a row.
-template <class Stream>
-struct ReadoutKernel {
-  using Reals = Kokkos::Array<double, tuning::readout_stretch>;
+/// What both kinds of readout share.
+struct ReadoutTile {
+  DEKKO_INLINE ReadoutTile(const Readout& plan, int wave, int longest) {
+    const Stretch out = plan.to.stretch(wave, longest);
+    tile = {plan.to.first_frame + out.frame, plan.to.first_row + out.row, 0, out.column,
+            out.length};
+    frame = out.frame;
+    row = static_cast<int>(tile.row + plan.top - plan.from.first_row);
+    column = out.column + plan.left;
+    from = plan.from.place(frame, row, column);
+    to = (tile.frame * plan.slab_rows + tile.row) * plan.to.columns + out.column;
+  }
+
+  Tile tile{};                         ///< In the slab.
+  int frame = 0, row = 0, column = 0;  ///< In the window.
+  int from = 0;  ///< The places of the first site, in the window and in the slab.
+  std::int64_t to = 0;
+};
+
+struct CounterKernel {
+  static constexpr int longest = longest_tile(Generator::philox);
 
   Readout plan;
-  Window stretches;
 
-  DEKKO_INLINE void operator()(int item) const {
-    const Window::Site out = stretches.site(item);
-    const int column = out.column * tuning::readout_stretch;
-    const int n = core::min(plan.to.columns - column, tuning::readout_stretch);
-    const std::int64_t frame = plan.to.first_frame + out.frame, row = plan.to.first_row + out.row;
-    const Window::Site first{out.frame, static_cast<int>(row + plan.top - plan.from.first_row),
-                             column + plan.left};
-    const std::int64_t place = (frame * plan.slab_rows + row) * plan.to.columns + column;
-    const int any_flags =
-        plan.chain.counts != nullptr ? count(first, n, place) : convert(first, n, place);
-    if (any_flags == 0) return;
-    for (int bit = 0; bit < flag_bits; ++bit) {
-      int sites = 0;
-      for (int j = 0; j < n; ++j) sites += plan.chain.flags[place + j] >> bit & 1;
-      plan.chain.tally(frame, bit, sites);
-    }
-  }
-
-  DEKKO_INLINE int at(int frame, int row, int column) const {
-    return (frame * plan.from.rows + row) * plan.from.columns + column;
-  }
-
-  template <class Kind>
-  DEKKO_INLINE Kind stream(const Window::Site& site, int further, std::uint32_t purpose) const {
-    const std::uint32_t index =
-        plan.bearings.index(plan.from.first_row + site.row, site.column + further);
-    const std::uint32_t number = plan.bearings.number(plan.from.first_frame + site.frame);
-    if constexpr (std::is_same_v<Kind, PhiloxStream>) {
-      return {plan.bearings.seed, index, purpose, number};
-    } else {
-      return {plan.chain.frame_seeds.of(number), index, purpose};
-    }
-  }
-
-  /// This and `convert` return the flags that any of the sites has.
-  DEKKO_INLINE int count(const Window::Site& site, int n, std::int64_t place) const {
-    const int first = at(site.frame, site.row, site.column);
-    const double limit = plan.chain.converter.white_level;
-    int any_flags = 0;
-    for (int j = 0; j < n; ++j) {
-      double counted = plan.charge[first + j];
-      if (plan.dead_time > 0) {
-        auto draws = stream<PhiloxStream>(site, j, dead_time_stream);
-        counted = recorded(draws, counted, plan.dead_time);
-      }
-      const int flags = counted >= limit || plan.flags[first + j] != 0 ? flag::white : 0;
-      plan.chain.counts[place + j] = static_cast<std::uint32_t>(core::min(counted, limit));
-      plan.chain.flags[place + j] = static_cast<std::uint8_t>(flags);
-      any_flags |= flags;
-    }
-    return any_flags;
-  }
-
-  /// The window has a site's neighbours unless the sensor ends, and there the last site repeats.
-  DEKKO_INLINE void couple(const Window::Site& site, int n, Reals& charge) const {
-    for (int j = 0; j < n; ++j) charge[j] = 0;
-    for (int i = 0; i < 3; ++i) {
-      const int line = at(site.frame, core::clamp(site.row + i - 1, 0, plan.from.rows - 1), 0);
-      const double left = plan.coupling[3 * i], middle = plan.coupling[3 * i + 1],
-                   right = plan.coupling[3 * i + 2];
-      for (int j = 0; j < n; ++j) {
-        const int column = site.column + j;
-        charge[j] = charge[j] + left * plan.charge[line + core::max(column - 1, 0)] +
-                    middle * plan.charge[line + column] +
-                    right * plan.charge[line + core::min(column + 1, plan.from.columns - 1)];
-      }
-    }
-  }
-
-  /// The first source is drawn in stages, whose short chains of operations a CPU overlaps.
-  DEKKO_INLINE void draw_noise(const Window::Site& site, int n, Reals& noise) const {
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    const ReadoutTile own(plan, wave, longest);
     const Plan& chain = plan.chain;
-    if (chain.read_noise_count == 0) {
-      for (int j = 0; j < n; ++j) noise[j] = 0;
-      return;
-    }
-    Reals turns;
-    for (int j = 0; j < n; ++j) {
-      auto draws = stream<Stream>(site, j, read_stream);
-      noise[j] = uniform(draws);
-      turns[j] = uniform(draws);
-    }
-    for (int j = 0; j < n; ++j) noise[j] = core::log_of_normal(noise[j]);
-    for (int j = 0; j < n; ++j) {
-      noise[j] = detail::box_muller_of_log(noise[j], turns[j]) * chain.read_noise[0];
-    }
-    for (int j = 0; j < n && chain.read_noise_count > 1; ++j) {
-      auto draws = stream<Stream>(site, j, read_stream);
-      draws.word();
-      draws.word();
-      DEKKO_ROLLED
-      for (int i = 1; i < chain.read_noise_count; ++i)
-        noise[j] += normal(draws) * chain.read_noise[i];
-    }
-  }
-
-  DEKKO_INLINE int convert(const Window::Site& site, int n, std::int64_t place) const {
-    const Plan& chain = plan.chain;
-    const int first = at(site.frame, site.row, site.column), in_maps = at(0, site.row, site.column);
-    const std::int64_t row = plan.from.first_row + site.row;
-    Reals charge, noise;
-    if (plan.is_coupled) {
-      couple(site, n, charge);
-    } else {
-      for (int j = 0; j < n; ++j) charge[j] = plan.charge[first + j];
-    }
-    draw_noise(site, n, noise);
-    const double row_noise =
-        plan.row_noise > 0 ? plan.row_noises[site.frame * plan.from.rows + site.row] : 0;
-    const Offsets offsets = chain.offsets;
-    const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[row] : 0;
-    Converter converter = chain.converter;
-    int any_flags = 0;
-    for (int j = 0; j < n; ++j) {
-      if (plan.gains != nullptr) {
-        noise[j] *= plan.noise_factors[in_maps + j];
-        converter.gain = plan.gains[in_maps + j];
-        const double black = plan.black.at(plan.black.place(0, row, site.column + j));
-        converter.black_level = core::is_finite(black) ? black : 0;
-      }
-      double offset = row_offset;
-      if (offsets.of_sites != nullptr) {
-        offset += offsets.of_sites[site.row * offsets.row_stride + site.column + j];
-      }
-      const Conversion<double> made = converter.convert(charge[j], noise[j] + row_noise, offset);
-      const int flags = plan.flags[first + j] | (made.pre_adc ? flag::pre_adc : 0) |
-                        (made.white ? flag::white : 0) | (made.below_zero ? flag::below_zero : 0);
-      chain.codes[place + j] = static_cast<std::uint16_t>(made.code);
-      chain.flags[place + j] = static_cast<std::uint8_t>(flags);
-      any_flags |= flags;
-    }
-    return any_flags;
+    const Doubles limit = chain.converter.white_level;
+    FlagTally tally;
+    for_each_run(own.tile.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
+      const Doubles counted =
+          plan.dead_time == 0
+              ? at.load_doubles(plan.charge + own.from)
+              : kernel::gather_doubles(at.slots(), [&](int slot) {
+                  if (slot >= at.length) return 0.;
+                  PhiloxStream draws(chain.seed, chain.site_index(own.tile) + slot,
+                                     dead_time_stream, chain.frame_number(own.tile));
+                  return recorded(draws, plan.charge[own.from + slot], plan.dead_time);
+                });
+      const Ints earlier =
+          kernel::load_bytes(plan.flags + own.from + at.first, at.length - at.first);
+      const Ints flags = flag_if(kernel::as_mask(counted >= limit) | (earlier != 0), flag::white);
+      at.put_out(chain.counts + own.to,
+                 kernel::to_int(core::min(counted, limit) - 0x1p31) ^ INT_MIN);
+      at.put_out(chain.flags + own.to, flags);
+      tally.add(at.live(), flags);
+    });
+    tally.finish(chain, own.tile.frame);
   }
 };
 
-}  // namespace
+template <Generator generator, class Streams>
+struct AmplifiedKernel {
+  using Memory = typename Streams::Memory;
 
-void make_amplifiers(const ExecutionSpace& exec, const Amplifiers& plan) {
-  Kokkos::parallel_for("dekko::sensor::column_gains",
-                       kernel::range_policy(exec, plan.window.columns), ColumnGainKernel{plan});
-  Kokkos::parallel_for("dekko::sensor::amplifiers", kernel::range_policy(exec, plan.window.size()),
-                       AmplifierKernel{plan});
+  Readout plan;
+
+  /// A step of the tile, between its stages.
+  struct Pending {
+    int first;
+    Guarded::ReadNoise noise;
+  };
+
+  /// What a step's sites have, apart from their read noise.
+  struct Sites {
+    Doubles charge, noise_factor, offset, gain, black;
+    double row_noise;
+  };
+
+  /// A step with an uncertain site is done again in float64.
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    kernel::LocalWords<Memory::words, 64> scratch;
+    const Memory memory{scratch.span()};
+    const ReadoutTile own(plan, wave, longest_tile(generator));
+    const Plan& chain = plan.chain;
+    const int length = own.tile.length, sources = chain.read_noise_count;
+    // With more sources, Philox's first words do not last until a second try.
+    const bool is_guarded = plan.is_guarded && sources >= 1 && sources <= 2;
+    const Streams streams(chain, own.tile, memory, read_stream);
+    if (sources > 0) streams.open(length);
+    const auto draw = [&](auto& noise, const SlotRun& at, int n) DEKKO_INLINE_LAMBDA {
+      noise.clear();
+      if (n == 0) return;
+      Words state = kernel::as_words(at.load(memory.states()));
+      DEKKO_ROLLED
+      for (int i = 0; i < n; ++i) noise.add(chain, i, streams.next_pair(state, i, at));
+    };
+    FlagTally tally;
+    for_each_staged<Pending>(
+        length,
+        [&](int first, Pending& step) DEKKO_INLINE_LAMBDA {
+          step.first = first;
+          draw(step.noise, {first, length}, is_guarded ? sources : 0);
+          return true;
+        },
+        [&](Pending& step) DEKKO_INLINE_LAMBDA {
+          const SlotRun at{step.first, length};
+          const Sites sites = sites_of(own, at);
+          Reading reading{};
+          if (is_guarded) reading = read_guarded(sites, step.noise);
+          if (kernel::any(but(at.live(), reading.certain))) {
+            Exact::ReadNoise noise;
+            draw(noise, at, sources);
+            reading = reading_of(convert(sites, noise.value()), kernel::all_lanes());
+          }
+          const Ints flags = reading.flags | kernel::load_bytes(plan.flags + own.from + at.first,
+                                                                length - at.first);
+          at.put_out(chain.codes + own.to, reading.code);
+          at.put_out(chain.flags + own.to, flags);
+          tally.add(at.live(), flags & ((1 << flag_bits) - 1));
+        });
+    tally.finish(chain, own.tile.frame);
+  }
+
+  DEKKO_INLINE Conversion<Doubles> convert(const Sites& sites, Doubles noise) const {
+    return plan.chain.converter.convert(sites.charge, noise * sites.noise_factor + sites.row_noise,
+                                        sites.offset, sites.gain, sites.black);
+  }
+
+  DEKKO_INLINE Reading read_guarded(const Sites& sites, const Guarded::ReadNoise& noise) const {
+    const Converter& adc = plan.chain.converter;
+    const Conversion<Doubles> made = convert(sites, noise.value());
+    // Each of the other terms rounds the noise, which shows if a later one cancels it.
+    const Doubles band =
+        noise.band(plan.chain) * sites.noise_factor +
+        0x1p-50 * (sites.charge + core::abs(sites.row_noise) + core::abs(made.signal));
+    const Doubles level_per_electron =
+        plan.gains != nullptr ? adc.level_per_code / sites.gain : Doubles(adc.level_per_electron);
+    return reading_of(made, Guarded::ReadNoise::is_certain(adc, made, band, level_per_electron));
+  }
+
+  /// The window has a site's neighbours unless the sensor ends, and there the last site repeats.
+  DEKKO_INLINE Doubles coupled(const ReadoutTile& own, int first) const {
+    Doubles sum = 0;
+    for (int i = 0; i < 3; ++i) {
+      const Span<const double> row =
+          plan.charge +
+          plan.from.place(own.frame, core::clamp(own.row + i - 1, 0, plan.from.rows - 1), 0);
+      for (int j = 0; j < 3; ++j) {
+        sum = sum + plan.coupling[3 * i + j] *
+                        load_repeating(row, own.column + first + j - 1, plan.from.columns);
+      }
+    }
+    return sum;
+  }
+
+  DEKKO_INLINE Sites sites_of(const ReadoutTile& own, const SlotRun& at) const {
+    const Converter& converter = plan.chain.converter;
+    const std::int64_t row = plan.from.first_row + own.row;
+    const Doubles charge =
+        plan.is_coupled ? coupled(own, at.first) : at.load_doubles(plan.charge + own.from);
+    Doubles noise_factor = 1, gain = converter.gain, black = converter.black_level;
+    if (plan.gains != nullptr) {
+      const int in_maps = plan.from.place(0, own.row, own.column);
+      noise_factor = at.load_doubles(plan.noise_factors + in_maps);
+      // Lanes beyond the tile must not divide by 0.
+      gain = load_repeating(plan.gains + in_maps, at.first, at.length);
+    }
+    if (plan.black.has_values()) {
+      black =
+          plan.black.lanes(plan.black.place(0, row, own.column), at.first, at.length - at.first);
+      black = core::select(core::abs(black) < core::double_infinity, black, Doubles(0));
+    }
+    const Offsets& offsets = plan.chain.offsets;
+    Doubles offset = offsets.of_rows != nullptr ? offsets.of_rows[row] : 0;
+    if (offsets.of_sites != nullptr)
+      offset =
+          offset + at.load_doubles(offsets.of_sites + own.row * offsets.row_stride + own.column);
+    return {charge, noise_factor,
+            offset, gain,
+            black,  plan.row_noise > 0 ? plan.row_noises[own.frame * plan.from.rows + own.row] : 0};
+  }
+};
+
+template <Generator generator, class Streams>
+void read_amplified(const ExecutionSpace& exec, const Readout& plan) {
+  constexpr kernel::Occupancy occupancy{tuning::readout_threads, Streams::Memory::words};
+  kernel::launch_waves<occupancy>("dekko::sensor::read_out", exec,
+                                  plan.to.waves(longest_tile(generator)),
+                                  AmplifiedKernel<generator, Streams>{plan});
 }
+
+}  // namespace
 
 void read_out(const ExecutionSpace& exec, const Readout& plan, Generator generator) {
   if (plan.row_noise > 0) {
@@ -249,16 +234,13 @@ void read_out(const ExecutionSpace& exec, const Readout& plan, Generator generat
                          kernel::range_policy(exec, plan.from.frames * plan.from.rows),
                          RowNoiseKernel{plan.from, plan.bearings, plan.row_noise, plan.row_noises});
   }
-  constexpr const char* label = "dekko::sensor::read_out";
-  Window stretches = plan.to;
-  stretches.columns = core::ceil_div(plan.to.columns, tuning::readout_stretch);
-  const int items = stretches.size();
-  if (generator == Generator::xorshift) {
-    Kokkos::parallel_for(label, kernel::range_policy(exec, items),
-                         ReadoutKernel<XorshiftStream>{plan, stretches});
+  if (plan.chain.counts != nullptr) {
+    kernel::launch_waves("dekko::sensor::count", exec, plan.to.waves(CounterKernel::longest),
+                         CounterKernel{plan});
+  } else if (generator == Generator::xorshift) {
+    read_amplified<Generator::xorshift, XorshiftLanes>(exec, plan);
   } else {
-    Kokkos::parallel_for(label, kernel::range_policy(exec, items),
-                         ReadoutKernel<PhiloxStream>{plan, stretches});
+    read_amplified<Generator::philox, PhiloxLanes>(exec, plan);
   }
 }
 

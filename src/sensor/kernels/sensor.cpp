@@ -17,8 +17,8 @@ using core::refuse;
 /// Enough waves to make the cost of a launch nothing.
 constexpr std::int64_t most_waves = 1 << 21;
 
-/// The guarded path is the faster one up to about this share of redone sites (docs/sensor.md).
-/// After a call with more, `auto` takes float64 for some calls.
+/// The guarded path is the faster one up to about this share of redone sites
+/// (docs/sensor-method.md). After a call with more, `auto` takes float64 for some calls.
 constexpr double worthwhile_share = 0.02;
 constexpr int float64_calls = 15;
 
@@ -74,7 +74,7 @@ RoughConverter rough_converter_of(const Plan& plan) {
   for (int i = 0; i < plan.read_noise_count; ++i) {
     rough.read_noise[i] = narrowed(plan.read_noise[i]);
   }
-  rough.noise_band = static_cast<float>(22 + plan.read_noise_count) * 0x1p-22F;
+  rough.noise_band = noise_band_of(plan.read_noise_count);
   rough.is_linear = plan.read_noise_count > 0 && plan.component_count == first_extra_image &&
                     adc.knots == 0 && adc.digital_gain == 0 && !core::is_finite(adc.pre_adc_limit);
   if (!rough.is_linear) return rough;
@@ -91,9 +91,7 @@ RoughConverter rough_converter_of(const Plan& plan) {
 Plan plan_of(const SensorOptions& options) {
   Plan plan{};
   plan.seed = *options.seed;
-  for (int round = 0; round < core::philox_rounds; ++round) {
-    plan.philox_keys[round] = core::philox_round_key(plan.seed, round);
-  }
+  plan.philox_keys = philox_keys_of(plan.seed);
   plan.frame_seeds = FrameSeeds(options);
   plan.component_count = first_extra_image + static_cast<int>(options.extra.size());
   for (int c = 0; c < plan.component_count; ++c) {

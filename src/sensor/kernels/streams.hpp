@@ -24,6 +24,17 @@ struct Factors {
   Mask put_off;
 };
 
+/// The first words of the PhiloxStreams of the items from `first_item` on, one in each lane.
+DEKKO_INLINE core::FourWords<Words> first_words(const kernel::PhiloxKeys& keys,
+                                                std::uint32_t first_item, std::uint32_t purpose,
+                                                std::uint32_t frame) {
+  core::FourWords<Words> words{kernel::splat_word(0), kernel::splat_word(purpose),
+                               kernel::as_words(kernel::lane_index()) + first_item,
+                               kernel::splat_word(frame)};
+  kernel::philox_lanes(keys, words);
+  return words;
+}
+
 class XorshiftLanes {
  public:
   using Memory = TileMemory<Generator::xorshift>;

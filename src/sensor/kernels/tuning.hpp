@@ -16,8 +16,10 @@ DEKKO_INLINE constexpr int longest_tile(Generator generator) {
   return !on_gpu ? 768 : generator == Generator::philox ? 256 : 512;
 }
 
-/// GPU threads of the chain on each multiprocessor.
+/// GPU threads on each multiprocessor. The readout of the effects is in float64, and so needs more
+/// registers.
 inline constexpr int chain_threads = 1024;
+inline constexpr int readout_threads = 768;
 
 /// Steps that `for_each_staged` takes through one stage before the next.
 inline constexpr int staged_steps = on_gpu ? 1 : 32;
@@ -25,8 +27,8 @@ inline constexpr int staged_steps = on_gpu ? 1 : 32;
 /// Whether products resume two steps at a time. One step leaves half of a CPU idle.
 inline constexpr bool resumes_in_pairs = !on_gpu;
 
-/// Sites of a row that an item of the plain readout takes through one short loop after another.
-inline constexpr int readout_stretch = on_gpu ? 1 : 128;
+/// Sites of a row that a wave of an effect takes.
+inline constexpr int effect_stretch = on_gpu ? 256 : 2048;
 
 /// Elements of the pattern's maps. A CPU reads them back from its cache; a GPU needs pieces that
 /// outlast their launches.
