@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "core/text.hpp"
+#include "formats/hdf5/reading_threads.hpp"
 #include "formats/output_paths.hpp"
 
 namespace dekko::run {
@@ -31,11 +32,25 @@ bool starts_with(const std::filesystem::path& path, std::string_view expected) {
 }
 
 std::uint32_t crc_of_values(const Arrays& arrays) {
-  std::uint32_t crc = 0;
+  // One thread would take longer over this than over writing the values.
+  constexpr std::int64_t piece_bytes = 4 << 20;
+  std::vector<std::span<const char>> pieces;
+  std::int64_t bytes = 0;
   for (const Array& array : arrays) {
-    crc = add_to_crc(
-        crc, {static_cast<const char*>(array.data), static_cast<std::size_t>(array.bytes())});
+    for (std::int64_t first = 0; first < array.bytes(); first += piece_bytes) {
+      pieces.emplace_back(static_cast<const char*>(array.data) + first,
+                          std::min(piece_bytes, array.bytes() - first));
+    }
+    bytes += array.bytes();
   }
+  std::vector<std::uint32_t> crcs(pieces.size());
+  core::on_threads(
+      std::ssize(pieces),
+      static_cast<int>(std::min<std::int64_t>(bytes / piece_bytes, io::reading_threads())),
+      [&](std::int64_t i) { crcs[i] = add_to_crc(0, pieces[i]); });
+  std::uint32_t crc = 0;
+  for (std::size_t i = 0; i < pieces.size(); ++i)
+    crc = crc32_combine(crc, crcs[i], std::ssize(pieces[i]));
   return crc;
 }
 

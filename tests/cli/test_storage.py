@@ -218,6 +218,14 @@ def test_a_short_raw_file_and_a_damaged_chunk(dekko):
     dekko.refuses("sensor", "in.h5", saying="frame 2 is corrupt: its chunk fails its checksum")
 
 
+def test_the_first_bad_value_is_named_whichever_thread_finds_it(dekko):
+    dekko("simulate", "muon", "--events", 1, "--buckets", 12000, "-o", "in.h5")
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        for row in (70000, 70001, 140000):
+            file["space_points/position_y"][row] = np.nan
+    dekko.refuses("segments", "in.h5", saying="position_y, event 0, row 70000:", threads=3)
+
+
 def test_other_filters_and_locks_are_explained(dekko):
     with h5py.File("in.h5", "w") as file:
         file.create_dataset("photo", data=np.ones((2, 99, 99)), **hdf5plugin.Blosc())

@@ -6,11 +6,12 @@
 #include <unordered_map>
 
 #include "core/host_threads.hpp"
+#include "formats/hdf5/postponed_transfers.hpp"
 
 namespace dekko::io {
 namespace {
 
-std::atomic<int> reading_threads = 1;
+std::atomic<int> threads_allowed = 1;
 
 /// Of a task that reads plain values. Less would not pay for a thread.
 constexpr std::int64_t task_bytes = 2 << 20;
@@ -53,7 +54,8 @@ void read_segments(const Dataset& source, std::int64_t index, std::int64_t width
 
 }  // namespace
 
-void set_reading_threads(int threads) { reading_threads = threads; }
+void set_reading_threads(int threads) { threads_allowed = threads; }
+int reading_threads() { return threads_allowed; }
 
 std::optional<unsigned> read_stored_chunk(hid_t dataset, const hsize_t* corner, std::byte* to,
                                           [[maybe_unused]] std::size_t size) {
@@ -241,7 +243,9 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
 
   std::vector<std::byte> records;
   unsigned skipped = 0;
+  bool is_complete = false;
   hsize_t stored = 0;
+  PostponedTransfers transfers;
   {
     const Hdf5Lock lock;
     const hid_t id = datasets_.open(source);
@@ -254,12 +258,19 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
       records.resize(is_direct ? 0 : stored);
       std::byte* const place =
           is_direct ? to.values + task.runs[0].target * to.width : records.data();
-      const std::optional<unsigned> read = read_stored_chunk(id, offset.data(), place, stored);
+      const std::optional<unsigned> read = transfers.collect(
+          {place, stored}, [&] { return read_stored_chunk(id, offset.data(), place, stored); });
       if (!read) refuse(" cannot be read: ", hdf5_cause());
-      if (is_direct) return;
       skipped = read.value_or(0);
+      is_complete = is_direct;
     }
   }
+  try {
+    transfers.carry_out();
+  } catch (const std::runtime_error& error) {
+    refuse(" cannot be read: ", error.what());
+  }
+  if (is_complete) return;
   if (!records.empty()) {
     try {
       records = unfiltered(std::move(records), source.filters, skipped, bytes);
@@ -318,7 +329,7 @@ void DatasetReader::read(std::vector<Run> runs, hid_t type, void* values, const 
   std::int64_t bytes = 0;
   for (const Run& run : runs) bytes += run.length * static_cast<std::int64_t>(to.width);
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(
-      4 * bytes / task_bytes, 1, Hdf5Lock::is_held() ? 1 : reading_threads.load()));
+      4 * bytes / task_bytes, 1, Hdf5Lock::is_held() ? 1 : reading_threads()));
   std::atomic<std::size_t> kept_bytes = 0;
   core::on_threads(std::ssize(tasks), threads, [&](std::int64_t i) {
     Task& task = tasks[i];

@@ -11,6 +11,7 @@
 #include "dekko/version.hpp"
 #include "formats/hdf5/filters.hpp"
 #include "formats/hdf5/hdf5_handle.hpp"
+#include "formats/hdf5/postponed_transfers.hpp"
 #include "formats/pending_file.hpp"
 
 namespace dekko::io {
@@ -109,10 +110,14 @@ struct Hdf5Writer::File {
 
   explicit File(const std::filesystem::path& path) : pending(std::make_unique<PendingFile>(path)) {}
 
+  [[noreturn]] void fail(const std::string& cause) const {
+    throw std::runtime_error(pending->path().string() + ": cannot be written: " + cause);
+  }
+
   template <class Result>
   Result checked(Result result) const {
-    if (result >= 0) return result;
-    throw std::runtime_error(pending->path().string() + ": cannot be written: " + hdf5_cause());
+    if (result < 0) fail(hdf5_cause());
+    return result;
   }
 
   /// A list if `length` is given, otherwise a scalar.
@@ -350,6 +355,22 @@ struct Hdf5Writer::File {
     set_attribute(object, name, type, type, array.data, &length);
   }
 
+  void write(const Array& array) {
+    const std::string name = "/" + array.name;
+    if (array.is_attribute()) {
+      write_attribute(array);
+    } else if (array.is_offsets()) {
+      append_offsets(name, array.span<std::int64_t>());
+    } else if (array.type == text_type) {
+      const std::vector<std::string> texts = array.texts();
+      append(name, {}, string_type(), pointers_to(texts).data(), texts.size());
+    } else if (array.shape.size() == 1) {
+      append(name, array.unit, element_type(array.type), array.data, array.size());
+    } else {
+      write_slab(name, array);
+    }
+  }
+
   std::unique_ptr<PendingFile> pending;
   Handle id;
   int descriptor = -1;     ///< HDF5's.
@@ -367,7 +388,7 @@ Hdf5Writer::Hdf5Writer(const std::filesystem::path& path, int packing_threads)
   const Handle creation = group_creation_list(H5P_FILE_CREATE);
   // 1.8 brought attributes over 64 KiB; 1.10 must be able to read the file.
   H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110);
-  H5Pset_fapl_sec2(access);
+  H5Pset_driver(access, postponing_driver(), nullptr);
   H5Pset_sieve_buf_size(access, 0);  // Values must be in the file when `write` returns.
   file_->id =
       Handle(file_->checked(H5Fcreate(temporary().c_str(), H5F_ACC_TRUNC, creation, access)));
@@ -426,19 +447,16 @@ void Hdf5Writer::write(const Array& array) { write(Arrays{array}); }
 
 void Hdf5Writer::write(const Arrays& arrays) {
   for (const Array& array : arrays) {
-    const Hdf5Lock lock;
-    const std::string name = "/" + array.name;
-    if (array.is_attribute()) {
-      file_->write_attribute(array);
-    } else if (array.is_offsets()) {
-      file_->append_offsets(name, array.span<std::int64_t>());
-    } else if (array.type == text_type) {
-      const std::vector<std::string> texts = array.texts();
-      file_->append(name, {}, string_type(), pointers_to(texts).data(), texts.size());
-    } else if (array.shape.size() == 1) {
-      file_->append(name, array.unit, element_type(array.type), array.data, array.size());
-    } else {
-      file_->write_slab(name, array);
+    PostponedTransfers transfers;
+    {
+      const Hdf5Lock lock;
+      const std::span values(static_cast<const std::byte*>(array.data), array.bytes());
+      transfers.collect(values, [&] { file_->write(array); });
+    }
+    try {
+      transfers.carry_out();
+    } catch (const std::runtime_error& error) {
+      file_->fail(error.what());
     }
   }
   file_->write_waiting_chunks();

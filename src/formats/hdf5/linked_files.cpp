@@ -4,6 +4,8 @@
 #include <sstream>
 #include <vector>
 
+#include "formats/hdf5/postponed_transfers.hpp"
+
 namespace dekko::io {
 namespace {
 
@@ -30,6 +32,7 @@ bool is_file(const std::filesystem::path& path) {
 
 Handle open_hdf5_file(const std::filesystem::path& path) {
   const Handle access = file_access();
+  H5Pset_driver(access, postponing_driver(), nullptr);
   Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
   if (file >= 0) return file;
   std::string cause = hdf5_cause();

@@ -2,6 +2,7 @@
 
 #include "dekko/io/hdf5_reader.hpp"
 #include "formats/event_files.hpp"
+#include "formats/hdf5/reading_threads.hpp"
 #include "muon/files/muon_formats.hpp"
 
 namespace dekko::io {
@@ -45,10 +46,11 @@ class MuonHdf5 final : public MuonInput {
       }
     }
     const auto& points = part.events.points = points_.read(first_event, count);
-    for (std::int64_t row = 0; row < points.rows(); ++row) {
-      const auto bad = check_point(points, row, rules_.cuts);
-      if (bad) points_.refuse(bad->column, first_event, row, bad->cause);
-    }
+    const auto fault_in = [&](std::int64_t row) { return check_point(points, row, rules_.cuts); };
+    const std::int64_t row =
+        first_bad_row(points.rows(), [&](std::int64_t i) { return fault_in(i).has_value(); });
+    if (const auto bad = row < points.rows() ? fault_in(row) : std::nullopt)
+      points_.refuse(bad->column, first_event, row, bad->cause);
     return part;
   }
 

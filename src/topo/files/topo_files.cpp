@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "formats/file_list.hpp"
+#include "formats/hdf5/reading_threads.hpp"
 #include "topo/files/geometry_arrays.hpp"
 #include "topo/warnings.hpp"
 
@@ -236,10 +237,9 @@ HostTable<Cells> CellReader::read(std::int64_t first_event, std::int64_t count) 
   HostTable<Cells> cells;
   for (std::int64_t event = 1; event <= count; ++event) cells.offsets.push_back(event * cells_);
   cells.energy = file_.floats(array_, first_event, count);
-  const auto bad = std::find_if(cells.energy.begin(), cells.energy.end(),
-                                [](float energy) { return !std::isfinite(energy); });
-  if (bad != cells.energy.end()) {
-    const std::int64_t at = bad - cells.energy.begin();
+  const std::int64_t at = first_bad_row(
+      cells.rows(), [&](std::int64_t row) { return !std::isfinite(cells.energy[row]); });
+  if (at < cells.rows()) {
     file_.refuse(concat(array_, ", event ", first_event + at / cells_, ", row ", at % cells_),
                  "is not finite");
   }
