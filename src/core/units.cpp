@@ -58,7 +58,8 @@ std::vector<Factor> factors_of(std::string_view unit) {
     const std::string_view rest =
         unit.substr(std::min(unit.find_first_not_of("^*", end), unit.size()));
     int power = 1;
-    std::from_chars(rest.data(), rest.data() + std::min<std::size_t>(rest.size(), 2), power);
+    const std::string_view digits = rest.substr(0, 2);
+    std::from_chars(digits.data(), digits.data() + digits.size(), power);
     factors.push_back({first, end, *multiple, unit.find('/') < first ? -power : power});
   }
   return factors;

@@ -172,8 +172,8 @@ class LayerLinker {
       extents_.emplace_back(geometry.cells, layer);
       trees_.emplace_back(std::exchange(layer.boxes, {}), cells_);
     }
-    std::vector<std::string> names;
-    for (const Sampling& sampling : geometry.samplings) names.push_back(sampling.calorimeter);
+    std::vector<std::string> names(geometry.samplings.size());
+    std::ranges::transform(geometry.samplings, names.begin(), &Sampling::calorimeter);
     std::vector<int> of_sampling(names.size());
     for (std::size_t i = 0; i < names.size(); ++i)
       of_sampling[i] = static_cast<int>(std::ranges::find(names, names[i]) - names.begin());

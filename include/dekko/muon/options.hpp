@@ -1,4 +1,4 @@
-/// Options of muon segment finding. docs/muon.md has the rules.
+/// Options of muon segment finding. docs/muon-method.md has the rules.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-/// Options of the sensor. docs/sensor.md has the formulas.
+/// Options of the sensor. docs/sensor-method.md has the formulas.
 #pragma once
 
 #include <array>

@@ -128,7 +128,7 @@ struct Geometry {
   HostTable<Noise> noise;         ///< `offsets` delimits the gains, each with a row for every cell.
   Vectors<Front> front;           ///< May be empty.
   Vectors<CellSizes> sizes = {};  ///< For `complete`.
-  /// Unless 0, the cells are only those of this many hits, and so isolation means nothing.
+  /// Unless 0, the cells are only those of this many hits, and so isolation is left at 0.
   std::int64_t surveyed_hits = 0;
 
   std::int64_t size() const { return static_cast<std::int64_t>(cells.x.size()); }

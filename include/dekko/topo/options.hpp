@@ -1,4 +1,4 @@
-/// Options of topological clustering. docs/topo.md has the rules.
+/// Options of topological clustering. docs/topo-method.md has the rules.
 #pragma once
 
 #include <array>

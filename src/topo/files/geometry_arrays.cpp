@@ -5,19 +5,19 @@
 namespace dekko::topo {
 
 std::vector<Sampling> samplings_of(const std::vector<std::string>& names,
-                                   const std::optional<std::vector<std::string>>& listed,
+                                   const std::optional<std::vector<std::string>>& calorimeters,
                                    const std::optional<std::vector<std::uint8_t>>& roles) {
-  const auto calorimeters = listed.value_or(std::vector<std::string>(names.size(), "calorimeter"));
-  if (calorimeters.size() != names.size() || (roles && roles->size() != names.size())) {
+  const auto parts = calorimeters.value_or(std::vector<std::string>(names.size(), "calorimeter"));
+  if (parts.size() != names.size() || (roles && roles->size() != names.size())) {
     core::refuse("/geometry/samplings/",
-                 calorimeters.size() != names.size() ? "calorimeter" : "split_role",
+                 parts.size() != names.size() ? "calorimeter" : "split_role",
                  ": must have as many rows as name, which has ", names.size());
   }
   std::vector<Sampling> samplings;
   for (std::size_t row = 0; row < names.size(); ++row) {
     const int role = roles ? (*roles)[row] : 1;
     if (role > 2) core::refuse("/geometry/samplings/split_role, row ", row, ": must be 0, 1 or 2");
-    samplings.push_back({names[row], calorimeters[row], SplitRole{role}});
+    samplings.push_back({names[row], parts[row], SplitRole{role}});
   }
   return samplings;
 }

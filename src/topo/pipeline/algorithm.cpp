@@ -326,8 +326,8 @@ class ClusterPipeline final : public run::EventPipeline {
     if (alone > 0) line += concat("; ", counted(alone, "cell"), " without a link");
     geometry_summary_ = {{"geometry", line}};
     if (lacks_geometry_) {
-      std::vector<std::string> names;
-      for (const Sampling& sampling : geometry.samplings) names.push_back(sampling.name);
+      std::vector<std::string> names(geometry.samplings.size());
+      std::ranges::transform(geometry.samplings, names.begin(), &Sampling::name);
       geometry_summary_.emplace_back("survey", concat(counted(geometry.surveyed_hits, "hit"),
                                                       "; samplings: ", core::join(names, ", ")));
     }
