@@ -60,8 +60,9 @@ function(dekko_common_options target)
     target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
   endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang|IntelLLVM")
-    # Lane masks combine with & and |, and on a GPU they are bools.
-    target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical)
+    # Lane masks combine with & and |, and on a GPU they are bools. clang 14 takes a pair of
+    # vectors for a wider one, and warns that AVX-512 would pass it otherwise.
+    target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical -Wno-psabi)
   endif()
   if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR MATCHES "/(src|python)$")
     target_compile_options(${target} PRIVATE -Werror)

@@ -77,7 +77,8 @@ class CbfReader {
       std::memcpy(to, &pixel, sizeof pixel);
       to += sizeof pixel;
     };
-    for (const std::byte* const end = to + header.shape.sites() * sizeof(T); to < end;) {
+    const std::byte* const end = to + header.shape.sites() * sizeof(T);
+    while (to < end) {
       bytes_.erase(0, std::exchange(at_, 0));
       const bool has_more = read_more(1 << 16);
       const std::int64_t there = std::min(std::ssize(bytes_), unread);
