@@ -111,7 +111,7 @@ class Runner:
         """What the algorithm would be given."""
         files = files_in(source)
         arrays = {} if files else self._events(source)[0]
-        with self._using_trees(True):
+        with self._trees.in_use(takes_all=True) if self._trees else contextlib.nullcontext():
             return self._result(self._native.read(files, arrays, frames), None)
 
     def _using_trees(self, may_be_needed: object) -> contextlib.AbstractContextManager[None]:

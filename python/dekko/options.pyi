@@ -204,6 +204,12 @@ class Seed(Run, total=False):
     variance_z: float | str
     volumes: int | Sequence[int]
     truth_min_pt: float | str
+    doublet_time_sigmas: float
+    triplet_time_chi2: float
+    variance_t: float | str
+    allow_missing_times: bool
+    strips: bool
+    strip_tolerance: float
     explain: int | Sequence[int]
     first_event: int
     events: int
@@ -227,6 +233,9 @@ class SimulateSeeding(Run, total=False):
     resolution: float | str
     hit_efficiency: float
     noise_fraction: float
+    time_resolution: float | str
+    beam_sigma_t: float | str
+    strips: bool
 
 class Segments(Run, total=False):
     pull_cut: float | str

@@ -239,7 +239,8 @@ class Runner {
     Arrays found;
     run::Notes notes;
     WithoutGil()([&] {
-      const run::Setting setting = options_.setting(false);
+      run::Setting setting = options_.setting(false);
+      setting.shows_input = true;
       const std::unique_ptr<run::Source> source =
           files.empty() ? std::make_unique<run::ArraySource>(input.arrays, tables_)
                         : pipeline_->open(files, setting);

@@ -18,6 +18,13 @@ float pt_per_radius(const SeedOptions& o) {
   return static_cast<float>(std::abs(o.b_field) * gev_per_tesla_mm);
 }
 
+double min_helix_diameter(const SeedOptions& o) {
+  return 2 * double{o.min_pt} / double{pt_per_radius(o)};
+}
+
+/// ACTS's phi bins follow from the turn of a min-pt track at r-max.
+bool has_phi_bins(const SeedOptions& o) { return has_field(o) && min_helix_diameter(o) >= o.r_max; }
+
 std::vector<float> z_edges(const SeedOptions& o) {
   if (!o.z_bin_edges.empty()) return o.z_bin_edges;
   const float bins = z_bin_count(o);
@@ -52,6 +59,7 @@ GridCuts grid_cuts(const SeedOptions& o) {
           .phi_neighbors = std::min(o.num_phi_neighbors, phi_bins),
           .itk_fast = o.itk_fast_cuts,
           .variable_middle_range = o.variable_middle_range,
+          .strips_only = o.strips,
           .inner_margin = o.middle_range_margins[0],
           .outer_margin = o.middle_range_margins[1],
           .variance_r = o.variance_r,
@@ -66,7 +74,8 @@ DoubletCuts doublet_cuts(const SeedOptions& o) {
           .delta_z = {o.delta_z_min, o.delta_z_max},
           .collision_region = {o.collision_region_min, o.collision_region_max},
           .cot_theta_max = o.cot_theta_max,
-          .interaction_point = o.interaction_point_cut,
+          // It bounds the search in place of the phi bins. Strips may move into what it drops.
+          .interaction_point = o.interaction_point_cut || (!has_phi_bins(o) && !o.strips),
           .itk_fast = o.itk_fast_cuts};
 }
 
@@ -74,13 +83,16 @@ TripletCuts triplet_cuts(const SeedOptions& o) {
   const double root = std::sqrt(double{o.rad_length_per_seed});
   const auto highland = static_cast<float>(0.0136 * root * (1 + 0.076 * core::log(root)));
   const float beta = pt_per_radius(o);
-  const float min_diameter2 = squared(2 * o.min_pt / beta) * o.helix_cut_tolerance;
-  return {.impact_max = o.impact_max,
-          .min_diameter2 = min_diameter2,
-          .max_curvature = 1 / std::sqrt(min_diameter2),
-          .scattering_min_pt = squared(highland / o.min_pt) * squared(o.sigma_scattering),
-          .scattering_measured = squared(highland / beta) * squared(2 * o.sigma_scattering),
-          .exhaustive = o.triplet_search == TripletSearch::exhaustive};
+  // Without a field, neither the curvature nor the momentum that it would measure is a cut.
+  const float min_diameter2 =
+      has_field(o) ? squared(2 * o.min_pt / beta) * o.helix_cut_tolerance : 0;
+  return {
+      .impact_max = o.impact_max,
+      .min_diameter2 = min_diameter2,
+      .max_curvature = 1 / std::sqrt(min_diameter2),
+      .scattering_min_pt = squared(highland / o.min_pt) * squared(o.sigma_scattering),
+      .scattering_measured = squared(highland / beta) * squared(2 * o.sigma_scattering),
+      .exhaustive = o.triplet_search == TripletSearch::exhaustive || o.strips || !has_phi_bins(o)};
 }
 
 WeightCuts weight_cuts(const SeedOptions& o) {
@@ -115,11 +127,19 @@ SelectionCuts selection_cuts(const SeedOptions& o) {
           .forward = region(1)};
 }
 
+ExtraCuts extra_cuts(const SeedOptions& o) {
+  return {.doublet_time = o.doublet_time_sigmas.has_value(),
+          .triplet_time = o.triplet_time_chi2.has_value(),
+          .unbinned = !has_phi_bins(o),
+          .straight = !has_field(o),
+          .doublet_time_sigmas2 = squared(o.doublet_time_sigmas.value_or(0)),
+          .triplet_time_chi2 = o.triplet_time_chi2.value_or(0),
+          .strip_tolerance = o.strip_tolerance};
+}
+
 }  // namespace
 
-double min_helix_radius(const SeedOptions& o) {
-  return double{o.min_pt} / double{pt_per_radius(o)};
-}
+bool has_field(const SeedOptions& o) { return pt_per_radius(o) > 0; }
 
 float z_bin_count(const SeedOptions& o) {
   if (!o.z_bin_edges.empty()) return static_cast<float>(o.z_bin_edges.size() - 1);
@@ -127,8 +147,9 @@ float z_bin_count(const SeedOptions& o) {
 }
 
 int phi_bin_count(const SeedOptions& o) {
+  if (!has_phi_bins(o)) return 1;
   const auto angle = [](double sine) { return core::asin(std::min(1., sine)); };
-  const double diameter = 2 * min_helix_radius(o);
+  const double diameter = min_helix_diameter(o);
   const double outer = o.r_max;
   const double inner = outer - o.delta_r_max;
   double deflection = angle(outer / diameter);
@@ -142,7 +163,8 @@ int phi_bin_count(const SeedOptions& o) {
 }
 
 Cuts make_cuts(const SeedOptions& o) {
-  return {grid_cuts(o), doublet_cuts(o), triplet_cuts(o), weight_cuts(o), selection_cuts(o)};
+  return {grid_cuts(o),   doublet_cuts(o),   triplet_cuts(o),
+          weight_cuts(o), selection_cuts(o), extra_cuts(o)};
 }
 
 std::vector<ZBin> make_z_bins(const SeedOptions& o) {

@@ -12,6 +12,8 @@ namespace dekko::seeding {
 inline constexpr int max_bins = 1'000'000;
 /// Transverse momentum over field and helix radius, in GeV / (T mm).
 inline constexpr double gev_per_tesla_mm = 0.000299792458;
+/// The speed of light. Kernels hold times as lengths.
+inline constexpr double mm_per_ns = 299.792458;
 
 struct Interval {
   float low;
@@ -40,6 +42,7 @@ struct GridCuts {
   int phi_neighbors;
   bool itk_fast;
   bool variable_middle_range;
+  bool strips_only;
   float inner_margin, outer_margin;
   float variance_r, variance_z;
 };
@@ -96,18 +99,32 @@ struct SelectionCuts {
   }
 };
 
+/// What the plain kernels leave out.
+struct ExtraCuts {
+  bool doublet_time, triplet_time;
+  bool unbinned;  ///< There is one phi bin, as a min-pt track may turn by any angle.
+  bool straight;  ///< There is no field, which implies `unbinned`.
+  float doublet_time_sigmas2, triplet_time_chi2;
+  float strip_tolerance;
+
+  DEKKO_INLINE bool timed() const { return doublet_time || triplet_time; }
+  bool any() const { return timed() || unbinned; }
+};
+
 struct Cuts {
   GridCuts grid;
   DoubletCuts doublet;
   TripletCuts triplet;
   WeightCuts weight;
   SelectionCuts selection;
+  ExtraCuts extra;
 };
 
-/// These three serve validation too, so they do not assume that the counts are small.
-double min_helix_radius(const SeedOptions& options);
+/// These two serve validation too, so they do not assume that the counts are small.
 float z_bin_count(const SeedOptions& options);
 int phi_bin_count(const SeedOptions& options);
+
+bool has_field(const SeedOptions& options);
 
 /// For valid options.
 Cuts make_cuts(const SeedOptions& options);

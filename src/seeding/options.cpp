@@ -74,13 +74,6 @@ void validate(const SeedOptions& options) {
   SeedOptions o = options;
   for (const Option& option : o.describe()) option.check();
 
-  if (o.b_field == 0) refuse("b-field must not be 0");
-  const double helix_diameter = 2 * min_helix_radius(o);
-  if (helix_diameter < o.r_max) {
-    refuse("min-pt (", o.min_pt, " GeV) is too low: in b-field ", o.b_field,
-           " T its helix reaches ", static_cast<int>(helix_diameter), " mm, short of r-max (",
-           o.r_max, ")");
-  }
   require_below("r-min", o.r_min, "r-max", o.r_max);
   require_below("z-min", o.z_min, "z-max", o.z_max);
   require_below("phi-min", o.phi_min, "phi-max", o.phi_max);

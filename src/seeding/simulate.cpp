@@ -3,22 +3,33 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <optional>
+#include <span>
 
 #include "dekko/core/random.hpp"
 #include "seeding/cuts.hpp"
+#include "seeding/strip_detector.hpp"
 
 namespace dekko::seeding {
 namespace {
 
 using Eigen::Vector2d;
 
-// The dimensions of TrackML's pixel detector, in mm.
-constexpr std::array<double, 4> barrel_radii{32, 72, 116, 172};
-constexpr double barrel_half_length = 490;
-constexpr std::array<double, 7> disk_positions{600, 700, 820, 960, 1100, 1300, 1500};
-constexpr double disk_inner_radius = 30;
-constexpr double disk_outer_radius = 176;
+/// In mm.
+struct Layers {
+  std::span<const double> barrel_radii;
+  double barrel_half_length;
+  std::span<const double> disk_positions;
+  double disk_inner_radius, disk_outer_radius;
+};
+
+// The pixels of TrackML, and strips of about the size of the ATLAS ITk's.
+constexpr std::array<double, 4> pixel_radii{32, 72, 116, 172}, strip_radii{400, 560, 760, 980};
+constexpr std::array<double, 7> pixel_disks{600, 700, 820, 960, 1100, 1300, 1500};
+constexpr std::array<double, 6> strip_disks{1512, 1702, 1952, 2252, 2602, 2852};
+constexpr Layers pixel_layers{pixel_radii, 490, pixel_disks, 30, 176};
+constexpr Layers strip_layers{strip_radii, 1400, strip_disks, 385, 970};
 constexpr double beam_width = 0.015;
 constexpr double pion_mass = 0.13957;  // GeV
 
@@ -34,6 +45,8 @@ struct Point {
   double z;
   bool in_barrel;
   std::int64_t particle_id;
+  double time;
+  std::shared_ptr<const StripHit> strips = {};  ///< Null for a pixel.
 };
 
 struct Track {
@@ -43,6 +56,11 @@ struct Track {
   double cot_theta;
   double curvature;  ///< Turn to the left for each mm of transverse path.
   double momentum;
+  double time;
+
+  double ns_per_mm() const {
+    return core::sqrt(1 + pion_mass * pion_mass / (momentum * momentum)) / mm_per_ns;
+  }
 
   /// After a transverse path s.
   Track advanced(double s) const {
@@ -53,7 +71,8 @@ struct Track {
             phi + 2 * half_turn,
             cot_theta,
             curvature,
-            momentum};
+            momentum,
+            time + s * core::sqrt(1 + cot_theta * cot_theta) * ns_per_mm()};
   }
 
   /// The transverse path to a larger radius, unless the track curls up before.
@@ -75,14 +94,16 @@ struct Track {
 class EventSimulator {
  public:
   EventSimulator(const SimulationOptions& options, std::int64_t event)
-      : o_(options), random_(options.seed, event) {}
+      : o_(options), random_(options.seed, event), clock_(options.seed, ~event) {}
 
   void append_to(Events& events) {
     std::int64_t id = 0;
     for (int collision = 0; collision < o_.pile_up; ++collision) {
       const Vector2d xy{beam_width * random_.normal(), beam_width * random_.normal()};
       const double z = o_.beam_sigma_z * random_.normal();
-      for (int i = 0; i < o_.particles_per_collision; ++i) shoot(++id, xy, z, events.particles);
+      const double time = o_.beam_sigma_t * clock_.normal();
+      for (int i = 0; i < o_.particles_per_collision; ++i)
+        shoot(++id, xy, z, time, events.particles);
     }
     add_noise();
     // Row order must not give the truth away.
@@ -94,7 +115,8 @@ class EventSimulator {
   }
 
  private:
-  void shoot(std::int64_t id, const Vector2d& xy, double z, HostTable<Particles>& particles) {
+  void shoot(std::int64_t id, const Vector2d& xy, double z, double time,
+             HostTable<Particles>& particles) {
     // A gamma distribution of shape 2, as soft hadrons have, with a harder tail.
     const double scale = o_.mean_pt / 2 * (random_.uniform() < 0.05 ? 4 : 1);
     const double first = random_.exponential();
@@ -107,41 +129,64 @@ class EventSimulator {
     particles.px.push_back(static_cast<float>(pt * unit_vector(phi).x()));
     particles.py.push_back(static_cast<float>(pt * unit_vector(phi).y()));
     particles.pz.push_back(static_cast<float>(pt * cot_theta));
-    propagate(id, {xy, z, phi, cot_theta, -charge * gev_per_tesla_mm * o_.b_field / pt,
-                   pt * core::sqrt(1 + cot_theta * cot_theta)});
+    Track track{xy,
+                z,
+                phi,
+                cot_theta,
+                -charge * gev_per_tesla_mm * o_.b_field / pt,
+                pt * core::sqrt(1 + cot_theta * cot_theta),
+                time};
+    propagate(track, pixel_layers, [&](bool in_barrel) { hit_pixel(id, track, in_barrel); });
+    if (!o_.strips) return;
+    propagate(track, strip_layers, [&](bool in_barrel) { hit_strips(id, track, in_barrel); });
   }
 
   /// Follows the outgoing half turn only.
-  void propagate(std::int64_t id, Track track) {
-    for (const double radius : barrel_radii) {
+  template <class Hit>
+  void propagate(Track& track, const Layers& layers, const Hit& hit) {
+    const auto cross = [&](bool in_barrel) {
+      if (random_.uniform() < o_.hit_efficiency) hit(in_barrel);
+      scatter(track, in_barrel ? (track.xy / length(track.xy)).dot(unit_vector(track.phi))
+                               : core::abs(track.cot_theta));
+    };
+    for (const double radius : layers.barrel_radii) {
       const std::optional<double> path = track.path_to_radius(radius);
-      if (!path || core::abs(track.advanced(*path).z) > barrel_half_length) break;
+      if (!path || core::abs(track.advanced(*path).z) > layers.barrel_half_length) break;
       track = track.advanced(*path);
-      cross(id, track, true);
+      cross(true);
     }
-    for (const double position : disk_positions) {
+    for (const double position : layers.disk_positions) {
       const double path =
           ((track.cot_theta < 0 ? -position : position) - track.z) / track.cot_theta;
       if (!(path > 0 && path < 1e4 && core::abs(track.curvature * path) < core::pi)) return;
       const Track there = track.advanced(path);
-      if (length(there.xy) > disk_outer_radius || length(there.xy) < length(track.xy)) return;
+      if (length(there.xy) > layers.disk_outer_radius || length(there.xy) < length(track.xy))
+        return;
       track = there;
-      if (length(track.xy) >= disk_inner_radius) cross(id, track, false);
+      if (length(track.xy) >= layers.disk_inner_radius) cross(false);
     }
   }
 
-  void cross(std::int64_t id, Track& track, bool in_barrel) {
+  void hit_pixel(std::int64_t id, const Track& track, bool in_barrel) {
     const Vector2d outward = track.xy / length(track.xy);
-    if (random_.uniform() < o_.hit_efficiency) {
-      const double across = o_.resolution * random_.normal();
-      const double along = o_.resolution * random_.normal();
-      const Vector2d xy = track.xy + across * Vector2d(-outward.y(), outward.x());
-      points_.push_back(in_barrel ? Point{xy, track.z + along, true, id}
-                                  : Point{xy + along * outward, track.z, false, id});
-    }
-    const double normal_component =
-        in_barrel ? outward.dot(unit_vector(track.phi)) : core::abs(track.cot_theta);
-    scatter(track, normal_component);
+    const double across = o_.resolution * random_.normal();
+    const double along = o_.resolution * random_.normal();
+    const Vector2d xy = track.xy + across * Vector2d(-outward.y(), outward.x());
+    points_.push_back(in_barrel ? Point{xy, track.z + along, true, id, track.time}
+                                : Point{xy + along * outward, track.z, false, id, track.time});
+  }
+
+  void hit_strips(std::int64_t id, const Track& track, bool in_barrel) {
+    const Vector2d forward = unit_vector(track.phi);
+    const std::optional<StripHit> hit = cross_strips({track.xy.x(), track.xy.y(), track.z},
+                                                     {forward.x(), forward.y(), track.cot_theta},
+                                                     in_barrel, o_.resolution, random_);
+    if (hit) add_strip_point(*hit, in_barrel, id, track.time);
+  }
+
+  void add_strip_point(const StripHit& hit, bool in_barrel, std::int64_t id, double time) {
+    points_.push_back({hit.position.head<2>(), hit.position.z(), in_barrel, id, time,
+                       std::make_shared<StripHit>(hit)});
   }
 
   /// Highland's formula. `normal_component` is the direction's, in units of its transverse part.
@@ -164,26 +209,40 @@ class EventSimulator {
     for (int i = static_cast<int>(o_.noise_fraction * signal); i > 0; --i) {
       const Point model = points_[random_.below(signal)];
       const Vector2d direction = unit_vector(random_.uniform(-core::pi, core::pi));
-      points_.push_back({length(model.xy) * direction, model.z, model.in_barrel, 0});
+      if (!model.strips) {
+        points_.push_back({length(model.xy) * direction, model.z, model.in_barrel, 0, model.time});
+        continue;
+      }
+      // A copy would have the radius of its model, which real points hardly ever share.
+      add_strip_point(model.strips->moved(direction, random_.uniform(-0.5, 0.5)), model.in_barrel,
+                      0, model.time);
     }
   }
 
-  void store(HostTable<SpacePoints>& table) const {
-    const auto variance = static_cast<float>(o_.resolution * o_.resolution);
+  void store(HostTable<SpacePoints>& table) {
     for (const Point& point : points_) {
+      const auto variance =
+          static_cast<float>(point.strips ? point.strips->variance : o_.resolution * o_.resolution);
       table.x.push_back(static_cast<float>(point.xy.x()));
       table.y.push_back(static_cast<float>(point.xy.y()));
       table.z.push_back(static_cast<float>(point.z));
       table.variance_r.push_back(point.in_barrel ? 0 : variance);
       table.variance_z.push_back(point.in_barrel ? variance : 0);
       table.particle_id.push_back(point.particle_id);
-      table.volume_id.push_back(point.in_barrel ? 8 : (point.z < 0 ? 7 : 9));
+      table.volume_id.push_back((point.strips ? 13 : 8) +
+                                (point.in_barrel ? 0 : (point.z < 0 ? -1 : 1)));
+      if (const std::optional<double> sigma = o_.time_resolution) {
+        table.t.push_back(static_cast<float>(point.time + *sigma * clock_.normal()));
+        table.variance_t.push_back(static_cast<float>(*sigma * *sigma));
+      }
+      if (o_.strips) (point.strips ? *point.strips : StripHit{}).append_to(table);
     }
     table.offsets.push_back(static_cast<std::int64_t>(table.x.size()));
   }
 
   const SimulationOptions& o_;
   core::RandomStream random_;
+  core::RandomStream clock_;  ///< A stream of its own, so that times move no point.
   std::vector<Point> points_;
 };
 

@@ -9,7 +9,7 @@ std::optional<std::string> funnel_warning(const Funnel<Totals>& funnel) {
   if (funnel.n_points == 0) return std::nullopt;
   if (funnel.n_accepted == 0) {
     return "no point qualifies as a middle, as none is accepted; check r-max, the z range, "
-           "volumes, and that lengths are in mm";
+           "volumes, strips, and that lengths are in mm";
   }
   if (funnel.n_middles == 0) {
     return "no point qualifies as a middle; check r-min-middle and r-max-middle, or the options "

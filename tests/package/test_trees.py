@@ -83,6 +83,51 @@ def test_known_layouts_in_any_format_and_batch(tmp_path, points, wanted, kind, n
     assert_same_bits(part, {"seeds": wanted["seeds"].event(3)})
 
 
+@pytest.mark.parametrize("kind", ["rntuple", "parquet", "feather"])
+def test_the_strips_of_the_itk_dump(tmp_path, kind):
+    points = package.simulate_seeding(pile_up=1, events=len(NUMBERS), strips=True)["spacepoints"]
+    options = {"strips": True, "r_max": 1000, "r_max_middle": 800}
+    wanted = package.seed({"spacepoints": points}, **options)
+    assert len(wanted["seeds"]["pt"]) > 50
+    is_strip = points["volume_id"] > 9
+    branches = layout(points, "itk")
+    branches["SPCL2_index"] = lists(points, np.where(is_strip, 7, -1))
+    for name, branch, scale in [
+        ("strip_center", "SPtopStripCenterPosition", 1),
+        ("outer_strip", "SPtopStripDirection", 16),
+        ("inner_strip", "SPbottomStripDirection", 8),
+        ("strip_separation", "SPstripCenterDistance", 1),
+    ]:
+        vectors = np.column_stack([points[f"{name}_{axis}"] for axis in "xyz"])[is_strip] / scale
+        branches[branch] = lists(points, ak.unflatten(vectors.ravel(), 3 * is_strip))
+    for branch, length in (("SPhl_topstrip", 16), ("SPhl_botstrip", 8)):
+        branches[branch] = lists(points, np.full(len(is_strip), length, "f4"))
+    path = write(tmp_path / "in", branches, kind)
+    found = package.seed(path, batch_size=2, **options)
+    assert_same_bits(found, wanted, ["seeds"])
+    assert np.array_equal(found["spacepoints"]["id_2"] == 7, is_strip)
+    assert_same_bits(package.seed(package.read_seeding(path), **options), wanted, ["seeds"])
+    with pytest.raises(ValueError, match="SPx: must hold lists of three numbers"):
+        package.seed(path, column={"strip_center": "SPx"}, **options)
+    with pytest.raises(ValueError, match="has no branch for inner_strip_length"):
+        package.seed(path, column={"inner_strip_length": ""}, **options)
+
+
+def test_times_in_mm_from_acts_and_else_in_ns(tmp_path):
+    points = package.simulate_seeding(pile_up=2, events=len(NUMBERS), time_resolution=0.03)[
+        "spacepoints"
+    ]
+    options = {"triplet_time_chi2": 3, "variance_t": 0.03**2}
+    wanted = package.seed({"spacepoints": points}, **options)
+    of_acts = layout(points, "acts") | {"t": points["t"].astype("f8") * 299.792458}
+    for branches in (of_acts, layout(points, "itk") | {"SPtime": lists(points, points["t"])}):
+        path = write(tmp_path / "in.root", branches)
+        assert_same_bits(package.seed(path, **options), wanted, ["seeds"])
+        assert np.array_equal(package.read_seeding(path)["spacepoints"]["t"], points["t"])
+    with pytest.raises(ValueError, match="in.root.*event 0, row 0: t = nan is no time"):
+        package.seed(write(tmp_path / "in.root", layout(points, "acts")), **options)
+
+
 @pytest.mark.parametrize("output", ["seeds.root", "seeds.parquet"])
 def test_the_output_has_an_entry_for_each_event(tmp_path, points, wanted, output):
     path = write(tmp_path / "in.root", layout(points, "itk"))

@@ -1,4 +1,5 @@
-dekko_add_tests(seeding bucket_sort_test.cpp oracle.cpp seed_finder_test.cpp)
+dekko_add_tests(seeding bucket_sort_test.cpp extra_cuts_test.cpp oracle.cpp
+  seed_finder_test.cpp)
 dekko_add_driver_tests(test_acts.py)
 dekko_add_driver_tests(test_cases.py)
 dekko_add_driver_tests(test_csv.py)
@@ -6,3 +7,4 @@ dekko_add_driver_tests(test_events.py)
 dekko_add_driver_tests(test_hdf5.py)
 dekko_add_driver_tests(test_other_formats.py)
 dekko_add_driver_tests(test_seed.py)
+dekko_add_driver_tests(test_times_and_strips.py)

@@ -1,6 +1,7 @@
 """ACTS's own seeder, from the wheel pyacts, under dekko's option names."""
 
 import json
+import time
 
 import acts
 import numpy as np
@@ -8,10 +9,15 @@ from acts import examples
 from acts.examples import simulation
 
 QUIET = acts.logging.ERROR
+NS = acts.UnitConstants.ns
 # Other options have ACTS's names, in lower case and with hyphens.
 RENAMED = {
     "itk-fast-cuts": "useExtraCuts",
     "variable-middle-range": "useVariableMiddleSPRange",
+}
+TIME_CUTS = {
+    "doublet-time-sigmas": ("useTimeDoubletCut", "doubletTimeCutNSigma"),
+    "triplet-time-chi2": ("useTimeTripletCut", "tripletTimeChi2Max"),
 }
 CONFIRMATION = {
     "conf-r-max": "rMaxSeedConf",
@@ -35,6 +41,9 @@ def configured(options):
         elif name == "conf-central-z":
             for region in regions:
                 region.zMinSeedConf, region.zMaxSeedConf = value
+        elif name in TIME_CUTS:
+            for member, item in zip(TIME_CUTS[name], (True, value), strict=True):
+                setattr(config, member, item)
         elif name in CONFIRMATION:
             for region, item in zip(regions, value, strict=True):
                 setattr(region, CONFIRMATION[name], item)
@@ -47,7 +56,7 @@ def configured(options):
 
 
 class Points(examples.IAlgorithm):
-    """Hands each event's rows of x, y, z, variance_r and variance_z to ACTS."""
+    """Hands each event's rows of x, y, z, variance_r, variance_z, and any t and variance_t, on."""
 
     def __init__(self, events):
         super().__init__("Points", QUIET)
@@ -63,9 +72,12 @@ class Points(examples.IAlgorithm):
         radii = np.sqrt(rows[:, 0] ** 2 + rows[:, 1] ** 2)
         for row, r in zip(rows.tolist(), radii.tolist(), strict=True):
             point = points.createSpacePoint()
-            point.x, point.y, point.z, point.varianceR, point.varianceZ = row
+            point.x, point.y, point.z, point.varianceR, point.varianceZ = row[:5]
             point.r = r
+            if row[5:]:
+                point.time, point.varianceT = row[5] * NS, row[6] * NS**2
         self.output(context, points)
+        self.done_at = time.perf_counter()
         return examples.ProcessCode.SUCCESS
 
 
@@ -77,6 +89,7 @@ class Seeds(examples.IAlgorithm):
         self.input.initialize("seeds")
 
     def execute(self, context):
+        self.called_at = time.perf_counter()
         seeds = self.input(context.eventStore)
         self.found.append({tuple(s.spacePointIndices): (s.quality, s.vertexZ) for s in seeds})
         return examples.ProcessCode.SUCCESS
@@ -88,14 +101,19 @@ def sequencer(events, skip=0):
     )
 
 
-def seeds_of(events, options):
-    """For each event, the weight and z_vertex of each (bottom, middle, top)."""
+def timed_seeds_of(events, options, seeder=examples.GridTripletSeedingAlgorithm):
+    """Also gives the seconds that the last event took."""
     chain, points, seeds = sequencer(len(events)), Points(events), Seeds()
-    chain.addAlgorithm(points)
-    chain.addAlgorithm(examples.GridTripletSeedingAlgorithm(configured(options), QUIET))
-    chain.addAlgorithm(seeds)
+    algorithm = seeder(configured(options), QUIET)
+    for step in (points, algorithm, seeds):
+        chain.addAlgorithm(step)
     chain.run()
-    return seeds.found
+    return seeds.found, seeds.called_at - points.done_at
+
+
+def seeds_of(*arguments):
+    """For each event, the weight and z_vertex of each (bottom, middle, top)."""
+    return timed_seeds_of(*arguments)[0]
 
 
 def parameters_of(bottom, middle, top, b_field):

@@ -15,17 +15,20 @@ struct ByTens {
   DEKKO_INLINE I bucket(F key, I /*item*/) const {
     return kernel::to_int(key / 10.F);
   }
-  DEKKO_INLINE static kernel::Ints tie(kernel::Ints item) { return -item; }
+  template <class I>
+  DEKKO_INLINE static I tie(I item) {
+    return -item;
+  }
 };
 
 void sort_in_one_wave(KeyedItems input, KeyedItems spare, int n, Span<int> edges, int buckets) {
   using namespace kernel;
   launch_waves(
       "test", ExecutionSpace(), 1, KOKKOS_LAMBDA(int) {
-        bucket_sort(input, spare, n, edges, buckets, ByTens{},
-                    [&](Ints rank, Floats, Ints item, Mask live) {
-                      scatter(input.items, rank, item, live);
-                    });
+        bucket_sort<LargeBuckets::merge>(input, spare, n, edges, buckets, ByTens{},
+                                         [&](Ints rank, Floats, Ints item, Mask live) {
+                                           scatter(input.items, rank, item, live);
+                                         });
       });
 }
 

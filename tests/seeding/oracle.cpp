@@ -1,6 +1,7 @@
 #include "oracle.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <tuple>
@@ -10,15 +11,19 @@ namespace {
 
 using seeding::SeedOptions;
 
+using Triple = std::array<float, 3>;
+
 struct Point {
   int index;
   float x, y, z, r, var_r, var_z;
   int phi_bin, z_bin;
+  double t = 0, var_t = 0;  ///< In mm, as lengths.
+  Triple center = {}, outer = {}, inner = {}, separation = {};
 };
 
 struct Doublet {
   const Point* point;
-  float u, v, l, c, e;
+  float u, v, l, c, e, x, y;
 };
 
 struct Triplet {
@@ -27,6 +32,68 @@ struct Triplet {
 };
 
 float square(float x) { return x * x; }
+
+double flight(const Point& a, const Point& b) {
+  return std::hypot(double{a.x} - b.x, double{a.y} - b.y, double{a.z} - b.z);
+}
+
+/// Of the times that are known.
+double time_chi2(const Point& b, const Point& m, const Point& t) {
+  std::vector<std::pair<double, double>> times{
+      {b.t + flight(b, m), b.var_t}, {m.t, m.var_t}, {t.t - flight(m, t), t.var_t}};
+  std::erase_if(times, [](const auto& time) { return std::isnan(time.first); });
+  double sum = 0, weights = 0, chi2 = 0;
+  for (const auto& [time, variance] : times) {
+    sum += time / variance;
+    weights += 1 / variance;
+  }
+  for (const auto& [time, variance] : times) chi2 += std::pow(time - sum / weights, 2) / variance;
+  return chi2;
+}
+
+/// a . (b x c)
+float triple_product(const Triple& a, const Triple& b, const Triple& c) {
+  return a[0] * (b[1] * c[2] - b[2] * c[1]) + a[1] * (b[2] * c[0] - b[0] * c[2]) +
+         a[2] * (b[0] * c[1] - b[1] * c[0]);
+}
+
+std::optional<Triple> place(const Point& p, const Triple& direction, float tolerance) {
+  const float w = triple_product(p.inner, p.outer, direction);
+  const float on_inner = triple_product(p.separation, p.outer, direction);
+  const float on_outer = triple_product(p.separation, p.inner, direction);
+  if (std::max(std::abs(on_inner), std::abs(on_outer)) > std::abs(w) * tolerance) return {};
+  Triple at;
+  for (int i = 0; i < 3; ++i) at[i] = p.center[i] + p.outer[i] * (on_outer / w);
+  return at;
+}
+
+/// Makes the doublets and the radius of the middle anew. False if a point cannot be placed.
+bool place_all(const Point& m, Doublet& b, Doublet& t, float& r, float tolerance) {
+  if (t.u == b.u) return false;
+  const float sin_theta = 1 / std::sqrt(1 + b.c * b.c);
+  const float a = (t.v - b.v) / (t.u - b.u), bend = 2 * (b.v - a * b.u);
+  const float cx = m.x / m.r * sin_theta, sx = m.y / m.r * sin_theta;
+  const auto along = [&](const Point& p, float f, float g) {
+    return place(p, {cx * f - sx * g, cx * g + sx * f, b.c * sin_theta * std::sqrt(1 + a * a)},
+                 tolerance);
+  };
+  const std::optional<Triple> middle = along(m, 1, a);
+  if (!middle) return false;
+  const auto [mx, my, mz] = *middle;
+  r = std::sqrt(mx * mx + my * my);
+  std::array<Doublet, 2> placed{b, t};
+  for (Doublet& d : placed) {
+    const std::optional<Triple> at = along(*d.point, 1 - bend * d.y, a + bend * d.x);
+    if (!at) return false;
+    const float x = (*at)[0] - mx, y = (*at)[1] - my, z = (*at)[2] - mz, q = 1 / (x * x + y * y);
+    d.c = (d.point == b.point ? -z : z) * std::sqrt(q);
+    d.u = (x * (mx * (1 / r)) + y * (my * (1 / r))) * q;
+    d.v = (y * (mx * (1 / r)) - x * (my * (1 / r))) * q;
+  }
+  b = placed[0];
+  t = placed[1];
+  return true;
+}
 
 class Heap {
  public:
@@ -76,6 +143,8 @@ class Oracle {
       delta += std::abs(as(o_.impact_max / r0) - as(o_.impact_max / r1)) - as(r0 / (2 * radius));
     phi_bins_ = static_cast<int>(std::min<double>(
         o_.max_phi_bins, std::ceil(2 * M_PI * o_.phi_bin_deflection_coverage / delta)));
+    unbinned_ = o_.b_field == 0 || 2 * radius < r1;
+    if (unbinned_) phi_bins_ = 1;
   }
 
   OracleResult run(const HostTable<seeding::SpacePoints>& in, std::int64_t event) {
@@ -96,8 +165,11 @@ class Oracle {
       const float z = in.z[row], r = std::sqrt(x * x + y * y);
       const auto phi = static_cast<float>(std::atan2(double{y}, double{x}));
       const bool refused = (std::abs(z) > 200 && r < 45) || std::abs(z) - 150 > 27.2899F * r;
-      const bool ok = o_.r_min <= r && r < o_.r_max && o_.phi_min <= phi && phi < o_.phi_max &&
-                      edges_.front() <= z && z < edges_.back() && !(o_.itk_fast_cuts && refused) &&
+      const bool is_pixel = o_.strips && in.outer_strip_x[row] == 0 && in.outer_strip_y[row] == 0 &&
+                            in.outer_strip_z[row] == 0;
+      const bool ok = !is_pixel && o_.r_min <= r && r < o_.r_max && o_.phi_min <= phi &&
+                      phi < o_.phi_max && edges_.front() <= z && z < edges_.back() &&
+                      !(o_.itk_fast_cuts && refused) &&
                       (o_.volumes.empty() ||
                        std::count(o_.volumes.begin(), o_.volumes.end(), in.volume_id[row]) > 0);
       result_.accepted.push_back(ok);
@@ -110,6 +182,19 @@ class Oracle {
            static_cast<int>((double{phi} - o_.phi_min) / width) % phi_bins_,
            static_cast<int>(std::upper_bound(edges_.begin(), edges_.end(), z) - edges_.begin()) -
                1});
+      Point& p = points_.back();
+      if (seeding::has_time_cuts(o_)) {
+        p.t = static_cast<float>(in.t[row] * 299.792458);
+        p.var_t =
+            (in.variance_t.empty() ? *o_.variance_t : in.variance_t[row]) * std::pow(299.792458, 2);
+      }
+      if (!o_.strips) continue;
+      p.center = {in.strip_center_x[row] - o_.beam_position[0],
+                  in.strip_center_y[row] - o_.beam_position[1], in.strip_center_z[row]};
+      p.outer = {in.outer_strip_x[row], in.outer_strip_y[row], in.outer_strip_z[row]};
+      p.inner = {in.inner_strip_x[row], in.inner_strip_y[row], in.inner_strip_z[row]};
+      p.separation = {in.strip_separation_x[row], in.strip_separation_y[row],
+                      in.strip_separation_z[row]};
     }
   }
 
@@ -167,14 +252,18 @@ class Oracle {
     const float u0 = -1 / m.r, cos = -m.x * u0, sin = -m.y * u0, dx = p.x - m.x, dy = p.y - m.y;
     const float x = dx * cos + dy * sin, y = dy * cos - dx * sin, q = 1 / (dx * dx + dy * dy);
     const float l = std::sqrt(q), c = dz * l;
-    const Doublet d{&p, x * q, y * q,
-                    l,  c,     q * ((m.var_z + p.var_z) + (c * c) * (m.var_r + p.var_r))};
+    const Doublet d{
+        &p, x * q, y * q, l, c, q * ((m.var_z + p.var_z) + (c * c) * (m.var_r + p.var_r)), x, y};
     const float g = top ? o_.impact_max : -o_.impact_max;
-    if (o_.interaction_point_cut && std::abs(m.r * y) > g * x) {
+    if ((o_.interaction_point_cut || (unbinned_ && !o_.strips)) && std::abs(m.r * y) > g * x) {
       const float v0 = (y > 0 ? -g : g) * (u0 * u0), a = (d.v - v0) / (d.u - u0), h = v0 - a * u0;
-      if ((h * h) * diameter2_ > 1 + a * a) return std::nullopt;
+      if ((h * h) * (o_.b_field == 0 ? 1 / (m1_ * q) : diameter2_) > 1 + a * a) return std::nullopt;
     }
     if (o_.itk_fast_cuts && !top && p.r < 45 && std::abs(c) > 1.5F) return std::nullopt;
+    if (o_.doublet_time_sigmas && std::abs((top ? p.t - m.t : m.t - p.t) - flight(m, p)) >
+                                      *o_.doublet_time_sigmas * std::sqrt(m.var_t + p.var_t)) {
+      return std::nullopt;
+    }
     return d;
   }
 
@@ -188,23 +277,37 @@ class Oracle {
     return list;
   }
 
-  std::vector<Triplet> triplets(const Point& m, const Doublet& b, const std::vector<Doublet>& tops,
-                                std::size_t& cursor) const {
+  bool turns_too_far(const Doublet& b, const Doublet& t, float error) const {
+    const double turn = std::abs(std::remainder(
+        std::atan2(double{t.v}, double{t.u}) - std::atan2(-double{b.v}, -double{b.u}), 2 * M_PI));
+    return turn > M_PI / 2 || (o_.b_field == 0 && std::pow(std::sin(turn), 2) > m1_ + error);
+  }
+
+  std::vector<Triplet> triplets(const Point& m, const Doublet& bottom,
+                                const std::vector<Doublet>& tops, std::size_t& cursor) const {
     std::vector<Triplet> list;
     for (std::size_t j = cursor; j < tops.size(); ++j) {
-      const Doublet& t = tops[j];
-      const float k = 1 + b.c * b.c, kink = square(b.c - t.c);
-      const float error = (t.e + b.e) + 2 * ((b.c * t.c) * m.var_r + m.var_z) * b.l * t.l;
+      Doublet b = bottom, t = tops[j];
+      float r = m.r;
+      if (o_.strips && !place_all(m, b, t, r, o_.strip_tolerance)) continue;
+      const float k = 1 + bottom.c * bottom.c, kink = square(b.c - t.c);
+      const float slopes = o_.strips ? square((b.c + t.c) / 2) : b.c * t.c;
+      const float error = (t.e + b.e) + 2 * (slopes * m.var_r + m.var_z) * b.l * t.l;
       const float a = (t.v - b.v) / (t.u - b.u), w = 1 + a * a, intercept = b.v - a * b.u;
-      const bool fail1 = kink > error + m1_ * k;
-      if (!fail1 && (t.u == b.u || w < square(intercept) * diameter2_)) continue;
-      if (fail1 || kink > error + (square(intercept) / w) * (k * m2_)) {
-        if (o_.triplet_search == seeding::TripletSearch::exhaustive) continue;
+      const bool has_field = o_.b_field != 0, fail1 = kink > error + m1_ * k;
+      if (!fail1 && (t.u == b.u || (has_field && w < square(intercept) * diameter2_))) continue;
+      if (!fail1 && o_.triplet_time_chi2 &&
+          time_chi2(*b.point, m, *t.point) > *o_.triplet_time_chi2)
+        continue;
+      if (fail1 || (has_field && kink > error + (square(intercept) / w) * (k * m2_))) {
+        if (o_.triplet_search == seeding::TripletSearch::exhaustive || o_.strips || unbinned_)
+          continue;
         if (t.c > b.c) break;
         cursor = fail1 ? j + 1 : j;
         continue;
       }
-      const float impact = std::abs((a - intercept * m.r) * m.r);
+      if (unbinned_ && turns_too_far(b, t, error)) continue;
+      const float impact = std::abs((a - intercept * r) * r);
       const float distance = std::sqrt(square(t.point->r - m.r) + square(t.point->z - m.z));
       if (impact > o_.impact_max) continue;
       list.push_back({t.point, intercept / std::sqrt(w), impact,
@@ -294,6 +397,7 @@ class Oracle {
   std::vector<float> edges_;
   float diameter2_, m1_, m2_;
   int phi_bins_;
+  bool unbinned_;
   std::vector<Point> points_;
   std::vector<float> quality_;
   OracleResult result_;

@@ -7,17 +7,12 @@
 
 #include "dekko/seeding/explain.hpp"
 #include "kernel/kokkos_compat.hpp"
-#include "oracle.hpp"
+#include "rig.hpp"
 #include "scenes.hpp"
 #include "support/kokkos_watch.hpp"
 #include "support/tables.hpp"
 
 namespace dekko::test {
-
-// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks this name up.
-void PrintTo(const OracleSeed& s, std::ostream* out) {
-  *out << s.bottom << "-" << s.middle << "-" << s.top << " " << s.weight;
-}
 
 namespace {
 
@@ -25,58 +20,6 @@ using namespace seeding;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
-
-struct Rig {
-  explicit Rig(const SeedOptions& options, std::int64_t limit = unlimited_memory)
-      : finder(options, limit) {}
-
-  HostTable<Seeds> run(const HostTable<SpacePoints>& host) {
-    points.upload(exec, host);
-    finder.run(exec, points, seeds, funnel);
-    return seeds.download(exec);
-  }
-
-  HostTable<Quality> measure(const HostTable<Particles>& host) {
-    Table<Particles> particles;
-    Table<Quality> quality;
-    particles.upload(exec, host);
-    finder.measure_quality(exec, points, particles, seeds, quality);
-    return quality.download(exec);
-  }
-
-  ExecutionSpace exec;
-  SeedFinder finder;
-  Table<SpacePoints> points;
-  Table<Seeds> seeds;
-  Table<Funnel> funnel;
-};
-
-std::vector<OracleSeed> seeds_of(const HostTable<Seeds>& t, std::int64_t event) {
-  std::vector<OracleSeed> seeds;
-  for (std::int64_t i = t.offsets[event]; i < t.offsets[event + 1]; ++i) {
-    seeds.push_back({t.bottom[i], t.middle[i], t.top[i], t.weight[i], t.z_vertex[i]});
-  }
-  return seeds;
-}
-
-/// Returns the number of seeds.
-std::int64_t expect_oracle(const SeedOptions& options, const HostTable<SpacePoints>& points,
-                           std::int64_t limit = unlimited_memory) {
-  Rig rig(options, limit);
-  const HostTable<Seeds> seeds = rig.run(points);
-  const HostTable<Funnel> funnel = rig.funnel.download(rig.exec);
-  for (std::int64_t event = 0; event < points.events(); ++event) {
-    const OracleResult want = seed_naively(options, points, event);
-    EXPECT_EQ(seeds_of(seeds, event), want.seeds);
-    EXPECT_EQ(funnel.n_points[event], std::ssize(want.accepted));
-    EXPECT_EQ(funnel.n_accepted[event],
-              std::count(want.accepted.begin(), want.accepted.end(), true));
-    EXPECT_EQ(funnel.n_middles[event], want.middles);
-    EXPECT_EQ(funnel.n_doublets[event], want.doublets);
-    EXPECT_EQ(funnel.n_triplets[event], std::ssize(want.triplets));
-  }
-  return seeds.rows();
-}
 
 TEST(Seeding, MatchesTheOracleOnRandomOptions) {
   constexpr int scenes = 200;
@@ -153,6 +96,30 @@ TEST(Seeding, DropsNothingWhenListsOutgrowEveryArena) {
   const SeedOptions options{.r_max_middle = 100, .compat_seed_limit = 1};
   EXPECT_EQ(expect_oracle(options, jet(40, 2, 1500)), 12);
   EXPECT_EQ(expect_oracle(options, jet(20000, 1, 2)), 6);
+}
+
+TEST(Seeding, CoincidentAndCollinearPointsMatchTheOracle) {
+  Chooser pick(4);
+  for (int scene = 0; scene < 24; ++scene) {
+    // Tops on a line, in a few layers of some depth, and in any order or by radius.
+    const int layers = pick.among({1, 2, 3, 6});
+    const float depth = pick.among({0.F, 3.F, 7.F, 40.F}), scatter = pick.among({0.F, 0.F, 0.3F});
+    std::vector<float> radii{30, 30, 41, 72};
+    for (int i = 0; i < 150; ++i) radii.push_back(125 + 11 * (i % layers) + pick.between(0, depth));
+    if (pick.chance(0.5)) std::sort(radii.begin(), radii.end());
+    HostTable<SpacePoints> points;
+    for (const float r : radii) {
+      points.x.push_back(r);
+      points.y.push_back(pick.between(-scatter, scatter));
+      points.z.push_back(r / 2);
+    }
+    points.offsets.push_back(std::ssize(radii));
+    const SeedOptions options{.compat_seed_limit = pick.among({1, 2, 4, 100}),
+                              .max_seeds_per_spm = pick.among({3, 999}),
+                              .num_seed_increment = 1,
+                              .seed_weight_increment = 1000};
+    EXPECT_GE(expect_oracle(options, points), 4);
+  }
 }
 
 TEST(Seeding, DropsNothingWhenSeedsOutgrowTheirPool) {
@@ -293,6 +260,36 @@ TEST(Seeding, TrueSeedsHaveTheirParticlesMomentum) {
       ++checked;
     }
     EXPECT_GT(checked, 100);
+  }
+}
+
+TEST(Seeding, AHelixGivesItsPerigee) {
+  Chooser pick(5);
+  for (int track = 0; track < 60; ++track) {
+    const double field = pick.among({2., -2., 0.}), cot_theta = pick.between(-1, 1);
+    const double curvature = field == 0 ? 0 : pick.among({-7e-3, -1e-3, 1e-6, 4e-3});
+    const double d0 = pick.between(-8, 8), z0 = pick.between(-50, 50);
+    const double phi0 = pick.among({-3.13, -1., 0.3, 3.13});
+    const Pair<float> beam{pick.between(-3, 3), pick.between(-3, 3)};
+    HostTable<SpacePoints> points;
+    for (const double path : {35., 80., 150.}) {
+      const double half_turn = curvature * path / 2;
+      const double chord = curvature == 0 ? path : path * std::sin(half_turn) / half_turn;
+      points.x.push_back(
+          static_cast<float>(beam[0] - d0 * std::sin(phi0) + chord * std::cos(phi0 + half_turn)));
+      points.y.push_back(
+          static_cast<float>(beam[1] + d0 * std::cos(phi0) + chord * std::sin(phi0 + half_turn)));
+      points.z.push_back(static_cast<float>(z0 + cot_theta * path));
+    }
+    points.offsets.push_back(3);
+    const HostTable<Seeds> s =
+        Rig({.b_field = field, .min_pt = 0.05F, .beam_position = beam, .variance_z = 1})
+            .run(points);
+    ASSERT_EQ(s.rows(), 1);
+    EXPECT_NEAR(s.d0[0], d0, 1e-4);
+    EXPECT_NEAR(s.z0[0], z0, 1e-4);
+    EXPECT_NEAR(s.phi0[0], phi0, 2e-6);
+    EXPECT_NEAR(1 / s.pt[0], field == 0 ? 0 : std::abs(curvature / field) / 0.000299792458, 1e-4);
   }
 }
 

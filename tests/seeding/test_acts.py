@@ -70,6 +70,23 @@ def test_defaults_and_the_limits_on_seeds(dekko, events, options):
     expect_the_seeds_of_acts(dekko, events, options, *flags)
 
 
+@pytest.mark.parametrize(
+    "cuts",
+    [{"doublet-time-sigmas": 3}, {"doublet-time-sigmas": 5, "triplet-time-chi2": 15}],
+    ids=str,
+)
+def test_time_cuts_on_50_000_points(dekko, cuts):
+    dekko("simulate", "seeding", "--pile-up", 145, "--time-resolution", 0.03, "-o", "in.h5")
+    with h5py.File(dekko.folder / "in.h5", "r+") as file:
+        variances = file["spacepoints/variance_t"]
+        variances[:] *= np.random.default_rng(2).choice([1, 4], len(variances))
+    events = read_events(dekko.folder / "in.h5", "spacepoints", (*COLUMNS, "t", "variance_t"))
+    assert len(events[0]) > 50_000
+    path, options = example(dekko, "trackml-pixel")
+    flags = [f"--{name}={value}" for name, value in cuts.items()]
+    expect_the_seeds_of_acts(dekko, events, options | cuts, "--config", path, *flags)
+
+
 def test_track_parameters(dekko, events):
     dekko("seed", "in.h5", "-o", "out.h5")
     columns = ("bottom", "middle", "top", "phi", "theta", "q_over_p")

@@ -114,8 +114,9 @@ def test_warns_of_cuts_that_defeat_their_purpose(dekko, seed):
 @pytest.mark.parametrize(
     ("flags", "saying"),
     [
-        ("--b-field 0", "b-field must not be 0"),
-        ("--min-pt 0.1", "short of r-max"),
+        ("--triplet-time-chi2 0", "triplet-time-chi2 must be"),
+        ("--doublet-time-sigmas 5", "/spacepoints/t: is missing"),
+        ("--strips", "/spacepoints/strip_center_x: is missing"),
         ("--r-min 600", "r-min (600) must be below r-max"),
         ("--z-max 1e39", "z-max must be a finite number"),
         ("--phi-max 4", "phi-max must be"),

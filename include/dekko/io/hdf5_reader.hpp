@@ -133,6 +133,7 @@ struct TableRules {
   bool finite = true;                                    ///< Whether real numbers must be.
   std::vector<std::string_view> unread = {};             ///< Optional columns to take as absent.
   std::map<std::string_view, std::string> renamed = {};  ///< Columns that the file calls otherwise.
+  std::vector<std::string_view> unchecked = {};          ///< Columns that need not be finite.
 };
 
 /// The rows of one table of `file`, whatever their events. The file must outlive it.
@@ -192,7 +193,8 @@ class ColumnReader {
     };
     column = file_.values<T>(dataset(name), first, n, refuse_row);
     if constexpr (std::is_floating_point_v<T>) {
-      if (!rules_.finite) return;
+      if (!rules_.finite || std::count(rules_.unchecked.begin(), rules_.unchecked.end(), name) > 0)
+        return;
       // A count, unlike a search, runs in vector registers.
       const auto is_bad = [](T value) { return !std::isfinite(value); };
       if (std::count_if(column.begin(), column.end(), is_bad) == 0) return;

@@ -11,10 +11,20 @@
 
 namespace dekko::io {
 
+/// Whether a set of optional columns is read.
+enum class Wanted {
+  no,
+  if_present,  ///< Times come unchecked then.
+  yes,         ///< A file without them is refused.
+};
+
 struct SeedingInputOptions {
   bool read_volumes = false;            ///< Whether `volume_id` is needed.
   std::int64_t max_rows = 100'000'000;  ///< Of one event; more throws MemoryLimitError.
   Units units = {};                     ///< Of the datasets of an HDF5 file that have no label.
+  Wanted times = Wanted::no;            ///< `t`, and any `variance_t`.
+  Wanted strips = Wanted::no;           ///< With `yes`, a directory gives ACTS's files of strips.
+  bool allow_missing_times = false;     ///< Whether `t` may be NaN.
 };
 
 /// Space points, with truth and event numbers if there are any, from an HDF5 file, a CSV file, or a
@@ -28,6 +38,7 @@ class SeedingInput {
 
   virtual std::int64_t events() const = 0;
   virtual bool has_ids() const = 0;
+  virtual bool has_second_ids() const { return false; }
   virtual bool has_truth() const = 0;
   virtual bool has_numbers() const = 0;
   /// The points of an event, without reading it: exact, or a guess from a CSV file's size.

@@ -74,6 +74,7 @@ struct Setting {
   bool is_open_ended = false;  ///< More items may arrive than the source has now.
   bool continues = false;      ///< This run has had an earlier source.
   bool converts = false;       ///< The run only writes down the input.
+  bool shows_input = false;    ///< Nothing runs; the user gets the input.
   Trees* trees = nullptr;      ///< Set by the Python package.
   /// Is called during the survey. What it throws stops the run.
   std::function<void(std::int64_t done, const Plan& plan)> progress = {};

@@ -16,7 +16,22 @@ namespace dekko::seeding {
   COLUMN(float, variance_z, optional, "mm^2", "Replaces the option variance-z") \
   COLUMN(std::int64_t, id, optional, "", "Any label; copied to the output") \
   COLUMN(std::int64_t, particle_id, optional, "", "The particle that left the point; 0 for none") \
-  COLUMN(std::int32_t, volume_id, optional, "", "The part of the detector, for the option volumes")
+  COLUMN(std::int32_t, volume_id, optional, "", "The part of the detector, for the option volumes") \
+  COLUMN(float, t, optional, "ns", "Time, for the time cuts") \
+  COLUMN(float, variance_t, optional, "ns^2", "Replaces the option variance-t") \
+  COLUMN(std::int64_t, id_2, optional, "", "A label of the second strip; copied to the output") \
+  COLUMN(float, strip_center_x, optional, "mm", "Centre of the outer strip") \
+  COLUMN(float, strip_center_y, optional, "mm", "Likewise") \
+  COLUMN(float, strip_center_z, optional, "mm", "Likewise") \
+  COLUMN(float, outer_strip_x, optional, "mm", "From the centre to one end of the outer strip") \
+  COLUMN(float, outer_strip_y, optional, "mm", "Likewise") \
+  COLUMN(float, outer_strip_z, optional, "mm", "Likewise") \
+  COLUMN(float, inner_strip_x, optional, "mm", "From the centre to one end of the inner strip") \
+  COLUMN(float, inner_strip_y, optional, "mm", "Likewise") \
+  COLUMN(float, inner_strip_z, optional, "mm", "Likewise") \
+  COLUMN(float, strip_separation_x, optional, "mm", "The outer strip's centre minus the inner one's") \
+  COLUMN(float, strip_separation_y, optional, "mm", "Likewise") \
+  COLUMN(float, strip_separation_z, optional, "mm", "Likewise")
 
 #define DEKKO_PARTICLE_COLUMNS(COLUMN) \
   COLUMN(std::int64_t, particle_id, required, "", "As in the space points") \
@@ -33,7 +48,11 @@ namespace dekko::seeding {
   COLUMN(float, phi, required, "rad", "Azimuth of the momentum at the bottom point") \
   COLUMN(float, theta, required, "rad", "Polar angle of the momentum") \
   COLUMN(float, q_over_p, required, "e/GeV", "Charge over momentum") \
-  COLUMN(float, pt, required, "GeV", "Transverse momentum; infinite for a straight seed")
+  COLUMN(float, pt, required, "GeV", "Transverse momentum; infinite for a straight seed") \
+  COLUMN(float, d0, required, "mm", \
+         "Distance of the perigee from the beam line; positive if that lies to the track's right") \
+  COLUMN(float, z0, required, "mm", "z of the perigee") \
+  COLUMN(float, phi0, required, "rad", "Azimuth of the momentum at the perigee")
 
 #define DEKKO_FUNNEL_COLUMNS(COLUMN) \
   COLUMN(std::int64_t, n_points, required, "", "Rows of the input") \

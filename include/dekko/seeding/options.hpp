@@ -27,9 +27,9 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
 // clang-format off
 #define DEKKO_SEEDING_OPTIONS(OPTION) \
   OPTION(double, b_field, 2, "T", valid::finite, \
-         "Field along the beam, with its sign; not 0") \
+         "Field along the beam, with its sign; 0 for straight tracks") \
   OPTION(float, min_pt, 0.4F, "GeV", valid::positive, \
-         "Lowest transverse momentum sought; its helix must reach r-max") \
+         "Lowest transverse momentum sought") \
   OPTION(Pair<float>, beam_position, pair_of(0.F, 0.F), "mm", valid::finite, \
          "x and y of the beam line") \
   OPTION(float, cot_theta_max, 10.01788F, "", valid::positive_or_infinite, \
@@ -86,7 +86,8 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
   OPTION(float, collision_region_max, 150, "mm", valid::any, \
          "Largest z at which a doublet may meet the beam line") \
   OPTION(bool, interaction_point_cut, false, "", valid::any, \
-         "Drop doublets that no track above min-pt and within impact-max can make") \
+         "Drop doublets that no track above min-pt and within impact-max can make, as is " \
+         "always done for pixels without phi bins") \
   OPTION(bool, itk_fast_cuts, false, "", valid::any, \
          "Apply the point and doublet cuts of ATLAS ITk fast tracking") \
   OPTION(float, sigma_scattering, 5, "", valid::positive, \
@@ -96,7 +97,8 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
   OPTION(float, helix_cut_tolerance, 1, "", valid::positive, \
          "Factor on the square of the smallest helix diameter") \
   OPTION(TripletSearch, triplet_search, TripletSearch::window, "", valid::any, \
-         "Test the moving window of tops that ACTS tests, or all tops") \
+         "Test the moving window of tops that ACTS tests, or all tops, as is always done with " \
+         "strips and without phi bins") \
   OPTION(ThetaEstimate, theta_estimate, ThetaEstimate::arc, "", valid::any, \
          "Theta from the arc, which is exact for a helix, or from the chord, as in ACTS 45.5") \
   OPTION(float, delta_inv_helix_diameter, 3e-5F, "1/mm", valid::non_negative_or_infinite, \
@@ -145,12 +147,28 @@ inline constexpr float max_phi = 3.14159274F;  ///< pi, rounded to float32.
   OPTION(std::vector<int>, volumes, {}, "", valid::any, \
          "The values of volume_id to accept; by default all") \
   OPTION(float, truth_min_pt, 1, "GeV", valid::non_negative, \
-         "Lowest transverse momentum of a particle that counts towards the efficiency")
+         "Lowest transverse momentum of a particle that counts towards the efficiency") \
+  OPTION(std::optional<float>, doublet_time_sigmas, {}, "", valid::positive, \
+         "Largest error in a doublet's time of flight, in standard deviations; by default no cut") \
+  OPTION(std::optional<float>, triplet_time_chi2, {}, "", valid::positive, \
+         "Largest chi-square of a triplet's three times; by default no cut") \
+  OPTION(std::optional<float>, variance_t, {}, "ns^2", valid::positive, \
+         "Variance of t, for input without that column") \
+  OPTION(bool, allow_missing_times, false, "", valid::any, \
+         "Take a t of NaN for a point without a time, which agrees with any other") \
+  OPTION(bool, strips, false, "", valid::any, \
+         "Accept only points made of two strips, and place them anew for each triplet") \
+  OPTION(float, strip_tolerance, 1.1F, "", valid::positive, \
+         "How far from a strip's centre a track may cross it, in half lengths")
 // clang-format on
 
 struct SeedOptions {
   DEKKO_DECLARE_OPTIONS(DEKKO_SEEDING_OPTIONS)
 };
+
+inline bool has_time_cuts(const SeedOptions& options) {
+  return options.doublet_time_sigmas || options.triplet_time_chi2;
+}
 
 /// Throws InputError, naming the option, if one is out of range or two contradict each other.
 void validate(const SeedOptions& options);

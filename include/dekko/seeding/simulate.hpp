@@ -1,7 +1,9 @@
-/// Simulated collisions in a pixel detector of four barrel layers and seven disks at each end.
+/// Simulated collisions in a pixel detector of four barrel layers and seven disks at each end,
+/// and on request in strips around it.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "dekko/core/option.hpp"
 #include "dekko/seeding/columns.hpp"
@@ -26,7 +28,13 @@ namespace dekko::seeding {
   OPTION(double, hit_efficiency, 0.99, "", valid::between(0, 1), \
          "Chance that a crossing leaves a point") \
   OPTION(double, noise_fraction, 0.15, "", valid::between(0, 10), \
-         "Noise points for each point of a particle")
+         "Noise points for each point of a particle") \
+  OPTION(std::optional<double>, time_resolution, {}, "ns", valid::between(1e-6, 100), \
+         "Smearing of each point's time; by default points have no time") \
+  OPTION(double, beam_sigma_t, 0.175, "ns", valid::between(0, 100), \
+         "Spread of collisions in time") \
+  OPTION(bool, strips, false, "", valid::any, \
+         "Add four barrel layers and six disks at each end, of pairs of strips")
 // clang-format on
 
 struct SimulationOptions {

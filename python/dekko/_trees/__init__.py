@@ -13,6 +13,7 @@ from .._arrays import library_of, on_host
 from .events import Arrays, Events
 from .layouts import Layout, layout_of
 from .output import Output, TreeWriter
+from .seeding import choose_columns
 from .tree import Column, EntryError, Tree
 
 TABLES = {"seed": "spacepoints", "cluster": "cells", "segments": "space_points"}
@@ -106,6 +107,7 @@ class Files:
         self.has_options = any(self._options[name] for name in ("tree", "hits", "column"))
         self._input_units: tuple[str, str] | None = None
         self._branches: dict[str, tuple[Mapping[str, str], bool]] = {}  # By the input's name.
+        self._takes_all = False  # Also the columns that the options do not need.
         self._kept: dict[Path, Events] = {}
 
     def _text(self, option: str) -> str:
@@ -118,6 +120,8 @@ class Files:
         for branches in found.collections:
             if not self._options.get("volumes"):
                 branches.pop("volume_id", None)
+            if self._table == "spacepoints":
+                choose_columns(branches, self._options, self._takes_all, tree.name)
             if self._options.get("reach") or self._options.get("neighbour-map"):
                 for size in ("dx", "dy", "dz", "deta", "dtheta", "dphi"):
                     branches.pop(size, None)
@@ -183,8 +187,9 @@ class Files:
         return Output(writer, *(self._input_units or self._unit_options))
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self, takes_all: bool = False) -> Iterator[None]:
         """For one run."""
+        self._takes_all = takes_all
         try:
             yield
         except ValueError as error:

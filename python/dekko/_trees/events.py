@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._arrays import on_host
-from . import muon
+from . import muon, seeding
 from .layouts import REQUIRED, Layout
 from .tree import Column, Indices, Tree
 
@@ -38,6 +38,7 @@ class Events:
         self._tree, self._table, self._labels = tree, table, layout.labels
         self._lead = REQUIRED[table][0]
         self.has_lists = tree.is_list(layout.collections[0][self._lead])
+        tree.vectors = {one[v] for one in layout.collections for v in seeding.VECTORS if v in one}
         self.collections = [self._of_one_kind(branches) for branches in layout.collections]
         self._columns = [
             name
@@ -56,6 +57,7 @@ class Events:
             name: stated.get(name) or _native.spelled(unit, energy or layout.energy_unit, length)
             for name, unit in units.items()
         }
+        self._time_has_unit = bool(stated.get("t"))
         self._firsts: Indices | None
         self._firsts, self._numbers = (None, {}) if self.has_lists else self._index()
         self.count = tree.entries if self._firsts is None else len(self._firsts) - 1
@@ -156,6 +158,8 @@ class Events:
             muon.complete_points(columns, self.collections[0])
             buckets = muon.buckets_of(columns.pop("bucket"), columns["muon_id"], offsets)
             arrays |= {f"buckets/{name}": values for name, values in buckets.items()}
+        if self._table == "spacepoints":
+            seeding.complete_points(columns, self.collections[0], self._time_has_unit)
         arrays[f"{self._table}/offsets"] = offsets
         return {name: (on_host(values), "") for name, values in arrays.items()} | {
             f"{self._table}/{name}": (on_host(values), self._units.get(name, ""))
@@ -189,12 +193,16 @@ class Events:
                     f"{self._tree.name}: {branch}, entry {start + entry}: has {own} values, "
                     f"but {first} has {others}"
                 )
-            # A masked muon point may hold anything, and a cell on the axis has no angles.
+            # A masked muon point may hold anything, a cell on the axis has no angles, and the
+            # library judges times.
             may_be_nan = (
-                name in (*MAY_BE_UNKNOWN[:-1], "eta", "phi") or self._table == "space_points"
+                name in (*MAY_BE_UNKNOWN[:-1], "eta", "phi", *seeding.TIMES)
+                or self._table == "space_points"
             )
             if column.values.dtype.kind == "f" and not may_be_nan:
-                self._require(np.isfinite(column.values), branch, column, start, "is not finite")
+                is_finite = np.isfinite(column.values)
+                is_finite = is_finite.all(axis=1) if branch in self._tree.vectors else is_finite
+                self._require(is_finite, branch, column, start, "is not finite")
         return {name: stored[branch].values for name, branch in branches.items()}, offsets
 
     def _merged(

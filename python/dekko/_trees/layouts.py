@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from .. import _native
+from .seeding import DUMPED_STRIPS, STRIPS
 from .tree import Tree
 
 POSITION = {axis: f"{axis} position{axis} pos{axis}" for axis in "xyz"}
@@ -23,7 +24,10 @@ SPELLINGS = {
     | {"dx": "dx dimensionx", "dy": "dy dimensiony"},
     "spacepoints": POSITION
     | {"id": "measurementid measurementid1 hitid cl1index cellid id", "volume_id": "volumeid"}
-    | {"variance_r": "variancer varr covr", "variance_z": "variancez varz covz"},
+    | {"variance_r": "variancer varr covr", "variance_z": "variancez varz covz"}
+    | {"t": "t time", "variance_t": "variancet vart covt", "id_2": "measurementid2 cl2index id2"}
+    | {name: name.replace("_", "") for name in STRIPS}
+    | DUMPED_STRIPS,
     "space_points": {f"position_{a}": f"position{a} localpos{a}" for a in "xyz"}
     | {f"{v}_{a}": v.replace("_", "") + a for v in ("direction", "to_next") for a in "xyz"}
     | {"direction_theta": "sensordirtheta", "direction_phi": "sensordirphi"}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .tree import Column, EntryError, Tree, library, offsets_of, refusing
+from .tree import Column, EntryError, Tree, as_vectors, library, offsets_of, refusing
 
 pa = library("pyarrow", "parquet")
 pq = library("pyarrow.parquet", "parquet")
@@ -47,6 +47,9 @@ def column_of(array: Any, path: tuple[str, ...] = ()) -> Column:
         if is_list(array.type) and offsets is None:
             offsets = offsets_of(array.value_lengths().to_numpy())
             array = array.flatten()
+        elif is_list(array.type) and offsets is not None:
+            values = array.flatten().to_numpy(zero_copy_only=False)
+            return as_vectors(values, array.value_lengths().to_numpy(), offsets)
         elif pa.types.is_struct(array.type) and path:
             array, path = array.field(path[0]), path[1:]
         else:

@@ -10,19 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from .tree import Column, EntryError, Tree, library, offsets_of, refusing
+from .tree import NO_NUMBERS, Column, EntryError, Tree, as_vectors, library, offsets_of, refusing
 
 ak = library("awkward", "root")
 
 NOTE = "dekko"
 OUTPUT_TREE = "events"
 USUAL_TREES = ("events", "spacePoints", "spacepoints", "muonSpacePoints", "GNN4ITk")
-NO_NUMBERS = Column(np.empty(0, object))
 
 
 def column_of(array: Any) -> Column:
-    if array.fields or array.ndim > 2:
+    if array.fields or array.ndim > 3:
         return NO_NUMBERS
+    if array.ndim == 3:
+        inner = column_of(ak.flatten(array))
+        return as_vectors(
+            inner.values,
+            np.asarray(ak.flatten(ak.num(array, 2))),
+            offsets_of(np.asarray(ak.num(array))),
+        )
     counts = None
     for axis in range(array.ndim):
         if array.layout.is_option and ak.any(missing := ak.is_none(array)):

@@ -37,6 +37,9 @@ class Column(NamedTuple):
         return row if self.offsets is None else int(self.offsets.searchsorted(row, "right")) - 1
 
 
+NO_NUMBERS = Column(np.empty(0, object))
+
+
 def offsets_of(counts: Any) -> Indices:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts, dtype=np.int64)])
 
@@ -50,6 +53,15 @@ def joined(parts: Sequence[Column]) -> Column:
         np.concatenate([part.values for part in parts]),
         offsets_of(np.concatenate(counts)) if counts else None,
     )
+
+
+def as_vectors(values: NDArray[Any], counts: NDArray[Any], offsets: Indices) -> Column:
+    """Of lists of lists, whose inner ones have `counts` values: three, or none for zeros."""
+    if ((counts != 0) & (counts != 3)).any():
+        return NO_NUMBERS
+    vectors = np.zeros((len(counts), 3), values.dtype)
+    vectors[counts == 3] = values.reshape(-1, 3)
+    return Column(vectors, offsets)
 
 
 class EntryError(ValueError):
@@ -98,6 +110,7 @@ class Tree:
         self.entries = entries
         self.branches = list(branches)
         self.note = ""  # What dekko has recorded in a file of its own.
+        self.vectors: set[str] = set()  # The branches that must hold lists of three for each row.
         self._ahead: dict[str, tuple[int, Column]] = {}
 
     def _fetch(self, branch: str, start: int, stop: int) -> Column:
@@ -149,7 +162,9 @@ class Tree:
             except EntryError as error:
                 fault = f"{place}, entry {start + error.entry}: {error}"
             else:
-                if column.values.dtype.kind in "biuf" and column.values.ndim == 1:
+                is_vector = branch in self.vectors
+                if column.values.dtype.kind in "biuf" and column.values.ndim == 1 + is_vector:
                     return column
-                fault = f"{place}: must hold a number, or a list of numbers, for each entry"
+                kind = "lists of three numbers" if is_vector else "a number, or a list of numbers,"
+                fault = f"{place}: must hold {kind} for each entry"
         raise ValueError(fault)

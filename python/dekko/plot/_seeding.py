@@ -30,7 +30,8 @@ def seeds(result: Source, data: Source | None = None, event: int = 0) -> Figure:
             "ABB;ACD", (14, 6.6), title, width_ratios=[1.75, 1, 1], height_ratios=[1, 1.05]
         )
         draw_event(figure, axes["A"], axes["B"], found, rows_of(data, "spacepoints", event))
-    pt_edges, eta_edges = np.geomspace(0.2, 10, 21), np.linspace(-4, 4, 25)
+    lowest = 0.05 if (found["pt"] < 0.15).any() else 0.2
+    pt_edges, eta_edges = np.geomspace(lowest, 10, 21), np.linspace(-4, 4, 25)
     if data is not None and has_truth:
         pt, eta, seeded = findable_particles(result, data)
         central, fast = abs(eta) < 2.5, pt > MIN_PT
@@ -42,7 +43,8 @@ def seeds(result: Source, data: Source | None = None, event: int = 0) -> Figure:
             axes[panel].hist(values[np.isfinite(values)], edges, color=BLUE)
             axes[panel].set_ylabel("seeds")
     axes["C"].set(xscale="log", xlabel="$p_T$ [GeV]")
-    axes["C"].set_xticks([0.2, 0.5, 1, 2, 5, 10], ["0.2", "0.5", "1", "2", "5", "10"])
+    ticks = [tick for tick in (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10) if tick >= lowest]
+    axes["C"].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes["C"].xaxis.set_minor_formatter(NullFormatter())
     axes["D"].set_xlabel("η")
     return figure

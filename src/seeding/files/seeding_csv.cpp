@@ -6,7 +6,9 @@
 
 #include "formats/event_files.hpp"
 #include "formats/text/csv_events.hpp"
+#include "seeding/files/csv_strips.hpp"
 #include "seeding/files/seeding_formats.hpp"
+#include "seeding/point_checks.hpp"
 
 namespace dekko::io {
 namespace {
@@ -16,6 +18,7 @@ using seeding::Particles;
 using seeding::SpacePoints;
 
 constexpr std::string_view point_kinds = "spacepoints?|spacepoints_pixel";
+constexpr std::string_view strip_kind = "spacepoints_strip";
 constexpr std::string_view all_kinds = "hits|spacepoints?|spacepoints_pixel";
 
 CsvReader open_points(const fs::path& path) {
@@ -32,6 +35,7 @@ struct Layout {
   std::map<std::string_view, std::string> names;
   bool has_particle_id;
   bool has_event_column;
+  bool has_strips;
 
   bool has_hit_id() const { return names.contains("id") && names.at("id") == "hit_id"; }
   bool operator==(const Layout&) const = default;
@@ -44,7 +48,8 @@ Layout layout_of(const CsvReader& csv) {
                  "points to -spacepoint.csv, with CsvSpacePointWriter");
   }
   Layout layout{point_columns_among(csv.names(), csv.path()), csv.find("particle_id").has_value(),
-                !EventColumns::among(csv.names(), csv.path()).event.empty()};
+                !EventColumns::among(csv.names(), csv.path()).event.empty(),
+                CsvStrips::are_in(csv)};
   // ACTS's names come in sets, so a gap in one is a mistake.
   for (const std::vector<std::string_view>& set :
        {std::vector<std::string_view>{"sp_x", "sp_y", "sp_z"},
@@ -83,15 +88,16 @@ void find_truth(EventFiles& files, const Layout& layout) {
   if (layout.has_hit_id() || layout.has_particle_id) files.particles = beside("particles");
 }
 
-std::vector<EventFiles> list_files(const fs::path& path) {
+std::vector<EventFiles> list_files(const fs::path& path, bool of_strips) {
   if (!fs::is_directory(path)) return {{path, event_number(path, ".*")}};
   const std::map<std::int64_t, fs::path> hits = find_event_files(path, "hits");
   const bool pass_over_hits = !hits.empty() && !find_event_files(path, point_kinds).empty() &&
                               holds_simulated_hits(open_points(hits.begin()->second));
+  std::string_view kinds = pass_over_hits ? point_kinds : all_kinds;
+  if (of_strips && !find_event_files(path, strip_kind).empty()) kinds = strip_kind;
   std::vector<EventFiles> files;
-  for (const auto& [number, file] :
-       list_event_files(path, pass_over_hits ? point_kinds : all_kinds,
-                        "event000000001-hits.csv, -spacepoint.csv or -spacepoints_pixel.csv")) {
+  for (const auto& [number, file] : list_event_files(
+           path, kinds, "event000000001-hits.csv, -spacepoint.csv or -spacepoints_pixel.csv")) {
     files.push_back({file, number});
   }
   return files;
@@ -109,6 +115,13 @@ class OpenFiles {
       core::refuse(files.points.string(),
                    ": the header has no column volume_id; the option volumes needs it, as in "
                    "TrackML input");
+    }
+    if (options.times == Wanted::yes && !layout_.names.contains("t")) {
+      core::refuse(files.points.string(), ": the header has no column t; the time cuts need it");
+    }
+    if (options.strips == Wanted::yes ||
+        (options.strips == Wanted::if_present && CsvStrips::are_in(points_.csv()))) {
+      strips_.emplace(points_.csv());
     }
     if (!with_truth) return;
     if (!files.truth.empty()) {
@@ -167,6 +180,8 @@ class OpenFiles {
     const std::size_t x = required("x"), y = required("y"), z = required("z");
     const Field id = field("id"), variance_r = field("variance_r"),
                 variance_z = field("variance_z");
+    const Field id_2 = field("id_2"), t = options_.times == Wanted::no ? Field() : field("t");
+    const Field variance_t = t ? field("variance_t") : Field();
     const Field volume = options_.read_volumes ? csv.find("volume_id") : Field();
     const Field particle = particles_ && !truth_ ? csv.find("particle_id") : Field();
     const auto variance = [&](std::size_t column) {
@@ -185,8 +200,22 @@ class OpenFiles {
       if (particle) points.particle_id.push_back(csv.id(*particle));
       if (variance_r) points.variance_r.push_back(variance(*variance_r));
       if (variance_z) points.variance_z.push_back(variance(*variance_z));
+      if (id_2) points.id_2.push_back(csv.id(*id_2));
+      if (t) read_time(*t, variance_t, points);
+      if (strips_) strips_->read_row(csv, points);
     });
     return events;
+  }
+
+  void read_time(std::size_t t, std::optional<std::size_t> variance,
+                 HostTable<SpacePoints>& points) {
+    CsvReader& csv = points_.csv();
+    points.t.push_back(csv.real(t, false));
+    if (variance) points.variance_t.push_back(csv.real(*variance, false));
+    const seeding::TimeFault fault = seeding::time_fault(
+        points.t.back(), variance ? points.variance_t.back() : 1, options_.allow_missing_times);
+    if (fault == seeding::TimeFault::none || options_.times != Wanted::yes) return;
+    csv.refuse_field(fault == seeding::TimeFault::bad_variance ? *variance : t, cause_of(fault));
   }
 
   /// Joins by hit id. A hit without a truth row is noise.
@@ -232,6 +261,7 @@ class OpenFiles {
   Layout layout_;
   SeedingInputOptions options_;
   CsvEvents points_;
+  std::optional<CsvStrips> strips_;
   std::optional<CsvEvents> truth_;
   std::optional<CsvEvents> particles_;
 };
@@ -249,6 +279,7 @@ class CsvInput final : public SeedingInput {
 
   std::int64_t events() const override { return std::ssize(events_); }
   bool has_ids() const override { return layout_.names.contains("id"); }
+  bool has_second_ids() const override { return layout_.names.contains("id_2"); }
   bool has_truth() const override { return has_truth_; }
   bool has_numbers() const override { return layout_.has_event_column || files_[0].number; }
   std::vector<std::string> warnings() const override { return warnings_; }
@@ -354,7 +385,7 @@ class CsvInput final : public SeedingInput {
 
 std::unique_ptr<SeedingInput> open_seeding_csv(const fs::path& path,
                                                const SeedingInputOptions& options) {
-  return std::make_unique<CsvInput>(list_files(path), options);
+  return std::make_unique<CsvInput>(list_files(path, options.strips == Wanted::yes), options);
 }
 
 }  // namespace dekko::io

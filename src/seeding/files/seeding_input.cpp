@@ -6,6 +6,7 @@
 #include "formats/event_files.hpp"
 #include "formats/hdf5/hdf5_events.hpp"
 #include "seeding/files/seeding_formats.hpp"
+#include "seeding/point_checks.hpp"
 
 namespace dekko::io {
 namespace {
@@ -14,10 +15,15 @@ namespace fs = std::filesystem;
 using core::concat;
 
 /// Other programs' names stand in only for the columns that a file lacks.
-TableRules point_rules(const Hdf5Reader& file) {
+TableRules point_rules(const Hdf5Reader& file, const SeedingInputOptions& options) {
   const std::vector<std::string> names = file.members("/spacepoints");
   TableRules rules{.renamed = point_columns_among(names, file.path() + ": /spacepoints")};
   for (const std::string& name : names) rules.renamed.erase(name);
+  rules.unchecked = {"t", "variance_t"};
+  if (options.times == Wanted::no) rules.unread = rules.unchecked;
+  if (options.strips == Wanted::no)
+    rules.unread.insert(rules.unread.end(), seeding::strip_columns.begin(),
+                        seeding::strip_columns.end());
   return rules;
 }
 
@@ -26,11 +32,19 @@ class Hdf5Input final : public SeedingInput {
   Hdf5Input(const fs::path& path, const SeedingInputOptions& options)
       : options_(options),
         file_(path, options.units),
-        points_(file_, point_rules(file_), options.max_rows),
+        points_(file_, point_rules(file_, options), options.max_rows),
         lists_numbers_(!points_.index() && file_.has(listed_numbers)) {
     if (options.read_volumes && !points_.columns().has("volume_id")) {
       file_.refuse("/spacepoints/volume_id",
                    "is missing; the option volumes needs that column, as in TrackML input");
+    }
+    if (options.times == Wanted::yes && !points_.columns().has("t")) {
+      file_.refuse("/spacepoints/t", "is missing; the time cuts need that column");
+    }
+    for (const std::string_view name : seeding::strip_columns) {
+      if (options.strips != Wanted::yes || points_.columns().has(name)) continue;
+      file_.refuse(points_.columns().dataset(name),
+                   "is missing; the option strips needs that column");
     }
     if (lists_numbers_ && file_.length(listed_numbers) != points_.events()) {
       file_.refuse(listed_numbers,
@@ -44,6 +58,7 @@ class Hdf5Input final : public SeedingInput {
 
   std::int64_t events() const override { return points_.events(); }
   bool has_ids() const override { return points_.columns().has("id"); }
+  bool has_second_ids() const override { return points_.columns().has("id_2"); }
   bool has_truth() const override { return particles_.has_value(); }
   bool has_numbers() const override { return lists_numbers_ || points_.has_numbers(); }
   std::vector<fs::path> files() const override { return file_.files(); }
@@ -75,6 +90,7 @@ class Hdf5Input final : public SeedingInput {
     }
     check_variance("variance_r", batch.points.variance_r, batch, first_event);
     check_variance("variance_z", batch.points.variance_z, batch, first_event);
+    if (options_.times == Wanted::yes) check_times(batch, first_event);
     return batch;
   }
 
@@ -112,14 +128,32 @@ class Hdf5Input final : public SeedingInput {
                       const seeding::Events& batch, std::int64_t first_event) const {
     const auto bad = std::find_if(column.begin(), column.end(), [](float v) { return v < 0; });
     if (bad == column.end()) return;
+    refuse_row(name, bad - column.begin(), batch, first_event, concat(*bad, " is negative"));
+  }
+
+  void check_times(const seeding::Events& batch, std::int64_t first_event) const {
+    const HostTable<seeding::SpacePoints>& points = batch.points;
+    for (std::int64_t row = 0; row < points.rows(); ++row) {
+      const float variance = points.variance_t.empty() ? 1 : points.variance_t[row];
+      const seeding::TimeFault fault =
+          seeding::time_fault(points.t[row], variance, options_.allow_missing_times);
+      if (fault == seeding::TimeFault::none) continue;
+      const bool of_variance = fault == seeding::TimeFault::bad_variance;
+      refuse_row(of_variance ? "variance_t" : "t", row, batch, first_event,
+                 concat(of_variance ? variance : points.t[row], " ", cause_of(fault)));
+    }
+  }
+
+  [[noreturn]] void refuse_row(std::string_view name, std::int64_t row,
+                               const seeding::Events& batch, std::int64_t first_event,
+                               const std::string& cause) const {
     const std::vector<std::int64_t>& offsets = batch.points.offsets;
-    const std::int64_t row = bad - column.begin();
     const std::int64_t e =
         std::upper_bound(offsets.begin(), offsets.end(), row) - offsets.begin() - 1;
     file_.refuse(concat(points_.columns().dataset(name), ", event ",
                         points_.index() ? batch.numbers.number[e] : first_event + e, ", row ",
                         row - offsets[e]),
-                 concat(*bad, " is negative"));
+                 cause);
   }
 
   SeedingInputOptions options_;
@@ -139,6 +173,9 @@ std::map<std::string_view, std::string> point_columns_among(const std::vector<st
       {"y", {"sp_y", "y"}},
       {"z", {"sp_z", "z"}},
       {"id", {"measurement_id", "measurement_id_1", "hit_id", "id"}},
+      {"id_2", {"measurement_id_2", "id_2"}},
+      {"t", {"t", "time"}},
+      {"variance_t", {"var_t", "variance_t"}},
       {"variance_r", {"sp_covr", "var_r", "variance_r"}},
       {"variance_z", {"sp_covz", "var_z", "variance_z"}}};
   std::map<std::string_view, std::string> found;

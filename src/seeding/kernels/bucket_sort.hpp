@@ -1,7 +1,8 @@
-/// A sort inside one wave, in linear time while the buckets stay small.
+/// A sort inside one wave, in linear time while the buckets stay small, and else in n log n.
 #pragma once
 
 #include "kernel/lanes.hpp"
+#include "seeding/kernels/tuning.hpp"
 
 namespace dekko::seeding {
 
@@ -11,16 +12,100 @@ struct KeyedItems {
   Span<int> items;
 };
 
+/// What a sort does with a bucket of more than tuning::max_ranked_bucket pairs.
+enum class LargeBuckets {
+  rank,     ///< As with any other, in quadratic time.
+  give_up,  ///< It returns false.
+  merge,
+};
+
+/// Scalar code: sorts pairs `begin` to `end` of `pairs`, and overwrites those of `spare`.
+template <class Order>
+DEKKO_INLINE void merge_sort(KeyedItems pairs, KeyedItems spare, int begin, int end,
+                             const Order& order) {
+  const auto precedes = [&order](KeyedItems one, int i, KeyedItems other, int j) {
+    return one.keys[i] != other.keys[j] ? one.keys[i] < other.keys[j]
+                                        : order.tie(one.items[i]) < order.tie(other.items[j]);
+  };
+  const auto copy = [](KeyedItems from, int source, KeyedItems to, int slot) {
+    to.keys[slot] = from.keys[source];
+    to.items[slot] = from.items[source];
+  };
+  DEKKO_ROLLED
+  for (int width = 1; width < end - begin; width *= 2) {
+    DEKKO_ROLLED
+    for (int middle = begin + width; middle < end; middle += 2 * width) {
+      if (precedes(pairs, middle - 1, pairs, middle)) continue;
+      int left = middle - width, right = middle;
+      DEKKO_ROLLED
+      for (int i = left; i < middle; ++i) copy(pairs, i, spare, i);
+      const int stop = core::min(middle + width, end);
+      DEKKO_ROLLED
+      for (int slot = left; left < middle; ++slot) {
+        const bool from_right = right < stop && precedes(pairs, right, spare, left);
+        copy(from_right ? pairs : spare, from_right ? right++ : left++, pairs, slot);
+      }
+    }
+  }
+}
+
+/// Each pair moves up for every later one of its bucket that precedes it, and down likewise.
+/// Returns false if it meets a large bucket, unless those are `in_order`.
+template <LargeBuckets How, class Order, class Place>
+DEKKO_INLINE bool rank_in_buckets(KeyedItems pairs, int n, Span<const int> edges, bool in_order,
+                                  const Order& order, const Place& place) {
+  using namespace kernel;
+  DEKKO_ROLLED
+  for (int first = 0; first < n; first += wave_width) {
+    const Mask live = lanes_before(first, n);
+    const Ints slot = first + lane_index();
+    const Floats key = load(pairs.keys + first, live);
+    const Ints item = load(pairs.items + first, live);
+    const Ints bucket = select(live, order.bucket(key, item), splat(0));
+    Ints before = select(live, slot - gather(edges, bucket), splat(0));
+    Ints after = select(live, gather(edges + 1, bucket) - 1 - slot, splat(0));
+    if constexpr (How != LargeBuckets::rank) {
+      if (const Mask large = before + after >= tuning::max_ranked_bucket; any(large)) {
+        if (!in_order) return false;
+        before = select(large, splat(0), before);
+        after = select(large, splat(0), after);
+      }
+    }
+    Ints rank = slot;
+    DEKKO_ROLLED
+    for (int distance = 1; any(max(before, after) >= distance); ++distance) {
+      const Mask has_left = before >= distance;
+      const Mask has_right = after >= distance;
+      const Floats left = load(pairs.keys + first - distance, has_left);
+      const Floats right = load(pairs.keys + first + distance, has_right);
+      Mask down = has_left & (left > key);
+      Mask up = has_right & (right < key);
+      const Mask left_ties = has_left & (left == key);
+      const Mask right_ties = has_right & (right == key);
+      if (any(left_ties | right_ties)) {
+        const Ints tie = order.tie(item);
+        down |= left_ties & (order.tie(load(pairs.items + first - distance, left_ties)) > tie);
+        up |= right_ties & (order.tie(load(pairs.items + first + distance, right_ties)) < tie);
+      }
+      rank += one_if(up) - one_if(down);
+    }
+    place(rank, key, item, live);
+  }
+  return true;
+}
+
 /// Orders n (key, item) pairs by bucket, then key, then tie.
 ///
-/// - `order.bucket(key, item)` is below `buckets`. It is called with scalars and with lanes.
+/// - `order.bucket(key, item)` is below `buckets`.
 /// - `order.tie(items)` decides between equal keys and must differ for them. Keys are not NaN.
+///   Both are called with scalars and with lanes, and do not read `input`.
 /// - `place(rank, key, item, live)` receives the result, in lanes, and may overwrite `input`.
+///   It may be told of a pair twice.
 ///
 /// `spare` has room for n pairs. `edges` has room for buckets + 1 + lane_padding values; bucket b
 /// ends up at ranks edges[b] to edges[b + 1].
-template <class Order, class Place>
-DEKKO_INLINE void bucket_sort(KeyedItems input, KeyedItems spare, int n, Span<int> edges,
+template <LargeBuckets How, class Order, class Place>
+DEKKO_INLINE bool bucket_sort(KeyedItems input, KeyedItems spare, int n, Span<int> edges,
                               int buckets, const Order& order, const Place& place) {
   using namespace kernel;
   for_each_step(buckets + 1,
@@ -37,35 +122,16 @@ DEKKO_INLINE void bucket_sort(KeyedItems input, KeyedItems spare, int n, Span<in
     spare.items[slot] = item;
   });
 
-  // Each pair moves up for every later one of its bucket that precedes it, and down likewise.
-  for_each_step(n, [&](int first, Mask live) {
-    const Ints slot = first + lane_index();
-    const Floats key = load(spare.keys + first, live);
-    const Ints item = load(spare.items + first, live);
-    const Ints bucket = select(live, order.bucket(key, item), splat(0));
-    const Ints before = select(live, slot - gather(edges, bucket), splat(0));
-    const Ints after = select(live, gather(cursors, bucket) - 1 - slot, splat(0));
-    Ints rank = slot;
-    DEKKO_ROLLED
-    for (int distance = 1; any(max(before, after) >= distance); ++distance) {
-      const Mask has_left = before >= distance;
-      const Mask has_right = after >= distance;
-      const Floats left = load(spare.keys + first - distance, has_left);
-      const Floats right = load(spare.keys + first + distance, has_right);
-      Mask down = has_left & (left > key);
-      Mask up = has_right & (right < key);
-      const Mask left_ties = has_left & (left == key);
-      const Mask right_ties = has_right & (right == key);
-      if (any(left_ties | right_ties)) {
-        const Ints tie = order.tie(item);
-        down |= left_ties & (order.tie(load(spare.items + first - distance, left_ties)) > tie);
-        up |= right_ties & (order.tie(load(spare.items + first + distance, right_ties)) < tie);
-      }
-      rank += one_if(up) - one_if(down);
-    }
-    place(rank, key, item, live);
-  });
-  sync_wave();
+  DEKKO_ROLLED
+  for (bool in_order = false;; in_order = true) {
+    const bool done = rank_in_buckets<How>(spare, n, edges, in_order, order, place);
+    sync_wave();
+    if (How != LargeBuckets::merge || done) return done;
+    for_each(buckets, [&](int bucket) {
+      if (edges[bucket + 1] - edges[bucket] <= tuning::max_ranked_bucket) return;
+      merge_sort(spare, input, edges[bucket], edges[bucket + 1], order);
+    });
+  }
 }
 
 }  // namespace dekko::seeding

@@ -29,9 +29,15 @@ struct DoubletLists {
   int words_used;
 };
 
+template <Variant V>
+inline constexpr LargeBuckets large_buckets = V != Variant::plain            ? LargeBuckets::merge
+                                              : tuning::defers_large_buckets ? LargeBuckets::give_up
+                                                                             : LargeBuckets::rank;
+
+template <Variant V>
 class DoubletFinder {
  public:
-  DEKKO_INLINE DoubletFinder(const PartnerSearch& partners, Arena arena)
+  DEKKO_INLINE DoubletFinder(const PartnerSearch<V>& partners, Arena arena)
       : partners_(partners), arena_(arena) {}
 
   DEKKO_INLINE Outcome find(const Runs& runs, int tops_needed, DoubletLists& lists) {
@@ -60,7 +66,7 @@ class DoubletFinder {
     lists.n_bottoms = n_ - lists.n_tops;
     const Interval cot_theta{reduce_min(lowest), reduce_max(highest)};
     lists.max_abs_cot_theta = max(-cot_theta.low, cot_theta.high);
-    sort(keys, cot_theta);
+    if (!sort(keys, cot_theta)) return Outcome::crowded;
     split(lists);
     return Outcome::found;
   }
@@ -80,12 +86,15 @@ class DoubletFinder {
     DEKKO_INLINE I bucket(F key, I /*item*/) const {
       return axis.cell(key);
     }
-    DEKKO_INLINE static Ints tie(Ints item) { return item; }
+    template <class I>
+    DEKKO_INLINE static I tie(I item) {
+      return item;
+    }
   };
 
   /// Sorts both sides as one list, which also tells each bottom how many tops lie below it.
   /// The sorted items replace the keys.
-  DEKKO_INLINE void sort(Span<float> keys, Interval range) {
+  DEKKO_INLINE bool sort(Span<float> keys, Interval range) {
     const int keys_at = static_cast<int>(kernel::span_cast<int>(keys) - arena_.words);
     const int spare_at = keys_at + n_;
     const int edges_at = spare_at + 2 * n_;
@@ -93,11 +102,12 @@ class DoubletFinder {
         core::min(tuning::buckets_per_doublet * n_, arena_.size - edges_at - 1 - lane_padding);
     const float per_unit = static_cast<float>(buckets) / core::max(range.high - range.low, 1e-20F);
     sorted_ = arena_.words + keys_at;
-    bucket_sort({keys, arena_.words}, {arena_.at<float>(spare_at), arena_.words + spare_at + n_},
-                n_, arena_.words + edges_at, buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
-                [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
-                  kernel::scatter(sorted_, rank, item, live);
-                });
+    return bucket_sort<large_buckets<V>>(
+        {keys, arena_.words}, {arena_.at<float>(spare_at), arena_.words + spare_at + n_}, n_,
+        arena_.words + edges_at, buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
+        [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
+          kernel::scatter(sorted_, rank, item, live);
+        });
   }
 
   DEKKO_INLINE void split(DoubletLists& lists) const {
@@ -122,7 +132,7 @@ class DoubletFinder {
     sync_wave();
   }
 
-  const PartnerSearch& partners_;
+  const PartnerSearch<V>& partners_;
   Arena arena_;
   int n_ = 0;  ///< Items at the start of the arena.
   Span<int> sorted_ = nullptr;

@@ -4,7 +4,9 @@
 #include <optional>
 
 #include "core/text.hpp"
-#include "seeding/kernels/formulas.hpp"
+#include "seeding/kernels/extra_cuts.hpp"
+#include "seeding/kernels/strip_formulas.hpp"
+#include "seeding/point_checks.hpp"
 
 namespace dekko::seeding {
 namespace {
@@ -39,13 +41,13 @@ class Explainer {
       if (const Cut cut = point_cut(point)) return concat("the ", role, " is not accepted: ", *cut);
     }
     if (const Cut cut = middle_cut(middle)) return concat("the middle does not qualify: ", *cut);
-    const Middle m(position(middle), detail(middle));
+    const Middle nominal(position(middle), detail(middle));
+    const Pivot m{nominal, middle};
     if (const Cut cut = doublet_cut(m, bottom, bottom_side)) return "no bottom doublet: " + *cut;
     if (const Cut cut = doublet_cut(m, top, top_side)) return "no top doublet: " + *cut;
-    if (const Cut cut =
-            triplet_cut(m, doublet(m, bottom, bottom_side), doublet(m, top, top_side))) {
-      return "no triplet: " + *cut;
-    }
+    const Trial trial =
+        try_pair(m, {bottom, doublet(m, bottom, bottom_side)}, {top, doublet(m, top, top_side)});
+    if (const Cut cut = triplet_cut(m, trial)) return "no triplet: " + *cut;
     return selection_cut(m, bottom, top, weight);
   }
 
@@ -54,6 +56,57 @@ class Explainer {
     int point;
     Doublet<float> doublet;
   };
+
+  struct Pivot : Middle {
+    int point;
+  };
+
+  /// A bottom and a top under all tests. With strips, its doublets are those of the placed points.
+  struct Trial {
+    int bottom_point, top_point;
+    Doublet<float> bottom, top;
+    float middle_r;
+    TripletVerdict<float> verdict;
+    const char* missed_strips = nullptr;  ///< The first point whose strips the track misses.
+
+    Circle<float> circle() const { return {bottom.u, bottom.v, top.u, top.v}; }
+    float impact() const { return circle().impact(middle_r); }
+  };
+
+  StripPair<float> strips(int point) const {
+    return strips_of(cuts_.grid, points_, first_ + point);
+  }
+
+  Time<float> time(int point) const {
+    if (!cuts_.extra.timed()) return {};
+    const std::int64_t row = first_ + point;
+    return as_length(points_.t[row],
+                     points_.variance_t.empty() ? *o_.variance_t : points_.variance_t[row]);
+  }
+
+  Time<float> lag(const Pivot& m, int point, float side) const {
+    return lag_of(m, time(m.point), position(point), time(point), side);
+  }
+
+  Trial try_pair(const Pivot& m, const Partner& b, const Partner& t) const {
+    Trial trial{b.point,   t.point, b.doublet,
+                t.doublet, m.at.r,  TripletTest<float>(cuts_.triplet, m, b.doublet)(t.doublet)};
+    if (o_.strips && b.doublet.u != t.doublet.u) {
+      const auto with_strips = [&](int point, float side) {
+        return make_strip_doublet(m, position(point), detail(point), strips(point), side);
+      };
+      const PlacedTriplet<float> placed(cuts_, {m, strips(m.point)},
+                                        with_strips(b.point, bottom_side),
+                                        with_strips(t.point, top_side));
+      trial = {b.point, t.point, placed.bottom, placed.top, placed.middle_r, placed.verdict};
+      if (placed.misses_top) trial.missed_strips = "top";
+      if (placed.misses_bottom) trial.missed_strips = "bottom";
+      if (placed.misses_middle) trial.missed_strips = "middle";
+    }
+    apply_extra_cuts(cuts_, trial.bottom, trial.top, lag(m, b.point, bottom_side), time(m.point),
+                     lag(m, t.point, top_side), trial.verdict);
+    return trial;
+  }
 
   Position<float> position(int point) const {
     const std::int64_t row = first_ + point;
@@ -80,6 +133,8 @@ class Explainer {
         return concat("volume_id ", volume, " is not in volumes");
       }
     }
+    if (o_.strips && is_pixel(strips(point)))
+      return "it has no strips, but the option strips is set";
     const GridCuts& grid = cuts_.grid;
     const Position<float> p = position(point);
     if (!grid.r.contains(p.r)) return outside("r", p.r, "r-min, r-max", grid.r);
@@ -112,7 +167,7 @@ class Explainer {
                    o_.variable_middle_range ? "variable-middle-range" : fixed, radii);
   }
 
-  Cut doublet_cut(const Middle& m, int point, float side) const {
+  Cut doublet_cut(const Pivot& m, int point, float side) const {
     const DoubletCuts& cuts = cuts_.doublet;
     const bool is_top = side > 0;
     const std::string role = is_top ? "top" : "bottom";
@@ -142,32 +197,60 @@ class Explainer {
     if (!within_cot_theta(cuts, dr, dz) || !core::is_finite(offset.cot_theta)) {
       return concat("the slope ", dz / dr, " is beyond cot-theta-max (", cuts.cot_theta_max, ")");
     }
-    if (cuts.interaction_point && misses_interaction_point(cuts_.triplet, m, offset, side)) {
+    if (cuts.interaction_point &&
+        misses_interaction_point(cuts_.triplet, m, offset, side, min_diameter2_of(cuts_, offset))) {
       return "interaction-point-cut: no track above min-pt and within impact-max joins the points";
     }
     if (cuts.itk_fast && !is_top && fails_itk_fast_bottom_cut(p.r, offset.cot_theta)) {
       return concat("itk-fast-cuts refuses cot theta = ", offset.cot_theta, " at r = ", p.r);
     }
+    const Time<float> late = lag(m, point, side), own = time(m.point);
+    if (cuts_.extra.doublet_time && fails_doublet_time(cuts_.extra, own, late)) {
+      return concat("the time of flight is off by ",
+                    static_cast<float>(side * late.value / mm_per_ns), " ns, or ",
+                    std::abs(late.value) / std::sqrt(late.variance + own.variance),
+                    " sigma, beyond doublet-time-sigmas (", *o_.doublet_time_sigmas, ")");
+    }
     return std::nullopt;
   }
 
-  Cut triplet_cut(const Middle& m, const Doublet<float>& b, const Doublet<float>& t) const {
-    const TripletVerdict<float> verdict = TripletTest<float>(cuts_.triplet, m, b)(t);
+  Cut triplet_cut(const Pivot& m, const Trial& trial) const {
+    const TripletVerdict<float>& verdict = trial.verdict;
     if (verdict.passes) return std::nullopt;
-    const Circle<float> circle(b.u, b.v, t.u, t.v);
-    const auto pt =
-        static_cast<float>(std::abs(o_.b_field / circle.curvature()) * gev_per_tesla_mm / 2);
+    if (trial.missed_strips != nullptr) {
+      return concat("its helix misses the ", trial.missed_strips,
+                    "'s strips by more than strip-tolerance (", o_.strip_tolerance, ") allows");
+    }
+    const Doublet<float>&b = trial.bottom, &t = trial.top;
+    const auto pt = static_cast<float>(std::abs(o_.b_field / trial.circle().curvature()) *
+                                       gev_per_tesla_mm / 2);
     const std::string kink = concat("the kink from cot theta ", b.cot_theta, " to ", t.cot_theta,
                                     " is beyond sigma-scattering at ");
     if (verdict.kinked_at_min_pt) return kink + "min-pt";
     if (b.u == t.u) return "its points define no circle";
     if (verdict.below_min_pt) return concat("pT = ", pt, " GeV is below min-pt (", o_.min_pt, ")");
+    const TimeChi2<float> chi2(lag(m, trial.bottom_point, bottom_side), time(m.point),
+                               lag(m, trial.top_point, top_side));
+    if (cuts_.extra.triplet_time && chi2.exceeds(cuts_.extra.triplet_time_chi2)) {
+      return concat("the chi-square of its times, ", chi2.numerator / chi2.denominator,
+                    ", exceeds triplet-time-chi2 (", *o_.triplet_time_chi2, ")");
+    }
     if (verdict.kinked_at_measured_pt) return concat(kink, "its pT of ", pt, " GeV");
-    return concat("the impact parameter ", circle.impact(m.at.r), " exceeds impact-max (",
-                  o_.impact_max, ")");
+    const Turn<float> turn(b, t);
+    const auto angle =
+        static_cast<float>(std::abs(core::atan2(turn.scaled_sine, turn.scaled_cosine)));
+    if (cuts_.extra.unbinned && turn.goes_back()) {
+      return concat("it turns by ", angle,
+                    " rad at the middle, more than half a turn of a helix can");
+    }
+    if (cuts_.extra.straight && turn.is_kink(cuts_.triplet, verdict.kink_error)) {
+      return concat("the kink of ", angle, " rad in phi is beyond sigma-scattering at min-pt");
+    }
+    return concat("the impact parameter ", trial.impact(), " exceeds impact-max (", o_.impact_max,
+                  ")");
   }
 
-  std::vector<Partner> partners(const Middle& m, float side) const {
+  std::vector<Partner> partners(const Pivot& m, float side) const {
     std::vector<Partner> list;
     for (int point = 0; point < count_; ++point) {
       if (!point_cut(point) && !doublet_cut(m, point, side)) {
@@ -181,16 +264,16 @@ class Explainer {
   }
 
   /// The tops that make a triplet with `bottom` inside its window, in order.
-  std::vector<Partner> paired_tops(const Middle& m, int bottom,
-                                   const std::vector<Partner>& tops) const {
+  std::vector<Trial> paired_tops(const Pivot& m, int bottom,
+                                 const std::vector<Partner>& tops) const {
     std::size_t cursor = 0;
-    std::vector<Partner> paired;
+    std::vector<Trial> paired;
     for (const Partner& b : partners(m, bottom_side)) {
-      const TripletTest<float> test(cuts_.triplet, m, b.doublet);
       paired.clear();
       for (std::size_t j = cursor; j < tops.size(); ++j) {
-        const TripletVerdict<float> verdict = test(tops[j].doublet);
-        if (verdict.passes) paired.push_back(tops[j]);
+        const Trial trial = try_pair(m, b, tops[j]);
+        const TripletVerdict<float>& verdict = trial.verdict;
+        if (verdict.passes) paired.push_back(trial);
         if (cuts_.triplet.exhaustive) continue;
         if (!verdict.kinked_at_min_pt && !verdict.kinked_at_measured_pt) continue;
         if (tops[j].doublet.cot_theta > b.doublet.cot_theta) break;
@@ -201,27 +284,23 @@ class Explainer {
     return paired;
   }
 
-  Cut selection_cut(const Middle& m, int bottom, int top, float& weight_value) const {
+  Cut selection_cut(const Pivot& m, int bottom, int top, float& weight_value) const {
     const std::vector<Partner> tops = partners(m, top_side);
     const int tops_needed = cuts_.selection.region(m.at.z).tops_needed(m.at.r);
     if (o_.seed_confirmation && static_cast<int>(tops.size()) < tops_needed) {
       return concat("seed-confirmation: the middle has ", tops.size(),
                     " tops, but conf-n-top asks for ", tops_needed);
     }
-    const Doublet<float> b = doublet(m, bottom, bottom_side);
-    const auto circle = [&](const Partner& t) {
-      return Circle<float>(b.u, b.v, t.doublet.u, t.doublet.v);
-    };
-    std::vector<Partner> paired = paired_tops(m, bottom, tops);
-    std::stable_sort(paired.begin(), paired.end(), [&](const Partner& x, const Partner& y) {
-      return circle(x).curvature() < circle(y).curvature();
+    std::vector<Trial> paired = paired_tops(m, bottom, tops);
+    std::stable_sort(paired.begin(), paired.end(), [](const Trial& x, const Trial& y) {
+      return x.circle().curvature() < y.circle().curvature();
     });
     std::vector<float> curvatures, separations, members(paired.size());
     int self = -1;
-    for (const Partner& t : paired) {
-      if (t.point == top) self = static_cast<int>(curvatures.size());
-      curvatures.push_back(circle(t).curvature());
-      separations.push_back(top_separation(cuts_.weight, m, position(t.point)));
+    for (const Trial& t : paired) {
+      if (t.top_point == top) self = static_cast<int>(curvatures.size());
+      curvatures.push_back(t.circle().curvature());
+      separations.push_back(top_separation(cuts_.weight, m, position(t.top_point)));
     }
     if (self < 0) {
       return "it passes every cut, but lies outside the window of tops that ACTS tests; "
@@ -229,7 +308,7 @@ class Explainer {
     }
 
     const int n = static_cast<int>(paired.size());
-    const float impact = circle(paired[self]).impact(m.at.r);
+    const float impact = paired[self].impact();
     Weight weight = weigh(cuts_.weight, kernel::span_of(curvatures), kernel::span_of(separations),
                           0, n, self, impact, kernel::span_of(members));
     const int result =
@@ -271,6 +350,7 @@ std::string explain(const SeedOptions& options, const HostTable<SpacePoints>& po
       core::refuse("explain: there is no point ", point, " in an event of ", explainer.count());
     }
   }
+  check_columns(options, points);
   float weight = 0;
   if (const Cut cut =
           explainer.trace(static_cast<int>(triplet.bottom), static_cast<int>(triplet.middle),

@@ -151,16 +151,17 @@ DEKKO_INLINE Doublet<F> make_doublet(const Middle& m, const Position<F>& other,
 }
 
 /// Whether even the straightest track within impact-max through both points is below min-pt.
-template <class F>
+template <class F, class Diameter>
 DEKKO_INLINE MaskOf<F> misses_interaction_point(const TripletCuts& cuts, const Middle& m,
-                                                const Offset<F>& o, F side) {
+                                                const Offset<F>& o, F side,
+                                                Diameter min_diameter2) {
   const F impact = cuts.impact_max * side;
   const F beam_v = impact * (m.u * m.u);
   const F edge_v = core::select(o.across > 0.F, -beam_v, beam_v);
   const F slope = (o.v() - edge_v) / (o.u() - m.u);
   const F intercept = edge_v - slope * m.u;
   return all_of(core::abs(m.at.r * o.across) > impact * o.along,
-                (intercept * intercept) * cuts.min_diameter2 > 1.F + slope * slope);
+                (intercept * intercept) * min_diameter2 > 1.F + slope * slope);
 }
 
 template <class F>
@@ -182,7 +183,8 @@ struct Circle {
         norm2(1.F + slope * slope),
         intercept(bottom_v - slope * bottom_u) {}
 
-  DEKKO_INLINE F impact(float middle_r) const {
+  template <class Radius>
+  DEKKO_INLINE F impact(Radius middle_r) const {
     return core::abs((slope - intercept * middle_r) * middle_r);
   }
   /// The signed inverse diameter.
@@ -210,17 +212,48 @@ struct TripletVerdict {
   MaskOf<F> below_min_pt;           ///< Also if the circle is undefined.
   MaskOf<F> kinked_at_measured_pt;  ///< Ends it too. Set only if neither of the above is.
   MaskOf<F> passes;
+  F kink_error;
 };
+
+/// The squared kinks that scattering allows at a bottom's slope, as in TripletCuts.
+template <class F>
+struct Scattering {
+  DEKKO_INLINE Scattering(const TripletCuts& cuts, F cot_theta)
+      : at_min_pt(cuts.scattering_min_pt * inverse_sin2(cot_theta)),
+        measured(inverse_sin2(cot_theta) * cuts.scattering_measured) {}
+
+  F at_min_pt, measured;
+};
+
+/// `error` is the variance of the kink.
+template <class F, class Radius>
+DEKKO_INLINE TripletVerdict<F> judge(const TripletCuts& cuts, const Scattering<F>& scattering,
+                                     F error, const Doublet<F>& bottom, const Doublet<F>& top,
+                                     Radius middle_r) {
+  const F kink = (bottom.cot_theta - top.cot_theta) * (bottom.cot_theta - top.cot_theta);
+  const Circle<F> circle(bottom.u, bottom.v, top.u, top.v);
+  const F intercept2 = circle.intercept * circle.intercept;
+  TripletVerdict<F> verdict;
+  verdict.kink_error = error;
+  verdict.kinked_at_min_pt = kink > error + scattering.at_min_pt;
+  verdict.below_min_pt = (top.u == bottom.u) | (circle.norm2 < intercept2 * cuts.min_diameter2);
+  const MaskOf<F> measured = !(verdict.kinked_at_min_pt | verdict.below_min_pt);
+  const MaskOf<F> kinked = kink > error + (intercept2 / circle.norm2) * scattering.measured;
+  verdict.kinked_at_measured_pt = all_of(measured, kinked);
+  // An impact that has overflowed fails too, even with no limit: its curvature would be NaN.
+  verdict.passes =
+      all_of(measured, !kinked, circle.impact(middle_r) <= core::min(cuts.impact_max, 0x1p127F));
+  return verdict;
+}
 
 /// The tests of one bottom against any top.
 template <class F>
 class TripletTest {
  public:
   DEKKO_INLINE TripletTest(const TripletCuts& cuts, const Middle& m, const Doublet<F>& bottom)
-      : cuts_(cuts), m_(m), b_(bottom) {
-    scattering_min_pt_ = cuts.scattering_min_pt * inverse_sin2(b_.cot_theta);
-    scattering_measured_ = inverse_sin2(b_.cot_theta) * cuts.scattering_measured;
-  }
+      : cuts_(cuts), m_(m), b_(bottom), scattering_(cuts, bottom.cot_theta) {}
+
+  DEKKO_INLINE const Doublet<F>& bottom() const { return b_; }
 
   DEKKO_INLINE F kink2(F top_cot_theta) const {
     return (b_.cot_theta - top_cot_theta) * (b_.cot_theta - top_cot_theta);
@@ -230,24 +263,13 @@ class TripletTest {
   /// monotonic, so putting the extremes through the test's own operations bounds it exactly.
   DEKKO_INLINE F reach2(float max_abs_cot_theta, float max_error, float max_inverse_length) const {
     return error2(core::abs(b_.cot_theta) * max_abs_cot_theta, max_error, max_inverse_length) +
-           scattering_min_pt_;
+           scattering_.at_min_pt;
   }
 
   DEKKO_INLINE TripletVerdict<F> operator()(const Doublet<F>& top) const {
-    const F kink = kink2(top.cot_theta);
-    const F error = error2(b_.cot_theta * top.cot_theta, top.error, top.inverse_length);
-    const Circle<F> circle(b_.u, b_.v, top.u, top.v);
-    const F intercept2 = circle.intercept * circle.intercept;
-    TripletVerdict<F> verdict;
-    verdict.kinked_at_min_pt = kink > error + scattering_min_pt_;
-    verdict.below_min_pt = (top.u == b_.u) | (circle.norm2 < intercept2 * cuts_.min_diameter2);
-    const MaskOf<F> measured = !(verdict.kinked_at_min_pt | verdict.below_min_pt);
-    const MaskOf<F> kinked = kink > error + (intercept2 / circle.norm2) * scattering_measured_;
-    verdict.kinked_at_measured_pt = all_of(measured, kinked);
-    // An impact that has overflowed fails too, even with no limit: its curvature would be NaN.
-    verdict.passes =
-        all_of(measured, !kinked, circle.impact(m_.at.r) <= core::min(cuts_.impact_max, 0x1p127F));
-    return verdict;
+    return judge(cuts_, scattering_,
+                 error2(b_.cot_theta * top.cot_theta, top.error, top.inverse_length), b_, top,
+                 m_.at.r);
   }
 
  private:
@@ -260,7 +282,7 @@ class TripletTest {
   const TripletCuts& cuts_;
   const Middle& m_;
   Doublet<F> b_;
-  F scattering_min_pt_, scattering_measured_;
+  Scattering<F> scattering_;
 };
 
 // ---- Weights ----
@@ -278,6 +300,12 @@ struct Weight {
   float value;
   int compatible;
 };
+
+/// The last term of a weight, once its compatible triplets are counted.
+DEKKO_INLINE Weight incremented(const WeightCuts& cuts, Weight weight) {
+  if (static_cast<float>(weight.compatible) > cuts.increment_above) weight.value += cuts.increment;
+  return weight;
+}
 
 /// Weighs triplet `self` among triplets `begin` to `end` of one bottom, which rise in curvature.
 /// `members` is scratch for compat-seed-limit values, or for end - begin if that is fewer.
@@ -306,8 +334,7 @@ DEKKO_INLINE Weight weigh(const WeightCuts& cuts, Span<const float> curvature,
     weight.value += cuts.compatible_weight;
     if (weight.compatible == cuts.compatible_limit) break;
   }
-  if (static_cast<float>(weight.compatible) > cuts.increment_above) weight.value += cuts.increment;
-  return weight;
+  return incremented(cuts, weight);
 }
 
 /// How a triplet fares in the steps of confirmation that do not depend on other middles.

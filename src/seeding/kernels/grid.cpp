@@ -54,7 +54,8 @@ struct Locate {
           is_finite(detail.a) && is_finite(detail.b) && detail.a >= 0 && detail.b >= 0)) {
       Kokkos::atomic_fetch_min(&status->first_bad_row, point);
     } else if (cuts.r.contains(p.r) && cuts.z.contains(p.z) && cuts.phi.contains(phi) &&
-               !(cuts.itk_fast && fails_itk_fast_cut(p)) && in_volumes(point)) {
+               !(cuts.itk_fast && fails_itk_fast_cut(p)) && in_volumes(point) &&
+               !(cuts.strips_only && is_pixel(strips_of(cuts, in, point)))) {
       detail.c = static_cast<float>(phi_bin_of(cuts, phi));
       detail.d = static_cast<float>(z_bin_of(grid.z_bins, cuts.z_bins, p.z));
     }

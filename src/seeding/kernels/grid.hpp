@@ -11,8 +11,9 @@
 #include "dekko/seeding/columns.hpp"
 #include "kernel/scan.hpp"
 #include "kernel/workspace.hpp"
-#include "seeding/kernels/formulas.hpp"
+#include "seeding/kernels/extra_cuts.hpp"
 #include "seeding/kernels/status.hpp"
+#include "seeding/kernels/strip_formulas.hpp"
 #include "seeding/kernels/tuning.hpp"
 
 namespace dekko::seeding {
@@ -84,6 +85,11 @@ struct GridView {
   Span<int> entry_point;
   Span<kernel::Quad<float>> entry_position;
 
+  /// Null unless the options need them. GridExtras fills them in.
+  Span<float> time = nullptr, time_variance = nullptr;
+  Span<float> entry_time = nullptr, entry_time_variance = nullptr;
+  Span<kernel::Quad<float>> strip_pairs = nullptr;  ///< Three for each point.
+
   /// These take one point or lanes of points.
   DEKKO_INLINE Position<float> position(int point) const {
     return core::bit_cast<Position<float>>(kernel::Quad<float>(positions[point]));
@@ -102,6 +108,30 @@ struct GridView {
   DEKKO_INLINE Detail<kernel::Floats> gather_details(kernel::Ints point) const {
     const kernel::Quad<kernel::Floats> q = kernel::gather(details, point);
     return {q.a, q.b, q.c, q.d};
+  }
+  /// Zeros if there are no times.
+  template <Variant V>
+  DEKKO_INLINE Time<float> time_of(int point) const {
+    if (V == Variant::plain || time == nullptr) return {};
+    return {time[point], time_variance[point]};
+  }
+  /// Zeros if no cut on triplets needs them.
+  DEKKO_INLINE Time<kernel::Floats> gather_lags(const ExtraCuts& cuts, const Middle& m,
+                                                Time<float> middle, kernel::Ints point,
+                                                float side) const {
+    if (!cuts.triplet_time) return {kernel::splat(0.F), kernel::splat(0.F)};
+    const Time<kernel::Floats> own{kernel::gather(time, point),
+                                   kernel::gather(time_variance, point)};
+    return lag_of(m, middle, gather_positions(point), own, side);
+  }
+  /// Takes one point or lanes of points.
+  template <class I>
+  DEKKO_INLINE auto strips(I point) const {
+    const auto p = kernel::gather(strip_pairs, 3 * point);
+    const auto q = kernel::gather(strip_pairs + 1, 3 * point);
+    const auto r = kernel::gather(strip_pairs + 2, 3 * point);
+    return StripPair<decltype(p.a)>{
+        {p.a, p.b, p.c}, {p.d, q.a, q.b}, {q.c, q.d, r.a}, {r.b, r.c, r.d}};
   }
   DEKKO_INLINE Span<const int> middles() const { return entry_point + edges[first_middle_cell]; }
   DEKKO_INLINE int middle_count() const {

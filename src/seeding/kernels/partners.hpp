@@ -39,11 +39,12 @@ struct Runs {
   int entries = 0;
 };
 
+template <Variant V>
 class PartnerSearch {
  public:
   DEKKO_INLINE PartnerSearch(const GridView& grid, const Cuts& cuts, const EventIndex& index,
-                             const Middle& middle)
-      : grid_(grid), cuts_(cuts), index_(index), m_(middle) {
+                             const Middle& middle, Time<float> time)
+      : grid_(grid), cuts_(cuts), index_(index), m_(middle), time_(time) {
     const float steepest = core::min(cuts.doublet.cot_theta_max, 1e30F);
     const Interval origin = cuts.doublet.collision_region;
     const float low = core::max((origin.high - m_.at.z) * m_.u, -steepest);
@@ -74,7 +75,7 @@ class PartnerSearch {
 
     Runs runs{memory};
     int n = 0;
-    for_each_step(all_rows, [&](int first, Mask live) {
+    for_each_step(all_rows, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Ints nth = min(first + lane_index(), splat(all_rows - 1));
       const Mask top = nth < top_rows;
       const auto by_side = [&](auto of_top, auto of_bottom) {
@@ -125,7 +126,7 @@ class PartnerSearch {
     const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
     const Interval z = tops ? top_z_ : bottom_z_;
     const bool needs_phi_cut = index_.needs_phi_cut;
-    runs.for_each_step(tops, [&](int first, Mask live) {
+    runs.for_each_step(tops, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Quad<Floats> at = load_front(grid_.entry_position + first, live);
       const Position<Floats> other{at.a, at.b, at.c, at.d};
       const Floats dr = (other.r - m_.at.r) * side;
@@ -139,9 +140,16 @@ class PartnerSearch {
                                   grid_.gather_details(points(first, keep)).phi_bin);
       }
       if (cuts.interaction_point) {
-        keep &= !misses_interaction_point(cuts_.triplet, m_, offset, splat(side));
+        keep &= !misses_interaction_point(cuts_.triplet, m_, offset, splat(side),
+                                          V == Variant::plain ? splat(cuts_.triplet.min_diameter2)
+                                                              : min_diameter2_of(cuts_, offset));
       }
       if (cuts.itk_fast && !tops) keep &= !fails_itk_fast_bottom_cut(other.r, offset.cot_theta);
+      if (V != Variant::plain && cuts_.extra.doublet_time) {
+        const Time<Floats> time{load(grid_.entry_time + first, live),
+                                load(grid_.entry_time_variance + first, live)};
+        keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m_, time_, other, time, side));
+      }
       f(first, keep, offset);
     });
   }
@@ -158,6 +166,7 @@ class PartnerSearch {
   const Cuts& cuts_;
   const EventIndex& index_;
   const Middle& m_;
+  Time<float> time_;
   Interval slope_, top_z_, bottom_z_;
 };
 

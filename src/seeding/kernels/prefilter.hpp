@@ -19,21 +19,23 @@ struct PrefilteredPairs {
   Padded<int, max_prefiltered_pairs> bottom, top;
 };
 
+template <int Size>
+struct PrefilteredDoublets {
+  Padded<float, Size> cot_theta, u, v;
+  Padded<int, Size> entry;
+};
+
+template <Variant V>
 class Prefilter {
  public:
-  template <int Size>
-  struct Doublets {
-    Padded<float, Size> cot_theta, u, v;
-    Padded<int, Size> entry;
-  };
   struct Scratch {
-    Doublets<max_prefiltered_bottoms> found;  ///< The tops, and then the bottoms.
-    Doublets<max_prefiltered_tops + 1>
-        tops;  ///< By bucket of cot theta, and a block that meets nothing.
+    PrefilteredDoublets<max_prefiltered_bottoms> found;  ///< The tops, and then the bottoms.
+    /// By bucket of cot theta, and a block that meets nothing.
+    PrefilteredDoublets<max_prefiltered_tops + 1> tops;
     Padded<int, Runs::words> runs;
   };
 
-  DEKKO_INLINE Prefilter(const PartnerSearch& partners, const TripletCuts& cuts,
+  DEKKO_INLINE Prefilter(const PartnerSearch<V>& partners, const TripletCuts& cuts,
                          const EventIndex& index, const Middle& middle, Scratch& scratch,
                          PrefilteredPairs& pairs)
       : partners_(partners), cuts_(cuts), index_(index), m_(middle), s_(scratch), pairs_(pairs) {}
@@ -226,7 +228,7 @@ class Prefilter {
     return true;
   }
 
-  const PartnerSearch& partners_;
+  const PartnerSearch<V>& partners_;
   const TripletCuts& cuts_;
   const EventIndex& index_;
   const Middle& m_;

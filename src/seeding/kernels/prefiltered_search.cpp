@@ -4,12 +4,14 @@
 #include "kernel/scratch.hpp"
 #include "seeding/kernels/collector.hpp"
 #include "seeding/kernels/prefiltered_triplets.hpp"
+#include "seeding/kernels/strip_prefilter.hpp"
 
 namespace dekko::seeding {
 namespace {
 
 using namespace kernel;
 
+template <Variant V>
 struct PrefilterKernel {
   GridView grid;
   Cuts cuts;
@@ -18,13 +20,25 @@ struct PrefilterKernel {
   Span<int> crowded;
   int chunk;  ///< Middles that a wave takes at once; at most 32.
 
+  using Filter = std::conditional_t<V == Variant::strips, StripPrefilter, Prefilter<V>>;
+
   struct alignas(Quad<int>) Scratch {
     union {
-      Prefilter::Scratch prefilter;
-      PrefilteredTriplets::Scratch triplets;
+      typename Filter::Scratch prefilter;
+      typename PrefilteredTriplets<V>::Scratch triplets;
     };
     PrefilteredPairs pairs;
   };
+
+  DEKKO_INLINE Filter make_filter(const PartnerSearch<V>& partners, const EventIndex& index,
+                                  const Middle& middle, [[maybe_unused]] int point,
+                                  Scratch& scratch) const {
+    if constexpr (V == Variant::strips) {
+      return {partners, grid, cuts, middle, point, scratch.prefilter, scratch.pairs};
+    } else {
+      return {partners, cuts.triplet, index, middle, scratch.prefilter, scratch.pairs};
+    }
+  }
 
   /// False if the middle is crowded.
   DEKKO_INLINE bool search(int point, Scratch& scratch, FunnelCounter& funnel) const {
@@ -32,16 +46,24 @@ struct PrefilterKernel {
     const int event = grid.event_of_point[point];
     if (!sector.contains(middle.detail.phi_bin)) return true;
     const EventIndex& index = grid.indices[event];
-    const PartnerSearch partners(grid, cuts, index, middle);
-    Prefilter prefilter(partners, cuts.triplet, index, middle, scratch.prefilter, scratch.pairs);
+    const PartnerSearch<V> partners(grid, cuts, index, middle, grid.time_of<V>(point));
+    Filter prefilter = make_filter(partners, index, middle, point, scratch);
     const Outcome outcome = prefilter.run(cuts.selection.tops_needed(middle.at.z, middle.at.r));
     if (outcome != Outcome::found) return outcome == Outcome::none;
 
-    PrefilteredTriplets triplets(grid, cuts, middle, scratch.triplets, scratch.pairs);
-    if (!triplets.find(prefilter.pairs(), prefilter.max_inverse_length())) return false;
+    PrefilteredTriplets<V> triplets(grid, cuts, middle, point, scratch.triplets, scratch.pairs);
+    if (!triplets.find(prefilter)) return false;
     funnel.add(event, prefilter.doublets(), triplets.triplets());
     collector.store(cuts.selection, point, triplets.chosen(), triplets);
     return true;
+  }
+
+  /// Middles come by cell, and so from anywhere in these arrays.
+  DEKKO_INLINE void prefetch_middle(int point) const {
+    prefetch(grid.positions + point);
+    prefetch(grid.details + point);
+    prefetch(grid.event_of_point + point);
+    if (V == Variant::strips) prefetch(grid.strip_pairs + 3 * point);
   }
 
   /// Neighbours stay together in the list, as they share their partners.
@@ -64,6 +86,7 @@ struct PrefilterKernel {
       unsigned left = 0;
       DEKKO_ROLLED
       for (int i = first; i < min(first + chunk, n); ++i) {
+        if (V != Variant::plain && i + 1 < n) prefetch_middle(middles[i + 1]);
         if (!search(middles[i], scratch, funnel)) left |= 1U << (i - first);
         sync_wave();
       }
@@ -77,19 +100,21 @@ struct PrefilterKernel {
   }
 };
 
-constexpr Occupancy prefilter_occupancy{tuning::prefilter_threads,
-                                        sizeof(PrefilterKernel::Scratch) / sizeof(int)};
-
 }  // namespace
 
 void search_prefiltered(const ExecutionSpace& exec, const GridView& grid, const Cuts& cuts,
                         const Pools& pools, PhiSector sector, Span<int> crowded,
                         Span<Status> status) {
-  const int waves = std::min(grid.points, resident_waves(exec, prefilter_occupancy));
-  const int chunk = tuning::prefilter_chunk(grid.points, waves);
-  launch_waves<prefilter_occupancy>(
-      "dekko::seed::prefilter", exec, waves,
-      PrefilterKernel{grid, cuts, {pools, status}, sector, crowded, chunk});
+  with_variant(variant_of(cuts), [&](auto variant) {
+    using Kernel = PrefilterKernel<decltype(variant)::value>;
+    constexpr Occupancy occupancy{
+        tuning::prefilter_threads(decltype(variant)::value == Variant::strips),
+        sizeof(typename Kernel::Scratch) / sizeof(int)};
+    const int waves = std::min(grid.points, resident_waves(exec, occupancy));
+    const int chunk = tuning::prefilter_chunk(grid.points, waves);
+    launch_waves<occupancy>("dekko::seed::prefilter", exec, waves,
+                            Kernel{grid, cuts, {pools, status}, sector, crowded, chunk});
+  });
 }
 
 }  // namespace dekko::seeding

@@ -15,6 +15,7 @@
 
 namespace dekko::seeding {
 
+template <Variant V>
 class PrefilteredTriplets {
  public:
   template <class T>
@@ -46,12 +47,17 @@ class PrefilteredTriplets {
   };
 
   DEKKO_INLINE PrefilteredTriplets(const GridView& grid, const Cuts& cuts, const Middle& middle,
-                                   Scratch& scratch, PrefilteredPairs& pairs)
-      : grid_(grid), cuts_(cuts), m_(middle), s_(scratch), pairs_(pairs) {}
+                                   int point, Scratch& scratch, PrefilteredPairs& pairs)
+      : grid_(grid), cuts_(cuts), m_(middle), point_(point), s_(scratch), pairs_(pairs) {}
 
   /// False if only the sorted search can decide.
-  DEKKO_INLINE bool find(int pairs, float max_inverse_length) {
-    if (!test(pairs, max_inverse_length)) return false;
+  template <class Filter>
+  DEKKO_INLINE bool find(const Filter& filter) {
+    if constexpr (V == Variant::strips) {
+      test_on_strips(filter.pairs());
+    } else if (!test(filter.pairs(), filter.max_inverse_length())) {
+      return false;
+    }
     if (n_passed_ == 0) return true;
     apply_windows();
     sort();
@@ -103,22 +109,70 @@ class PrefilteredTriplets {
            error + cuts_.triplet.scattering_min_pt * inverse_sin2(flattest);
   }
 
+  DEKKO_INLINE void apply_extras(const Doublet<Floats>& b, const Doublet<Floats>& t, Ints bottom,
+                                 Ints top, TripletVerdict<Floats>& verdict) const {
+    const Time<float> time = grid_.time_of<V>(point_);
+    apply_extra_cuts(cuts_, b, t, grid_.gather_lags(cuts_.extra, m_, time, bottom, bottom_side),
+                     time, grid_.gather_lags(cuts_.extra, m_, time, top, top_side), verdict);
+  }
+
+  DEKKO_INLINE void keep(Mask lanes, Key bottom, Key top, Floats curvature, Floats impact,
+                         const Position<Floats>& top_at) {
+    const kernel::Compaction passed(lanes);
+    store_keys(passed, s_.bottom, n_passed_, bottom);
+    store_keys(passed, s_.top, n_passed_, top);
+    passed.store(s_.curvature + n_passed_, curvature);
+    passed.store(s_.impact + n_passed_, impact);
+    passed.store(s_.separation + n_passed_, top_separation(cuts_.weight, m_, top_at));
+    n_passed_ += passed.count();
+  }
+
+  /// Lanes that are not live get the first pair's.
+  DEKKO_INLINE static Ints entries(const Column<int>& side, int first, Mask live) {
+    return kernel::select(live, kernel::load(side + first, live), kernel::splat(side[0]));
+  }
+
+  DEKKO_INLINE void test_on_strips(int pairs) {
+    using namespace kernel;
+    const StripMiddle m(m_, grid_.strips(point_));
+    DEKKO_ROLLED
+    for (int first = 0; first < pairs; first += wave_width) {
+      const Mask live = lanes_before(first, pairs);
+      const Ints bottom_entry = entries(pairs_.bottom, first, live);
+      const Ints top_entry = entries(pairs_.top, first, live);
+      const Ints bottom = gather(grid_.entry_point, bottom_entry);
+      const Ints top = gather(grid_.entry_point, top_entry);
+      const Position<Floats> top_at = grid_.gather_entries(top_entry);
+      const StripDoublet<Floats> b =
+          make_strip_doublet(m_, grid_.gather_entries(bottom_entry), grid_.gather_details(bottom),
+                             grid_.strips(bottom), bottom_side);
+      const StripDoublet<Floats> t =
+          make_strip_doublet(m_, top_at, grid_.gather_details(top), grid_.strips(top), top_side);
+      PlacedTriplet<Floats> placed(cuts_, m, b, t);
+      if (!any(live & placed.verdict.passes)) continue;
+      apply_extras(placed.bottom, placed.top, bottom, top, placed.verdict);
+      keep(live & placed.verdict.passes, {b.nominal.cot_theta, bottom}, {t.nominal.cot_theta, top},
+           placed.circle().curvature(), placed.impact(), top_at);
+    }
+    sync_wave();
+  }
+
   DEKKO_INLINE bool test(int pairs, float max_inverse_length) {
     using namespace kernel;
     const bool window = !cuts_.triplet.exhaustive;
     DEKKO_ROLLED
     for (int first = 0; first < pairs; first += wave_width) {
       const Mask live = lanes_before(first, pairs);
-      const Ints bottom_entry =
-          select(live, load(pairs_.bottom + first, live), splat(pairs_.bottom[0]));
-      const Ints top_entry = select(live, load(pairs_.top + first, live), splat(pairs_.top[0]));
+      const Ints bottom_entry = entries(pairs_.bottom, first, live);
+      const Ints top_entry = entries(pairs_.top, first, live);
       const Ints bottom = gather(grid_.entry_point, bottom_entry);
       const Ints top = gather(grid_.entry_point, top_entry);
       const Position<Floats> top_at = grid_.gather_entries(top_entry);
       const Doublet<Floats> b = make_doublet(m_, grid_.gather_entries(bottom_entry),
                                              grid_.gather_details(bottom), bottom_side);
       const Doublet<Floats> t = make_doublet(m_, top_at, grid_.gather_details(top), top_side);
-      const TripletVerdict<Floats> verdict = TripletTest<Floats>(cuts_.triplet, m_, b)(t);
+      TripletVerdict<Floats> verdict = TripletTest<Floats>(cuts_.triplet, m_, b)(t);
+      if constexpr (V == Variant::general) apply_extras(b, t, bottom, top, verdict);
       const Circle<Floats> circle(b.u, b.v, t.u, t.v);
       if (window) {
         if (any(verdict.passes &
@@ -130,13 +184,8 @@ class PrefilteredTriplets {
         store_keys(kinked, s_.kinks.top, n_kinks_, {t.cot_theta, top});
         n_kinks_ += kinked.count();
       }
-      const Compaction passed(live & verdict.passes);
-      store_keys(passed, s_.bottom, n_passed_, {b.cot_theta, bottom});
-      store_keys(passed, s_.top, n_passed_, {t.cot_theta, top});
-      passed.store(s_.curvature + n_passed_, circle.curvature());
-      passed.store(s_.impact + n_passed_, circle.impact(m_.at.r));
-      passed.store(s_.separation + n_passed_, top_separation(cuts_.weight, m_, top_at));
-      n_passed_ += passed.count();
+      keep(live & verdict.passes, {b.cot_theta, bottom}, {t.cot_theta, top}, circle.curvature(),
+           circle.impact(m_.at.r), top_at);
     }
     sync_wave();
     return true;
@@ -239,6 +288,7 @@ class PrefilteredTriplets {
   const GridView& grid_;
   const Cuts& cuts_;
   const Middle& m_;
+  int point_;
   Scratch& s_;
   PrefilteredPairs& pairs_;
   int n_passed_ = 0;

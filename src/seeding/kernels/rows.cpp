@@ -32,6 +32,7 @@ struct WriteRows {
   Span<const Candidate> seeds;
   int count;
   double b_field;
+  double beam_x, beam_y;
   Seeds<Spans> out;
 
   DEKKO_INLINE Eigen::Vector3d unshifted(int point) const { return {x[point], y[point], z[point]}; }
@@ -51,12 +52,16 @@ struct WriteRows {
           middle.at, Offset<float>(middle, grid.position(seed.bottom), bottom_side).cot_theta);
     });
     for_each_independent(begin, end, [&](int row) {
-      const TrackParameters p = estimate_parameters<Estimate>(
-          unshifted(out.bottom[row]), unshifted(out.middle[row]), unshifted(out.top[row]), b_field);
+      const TrackParameters p =
+          estimate_parameters<Estimate>(unshifted(out.bottom[row]), unshifted(out.middle[row]),
+                                        unshifted(out.top[row]), b_field, {beam_x, beam_y});
       out.phi[row] = stored(p.phi);
       out.theta[row] = stored(p.theta);
       out.q_over_p[row] = stored(p.q_over_p);
       out.pt[row] = stored(p.pt);
+      out.d0[row] = stored(p.d0);
+      out.z0[row] = stored(p.z0);
+      out.phi0[row] = stored(p.phi0);
     });
     for_each(end - begin, [&](int i) {
       const int row = begin + i;
@@ -86,8 +91,9 @@ void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Poo
 }  // namespace
 
 RowWriter::RowWriter(Workspace& workspace, const SeedOptions& options)
-    : b_field_(options.b_field),
-      theta_estimate_(options.theta_estimate),
+    : b_field_(has_field(options) ? options.b_field : 0),
+      beam_(options.beam_position),
+      theta_estimate_(has_field(options) ? options.theta_estimate : ThetaEstimate::chord),
       by_middle_(workspace, "dekko::seed::by_middle") {}
 
 void RowWriter::reserve(const ExecutionSpace& exec, std::int64_t seeds) {
@@ -105,8 +111,8 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
       segmented_sort("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
                      most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
   const auto launch = [&](auto kernel) {
-    kernel = {grid,   span_of(points.x), span_of(points.y), span_of(points.z),
-              sorted, seed_count,        b_field_,          spans_of(seeds)};
+    kernel = {grid,       span_of(points.x), span_of(points.y), span_of(points.z), sorted,
+              seed_count, b_field_,          beam_[0],          beam_[1],          spans_of(seeds)};
     launch_waves("dekko::seed::write_rows", exec, ceil_div(seed_count, +seeds_per_wave), kernel);
   };
   if (theta_estimate_ == ThetaEstimate::arc) {

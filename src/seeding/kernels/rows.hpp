@@ -18,6 +18,7 @@ class RowWriter {
 
  private:
   double b_field_;
+  Pair<float> beam_;
   ThetaEstimate theta_estimate_;
   kernel::Buffer<Candidate> by_middle_;
 };

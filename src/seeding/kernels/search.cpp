@@ -4,6 +4,7 @@
 #include "kernel/scratch.hpp"
 #include "seeding/kernels/collector.hpp"
 #include "seeding/kernels/prefiltered_search.hpp"
+#include "seeding/kernels/strip_triplets.hpp"
 #include "seeding/kernels/triplets.hpp"
 
 namespace dekko::seeding {
@@ -12,7 +13,10 @@ namespace {
 using namespace kernel;
 using tuning::first_arena_words;
 
-constexpr Occupancy sorted_occupancy{tuning::sorted_search_threads, Runs::words};
+constexpr Occupancy sorted_occupancy(Variant variant) {
+  return {tuning::sorted_search_threads(variant == Variant::plain), Runs::words};
+}
+
 /// Arenas lie in main memory. On a GPU's chip they would crowd out the cache, and many would still
 /// be too small. A middle that outgrows its arena is deferred to a later launch of fewer waves with
 /// larger ones.
@@ -20,7 +24,7 @@ constexpr int arena_growth = 8;
 constexpr int max_arena_words = 1 << 30;
 constexpr std::int64_t all_arenas_bytes = std::int64_t{256} << 20;
 
-struct SortedKernel {
+struct SortedSearch {
   GridView grid;
   Cuts cuts;
   Collector collector;
@@ -29,21 +33,30 @@ struct SortedKernel {
   int waves;
   Span<int> middles;  ///< As many as the status counts as crowded.
   Span<int> deferred;
+};
 
-  /// False if the arena is too small.
+template <Variant V>
+struct SortedKernel : SortedSearch {
+  /// False if the arena is too small, or if the middle needs the general search.
   DEKKO_INLINE bool search(int point, Span<int> memory, FunnelCounter& funnel) const {
     const SelectionCuts& selection = cuts.selection;
     const Middle middle(grid.position(point), grid.detail(point));
     const int event = grid.event_of_point[point];
-    const PartnerSearch partners(grid, cuts, grid.indices[event], middle);
+    const Time<float> time = grid.time_of<V>(point);
+    const PartnerSearch<V> partners(grid, cuts, grid.indices[event], middle, time);
     const Runs runs = partners.find_runs(on_chip_or<Runs::words>(memory));
     const Arena arena{memory + Runs::words, arena_words - Runs::words};
     DoubletLists doublets;
     MiddleResult result;
-    Outcome outcome = DoubletFinder(partners, arena)
+    Outcome outcome = DoubletFinder<V>(partners, arena)
                           .find(runs, selection.tops_needed(middle.at.z, middle.at.r), doublets);
     if (outcome == Outcome::found) {
-      outcome = TripletFinder(grid, cuts, middle, doublets).find(arena, result);
+      if constexpr (V == Variant::strips) {
+        const StripMiddle with_strips(middle, grid.strips(point));
+        outcome = StripTripletFinder(grid, cuts, with_strips, time, doublets).find(arena, result);
+      } else {
+        outcome = TripletFinder<V>(grid, cuts, middle, time, doublets).find(arena, result);
+      }
     }
     if (outcome == Outcome::found) {
       funnel.add(event, doublets.n_bottoms + doublets.n_tops, result.triplets);
@@ -94,17 +107,18 @@ Search::Search(Workspace& workspace, const Cuts& cuts)
       arenas_(workspace, "dekko::seed::arenas"),
       lists_(workspace, "dekko::seed::middle_lists") {}
 
-int Search::waves_for(const ExecutionSpace& exec, int middles, int arena_words) const {
+int Search::waves_for(const ExecutionSpace& exec, Variant variant, int middles,
+                      int arena_words) const {
   const std::int64_t affordable =
       std::min(workspace_.limit() / 3, +all_arenas_bytes) / (std::int64_t{4} * arena_words);
   return static_cast<int>(
-      std::clamp<std::int64_t>(std::min(middles, resident_waves(exec, sorted_occupancy)), 1,
-                               std::max<std::int64_t>(affordable, 1)));
+      std::clamp<std::int64_t>(std::min(middles, resident_waves(exec, sorted_occupancy(variant))),
+                               1, std::max<std::int64_t>(affordable, 1)));
 }
 
 void Search::reserve(const ExecutionSpace& exec, int points) {
-  arenas_.reserve(
-      exec, std::int64_t{waves_for(exec, points, first_arena_words)} * (first_arena_words / 4));
+  arenas_.reserve(exec, std::int64_t{waves_for(exec, Variant::plain, points, first_arena_words)} *
+                            (first_arena_words / 4));
   lists_.reserve(exec, std::int64_t{2} * points);
 }
 
@@ -112,7 +126,7 @@ Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools
                    PhiSector sector, Span<Status> status) {
   if (sector.begin > 0) restart_queues(exec, status, true);
   const Span<int> lists = lists_.span();
-  SortedKernel kernel{grid,
+  SortedSearch kernel{grid,
                       cuts_,
                       {pools, status},
                       nullptr,
@@ -121,10 +135,15 @@ Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools
                       subspan(lists, 0, grid.points),
                       subspan(lists, grid.points, grid.points)};
   search_prefiltered(exec, grid, cuts_, pools, sector, kernel.middles, status);
+  Variant variant = variant_of(cuts_);
   for (int middles = grid.points;;) {
-    kernel.waves = waves_for(exec, middles, kernel.arena_words);
+    kernel.waves = waves_for(exec, variant, middles, kernel.arena_words);
     kernel.arenas = arenas_.reserve(exec, std::int64_t{kernel.waves} * (kernel.arena_words / 4));
-    launch_waves<sorted_occupancy>("dekko::seed::search", exec, kernel.waves, kernel);
+    with_variant(variant, [&](auto constant) {
+      constexpr Variant own = decltype(constant)::value;
+      launch_waves<sorted_occupancy(own)>("dekko::seed::search", exec, kernel.waves,
+                                          SortedKernel<own>{kernel});
+    });
     const Status result = read_back(exec, status);
     if (result.deferred == 0) return result;
 
@@ -132,7 +151,10 @@ Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools
       throw MemoryLimitError(
           "has a middle point with more doublets or triplets than can be indexed");
     }
-    kernel.arena_words *= arena_growth;
+    // A middle that was deferred for a large bucket needs no more memory.
+    if (variant != Variant::plain || !tuning::defers_large_buckets)
+      kernel.arena_words *= arena_growth;
+    if (variant == Variant::plain) variant = Variant::general;
     middles = result.deferred;
     std::swap(kernel.middles, kernel.deferred);
     restart_queues(exec, status, false);

@@ -38,6 +38,19 @@ struct PhiSector {
   }
 };
 
+inline Variant variant_of(const Cuts& cuts) {
+  if (cuts.grid.strips_only) return Variant::strips;
+  return cuts.extra.any() ? Variant::general : Variant::plain;
+}
+
+/// Calls f with the variant as a constant.
+template <class F>
+void with_variant(Variant variant, const F& f) {
+  if (variant == Variant::plain) f(std::integral_constant<Variant, Variant::plain>{});
+  if (variant == Variant::general) f(std::integral_constant<Variant, Variant::general>{});
+  if (variant == Variant::strips) f(std::integral_constant<Variant, Variant::strips>{});
+}
+
 class Search {
  public:
   Search(kernel::Workspace& workspace, const Cuts& cuts);
@@ -50,7 +63,7 @@ class Search {
              Span<Status> status);
 
  private:
-  int waves_for(const ExecutionSpace& exec, int middles, int arena_words) const;
+  int waves_for(const ExecutionSpace& exec, Variant variant, int middles, int arena_words) const;
 
   kernel::Workspace& workspace_;
   Cuts cuts_;

@@ -7,8 +7,10 @@
 #include "kernel/sort.hpp"
 #include "kernel/table_access.hpp"
 #include "seeding/kernels/confirmation.hpp"
+#include "seeding/kernels/grid_extras.hpp"
 #include "seeding/kernels/quality.hpp"
 #include "seeding/kernels/rows.hpp"
+#include "seeding/point_checks.hpp"
 
 namespace dekko::seeding {
 namespace {
@@ -24,31 +26,46 @@ SeedOptions validated(const SeedOptions& options) {
   return options;
 }
 
-[[noreturn]] void refuse_point(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
-                               const GridView& grid, int row) {
-  const int event = kernel::read_back(exec, grid.event_of_point + row);
-  const std::string place =
-      core::concat(", row ", row - kernel::read_back(exec, grid.offsets + event), ": ");
+/// Why the kernels have refused a point.
+std::string fault_of(const ExecutionSpace& exec, const SeedOptions& options,
+                     const TableView<SpacePoints>& points, int row) {
+  const auto at_row = [&](const auto& column, float otherwise = 0) {
+    return column.size() == 0
+               ? otherwise
+               : static_cast<float>(kernel::read_back(exec, kernel::span_of(column) + row));
+  };
+  std::string fault;
   points.each_column(
       [&](const ColumnInfo& info, const auto& column) {
-        if (column.size() == 0 || info.unit.empty()) return;
-        const auto value =
-            static_cast<float>(kernel::read_back(exec, kernel::span_of(column) + row));
-        if (core::is_finite(value)) return;
-        throw EventError("spacepoints: ", event, core::concat(place, info.name, " is ", value));
+        const bool is_used = !info.unit.empty() && !is_time_column(info.name) &&
+                             (options.strips || !is_strip_column(info.name));
+        if (!fault.empty() || !is_used || core::is_finite(at_row(column, 0))) return;
+        fault = core::concat(info.name, " is ", at_row(column, 0));
       },
       points);
-  throw EventError("spacepoints: ", event, place + "a variance is negative");
+  if (!fault.empty()) return fault;
+  if (at_row(points.variance_r) < 0 || at_row(points.variance_z) < 0)
+    return "a variance is negative";
+  const float t = at_row(points.t),
+              variance = at_row(points.variance_t, options.variance_t.value_or(0));
+  const TimeFault of_time = time_fault(t, variance, options.allow_missing_times);
+  if (!has_time_cuts(options) || of_time == TimeFault::none) {
+    return "its two strips are parallel, or one has no length";
+  }
+  return of_time == TimeFault::bad_variance
+             ? core::concat("variance_t = ", variance, " ", cause_of(of_time))
+             : core::concat("t = ", t, " ", cause_of(of_time));
 }
 
 }  // namespace
 
 struct SeedFinder::Stages {
   Stages(const SeedOptions& options, std::int64_t memory_limit)
-      : cuts(make_cuts(options)),
-        needs_volumes(!options.volumes.empty()),
+      : options(options),
+        cuts(make_cuts(options)),
         workspace(memory_limit),
         grid(workspace, options, cuts),
+        extras(workspace, options, cuts.grid),
         search(workspace, cuts),
         confirmation(workspace, cuts.selection),
         rows(workspace, options),
@@ -64,6 +81,7 @@ struct SeedFinder::Stages {
     status.reserve(exec, 1);
     scanner.reserve(exec);
     grid.reserve(exec, events, points);
+    extras.reserve(exec, points);
     search.reserve(exec, points);
     first_seed.reserve(exec, points);
     seed_count.reserve(exec, points + 1);
@@ -87,19 +105,22 @@ struct SeedFinder::Stages {
 
   GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points) {
     const int n = kernel::checked_rows(points, max_batch_size);
-    if (needs_volumes && n > 0 && points.volume_id.size() == 0) {
-      core::refuse("the option volumes needs the column volume_id, as in TrackML input");
-    }
+    if (n > 0) check_columns(options, points);
     reserve(exec, static_cast<int>(points.events()), n);
     return grid.locate(exec, points, status.span());
   }
 
-  static void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
-                            const GridView& view, const Status& found) {
+  void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
+                     const GridView& view, const Status& found) const {
     if (found.first_bad_offset != INT_MAX) {
       kernel::refuse_offsets(points.group, found.first_bad_offset, view.points);
     }
-    if (found.first_bad_row != INT_MAX) refuse_point(exec, points, view, found.first_bad_row);
+    const int row = found.first_bad_row;
+    if (row == INT_MAX) return;
+    const int event = kernel::read_back(exec, view.event_of_point + row);
+    throw EventError("spacepoints: ", event,
+                     core::concat(", row ", row - kernel::read_back(exec, view.offsets + event),
+                                  ": ", fault_of(exec, options, points, row)));
   }
 
   /// True if the search's results fitted. Otherwise makes room for another attempt: in larger pools
@@ -162,6 +183,7 @@ struct SeedFinder::Stages {
       const kernel::ScopedRegion region("dekko::seed::grid");
       view = locate(exec, points);
       grid.index(exec, view, status.span(), scanner);
+      extras.add(exec, points, view, status.span());
     }
     const kernel::ScopedRegion region("dekko::seed::rows");
     const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
@@ -170,11 +192,12 @@ struct SeedFinder::Stages {
     return view;
   }
 
+  SeedOptions options;
   Cuts cuts;
-  bool needs_volumes;
   kernel::Workspace workspace;
   kernel::Scanner scanner{workspace};
   Grid grid;
+  GridExtras extras;
   Search search;
   Confirmation confirmation;
   RowWriter rows;
@@ -223,7 +246,7 @@ void SeedFinder::measure_quality(const ExecutionSpace& exec, const TableView<Spa
                                  const TableView<Seeds>& seeds, Table<Quality>& quality) {
   const kernel::ScopedRegion region("dekko::seed::quality");
   const GridView view = stages_->locate(exec, points);
-  Stages::refuse_faults(exec, points, view, kernel::read_back(exec, stages_->status.span()));
+  stages_->refuse_faults(exec, points, view, kernel::read_back(exec, stages_->status.span()));
   stages_->quality.measure(exec, view, points, particles, seeds, quality);
 }
 

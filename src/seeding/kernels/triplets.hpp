@@ -6,29 +6,24 @@
 
 namespace dekko::seeding {
 
-/// What a middle's search leaves in the arena.
-struct MiddleResult {
-  Span<Candidate> kept = nullptr;
-  int kept_count = 0;
-  std::int64_t triplets = 0;
-};
-
+template <Variant V>
 class TripletFinder {
  public:
   DEKKO_INLINE TripletFinder(const GridView& grid, const Cuts& cuts, const Middle& middle,
-                             const DoubletLists& doublets)
-      : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets) {}
+                             Time<float> time, const DoubletLists& doublets)
+      : grid_(grid), cuts_(cuts), m_(middle), time_(time), doublets_(doublets) {}
 
   DEKKO_INLINE Outcome find(Arena arena, MiddleResult& result) {
     using namespace kernel;
     const int padded_tops = doublets_.n_tops + lane_padding;
     const int tops_at = ceil_div(doublets_.words_used, 4) * 4;
     const int lengths_at = tops_at + 4 * padded_tops;
-    const int list_at = ceil_div(lengths_at + padded_tops, 4) * 4;
+    const int list_at = ceil_div(lengths_at + (is_plain ? 1 : 4) * padded_tops, 4) * 4;
     if (list_at >= arena.size) return Outcome::crowded;
     tops_ = arena.at<Quad<float>>(tops_at);
     top_inverse_lengths_ = arena.at<float>(lengths_at);
-    TripletList list(grid_, cuts_, m_, doublets_, tops_, arena, list_at);
+    top_extras_ = arena.at<Quad<float>>(lengths_at);
+    TripletList<V> list(grid_, cuts_, m_, doublets_, tops_, arena, list_at);
     if (!list.usable()) return Outcome::crowded;
     transform_tops();
 
@@ -40,11 +35,18 @@ class TripletFinder {
         return Outcome::crowded;
       }
     }
-    result = {list.kept(), list.kept_count(), list.triplets()};
+    result = list.result();
     return Outcome::found;
   }
 
  private:
+  static constexpr bool is_plain = V == Variant::plain;
+
+  DEKKO_INLINE Time<Floats> lags(Span<const int> points, Mask live, float side) const {
+    if (is_plain) return {kernel::splat(0.F), kernel::splat(0.F)};
+    return grid_.gather_lags(cuts_.extra, m_, time_, kernel::load(points, live), side);
+  }
+
   DEKKO_INLINE Doublet<Floats> transform(Span<const int> points, Mask live, float side) const {
     const Ints point = kernel::load(points, live);
     return make_doublet(m_, grid_.gather_positions(point), grid_.gather_details(point), side);
@@ -56,7 +58,13 @@ class TripletFinder {
     for_each_step(doublets_.n_tops, [&](int first, Mask live) {
       const Doublet<Floats> t = transform(doublets_.tops + first, live, top_side);
       store_front(tops_ + first, Quad<Floats>{t.cot_theta, t.error, t.u, t.v}, live);
-      store_front(top_inverse_lengths_ + first, t.inverse_length, live);
+      if constexpr (is_plain) {
+        store_front(top_inverse_lengths_ + first, t.inverse_length, live);
+      } else {
+        const Time<Floats> lag = lags(doublets_.tops + first, live, top_side);
+        store_front(top_extras_ + first,
+                    Quad<Floats>{t.inverse_length, lag.value, lag.variance, splat(0.F)}, live);
+      }
       max_error = select(live, max(t.error, max_error), max_error);
       max_inverse_length =
           select(live, max(t.inverse_length, max_inverse_length), max_inverse_length);
@@ -71,7 +79,8 @@ class TripletFinder {
     Ints bottom;
     TripletTest<Floats> test;
     Floats reach2;
-    TripletList& list;
+    Time<Floats> lag;
+    TripletList<V>& list;
     bool fits = true;
   };
 
@@ -81,6 +90,19 @@ class TripletFinder {
     Mask kinked_at_min_pt;
     Mask near;  ///< Kinked, but a top beyond it may still pass.
   };
+
+  DEKKO_INLINE TripletVerdict<Floats> test_top(const Walkers& w, const kernel::Quad<Floats>& t,
+                                               Ints at) const {
+    if constexpr (is_plain) {
+      return w.test({t.a, t.b, t.c, t.d, kernel::gather(top_inverse_lengths_, at)});
+    } else {
+      const kernel::Quad<Floats> extra = kernel::gather(top_extras_, at);
+      const Doublet<Floats> top{t.a, t.b, t.c, t.d, extra.a};
+      TripletVerdict<Floats> verdict = w.test(top);
+      apply_extra_cuts(cuts_, w.test.bottom(), top, w.lag, time_, {extra.b, extra.c}, verdict);
+      return verdict;
+    }
+  }
 
   /// Tests tops from `top` on, in steps of `Step`, while they are within `limit` (inclusive) and
   /// within reach. With `stop_at_kink`, a lane also stops at the first kinked top.
@@ -98,8 +120,7 @@ class TripletFinder {
       walking &= !far;
       if (!any(walking)) return stop;
 
-      const TripletVerdict<Floats> verdict =
-          w.test({t.a, t.b, t.c, t.d, gather(top_inverse_lengths_, at)});
+      const TripletVerdict<Floats> verdict = test_top(w, t, at);
       w.fits &= w.list.add(walking & verdict.passes, w.bottom, at);
       if (stop_at_kink) {
         const Mask kinked = walking & (verdict.kinked_at_min_pt | verdict.kinked_at_measured_pt);
@@ -114,7 +135,7 @@ class TripletFinder {
   /// ACTS moves one cursor through the tops as it goes through the bottoms. The cursor stands at
   /// the highest *mark* of all earlier bottoms, and a bottom's mark is the first kinked top
   /// below it. So each lane finds its own mark, and a prefix maximum gives the cursors.
-  DEKKO_INLINE bool pair_bottoms(int first, TripletList& list) {
+  DEKKO_INLINE bool pair_bottoms(int first, TripletList<V>& list) {
     using namespace kernel;
     const Mask live = lanes_before(first, doublets_.n_bottoms);
     const Ints bottom = first + lane_index();
@@ -123,7 +144,7 @@ class TripletFinder {
                                    transform(doublets_.bottoms + first, live, bottom_side));
     Walkers w{bottom, test,
               test.reach2(doublets_.max_abs_cot_theta, max_top_error_, max_top_inverse_length_),
-              list};
+              lags(doublets_.bottoms + first, live, bottom_side), list};
     const bool window = !cuts_.triplet.exhaustive;
 
     const Stop down = walk<-1>(w, live, tops_below - 1, splat(cursor_), window);
@@ -145,9 +166,12 @@ class TripletFinder {
   const GridView& grid_;
   const Cuts& cuts_;
   const Middle& m_;
+  Time<float> time_;
   const DoubletLists& doublets_;
   Span<kernel::Quad<float>> tops_ = nullptr;  ///< cot theta, error, u, v.
   Span<float> top_inverse_lengths_ = nullptr;
+  /// In their place, unless the search is plain: the inverse length, the lag and its variance.
+  Span<kernel::Quad<float>> top_extras_ = nullptr;
   float max_top_error_ = 0;
   float max_top_inverse_length_ = 0;
   int cursor_ = 0;

@@ -11,8 +11,8 @@ inline constexpr int points_per_wave = on_gpu ? 2 * kernel::wave_width : 1024;
 inline constexpr int seeds_per_wave = on_gpu ? kernel::wave_width : 512;
 
 /// GPU threads on each multiprocessor. More would leave each too few registers.
-inline constexpr int prefilter_threads = 768;
-inline constexpr int sorted_search_threads = 640;
+constexpr int prefilter_threads(bool strips) { return strips ? 512 : 768; }
+constexpr int sorted_search_threads(bool plain) { return plain ? 640 : 512; }
 
 /// A middle with more than these is crowded, and goes to the sorted search.
 inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
@@ -32,6 +32,15 @@ inline int prefilter_chunk(int points, int waves) {
 DEKKO_INLINE int sorted_search_chunk(int middles, int waves) {
   return on_gpu ? 1 : core::clamp(middles / waves / 16, 1, 32);
 }
+
+/// Doublets of like slope, or triplets of one bottom, that are few enough to compare all with all.
+inline constexpr int max_ranked_bucket = 64;
+/// Whether the plain search leaves a middle with more to the general one. A GPU's small first arena
+/// bounds the cost by itself.
+inline constexpr bool defers_large_buckets = !on_gpu;
+
+/// Bottoms that meet all tops, in the search of strips, before their triplets are weighed.
+inline constexpr int strip_bottoms_at_once = 64;
 
 /// A wave's memory in the first launch of the sorted search.
 inline constexpr int first_arena_words = on_gpu ? 12288 : 65536;

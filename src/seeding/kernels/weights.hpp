@@ -3,13 +3,24 @@
 
 #include "seeding/kernels/candidates.hpp"
 #include "seeding/kernels/doublets.hpp"
+#include "seeding/kernels/weigher.hpp"
 
 namespace dekko::seeding {
 
+/// What a middle's search leaves in the arena.
+struct MiddleResult {
+  /// A heap of the heaviest triplets or, with confirmation, all its candidates in order.
+  Span<Candidate> kept = nullptr;
+  int kept_count = 0;
+  std::int64_t triplets = 0;
+};
+
 /// Triplets are rare among the pairs tested, so they wait in a list until it pays to weigh them.
+template <Variant V>
 class TripletList {
  public:
-  /// Takes the arena from word `first`, a multiple of 4. `tops` holds cot theta, error, u and v.
+  /// Takes the arena from word `first`, a multiple of 4. `tops` holds cot theta, error, u and v,
+  /// except for strips.
   DEKKO_INLINE TripletList(const GridView& grid, const Cuts& cuts, const Middle& middle,
                            const DoubletLists& doublets, Span<const kernel::Quad<float>> tops,
                            Arena arena, int first)
@@ -37,6 +48,18 @@ class TripletList {
     return true;
   }
 
+  /// For strips, whose circles do not follow from the doublets.
+  DEKKO_INLINE bool add(Mask lanes, Ints bottom, Ints top, Floats curvature, Floats impact) {
+    const int first = size_;
+    if (!add(lanes, bottom, top)) return false;
+    const kernel::Compaction added(lanes);
+    added.store(array<float>(curvature_array) + first, curvature);
+    added.store(array<float>(impact_array) + first, impact);
+    kernel::store_front(array<int>(arrival_array) + first, first + kernel::lane_index(),
+                        kernel::lanes_before(first, size_));
+    return true;
+  }
+
   DEKKO_INLINE bool usable() const { return room_ > 0; }
   DEKKO_INLINE bool worth_weighing() const { return size_ >= core::min(room_ / 4, 256); }
 
@@ -44,13 +67,13 @@ class TripletList {
   /// By now the `places` of those bottoms hold the first top of their windows.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
     kernel::sync_wave();
-    fit_circles();
+    if constexpr (V != Variant::strips) fit_circles();
     bool fits = true;
     if (size_ > 0) {
       triplets_ += size_;
       // The places of these bottoms have served, and become the edges of their triplets.
       const Span<int> edges = doublets_.places + first_bottom_ - 1 - lane_padding;
-      sort(edges, end_bottom - first_bottom_);
+      if (!sort(edges, end_bottom - first_bottom_)) return false;
       assign_weights(edges);
       fits = keep_best();
     }
@@ -59,10 +82,7 @@ class TripletList {
     return fits;
   }
 
-  DEKKO_INLINE std::int64_t triplets() const { return triplets_; }
-  /// A heap of the heaviest triplets or, with confirmation, all its candidates in order.
-  DEKKO_INLINE Span<Candidate> kept() const { return kept_; }
-  DEKKO_INLINE int kept_count() const { return kept_count_; }
+  DEKKO_INLINE MiddleResult result() const { return {kept_, kept_count_, triplets_}; }
 
  private:
   /// The first three are in the order of arrival. After the sort, the others are in sorted order.
@@ -118,14 +138,17 @@ class TripletList {
     DEKKO_INLINE I bucket(F /*key*/, I arrival) const {
       return kernel::gather(bottoms, arrival) - first_bottom;
     }
-    DEKKO_INLINE Ints tie(Ints arrival) const { return kernel::gather(tops, arrival); }
+    template <class I>
+    DEKKO_INLINE I tie(I arrival) const {
+      return kernel::gather(tops, arrival);
+    }
   };
 
-  DEKKO_INLINE void sort(Span<int> edges, int bottoms) const {
+  DEKKO_INLINE bool sort(Span<int> edges, int bottoms) const {
     using namespace kernel;
     const auto curvatures = array<float>(curvature_array);
     const auto arrivals = array<int>(arrival_array);
-    bucket_sort(
+    return bucket_sort<large_buckets<V>>(
         {curvatures, arrivals}, {array<float>(separation_array), array<int>(weight_array)}, size_,
         edges, bottoms,
         ByBottomThenCurvature{array<int>(bottom_array), array<int>(top_array), first_bottom_},
@@ -144,6 +167,7 @@ class TripletList {
                   live);
     });
     sync_wave();
+    Weigher weigher(cuts_.weight, array<float>(curvature_array), array<float>(separation_array));
     for_each(size_, [&](int i) {
       const int arrival = array<int>(arrival_array)[i];
       const int bottom = array<int>(bottom_array)[arrival];
@@ -152,8 +176,10 @@ class TripletList {
       const float impact = array<float>(impact_array)[arrival];
       const int own_members = for_each_worker() * max_members_;
       Weight weight =
-          weigh(cuts_.weight, array<float>(curvature_array), array<float>(separation_array), begin,
-                end, i, impact, members_ + own_members);
+          V != Variant::plain && end - begin > tuning::max_ranked_bucket
+              ? weigher(begin, end, i, impact, members_ + own_members)
+              : weigh(cuts_.weight, array<float>(curvature_array), array<float>(separation_array),
+                      begin, end, i, impact, members_ + own_members);
       if (cuts_.selection.confirmation) {
         array<int>(grade_array)[i] = grade(cuts_, m_, grid_.position(doublets_.bottoms[bottom]),
                                            end - begin, impact, weight);

@@ -3,13 +3,15 @@
 #include "run/event_pipeline.hpp"
 #include "run/staging.hpp"
 #include "seeding/files/seeding_formats.hpp"
+#include "seeding/point_checks.hpp"
 #include "seeding/warnings.hpp"
 
 namespace dekko::seeding {
 
 // clang-format off
 #define DEKKO_POINT_ID_COLUMNS(COLUMN) \
-  COLUMN(std::int64_t, id, required, "", "The input's ids, if it has any")
+  COLUMN(std::int64_t, id, required, "", "The input's ids, if it has any") \
+  COLUMN(std::int64_t, id_2, optional, "", "Likewise, those of the second strips")
 
 #define DEKKO_EXPLAIN_OPTIONS(OPTION) \
   OPTION(std::vector<std::int64_t>, explain, {}, "", valid::non_negative, \
@@ -33,7 +35,7 @@ struct ExplainOptions {
 constexpr std::int64_t usual_point_bytes = 1000;
 constexpr std::int64_t least_point_bytes = 400;
 /// A seed's row on the device, and on the host in this batch and the one being written.
-constexpr std::int64_t seed_bytes = 108;
+constexpr std::int64_t seed_bytes = 144;
 
 class PointFile final : public run::EventFile {
  public:
@@ -51,6 +53,7 @@ class PointFile final : public run::EventFile {
   Arrays own_schema() override {
     Arrays schema;
     if (input_->has_ids()) schema.add(Array{"spacepoints/id"});
+    if (input_->has_second_ids()) schema.add(Array{"spacepoints/id_2"});
     if (input_->has_truth()) schema.add(Array{"particles"});
     if (input_->has_numbers()) schema.add(Array{"events/number"});
     return schema;
@@ -60,6 +63,8 @@ class PointFile final : public run::EventFile {
     Events events = input_->read(selection.items.first, selection.items.count);
     Arrays in;
     if (input_->has_ids()) in.add(Array::of("spacepoints/id", std::exchange(events.points.id, {})));
+    if (input_->has_second_ids())
+      in.add(Array::of("spacepoints/id_2", std::exchange(events.points.id_2, {})));
     in.add_table(std::move(events.points));
     if (input_->has_truth()) in.add_table(std::move(events.particles));
     if (input_->has_numbers()) in.add_table(std::move(events.numbers));
@@ -103,6 +108,8 @@ class SeedPipeline final : public run::EventPipeline {
     events_ = events;
     std::set<std::string_view> needed{"x", "y", "z", "variance_r", "variance_z", "volume_id"};
     if (in.has_group("particles")) needed.insert("particle_id");
+    if (has_time_cuts(options_)) needed.insert({"t", "variance_t"});
+    if (options_.strips) needed.insert(strip_columns.begin(), strip_columns.end());
     device_->points = device_->in.table<SpacePoints>(in, needed);
     device_->out.next();
   }
@@ -123,8 +130,9 @@ class SeedPipeline final : public run::EventPipeline {
     d.out.list(d.out->seeds, results);
     d.out.list(d.out->funnel, results);
     // A caller who has the ids in memory needs no copy of them there.
-    const Array* const ids = in_->find("spacepoints/id");
-    if (ids != nullptr && (!setting().output.empty() || !origin_of(0).name.empty())) {
+    for (const char* const name : {"spacepoints/id", "spacepoints/id_2"}) {
+      const Array* const ids = in_->find(name);
+      if (ids == nullptr || (setting().output.empty() && origin_of(0).name.empty())) continue;
       results.add({in_->at("spacepoints/offsets"), *ids}, "");
     }
     if (in_->has_group("particles")) {
@@ -213,9 +221,15 @@ class SeedPipeline final : public run::EventPipeline {
   void check_options() const override { validate(options_); }
 
   std::unique_ptr<run::Source> open_events(const std::filesystem::path& path) override {
+    const auto wanted = [&](bool needed) {
+      if (needed) return io::Wanted::yes;
+      return setting().shows_input ? io::Wanted::if_present : io::Wanted::no;
+    };
     return std::make_unique<PointFile>(
-        path, io::SeedingInputOptions{!options_.volumes.empty(),
-                                      setting().max_memory / least_point_bytes, units()});
+        path,
+        io::SeedingInputOptions{!options_.volumes.empty(), setting().max_memory / least_point_bytes,
+                                units(), wanted(has_time_cuts(options_)), wanted(options_.strips),
+                                options_.allow_missing_times});
   }
 
   void set_up() override {

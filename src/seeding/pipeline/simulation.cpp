@@ -9,7 +9,9 @@ class Collisions final : public run::EventSimulator<SimulationOptions> {
   Collisions() : EventSimulator("this pile-up") {}
 
   std::string name() const override { return "simulate seeding"; }
-  std::string description() const override { return "Collisions in a pixel detector"; }
+  std::string description() const override {
+    return "Collisions in a detector of pixels and strips";
+  }
 
   Arrays read(run::ItemRange range) override {
     Events events = simulate(options_, range.first, range.count);
@@ -20,10 +22,12 @@ class Collisions final : public run::EventSimulator<SimulationOptions> {
   }
 
  private:
-  /// A particle leaves about six points, of 150 bytes each.
+  /// A particle leaves about six points, and three more in the strips.
   std::int64_t event_bytes() const override {
     const double particles = 1. * options_.pile_up * options_.particles_per_collision;
-    return static_cast<std::int64_t>(100 + 900 * particles * (1 + options_.noise_fraction));
+    const double particle_bytes = options_.strips ? 3000 : 900;
+    return static_cast<std::int64_t>(100 +
+                                     particle_bytes * particles * (1 + options_.noise_fraction));
   }
   std::string summary() override {
     return run::counted(rows_["spacepoints"], "point") + " from " +
