@@ -1,9 +1,11 @@
 /// Times the grid triplet seeder of ACTS 45.5.1 on one event, from grid to selection.
 ///
-///     acts_seed OPTIONS POINTS RUNS
+///     acts_seed OPTIONS POINTS RUNS [SEEDS]
 ///
 /// OPTIONS has a line "name value..." for each of dekko's options. POINTS holds x, y, z, variance_r
-/// and variance_z of each point as float32. Prints the number of seeds and each run's milliseconds.
+/// and variance_z of each point as float32, and with the option strips then the four vectors of its
+/// strips. Prints the number of seeds and each run's milliseconds. SEEDS gets the three points of
+/// each seed as uint32, and its weight and z_vertex as float32.
 #include <Acts/Definitions/Units.hpp>
 #include <Acts/EventData/SeedContainer2.hpp>
 #include <Acts/EventData/SpacePointContainer2.hpp>
@@ -22,6 +24,12 @@ namespace {
 
 struct Point {
   float x, y, z, variance_r, variance_z;
+  std::array<float, 3> center, outer, inner, separation;
+};
+
+struct Seed {
+  std::array<std::uint32_t, 3> points;
+  float weight, z_vertex;
 };
 
 class Options {
@@ -108,7 +116,8 @@ auto doublet_finder(const Options& o, const std::string& side) {
 
 auto triplet_finder(const Options& o) {
   Acts::TripletSeedFinder::Config c;
-  c.useStripInfo = false;
+  c.useStripInfo = o.flag("strips");
+  c.toleranceParam = o("strip-tolerance");
   c.sortedByCotTheta = true;
   c.minPt = o("min-pt");
   c.sigmaScattering = o("sigma-scattering");
@@ -155,13 +164,15 @@ Acts::BroadTripletSeedFilter::Config filter_config(const Options& o) {
 struct SortedPoints {
   Acts::SpacePointContainer2 points{
       Acts::SpacePointColumns::PackedXY | Acts::SpacePointColumns::PackedZR |
-      Acts::SpacePointColumns::VarianceZ | Acts::SpacePointColumns::VarianceR};
+      Acts::SpacePointColumns::VarianceZ | Acts::SpacePointColumns::VarianceR |
+      Acts::SpacePointColumns::CopyFromIndex};
   std::vector<Acts::SpacePointIndexRange2> cells;
   float r_low = INFINITY;
   float r_high = 0;
 };
 
-SortedPoints fill(Acts::CylindricalSpacePointGrid2& grid, const std::vector<Point>& input) {
+SortedPoints fill(Acts::CylindricalSpacePointGrid2& grid, const std::vector<Point>& input,
+                  bool strips) {
   std::vector<float> radii;
   radii.reserve(input.size());
   for (const Point& p : input) {
@@ -169,6 +180,7 @@ SortedPoints fill(Acts::CylindricalSpacePointGrid2& grid, const std::vector<Poin
     grid.insert(radii.size() - 1, std::atan2(p.y, p.x), p.z, radii.back());
   }
   SortedPoints sorted;
+  if (strips) sorted.points.createColumns(Acts::SpacePointColumns::Strip);
   sorted.points.reserve(grid.numberOfSpacePoints());
   for (std::size_t cell = 0; cell < grid.numberOfBins(); ++cell) {
     std::ranges::sort(grid.at(cell), {}, [&](auto i) { return radii[i]; });
@@ -179,6 +191,13 @@ SortedPoints fill(Acts::CylindricalSpacePointGrid2& grid, const std::vector<Poin
       point.zr() = {input[i].z, radii[i]};
       point.varianceR() = input[i].variance_r;
       point.varianceZ() = input[i].variance_z;
+      point.copyFromIndex() = i;
+      if (strips) {
+        point.topStripCenter() = input[i].center;
+        point.topStripVector() = input[i].outer;
+        point.bottomStripVector() = input[i].inner;
+        point.stripCenterDistance() = input[i].separation;
+      }
       sorted.r_low = std::min(sorted.r_low, radii[i]);
       sorted.r_high = std::max(sorted.r_high, radii[i]);
     }
@@ -187,10 +206,10 @@ SortedPoints fill(Acts::CylindricalSpacePointGrid2& grid, const std::vector<Poin
   return sorted;
 }
 
-std::size_t count_seeds(const Options& o, const std::vector<Point>& input,
-                        Acts::TripletSeeder::Cache& cache) {
+std::vector<Seed> find_seeds(const Options& o, const std::vector<Point>& input,
+                             Acts::TripletSeeder::Cache& cache) {
   Acts::CylindricalSpacePointGrid2 grid(grid_config(o));
-  const SortedPoints sorted = fill(grid, input);
+  const SortedPoints sorted = fill(grid, input, o.flag("strips"));
   std::pair middle_r{o("r-min-middle"), o("r-max-middle")};
   if (o.flag("variable-middle-range")) {
     middle_r = {2 * std::floor(sorted.r_low / 2) + o("middle-range-margins", 0),
@@ -216,23 +235,39 @@ std::size_t count_seeds(const Options& o, const std::vector<Point>& input,
     seeder.createSeedsFromGroups(cache, *bottom_finder, *top_finder, *triplets, filter,
                                  sorted.points, bottoms, range(middle_cell), tops, middle_r, seeds);
   }
-  return seeds.size();
+  std::vector<Seed> found;
+  found.reserve(seeds.size());
+  for (const auto seed : seeds) {
+    const auto row = [&](int i) {
+      return sorted.points[seed.spacePointIndices()[i]].copyFromIndex();
+    };
+    found.push_back({{row(0), row(1), row(2)}, seed.quality(), seed.vertexZ()});
+  }
+  return found;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw std::invalid_argument("usage: acts_seed OPTIONS POINTS RUNS");
+  if (argc != 4 && argc != 5) {
+    throw std::invalid_argument("usage: acts_seed OPTIONS POINTS RUNS [SEEDS]");
+  }
   const Options options(argv[1]);
   std::vector<Point> points;
   std::ifstream file(argv[2], std::ios::binary);
-  for (Point p{}; file.read(reinterpret_cast<char*>(&p), sizeof(p));) points.push_back(p);
+  const std::streamsize bytes = options.flag("strips") ? sizeof(Point) : offsetof(Point, center);
+  for (Point p{}; file.read(reinterpret_cast<char*>(&p), bytes);) points.push_back(p);
 
   Acts::TripletSeeder::Cache cache;
-  std::cout << count_seeds(options, points, cache);
+  const std::vector<Seed> seeds = find_seeds(options, points, cache);
+  if (argc == 5) {
+    std::ofstream(argv[4], std::ios::binary)
+        .write(reinterpret_cast<const char*>(seeds.data()), seeds.size() * sizeof(Seed));
+  }
+  std::cout << seeds.size();
   for (int run = std::stoi(argv[3]); run > 0; --run) {
     const auto start = std::chrono::steady_clock::now();
-    count_seeds(options, points, cache);
+    find_seeds(options, points, cache);
     std::cout << ' '
               << std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
                      .count();
