@@ -47,7 +47,7 @@ void check_scan(const Experiment& experiment) {
   require_within(scan.start, -1e6, 1e6, "the start angle");
   require_within(core::abs(scan.oscillation), 1e-6, 360, "the size of the oscillation");
   require_within(scan.frames * core::abs(scan.oscillation), 0, 1e6, "the scan's whole angle");
-  require_positive(crystal.sigma_m, "sigma_m", "; give sigma-m");
+  require_positive(crystal.sigma_m, "sigma_m");
   require_within(crystal.sigma_m, 0, 90, "sigma_m");
   const auto count = [&](const char* model, std::int64_t points) {
     if (points == 0 || points == scan.frames + 1) return;

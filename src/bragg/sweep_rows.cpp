@@ -48,7 +48,7 @@ void SweepRows::check_slices(std::int64_t slices) {
 
 std::vector<int> SweepRows::rows_on(int first_frame, int frames) const {
   std::vector<int> rows;
-  const int end = blocks_.holding(first_frame + frames);
+  const int end = blocks_.holding(first_frame + frames - 1) + 1;
   for (int block = blocks_.holding(first_frame); block < end; ++block) {
     rows.insert(rows.end(), block_rows_[block].begin(), block_rows_[block].end());
   }

@@ -17,7 +17,7 @@ class SweepRows {
   const HostTable<Predictions>& predictions() const { return all_; }
   std::int64_t slices() const { return slices_; }
 
-  /// Those that touch these frames, which are whole blocks.
+  /// Those that touch the blocks of these frames.
   HostTable<Predictions> on_frames(int first_frame, int frames) const;
   /// Puts their slices on those frames among their others. May run beside `on_frames`.
   void keep(int first_frame, int frames, const HostTable<Slices>& part);

@@ -336,7 +336,8 @@ void Run::add_batch(const Arrays& arrays) {
 
   std::int64_t end = s.plan.lead ? s.done : s.plan.items.end();
   const std::int64_t there = s.arrivals->items() - s.plan.lead.value_or(0);
-  while (end < s.plan.items.end() && s.pipeline.unit_end(end) <= there)
+  const bool may_run = s.pipeline.has_surveyed();
+  while (may_run && end < s.plan.items.end() && s.pipeline.unit_end(end) <= there)
     end = s.pipeline.unit_end(end);
   if (end > s.done || s.plan.items.count == 0) s.run_until(end, *s.arrivals);
   if (end == s.plan.items.end()) return s.end_source(*std::exchange(s.arrivals, nullptr));

@@ -19,8 +19,13 @@ inline constexpr int overlap = 32;       ///< A signal pixel belongs to a neighb
 inline constexpr int low_mass = 64;   ///< Too little of the profile is measured, or not its peak.
 inline constexpr int capped = 128;    ///< The footprint would pass max-radius.
 inline constexpr int gaussian = 256;  ///< The profile has no learned correction.
+inline constexpr int powder_ring = 512;  ///< The background is modelled along the radius.
+inline constexpr int rough_background = 1024;  ///< On a powder ring, and that model does not fit.
+inline constexpr int displaced = 2048;  ///< Many counts lie beside the profile, and not in it.
 /// A slice with any of these has no intensity.
 inline constexpr int failed = overload | no_background | low_mass;
+/// A reflection with any of these has intensities that scaling should not get.
+inline constexpr int doubtful = rough_background | displaced;
 }  // namespace flag
 
 // clang-format off
@@ -50,7 +55,11 @@ inline constexpr int failed = overload | no_background | low_mass;
   COLUMN(double, i_sum, required, "counts", "Summed intensity of the recorded part, uncorrected") \
   COLUMN(double, var_sum, required, "counts^2", "Its variance") \
   COLUMN(double, i_prf, required, "counts", "Profile-fitted intensity, likewise") \
-  COLUMN(double, var_prf, required, "counts^2", "Its variance")
+  COLUMN(double, var_prf, required, "counts^2", "Its variance") \
+  COLUMN(float, x_offset, required, "pixel", "Observed centroid less x, from a sum of 3 sigma on") \
+  COLUMN(float, y_offset, required, "pixel", "The same for y") \
+  COLUMN(float, z_offset, required, "frame", "The same for z") \
+  COLUMN(float, correlation, required, "", "Of the pixels with the profile, in all slices")
 
 #define DEKKO_SETUP_COLUMNS(COLUMN) \
   COLUMN(double, beam_x, required, "pixel", "Column of the beam centre") \
@@ -69,17 +78,27 @@ inline constexpr int failed = overload | no_background | low_mass;
   COLUMN(double, blank_var_sum, required, "counts^2", "Its variance if there were no signal") \
   COLUMN(double, i_prf, required, "counts", "Profile-fitted intensity") \
   COLUMN(double, var_prf, required, "counts^2", "Its variance") \
-  COLUMN(double, blank_var_prf, required, "counts^2", "Its variance if there were no signal")
+  COLUMN(double, blank_var_prf, required, "counts^2", "Its variance if there were no signal") \
+  COLUMN(float, i_beside, required, "counts", "Sum between the signal region and the ring") \
+  COLUMN(float, i_filled, required, "counts", "Sum of the footprint, with the fit in unused pixels") \
+  COLUMN(float, moment_x, required, "counts pixel", "Its first moment about the prediction") \
+  COLUMN(float, moment_y, required, "counts pixel", "The same for y") \
+  COLUMN(float, pixel_squares, required, "counts^2", "Of the used pixels about their mean") \
+  COLUMN(float, profile_squares, required, "", "The same for the profile") \
+  COLUMN(float, products, required, "counts", "The same for the two multiplied")
 
 #define DEKKO_PROFILE_COLUMNS(COLUMN) \
   COLUMN(std::int32_t, block, required, "", "Block of frames") \
   COLUMN(std::int32_t, shell, required, "", "Resolution shell, from low resolution") \
-  COLUMN(std::int32_t, n_references, required, "", "Strong, clean slices in this shell") \
+  COLUMN(std::int32_t, n_references, required, "", "Slices of this shell that were learned from") \
   COLUMN(double, sigma_radial, required, "pixel", "Width of a spot, without the bandwidth's share") \
-  COLUMN(double, sigma_tangential, required, "pixel", "Width across that")
+  COLUMN(double, sigma_tangential, required, "pixel", "Width across that") \
+  COLUMN(double, halo, required, "", "Weight of the tails: 0 for a Gaussian, 1 if a ninth is twice as wide") \
+  COLUMN(double, gain, required, "counts/photon", "Variance over mean of the block's background")
 
 #define DEKKO_ROCKING_COLUMNS(COLUMN) \
-  COLUMN(double, sigma_m, required, "degree", "The width that was used; 0 for a still")
+  COLUMN(double, sigma_m, required, "degree", "The width that was used; 0 for a still") \
+  COLUMN(double, significance, required, "", "I/sigma of all that it was fitted to; 0 if it was not")
 // clang-format on
 
 /// An event is an experiment: one lattice on one still or in one sweep.

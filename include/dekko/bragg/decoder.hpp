@@ -28,6 +28,12 @@ struct Frames {
     return {reinterpret_cast<const std::byte*>(pixels.data()), PixelType::of<T>(), shape,
             shape.sites(), first_frame};
   }
+
+  /// `count` of them, from the one with the number `first`.
+  Frames part(int first, int count) const {
+    return {pixels + (first - first_frame) * stride * type.bytes, type,
+            {count, shape.rows, shape.columns}, stride, first};
+  }
 };
 
 /// Speeds up the uploads to a GPU of frames whose memory is used again and again.

@@ -6,6 +6,7 @@
 #include "dekko/bragg/columns.hpp"
 #include "dekko/bragg/decoder.hpp"
 #include "dekko/bragg/options.hpp"
+#include "dekko/bragg/survey.hpp"
 
 namespace dekko::bragg {
 
@@ -44,14 +45,20 @@ class Integrator {
   void reserve(const ExecutionSpace& exec, const Blocks& blocks, std::int64_t experiments,
                std::int64_t slices);
 
-  /// `measure` and `combine`, for predictions whose frames are all there.
+  /// `survey`, `measure` and `combine`, for predictions whose frames are all there. The survey
+  /// starts at the first of these frames.
   void run(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,
            const Targets& targets, Integrated& out);
 
+  /// Adds the frames that `survey` asks for to it. They must be among `frames`.
+  void survey(const ExecutionSpace& exec, const Frames& frames, const Targets& targets,
+              Survey& survey);
+
   /// Measures the slices that lie on `frames`, which must be whole blocks. A long sweep takes a
-  /// call for each few blocks.
+  /// call for each few blocks, all with the same survey.
   void measure(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,
-               const Targets& targets, Table<Slices>& slices, Table<Profiles>& profiles);
+               const Targets& targets, Table<Slices>& slices, Table<Profiles>& profiles,
+               const Survey& survey = {});
 
   /// Fits the rocking curves and joins each prediction's slices, one for each of its frames.
   void combine(const ExecutionSpace& exec, const Targets& targets, const TableView<Slices>& slices,

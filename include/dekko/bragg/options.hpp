@@ -19,9 +19,9 @@ constexpr std::array<std::string_view, 2> choices_of(Profile /*kind*/) {
   return {"learned", "gaussian"};
 }
 
-enum class Overlap { exclude, reject, off };
-constexpr std::array<std::string_view, 3> choices_of(Overlap /*kind*/) {
-  return {"exclude", "reject", "off"};
+enum class Overlap { exclude, reject, off, fit };
+constexpr std::array<std::string_view, 4> choices_of(Overlap /*kind*/) {
+  return {"exclude", "reject", "off", "fit"};
 }
 
 inline constexpr double largest_radius = 500;
@@ -41,19 +41,19 @@ inline constexpr ValueRange valid_share{0, 1, true, false};
          "Sum over the measured ellipse, or over a disk of radius r1") \
   OPTION(double, footprint_sigmas, 4, "sigma", valid::between(2, 8), "Half-axes of a footprint") \
   OPTION(double, spot_sigma, 1, "pixel", valid::between(0.4, largest_radius), \
-         "Width of a spot until one has been measured") \
+         "Width of a spot from which its measurement starts") \
   OPTION(double, bandwidth, 0, "", valid::between(0, 0.1), \
          "Rms relative spread of the wavelength, which draws spots out radially") \
   OPTION(Profile, profile, Profile::learned, "", valid::any, \
-         "Whether strong spots correct the Gaussian profile") \
-  OPTION(Overlap, overlap, Overlap::exclude, "", valid::any, \
-         "Leave out a neighbour's pixels, fail a slice that it covers, or ignore it") \
+         "Whether the spots correct the Gaussian profile") \
+  OPTION(Overlap, overlap, Overlap::fit, "", valid::any, \
+         "Leave out a neighbour's pixels, fail a slice that it covers, ignore it, or fit both") \
   OPTION(int, shells, 6, "", valid::between(1, 64), "Resolution shells with shapes of their own") \
-  OPTION(double, strong, 10, "", valid::positive, "Least I/sigma of a spot to learn from") \
-  OPTION(int, min_references, 20, "", valid::at_least(1), "Fewest strong spots to learn from") \
+  OPTION(double, strong, 10, "", valid::positive, "I/sigma of a strong spot; weaker ones count as a part of one") \
+  OPTION(int, min_references, 20, "", valid::at_least(1), "Strong spots that are enough to learn from") \
   OPTION(double, min_mass, 0.75, "", valid_share, "Least share of a profile that must be measured") \
   OPTION(double, clip_sigma, 3, "sigma", valid::positive, "Background pixels above this are dropped") \
-  OPTION(bool, fit_rocking, true, "", valid::any, "Refit sigma-m to the strong reflections of a sweep")
+  OPTION(bool, fit_rocking, true, "", valid::any, "Fit sigma-m to the reflections of a sweep")
 
 #define DEKKO_PREDICT_OPTIONS(OPTION) \
   OPTION(double, d_min, 0, "angstrom", valid::non_negative, "Finest spacing; 0 reaches the corners") \
@@ -64,7 +64,7 @@ inline constexpr ValueRange valid_share{0, 1, true, false};
 
 #define DEKKO_MODEL_OPTIONS(OPTION) \
   OPTION(std::optional<double>, sigma_m, {}, "degree", valid::positive, \
-         "Rms width of the rocking curve; needed with xparm") \
+         "Rms width of the rocking curve, from which its measurement starts") \
   OPTION(std::optional<double>, domain_size, {}, "angstrom", valid::positive, \
          "Size of a still's mosaic domains") \
   OPTION(std::optional<double>, half_mosaicity, {}, "degree", valid::non_negative, \

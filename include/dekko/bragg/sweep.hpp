@@ -4,8 +4,9 @@
 
 namespace dekko::bragg {
 
-/// Integrates a sweep whose frames arrive one by one, or in any runs. It holds the frames of one
-/// block at most, and gives the bits that `Integrator::run` gives for all frames at once.
+/// Integrates a sweep whose frames arrive one by one, or in any runs. It holds the frames of its
+/// `Survey` until that is done, and then those of one block at most. It gives the bits that
+/// `Integrator::run` gives for all frames at once.
 /// Calls fence `exec`. Destroy it before Kokkos is finalized.
 class Sweep {
  public:

@@ -131,6 +131,10 @@ class Pipeline {
   /// where a count of 0 means all the rest.
   Arrays input_of(Source& source, const Setting& setting, std::optional<ItemRange> frames = {});
 
+  /// For a source that is still growing, on the main thread: goes on with a survey that needs more
+  /// items than there were at the start. No batch is run before this is true.
+  virtual bool has_surveyed() { return true; }
+
   /// These run on the reading thread. An item's bytes are its share of the memory on its whole way.
   virtual std::int64_t item_bytes(std::int64_t item) = 0;
   /// The end of the run of items that cannot be parted from `item`.

@@ -287,6 +287,8 @@ bragg::Detector FrameFile::detector() {
           .refuse("an offset of the pixels is not supported");
     detector.gain = 1 / s.number(s.nexus.data_scale_factor).value_or(1);
   }
+  // Floats come from a detector that integrates, whose noise reaches below zero.
+  if (s.sources.has_floats()) detector.min_valid = type().lowest() + 1;
   if (lowest) detector.min_valid = as_count(std::ceil(*lowest));
   if (highest) detector.max_valid = as_count(std::floor(*highest));
   detector.max_valid = std::min(detector.max_valid, highest_count());

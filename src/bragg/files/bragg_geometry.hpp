@@ -115,7 +115,7 @@ class UnmergedMtz {
   UnmergedMtz(const UnmergedMtz&) = delete;
   UnmergedMtz& operator=(const UnmergedMtz&) = delete;
 
-  /// Takes the fitted rows with a partiality of at least 0.4. The events are the next experiments.
+  /// Takes the fitted rows that are not doubtful, from a partiality of 0.4. The events are the next experiments.
   void add(const HostTable<bragg::Predictions>& predictions,
            const HostTable<bragg::Intensities>& intensities);
   std::int64_t rows() const;

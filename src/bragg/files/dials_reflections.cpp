@@ -17,10 +17,11 @@ std::uint64_t dials_flags(int own) {
     return (is_set ? std::uint64_t{1} : 0) << number;
   };
   const auto has = [own](int mask) { return (own & mask) != 0; };
-  return bit(0, true) | bit(has(flag::summed) ? 8 : 19, true) |
-         bit(has(flag::fitted) ? 9 : 20, true) | bit(10, has(flag::overload)) |
-         bit(12, has(flag::overlap)) | bit(14, has(flag::incomplete)) |
-         bit(18, has(flag::no_background));
+  const auto is_good = [&](int mask) { return has(mask) && !has(flag::doubtful); };
+  return bit(0, true) | bit(is_good(flag::summed) ? 8 : 19, true) |
+         bit(is_good(flag::fitted) ? 9 : 20, true) | bit(10, has(flag::overload)) |
+         bit(12, has(flag::overlap)) | bit(13, has(flag::powder_ring)) |
+         bit(14, has(flag::incomplete)) | bit(18, has(flag::no_background | flag::rough_background));
 }
 
 /// DIALS has no NaN; its flags tell what was not obtained.
@@ -118,8 +119,13 @@ std::string ReflectionTable::bytes() const {
   add("s1", "vec3<double>", each(rays));
   add("xyzcal.mm", "vec3<double>", each(in_mm));
   add("xyzcal.px", "vec3<double>", each(in_pixels));
-  // Scaling needs an observed position, and none is measured.
-  add("xyzobs.px.value", "vec3<double>", each(in_pixels));
+  // Scaling needs an observed position, so a weak spot gives its prediction.
+  add("xyzobs.px.value", "vec3<double>", [&](int, std::int64_t i) {
+    const auto& [x, y, z] = in_pixels[i];
+    return bragg::Vector{x + or_zero(found.x_offset[i]), y + or_zero(found.y_offset[i]),
+                         z + or_zero(found.z_offset[i])};
+  });
+  real("profile.correlation", [&](std::int64_t i) { return found.correlation[i]; });
   plain("d", p.d);
   plain("zeta", p.zeta);
   plain("lp", p.lp);

@@ -147,7 +147,8 @@ void UnmergedMtz::add(const HostTable<bragg::Predictions>& predictions,
     const bragg::Experiment& e = state_->experiments.at(state_->added);
     const int first_batch = state_->first_batches[state_->added++];
     for (std::int64_t i = p.offsets[event]; i < p.offsets[event + 1]; ++i) {
-      if ((found.flags[i] & bragg::flag::fitted) == 0 || found.partiality[i] < 0.4) continue;
+      const int verdict = found.flags[i] & (bragg::flag::fitted | bragg::flag::doubtful);
+      if (verdict != bragg::flag::fitted || found.partiality[i] < 0.4) continue;
       bragg::Miller hkl{p.h[i], p.k[i], p.l[i]};
       const int symmetry = mover.move_to_asu(hkl);
       const double frame =

@@ -18,7 +18,7 @@ class Combiner {
  private:
   Rules rules_;
   bool fit_rocking_;
-  kernel::Buffer<std::int64_t> misfits_;
+  kernel::Buffer<std::int64_t> scores_;
   kernel::Buffer<double> fractions_;
 };
 

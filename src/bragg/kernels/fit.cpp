@@ -1,33 +1,24 @@
-// Pass B: one wave fits a slice. It lists the fit region's pixels, strip by strip and row by row,
-// and takes every float sum over that list.
+// Pass B: one wave fits a slice. Slices with close neighbours have a launch of their own, so that
+// the usual one stays small.
+#include "bragg/kernels/joint_fit.hpp"
 #include "bragg/kernels/passes.hpp"
-#include "bragg/kernels/regions.hpp"
 
 namespace dekko::bragg {
 
 using namespace kernel;
 
-/// For x <= 0, within 1.3 ulp.
-DEKKO_INLINE Floats exp_of_negative(Floats exponent) {
-  const Floats x = max(exponent, splat(-87.F));
-  const Floats n = core::floor(1.44269504F * x + 0.5F);
-  const Floats y = (x - 0.693359375F * n) + 2.12194440e-4F * n;
-  const Floats tail = 1.F / 24 + y * (1.F / 120 + y * (1.F / 720 + y * (1.F / 5040)));
-  const Floats series = 1.F + y * (1.F + y * (0.5F + y * (1.F / 6 + y * tail)));
-  return select(exponent < -87.F, splat(0.F), series * bit_cast<Floats>((to_int(n) + 127) << 23));
-}
-
+template <bool Joint>
 class SliceFitter {
  public:
   DEKKO_INLINE SliceFitter(const SliceBatch& batch, int place, Span<int> memory)
       : batch_(batch),
+        place_(place),
         site_(batch.sites[place]),
         stencil_(batch.stencils[place]),
         summed_(batch.summed[place]),
         regions_(batch, place, stencil_.fit_box, memory),
-        codes_(memory + Regions::words(stencil_.fit_box)),
-        profile_(span_cast<float>(codes_ + fit_list_words(stencil_.fit_box))),
-        excess_(profile_ + fit_list_words(stencil_.fit_box)) {}
+        profile_(batch, place, stencil_.fit_box),
+        lists_(stencil_.fit_box, memory) {}
 
   DEKKO_INLINE void run(const Slices<Spans>& out) {
     const Rules& rules = batch_.rules;
@@ -36,132 +27,79 @@ class SliceFitter {
         (!rules.measured || (summed_.flags & flag::overlap) != 0)) {
       regions_.mark_neighbours();
     }
-    list_pixels();
-    const bool has_table = batch_.shapes[batch_.shape_of(site_)].has_table != 0;
-    const Masses masses = shape_profile(read_pixels(), has_table);
-    const float mass = masses.all > 0 ? masses.counted / masses.all : 0;
-    const bool low_mass = !(mass >= rules.min_mass) || masses.signal_used == 0 || masses.peak_lost;
-    const int flags = summed_.flags | stencil_.capped | (has_table ? 0 : flag::gaussian) |
-                      (low_mass ? flag::low_mass : 0);
-    const bool failed = (flags & flag::failed) != 0;
-    const Fit fit = failed ? Fit{not_obtained(), not_obtained(), not_obtained()} : solve(masses);
-    once([&] {
-      const int at = site_.slice;
-      out.flags[at] = flags;
-      out.n_signal[at] = summed_.n_signal;
-      out.n_background[at] = summed_.n_background;
-      out.mass[at] = mass;
-      out.background[at] = summed_.background;
-      out.rescale[at] = failed ? not_obtained() : double{masses.signal} / masses.signal_used;
-      out.i_sum[at] = summed_.intensity;
-      out.blank_var_sum[at] = summed_.blank_variance;
-      out.i_prf[at] = canonical(fit.intensity);
-      out.var_prf[at] = canonical(fit.variance);
-      out.blank_var_prf[at] = canonical(fit.blank_variance);
-    });
+    lists_.list(regions_, stencil_.fit_box);
+    Fit fit{not_obtained(), not_obtained(), not_obtained()};
+    Span<const float> foreign_counts = nullptr;
+    if constexpr (Joint) {
+      const JointFit joint(batch_, regions_, stencil_.fit_box, lists_);
+      if (prepare()) fit = joint.solve(start_);
+      foreign_counts = joint.foreign_counts();
+    } else {
+      if (prepare()) fit = solve();
+    }
+    if ((flags_ & flag::failed) == 0 && !is_finite(fit.intensity)) flags_ |= flag::low_mass;
+    if (batch_.is_learning) return stack_residuals(fit, foreign_counts);
+    write(fit, out);
   }
 
  private:
-  /// A pixel's code has these bits, and below them its row and column in the box, 11 bits each.
-  /// Once the pixel is read, its cell of the table takes their place.
-  static constexpr int in_signal = 1 << 22, unreadable = 1 << 23, foreign = 1 << 24;
-
-  /// Sums of the profile before it is scaled to 1.
+  /// Sums of the density.
   struct Masses {
-    float all, counted, signal, signal_used, used, used_squares;
+    float all, counted, signal, summed, used, used_squares;
     bool peak_lost;
   };
 
-  struct Fit {
-    double intensity, variance, blank_variance;
-  };
-
-  DEKKO_INLINE void list_pixels() {
-    const Box& box = stencil_.fit_box;
-    regions_.for_each_strip(box, [&](const Regions::Strip& strip) {
-      DEKKO_ROLLED
-      for (int row = 0; row < box.height(); ++row) {
-        const auto bits = static_cast<unsigned>(strip.outer[row]);
-        if (bits == 0) continue;
-        const int length = popcount(bits), start = lowest_bit(bits);
-        for_each_step(length, [&](int first, Mask live) {
-          const Ints column = start + first + lane_index();
-          const auto code_of = [&](Span<const int> plane, int code) {
-            return select(((splat(plane[row]) >> (column & 31)) & 1) != 0, splat(code), splat(0));
-          };
-          store_front(codes_ + n_ + first,
-                      (column + (strip.left - box.left + (row << 11))) |
-                          code_of(strip.signal, in_signal) | code_of(strip.bad, unreadable) |
-                          code_of(strip.foreign, foreign),
-                      live);
-        });
-        n_ += length;
-      }
-    });
-    sync_wave();
+  /// Reads the pixels, and returns whether they can be fitted.
+  DEKKO_INLINE bool prepare() {
+    masses_ = read_pixels();
+    mass_ = masses_.all > 0 ? masses_.counted / masses_.all : 0;
+    const bool low_mass =
+        !(mass_ >= batch_.rules.min_mass) || masses_.summed == 0 || masses_.peak_lost;
+    flags_ = summed_.flags | stencil_.capped | (profile_.has_table() ? 0 : flag::gaussian) |
+             (low_mass ? flag::low_mass : 0);
+    start_ = {summed_.intensity, summed_.variance, summed_.fit_lever, 1 / masses_.all};
+    sum_variance_ = summed_.variance;
+    if ((flags_ & flag::failed) != 0) return false;
+    if ((flags_ & flag::powder_ring) != 0 || summed_.slope_x != 0 || summed_.slope_y != 0)
+      take_off_background();
+    return true;
   }
 
-  /// Lists each pixel's Gaussian and its excess over the background. Returns the Gaussian's sum
-  /// over the signal region.
-  DEKKO_INLINE float read_pixels() const {
+  /// Lists each pixel's density and its excess over the flat background.
+  DEKKO_INLINE Masses read_pixels() const {
     const Pixels& pixels = batch_.pixels;
     const Box& box = stencil_.fit_box;
-    const auto x = static_cast<float>(site_.x - box.left),
-               y = static_cast<float>(site_.y - box.top);
-    const auto rx = static_cast<float>(site_.ux * stencil_.per_sigma_r);
-    const auto ry = static_cast<float>(site_.uy * stencil_.per_sigma_r);
-    const auto tx = static_cast<float>(site_.uy * stencil_.per_sigma_t);
-    const auto ty = static_cast<float>(site_.ux * stencil_.per_sigma_t);
-
-    return striped_sums<1>(n_, [&](int first, Mask live) {
-      const Ints code = load(codes_ + first, live);
-      const Ints column = code & 2047, row = code >> 11 & 2047;
-      const Floats dx = to_float(column) - x, dy = to_float(row) - y;
-      const Floats r = dx * rx + dy * ry, t = dy * ty - dx * tx;
-      const Floats gaussian = exp_of_negative(-0.5F * (r * r + t * t));
-      const Ints index = (box.top + row) * pixels.extent.right + box.left + column;
-      const Ints key =
-          pixels.keys_at(site_.frame, select(live & ((code & unreadable) == 0), index, splat(0)));
-      const Mask outside = (key < pixels.lowest_key) | (key > pixels.highest_key);
-      store_front(
-          codes_ + first,
-          (code & -in_signal) | select(outside, splat(+unreadable), splat(0)) | table_cell(r, t),
-          live);
-      store_front(profile_ + first, gaussian, live);
-      store_front(excess_ + first, to_float(pixels.value_of(key) - summed_.background), live);
-      return Kokkos::Array<Floats, 1>{select((code & in_signal) != 0, gaussian, splat(0.F))};
-    })[0];
-  }
-
-  /// Corrects the Gaussian, and leaves a profile that is 0 in pixels that are not used.
-  DEKKO_INLINE Masses shape_profile(float gaussian_sum, bool has_table) const {
-    const Span<const float> table =
-        subspan(batch_.tables, batch_.shape_of(site_) * table_cells, table_cells);
-    const float per_sum = 1 / gaussian_sum;
-    const auto per_area = static_cast<float>(stencil_.per_sigma_r * stencil_.per_sigma_t);
-    const Overlap overlap = batch_.rules.overlap;
-    const int not_used = overlap == Overlap::exclude ? unreadable | foreign : +unreadable;
-    const int not_counted = overlap == Overlap::off ? +unreadable : unreadable | foreign;
+    const int lost = PixelCode::unreadable, foreign = PixelCode::foreign;
+    const int not_summed = batch_.rules.excludes() ? lost | foreign : lost;
+    const int not_used = Joint ? lost | PixelCode::unused : not_summed;
+    const int not_counted = batch_.rules.overlap == Overlap::reject ? lost | foreign : not_used;
     Floats peak{}, lost_peak{};
-    const auto sums = striped_sums<6>(n_, [&](int first, Mask live) {
-      const Ints code = load(codes_ + first, live);
-      const auto where = [](Mask mask, Floats value) { return select(mask, value, splat(0.F)); };
-      const Mask signal = (code & in_signal) != 0;
-      Floats p = load(profile_ + first, live) * per_sum;
-      if (has_table) {
-        p = max(p + where(signal, gather(table, code & (table_cells - 1)) * per_area), splat(0.F));
-      }
+    const auto sums = striped_sums<6>(lists_.n, [&](int first, Mask live) {
+      PixelCode code = lists_.code(first, live);
+      const Ints index = (box.top + code.row()) * pixels.extent.right + box.left + code.column();
+      const Ints key = pixels.keys_at(site_.frame, only(but(live, code.is(lost)), index));
+      code = code.with(lost, (key < pixels.lowest_key) | (key > pixels.highest_key));
+      const Mask signal = code.is(PixelCode::in_signal), is_summed = but(signal, code.is(not_summed));
+      const Mask is_unused = code.is(not_used);
+      const Floats p =
+          only_where(live, profile_.density(profile_.offset(code.column(), code.row()), live));
+      const Floats used = only_where(!is_unused, p);
       peak = max(peak, p);
-      lost_peak = max(lost_peak, where((code & unreadable) != 0, p));
-      const Floats used = where((code & not_used) == 0, p);
-      store_front(profile_ + first, used, live);
+      lost_peak = max(lost_peak, only_where(code.is(lost), p));
+      store_front(lists_.codes + first,
+                  code.with(PixelCode::unused, is_unused).with(PixelCode::summed, is_summed).bits,
+                  live);
+      store_front(lists_.profile + first, blend(is_unused, -p, p), live);
+      store_front(lists_.excess + first,
+                  only_where(!is_unused, to_float(pixels.value_of(key) - summed_.background)), live);
       return Kokkos::Array<Floats, 6>{p,
-                                      where((code & not_counted) == 0, p),
-                                      where(signal, p),
-                                      where(signal, used),
+                                      only_where(!code.is(not_counted), p),
+                                      only_where(signal, p),
+                                      only_where(is_summed, p),
                                       used,
                                       used * used};
     });
+    sync_wave();
     return {sums[0],
             sums[1],
             sums[2],
@@ -171,51 +109,186 @@ class SliceFitter {
             reduce_max(lost_peak) > 0.9F * reduce_max(peak)};
   }
 
-  DEKKO_INLINE Fit solve(const Masses& masses) const {
-    const double gain = batch_.rules.gain, per_ring = 1. / summed_.n_background;
-    const double floor = max(summed_.background, gain * per_ring);
-    const auto base = static_cast<float>(floor);
-    const float per_all = 1 / masses.all;
-    auto intensity = static_cast<float>(summed_.intensity);
+  /// The weights stay those of one level: if they followed the model, they would follow its noise,
+  /// and lift the fit.
+  DEKKO_INLINE void take_off_background() {
+    const bool is_radial = (flags_ & flag::powder_ring) != 0;
+    const RadialBackground& spline = batch_.radial[place_];
+    const auto ux = static_cast<float>(site_.ux), uy = static_cast<float>(site_.uy);
+    const auto sums = striped_sums<2>(lists_.n, [&](int first, Mask live) {
+      const PixelCode code = lists_.code(first, live);
+      const Floats dx = profile_.dx(code.column()), dy = profile_.dy(code.row());
+      const Floats under =
+          is_radial ? spline.at(spline.place_of(dx * ux + dy * uy, dy * ux - dx * uy, site_.curvature))
+                    : summed_.slope_x * dx + summed_.slope_y * dy;
+      const Floats p = used_density(first, live);
+      store_front(lists_.excess + first, load(lists_.excess + first, live) - under, live);
+      return Kokkos::Array<Floats, 2>{only_where(code.is(PixelCode::summed), under), p * p * under};
+    });
+    sync_wave();
+    const Rules& rules = batch_.rules;
+    const double least = rules.poisson(0, 1) * summed_.fit_lever;
+    under_sum_ = sums[0];
+    start_.intensity -= under_sum_;
+    start_.variance = max(summed_.variance + rules.gain * sums[1] / masses_.used_squares, least);
+    sum_variance_ = max(summed_.variance + rules.gain * under_sum_ / summed_.n_signal, least);
+  }
+
+  DEKKO_INLINE Floats used_density(int first, Mask live) const {
+    return at_least(load(lists_.profile + first, live), splat(0.F));
+  }
+
+  DEKKO_INLINE Fit solve() const {
+    const double gain = batch_.rules.gain;
+    const auto base = static_cast<float>(start_.variance / gain);
+    auto intensity = static_cast<float>(start_.intensity);
     Kokkos::Array<float, 3> sums{};
     DEKKO_ROLLED
     for (int round = 0; round < 4; ++round) {
-      sums = striped_sums<3>(n_, [&](int first, Mask live) {
-        const Floats p = load(profile_ + first, live) * per_all;
-        const Floats weighted = p / max(base + intensity * p, splat(0.5F * base));
+      sums = striped_sums<3>(lists_.n, [&](int first, Mask live) {
+        const Floats p = used_density(first, live) * start_.per_all;
+        const Floats weighted = p / at_least(base + intensity * p, splat(0.5F * base));
         return Kokkos::Array<Floats, 3>{weighted * p, weighted,
-                                        weighted * load(excess_ + first, live)};
+                                        weighted * load(lists_.excess + first, live)};
       });
       intensity = sums[2] / sums[0];
     }
-    const double per_den = 1. / sums[0], per_squares = double{masses.all} / masses.used_squares;
-    const double lever = sums[1] * per_den, blank_lever = masses.used * per_squares;
-    return {intensity, gain * (per_den + lever * lever * floor * per_ring),
-            gain * floor * (masses.all * per_squares + blank_lever * blank_lever * per_ring)};
+    const double per_den = 1. / sums[0], per_squares = double{masses_.all} / masses_.used_squares;
+    const double lever = sums[1] * per_den, blank_lever = masses_.used * per_squares;
+    return {intensity, gain * per_den + lever * lever * start_.variance * start_.lever,
+            start_.variance * (masses_.all * per_squares + blank_lever * blank_lever * start_.lever)};
+  }
+
+  /// A fit's residuals are independent of its intensity, so choosing and weighing slices by that
+  /// leaves the stack unbiased, however weak they are.
+  DEKKO_INLINE void stack_residuals(const Fit& fit, Span<const float> foreign_counts) const {
+    if ((flags_ & (flag::failed | flag::doubtful)) != 0 || !(fit.intensity > 0)) return;
+    const double significance2 = fit.intensity * fit.intensity / fit.blank_variance;
+    // The errors of a powder ring's model must not pass for a spot's shape.
+    if (significance2 < ((flags_ & flag::powder_ring) != 0 ? 900 : 9)) return;
+    const auto trust = static_cast<float>(1 - 8 / significance2);
+    const auto height = static_cast<float>(fit.intensity * start_.per_all);
+    const auto gain = static_cast<float>(batch_.rules.gain);
+    const auto base = static_cast<float>(start_.variance);
+    const int shape = batch_.shape_of(site_);
+    Residuals& stack = batch_.residuals[shape];
+    for_each_step(lists_.n, [&](int first, Mask live) {
+      const PixelCode code = lists_.code(first, live);
+      const Floats p = used_density(first, live), own = height * p;
+      Floats others{};
+      if constexpr (Joint) others = load(foreign_counts + first, live);
+      const Floats variance = max(base + gain * (own + others), splat(0.5F * base));
+      // Spots differ by about a tenth, which limits the say of the strongest, and of a hot pixel.
+      const Floats leeway = 0.1F * height * (p + 0.01F);
+      const Floats limit = 5.F * sqrt(variance) + 2 * gain + 16.F * leeway;
+      const Floats rest = clamp(load(lists_.excess + first, live) - own, -limit, limit);
+      Floats weight = trust * height / (variance + leeway * leeway);
+      // Two spots would each take up the whole residual between them.
+      if constexpr (Joint) weight *= (own + 1e-20F) / (own + 1e-20F + max(others, splat(0.F)));
+      const Ints cell = profile_.offset(code.column(), code.row()).cell();
+      const Mask counts = but(live, code.is(PixelCode::unused));
+      add_rounded<true>(stack.sums + 0, cell, to_double(weight * rest) * Residuals::sum_scale, counts);
+      add_rounded<true>(stack.weights + 0, cell, to_double(weight * height) * Residuals::weight_scale,
+                        counts);
+    });
+    once([&] {
+      const double share = batch_.shapes[shape].radial * stencil_.per_sigma_r * stencil_.per_sigma_r;
+      Kokkos::atomic_add(&stack.references, std::int64_t{1});
+      Kokkos::atomic_add(&stack.radial_shares,
+                         static_cast<std::int64_t>(share * Residuals::share_scale + 0.5));
+    });
+  }
+
+  DEKKO_INLINE void write(const Fit& fit, const Slices<Spans>& out) const {
+    const bool failed = (flags_ & flag::failed) != 0;
+    const auto height = static_cast<float>(fit.intensity * start_.per_all);
+    const auto s = striped_sums<7>(failed ? 0 : lists_.n, [&](int first, Mask live) {
+      const PixelCode code = lists_.code(first, live);
+      const Floats p = load(lists_.profile + first, live);
+      const Mask is_used = p > 0.F;
+      const Floats e = only_where(is_used, load(lists_.excess + first, live));
+      const Floats filled = blend(is_used, e, -height * p);
+      return Kokkos::Array<Floats, 7>{filled,
+                                      filled * profile_.dx(code.column()),
+                                      filled * profile_.dy(code.row()),
+                                      only_where(is_used, splat(1.F)),
+                                      e,
+                                      e * e,
+                                      e * p};
+    });
+    once([&] {
+      const int at = site_.slice, n = summed_.n_signal;
+      const double blank = n * sum_variance_ * (1 + n * double{summed_.sum_lever});
+      const float per_used = 1 / max(s[3], 1.F), per_all = failed ? 0 : start_.per_all;
+      out.flags[at] = flags_;
+      out.n_signal[at] = n;
+      out.n_background[at] = summed_.n_background;
+      out.mass[at] = mass_;
+      out.background[at] = canonical(summed_.background + under_sum_ / max(n, 1));
+      out.rescale[at] = failed ? not_obtained() : double{masses_.signal} / masses_.summed;
+      out.i_sum[at] = canonical(start_.intensity - fit.foreign_counts);
+      out.blank_var_sum[at] = canonical(max(blank + fit.foreign_variance, 0.25 * blank));
+      out.i_prf[at] = canonical(fit.intensity);
+      out.var_prf[at] = canonical(fit.variance);
+      out.blank_var_prf[at] = canonical(fit.blank_variance);
+      out.i_beside[at] = summed_.beside;
+      out.i_filled[at] = s[0];
+      out.moment_x[at] = s[1];
+      out.moment_y[at] = s[2];
+      out.pixel_squares[at] = s[5] - s[4] * s[4] * per_used;
+      out.profile_squares[at] =
+          (masses_.used_squares - masses_.used * masses_.used * per_used) * per_all * per_all;
+      out.products[at] = (s[6] - s[4] * masses_.used * per_used) * per_all;
+    });
   }
 
   const SliceBatch& batch_;
+  int place_;
   const Site& site_;
   const Stencil& stencil_;
   const Summed& summed_;
   Regions regions_;
-  Span<int> codes_;
-  Span<float> profile_;
-  Span<float> excess_;
-  int n_ = 0;
+  SpotProfile profile_;
+  FootprintLists lists_;
+
+  Masses masses_{};
+  FitStart start_{};
+  float mass_ = 0;
+  int flags_ = 0;
+  double under_sum_ = 0;     ///< What the uneven background adds in the summed pixels.
+  double sum_variance_ = 0;  ///< Of a pixel of background there.
 };
 
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
-                int words, const Slices<Spans>& out) {
-  const auto memory = FitScratch::reserve(exec, scratch, words, resident_waves(exec, fitting));
+                const MeasureStatus& found, const Slices<Spans>& out) {
+  const auto memory =
+      FitScratch::reserve(exec, scratch, found.fit_words, resident_waves(exec, fitting));
   launch_waves<fitting>(
       "dekko::integrate::fit", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
-        for_each_queued(
-            &batch.status->taken_fits, batch.slices, tuning::slices_per_chunk, [&](int place) {
-              fetch_ahead(batch, place + 1, &Stencil::fit_box);
-              const Span<int> own = memory.of(wave, fit_words(batch.stencils[place].fit_box));
-              SliceFitter(batch, place, own).run(out);
-            });
+        const int n = batch.chosen();
+        for_each_queued(&batch.status->queues.taken_fits, n, tuning::slices_per_chunk, [&](int i) {
+          const int place = batch.chosen(i);
+          if (i + 1 < n) fetch_ahead(batch, batch.chosen(i + 1), &Stencil::fit_box);
+          if (batch.summed[place].is_crowded) return;
+          const int needed = scratch_words(batch.stencils[place].fit_box, fit_lists);
+          SliceFitter<false>(batch, place, memory.of(wave, needed)).run(out);
+        });
+      });
+}
+
+void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
+                        const MeasureStatus& found, const Slices<Spans>& out) {
+  const auto memory =
+      JointScratch::reserve(exec, scratch, found.joint_words, resident_waves(exec, fitting_jointly));
+  launch_waves<fitting_jointly>(
+      "dekko::integrate::fit_jointly", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
+        Queues& queues = batch.status->queues;
+        for_each_queued(&queues.taken_crowded, queues.crowded, tuning::slices_per_chunk, [&](int i) {
+          const int place = batch.crowded[i];
+          if (i + 1 < queues.crowded) fetch_ahead(batch, batch.crowded[i + 1], &Stencil::fit_box);
+          const int needed = scratch_words(batch.stencils[place].fit_box, joint_lists);
+          SliceFitter<true>(batch, place, memory.of(wave, needed)).run(out);
+        });
       });
 }
 

@@ -1,6 +1,9 @@
 #include "dekko/bragg/integrator.hpp"
 
+#include <cstring>
+
 #include "bragg/kernels/combine.hpp"
+#include "bragg/kernels/learning.hpp"
 #include "bragg/kernels/passes.hpp"
 #include "bragg/kernels/regions.hpp"
 #include "kernel/kokkos_compat.hpp"
@@ -10,6 +13,11 @@ namespace dekko::bragg {
 using namespace kernel;
 
 namespace {
+
+/// By how much the widths may differ between the parts of a survey, and between it and a block.
+constexpr double surveyed_spread = 0.01, block_spread = 0.06;
+/// The last step of the widths, without a survey and after one. Its error is about its square.
+constexpr double fine_step = 0.03, coarse_step = 0.06;
 
 Rules rules_of(const IntegrateOptions& o, const Detector& detector) {
   validate(o);
@@ -34,6 +42,7 @@ Rules rules_of(const IntegrateOptions& o, const Detector& detector) {
           o.shells,
           o.min_references,
           o.footprint == Footprint::measured,
+          o.profile == Profile::learned,
           o.overlap};
 }
 
@@ -75,6 +84,8 @@ void write_profiles(const ExecutionSpace& exec, const SliceBatch& batch, const F
                     Span<const int> block_ranks, const Profiles<Spans>& out) {
   const int shells = batch.rules.shells, first_block = window.first_block;
   const Span<const SpotShape> shapes = batch.shapes;
+  const Span<const BlockState> blocks = batch.blocks;
+  const double gain = batch.rules.gain;
   Kokkos::parallel_for(
       "dekko::integrate::profiles", range_policy(exec, window.n_blocks * shells),
       KOKKOS_LAMBDA(int shape) {
@@ -85,6 +96,11 @@ void write_profiles(const ExecutionSpace& exec, const SliceBatch& batch, const F
         out.n_references[row] = shapes[shape].references;
         out.sigma_radial[row] = core::sqrt(shapes[shape].radial);
         out.sigma_tangential[row] = core::sqrt(shapes[shape].tangential);
+        out.halo[row] = shapes[shape].halo;
+        // Noise that reaches below zero is the readout's, and says nothing of the gain.
+        const BlockState& state = blocks[shape / shells];
+        const bool is_photons = state.slices > 4 * state.signed_slices && state.slices >= 20;
+        out.gain[row] = is_photons ? gain * state.dispersion : not_obtained();
       });
 }
 
@@ -138,20 +154,74 @@ struct Integrator::Stages {
     host_bad_bits = {};
   }
 
+  /// About one for each pixel from the middle to a corner.
+  int ring_bins() const {
+    return clamp(static_cast<int>(core::sqrt(0.5 * extent.right * extent.bottom)), 16, 4096);
+  }
+
   /// Points the batch to arrays for its slices.
-  void reserve_arrays(const ExecutionSpace& exec, SliceBatch& batch, int blocks) {
-    const std::int64_t n = batch.slices, n_shapes = std::int64_t{blocks} * rules.shells;
-    if (n_shapes * table_cells > INT_MAX) throw MemoryLimitError("has too many blocks");
+  void reserve_arrays(const ExecutionSpace& exec, SliceBatch& batch, int n_blocks) {
+    const std::int64_t n = batch.slices, n_shapes = std::int64_t{n_blocks} * rules.shells;
+    const std::int64_t n_bins = std::int64_t{n_blocks} * ring_bins();
+    if (max(n_shapes * table_cells, n_bins) > INT_MAX)
+      throw MemoryLimitError("has too many blocks");
     batch.stencils = stencils.reserve(exec, n);
-    const Span<int> sides = edges.reserve(exec, 4 * n);
-    batch.lefts = subspan(sides, 0, n);
-    batch.tops = subspan(sides, n, n);
-    batch.rights = subspan(sides, 2 * n, n);
-    batch.bottoms = subspan(sides, 3 * n, n);
+    const Span<int> columns = places.reserve(exec, 7 * n);
+    int used = 0;
+    for (Span<int>* column : {&batch.lefts, &batch.tops, &batch.rights, &batch.bottoms,
+                              &batch.learners, &batch.uneven, &batch.crowded}) {
+      *column = subspan(columns, n * used++, n);
+    }
     batch.summed = summed.reserve(exec, n);
-    batch.reference_shells = reference_shells.reserve(exec, n);
+    batch.radial = radial.reserve(exec, n);
+    batch.blocks = blocks.reserve(exec, n_blocks);
+    batch.bins = bins.reserve(exec, n_bins);
+    batch.is_on_ring = is_on_ring.reserve(exec, n_bins);
     batch.shapes = shapes.reserve(exec, n_shapes);
     batch.tables = tables.reserve(exec, n_shapes * table_cells);
+    batch.residuals = residuals.reserve(exec, n_shapes);
+    learner.reserve(exec, n_shapes);
+    prior_shapes.reserve(exec, rules.shells);
+    prior_tables.reserve(exec, std::int64_t{rules.shells} * table_cells);
+  }
+
+  SliceBatch lay_out(const ExecutionSpace& exec, const Frames& frames, const FrameWindow& window,
+                     const Targets& targets, Table<Slices>& slices) {
+    prepare(exec);
+    const ScopedRegion region("dekko::integrate::layout");
+    SliceBatch batch{};
+    batch.pixels = pixels_of(frames);
+    batch.rules = rules;
+    batch.bands = bands();
+    batch.ring_bins = ring_bins();
+    batch.status = status.span();
+    const TargetSpans spans(targets);
+    batch.slices = layout.count(exec, spans, window, batch.status);
+    reserve_arrays(exec, batch, window.n_blocks);
+    slices.resize(exec, spans.rows, batch.slices);
+    layout.place(exec, spans, window, batch, span_of(slices.offsets));
+    return batch;
+  }
+
+  /// The survey's shapes, or else `spot-sigma`, which is then known to a factor of e or so.
+  Prior prior_of(const ExecutionSpace& exec, const Survey& survey, double spread, double tolerance) {
+    const int shells = rules.shells;
+    if (survey.shapes_.empty()) {
+      const double variance = options.spot_sigma * options.spot_sigma;
+      SpotShape unknown{};
+      unknown.radial = unknown.tangential = variance;
+      unknown.precision[0][0] = unknown.precision[1][1] = 1;
+      unknown.precision[2][2] = 2;
+      fill("dekko::integrate::first_widths", exec, prior_shapes.span(), shells, unknown);
+      fill("dekko::integrate::first_tables", exec, prior_tables.span(), shells * table_cells, 0.F);
+    } else if (std::ssize(survey.tables_) != std::int64_t{shells} * table_cells) {
+      refuse("the survey was made with another number of shells");
+    } else {
+      detail::copy_in(exec, view_of(span_cast<std::byte>(prior_shapes.span()), std::ssize(survey.shapes_)),
+                      survey.shapes_);
+      detail::copy_in(exec, view_of(prior_tables.span(), std::ssize(survey.tables_)), survey.tables_);
+    }
+    return {prior_shapes.span(), prior_tables.span(), spread, tolerance};
   }
 
   /// Draws new stencils, and reads back the scratch memory that they need.
@@ -167,30 +237,39 @@ struct Integrator::Stages {
     return found;
   }
 
-  void run_passes(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-                  Table<Slices>& slices, Table<Profiles>& profiles) {
-    const auto learn_stage = [&](Learned learned) {
-      const ScopedRegion region("dekko::integrate::learn");
-      learn(exec, batch, window, reference_sums, learned);
+  void run_pass(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
+                const MeasureStatus& found, const Slices<Spans>& out) {
+    const auto stage = [&](const char* name) {
+      return ScopedRegion(batch.is_learning ? "dekko::integrate::learn" : name);
     };
-    const int updates = rules.measured ? 2 : 1;
-    MeasureStatus found;
-    for (int pass = 0; pass <= updates; ++pass) {
-      found = restencil(exec, batch);
-      // Fixed regions would give the same sums again.
-      if (rules.measured || pass == 0) {
-        const ScopedRegion region("dekko::integrate::sum");
-        sum_slices(exec, batch, scratch, found.sum_words, pass == updates || !rules.measured);
-      }
-      if (pass < updates) learn_stage(Learned::widths);
+    {
+      const ScopedRegion region = stage("dekko::integrate::sum");
+      Learner::open_pass(exec, batch, window);
+      sum_slices(exec, batch, scratch, found.sum_words);
     }
-    learn_stage(options.profile == Profile::learned ? Learned::tables : Learned::counts);
+    {
+      const ScopedRegion region = stage("dekko::integrate::background");
+      judge_backgrounds(exec, batch, window.n_blocks);
+      model_backgrounds(exec, batch, scratch, found.background_words);
+    }
+    const ScopedRegion region = stage("dekko::integrate::fit");
+    fit_slices(exec, batch, scratch, found, out);
+    fit_crowded_slices(exec, batch, scratch, found, out);
+  }
 
-    const ScopedRegion region("dekko::integrate::fit");
-    fit_slices(exec, batch, scratch, found.fit_words, spans_of(slices));
-    const int rows = found.filled_blocks * rules.shells;
-    profiles.resize(exec, rows, rows);
-    write_profiles(exec, batch, window, layout.block_ranks(), spans_of(profiles));
+  /// Passes over samples of the slices, until all blocks have settled.
+  void learn(const ExecutionSpace& exec, SliceBatch batch, const FrameWindow& window,
+             const Prior& prior) {
+    constexpr int most_passes = 12;
+    batch.is_learning = true;
+    Learner::start(exec, batch, window.n_blocks, layout.ranges(), prior);
+    for (int pass = 0; pass < most_passes; ++pass) {
+      const MeasureStatus found = restencil(exec, batch);
+      if (pass > 0 && found.queues.learning_blocks == 0) return;
+      run_pass(exec, batch, window, found, {});
+      const ScopedRegion region("dekko::integrate::learn");
+      learner.step(exec, batch, window, prior);
+    }
   }
 
   IntegrateOptions options;
@@ -201,16 +280,22 @@ struct Integrator::Stages {
 
   Workspace workspace;
   SliceLayout layout{workspace};
+  Learner learner{workspace};
   Combiner combiner{workspace, rules, options.fit_rocking};
   Buffer<MeasureStatus> status{workspace, "dekko::integrate::status"};
   Buffer<int> bad_bits{workspace, "dekko::integrate::bad_bits"};
   Buffer<Stencil> stencils{workspace, "dekko::integrate::stencils"};
-  Buffer<int> edges{workspace, "dekko::integrate::edges"};
+  Buffer<int> places{workspace, "dekko::integrate::places"};
   Buffer<Summed> summed{workspace, "dekko::integrate::summed"};
-  Buffer<int> reference_shells{workspace, "dekko::integrate::reference_shells"};
+  Buffer<RadialBackground> radial{workspace, "dekko::integrate::radial"};
+  Buffer<BlockState> blocks{workspace, "dekko::integrate::blocks"};
+  Buffer<RingBin> bins{workspace, "dekko::integrate::bins"};
+  Buffer<int> is_on_ring{workspace, "dekko::integrate::is_on_ring"};
   Buffer<SpotShape> shapes{workspace, "dekko::integrate::shapes"};
   Buffer<float> tables{workspace, "dekko::integrate::tables"};
-  Buffer<std::int64_t> reference_sums{workspace, "dekko::integrate::reference_sums"};
+  Buffer<Residuals> residuals{workspace, "dekko::integrate::residuals"};
+  Buffer<SpotShape> prior_shapes{workspace, "dekko::integrate::prior_shapes"};
+  Buffer<float> prior_tables{workspace, "dekko::integrate::prior_tables"};
   Buffer<int> scratch{workspace, "dekko::integrate::scratch"};
   Table<Slices> own_slices;
 };
@@ -234,37 +319,50 @@ void Integrator::reserve(const ExecutionSpace& exec, const Blocks& blocks, std::
   SliceBatch batch{};
   batch.slices = static_cast<int>(slices);
   s.reserve_arrays(exec, batch, blocks.count);
-  s.reference_sums.reserve(exec, learning_words(exec, blocks.count * s.rules.shells));
   s.combiner.reserve(exec, experiments, slices);
   s.own_slices.resize(exec, slices, slices);
   const int side = 2 * static_cast<int>(s.rules.max_radius + s.rules.ring_end) + 3;
-  FitScratch::reserve(exec, s.scratch, fit_words({0, 0, side, side}),
+  // No stage has more waves than a fit, or more lists than a joint one.
+  FitScratch::reserve(exec, s.scratch, scratch_words({0, 0, side, side}, joint_lists),
                       resident_waves(exec, fitting));
 }
 
-void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,
-                         const Targets& targets, Table<Slices>& slices, Table<Profiles>& profiles) {
+void Integrator::survey(const ExecutionSpace& exec, const Frames& frames, const Targets& targets,
+                        Survey& survey) {
   Stages& s = *stages_;
-  s.prepare(exec);
-  SliceBatch batch{};
-  batch.pixels = s.pixels_of(frames);
-  batch.rules = s.rules;
-  batch.bands = s.bands();
-  batch.status = s.status.span();
+  const int first = survey.first_frame(), count = survey.frames();
+  if (count == 0) return;
+  if (first < frames.first_frame || first + count > frames.first_frame + frames.shape.frames)
+    refuse("the survey needs frames ", first, " up to ", first + count);
+  const FrameWindow window = window_of({first, count, 1}, first, count);
+  const SliceBatch batch = s.lay_out(exec, frames.part(first, count), window, targets, s.own_slices);
+  if (batch.slices == 0) return survey.advance(false, false);
+  s.learn(exec, batch, window, s.prior_of(exec, survey, surveyed_spread, fine_step));
+
+  const auto fetch = [&]<class T>(std::vector<T>& to, Span<T> from, std::int64_t n) {
+    to.resize(n);
+    Kokkos::deep_copy(exec, detail::HostSpan<T>(to.data(), n), view_of<const T>(from, n));
+  };
+  const std::int64_t shells = s.rules.shells;
+  fetch(survey.shapes_, span_cast<std::byte>(batch.shapes), shells * std::int64_t{sizeof(SpotShape)});
+  fetch(survey.tables_, batch.tables, shells * table_cells);
+  survey.advance(true, read_back(exec, batch.shapes).information >= 10 * s.rules.enough());
+}
+
+void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,
+                         const Targets& targets, Table<Slices>& slices, Table<Profiles>& profiles,
+                         const Survey& survey) {
+  Stages& s = *stages_;
   const FrameWindow window = window_of(blocks, frames.first_frame, frames.shape.frames);
-  const TargetSpans spans(targets);
-  {
-    const ScopedRegion region("dekko::integrate::layout");
-    batch.slices = s.layout.count(exec, spans, window, batch.status);
-    s.reserve_arrays(exec, batch, window.n_blocks);
-    slices.resize(exec, spans.rows, batch.slices);
-    s.layout.place(exec, spans, window, batch, span_of(slices.offsets));
-    const double variance = s.options.spot_sigma * s.options.spot_sigma;
-    fill("dekko::integrate::first_widths", exec, batch.shapes, window.n_blocks * s.rules.shells,
-         SpotShape{variance, variance, 0, 0});
-  }
+  const SliceBatch batch = s.lay_out(exec, frames, window, targets, slices);
   if (batch.slices == 0) return profiles.resize(exec, 0, 0);
-  s.run_passes(exec, batch, window, slices, profiles);
+  const double tolerance = survey.shapes_.empty() ? fine_step : coarse_step;
+  s.learn(exec, batch, window, s.prior_of(exec, survey, block_spread, tolerance));
+  const MeasureStatus found = s.restencil(exec, batch);
+  s.run_pass(exec, batch, window, found, spans_of(slices));
+  const int rows = found.filled_blocks * s.rules.shells;
+  profiles.resize(exec, rows, rows);
+  write_profiles(exec, batch, window, s.layout.block_ranks(), spans_of(profiles));
 }
 
 void Integrator::combine(const ExecutionSpace& exec, const Targets& targets,
@@ -276,7 +374,10 @@ void Integrator::combine(const ExecutionSpace& exec, const Targets& targets,
 
 void Integrator::run(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,
                      const Targets& targets, Integrated& out) {
-  measure(exec, frames, blocks, targets, stages_->own_slices, out.profiles);
+  const FrameWindow window = window_of(blocks, frames.first_frame, frames.shape.frames);
+  Survey found = window.frames > 0 ? Survey({window.first_frame, window.frames, window.n_blocks}) : Survey();
+  while (found.frames() > 0) survey(exec, frames, targets, found);
+  measure(exec, frames, blocks, targets, stages_->own_slices, out.profiles, found);
   combine(exec, targets, stages_->own_slices, out.intensities, out.rocking);
 }
 

@@ -84,6 +84,7 @@ struct Placement {
     site.ux = distance > 1e-100 ? dx / distance : 1;
     site.uy = distance > 1e-100 ? dy / distance : 0;
     site.streak = streak * streak;
+    site.curvature = static_cast<float>(0.5 / max(distance, 2 * batch.rules.ring_end));
     return site;
   }
 };
@@ -187,9 +188,10 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetSpans& targets,
         site.slice = first_slices[row];
         for (site.frame = span.begin; site.frame < span.end; ++site.frame, ++site.slice) {
           site.block = p.block(site.frame);
-          const auto low = bit_cast<double>(-ranges[site.block].negated_low);
-          const double range = bit_cast<double>(ranges[site.block].high) - low;
-          const double share = range > 0 ? (p.resolution(row) - low) / range : 0;
+          const double range = ranges[site.block].width();
+          const double share =
+              range > 0 ? (p.resolution(row) - ranges[site.block].low()) / range : 0;
+          site.ring_bin = min(static_cast<int>(share * p.batch.ring_bins), p.batch.ring_bins - 1);
           site.shell = min(static_cast<int>(share * shells), shells - 1);
           sites[Kokkos::atomic_fetch_add(&cursors[p.batch.first_band(site.frame) + band], 1)] =
               site;

@@ -15,6 +15,9 @@ struct FrameWindow {
 
 /// The least and the greatest 1/d of a block, as bits that both rise to their value.
 struct BlockRange {
+  DEKKO_INLINE double low() const { return core::bit_cast<double>(-negated_low); }
+  DEKKO_INLINE double width() const { return core::bit_cast<double>(high) - low(); }
+
   std::int64_t negated_low, high;
 };
 
@@ -36,6 +39,7 @@ class SliceLayout {
   void place(const ExecutionSpace& exec, const TargetSpans& targets, const FrameWindow& window,
              SliceBatch& batch, Span<std::int64_t> offsets);
 
+  Span<const BlockRange> ranges() const { return ranges_.span(); }
   /// Each block's rank among those with slices, or -1.
   Span<const int> block_ranks() const { return block_ranks_.span(); }
 

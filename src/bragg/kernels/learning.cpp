@@ -1,211 +1,318 @@
-// Widths and correction tables from the references. Each term is rounded to a fixed step and summed
-// as an integer, so the order of the references and their split among waves change nothing.
-#include "bragg/kernels/passes.hpp"
-#include "bragg/kernels/regions.hpp"
-#include "kernel/reduce.hpp"
+#include "bragg/kernels/learning.hpp"
+
+#include "bragg/kernels/profile.hpp"
 
 namespace dekko::bragg {
 
 using namespace kernel;
 
-/// Steps in 1. Weights are 100 or so and more, which leaves a width about 9 digits.
-inline constexpr double fixed_point_scale = 0x1p22;
+/// Beyond this step of a width's logarithm, the residuals are not linear in it.
+inline constexpr double linear_step = 0.15;
 
-/// The sums that one wave makes for one shell.
-struct ReferenceSums {
-  std::int64_t references, weight, radial, tangential;
-  Kokkos::Array<std::int64_t, table_cells> table, table_weight;
-};
-
-/// The most waves that share one shell.
-inline constexpr int most_parts = 128;
-
-/// f(polar, pixel index, inside) over a reference's signal region, all of which can be read.
-template <class F>
-DEKKO_INLINE void for_each_signal_pixel(const Site& site, const Stencil& stencil, int columns,
-                                        const F& f) {
-  const Box& box = stencil.signal_box;
-  const float per_width = 1.F / static_cast<float>(box.width());
-  for_each_step(box.width() * box.height(), [&](int first, Mask live) {
-    const Ints i = first + lane_index();
-    const Ints line = to_int((to_float(i) + 0.5F) * per_width);
-    const Ints row = box.top + line, column = box.left + i - line * box.width();
-    const Interval interval = interval_in(stencil.signal, site, row);
-    const Mask inside = live & (column >= interval.begin) & (column < interval.end);
-    f(Polar(site, column, row), select(inside, row * columns + column, splat(0)), inside);
-  });
-}
-
-template <Learned What>
-struct AccumulateKernel {
+/// Which slices a block learns from: about as many in each shell, chosen by their pixel.
+struct Sample {
   SliceBatch batch;
   FrameWindow window;
-  int parts;
-  Span<ReferenceSums> sums;
 
-  DEKKO_INLINE void accumulate(int place, ReferenceSums& own, IntegerSum& radial,
-                               IntegerSum& tangential) const {
-    const Site& site = batch.sites[place];
-    const Stencil& stencil = batch.stencils[place];
-    const Summed& summed = batch.summed[place];
-    const int columns = batch.pixels.extent.right;
-
-    const double per_intensity = 1 / summed.intensity, weight = summed.weight * fixed_point_scale;
-    const auto share_at = [&](Ints index) {
-      return (batch.pixels.value_of(batch.pixels.keys_at(site.frame, index)) - summed.background) *
-             per_intensity;
-    };
-    if constexpr (What == Learned::widths) {
-      for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints index, Mask inside) {
-        // The shares add up to 1, so the streak comes off each pixel.
-        const Doubles term = select(inside, weight * share_at(index), Doubles(0));
-        radial.add(term * (at.r * at.r - site.streak));
-        tangential.add(term * at.t * at.t);
-      });
-    } else if constexpr (What == Learned::tables) {
-      const auto gaussian = [&](const Polar& at) {
-        const Doubles exponent = -0.5 * at.squared(stencil.per_sigma_r, stencil.per_sigma_t);
-        return exp_in_range(max(exponent, Doubles(-700)));
-      };
-      constexpr double fine = 0x1p40;
-      IntegerSum total;
-      for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints, Mask inside) {
-        total.add(select(inside, gaussian(at) * fine, Doubles(0)));
-      });
-      const double per_total = fine / static_cast<double>(total.total());
-      const double scale = weight / (stencil.per_sigma_r * stencil.per_sigma_t);
-      for_each_signal_pixel(site, stencil, columns, [&](const Polar& at, Ints index, Mask inside) {
-        const Ints cell = table_cell(at.r * stencil.per_sigma_r, at.t * stencil.per_sigma_t);
-        add_rounded<false>(span_over<std::int64_t>(own.table), cell,
-                           scale * (share_at(index) - gaussian(at) * per_total), inside);
-        add_rounded<false>(span_over<std::int64_t>(own.table_weight), cell, weight, inside);
-      });
-    }
-  }
-
-  DEKKO_INLINE void operator()(int wave) const {
-    const int part = wave % parts, shell = wave / parts % batch.rules.shells;
-    const int block = window.first_block + wave / parts / batch.rules.shells;
+  DEKKO_INLINE double share(int block, int shell) const {
     const auto first_place = [&](int of_block) {
-      return batch
-          .band_starts[batch.first_band(window.blocks.start(of_block) - window.first_frame)];
+      const int frame = window.blocks.start(window.first_block + of_block) - window.first_frame;
+      return batch.band_starts[batch.first_band(frame)];
     };
-    const int begin = first_place(block), end = first_place(block + 1);
-    ReferenceSums& own = sums[wave];
-    if constexpr (What == Learned::tables)
-      for_each(table_cells, [&](int i) { own.table[i] = own.table_weight[i] = 0; });
-    std::int64_t references = 0, weight = 0;
-    IntegerSum radial, tangential;
-    // Steps are dealt in turn, as a shell's references crowd into some bands.
-    DEKKO_ROLLED
-    for (int first = begin + part * wave_width; first < end; first += parts * wave_width) {
-      const Mask live = lanes_before(first, end);
-      for_each_lane(live & (load(batch.reference_shells + first, live) == shell), [&](int lane) {
-        const int place = first + lane;
-        if (batch.stencils[place].capped != 0) return;
-        ++references;
-        weight +=
-            max<std::int64_t>(rounded_bits(batch.summed[place].weight * fixed_point_scale), 1);
-        accumulate(place, own, radial, tangential);
-      });
-    }
-    const std::int64_t radial_total = radial.total(), tangential_total = tangential.total();
-    once([&] {
-      own.references = references;
-      own.weight = weight;
-      own.radial = radial_total;
-      own.tangential = tangential_total;
-    });
+    const double n = max(first_place(block + 1) - first_place(block), 1);
+    const double wanted = max(500., n / 16) * batch.blocks[block].sample_factor;
+    return wanted / n * batch.rules.shells / (2 * shell + 1);
+  }
+
+  KOKKOS_FUNCTION void operator()(int place) const {
+    const Site& site = batch.sites[place];
+    if (batch.blocks[site.block].is_learning == 0) return;
+    const auto pixel = [](double x) { return static_cast<std::uint32_t>(static_cast<int>(x)); };
+    std::uint32_t hash = pixel(site.x) * 0x9E3779B1U + pixel(site.y) * 0x85EBCA77U;
+    hash = (hash ^ hash >> 15) * 0xC2B2AE3DU;
+    if (hash * 0x1p-32 < share(site.block, site.shell))
+      enlist(batch.learners, &batch.status->queues.learners, place);
   }
 };
 
-/// One wave pools the sums of a shell and its neighbours.
-struct PoolKernel {
-  SliceBatch batch;
-  int parts;
-  Span<const ReferenceSums> sums;
-  Learned learned;
+/// How the profile in the middle of a cell changes with its scale and with each parameter.
+template <class Real>
+struct Modes {
+  /// The outer cells also hold all that lies beyond them, of which their middle says nothing.
+  DEKKO_INLINE Modes(const Real& r, const Real& t)
+      : r2(r * r),
+        t2(t * t),
+        terms(select(max(r2, t2) < 13., exp_in_range((r2 + t2) * (-1. / 6)), Real(0))) {}
 
-  struct Pool {
-    std::int64_t references = 0;
-    std::uint64_t weight = 0, radial = 0, tangential = 0;  ///< Signed, but free to wrap.
-
-    template <class Sums>
-    DEKKO_INLINE void merge(const Sums& other) {
-      references += other.references;
-      weight += other.weight;
-      radial += other.radial;
-      tangential += other.tangential;
-    }
-  };
-
-  DEKKO_INLINE Pool of_shape(int shape) const {
-    Pool pool;
-    for_each(parts, [&](int part) { pool.merge(sums[shape * parts + part]); });
-    return merge_workers(pool);
+  DEKKO_INLINE Kokkos::Array<Real, 1 + shape_parameters> of(const Evidence& e,
+                                                            const Real& table) const {
+    const Real density = terms.density(e.halo), fall = terms.fall(e.halo);
+    return {density + table, e.radial_share * (r2 * fall - density), t2 * fall - density,
+            terms.tails()};
   }
 
-  DEKKO_INLINE static double real(std::uint64_t sum) {
-    return static_cast<double>(static_cast<std::int64_t>(sum));
-  }
-
-  DEKKO_INLINE void operator()(int shape) const {
-    const Rules& rules = batch.rules;
-    const int first = shape - shape % rules.shells, last = first + rules.shells - 1;
-    Pool pool = of_shape(shape);
-    const auto own_references = static_cast<int>(pool.references);
-    int low = shape, high = shape;
-    while (pool.references < rules.min_references && high - low < last - first) {
-      if (low > first) pool.merge(of_shape(--low));
-      if (high < last) pool.merge(of_shape(++high));
-    }
-    const bool enough = pool.references >= rules.min_references;
-    once([&] {
-      SpotShape& out = batch.shapes[shape];
-      out.references = own_references;
-      out.has_table = enough && learned == Learned::tables ? 1 : 0;
-      if (!enough || learned != Learned::widths) return;
-      constexpr double narrowest = 0.16;
-      out.tangential = max(real(pool.tangential) / real(pool.weight), narrowest);
-      out.radial = max(real(pool.radial) / real(pool.weight),
-                       rules.bandwidth > 0 ? out.tangential : narrowest);
-    });
-    if (!enough || learned != Learned::tables) return;
-    for_each(table_cells, [&](int cell) {
-      std::uint64_t sum = 0, weight = 0;
-      for (int i = low * parts; i < (high + 1) * parts; ++i) {
-        sum += sums[i].table[cell];
-        weight += sums[i].table_weight[cell];
-      }
-      // The extra weight shrinks the table of a few spots towards no correction.
-      batch.tables[shape * table_cells + cell] =
-          static_cast<float>(real(sum) / (2500 * fixed_point_scale + real(weight)));
-    });
-  }
+  Real r2, t2;
+  RadialTerms<Real> terms;
 };
 
-std::int64_t learning_words(const ExecutionSpace& exec, int shapes) {
-  // The most that any smaller number of shapes needs too.
-  const std::int64_t waves = max<std::int64_t>(
-      shapes, min<std::int64_t>(std::int64_t{most_parts} * shapes, tuning::learning_waves(exec)));
-  return waves * static_cast<std::int64_t>(sizeof(ReferenceSums) / sizeof(std::int64_t));
+template <class Real>
+DEKKO_INLINE Real cell_middle(const Real& index) {
+  return 0.5 * index - 0.25 * (table_side - 1);
 }
 
-void learn(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-           Buffer<std::int64_t>& sums, Learned learned) {
+DEKKO_INLINE ShapeVector shift_from(const SpotShape& prior, const SpotShape& shape) {
+  return {0.5 * core::log(shape.radial / prior.radial),
+          0.5 * core::log(shape.tangential / prior.tangential), shape.halo - prior.halo};
+}
+
+struct LearningStep {
+  SliceBatch batch;
+  Prior prior;
+  Span<Evidence> evidence;
+
+  DEKKO_INLINE bool is_learning(int shape) const {
+    return batch.blocks[shape / batch.rules.shells].is_learning != 0;
+  }
+  DEKKO_INLINE int first_shape(int shape) const { return shape - shape % batch.rules.shells; }
+
+  /// How much another shell counts for this one. Widths change by about a sixth over all shells.
+  DEKKO_INLINE double say_of(int other, int shape) const {
+    const double change = (other - shape) / (6. * batch.rules.shells);
+    return 1 / (1 + change * change * evidence[other].precision[1][1]);
+  }
+};
+
+/// One wave forms a shell's normal equations, and eliminates the scale from them.
+struct WeighResiduals : LearningStep {
+  DEKKO_INLINE void operator()(int shape) const {
+    if (!is_learning(shape)) return;
+    const Residuals& stack = batch.residuals[shape];
+    const SpotShape& now = batch.shapes[shape];
+    Evidence& e = evidence[shape];
+    once([&] {
+      e.halo = now.halo;
+      e.radial_share = static_cast<double>(stack.radial_shares) /
+                       (Residuals::share_scale * max(static_cast<double>(stack.references), 1.));
+    });
+    const Span<const float> table = batch.tables + shape * table_cells;
+    const Span<const float> known = prior.tables + now.prior * table_cells;
+    const auto weight_of = [&](int cell) {
+      return static_cast<double>(stack.weights[cell]) / Residuals::weight_scale;
+    };
+    for_each(table_cells, [&](int cell) {
+      const double sum = static_cast<double>(stack.sums[cell]) / Residuals::sum_scale;
+      const double rest = stack.weights[cell] > 0 ? sum / weight_of(cell) : 0;
+      e.departures[cell] = static_cast<float>(rest + (table[cell] - known[cell]));
+    });
+    constexpr int n = 1 + shape_parameters;
+    const auto sums = ordered_sum<n*(n + 1)>(table_cells, [&](auto& to, Ints cell, Mask live) {
+      const Doubles weight = select(live, gather_doubles(cell, weight_of), Doubles(0));
+      const Doubles departure = to_double(gather(e.departures + 0, cell));
+      const auto modes = Modes<Doubles>(cell_middle(to_double(cell >> 4)),
+                                        cell_middle(to_double(cell & (table_side - 1))))
+                             .of(e, to_double(gather(known, cell)));
+      for (int i = 0; i < n; ++i) {
+        for (int j = 0; j <= i; ++j) to.add(i * n + j, weight * modes[i] * modes[j]);
+        to.add(n * n + i, weight * modes[i] * departure);
+      }
+    });
+    once([&] {
+      const auto at = [&](int i, int j) { return sums[max(i, j) * n + min(i, j)]; };
+      const double per_scale = sums[0] > 0 ? 1 / sums[0] : 0;
+      const ShapeVector shift = shift_from(prior.shapes[now.prior], now);
+      e.information = sums[0];
+      e.scale = sums[n * n] * per_scale;
+      for (int i = 0; i < shape_parameters; ++i) {
+        e.scale_slopes[i] = at(0, i + 1) * per_scale;
+        e.pull[i] = sums[n * n + i + 1] - at(0, i + 1) * e.scale;
+        for (int j = 0; j < shape_parameters; ++j) {
+          e.precision[i][j] = at(i + 1, j + 1) - at(0, j + 1) * e.scale_slopes[i];
+          e.pull[i] += e.precision[i][j] * shift[j];
+        }
+      }
+    });
+  }
+};
+
+/// Joins a shell's evidence with that of the others and with the prior.
+struct StepShape : LearningStep {
+  /// If `pinned`, the halo's shift stays `halo`.
+  DEKKO_INLINE static ShapeVector solve(const ShapeMatrix& m, const ShapeVector& b, bool pinned,
+                                        double halo) {
+    const double determinant = m[0][0] * m[1][1] - m[0][1] * m[1][0];
+    const auto widths = [&](double first, double second) {
+      return ShapeVector{(first * m[1][1] - second * m[0][1]) / determinant,
+                         (second * m[0][0] - first * m[1][0]) / determinant, 0};
+    };
+    const ShapeVector own = widths(b[0], b[1]), slope = widths(m[0][2], m[1][2]);
+    if (!pinned) {
+      halo = (b[2] - m[2][0] * own[0] - m[2][1] * own[1]) /
+             (m[2][2] - m[2][0] * slope[0] - m[2][1] * slope[1]);
+    }
+    return {own[0] - halo * slope[0], own[1] - halo * slope[1], halo};
+  }
+
+  KOKKOS_FUNCTION void operator()(int shape) const {
+    if (!is_learning(shape)) return;
+    const Rules& rules = batch.rules;
+    SpotShape& out = batch.shapes[shape];
+    const SpotShape now = out, known = prior.shapes[now.prior];
+    const double loosened = 1 / (1 + prior.spread * prior.spread * known.precision[1][1]);
+    ShapeMatrix precision{};
+    ShapeVector pull{};
+    double information = 0;
+    std::int64_t references = 0;
+    for (int other = first_shape(shape); other < first_shape(shape) + rules.shells; ++other) {
+      const Evidence& e = evidence[other];
+      const double say = say_of(other, shape);
+      information += e.information;
+      references += batch.residuals[other].references;
+      for (int i = 0; i < shape_parameters; ++i) {
+        pull[i] += say * e.pull[i];
+        for (int j = 0; j < shape_parameters; ++j) precision[i][j] += say * e.precision[i][j];
+      }
+    }
+    for (int i = 0; i < shape_parameters; ++i) {
+      for (int j = 0; j < shape_parameters; ++j) precision[i][j] += loosened * known.precision[i][j];
+    }
+    out.references = static_cast<int>(batch.residuals[shape].references);
+    evidence[shape].step = {};
+    // Noise alone gives some references too.
+    if (information < rules.enough() / 10) return;
+    out.precision = precision;
+    out.information = known.information + information;
+    const bool suffices = references >= rules.min_references && information >= rules.enough() / 4;
+    if (rules.learns_tables && suffices) out.has_table = 1;
+
+    const ShapeVector shift = shift_from(known, now);
+    ShapeVector best = solve(precision, pull, true, shift[2]);
+    if (out.has_table != 0 &&
+        max(core::abs(best[0] - shift[0]), core::abs(best[1] - shift[1])) < linear_step) {
+      const double halo = known.halo + solve(precision, pull, false, 0)[2];
+      const double allowed = clamp(clamp(halo, now.halo - 1, now.halo + 1), -0.3, 2.5);
+      best = solve(precision, pull, true, allowed - known.halo);
+    }
+    if (!is_finite(best[0] + best[1] + best[2])) return;
+    constexpr double narrowest = 0.16;
+    const auto moved = [&](double variance, int i, double least) {
+      return clamp(variance * core::exp(2 * clamp(best[i] - shift[i], -0.5, 0.5)), least,
+                   max(rules.max_radius * rules.max_radius, least));
+    };
+    out.tangential = moved(now.tangential, 1, narrowest);
+    out.radial = moved(now.radial, 0, rules.bandwidth > 0 ? out.tangential : narrowest);
+    out.halo = known.halo + best[2];
+    evidence[shape].step = shift_from(now, out);
+  }
+};
+
+DEKKO_INLINE double step_size(const Evidence& e) {
+  return max(max(e.radial_share * core::abs(e.step[0]), core::abs(e.step[1])),
+             0.1 * core::abs(e.step[2]));
+}
+
+/// A cell takes what the step leaves of its residuals, as far as they outweigh the prior's table.
+struct StepTable : LearningStep {
+  KOKKOS_FUNCTION void operator()(int at) const {
+    const int shape = at / table_cells, cell = at % table_cells, row = cell / table_side;
+    if (!is_learning(shape) || batch.shapes[shape].has_table == 0) return;
+    const auto known = [&](int of) { return prior.tables[batch.shapes[of].prior * table_cells + cell]; };
+    const Modes<double> modes(cell_middle<double>(row), cell_middle<double>(cell % table_side));
+    const double usual = 3e-4 + 0.5 * modes.terms.halo + 0.05 * modes.terms.gaussian;
+    double sum = 0, weights = 1 / (usual * usual);
+    for (int other = first_shape(shape); other < first_shape(shape) + batch.rules.shells; ++other) {
+      const Evidence& e = evidence[other];
+      const std::int64_t weight = batch.residuals[other].weights[cell];
+      if (weight == 0 || step_size(e) > linear_step) continue;
+      const auto mode = modes.of(e, known(other));
+      double rest = e.departures[cell] - e.scale * mode[0];
+      for (int i = 0; i < shape_parameters; ++i)
+        rest -= e.step[i] * (mode[i + 1] - e.scale_slopes[i] * mode[0]);
+      const double say = say_of(other, shape) * static_cast<double>(weight) / Residuals::weight_scale;
+      sum += say * rest;
+      weights += say;
+    }
+    batch.tables[at] = static_cast<float>(known(shape) + sum / weights);
+  }
+};
+
+struct SettleBlock : LearningStep {
+  Sample sample;
+
+  KOKKOS_FUNCTION void operator()(int block) const {
+    BlockState& state = batch.blocks[block];
+    if (state.is_learning == 0) return;
+    const int shells = batch.rules.shells;
+    double information = 0, step = 0;
+    for (int shape = block * shells; shape < (block + 1) * shells; ++shape) {
+      information += evidence[shape].information;
+      step = max(step, step_size(evidence[shape]));
+    }
+    const bool needs_more =
+        information < 3 * batch.rules.enough() && sample.share(block, shells - 1) < 1;
+    if (needs_more) state.sample_factor *= information < batch.rules.enough() ? 32 : 4;
+    state.is_learning = needs_more || step > prior.tolerance ? 1 : 0;
+    if (state.is_learning != 0) Kokkos::atomic_add(&batch.status->queues.learning_blocks, 1);
+  }
+};
+
+void Learner::start(const ExecutionSpace& exec, const SliceBatch& batch, int blocks,
+                    Span<const BlockRange> ranges, const Prior& prior) {
+  const int shells = batch.rules.shells;
+  launch_waves(
+      "dekko::integrate::first_shapes", exec, blocks * shells, KOKKOS_LAMBDA(int shape) {
+        const int block = shape / shells, shell = shape % shells;
+        const BlockRange range = ranges[block];
+        const bool is_filled = range.high >= 0;
+        const double middle = is_filled ? range.low() + (shell + 0.5) / shells * range.width() : 0;
+        const auto gap = [&](int i) { return core::abs(prior.shapes[i].resolution - middle); };
+        int nearest = shell;
+        for (int i = 0; i < shells; ++i) nearest = gap(i) < gap(nearest) ? i : nearest;
+        for_each(table_cells, [&](int cell) {
+          batch.tables[shape * table_cells + cell] = prior.tables[nearest * table_cells + cell];
+        });
+        once([&] {
+          SpotShape& out = batch.shapes[shape] = prior.shapes[nearest];
+          out.resolution = middle;
+          out.references = 0;
+          out.prior = nearest;
+          if (shell == 0) batch.blocks[block] = {is_filled ? 1 : 0, 1, 0, 0, 0, 1};
+        });
+      });
+}
+
+void Learner::open_pass(const ExecutionSpace& exec, const SliceBatch& batch,
+                        const FrameWindow& window) {
+  const int blocks = window.n_blocks, bins = blocks * batch.ring_bins;
+  const int cells = batch.is_learning ? blocks * batch.rules.shells * table_cells : 0;
+  Kokkos::parallel_for(
+      "dekko::integrate::open_pass", range_policy(exec, max(bins, cells)), KOKKOS_LAMBDA(int i) {
+        if (i == 0) batch.status->queues = {};
+        if (i < bins) batch.bins[i] = {};
+        if (i < blocks) {
+          BlockState& state = batch.blocks[i];
+          state.slices = state.scatter = state.signed_slices = 0;
+        }
+        if (i >= cells) return;
+        Residuals& stack = batch.residuals[i / table_cells];
+        stack.sums[i % table_cells] = stack.weights[i % table_cells] = 0;
+        if (i % table_cells == 0) stack.references = stack.radial_shares = 0;
+      });
+  if (!batch.is_learning) return;
+  Kokkos::parallel_for("dekko::integrate::sample", range_policy(exec, batch.slices),
+                       Sample{batch, window});
+}
+
+void Learner::step(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
+                   const Prior& prior) const {
   const int shapes = window.n_blocks * batch.rules.shells;
-  const int parts = clamp(tuning::learning_waves(exec) / shapes, 1, +most_parts);
-  const auto own = span_cast<ReferenceSums>(sums.reserve(exec, learning_words(exec, shapes)));
-  const auto accumulate = [&](const auto& kernel) {
-    launch_waves("dekko::integrate::accumulate", exec, shapes * parts, kernel);
-  };
-  if (learned == Learned::widths)
-    accumulate(AccumulateKernel<Learned::widths>{batch, window, parts, own});
-  if (learned == Learned::counts)
-    accumulate(AccumulateKernel<Learned::counts>{batch, window, parts, own});
-  if (learned == Learned::tables)
-    accumulate(AccumulateKernel<Learned::tables>{batch, window, parts, own});
-  launch_waves("dekko::integrate::pool", exec, shapes, PoolKernel{batch, parts, own, learned});
+  const LearningStep common{batch, prior, evidence_.span()};
+  launch_waves("dekko::integrate::weigh", exec, shapes, WeighResiduals{common});
+  Kokkos::parallel_for("dekko::integrate::step_shapes", range_policy(exec, shapes),
+                       StepShape{common});
+  Kokkos::parallel_for("dekko::integrate::step_tables", range_policy(exec, shapes * table_cells),
+                       StepTable{common});
+  Kokkos::parallel_for("dekko::integrate::settle", range_policy(exec, window.n_blocks),
+                       SettleBlock{common, {batch, window}});
 }
 
 }  // namespace dekko::bragg

@@ -1,31 +1,41 @@
-/// The stages that work on placed slices. None waits for the device.
+/// The stages of one pass over placed slices, in their order. None waits for the device.
 #pragma once
 
 #include "bragg/kernels/layout.hpp"
 
 namespace dekko::bragg {
 
-/// Makes each slice's stencil from the width of its shell, and readies the queue of pass A.
+/// Makes each slice's stencil from the widths of its shell.
 void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch);
 
-/// Pass A. Unless it is the `last`, it only has to find the references.
+/// Pass A, over a flat background.
 void sum_slices(const ExecutionSpace& exec, const SliceBatch& batch, kernel::Buffer<int>& scratch,
-                int words, bool last);
+                int words);
 
-/// Pass B, which writes the output.
+/// Finds the powder rings and each block's dispersion, gives each slice the variance of its
+/// background, and lists the uneven and the crowded slices.
+void judge_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch, int blocks);
+
+/// Fits a plane or a radial spline to the rings of the uneven slices.
+void model_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch,
+                       kernel::Buffer<int>& scratch, int words);
+
+/// Pass B, which writes the output, or stacks the residuals while the batch is learning.
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, kernel::Buffer<int>& scratch,
-                int words, const Slices<kernel::Spans>& out);
+                const MeasureStatus& found, const Slices<kernel::Spans>& out);
 
-/// What a step of learning takes from the references.
-enum class Learned { widths, counts, tables };
-
-/// Elements of the buffer that `learn` needs.
-std::int64_t learning_words(const ExecutionSpace& exec, int shapes);
-
-void learn(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-           kernel::Buffer<std::int64_t>& sums, Learned learned);
+/// The same for the crowded slices.
+void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch,
+                        kernel::Buffer<int>& scratch, const MeasureStatus& found,
+                        const Slices<kernel::Spans>& out);
 
 inline constexpr kernel::Occupancy summing{tuning::resident_threads, SumScratch::on_chip};
 inline constexpr kernel::Occupancy fitting{tuning::resident_threads, FitScratch::on_chip};
+/// For the stages that few slices take.
+inline constexpr kernel::Occupancy fitting_jointly{tuning::resident_threads / 2,
+                                                   JointScratch::on_chip};
+
+/// A background whose variance is this many times Poisson's has a noise of its own.
+inline constexpr double noisy_dispersion = 1.5;
 
 }  // namespace dekko::bragg

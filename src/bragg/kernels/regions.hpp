@@ -58,13 +58,13 @@ DEKKO_INLINE Ints table_cell(Real r, Real t) {
   return side(r) * table_side + side(t);
 }
 
-/// A box cut into strips of 32 columns, with a word for each row of a strip in each of four planes.
+/// A box cut into strips of 32 columns, with a word for each row of a strip in each of five planes.
 class Regions {
  public:
   DEKKO_INLINE static int strips(const Box& box) { return core::ceil_div(box.width(), 32); }
   /// Leaves room for a whole step that starts at the last row.
   DEKKO_INLINE static int pitch(const Box& box) { return box.height() + kernel::wave_width; }
-  DEKKO_INLINE static int words(const Box& box) { return 4 * strips(box) * pitch(box); }
+  DEKKO_INLINE static int words(const Box& box) { return 5 * strips(box) * pitch(box); }
 
   DEKKO_INLINE Regions(const SliceBatch& batch, int place, const Box& box, Span<int> memory)
       : batch_(batch),
@@ -81,6 +81,7 @@ class Regions {
     Span<int> signal;
     Span<int> bad;  ///< Masked, or off the detector.
     Span<int> foreign;
+    Span<int> gap;  ///< Between the signal region and the ring.
   };
 
   /// f(strip) for each strip that meets `part`, from the left.
@@ -89,9 +90,10 @@ class Regions {
     const int n = pitch(box_);
     DEKKO_ROLLED
     for (int i = (part.left - box_.left) / 32; box_.left + 32 * i < part.right; ++i) {
-      const Span<int> planes = memory_ + 4 * i * n;
+      const Span<int> planes = memory_ + 5 * i * n;
       f(Strip{box_.left + 32 * i, kernel::subspan(planes, 0, n), kernel::subspan(planes, n, n),
-              kernel::subspan(planes, 2 * n, n), kernel::subspan(planes, 3 * n, n)});
+              kernel::subspan(planes, 2 * n, n), kernel::subspan(planes, 3 * n, n),
+ kernel::subspan(planes, 4 * n, n)});
     }
   }
 
@@ -103,11 +105,12 @@ class Regions {
         const auto bits = [&](const Ellipse& ellipse) {
           return bits_of(interval_in(ellipse, site_, row), strip.left);
         };
-        const Ints outer =
-            Ring ? bits(stencil_.ring_outside) & ~bits(stencil_.ring_inside) : bits(stencil_.fit);
-        kernel::store_whole(strip.outer + first, outer);
-        kernel::store_whole(strip.signal + first,
-                            !Ring && batch_.rules.measured ? outer : bits(stencil_.signal));
+        const Ints inner = bits(Ring ? stencil_.ring_inside : stencil_.fit);
+        const Ints signal = !Ring && batch_.rules.measured ? inner : bits(stencil_.signal);
+        kernel::store_whole(strip.outer + first,
+                            Ring ? bits(stencil_.ring_outside) & ~inner : inner);
+        kernel::store_whole(strip.signal + first, signal);
+        if constexpr (Ring) kernel::store_whole(strip.gap + first, inner & ~signal);
         kernel::store_whole(strip.bad + first, bad_bits(strip.left, row));
         kernel::store_whole(strip.foreign + first, kernel::splat(0));
       });
@@ -115,8 +118,27 @@ class Regions {
     kernel::sync_wave();
   }
 
-  /// Sets the pixels that another slice of the frame owns.
-  DEKKO_INLINE void mark_neighbours() const {
+  /// Sets the pixels that another slice of the frame owns. Returns `distance_to` the nearest.
+  DEKKO_INLINE double mark_neighbours() const {
+    double nearest = core::double_infinity;
+    for_each_neighbour([&](int neighbour) {
+      mark(neighbour, box_ & batch_.pixels.extent);
+      nearest = core::min(nearest, distance_to(neighbour));
+    });
+    return nearest;
+  }
+
+  /// Squared, in this slice's widths.
+  DEKKO_INLINE double distance_to(int neighbour) const {
+    const double dx = batch_.sites[neighbour].x - site_.x, dy = batch_.sites[neighbour].y - site_.y;
+    const double r = (dx * site_.ux + dy * site_.uy) * stencil_.per_sigma_r;
+    const double t = (dy * site_.ux - dx * site_.uy) * stencil_.per_sigma_t;
+    return r * r + t * t;
+  }
+
+  /// f(place), in any order, for the slices whose signal boxes meet this box.
+  template <class F>
+  DEKKO_INLINE void for_each_neighbour(const F& f) const {
     const SliceBatch& b = batch_;
     const Box seen = box_ & b.pixels.extent;
     if (seen.empty()) return;
@@ -131,7 +153,7 @@ class Regions {
                         (kernel::load(b.tops + at, live) < seen.bottom) &
                         (kernel::load(b.bottoms + at, live) > seen.top) &
                         (at + kernel::lane_index() != place_);
-      kernel::for_each_lane(live & near, [&](int lane) { mark(at + lane, seen); });
+      kernel::for_each_lane(live & near, [&](int lane) { f(at + lane); });
     });
   }
 
@@ -193,7 +215,7 @@ class Regions {
 
 /// Asks a CPU for a box of pixels. A frame is larger than its cache, and the rows are far apart.
 DEKKO_INLINE void fetch_ahead(const SliceBatch& batch, int place, Box Stencil::*which) {
-  if (!kernel::prefetches || place >= batch.slices) return;
+  if (!kernel::prefetches) return;
   const Pixels& pixels = batch.pixels;
   const Box box = batch.stencils[place].*which & pixels.extent;
   if (box.empty()) return;
@@ -208,10 +230,21 @@ DEKKO_INLINE void fetch_ahead(const SliceBatch& batch, int place, Box Stencil::*
   }
 }
 
-/// Pass B keeps three lists beside the planes.
-DEKKO_INLINE int fit_list_words(const Box& box) {
+/// A list has room for each pixel of a box.
+DEKKO_INLINE int list_words(const Box& box) {
   return box.width() * box.height() + kernel::lane_padding;
 }
-DEKKO_INLINE int fit_words(const Box& box) { return Regions::words(box) + 3 * fit_list_words(box); }
+
+/// Lists beside the planes: of the uneven background, of a fit, and of one among neighbours.
+inline constexpr int most_neighbours = 7;
+inline constexpr int background_lists = 3, fit_lists = 3, joint_lists = 5 + most_neighbours;
+DEKKO_INLINE int scratch_words(const Box& box, int lists) {
+  return Regions::words(box) + lists * list_words(box);
+}
+
+/// Half the width of the band in which the ring shows a powder ring that passes under the spot.
+DEKKO_INLINE double band_reach(const Stencil& stencil) {
+  return core::max(2., 1.5 / stencil.per_sigma_r);
+}
 
 }  // namespace dekko::bragg

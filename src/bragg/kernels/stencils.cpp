@@ -60,6 +60,7 @@ void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch) {
   Kokkos::parallel_for(
       "dekko::integrate::stencils", range_policy(exec, batch.slices), KOKKOS_LAMBDA(int place) {
         const Site& site = batch.sites[place];
+        if (batch.is_learning && batch.blocks[site.block].is_learning == 0) return;
         const Stencil stencil = stencil_of(site, batch.shapes[batch.shape_of(site)], batch.rules);
         batch.stencils[place] = stencil;
         const Box& box = stencil.signal_box;
@@ -67,10 +68,12 @@ void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch) {
         batch.tops[place] = box.top;
         batch.rights[place] = box.right;
         batch.bottoms[place] = box.bottom;
-        raise_to(&batch.status->reach, box.height() / 2 + 1);
-        raise_to(&batch.status->sum_words, Regions::words(stencil.ring_box));
-        raise_to(&batch.status->fit_words, fit_words(stencil.fit_box));
-        if (place == 0) batch.status->taken_sums = 0;
+        MeasureStatus& status = *batch.status;
+        raise_to(&status.reach, box.height() / 2 + 1);
+        raise_to(&status.sum_words, Regions::words(stencil.ring_box));
+        raise_to(&status.background_words, scratch_words(stencil.ring_box, background_lists));
+        raise_to(&status.fit_words, scratch_words(stencil.fit_box, fit_lists));
+        raise_to(&status.joint_words, scratch_words(stencil.fit_box, joint_lists));
       });
 }
 

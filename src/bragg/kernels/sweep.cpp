@@ -6,13 +6,15 @@
 namespace dekko::bragg {
 
 struct Sweep::State {
-  void measure(const ExecutionSpace& exec, const Frames& frames) {
-    const auto count = static_cast<int>(frames.shape.frames);
-    const HostTable<Predictions> some = rows.on_frames(frames.first_frame, count);
-    predictions.upload(exec, some);
+  Targets targets_on(const ExecutionSpace& exec, const Frames& frames) {
+    predictions.upload(exec, rows.on_frames(frames.first_frame, static_cast<int>(frames.shape.frames)));
     setups.upload(exec, host_setups);
-    integrator.measure(exec, frames, blocks, {predictions, setups}, slices, profiles);
-    rows.keep(frames.first_frame, count, slices.download(exec));
+    return {predictions, setups};
+  }
+
+  void measure(const ExecutionSpace& exec, const Frames& frames) {
+    integrator.measure(exec, frames, blocks, targets_on(exec, frames), slices, profiles, survey);
+    rows.keep(frames.first_frame, static_cast<int>(frames.shape.frames), slices.download(exec));
     all_profiles.append(profiles.download(exec));
   }
 
@@ -20,14 +22,28 @@ struct Sweep::State {
   Frames hold(const ExecutionSpace& exec, const Frames& frames, int first_frame, int end) {
     const std::int64_t bytes = frames.shape.sites() * frames.type.bytes;
     detail::front_of(exec, waiting, (end - first_frame) * bytes, "dekko::sweep::block");
-    for (std::int64_t i = 0; i < frames.shape.frames; ++i) {
-      Kokkos::deep_copy(
-          exec,
-          View<std::byte>(waiting.data() + (frames.first_frame - first_frame + i) * bytes, bytes),
-          View<const std::byte>(frames.pixels + i * frames.stride * frames.type.bytes, bytes));
+    for (int i = frames.first_frame; i < frames.first_frame + frames.shape.frames; ++i) {
+      Kokkos::deep_copy(exec, View<std::byte>(waiting.data() + (i - first_frame) * bytes, bytes),
+                        View<const std::byte>(frames.part(i, 1).pixels, bytes));
     }
     const Shape block{end - first_frame, frames.shape.rows, frames.shape.columns};
     return {waiting.data(), frames.type, block, block.sites(), first_frame};
+  }
+
+  /// Takes whole blocks. Until the survey is done they come one at a time, in `waiting`.
+  void take(const ExecutionSpace& exec, const Frames& frames) {
+    if (survey.frames() > 0) {
+      const Targets targets = targets_on(exec, frames);
+      while (survey.frames() > 0 && survey.first_frame() < frames.first_frame + frames.shape.frames)
+        integrator.survey(exec, frames, targets, survey);
+      if (survey.frames() > 0) {
+ surveyed.emplace_back(frames, std::exchange(waiting, {}));
+ return;
+ }
+      for (const auto& block : surveyed) measure(exec, block.first);
+      surveyed.clear();
+    }
+    measure(exec, frames);
   }
 
   Integrator integrator;
@@ -35,6 +51,8 @@ struct Sweep::State {
   HostTable<Setups> host_setups;
   Blocks blocks;
   Shape frame;
+  Survey survey{blocks};
+  std::vector<std::pair<Frames, View<std::byte>>> surveyed = {};  ///< With their memory.
   int next = blocks.first_frame;
   bool is_finished = false;
   PixelType type = {};
@@ -76,14 +94,11 @@ void Sweep::add(const ExecutionSpace& exec, const Frames& frames) {
     const int block = s.blocks.holding(s.next);
     const int begin = s.blocks.start(block), block_end = s.blocks.start(block + 1);
     // Whole blocks are measured where they lie.
-    const bool is_whole = s.next == begin && block_end <= end;
+    const bool is_whole = s.next == begin && block_end <= end && s.survey.frames() == 0;
     const int until = is_whole ? s.blocks.start(s.blocks.holding(end)) : std::min(end, block_end);
-    Frames some = frames;
-    some.pixels += (s.next - frames.first_frame) * frames.stride * frames.type.bytes;
-    some.first_frame = s.next;
-    some.shape.frames = until - s.next;
+    Frames some = frames.part(s.next, until - s.next);
     if (!is_whole) some = s.hold(exec, some, begin, block_end);
-    if (until >= block_end) s.measure(exec, some);
+    if (until >= block_end) s.take(exec, some);
     s.next = until;
   }
   exec.fence();

@@ -64,14 +64,16 @@ Input::Input(const AllOptions& options, Model& model, const Series& series, run:
     blocks_ = Blocks::of_length(
         range[0], range[1] - range[0],
         length > 0 ? length : usual_block_frames(experiments[series.experiments[0]]));
-    run::naming({model.geometry_path.string()}, [&] { predict_sweep(); });
+    std::vector<double> widths;
+    for (const int i : series.experiments) widths.push_back(starting_width(experiments[i]));
+    predict_sweep(std::move(widths));
     return;
   }
   stills_ = series.experiments;
   std::ranges::stable_sort(stills_, {}, [&](int i) { return experiments[i].first_frame; });
   stills_in_order_ = std::ranges::is_sorted(stills_);
   if (!stills_.empty()) {
-    still_slices_ = predicted(series.experiments[0]).rows.rows();
+    still_slices_ = predicted(experiments[series.experiments[0]]).rows.rows();
     if (!known) known = experiments[stills_.back()].first_frame + 1 - series.first_frame;
   }
   blocks_ = Blocks::of_length(series.first_frame, static_cast<int>(known.value_or(source.items())),
@@ -100,20 +102,29 @@ Input::Input(const AllOptions& options, Model& model, const Series& series, run:
   }
 }
 
-Predicted Input::predicted(int experiment, Share share) const {
-  Predicted found = predict(model_.geometry.experiments[experiment], options_, share);
+Predicted Input::predicted(const Experiment& experiment, Share share) const {
+  Predicted found = predict(experiment, options_, share);
   if (model_.has_panels) found.rows.panel.resize(found.rows.rows());
   return found;
 }
 
-void Input::predict_sweep() {
+void Input::predict_sweep(std::vector<double> widths) {
   const int shares = threads_ > 1 ? 8 * threads_ : 1;
+  const run::Origin geometry{model_.geometry_path.string()};
+  widths_ = std::move(widths);
+  sweep_ = {};
+  sweep_rows_.reset();
+  near_axis_ = sweep_slices_ = 0;
   HostTable<Predictions> all;
   HostTable<Setups> setups;
-  for (const int experiment : series_.experiments) {
+  for (const int number : series_.experiments) {
+    Experiment experiment = model_.geometry.experiments[number];
+    experiment.crystal.sigma_m = widths_[setups.rows()];
     std::vector<Predicted> parts(shares);
-    core::on_threads(shares, threads_, [&](std::int64_t i) {
-      parts[i] = predicted(experiment, {static_cast<int>(i), shares});
+    run::naming(geometry, [&] {
+      core::on_threads(shares, threads_, [&](std::int64_t i) {
+        parts[i] = predicted(experiment, {static_cast<int>(i), shares});
+      });
     });
     setups.append(parts[0].setup);
     for (Predicted& part : parts) {
@@ -124,7 +135,7 @@ void Input::predict_sweep() {
     for (std::int64_t row = all.offsets.end()[-2]; row < all.rows(); ++row) {
       sweep_slices_ += all.frame_end[row] - all.frame_begin[row];
     }
-    SweepRows::check_slices(sweep_slices_);
+    run::naming(geometry, [&] { SweepRows::check_slices(sweep_slices_); });
   }
   sweep_rows_ = std::make_shared<SweepRows>(std::move(all), blocks_);
   sweep_.borrow_table(sweep_rows_->predictions());
@@ -156,7 +167,7 @@ std::vector<int> Input::experiments_on(ItemRange items) const {
 }
 
 std::int64_t Input::slice_bytes(std::int64_t item) {
-  constexpr std::int64_t each = 900, frame = 30'000;
+  constexpr std::int64_t each = 1050, frame = 30'000;
   if (is_sweep()) return frame + each * sweep_slices_ / blocks_.frames;
   if (stills_.empty())
     return frame + each * std::min<std::int64_t>(source_.rows_of(item)[0], 1LL << 32);
@@ -196,7 +207,7 @@ Arrays Input::read_targets(ItemRange items) {
   const std::vector<int> chosen = experiments_on(items);
   std::vector<Predicted> parts(chosen.size());
   core::on_threads(std::ssize(chosen), threads_,
-                   [&](std::int64_t i) { parts[i] = predicted(chosen[i]); });
+                   [&](std::int64_t i) { parts[i] = predicted(model_.geometry.experiments[chosen[i]]); });
   HostTable<Predictions> all;
   HostTable<Setups> setups;
   std::int64_t rows = 0;
@@ -211,11 +222,19 @@ Arrays Input::read_targets(ItemRange items) {
   return targets;
 }
 
-Arrays Input::read(ItemRange items, FramePool& pool) {
-  // Predicting and reading each leave cores idle, so they go side by side.
-  const bool predicts = !model_.geometry.experiments.empty();
-  auto targets = std::async(predicts ? std::launch::async : std::launch::deferred,
-                            &Input::read_targets, this, items);
+Arrays Input::panel_centres(ItemRange items) const {
+  if (!series_.has_panels()) return {};
+  std::vector<double> centres;
+  for (const int i : experiments_on(items)) {
+    for (const Pair<double>& centre : beam_centres(model_.geometry.experiments[i]))
+      centres.insert(centres.end(), centre.begin(), centre.end());
+  }
+  return {Array::of("beam_centres", std::move(centres))};
+}
+
+Arrays Input::read_frames(ItemRange items, FramePool& pool, bool keeps) {
+  const bool is_all = items.count == blocks_.frames;
+  if (is_all && !kept_frames_.empty()) return std::exchange(kept_frames_, {});
   std::vector<Arrays> parts;
   for (const ItemRange frames : runs_in_one_file(items)) {
     run::Selection selection{frames};
@@ -223,16 +242,20 @@ Arrays Input::read(ItemRange items, FramePool& pool) {
       selection.wanted.push_back(has_targets(i - lead()));
     parts.push_back(source_.read(selection));
   }
-  Arrays in =
+  Arrays frames =
       run::naming(source_.origin(items.first + lead()), [&] { return joined_frames(parts, pool); });
+  if (is_all && keeps) kept_frames_ = frames;
+  return frames;
+}
+
+Arrays Input::read(ItemRange items, FramePool& pool) {
+  // Predicting and reading each leave cores idle, so they go side by side.
+  const bool predicts = !model_.geometry.experiments.empty();
+  auto targets = std::async(predicts ? std::launch::async : std::launch::deferred,
+                            &Input::read_targets, this, items);
+  Arrays in = read_frames(items, pool);
   in.add(targets.get());
-  if (!series_.has_panels()) return in;
-  std::vector<double> centres;
-  for (const int i : experiments_on(items)) {
-    for (const Pair<double>& centre : beam_centres(model_.geometry.experiments[i]))
-      centres.insert(centres.end(), centre.begin(), centre.end());
-  }
-  in.add(Array::of("beam_centres", std::move(centres)));
+  in.add(panel_centres(items));
   return in;
 }
 

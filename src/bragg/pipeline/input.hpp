@@ -29,6 +29,11 @@ class Input {
   const Arrays& sweep() const { return sweep_; }
   std::int64_t near_axis() const { return near_axis_; }
   SweepRows& sweep_rows();
+  /// Whether the sweep is predicted from a geometry.
+  bool predicts_sweep() const { return !widths_.empty(); }
+  /// For each of its experiments, the width of the rocking curve that gave the rows their frames.
+  const std::vector<double>& widths() const { return widths_; }
+  void predict_sweep(std::vector<double> widths);
 
   /// The experiments on these frames, in order; for a table, the frames themselves.
   std::vector<int> experiments_on(run::ItemRange items) const;
@@ -40,12 +45,15 @@ class Input {
   std::int64_t slice_bytes(std::int64_t item);
 
   Arrays read_targets(run::ItemRange items);
-  /// Frames and targets, and for several panels "beam_centres".
+  /// "beam_centres" for several panels, and otherwise nothing.
+  Arrays panel_centres(run::ItemRange items) const;
+  /// With `keeps`, all the frames of the series are kept for one more call.
+  Arrays read_frames(run::ItemRange items, FramePool& pool, bool keeps = false);
+  /// All three.
   Arrays read(run::ItemRange items, FramePool& pool);
 
  private:
-  void predict_sweep();
-  Predicted predicted(int experiment, Share share = {}) const;
+  Predicted predicted(const Experiment& experiment, Share share = {}) const;
   std::vector<run::ItemRange> runs_in_one_file(run::ItemRange items) const;
   bool has_targets(std::int64_t item);
 
@@ -60,6 +68,8 @@ class Input {
   std::vector<int> stills_;        ///< Experiments, by frame.
   std::int64_t still_slices_ = 0;  ///< Of the first.
   bool stills_in_order_ = true;
+  Arrays kept_frames_;
+  std::vector<double> widths_;
   Arrays sweep_;
   std::shared_ptr<SweepRows> sweep_rows_;
   std::int64_t sweep_slices_ = 0;

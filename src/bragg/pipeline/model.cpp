@@ -1,14 +1,33 @@
 #include "bragg/pipeline/model.hpp"
 
 #include "bragg/pipeline/panel_places.hpp"
+#include "formats/text/numbers.hpp"
 #include "run/tables.hpp"
 
 namespace dekko::bragg {
 
 using core::refuse;
 
+namespace {
+
+std::vector<Pair<int>> frame_ranges(const std::vector<std::string>& texts) {
+  std::vector<Pair<int>> ranges;
+  for (const std::string& text : texts) {
+    const std::size_t dash = text.find('-');
+    const std::int64_t first = io::parse_integer(text.substr(0, dash)).value_or(-1);
+    const std::int64_t last = io::parse_integer(text.substr(dash + 1)).value_or(-1);
+    if (first < 0 || last < first || last >= Blocks::max_frames) {
+      refuse("exclude-frames takes frames from 0 and ranges FIRST-LAST, got ", core::quote(text));
+    }
+    ranges.push_back({static_cast<int>(first), static_cast<int>(last + 1)});
+  }
+  return ranges;
+}
+
+}  // namespace
+
 Model::Model(const AllOptions& options, run::Source& source, FramePool& pool, int threads)
-    : opener(pool, threads) {
+    : opener(pool, threads), excluded(frame_ranges(options.files.exclude_frames)) {
   read_geometry(options.files, source);
   series = series_of(geometry, geometry_path, source, opener);
   const auto facts = [](const Series& one) {
@@ -127,12 +146,13 @@ void Model::describe(const AllOptions& options, run::Source& source, Series& one
   }
 
   const bool is_whole = tiles[0].columns == detector.columns && tiles[0].rows == detector.rows;
-  if (!is_whole || tiles[0].pedestal != 0 || !exposure.excluded.empty()) {
-    Mosaic& mosaic = one.mosaic.emplace(std::move(tiles), options.engine);
+  std::vector<Pair<int>> left_out = excluded;
+  for (const Pair<int>& range : exposure.excluded) {
     const int lead = geometry.experiments[first].first_frame;
-    for (const Pair<int>& range : exposure.excluded)
-      mosaic.excluded.push_back({lead + range[0], lead + range[1]});
+    left_out.push_back({lead + range[0], lead + range[1]});
   }
+  if (!is_whole || tiles[0].pedestal != 0 || !left_out.empty())
+    one.mosaic.emplace(std::move(tiles), options.engine).excluded = std::move(left_out);
   one.detector = std::make_shared<Detector>(std::move(detector));
 }
 
@@ -178,7 +198,9 @@ void Model::fit_to(const AllOptions& options, const Series& one, const std::stri
     Experiment& e = geometry.experiments[i];
     try {
       override_model(e, options.model);
-      validate(e, options.predict);
+      Experiment started = e;
+      started.crystal.sigma_m = starting_width(e);
+      validate(started, options.predict);
       if (e.first_frame < one.first_frame) {
         refuse("it needs frame ", e.first_frame, ", but ", input, " starts at ", one.first_frame);
       }

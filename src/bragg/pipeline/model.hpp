@@ -20,6 +20,8 @@ namespace dekko::bragg {
          "Lower pixels are bad; else the model's, else the image file's, else 0") \
   OPTION(std::optional<std::int64_t>, max_valid, {}, "counts", valid::any, \
          "Higher pixels are overloaded; else the model's, else the image file's") \
+  OPTION(std::vector<std::string>, exclude_frames, {}, "frames", valid::any, \
+         "Frames to leave out, as the output numbers them, such as 9,30-34") \
   OPTION(int, block_frames, 0, "frames", valid::non_negative, \
          "Frames that learn their shapes together; 0 takes 5 degrees of a sweep, or one still")
 
@@ -82,6 +84,7 @@ class Model {
   /// All that it reads beside the source.
   std::vector<std::filesystem::path> files;
   std::vector<std::string> warnings;
+  std::vector<Pair<int>> excluded;  ///< Half-open ranges, from the option exclude-frames.
   /// What the table "detector" says.
   std::optional<int> frames, blocks;
 
@@ -96,6 +99,11 @@ class Model {
   std::filesystem::path mask_path_;
   std::vector<io::PanelMask> masks_;  ///< Of that file.
 };
+
+/// The width of the rocking curve from which a sweep's survey starts, in degrees.
+inline double starting_width(const Experiment& experiment) {
+  return experiment.crystal.sigma_m != 0 ? experiment.crystal.sigma_m : 0.15;
+}
 
 /// "detector" and "mask", as a user gives them with frames in memory.
 Arrays detector_arrays(Detector detector, const Blocks& blocks);

@@ -21,26 +21,6 @@ std::string table_line(const std::array<std::string, 6>& cells) {
 
 }  // namespace
 
-MtzFile::MtzFile(const std::filesystem::path& path, const std::vector<Experiment>& experiments,
-                 std::int64_t first)
-    : FileSink("the MTZ file", path), mtz_(experiments) {
-  HostTable<Predictions> passed;
-  passed.offsets.resize(first + 1);
-  mtz_.add(passed, {});
-}
-
-void MtzFile::write(const Arrays& batch) {
-  if (batch.find("reflections/flags") == nullptr) return;
-  mtz_.add(run::host_table<HostTable<Predictions>>(batch),
-           run::host_table<HostTable<Intensities>>(batch));
-}
-
-void ReflectionFile::write(const Arrays& batch) {
-  if (batch.find("reflections/flags") == nullptr) return;
-  table_.add(run::host_table<HostTable<Predictions>>(batch),
-             run::host_table<HostTable<Intensities>>(batch));
-}
-
 std::string rows_in_words(const Arrays& rows, const std::vector<int>& events) {
   const auto ends = rows.at("reflections/offsets").span<std::int64_t>();
   const auto flags = rows.at("reflections/flags").span<std::int32_t>();
@@ -65,12 +45,14 @@ void RowTotals::add(const Arrays& rows, bool by_resolution) {
   const Array all_flags = run::on_host(rows.at("reflections/flags"));
   const std::span<const std::int32_t> flags = all_flags.span<std::int32_t>();
   rows_ += std::ssize(flags);
-  for (std::size_t bit = by_resolution ? 0 : flagged_.size() - 1; bit < flagged_.size(); ++bit) {
+  for (std::size_t bit = 0; bit < flagged_.size(); ++bit) {
+    if (!by_resolution && (1 << bit & (flag::gaussian | flag::displaced)) == 0) continue;
     flagged_[bit] += std::ranges::count_if(flags, [bit](int f) { return (f >> bit & 1) != 0; });
   }
   if (!by_resolution) return;
   bins_.resize(1024);
   const Arrays host = run::on_host(rows.under("reflections/"));
+  add_offsets(host);
   const auto reals = [&](const char* name) { return host.at(name).span<double>(); };
   const auto d = reals("d"), i_sum = reals("i_sum"), var_sum = reals("var_sum");
   const auto i_prf = reals("i_prf"), var_prf = reals("var_prf");
@@ -87,6 +69,58 @@ void RowTotals::add(const Arrays& rows, bool by_resolution) {
   }
 }
 
+void RowTotals::add_offsets(const Arrays& rows) {
+  const auto i_sum = rows.at("reflections/i_sum").span<double>();
+  const auto var_sum = rows.at("reflections/var_sum").span<double>();
+  const auto partiality = rows.at("reflections/partiality").span<double>();
+  const std::array offsets{rows.at("reflections/x_offset").span<float>(),
+                           rows.at("reflections/y_offset").span<float>(),
+                           rows.at("reflections/z_offset").span<float>()};
+  for (std::size_t row = 0; row < i_sum.size(); ++row) {
+    if (!(i_sum[row] > 10 * std::sqrt(var_sum[row]) && partiality[row] > 0.95) ||
+        std::isnan(offsets[0][row] + offsets[2][row])) {
+      continue;
+    }
+    ++located_;
+    for (int i = 0; i < 3; ++i) squared_offsets_[i] += offsets[i][row] * offsets[i][row];
+  }
+}
+
+void RowTotals::add_gains(const Arrays& results, double in_force) {
+  const auto shells = run::values_of<std::int32_t>(results.at("profiles/shell"));
+  const auto gains = run::values_of<double>(results.at("profiles/gain"));
+  for (std::size_t i = 0; i < gains.size(); ++i) {
+    if (shells[i] == 0 && !std::isnan(gains[i])) gains_.push_back({gains[i], in_force});
+  }
+}
+
+std::optional<Pair<double>> RowTotals::gains() const {
+  if (gains_.empty()) return std::nullopt;
+  std::vector<Pair<double>> sorted = gains_;
+  std::ranges::sort(sorted, {}, [](const Pair<double>& one) { return one[0] / one[1]; });
+  return sorted[sorted.size() / 2];
+}
+
+std::int64_t RowTotals::flagged(int flag) const {
+  return flagged_[std::countr_zero(static_cast<unsigned>(flag))];
+}
+
+void RowTotals::warn(bool learns_profiles, std::vector<std::string>& warnings) const {
+  if (learns_profiles && 2 * flagged(flag::gaussian) > rows_) {
+    warnings.emplace_back(
+        "over half of the rows have too few spots to learn a profile from; "
+        "check that the geometry fits the frames");
+  } else if (20 * flagged(flag::displaced) > rows_ + 100) {
+    warnings.push_back(run::counted(flagged(flag::displaced), "spot") +
+                       " lie beside their predictions; check that the geometry fits the frames");
+  }
+  if (const auto gain = gains(); gain && std::abs(std::log((*gain)[0] / (*gain)[1])) > 0.25) {
+    warnings.push_back(core::concat(
+        "the background scatters as if the gain were ", run::rounded((*gain)[0], 3), ", but it is ",
+        run::rounded((*gain)[1], 3), "; check gain and the pedestal, which the sigmas depend on"));
+  }
+}
+
 void RowTotals::Bin::merge(const Bin& other) {
   rows += other.rows;
   d_max = std::max(d_max, other.d_max);
@@ -97,11 +131,23 @@ void RowTotals::Bin::merge(const Bin& other) {
 
 void RowTotals::summarize(run::Notes::Lines& lines) const {
   const std::array names{"summed",  "fitted",   "overload", "no-background", "incomplete",
-                         "overlap", "low-mass", "capped",   "gaussian"};
+                         "overlap", "low-mass", "capped",   "gaussian", "powder-ring", "rough-background", "displaced"};
   std::vector<std::string> counts(names.size());
   for (std::size_t bit = 0; bit < names.size(); ++bit)
     counts[bit] = core::concat(names[bit], " ", flagged_[bit]);
   lines.emplace_back("flags", core::join(counts, ", "));
+  if (located_ > 0) {
+    const auto rms = [&](int i) {
+      return run::fixed_point(std::sqrt(squared_offsets_[i] / static_cast<double>(located_)), 2);
+    };
+    lines.emplace_back("offsets", core::concat("rms ", rms(0), " and ", rms(1), " pixels in x and y, ",
+                                               rms(2), " frames in z, of ",
+                                               run::counted(located_, "strong reflection")));
+  }
+  if (const auto gain = gains()) {
+    lines.emplace_back("gain", core::concat(run::rounded((*gain)[0], 3), " from the background, and ",
+                                            run::rounded((*gain)[1], 3), " in force"));
+  }
   if (rows_ == 0) return;
 
   constexpr int shells = 8;
