@@ -68,7 +68,7 @@ GeometryFile read_xparm(const std::filesystem::path& path, int frames);
 /// The text of a DIALS experiment list, for detectors of one panel. `images` is the name of the
 /// frames' file.
 std::string experiment_list(const std::vector<bragg::Experiment>& experiments,
-                            const Pair<std::int64_t>& trusted_range, const std::string& images);
+                            const bragg::Detector& detector, int pedestal, const std::string& images);
 /// The list that `geometry` was read from, with its identifiers, and with paths that hold in any
 /// folder.
 std::string copied_experiment_list(const std::filesystem::path& path, const GeometryFile& geometry);

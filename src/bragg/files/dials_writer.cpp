@@ -14,7 +14,7 @@ using bragg::plain_vector;
 /// Marks a simulator's list. DIALS passes over it, and does not write it again.
 constexpr const char* own_mark = "simulated_by";
 
-Json panel_json(const bragg::Panel& p, const Pair<std::int64_t>& trusted_range) {
+Json panel_json(const bragg::Panel& p, const bragg::Detector& detector, int pedestal) {
   return {{"name", "Panel"},
           {"type", "SENSOR_PAD"},
           {"origin", p.origin},
@@ -25,9 +25,10 @@ Json panel_json(const bragg::Panel& p, const Pair<std::int64_t>& trusted_range) 
           {"thickness", p.thickness},
           {"material", "Si"},
           {"mu", p.mu},
-          {"gain", 1.},
+          {"gain", detector.gain},
+ {"pedestal", 1. * pedestal},
           {"mask", Json::array()},
-          {"trusted_range", trusted_range},
+          {"trusted_range", {detector.min_valid, detector.max_valid}},
           {"px_mm_strategy",
            {{"type", p.parallax ? "ParallaxCorrectedPxMmStrategy" : "SimplePxMmStrategy"}}}};
 }
@@ -50,7 +51,7 @@ Json crystal_json(const bragg::Experiment& e) {
 }  // namespace
 
 std::string experiment_list(const std::vector<bragg::Experiment>& experiments,
-                            const Pair<std::int64_t>& trusted_range, const std::string& images) {
+                            const bragg::Detector& detector, int pedestal, const std::string& images) {
   Json list{{"__id__", "ExperimentList"}, {own_mark, "dekko " DEKKO_VERSION}};
   for (const bragg::Experiment& e : experiments) {
     Json entry{{"__id__", "Experiment"}};
@@ -62,7 +63,7 @@ std::string experiment_list(const std::vector<bragg::Experiment>& experiments,
                  {"wavelength", e.beam.wavelength},
                  {"polarization_normal", e.beam.polarization_normal},
                  {"polarization_fraction", e.beam.polarization_fraction}});
-    add("detector", {{"panels", Json::array({panel_json(e.panel, trusted_range)})}});
+    add("detector", {{"panels", Json::array({panel_json(e.panel, detector, pedestal)})}});
     add("crystal", crystal_json(e));
     if (e.scan) {
       add("imageset", {{"__id__", "ImageSequence"}, {"template", images}});

@@ -70,12 +70,12 @@ void RowTotals::add(const Arrays& rows, bool by_resolution) {
 }
 
 void RowTotals::add_offsets(const Arrays& rows) {
-  const auto i_sum = rows.at("reflections/i_sum").span<double>();
-  const auto var_sum = rows.at("reflections/var_sum").span<double>();
-  const auto partiality = rows.at("reflections/partiality").span<double>();
-  const std::array offsets{rows.at("reflections/x_offset").span<float>(),
-                           rows.at("reflections/y_offset").span<float>(),
-                           rows.at("reflections/z_offset").span<float>()};
+  const auto i_sum = rows.at("i_sum").span<double>();
+  const auto var_sum = rows.at("var_sum").span<double>();
+  const auto partiality = rows.at("partiality").span<double>();
+  const std::array offsets{rows.at("x_offset").span<float>(),
+                           rows.at("y_offset").span<float>(),
+                           rows.at("z_offset").span<float>()};
   for (std::size_t row = 0; row < i_sum.size(); ++row) {
     if (!(i_sum[row] > 10 * std::sqrt(var_sum[row]) && partiality[row] > 0.95) ||
         std::isnan(offsets[0][row] + offsets[2][row])) {

@@ -10,10 +10,11 @@ namespace {
 
 class ExperimentList final : public run::FileSink {
  public:
-  ExperimentList(const std::filesystem::path& output, const Simulation& simulation)
+  ExperimentList(const std::filesystem::path& output, const Simulation& simulation, int pedestal)
       : FileSink("the geometry file", std::filesystem::path(output).replace_extension(".expt")),
         images_(output.filename().string()),
-        simulation_(simulation) {
+        simulation_(simulation),
+ pedestal_(pedestal) {
     if (path == output) {
       core::refuse(output.string(), ": that name is the geometry file's; end the output's in .h5");
     }
@@ -27,18 +28,18 @@ class ExperimentList final : public run::FileSink {
 
   void write(const Arrays& /*batch*/) override {}
   std::unique_ptr<io::PendingFile> close() override {
-    const Detector& detector = simulation_.detector();
     std::vector<Experiment> experiments;
     experiments.reserve(simulation_.experiments());
     for (int i = 0; i < simulation_.experiments(); ++i)
       experiments.push_back(simulation_.experiment(i));
     return io::pending_file_with(
-        path, io::experiment_list(experiments, {detector.min_valid, detector.max_valid}, images_));
+        path, io::experiment_list(experiments, simulation_.detector(), pedestal_, images_));
   }
 
  private:
   std::string images_;
   const Simulation& simulation_;
+  int pedestal_;
 };
 
 /// A file is NXmx, with the geometry beside it. Memory gets plain frames and their predictions.
@@ -58,8 +59,11 @@ class Diffraction final : public run::Simulator {
   Arrays read(run::ItemRange frames) override {
     Arrays made = list_ ? packed_frames(frames) : plain_frames(frames);
     HostTable<Truth> truth;
-    const std::int64_t end = std::min<std::int64_t>(frames.end(), simulation_->experiments());
-    for (std::int64_t i = frames.first; i < end; ++i)
+    // A sweep's truth goes with its first frame.
+    const auto before = [&](std::int64_t frame) {
+      return std::min<std::int64_t>(frame * simulation_->lattices(), simulation_->experiments());
+    };
+    for (std::int64_t i = before(frames.first); i < before(frames.end()); ++i)
       truth.append(simulation_->truth(static_cast<int>(i)));
     made.add_table(std::move(truth));
     return made;
@@ -165,12 +169,14 @@ class Diffraction final : public run::Simulator {
     list_.reset();
     simulation_ = std::make_unique<Simulation>(options_);
     reflections_ = 0;
+    if (setting().output.empty() && options_.pedestal != 0)
+      core::refuse("pedestal needs an output, whose geometry file can name it");
     if (setting().output.empty()) return simulating({{0, options_.frames}, "frame"});
     for (const Option& option : predict_.describe()) {
       if (given().contains(option.name))
         core::refuse(option.name, " has no meaning for a file; give it to integrate");
     }
-    list_ = std::make_unique<ExperimentList>(setting().output, *simulation_);
+    list_ = std::make_unique<ExperimentList>(setting().output, *simulation_, options_.pedestal);
     run::Plan plan{{0, options_.frames}, "frame"};
     // Each frame is an array of its own, and arrays are looked up one by one.
     plan.ample_batch_bytes = std::min(plan.ample_batch_bytes, 1024 * item_bytes(0));
