@@ -117,17 +117,19 @@ Predicted Simulation::reflections(int experiment) const {
 }
 
 Simulation::Spot Simulation::spot(const HostTable<Predictions>& rows, std::int64_t row,
- int experiment) const {
+                                  int experiment) const {
   const auto size = [row](const std::vector<std::int32_t>& index) {
     return static_cast<std::uint32_t>(std::abs(index[row]));
   };
   sensor::PhiloxStream stream(options_.seed, size(rows.h) << 16 | size(rows.k), for_intensity,
-size(rows.l) | static_cast<std::uint32_t>(experiment % lattices()) << 16);
+                              size(rows.l) | static_cast<std::uint32_t>(experiment % lattices())
+                                                 << 16);
   const double fall = core::exp(-options_.b_factor / (2 * rows.d[row] * rows.d[row]));
   const double intensity = -core::log(sensor::uniform(stream)) * options_.intensity * fall;
   const double dose = core::clamp(rows.z[row] / options_.frames, 0., 1.);
-  return {intensity, sensor::uniform(stream) < options_.misplaced ? 5. : 0.,
-          options_.fading > 1 ? intensity * core::exp(-dose * core::log(options_.fading)) : intensity};
+  return {
+      intensity, sensor::uniform(stream) < options_.misplaced ? 5. : 0.,
+      options_.fading > 1 ? intensity * core::exp(-dose * core::log(options_.fading)) : intensity};
 }
 
 HostTable<Truth> Simulation::truth(int experiment) const {
@@ -150,7 +152,7 @@ HostTable<Truth> Simulation::truth(int experiment) const {
 }
 
 void Simulation::paint(std::vector<float>& photons, double x, double y, double sigma,
- double count) const {
+                       double count) const {
   const auto from = [&](double centre) {
     return std::max(static_cast<int>(centre - 6 * sigma), 0);
   };
@@ -185,10 +187,12 @@ void Simulation::expose(std::vector<float>& photons, int experiment, int frame) 
     const double count = share * one.recorded * rows.qe[row] / rows.lp[row] / parts;
     const Eigen::Vector2d outwards(rows.x[row] - predicted.setup.beam_x[0],
                                    rows.y[row] - predicted.setup.beam_y[0]);
-    const double sigma = options_.spot_sigma *
-                         (1 + outwards.norm() / (1.5 * std::max(detector_.rows, detector_.columns)));
+    const double sigma =
+        options_.spot_sigma *
+        (1 + outwards.norm() / (1.5 * std::max(detector_.rows, detector_.columns)));
     for (int part = 0; part < parts; ++part) {
-      const Eigen::Vector2d along = options_.arc * ((part + 0.5) / parts - 0.5) * outwards.normalized();
+      const Eigen::Vector2d along =
+          options_.arc * ((part + 0.5) / parts - 0.5) * outwards.normalized();
       const double x = rows.x[row] + one.x_offset - along.y(), y = rows.y[row] + along.x();
       paint(photons, x, y, sigma, (1 - options_.halo) * count);
       if (options_.halo > 0) paint(photons, x, y, 1.8 * sigma, options_.halo * count);

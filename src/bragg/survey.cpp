@@ -24,8 +24,8 @@ void Survey::advance(bool had_slices, bool knows_enough) {
   const bool has_variety = filled_frames_ >= first_frames || blocks_.frames < most_filled_frames;
   const bool is_long =
       filled_frames_ >= most_filled_frames || first_frame_ - blocks_.first_frame >= most_frames;
-  const bool ends = block == blocks_.count || (knows_enough && has_variety) ||
-                    (is_long && block >= most_blocks);
+  const bool ends =
+      block == blocks_.count || (knows_enough && has_variety) || (is_long && block >= most_blocks);
   frames_ = ends ? 0 : blocks_.start(block + 1) - first_frame_;
 }
 

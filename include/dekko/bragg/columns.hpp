@@ -19,7 +19,7 @@ inline constexpr int overlap = 32;       ///< A signal pixel belongs to a neighb
 inline constexpr int low_mass = 64;   ///< Too little of the profile is measured, or not its peak.
 inline constexpr int capped = 128;    ///< The footprint would pass max-radius.
 inline constexpr int gaussian = 256;  ///< The profile has no learned correction.
-inline constexpr int powder_ring = 512;  ///< The background is modelled along the radius.
+inline constexpr int powder_ring = 512;        ///< The background is modelled along the radius.
 inline constexpr int rough_background = 1024;  ///< On a powder ring, and that model does not fit.
 inline constexpr int displaced = 2048;  ///< Many counts lie beside the profile, and not in it.
 /// A slice with any of these has no intensity.

@@ -31,8 +31,11 @@ struct Frames {
 
   /// `count` of them, from the one with the number `first`.
   Frames part(int first, int count) const {
-    return {pixels + (first - first_frame) * stride * type.bytes, type,
-            {count, shape.rows, shape.columns}, stride, first};
+    return {pixels + (first - first_frame) * stride * type.bytes,
+            type,
+            {count, shape.rows, shape.columns},
+            stride,
+            first};
   }
 };
 

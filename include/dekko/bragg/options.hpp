@@ -52,7 +52,7 @@ inline constexpr ValueRange valid_share{0, 1, true, false};
   OPTION(double, strong, 10, "", valid::positive, "I/sigma of a strong spot; weaker ones count as a part of one") \
   OPTION(int, min_references, 20, "", valid::at_least(1), "Strong spots that are enough to learn from") \
   OPTION(double, min_mass, 0.75, "", valid_share, "Least share of a profile that must be measured") \
-  OPTION(double, clip_sigma, 3, "sigma", valid::positive, "Background pixels above this are dropped") \
+  OPTION(double, clip_sigma, 4, "sigma", valid::positive, "Background pixels above this are dropped") \
   OPTION(bool, fit_rocking, true, "", valid::any, "Fit sigma-m to the reflections of a sweep")
 
 #define DEKKO_PREDICT_OPTIONS(OPTION) \

@@ -7,9 +7,10 @@
 
 namespace dekko::bragg {
 
-/// The shapes of the spots on the first frames of a sweep or of some stills. Every block starts from
-/// them, and keeps them as far as its own spots say too little. Strong data need 8 frames. Weak
-/// data take up to 3 blocks or 64 frames with predictions, whichever is more, and a lone block none.
+/// The shapes of the spots on the first frames of a sweep or of some stills. Every block starts
+/// from them, and keeps them as far as its own spots say too little. Strong data need 8 frames.
+/// Weak data take up to 3 blocks or 64 frames with predictions, whichever is more, and a lone block
+/// none.
 ///
 ///     Survey survey(blocks);
 ///     while (survey.frames() > 0) integrator.survey(exec, /* those frames */, targets, survey);

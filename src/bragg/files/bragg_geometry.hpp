@@ -68,7 +68,8 @@ GeometryFile read_xparm(const std::filesystem::path& path, int frames);
 /// The text of a DIALS experiment list, for detectors of one panel. `images` is the name of the
 /// frames' file.
 std::string experiment_list(const std::vector<bragg::Experiment>& experiments,
-                            const bragg::Detector& detector, int pedestal, const std::string& images);
+                            const bragg::Detector& detector, int pedestal,
+                            const std::string& images);
 /// The list that `geometry` was read from, with its identifiers, and with paths that hold in any
 /// folder.
 std::string copied_experiment_list(const std::filesystem::path& path, const GeometryFile& geometry);
@@ -115,7 +116,8 @@ class UnmergedMtz {
   UnmergedMtz(const UnmergedMtz&) = delete;
   UnmergedMtz& operator=(const UnmergedMtz&) = delete;
 
-  /// Takes the fitted rows that are not doubtful, from a partiality of 0.4. The events are the next experiments.
+  /// Takes the fitted rows that are not doubtful, from a partiality of 0.4. The events are the next
+  /// experiments.
   void add(const HostTable<bragg::Predictions>& predictions,
            const HostTable<bragg::Intensities>& intensities);
   std::int64_t rows() const;

@@ -21,7 +21,8 @@ std::uint64_t dials_flags(int own) {
   return bit(0, true) | bit(is_good(flag::summed) ? 8 : 19, true) |
          bit(is_good(flag::fitted) ? 9 : 20, true) | bit(10, has(flag::overload)) |
          bit(12, has(flag::overlap)) | bit(13, has(flag::powder_ring)) |
-         bit(14, has(flag::incomplete)) | bit(18, has(flag::no_background | flag::rough_background));
+         bit(14, has(flag::incomplete)) |
+         bit(18, has(flag::no_background | flag::rough_background));
 }
 
 /// DIALS has no NaN; its flags tell what was not obtained.

@@ -26,7 +26,7 @@ Json panel_json(const bragg::Panel& p, const bragg::Detector& detector, int pede
           {"material", "Si"},
           {"mu", p.mu},
           {"gain", detector.gain},
- {"pedestal", 1. * pedestal},
+          {"pedestal", 1. * pedestal},
           {"mask", Json::array()},
           {"trusted_range", {detector.min_valid, detector.max_valid}},
           {"px_mm_strategy",
@@ -51,7 +51,8 @@ Json crystal_json(const bragg::Experiment& e) {
 }  // namespace
 
 std::string experiment_list(const std::vector<bragg::Experiment>& experiments,
-                            const bragg::Detector& detector, int pedestal, const std::string& images) {
+                            const bragg::Detector& detector, int pedestal,
+                            const std::string& images) {
   Json list{{"__id__", "ExperimentList"}, {own_mark, "dekko " DEKKO_VERSION}};
   for (const bragg::Experiment& e : experiments) {
     Json entry{{"__id__", "Experiment"}};

@@ -63,17 +63,19 @@ class BackgroundFitter {
         if (bits == 0) continue;
         const int start = lowest_bit(static_cast<unsigned>(bits));
         const auto dy = static_cast<float>(box.top + row - site_.y);
-        for_each_step(min(32, box.right - strip.left) - start, [&](int first, Mask live) {
-          const Ints bit = start + first + lane_index(), column = strip.left + bit;
-          const Mask wanted = live & (((splat(bits) >> (bit & 31)) & 1) != 0);
-          const Ints key = pixels.keys_at(
-              site_.frame, only(wanted, (box.top + row) * pixels.extent.right + column));
-          const Compaction kept(but(wanted, (key < pixels.lowest_key) | (key > pixels.highest_key)));
-          kept.store(xs_ + n_, to_float(column - box.left) - x);
-          kept.store(ys_ + n_, splat(dy));
-          kept.store(excess_ + n_, to_float(pixels.value_of(key) - flat_.background));
-          n_ += kept.count();
-        });
+        for_each_step(
+            min(32, box.right - strip.left) - start, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+              const Ints bit = start + first + lane_index(), column = strip.left + bit;
+              const Mask wanted = live & (((splat(bits) >> (bit & 31)) & 1) != 0);
+              const Ints key = pixels.keys_at(
+                  site_.frame, only(wanted, (box.top + row) * pixels.extent.right + column));
+              const Compaction kept(
+                  but(wanted, (key < pixels.lowest_key) | (key > pixels.highest_key)));
+              kept.store(xs_ + n_, to_float(column - box.left) - x);
+              kept.store(ys_ + n_, splat(dy));
+              kept.store(excess_ + n_, to_float(pixels.value_of(key) - flat_.background));
+              n_ += kept.count();
+            });
       }
     });
     sync_wave();
@@ -110,7 +112,8 @@ class BackgroundFitter {
       level = static_cast<float>(e - slope_x * x - slope_y * y);
       out.background = flat_.background + level;
       out.intensity = flat_.intensity - double{level} * flat_.n_signal;
-      out.variance = is_scattered(scatter, variance, n) ? scatter : expected(out.background, scatter);
+      out.variance =
+          is_scattered(scatter, variance, n) ? scatter : expected(out.background, scatter);
       out.slope_x = static_cast<float>(slope_x);
       out.slope_y = static_cast<float>(slope_y);
       out.sum_lever = out.fit_lever =
@@ -199,11 +202,12 @@ class BackgroundFitter {
   /// Off a known ring, the spline is taken only if it explains the pixels.
   DEKKO_INLINE void fit_spline(Summed& out, bool is_on_ring) {
     RadialBackground& spline = batch_.radial[place_];
-    const double reach = max(1 / stencil_.per_a, batch_.rules.footprint_sigmas / stencil_.per_sigma_r);
+    const double reach =
+        max(1 / stencil_.per_a, batch_.rules.footprint_sigmas / stencil_.per_sigma_r);
     once([&] { spline.per_step = static_cast<float>(min(1., 0.5 * (knots - 1) / (reach + 1))); });
     list_along_radius(spline);
     const auto flat = static_cast<float>(flat_.background);
-    const auto clip = static_cast<float>(batch_.rules.clip_sigma + 1);
+    const auto clip = static_cast<float>(batch_.rules.clip_sigma + 0.5);
     auto noise = static_cast<float>(is_noisy() ? flat_.variance : 0);
     Knots pixels{};
     double kept = n_, level = 0, scatter = 0;
@@ -229,7 +233,7 @@ class BackgroundFitter {
     const double fit_lever = lever(pixels, spline, [&](double r) {
       return core::exp(-0.5 * r * r * stencil_.per_sigma_r * stencil_.per_sigma_r);
     });
-    const bool is_covered = kept >= 2 * knots && fit_lever < 0.5;
+    const bool is_covered = kept >= knots + 8 && fit_lever < 1;
     const double variance = expected(level, scatter);
     const bool is_loose = is_covered && is_scattered(scatter, variance, kept - knots);
     const bool is_rough = !is_covered || scatter > 3 * variance || kept < 0.9 * n_;

@@ -67,8 +67,8 @@ struct Pixels {
 /// Where a slice lies. Pixel (i, j) has its centre at the offset (i - x, j - y).
 struct Site {
   double x, y;
-  double ux, uy;  ///< The unit vector away from the beam centre.
-  double streak;  ///< The radial variance that the bandwidth adds.
+  double ux, uy;    ///< The unit vector away from the beam centre.
+  double streak;    ///< The radial variance that the bandwidth adds.
   float curvature;  ///< Half the inverse of the distance from the beam centre.
   int ring_bin;     ///< Its bin of 1/d among the block's, about a pixel wide.
   int slice;
@@ -132,8 +132,8 @@ struct RadialBackground {
 /// The rings of a block's slices at one resolution, in fixed point.
 struct RingBin {
   int slices;
-  int contrast;  ///< In 1/16 sigma.
-  int scatter;   ///< The logarithm of the scatter over Poisson's, in 1/64.
+  int contrast;       ///< In 1/16 sigma.
+  int scatter;        ///< The logarithm of the scatter over Poisson's, in 1/64.
   int signed_slices;  ///< Those whose pixels scatter to below zero, which photons cannot.
 };
 
@@ -230,8 +230,8 @@ struct SliceBatch {
   Pixels pixels;
   Rules rules;
   int slices;
-  int bands;  ///< Of a frame. One more holds the slices that are far off the detector.
-  int ring_bins;  ///< Of a block.
+  int bands;         ///< Of a frame. One more holds the slices that are far off the detector.
+  int ring_bins;     ///< Of a block.
   bool is_learning;  ///< Whether the pass works on `learners` alone.
   Span<MeasureStatus> status;
   Span<const int> band_starts;

@@ -34,17 +34,26 @@ struct JoinKernel {
     return sum;
   }
 
-  /// Four rounds of weights from the reflection's own intensity.
+  /// A slice's variance without a signal, if its background were `level`. A weight that followed
+  /// the slice's own estimate would favour those that are too low, and so lift the intensity.
+  DEKKO_INLINE double blank_variance(std::int64_t j, double level) const {
+    const Slices<ConstSpans>& s = runs.slices;
+    const double n = s.n_signal[j], pixel = s.blank_var_sum[j] / (n * (1 + n / s.n_background[j]));
+    return s.blank_var_prf[j] * max(1 + gain * (level - s.background[j]) / pixel, 0.1);
+  }
+
+  /// Three rounds of weights from the reflection's own intensity.
   DEKKO_INLINE void fit(const SliceRun& run, double partiality, double intensity) const {
     const Slices<ConstSpans>& s = runs.slices;
     double variance = 0;
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < (run.end - run.begin > 1 ? 3 : 1); ++round) {
       double norm = 0, sum = 0, squares = 0;
       const double counts = gain * max(intensity, 0.);
       for (std::int64_t j = run.begin; j < run.end; ++j) {
         if ((s.flags[j] & flag::failed) != 0) continue;
         const double p = fractions[j] / partiality, mass = s.mass[j];
-        const double weight = p * mass / (s.blank_var_prf[j] * mass + counts * p);
+        const double blank = blank_variance(j, out.background[run.row]);
+        const double weight = p * mass / (blank * mass + counts * p);
         norm += weight * p;
         sum += weight * s.i_prf[j];
         squares += weight * weight * s.var_prf[j];
@@ -54,6 +63,24 @@ struct JoinKernel {
     }
     out.i_prf[run.row] = canonical(intensity);
     out.var_prf[run.row] = canonical(variance);
+  }
+
+  /// Whether the fit misses much of the counts out to the ring, and surely so. That of a strong
+  /// spot is close to its sum wherever it lies, so there the gap alone tells.
+  DEKKO_INLINE bool is_displaced(const SliceRun& run) const {
+    const Slices<ConstSpans>& s = runs.slices;
+    double all = 0, missed = 0, beside = 0, variance = 0;
+    for (std::int64_t j = run.begin; j < run.end; ++j) {
+      if ((s.flags[j] & flag::failed) != 0) continue;
+      const double share = fractions[j], counts = s.rescale[j] * s.i_sum[j] + s.i_beside[j];
+      all += share * counts;
+      beside += share * s.i_beside[j];
+      missed += share * (counts - s.i_prf[j]);
+      // The gap has about as many pixels as the signal region, and one background serves both.
+      variance += share * share * (2.5 * s.blank_var_sum[j] + gain * max(counts - s.i_prf[j], 0.));
+    }
+    const double sure = 3.5 * core::sqrt(variance);
+    return missed > max(0.25 * all, sure) || beside > max(0.08 * all, sure);
   }
 
   /// The centroid and the correlation with the profile, from the slices that have not failed.
@@ -87,7 +114,6 @@ struct JoinKernel {
     int flags = 0, backgrounds = 0;
     std::int64_t n_signal = 0, n_background = 0;
     double background = 0, mass = 0, sum = 0, blank = 0, counts = 0, good = 0, fitted = 0;
-    double beside = 0;
     for (std::int64_t j = run.begin; j < run.end; ++j) {
       flags |= s.flags[j];
       n_signal += s.n_signal[j];
@@ -104,14 +130,8 @@ struct JoinKernel {
       counts += rescale * rescale * s.i_sum[j];
       good += fractions[j];
       fitted += s.i_prf[j];
-      beside += s.i_beside[j];
     }
-    // The gap has about as many pixels as the signal region, and one background serves both.
-    const double missed = sum + beside - fitted;
-    if (missed > 0.25 * (sum + beside) && missed > 0 &&
-        missed * missed > 25 * (3 * blank + gain * missed)) {
-      flags |= flag::displaced;
-    }
+    flags |= is_displaced(run) ? flag::displaced : 0;
     locate(run, sum > 0 && sum * sum > 9 * (blank + gain * max(counts, 0.)));
     const bool is_summed = (flags & flag::failed) == 0;
     const bool is_fitted = (flags & flag::overload) == 0 && good >= min_mass * partiality;
@@ -177,7 +197,7 @@ void Combiner::run(const ExecutionSpace& exec, const TargetSpans& targets,
   rocking.resize(exec, targets.experiments, targets.experiments);
 
   fit_rocking_curves(exec, runs, rules_, fit_rocking_ && n_slices > targets.rows, scores_.span(),
- spans_of(rocking));
+                     spans_of(rocking));
   Kokkos::parallel_for("dekko::integrate::join", range_policy(exec, targets.rows),
                        JoinKernel{runs, span_of(rocking.sigma_m), rules_.gain, rules_.min_mass,
                                   fractions_.span(), spans_of(intensities)});

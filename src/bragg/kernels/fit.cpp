@@ -74,12 +74,13 @@ class SliceFitter {
     const int not_used = Joint ? lost | PixelCode::unused : not_summed;
     const int not_counted = batch_.rules.overlap == Overlap::reject ? lost | foreign : not_used;
     Floats peak{}, lost_peak{};
-    const auto sums = striped_sums<6>(lists_.n, [&](int first, Mask live) {
+    const auto sums = striped_sums<6>(lists_.n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       PixelCode code = lists_.code(first, live);
       const Ints index = (box.top + code.row()) * pixels.extent.right + box.left + code.column();
       const Ints key = pixels.keys_at(site_.frame, only(but(live, code.is(lost)), index));
       code = code.with(lost, (key < pixels.lowest_key) | (key > pixels.highest_key));
-      const Mask signal = code.is(PixelCode::in_signal), is_summed = but(signal, code.is(not_summed));
+      const Mask signal = code.is(PixelCode::in_signal),
+                 is_summed = but(signal, code.is(not_summed));
       const Mask is_unused = code.is(not_used);
       const Floats p =
           only_where(live, profile_.density(profile_.offset(code.column(), code.row()), live));
@@ -91,7 +92,8 @@ class SliceFitter {
                   live);
       store_front(lists_.profile + first, blend(is_unused, -p, p), live);
       store_front(lists_.excess + first,
-                  only_where(!is_unused, to_float(pixels.value_of(key) - summed_.background)), live);
+                  only_where(!is_unused, to_float(pixels.value_of(key) - summed_.background)),
+                  live);
       return Kokkos::Array<Floats, 6>{p,
                                       only_where(!code.is(not_counted), p),
                                       only_where(signal, p),
@@ -119,8 +121,9 @@ class SliceFitter {
       const PixelCode code = lists_.code(first, live);
       const Floats dx = profile_.dx(code.column()), dy = profile_.dy(code.row());
       const Floats under =
-          is_radial ? spline.at(spline.place_of(dx * ux + dy * uy, dy * ux - dx * uy, site_.curvature))
-                    : summed_.slope_x * dx + summed_.slope_y * dy;
+          is_radial
+              ? spline.at(spline.place_of(dx * ux + dy * uy, dy * ux - dx * uy, site_.curvature))
+              : summed_.slope_x * dx + summed_.slope_y * dy;
       const Floats p = used_density(first, live);
       store_front(lists_.excess + first, load(lists_.excess + first, live) - under, live);
       return Kokkos::Array<Floats, 2>{only_where(code.is(PixelCode::summed), under), p * p * under};
@@ -144,7 +147,7 @@ class SliceFitter {
     auto intensity = static_cast<float>(start_.intensity);
     Kokkos::Array<float, 3> sums{};
     DEKKO_ROLLED
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < 3; ++round) {
       sums = striped_sums<3>(lists_.n, [&](int first, Mask live) {
         const Floats p = used_density(first, live) * start_.per_all;
         const Floats weighted = p / at_least(base + intensity * p, splat(0.5F * base));
@@ -155,21 +158,46 @@ class SliceFitter {
     }
     const double per_den = 1. / sums[0], per_squares = double{masses_.all} / masses_.used_squares;
     const double lever = sums[1] * per_den, blank_lever = masses_.used * per_squares;
-    return {intensity, gain * per_den + lever * lever * start_.variance * start_.lever,
-            start_.variance * (masses_.all * per_squares + blank_lever * blank_lever * start_.lever)};
+    return {
+        intensity, gain * per_den + lever * lever * start_.variance * start_.lever,
+        start_.variance * (masses_.all * per_squares + blank_lever * blank_lever * start_.lever),
+        lever};
+  }
+
+  DEKKO_INLINE bool has_hot_pixel(const Fit& fit) const {
+    const auto height = static_cast<float>(fit.intensity * start_.per_all);
+    Floats largest{};
+    for_each_step(lists_.n, [&](int first, Mask live) {
+      const Floats p = used_density(first, live);
+      const Floats rest = abs(load(lists_.excess + first, live) - height * p);
+      largest = max(largest, only_where(p > 0.F, rest));
+    });
+    return reduce_max(largest) >
+           0.5 * fit.intensity + 6 * core::sqrt(start_.variance) + 3 * batch_.rules.gain;
   }
 
   /// A fit's residuals are independent of its intensity, so choosing and weighing slices by that
   /// leaves the stack unbiased, however weak they are.
   DEKKO_INLINE void stack_residuals(const Fit& fit, Span<const float> foreign_counts) const {
     if ((flags_ & (flag::failed | flag::doubtful)) != 0 || !(fit.intensity > 0)) return;
-    const double significance2 = fit.intensity * fit.intensity / fit.blank_variance;
-    // The errors of a powder ring's model must not pass for a spot's shape.
-    if (significance2 < ((flags_ & flag::powder_ring) != 0 ? 900 : 9)) return;
-    const auto trust = static_cast<float>(1 - 8 / significance2);
+    // Trust starts at 3 sigma and some photons. The errors of a powder ring's model must not pass
+    // for a spot's shape.
+    const double sigmas = (flags_ & flag::powder_ring) != 0 ? 30 : 3;
+    const double per_square = 1 / (fit.intensity * fit.intensity), photons = 3 * batch_.rules.gain;
+    const double noise = sigmas * sigmas * fit.blank_variance * per_square;
+    const double trust = 1 - noise - photons * photons * per_square;
+    if (!(trust > 0) || has_hot_pixel(fit)) return;
+    // Only the error of the background is shared. It lifts the intensity, the weight and the
+    // residuals together, and this is the mean of their product (Stein's lemma).
+    const auto shared = static_cast<float>(
+        start_.lever * (fit.lever * start_.variance * (2 - trust) / fit.intensity +
+                        batch_.rules.gain * (trust + noise)));
+    const auto fitted = static_cast<float>(fit.lever * start_.per_all);
     const auto height = static_cast<float>(fit.intensity * start_.per_all);
     const auto gain = static_cast<float>(batch_.rules.gain);
     const auto base = static_cast<float>(start_.variance);
+    // Spots differ, so none counts for more than a few thousand photons would.
+    const float leeway = height * height / start_.per_all / 2500;
     const int shape = batch_.shape_of(site_);
     Residuals& stack = batch_.residuals[shape];
     for_each_step(lists_.n, [&](int first, Mask live) {
@@ -178,21 +206,23 @@ class SliceFitter {
       Floats others{};
       if constexpr (Joint) others = load(foreign_counts + first, live);
       const Floats variance = max(base + gain * (own + others), splat(0.5F * base));
-      // Spots differ by about a tenth, which limits the say of the strongest, and of a hot pixel.
-      const Floats leeway = 0.1F * height * (p + 0.01F);
-      const Floats limit = 5.F * sqrt(variance) + 2 * gain + 16.F * leeway;
-      const Floats rest = clamp(load(lists_.excess + first, live) - own, -limit, limit);
-      Floats weight = trust * height / (variance + leeway * leeway);
+      const Floats rest = load(lists_.excess + first, live) - own;
+      Floats weight = height / (variance + leeway * (p + 3e-4F));
       // Two spots would each take up the whole residual between them.
       if constexpr (Joint) weight *= (own + 1e-20F) / (own + 1e-20F + max(others, splat(0.F)));
       const Ints cell = profile_.offset(code.column(), code.row()).cell();
       const Mask counts = but(live, code.is(PixelCode::unused));
-      add_rounded<true>(stack.sums + 0, cell, to_double(weight * rest) * Residuals::sum_scale, counts);
-      add_rounded<true>(stack.weights + 0, cell, to_double(weight * height) * Residuals::weight_scale,
-                        counts);
+      add_rounded<true>(
+          stack.sums + 0, cell,
+          to_double(weight * (static_cast<float>(trust) * rest - shared * (1.F - fitted * p))) *
+              Residuals::sum_scale,
+          counts);
+      add_rounded<true>(stack.weights + 0, cell,
+                        to_double(weight * height) * (trust * Residuals::weight_scale), counts);
     });
     once([&] {
-      const double share = batch_.shapes[shape].radial * stencil_.per_sigma_r * stencil_.per_sigma_r;
+      const double share =
+          batch_.shapes[shape].radial * stencil_.per_sigma_r * stencil_.per_sigma_r;
       Kokkos::atomic_add(&stack.references, std::int64_t{1});
       Kokkos::atomic_add(&stack.radial_shares,
                          static_cast<std::int64_t>(share * Residuals::share_scale + 0.5));
@@ -278,17 +308,19 @@ void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>
 
 void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
                         const MeasureStatus& found, const Slices<Spans>& out) {
-  const auto memory =
-      JointScratch::reserve(exec, scratch, found.joint_words, resident_waves(exec, fitting_jointly));
+  const auto memory = JointScratch::reserve(exec, scratch, found.joint_words,
+                                            resident_waves(exec, fitting_jointly));
   launch_waves<fitting_jointly>(
       "dekko::integrate::fit_jointly", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
         Queues& queues = batch.status->queues;
-        for_each_queued(&queues.taken_crowded, queues.crowded, tuning::slices_per_chunk, [&](int i) {
-          const int place = batch.crowded[i];
-          if (i + 1 < queues.crowded) fetch_ahead(batch, batch.crowded[i + 1], &Stencil::fit_box);
-          const int needed = scratch_words(batch.stencils[place].fit_box, joint_lists);
-          SliceFitter<true>(batch, place, memory.of(wave, needed)).run(out);
-        });
+        for_each_queued(
+            &queues.taken_crowded, queues.crowded, tuning::slices_per_chunk, [&](int i) {
+              const int place = batch.crowded[i];
+              if (i + 1 < queues.crowded)
+                fetch_ahead(batch, batch.crowded[i + 1], &Stencil::fit_box);
+              const int needed = scratch_words(batch.stencils[place].fit_box, joint_lists);
+              SliceFitter<true>(batch, place, memory.of(wave, needed)).run(out);
+            });
       });
 }
 

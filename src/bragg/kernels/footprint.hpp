@@ -80,6 +80,7 @@ struct FitStart {
 
 struct Fit {
   double intensity, variance, blank_variance;
+  double lever = 0;  ///< The intensity that a level of 1 in all pixels would give.
   /// The neighbours' counts in the summed pixels, and what taking them off adds to the variance.
   double foreign_counts = 0, foreign_variance = 0;
 };

@@ -16,8 +16,6 @@ namespace {
 
 /// By how much the widths may differ between the parts of a survey, and between it and a block.
 constexpr double surveyed_spread = 0.01, block_spread = 0.06;
-/// The last step of the widths, without a survey and after one. Its error is about its square.
-constexpr double fine_step = 0.03, coarse_step = 0.06;
 
 Rules rules_of(const IntegrateOptions& o, const Detector& detector) {
   validate(o);
@@ -204,7 +202,7 @@ struct Integrator::Stages {
   }
 
   /// The survey's shapes, or else `spot-sigma`, which is then known to a factor of e or so.
-  Prior prior_of(const ExecutionSpace& exec, const Survey& survey, double spread, double tolerance) {
+  Prior prior_of(const ExecutionSpace& exec, const Survey& survey, double spread) {
     const int shells = rules.shells;
     if (survey.shapes_.empty()) {
       const double variance = options.spot_sigma * options.spot_sigma;
@@ -217,11 +215,13 @@ struct Integrator::Stages {
     } else if (std::ssize(survey.tables_) != std::int64_t{shells} * table_cells) {
       refuse("the survey was made with another number of shells");
     } else {
-      detail::copy_in(exec, view_of(span_cast<std::byte>(prior_shapes.span()), std::ssize(survey.shapes_)),
-                      survey.shapes_);
-      detail::copy_in(exec, view_of(prior_tables.span(), std::ssize(survey.tables_)), survey.tables_);
+      detail::copy_in(
+          exec, view_of(span_cast<std::byte>(prior_shapes.span()), std::ssize(survey.shapes_)),
+          survey.shapes_);
+      detail::copy_in(exec, view_of(prior_tables.span(), std::ssize(survey.tables_)),
+                      survey.tables_);
     }
-    return {prior_shapes.span(), prior_tables.span(), spread, tolerance};
+    return {prior_shapes.span(), prior_tables.span(), spread, !survey.shapes_.empty()};
   }
 
   /// Draws new stencils, and reads back the scratch memory that they need.
@@ -268,7 +268,7 @@ struct Integrator::Stages {
       if (pass > 0 && found.queues.learning_blocks == 0) return;
       run_pass(exec, batch, window, found, {});
       const ScopedRegion region("dekko::integrate::learn");
-      learner.step(exec, batch, window, prior);
+      learner.step(exec, batch, window, prior, pass == 0);
     }
   }
 
@@ -335,16 +335,18 @@ void Integrator::survey(const ExecutionSpace& exec, const Frames& frames, const 
   if (first < frames.first_frame || first + count > frames.first_frame + frames.shape.frames)
     refuse("the survey needs frames ", first, " up to ", first + count);
   const FrameWindow window = window_of({first, count, 1}, first, count);
-  const SliceBatch batch = s.lay_out(exec, frames.part(first, count), window, targets, s.own_slices);
+  const SliceBatch batch =
+      s.lay_out(exec, frames.part(first, count), window, targets, s.own_slices);
   if (batch.slices == 0) return survey.advance(false, false);
-  s.learn(exec, batch, window, s.prior_of(exec, survey, surveyed_spread, fine_step));
+  s.learn(exec, batch, window, s.prior_of(exec, survey, surveyed_spread));
 
   const auto fetch = [&]<class T>(std::vector<T>& to, Span<T> from, std::int64_t n) {
     to.resize(n);
     Kokkos::deep_copy(exec, detail::HostSpan<T>(to.data(), n), view_of<const T>(from, n));
   };
   const std::int64_t shells = s.rules.shells;
-  fetch(survey.shapes_, span_cast<std::byte>(batch.shapes), shells * std::int64_t{sizeof(SpotShape)});
+  fetch(survey.shapes_, span_cast<std::byte>(batch.shapes),
+        shells * std::int64_t{sizeof(SpotShape)});
   fetch(survey.tables_, batch.tables, shells * table_cells);
   survey.advance(true, read_back(exec, batch.shapes).information >= 10 * s.rules.enough());
 }
@@ -356,8 +358,7 @@ void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const
   const FrameWindow window = window_of(blocks, frames.first_frame, frames.shape.frames);
   const SliceBatch batch = s.lay_out(exec, frames, window, targets, slices);
   if (batch.slices == 0) return profiles.resize(exec, 0, 0);
-  const double tolerance = survey.shapes_.empty() ? fine_step : coarse_step;
-  s.learn(exec, batch, window, s.prior_of(exec, survey, block_spread, tolerance));
+  s.learn(exec, batch, window, s.prior_of(exec, survey, block_spread));
   const MeasureStatus found = s.restencil(exec, batch);
   s.run_pass(exec, batch, window, found, spans_of(slices));
   const int rows = found.filled_blocks * s.rules.shells;
@@ -375,7 +376,8 @@ void Integrator::combine(const ExecutionSpace& exec, const Targets& targets,
 void Integrator::run(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,
                      const Targets& targets, Integrated& out) {
   const FrameWindow window = window_of(blocks, frames.first_frame, frames.shape.frames);
-  Survey found = window.frames > 0 ? Survey({window.first_frame, window.frames, window.n_blocks}) : Survey();
+  Survey found =
+      window.frames > 0 ? Survey({window.first_frame, window.frames, window.n_blocks}) : Survey();
   while (found.frames() > 0) survey(exec, frames, targets, found);
   measure(exec, frames, blocks, targets, stages_->own_slices, out.profiles, found);
   combine(exec, targets, stages_->own_slices, out.intensities, out.rocking);

@@ -98,6 +98,7 @@ class JointFit {
       counts = equations.solve(sums);
       fit.intensity = counts[n_] / start.per_all;
       fit.variance = fit.blank_variance;
+      fit.lever = lever;
       if (round < rounds - 1) continue;
       if (equations.independence() < 0.02) return {not_obtained(), not_obtained(), not_obtained()};
       // The sum is linear in the pixels: their own variance, less twice their covariance with what

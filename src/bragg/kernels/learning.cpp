@@ -20,7 +20,7 @@ struct Sample {
       return batch.band_starts[batch.first_band(frame)];
     };
     const double n = max(first_place(block + 1) - first_place(block), 1);
-    const double wanted = max(500., n / 16) * batch.blocks[block].sample_factor;
+    const double wanted = max(120., n / 40) * batch.blocks[block].sample_factor;
     return wanted / n * batch.rules.shells / (2 * shell + 1);
   }
 
@@ -65,10 +65,15 @@ DEKKO_INLINE ShapeVector shift_from(const SpotShape& prior, const SpotShape& sha
           0.5 * core::log(shape.tangential / prior.tangential), shape.halo - prior.halo};
 }
 
+DEKKO_INLINE double step_size(const Evidence& e) {
+  return max(e.radial_share * core::abs(e.step[0]), core::abs(e.step[1]));
+}
+
 struct LearningStep {
   SliceBatch batch;
   Prior prior;
   Span<Evidence> evidence;
+  bool is_first;
 
   DEKKO_INLINE bool is_learning(int shape) const {
     return batch.blocks[shape / batch.rules.shells].is_learning != 0;
@@ -173,10 +178,18 @@ struct StepShape : LearningStep {
       }
     }
     for (int i = 0; i < shape_parameters; ++i) {
-      for (int j = 0; j < shape_parameters; ++j) precision[i][j] += loosened * known.precision[i][j];
+      for (int j = 0; j < shape_parameters; ++j)
+        precision[i][j] += loosened * known.precision[i][j];
     }
     out.references = static_cast<int>(batch.residuals[shape].references);
-    evidence[shape].step = {};
+    Evidence& own = evidence[shape];
+    const ShapeVector last = is_first ? ShapeVector{} : own.step;
+    if (is_first) {
+      own.damping = 1;
+      own.halo_damping = prior.is_known ? 0.7 : 1;
+    }
+    own.step = {};
+    own.misfit = 0;
     // Noise alone gives some references too.
     if (information < rules.enough() / 10) return;
     out.precision = precision;
@@ -186,48 +199,53 @@ struct StepShape : LearningStep {
 
     const ShapeVector shift = shift_from(known, now);
     ShapeVector best = solve(precision, pull, true, shift[2]);
-    if (out.has_table != 0 &&
-        max(core::abs(best[0] - shift[0]), core::abs(best[1] - shift[1])) < linear_step) {
-      const double halo = known.halo + solve(precision, pull, false, 0)[2];
-      const double allowed = clamp(clamp(halo, now.halo - 1, now.halo + 1), -0.3, 2.5);
-      best = solve(precision, pull, true, allowed - known.halo);
-    }
-    if (!is_finite(best[0] + best[1] + best[2])) return;
+    if ((best[0] - shift[0]) * last[0] + (best[1] - shift[1]) * last[1] < -0.002) own.damping /= 2;
     constexpr double narrowest = 0.16;
     const auto moved = [&](double variance, int i, double least) {
-      return clamp(variance * core::exp(2 * clamp(best[i] - shift[i], -0.5, 0.5)), least,
-                   max(rules.max_radius * rules.max_radius, least));
+      return clamp(variance * core::exp(2 * clamp(own.damping * (best[i] - shift[i]), -0.6, 0.6)),
+                   least, max(rules.max_radius * rules.max_radius, least));
     };
-    out.tangential = moved(now.tangential, 1, narrowest);
-    out.radial = moved(now.radial, 0, rules.bandwidth > 0 ? out.tangential : narrowest);
-    out.halo = known.halo + best[2];
-    evidence[shape].step = shift_from(now, out);
+    const auto move = [&] {
+      if (!is_finite(best[0] + best[1] + best[2])) return;
+      out.tangential = moved(now.tangential, 1, narrowest);
+      out.radial = moved(now.radial, 0, rules.bandwidth > 0 ? out.tangential : narrowest);
+      out.halo = known.halo + best[2];
+      own.step = shift_from(now, out);
+    };
+    move();
+    own.misfit = step_size(own);
+    if (out.has_table == 0 || own.misfit > linear_step) return;
+    // Wider tails and a wider spot differ so little that whole steps may swing between them.
+    const double wanted = solve(precision, pull, false, 0)[2] - shift[2];
+    if (wanted * last[2] < 0) own.halo_damping /= 2;
+    const double halo =
+        clamp(now.halo + own.damping * own.halo_damping * clamp(wanted, -0.8, 0.8), -0.3, 2.5);
+    best = solve(precision, pull, true, halo - known.halo);
+    move();
   }
 };
-
-DEKKO_INLINE double step_size(const Evidence& e) {
-  return max(max(e.radial_share * core::abs(e.step[0]), core::abs(e.step[1])),
-             0.1 * core::abs(e.step[2]));
-}
 
 /// A cell takes what the step leaves of its residuals, as far as they outweigh the prior's table.
 struct StepTable : LearningStep {
   KOKKOS_FUNCTION void operator()(int at) const {
     const int shape = at / table_cells, cell = at % table_cells, row = cell / table_side;
     if (!is_learning(shape) || batch.shapes[shape].has_table == 0) return;
-    const auto known = [&](int of) { return prior.tables[batch.shapes[of].prior * table_cells + cell]; };
+    const auto known = [&](int of) {
+      return prior.tables[batch.shapes[of].prior * table_cells + cell];
+    };
     const Modes<double> modes(cell_middle<double>(row), cell_middle<double>(cell % table_side));
     const double usual = 3e-4 + 0.5 * modes.terms.halo + 0.05 * modes.terms.gaussian;
     double sum = 0, weights = 1 / (usual * usual);
     for (int other = first_shape(shape); other < first_shape(shape) + batch.rules.shells; ++other) {
       const Evidence& e = evidence[other];
       const std::int64_t weight = batch.residuals[other].weights[cell];
-      if (weight == 0 || step_size(e) > linear_step) continue;
+      if (weight == 0 || e.misfit > linear_step) continue;
       const auto mode = modes.of(e, known(other));
       double rest = e.departures[cell] - e.scale * mode[0];
       for (int i = 0; i < shape_parameters; ++i)
         rest -= e.step[i] * (mode[i + 1] - e.scale_slopes[i] * mode[0]);
-      const double say = say_of(other, shape) * static_cast<double>(weight) / Residuals::weight_scale;
+      const double say =
+          say_of(other, shape) * static_cast<double>(weight) / Residuals::weight_scale;
       sum += say * rest;
       weights += say;
     }
@@ -245,12 +263,16 @@ struct SettleBlock : LearningStep {
     double information = 0, step = 0;
     for (int shape = block * shells; shape < (block + 1) * shells; ++shape) {
       information += evidence[shape].information;
-      step = max(step, step_size(evidence[shape]));
+      // A step within the shell's own error is no reason to go on.
+      const double error = 1 / core::sqrt(batch.shapes[shape].precision[1][1]);
+      const Evidence& e = evidence[shape];
+      const double own = prior.is_known ? e.misfit : max(e.misfit, step_size(e));
+      step = max(step, own - min(error, linear_step / 2));
     }
     const bool needs_more =
         information < 3 * batch.rules.enough() && sample.share(block, shells - 1) < 1;
     if (needs_more) state.sample_factor *= information < batch.rules.enough() ? 32 : 4;
-    state.is_learning = needs_more || step > prior.tolerance ? 1 : 0;
+    state.is_learning = needs_more || step > (prior.is_known ? 0.06 : 0.015) ? 1 : 0;
     if (state.is_learning != 0) Kokkos::atomic_add(&batch.status->queues.learning_blocks, 1);
   }
 };
@@ -275,7 +297,8 @@ void Learner::start(const ExecutionSpace& exec, const SliceBatch& batch, int blo
           out.resolution = middle;
           out.references = 0;
           out.prior = nearest;
-          if (shell == 0) batch.blocks[block] = {is_filled ? 1 : 0, 1, 0, 0, 0, 1};
+          if (shell == 0)
+            batch.blocks[block] = {is_filled ? 1 : 0, prior.is_known ? 2 : 3, 0, 0, 0, 1};
         });
       });
 }
@@ -303,9 +326,9 @@ void Learner::open_pass(const ExecutionSpace& exec, const SliceBatch& batch,
 }
 
 void Learner::step(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-                   const Prior& prior) const {
+                   const Prior& prior, bool is_first) const {
   const int shapes = window.n_blocks * batch.rules.shells;
-  const LearningStep common{batch, prior, evidence_.span()};
+  const LearningStep common{batch, prior, evidence_.span(), is_first};
   launch_waves("dekko::integrate::weigh", exec, shapes, WeighResiduals{common});
   Kokkos::parallel_for("dekko::integrate::step_shapes", range_policy(exec, shapes),
                        StepShape{common});

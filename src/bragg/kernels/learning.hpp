@@ -1,5 +1,5 @@
-/// The shapes of a batch's blocks, from the residuals that pass B stacks. Each pass takes one Newton
-/// step, until a block has settled. None of this waits for the device.
+/// The shapes of a batch's blocks, from the residuals that pass B stacks. Each pass takes one
+/// Newton step, until a block has settled. None of this waits for the device.
 #pragma once
 
 #include "bragg/kernels/layout.hpp"
@@ -10,8 +10,8 @@ namespace dekko::bragg {
 struct Prior {
   Span<const SpotShape> shapes;  ///< By shell.
   Span<const float> tables;
-  double spread;     ///< By which a block's widths may differ from these, relative.
-  double tolerance;  ///< A block has settled after a step that is smaller.
+  double spread;  ///< By which a block's widths may differ from these, relative.
+  bool is_known;  ///< From a survey. Then a block settles sooner, and need not wait for its halo.
 };
 
 /// What one shell's residuals say by themselves.
@@ -25,6 +25,9 @@ struct Evidence {
   double halo;  ///< That the residuals are from.
   double radial_share;
   ShapeVector step;
+  double misfit;  ///< The step that the widths would have taken without the halo.
+  /// Of the steps of the widths and of the halo. Each is halved when its step turns back.
+  double damping, halo_damping;
   FixedArray<float, table_cells> departures;  ///< From the prior's table.
 };
 
@@ -44,7 +47,7 @@ class Learner {
                         const FrameWindow& window);
   /// Counts the blocks that go on learning in the status.
   void step(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
-            const Prior& prior) const;
+            const Prior& prior, bool is_first) const;
 
  private:
   kernel::Buffer<Evidence> evidence_;

@@ -13,9 +13,7 @@ struct RadialTerms {
   static constexpr double per_turn = 0.15915494309189535;
 
   DEKKO_INLINE explicit RadialTerms(const Real& u)
-      : gaussian(per_turn * u * u * u),
-        core(32. / 27 * u * gaussian),
-        halo(per_turn / 27 * u) {}
+      : gaussian(per_turn * u * u * u), core(32. / 27 * u * gaussian), halo(per_turn / 27 * u) {}
 
   /// What a unit of the parameter `halo` adds.
   DEKKO_INLINE Real tails() const { return core + halo - gaussian; }
@@ -79,7 +77,8 @@ class SpotProfile {
   /// For each square width. The table holds only `in_footprint`.
   DEKKO_INLINE Floats density(const Offset& at, Mask in_footprint) const {
     // Further out, squares of the density would be denormal.
-    const Floats u = exp_of_negative(kernel::at_most(at.squared(), kernel::splat(72.F)) * (-1.F / 6));
+    const Floats u =
+        exp_of_negative(kernel::at_most(at.squared(), kernel::splat(72.F)) * (-1.F / 6));
     Floats p = u * (halo_ + u * u * (gaussian_ + u * core_));
     if (has_table_)
       p += kernel::blend(in_footprint, kernel::gather(table_, at.cell()), kernel::splat(0.F));

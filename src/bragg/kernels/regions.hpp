@@ -93,7 +93,7 @@ class Regions {
       const Span<int> planes = memory_ + 5 * i * n;
       f(Strip{box_.left + 32 * i, kernel::subspan(planes, 0, n), kernel::subspan(planes, n, n),
               kernel::subspan(planes, 2 * n, n), kernel::subspan(planes, 3 * n, n),
- kernel::subspan(planes, 4 * n, n)});
+              kernel::subspan(planes, 4 * n, n)});
     }
   }
 

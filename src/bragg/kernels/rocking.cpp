@@ -21,8 +21,8 @@ DEKKO_INLINE Real trial_factor(Real trial) {
 /// A wave takes some reflections, and a lane a trial width. Scores are summed in fixed point.
 struct ScoreKernel {
   static constexpr int rows_per_wave = tuning::reflections_per_wave;
-  /// Of an experiment with more rows, every few are taken.
-  static constexpr int ample_rows = 20'000;
+  /// An experiment with more rows gives every few, down to every eighth.
+  static constexpr int ample_rows = 2500;
 
   SliceRuns runs;
   Rules rules;
@@ -31,7 +31,8 @@ struct ScoreKernel {
   /// 0 if the reflection has no say. None has more than a strong one.
   DEKKO_INLINE double weight_of(const SliceRun& run) const {
     const Span<const std::int64_t> ends = runs.targets.offsets + run.experiment;
-    if ((run.row - ends[0]) % ((ends[1] - ends[0]) / ample_rows + 1) != 0) return 0;
+    if ((run.row - ends[0]) % min<std::int64_t>((ends[1] - ends[0]) / ample_rows + 1, 8) != 0)
+      return 0;
     if (run.is_still() || run.distance(run.begin) > 0 || run.distance(run.end) < 0) return 0;
     const int spoilt =
         flag::failed | flag::doubtful | (rules.overlap == Overlap::fit ? 0 : flag::overlap);
@@ -86,10 +87,11 @@ struct ScoreKernel {
       held = run.experiment;
       const double speed = run.speed(runs.targets.setups.sigma_m[held]);
       for (int step = 0; step < steps; ++step) {
-        const Doubles score =
-            min(max(weight * explained(run, speed * per_factor[step]), Doubles(-1e6)), Doubles(1e6));
+        const Doubles score = min(
+            max(weight * explained(run, speed * per_factor[step]), Doubles(-1e6)), Doubles(1e6));
         const Mask is_trial = lanes_before(step * wave_width, trial_widths);
-        sums[step] = sums[step] + select(is_trial, core::floor(score * score_scale + 0.5), Doubles(1));
+        sums[step] =
+            sums[step] + select(is_trial, core::floor(score * score_scale + 0.5), Doubles(1));
       }
     }
     flush();
@@ -107,7 +109,8 @@ struct ChooseWidth {
     const auto score = [&](int trial) { return static_cast<double>(own[trial]) / score_scale; };
     // Of equal trials, which no frame tells apart, the widest is nearest to what was given.
     int best = 0;
-    for (int trial = 1; trial < trial_widths; ++trial) best = own[trial] >= own[best] ? trial : best;
+    for (int trial = 1; trial < trial_widths; ++trial)
+      best = own[trial] >= own[best] ? trial : best;
     double top = best;
     if (best > 0 && best < trial_widths - 1) {
       const double before = score(best) - score(best - 1), after = score(best) - score(best + 1);

@@ -29,25 +29,22 @@ struct Outline {
 DEKKO_INLINE Stencil stencil_of(const Site& site, const SpotShape& shape, const Rules& rules) {
   const double sigma_r = core::sqrt(shape.radial + site.streak);
   const double sigma_t = core::sqrt(shape.tangential);
-  const double fit_a = clamp(rules.footprint_sigmas * sigma_r, rules.r1, rules.max_radius);
-  const double fit_b = clamp(rules.footprint_sigmas * sigma_t, rules.r1, rules.max_radius);
+  // A halo adds to the widths with counts that lie beyond the footprint, and are not worth its
+  // noise.
+  const double sigmas = rules.footprint_sigmas * (1 - 0.03 * shape.halo);
+  const double fit_a = clamp(sigmas * sigma_r, rules.r1, rules.max_radius);
+  const double fit_b = clamp(sigmas * sigma_t, rules.r1, rules.max_radius);
   const double a = rules.measured ? fit_a : rules.r1, b = rules.measured ? fit_b : rules.r1;
   const Outline signal(site, a, b);
   const Outline inside(site, a + rules.ring_gap, b + rules.ring_gap);
   const Outline outside(site, a + rules.ring_end, b + rules.ring_end);
   Stencil stencil{
-      signal.ellipse,
-      inside.ellipse,
-      outside.ellipse,
-      signal.ellipse,
-      1 / a,
-      1 / b,
-      1 / sigma_r,
-      1 / sigma_t,
-      signal.box(),
-      outside.box(),
-      signal.box(),
-      rules.footprint_sigmas * max(sigma_r, sigma_t) > rules.max_radius ? flag::capped : 0};
+      signal.ellipse,  inside.ellipse,
+      outside.ellipse, signal.ellipse,
+      1 / a,           1 / b,
+      1 / sigma_r,     1 / sigma_t,
+      signal.box(),    outside.box(),
+      signal.box(),    sigmas * max(sigma_r, sigma_t) > rules.max_radius ? flag::capped : 0};
   if (!rules.measured) {
     const Outline fit(site, fit_a, fit_b);
     stencil.fit = fit.ellipse;

@@ -86,7 +86,8 @@ class SliceSummer {
     const PartSum gap = sum_part(gap_box(), &Regions::Strip::gap);
     // One hot pixel is no spot.
     if (gap.n > 0)
-      out.beside = stored(static_cast<double>(gap.sum - gap.highest) - (gap.n - 1) * out.background);
+      out.beside =
+          stored(static_cast<double>(gap.sum - gap.highest) - (gap.n - 1) * out.background);
     return out;
   }
 
@@ -136,8 +137,8 @@ class SliceSummer {
     if (band.n < 4) return 0;
     double excess = static_cast<double>(band.sum) - band.n * summed.background;
     // A spot that is drawn out into an arc puts its own tails there.
-    if (excess > 0 && summed.intensity > 3 * core::sqrt(variance * summed.n_signal))
-      excess = max(excess - 0.15 * summed.intensity, 0.);
+    if (summed.intensity > 3 * core::sqrt(variance * summed.n_signal))
+      excess -= clamp(excess, -0.15 * summed.intensity, 0.15 * summed.intensity);
     return excess / core::sqrt(band.n * max(1 - 1. * band.n / summed.n_background, 0.5));
   }
 
@@ -228,7 +229,8 @@ class SliceSummer {
           largest = max(largest, blend(counts, key, largest));
           smallest = min(smallest, blend(counts, key, smallest));
           sum.add(key, counts);
-          const Doubles value = to_double(only(counts, clamp(key, splat(bottom), splat(top)) - zero));
+          const Doubles value =
+              to_double(only(counts, clamp(key, splat(bottom), splat(top)) - zero));
           squares.add(value * value);
         });
         sum.add_to(total, pixels_.bias);

@@ -7,7 +7,8 @@ namespace dekko::bragg {
 
 struct Sweep::State {
   Targets targets_on(const ExecutionSpace& exec, const Frames& frames) {
-    predictions.upload(exec, rows.on_frames(frames.first_frame, static_cast<int>(frames.shape.frames)));
+    predictions.upload(exec,
+                       rows.on_frames(frames.first_frame, static_cast<int>(frames.shape.frames)));
     setups.upload(exec, host_setups);
     return {predictions, setups};
   }
@@ -37,9 +38,9 @@ struct Sweep::State {
       while (survey.frames() > 0 && survey.first_frame() < frames.first_frame + frames.shape.frames)
         integrator.survey(exec, frames, targets, survey);
       if (survey.frames() > 0) {
- surveyed.emplace_back(frames, std::exchange(waiting, {}));
- return;
- }
+        surveyed.emplace_back(frames, std::exchange(waiting, {}));
+        return;
+      }
       for (const auto& block : surveyed) measure(exec, block.first);
       surveyed.clear();
     }

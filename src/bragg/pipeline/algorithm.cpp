@@ -52,7 +52,7 @@ class IntegratePipeline final : public run::Pipeline {
     for (; surveyed_ < chosen_.end(); surveyed_ = end_of(stretches_.holding(surveyed_))) {
       Surveyor& surveyor = *stretches_.holding(surveyed_).surveyor;
       const bool is_done =
- surveyor.find_widths(*device_, frames_) && surveyor.find_shapes(*device_, frames_);
+          surveyor.find_widths(*device_, frames_) && surveyor.find_shapes(*device_, frames_);
       surveyor.release_frames();
       if (!is_done) return false;
       // A wider rocking curve has more slices.
@@ -79,6 +79,7 @@ class IntegratePipeline final : public run::Pipeline {
     if (stretches_.all().size() > 1) core::refuse("copies need one sweep, or one file of stills");
     Blocks& blocks = stretches_.all()[0].blocks;
     Arrays one = in;
+    one.take("surveyed");
     Arrays frames = joined_frames(std::vector(copies, one.take("images")), frames_);
     std::vector<Arrays> targets(copies, one);
     for (int i = 0; i < copies; ++i) shift_frames(targets[i], i * blocks.frames);

@@ -6,9 +6,9 @@ namespace dekko::bragg {
 namespace {
 
 Targets targets_in(run::Staging& staging, const Arrays& arrays) {
-  return {staging.table<Predictions>(arrays,
-                                     {"x", "y", "z", "d", "zeta", "frame_begin", "frame_end"}),
-          staging.table<Setups>(arrays)};
+  return {
+      staging.table<Predictions>(arrays, {"x", "y", "z", "d", "zeta", "frame_begin", "frame_end"}),
+      staging.table<Setups>(arrays)};
 }
 
 }  // namespace
@@ -34,7 +34,10 @@ void Device::turn_to(const Series& next) {
 
 void Device::load_frames(const Arrays& in, int first_frame) {
   const StoredView stored = stored_view(in, first_frame);
+  reuses_decoded_ = decoded_ && in.find("surveyed") != nullptr;
+  if (reuses_decoded_) return;
   resident_.reset();
+  decoded_.reset();
   if (!in.at("images").on_gpu) return decoder_.upload(in_.exec, stored);
   resident_ = {stored.bytes.data(), stored.type, stored.shape, stored.shape.sites(), first_frame};
 }
@@ -53,8 +56,10 @@ void Device::load_targets(const Arrays& in) {
 }
 
 Frames Device::decode() {
+  if (std::exchange(reuses_decoded_, false) && decoded_) return *decoded_;
   const Frames frames = resident_ ? *resident_ : decoder_.run(in_.exec);
-  return series_->mosaic ? spreader_.run(in_.exec, frames, *series_->mosaic) : frames;
+  return decoded_.emplace(series_->mosaic ? spreader_.run(in_.exec, frames, *series_->mosaic)
+                                          : frames);
 }
 
 void Device::survey(const Frames& frames, Survey& survey) {

@@ -18,7 +18,7 @@ class Device {
   void load_frames(const Arrays& in, int first_frame);
   void load_targets(const Arrays& in);
 
-  /// Valid until the next call.
+  /// Valid until the next call. Frames that are "surveyed" are not decoded a second time.
   Frames decode();
   void survey(const Frames& frames, Survey& survey);
   void measure(const Frames& frames, const Blocks& blocks, const Survey& survey);
@@ -49,7 +49,8 @@ class Device {
   Integrator integrator_;
   run::Staging in_, placed_in_;
   Arrays placed_;  ///< The targets in their mosaic.
-  std::optional<Frames> resident_;
+  std::optional<Frames> resident_, decoded_;
+  bool reuses_decoded_ = false;
   Targets targets_, measured_;
   run::OutputPool<Results> out_;
 };

@@ -108,8 +108,8 @@ void FinishedRows::describe_sweeps(const Arrays& rows, const IntegrateOptions& o
       const Blocks& blocks = input.blocks();
       of_sweeps_.summary.emplace_back(
           concat("sweep ", sweep++),
-          concat(input.source().origin(input.lead()).prefix(), "frames ", blocks.first_frame, " to ",
-                 blocks.start(blocks.count) - 1, ", ", rows_in_words(rows, experiments)));
+          concat(input.source().origin(input.lead()).prefix(), "frames ", blocks.first_frame,
+                 " to ", blocks.start(blocks.count) - 1, ", ", rows_in_words(rows, experiments)));
     }
     for (std::size_t k = 0; k < experiments.size(); ++k) {
       const int i = experiments[k];

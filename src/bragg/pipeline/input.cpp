@@ -206,8 +206,9 @@ Arrays Input::read_targets(ItemRange items) {
   }
   const std::vector<int> chosen = experiments_on(items);
   std::vector<Predicted> parts(chosen.size());
-  core::on_threads(std::ssize(chosen), threads_,
-                   [&](std::int64_t i) { parts[i] = predicted(model_.geometry.experiments[chosen[i]]); });
+  core::on_threads(std::ssize(chosen), threads_, [&](std::int64_t i) {
+    parts[i] = predicted(model_.geometry.experiments[chosen[i]]);
+  });
   HostTable<Predictions> all;
   HostTable<Setups> setups;
   std::int64_t rows = 0;
@@ -244,7 +245,7 @@ Arrays Input::read_frames(ItemRange items, FramePool& pool, bool keeps) {
   }
   Arrays frames =
       run::naming(source_.origin(items.first + lead()), [&] { return joined_frames(parts, pool); });
-  if (is_all && keeps) kept_frames_ = frames;
+  if (is_all && keeps) (kept_frames_ = frames).add(Array{"surveyed"});
   return frames;
 }
 

@@ -47,7 +47,8 @@ class Input {
   Arrays read_targets(run::ItemRange items);
   /// "beam_centres" for several panels, and otherwise nothing.
   Arrays panel_centres(run::ItemRange items) const;
-  /// With `keeps`, all the frames of the series are kept for one more call.
+  /// With `keeps`, all the frames of the series are kept for one more call, which marks them as
+  /// "surveyed".
   Arrays read_frames(run::ItemRange items, FramePool& pool, bool keeps = false);
   /// All three.
   Arrays read(run::ItemRange items, FramePool& pool);

@@ -73,8 +73,7 @@ void RowTotals::add_offsets(const Arrays& rows) {
   const auto i_sum = rows.at("i_sum").span<double>();
   const auto var_sum = rows.at("var_sum").span<double>();
   const auto partiality = rows.at("partiality").span<double>();
-  const std::array offsets{rows.at("x_offset").span<float>(),
-                           rows.at("y_offset").span<float>(),
+  const std::array offsets{rows.at("x_offset").span<float>(), rows.at("y_offset").span<float>(),
                            rows.at("z_offset").span<float>()};
   for (std::size_t row = 0; row < i_sum.size(); ++row) {
     if (!(i_sum[row] > 10 * std::sqrt(var_sum[row]) && partiality[row] > 0.95) ||
@@ -130,8 +129,9 @@ void RowTotals::Bin::merge(const Bin& other) {
 }
 
 void RowTotals::summarize(run::Notes::Lines& lines) const {
-  const std::array names{"summed",  "fitted",   "overload", "no-background", "incomplete",
-                         "overlap", "low-mass", "capped",   "gaussian", "powder-ring", "rough-background", "displaced"};
+  const std::array names{"summed",     "fitted",      "overload",         "no-background",
+                         "incomplete", "overlap",     "low-mass",         "capped",
+                         "gaussian",   "powder-ring", "rough-background", "displaced"};
   std::vector<std::string> counts(names.size());
   for (std::size_t bit = 0; bit < names.size(); ++bit)
     counts[bit] = core::concat(names[bit], " ", flagged_[bit]);
@@ -140,13 +140,14 @@ void RowTotals::summarize(run::Notes::Lines& lines) const {
     const auto rms = [&](int i) {
       return run::fixed_point(std::sqrt(squared_offsets_[i] / static_cast<double>(located_)), 2);
     };
-    lines.emplace_back("offsets", core::concat("rms ", rms(0), " and ", rms(1), " pixels in x and y, ",
-                                               rms(2), " frames in z, of ",
-                                               run::counted(located_, "strong reflection")));
+    lines.emplace_back(
+        "offsets", core::concat("rms ", rms(0), " and ", rms(1), " pixels in x and y, ", rms(2),
+                                " frames in z, of ", run::counted(located_, "strong reflection")));
   }
   if (const auto gain = gains()) {
-    lines.emplace_back("gain", core::concat(run::rounded((*gain)[0], 3), " from the background, and ",
-                                            run::rounded((*gain)[1], 3), " in force"));
+    lines.emplace_back("gain",
+                       core::concat(run::rounded((*gain)[0], 3), " from the background, and ",
+                                    run::rounded((*gain)[1], 3), " in force"));
   }
   if (rows_ == 0) return;
 

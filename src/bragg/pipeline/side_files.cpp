@@ -48,7 +48,8 @@ void SideFiles::check(const FileOptions& options) {
     core::refuse("refl must end in .refl, got ", core::quote(options.refl.string()));
   for (const char* ending : {".refl", ".expt"}) {
     if (!options.mtz.empty() &&
-        io::is_same_file(options.mtz, std::filesystem::path(options.refl).replace_extension(ending)))
+        io::is_same_file(options.mtz,
+                         std::filesystem::path(options.refl).replace_extension(ending)))
       core::refuse(options.mtz.string(), ": the MTZ file would replace a file of the option refl");
   }
 }

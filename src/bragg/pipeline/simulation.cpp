@@ -14,7 +14,7 @@ class ExperimentList final : public run::FileSink {
       : FileSink("the geometry file", std::filesystem::path(output).replace_extension(".expt")),
         images_(output.filename().string()),
         simulation_(simulation),
- pedestal_(pedestal) {
+        pedestal_(pedestal) {
     if (path == output) {
       core::refuse(output.string(), ": that name is the geometry file's; end the output's in .h5");
     }

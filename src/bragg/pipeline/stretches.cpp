@@ -75,9 +75,10 @@ ItemRange Stretches::chosen(const run::Setting& setting, const FileOptions& file
   if (part.count == 0)
     core::refuse("part: ", counted(blocks, "block"), " make no ", setting.parts, " parts");
   const auto item_of = [this](std::int64_t block) {
-    const auto s = std::partition_point(all_.begin() + 1, all_.end(),
-                                        [block](const Stretch& t) { return t.first_block <= block; }) -
-                   1;
+    const auto s =
+        std::partition_point(all_.begin() + 1, all_.end(),
+                             [block](const Stretch& t) { return t.first_block <= block; }) -
+        1;
     return s->item_of(static_cast<int>(block) - s->first_block);
   };
   return {item_of(part.first), item_of(part.end()) - item_of(part.first)};

@@ -51,7 +51,8 @@ ItemRange Surveyor::window(int number) const {
     return {blocks.start(i) - blocks.first_frame, blocks.start(i + 1) - blocks.start(i)};
   };
   const Experiment& first = model_.geometry.experiments[input_.series().experiments[0]];
-  const auto opening = std::max(std::llround(1.5 / std::abs(first.scan.value_or(Scan{}).oscillation)), 4LL);
+  const auto opening =
+      std::max(std::llround(1.5 / std::abs(first.scan.value_or(Scan{}).oscillation)), 4LL);
   if (2 * opening <= block(0).count && number-- == 0) return {0, opening};
   if (number < 3) return block(number);
   const bool lacks_width =
@@ -112,7 +113,8 @@ void Surveyor::fit_widths(ItemRange items, const Frames& frames, Device& device)
       if (is_opening && 4 * lattice.width > one.frames * std::abs(oscillation[i])) continue;
       // A curve that no frame resolves comes out ever narrower, and any such width will do.
       const bool is_resolved = 20 * lattice.width > std::abs(oscillation[i]);
-      lattice.is_known = (ratio < 1.5 && (ratio > 0.25 || !is_resolved)) || round == most_rounds - 1;
+      lattice.is_known =
+          (ratio < 1.5 && (ratio > 0.25 || !is_resolved)) || round == most_rounds - 1;
       goes_on |= !lattice.is_known;
     }
     if (!goes_on) return;

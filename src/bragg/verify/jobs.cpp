@@ -33,7 +33,8 @@ Job bragg_job(const char* name, bragg::SimulationOptions crystal,
     const Shape shape{crystal.frames, crystal.size[1], crystal.size[0]};
     bragg::Integrator integrator(options, simulation.detector());
     bragg::Integrated out;
-    integrator.run(ExecutionSpace(), bragg::Frames::of(pixels, shape), bragg::Blocks::of_length(0, crystal.frames, 4),
+    integrator.run(ExecutionSpace(), bragg::Frames::of(pixels, shape),
+                   bragg::Blocks::of_length(0, crystal.frames, 4),
                    {rows_on_device, setups_on_device}, out);
     add_tables(hashes, out.intensities, out.rocking, out.profiles);
   };
@@ -80,8 +81,15 @@ std::vector<Job> bragg_jobs() {
                                .profile = bragg::Profile::gaussian,
                                .overlap = bragg::Overlap::reject}),
       bragg_job<std::int32_t>("integrate-crowded",
-                              {.frames = 1, .size = {220, 190}, .cell = {25, 30, 90}, .resolution = 3,
-                               .halo = 0.1, .ice = 20, .slope = 0.1, .split = 1.5, .misplaced = 0.05},
+                              {.frames = 1,
+                               .size = {220, 190},
+                               .cell = {25, 30, 90},
+                               .resolution = 3,
+                               .halo = 0.1,
+                               .ice = 20,
+                               .slope = 0.1,
+                               .split = 1.5,
+                               .misplaced = 0.05},
                               {}),
       {"integrate-decode", decode}};
 }
