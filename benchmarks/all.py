@@ -16,6 +16,7 @@ NAMES = (
     "topo",
     "sensor",
     "bragg",
+    "bragg_truth",
     "muon",
     "file_to_file",
     "scaling",
@@ -54,7 +55,7 @@ def main() -> int:
         arguments: list[str | Path] = ["--dekko", args.dekko]
         if name not in ("file_to_file", "scaling"):
             arguments += ["--cases", args.cases]
-        if name == "bragg" and args.dials:
+        if name.startswith("bragg") and args.dials:
             arguments += ["--dials", args.dials]
         passed &= run(name, arguments)
     return int(not passed)

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+DOUBTFUL = 1024 | 2048
 DETECTOR = "entry/instrument/detector/"
 # Counts stay below 127, so that every pixel type holds them.
 SMALL = "--size 520,230 --frames 6 --resolution 5 --intensity 300 --saturation 120"
@@ -131,6 +132,14 @@ def matching(rows, truth):
 
     where = {key: row for row, key in enumerate(keys(truth))}
     return np.array([where[key] for key in keys(rows)])
+
+
+def with_truth(result, simulated):
+    """The rows of a result, with the truth's intensities and its offset as `true_offset`."""
+    rows, truth = read_table(result, "reflections"), read_table(simulated, "truth")
+    own = matching(rows, truth)
+    names = {"i_true": "i_true", "intensity": "intensity", "true_offset": "x_offset"}
+    return rows | {name: truth[column][own] for name, column in names.items()}
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ IntegrateOptions random_options(core::RandomStream& random) {
   o.footprint_sigmas = random.uniform(2.5, 5);
   o.bandwidth = random.below(3) == 0 ? random.uniform(0, 0.06) : 0;
   o.profile = random.below(4) == 0 ? Profile::gaussian : Profile::learned;
-  o.overlap = static_cast<Overlap>(random.below(3));
+  o.overlap = static_cast<Overlap>(std::min(random.below(6), 3));
   o.shells = 1 + random.below(5);
   o.strong = random.uniform(3, 8);
   o.min_references = 1 + random.below(6);
@@ -111,6 +111,12 @@ Scene random_scene(int seed) {
   return scene;
 }
 
+struct Outcome {
+  HostTable<Intensities> intensities;
+  HostTable<Profiles> profiles;
+  std::vector<double> sigma_m;
+};
+
 struct OnDevice {
   OnDevice(const Scene& scene, PixelType type)
       : blocks(scene.blocks), integrator(scene.options, scene.detector) {
@@ -126,6 +132,12 @@ struct OnDevice {
     frames = decoder.run(exec);
   }
 
+  HostTable<Slices> slices() {
+    Table<Slices> all;
+    integrator.measure(exec, frames, blocks, {predictions, setups}, all, out.profiles);
+    integrator.combine(exec, {predictions, setups}, all, out.intensities, out.rocking);
+    return all.download(exec);
+  }
   void run() { integrator.run(exec, frames, blocks, {predictions, setups}, out); }
   Outcome outcome() {
     run();
@@ -144,48 +156,105 @@ struct OnDevice {
   Integrated out;
 };
 
-/// Integers are equal, and reals agree as float32 sums allow.
-template <class Table>
-void expect_close(const Table& found, const Table& wanted) {
-  found.each_column(
-      [](const ColumnInfo& info, const auto& a, const auto& b) {
-        ASSERT_EQ(a.size(), b.size()) << info.name;
-        const double share =
-            std::is_integral_v<typename std::decay_t<decltype(a)>::value_type> ? 0 : 1e-4;
-        for (std::size_t i = 0; i < a.size(); ++i) {
-          if (std::isnan(a[i]) && std::isnan(b[i])) continue;
-          ASSERT_NEAR(a[i], b[i], share * (1 + std::abs(b[i]))) << info.name << ", row " << i;
-        }
-      },
-      found, wanted);
+/// Floating-point values agree as float32 sums allow. An unknown dispersion leaves NaN to compare.
+void expect_slice(const HostTable<Slices>& found, std::size_t i, const PlainSlice& wanted) {
+  SCOPED_TRACE(i);
+  ASSERT_EQ(found.n_background[i], wanted.n_background);
+  EXPECT_NEAR(found.mass[i], wanted.mass, 1e-4);
+  if (std::isnan(wanted.blank_var_sum)) return;
+  ASSERT_EQ(found.flags[i] & ~flag::rough_background, wanted.flags);
+  if ((wanted.flags & flag::failed) != 0) return;
+  const double share = wanted.is_joint ? 0.02 : 1e-3, sigma = std::sqrt(wanted.var_prf);
+  const double sum_sigma = std::sqrt(found.blank_var_sum[i] + wanted.var_prf);
+  EXPECT_NEAR(found.rescale[i], wanted.rescale, 1e-4 * wanted.rescale);
+  EXPECT_NEAR(found.i_sum[i], wanted.i_sum, share * sum_sigma);
+  EXPECT_NEAR(found.i_prf[i], wanted.i_prf, share * sigma);
+  EXPECT_NEAR(found.var_prf[i], wanted.var_prf, share * wanted.var_prf);
+  EXPECT_NEAR(found.blank_var_prf[i], wanted.blank_var_prf, share * wanted.blank_var_prf);
+  EXPECT_NEAR(found.moment_x[i], wanted.moment_x, 10 * share * sum_sigma);
+  EXPECT_NEAR(found.products[i], wanted.products, share * sigma);
+  if (wanted.is_joint) return;
+  EXPECT_NEAR(found.blank_var_sum[i], wanted.blank_var_sum, share * wanted.blank_var_sum);
 }
 
-TEST(Integrator, AgreesWithThePlainMethod) {
-  int flags = 0, refitted = 0;
+TEST(Integrator, SlicesAgreeWithThePlainMethod) {
+  int flags = 0, all = 0, uneven = 0, joint = 0;
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Scene scene = random_scene(seed);
+    scene.options.profile = Profile::gaussian;
+    OnDevice d(scene, type_for(seed));
+    const HostTable<Slices> found = d.slices();
+    const std::vector<PlainSlice> wanted = measure_plainly(scene, d.out.profiles.download(d.exec));
+    ASSERT_EQ(found.flags.size(), wanted.size());
+    for (std::size_t i = 0; i < wanted.size(); ++i, ++all) {
+      flags |= found.flags[i];
+      ASSERT_EQ(found.n_signal[i], wanted[i].n_signal) << i;
+      if (wanted[i].n_background >= 10 && found.background[i] != wanted[i].background) {
+        ++uneven;
+        continue;
+      }
+      joint += wanted[i].is_joint && (wanted[i].flags & flag::failed) == 0 ? 1 : 0;
+      expect_slice(found, i, wanted[i]);
+    }
+  }
+  EXPECT_EQ(flags & 511, 511 & ~(flag::summed | flag::fitted));
+  EXPECT_LT(uneven, all / 20);
+  EXPECT_GT(joint, 100);
+}
+
+TEST(Integrator, JoinsSlicesAsThePlainMethodDoes) {
+  int refitted = 0;
   for (int seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     const Scene scene = random_scene(seed);
-    const Outcome found = OnDevice(scene, type_for(seed)).outcome(),
-                  wanted = integrate_plainly(scene);
-    expect_close(found.profiles, wanted.profiles);
-    expect_close(found.intensities, wanted.intensities);
-    EXPECT_THAT(found.sigma_m, testing::Pointwise(testing::DoubleNear(1e-12), wanted.sigma_m));
-    for (const int bits : found.intensities.flags) flags |= bits;
-    refitted += found.sigma_m[0] > 0.07 && found.sigma_m[0] < 0.09 ? 1 : 0;
+    OnDevice d(scene, type_for(seed));
+    const HostTable<Slices> slices = d.slices();
+    const std::vector<double> sigma_m = d.out.rocking.download(d.exec).sigma_m;
+    refitted += sigma_m[0] > 0.07 && sigma_m[0] < 0.09 ? 1 : 0;
+    HostTable<Intensities> found = d.out.intensities.download(d.exec);
+    for (int& bits : found.flags) bits &= ~flag::displaced;
+    const HostTable<Intensities> wanted = join_plainly(scene, slices, sigma_m);
+    found.each_column(
+        [](const ColumnInfo& info, const auto& a, const auto& b) {
+          for (std::size_t i = 0; i < b.size(); ++i) {
+            if (std::isnan(a[i]) && std::isnan(b[i])) continue;
+            ASSERT_NEAR(a[i], b[i], 1e-6 * (1 + std::abs(b[i]))) << info.name << ", row " << i;
+          }
+        },
+        found, wanted);
   }
-  EXPECT_EQ(flags, 511);
   EXPECT_GT(refitted, 2);
 }
 
 TEST(Integrator, SumsTheHighestPixelsExactly) {
   Scene scene = random_scene(5);
   scene.detector.max_valid = (std::int64_t{1} << 32) - 2;
-  scene.options.strong = 1e9;
+  scene.options.profile = Profile::gaussian;
   for (std::int64_t& pixel : scene.pixels)
     pixel = std::min<std::int64_t>(pixel, 300) + 4'294'000'000;
-  const Outcome found = OnDevice(scene, {4, false}).outcome(), wanted = integrate_plainly(scene);
-  EXPECT_THAT(found.intensities.background,
-              testing::Pointwise(testing::NanSensitiveDoubleEq(), wanted.intensities.background));
+  OnDevice d(scene, {4, false});
+  const HostTable<Slices> found = d.slices();
+  const std::vector<PlainSlice> wanted = measure_plainly(scene, d.out.profiles.download(d.exec));
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    EXPECT_THAT(found.background[i], testing::NanSensitiveDoubleEq(
+                                         wanted[i].n_background < 10 ? NAN : wanted[i].background));
+  }
+}
+
+TEST(Survey, AsksOnlyForFramesThatItIsGiven) {
+  const Scene scene = random_scene(1);
+  OnDevice d(scene, type_for(1));
+  const int first = scene.blocks.first_frame;
+  EXPECT_EQ(Survey({first, 100, 1}).frames(), 0);
+  EXPECT_EQ(Survey({first, 100, 4}).frames(), 8);
+  Survey survey({first, scene.blocks.frames, scene.blocks.frames});
+  const Targets targets{d.predictions, d.setups};
+  d.integrator.survey(d.exec, d.frames.part(first, 1), targets, survey);
+  ASSERT_EQ(survey.first_frame(), first + 1);
+  Survey later({first + 1, 2, 2});
+  EXPECT_THAT([&] { d.integrator.survey(d.exec, d.frames.part(first, 1), targets, later); },
+              ThrowsMessage<InputError>(HasSubstr("the survey needs frames")));
 }
 
 TEST(Integrator, BlockByBlockGivesTheSameSlices) {
@@ -193,13 +262,13 @@ TEST(Integrator, BlockByBlockGivesTheSameSlices) {
     const Scene scene = random_scene(seed);
     OnDevice d(scene, type_for(seed));
     Table<Slices> slices;
+    Survey survey(d.blocks);
+    while (survey.frames() > 0) d.integrator.survey(d.exec, d.frames, {d.predictions, d.setups}, survey);
     const auto measure = [&](int first_block, int end_block) {
-      Frames part = d.frames;
-      part.first_frame = d.blocks.start(first_block);
-      part.shape.frames = d.blocks.start(end_block) - part.first_frame;
-      part.pixels += (part.first_frame - d.frames.first_frame) * part.stride * part.type.bytes;
+      const int first = d.blocks.start(first_block);
+      const Frames part = d.frames.part(first, d.blocks.start(end_block) - first);
       d.integrator.measure(d.exec, part, d.blocks, {d.predictions, d.setups}, slices,
-                           d.out.profiles);
+d.out.profiles, survey);
       return slices.download(d.exec);
     };
     const HostTable<Slices> whole = measure(0, d.blocks.count);

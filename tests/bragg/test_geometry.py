@@ -191,7 +191,7 @@ def test_refuses_models_by_name(sweep):
         ("crystal", {"real_space_a": [1e7, 0, 0]}, "too large"),
         ("crystal", {"space_group_hall_symbol": "Q 7"}, "not a Hall symbol"),
         ("crystal", {"A_at_scan_points": [[1, 0, 0, 0, 1, 0, 0, 0, 1]]}, "needs 7"),
-        ("profile", {"sigma_m": 0}, "give sigma-m"),
+        ("profile", {"sigma_m": -1}, "sigma_m must be positive"),
         ("scan", {"image_range": [1, 7]}, "needs frame 6"),
         ("experiment", {"crystal": 3}, "crystal has no entry 3"),
     ]:
@@ -269,7 +269,7 @@ def test_refuses_a_bad_xparm(sweep, dekko):
         (dekko.folder / "XPARM.XDS").write_text(spoiled)
         sweep.refuses("in.h5", *XPARM, "--sigma-m", 0.1, saying=["XPARM.XDS", saying])
     (dekko.folder / "XPARM.XDS").write_text(text)
-    sweep.refuses("in.h5", *XPARM, saying="give sigma-m")
+    sweep.refuses("in.h5", *XPARM, "--fit-rocking=false", saying="give sigma-m")
     sweep.refuses("in.h5", *XPARM, "--experiments", "in.expt", saying="not both")
 
 

@@ -5,10 +5,9 @@ import os
 import subprocess
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
-from diffraction import matching, read_table
+from diffraction import DOUBTFUL, with_truth
 
 
 def gemmi(*arguments):
@@ -35,12 +34,7 @@ def integrate_simulated(dekko, simulate, *arguments):
         "in.h5",
     )
     result = dekko("integrate", "in.h5", "--experiments", "in.expt", *arguments, "-o", "out.h5")
-    rows, truth = (
-        read_table(dekko.folder / "out.h5", "reflections"),
-        read_table(dekko.folder / "in.h5", "truth"),
-    )
-    own = matching(rows, truth)
-    return rows | {name: truth[name][own] for name in ["i_true", "intensity"]}, result
+    return with_truth(dekko.folder / "out.h5", dekko.folder / "in.h5"), result
 
 
 @pytest.mark.parametrize("simulate", ["--frames 30 --bits 16", "--frames 12 --oscillation 0"])
@@ -61,12 +55,6 @@ def test_errors_are_honest_and_the_fit_beats_the_sum(dekko, simulate):
     assert not result.stderr
 
 
-def test_too_wide_a_rocking_curve_is_refitted(dekko):
-    integrate_simulated(dekko, "--frames 15", "--sigma-m", 0.16)
-    with h5py.File(dekko.folder / "out.h5") as file:
-        assert file["reflections"].attrs["sigma_m"] == pytest.approx([0.1], rel=0.03)
-
-
 def test_batches_and_threads_change_no_bit(sweep):
     whole = sweep.result("in.h5", "--block-frames", 2, "--batch-size", 6, threads=1)
     assert whole != sweep.expected
@@ -85,7 +73,7 @@ def test_bench_repeats_the_frames(sweep, dekko):
     dekko("bench", *sweep.command("in.h5"), "--copies", 3, "--repeats", 1, "--json", "b.json")
     report = json.loads((dekko.folder / "b.json").read_text())
     assert report["items"] == 18
-    assert {"decode", "sum", "learn", "fit", "combine"} <= set(report["stages"])
+    assert {"decode", "sum", "learn", "background", "fit", "combine"} <= set(report["stages"])
 
 
 def test_refuses_bad_options(sweep):
@@ -106,7 +94,7 @@ def test_refuses_bad_options(sweep):
 def test_mtz_holds_corrected_rows_that_gemmi_merges(dekko):
     rows, _ = integrate_simulated(dekko, "--frames 30 --oscillation 1", "--mtz", "out.mtz")
     mtz = read_mtz(dekko.folder / "out.mtz")
-    chosen = (rows["flags"] & 2 != 0) & (rows["partiality"] >= 0.4)
+    chosen = (rows["flags"] & (2 | DOUBTFUL) == 2) & (rows["partiality"] >= 0.4)
     order = np.lexsort((mtz["ROT"], mtz["L"], mtz["K"], mtz["H"]))
     corrected = rows["lp"] / rows["qe"] / rows["partiality"]
     for label, wanted in [

@@ -58,6 +58,10 @@ def test_stored_files(dekko, name):
     _, command, upgrade = RUNS[name]
     dekko(*command.split(), source, *upgrade.split(), "-o", "again.h5")
     again = dekko.datasets("again.h5")
-    # The figures of EMVA 1288 have been corrected, but not the curve that they come from.
-    assert [path for path in stored if path[:5] != "emva/" and stored[path] != again[path]] == []
+    # The figures of EMVA 1288 have been corrected, but not the curve that they come from. Bragg
+    # spots have a better method, but the same predictions.
+    kept = [path for path in stored if path[:5] != "emva/"]
+    if name == "bragg":
+        kept = [f"reflections/{column}" for column in ("offsets", "h", "x", "z", "frame_end", "lp")]
+    assert [path for path in kept if stored[path] != again[path]] == []
     assert stored.keys() <= again.keys()

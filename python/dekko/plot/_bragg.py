@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from ._style import BLUE, ORANGE, Source, canvas
 
-SUMMED, FITTED = 1, 2
+SUMMED, FITTED, DOUBTFUL = 1, 2, 1024 | 2048
 DETAIL = 150
 RING_RADIUS = 6
 
@@ -89,7 +89,8 @@ def draw_frame(
 ) -> None:
     image = np.ma.masked_where((counts < 0) | (False if mask is None else mask != 0), counts)
     here = (rows["frame_begin"] <= frame) & (frame < rows["frame_end"])
-    x, y, fitted = rows["x"][here], rows["y"][here], (rows["flags"][here] & FITTED) != 0
+    x, y = rows["x"][here], rows["y"][here]
+    fitted = (rows["flags"][here] & (FITTED | DOUBTFUL)) == FITTED
     height, width = image.shape
     darkest = max(float(np.percentile(image.filled(0), 99.7)) * 2, 5)
     shades = colormaps["Greys"].with_extremes(bad="#cfdbe6")
@@ -114,7 +115,7 @@ def draw_frame(
                 EllipseCollection(size, size, 0, units="xy", fc="none", ec=colour, lw=line, **place)
             )
         panel.set(xlabel="column [pixel]", ylabel="row [pixel]")
-    for colour, label in [(BLUE, "fitted"), (ORANGE, "not measurable")]:
+    for colour, label in [(BLUE, "fitted"), (ORANGE, "failed or doubtful")]:
         whole.plot([], [], "o", mfc="none", color=colour, label=label)
     # Above a stack of panels there is no room beside the title.
     is_narrow = width < 0.8 * height
