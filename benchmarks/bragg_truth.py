@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Judge Bragg intensities on hard data by the simulator's truth. Exits with 1 if a target is missed.
+"""Judge Bragg intensities on hard data by the truth. Exits with 1 if a target is missed.
 
 dekko gets no width of any kind. If --dials names the folder that benchmarks/install-dials prints,
 DIALS finds spots on the same frames, refines and integrates. On easy data both programs then
@@ -123,7 +123,9 @@ def simulate(dekko: Path, folder: Path, options: str) -> dict[str, str]:
     """Writes in.h5 and in.expt, which has no profile model. Returns the options."""
     folder.mkdir()
     made = dict(word.split("=") for word in f"{USUAL} {options}".split())
-    call(folder, dekko, "simulate bragg -o in.h5 " + " ".join(f"--{k}={v}" for k, v in made.items()))
+    call(
+        folder, dekko, "simulate bragg -o in.h5 " + " ".join(f"--{k}={v}" for k, v in made.items())
+    )
     model = json.loads((folder / "in.expt").read_text())
     for experiment in model["experiment"]:
         del experiment["profile"]
@@ -155,7 +157,10 @@ def in_words(ratio: float, pull: float, kept: float) -> str:
 def judge(results: Results, case: Case, dekko: Path, dials: Path | None, folder: Path) -> None:
     gain = float(simulate(dekko, folder, case.options).get("gain", 1))
     call(folder, dekko, "integrate in.expt -o out.h5")
-    rows, truth = read_table(folder / "out.h5", "reflections"), read_table(folder / "in.h5", "truth")
+    rows, truth = (
+        read_table(folder / "out.h5", "reflections"),
+        read_table(folder / "in.h5", "truth"),
+    )
     true_counts = dict(zip(keys_of(truth), gain * truth["i_true"], strict=True))
     rows["i_true"] = np.array([true_counts.get(key, 0) for key in keys_of(rows)])
     # Whole reflections that lie on the modules.
@@ -171,10 +176,15 @@ def judge(results: Results, case: Case, dekko: Path, dials: Path | None, folder:
     if dials:
         try:
             run_dials(dials, folder)
-            listed = json.loads(subprocess.check_output([dials / "python", "-c", READ_FITS], cwd=folder))
+            listed = json.loads(
+                subprocess.check_output([dials / "python", "-c", READ_FITS], cwd=folder)
+            )
             known = {tuple(row[:5]): row[5:] for row in listed}
             # DIALS divides by the gain.
-            fits = np.array([known.get(key, [np.nan] * 2) for key in keys_of(rows)]) * [gain, gain**2]
+            fits = np.array([known.get(key, [np.nan] * 2) for key in keys_of(rows)]) * [
+                gain,
+                gain**2,
+            ]
             peer = "DIALS " + in_words(*figures(fits[chosen], rows["i_true"][chosen]))
         except subprocess.CalledProcessError as error:
             peer = f"DIALS stops in {Path(error.cmd[0]).name}"
@@ -195,7 +205,9 @@ def compare_merged(results: Results, dekko: Path, dials: Path, folder: Path) -> 
     for name in ("dekko", "integrated"):
         call(folder, "dials.scale", f"{name}.expt {name}.refl")
         call(folder, "dials.merge", "scaled.expt scaled.refl truncate=False")
-        _, rows = json.loads(subprocess.check_output([dials / "python", "-c", READ_MERGED], cwd=folder))
+        _, rows = json.loads(
+            subprocess.check_output([dials / "python", "-c", READ_MERGED], cwd=folder)
+        )
         merged.append({tuple(row[:3]): row[3] for row in rows})
     truth = read_table(folder / "in.h5", "truth")
     indices = map(tuple, np.abs([truth[name] for name in "hkl"]).T.tolist())

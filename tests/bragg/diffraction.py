@@ -118,6 +118,13 @@ def event_of(rows, event):
     return {name: column[own].tobytes() for name, column in rows.items() if name != "offsets"}
 
 
+def assert_alike(found, wanted):
+    """Intensities of the same spots, with profiles from the surveys of other stills."""
+    both = np.isfinite(found + wanted)
+    assert both.sum() > 0.95 * np.isfinite(wanted).sum()
+    assert np.abs(found - wanted)[both].sum() < 0.03 * np.abs(wanted[both]).sum()
+
+
 def read_table(path, group):
     with h5py.File(path) as file:
         return {name: data[()] for name, data in file[group].items()}

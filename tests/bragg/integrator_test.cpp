@@ -190,7 +190,8 @@ TEST(Integrator, SlicesAgreeWithThePlainMethod) {
     for (std::size_t i = 0; i < wanted.size(); ++i, ++all) {
       flags |= found.flags[i];
       ASSERT_EQ(found.n_signal[i], wanted[i].n_signal) << i;
-      if (wanted[i].n_background >= 10 && found.background[i] != wanted[i].background) {
+      if ((found.flags[i] & flag::powder_ring) != 0 ||
+          (wanted[i].n_background >= 10 && found.background[i] != wanted[i].background)) {
         ++uneven;
         continue;
       }
@@ -263,12 +264,13 @@ TEST(Integrator, BlockByBlockGivesTheSameSlices) {
     OnDevice d(scene, type_for(seed));
     Table<Slices> slices;
     Survey survey(d.blocks);
-    while (survey.frames() > 0) d.integrator.survey(d.exec, d.frames, {d.predictions, d.setups}, survey);
+    while (survey.frames() > 0)
+      d.integrator.survey(d.exec, d.frames, {d.predictions, d.setups}, survey);
     const auto measure = [&](int first_block, int end_block) {
       const int first = d.blocks.start(first_block);
       const Frames part = d.frames.part(first, d.blocks.start(end_block) - first);
       d.integrator.measure(d.exec, part, d.blocks, {d.predictions, d.setups}, slices,
-d.out.profiles, survey);
+                           d.out.profiles, survey);
       return slices.download(d.exec);
     };
     const HostTable<Slices> whole = measure(0, d.blocks.count);

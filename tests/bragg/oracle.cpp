@@ -41,14 +41,18 @@ struct Slice : PlainSlice {
     const double dx = column + 0.5 - x, dy = row + 0.5 - y;
     return std::pow((dx * ux + dy * uy) / along, 2) + std::pow((dy * ux - dx * uy) / across, 2);
   }
-  double sigmas2(double column, double row) const { return distance(column, row, sigma_r, sigma_t); }
+  double sigmas2(double column, double row) const {
+    return distance(column, row, sigma_r, sigma_t);
+  }
   double gaussian(const Pixel& p) const {
     return std::exp(-std::min(sigmas2(p.column, p.row), 72.) / 2) / (2 * M_PI);
   }
   /// Left, top, right and bottom of the pixels that an ellipse may hold, on the detector.
   std::array<double, 4> box(double along, double across, const Detector& d) const {
     const double dx = std::hypot(along * ux, across * uy), dy = std::hypot(along * uy, across * ux);
-    const auto after = [](double at, int size) { return std::clamp(std::floor(at + 0.5), 0., 1. * size); };
+    const auto after = [](double at, int size) {
+      return std::clamp(std::floor(at + 0.5), 0., 1. * size);
+    };
     return {after(x - dx, d.columns), after(y - dy, d.rows), after(x + dx, d.columns),
             after(y + dy, d.rows)};
   }
@@ -66,12 +70,14 @@ class Block {
       : scene_(scene), o_(scene.options), gain_(scene.detector.gain), slices_(std::move(slices)) {}
 
   void run(const HostTable<Profiles>& profiles, std::size_t first_shell) {
-    const auto [coarsest, finest] = std::ranges::minmax(slices_, {}, [](const Slice* s) { return 1 / s->d; });
+    const auto [coarsest, finest] =
+        std::ranges::minmax(slices_, {}, [](const Slice* s) { return 1 / s->d; });
     const double low = 1 / coarsest->d, range = 1 / finest->d - low;
     std::map<int, std::pair<double, const Slice*>> owners;
     for (Slice* s : slices_) {
       const double share = range > 0 ? (1 / s->d - low) / range : 0;
-      const std::size_t at = first_shell + std::min(static_cast<int>(share * o_.shells), o_.shells - 1);
+      const std::size_t at =
+          first_shell + std::min(static_cast<int>(share * o_.shells), o_.shells - 1);
       shape(*s, profiles.sigma_radial[at], profiles.sigma_tangential[at]);
       around(*s, [&](int index, int column, int row) {
         const double e = s->distance(column, row, s->a, s->b);
@@ -105,7 +111,8 @@ class Block {
     s.fit_a = std::clamp(o_.footprint_sigmas * s.sigma_r, o_.r1, o_.max_radius);
     s.fit_b = std::clamp(o_.footprint_sigmas * s.sigma_t, o_.r1, o_.max_radius);
     s.flags = flag::gaussian;
-    if (o_.footprint_sigmas * std::max(s.sigma_r, s.sigma_t) > o_.max_radius) s.flags |= flag::capped;
+    if (o_.footprint_sigmas * std::max(s.sigma_r, s.sigma_t) > o_.max_radius)
+      s.flags |= flag::capped;
     s.a = o_.footprint == Footprint::measured ? s.fit_a : o_.r1;
     s.b = o_.footprint == Footprint::measured ? s.fit_b : o_.r1;
   }
@@ -145,8 +152,10 @@ class Block {
       for (const double c : ring)
         scatter += std::pow(c - s.background, 2) / static_cast<double>(ring.size() - 1);
       const double level = std::max(s.background, 0.);
-      const double noise = std::min(std::sqrt(scatter), (s.background - std::ranges::min(ring)) / 1.5);
-      const double limit = level + o_.clip_sigma * std::max(std::sqrt(gain_ * level), noise) + 2 * gain_;
+      const double noise =
+          std::min(std::sqrt(scatter), (s.background - std::ranges::min(ring)) / 1.5);
+      const double limit =
+          level + o_.clip_sigma * std::max(std::sqrt(gain_ * level), noise) + 2 * gain_;
       if (round == 10 || std::erase_if(ring, [&](double c) { return c > limit; }) == 0) break;
     }
     s.n_background = static_cast<int>(ring.size());
@@ -155,7 +164,8 @@ class Block {
       return;
     }
     const double poisson = gain_ * std::max(s.background, gain_ / s.n_background);
-    const double expected = dispersion > 1.5 ? std::max(poisson, scatter) : poisson * std::max(dispersion, 1.);
+    const double expected =
+        dispersion > 1.5 ? std::max(poisson, scatter) : poisson * std::max(dispersion, 1.);
     const double error = std::sqrt((2 + gain_ * gain_ / poisson) / s.n_background);
     s.variance = scatter > expected * (1 + 4 * error) ? scatter : expected;
     s.i_sum -= s.n_signal * s.background;
@@ -173,7 +183,8 @@ class Block {
         found.push_back(other);
       }
     }
-    std::ranges::stable_sort(found, {}, [&](const Slice* n) { return s.sigmas2(n->x - 0.5, n->y - 0.5); });
+    std::ranges::stable_sort(found, {},
+                             [&](const Slice* n) { return s.sigmas2(n->x - 0.5, n->y - 0.5); });
     return found;
   }
 
@@ -189,8 +200,9 @@ class Block {
       if (!p.in_fit) continue;
       const double height = s.gaussian(p);
       const auto covers = [&](const Slice* n) { return n->sigmas2(p.column, p.row) < 16; };
-      const bool is_used = p.readable && (s.is_joint ? std::none_of(near.begin() + k, near.end(), covers)
-                                                     : !is_excluded(p));
+      const bool is_used =
+          p.readable &&
+          (s.is_joint ? std::none_of(near.begin() + k, near.end(), covers) : !is_excluded(p));
       if (is_used) used.push_back(p);
       all += height;
       s.mass += is_used && !(p.foreign && o_.overlap == Overlap::reject) ? height : 0;
@@ -235,9 +247,11 @@ class Block {
       std::vector<Values> weighted = profiles, matrix(k + 1);
       for (std::size_t j = 0; j < excess.size(); ++j) {
         double signal = 0;
-        for (std::size_t i = 0; i < (round < 3 ? k + 1 : k); ++i) signal += counts[i] * profiles[i][j];
+        for (std::size_t i = 0; i < (round < 3 ? k + 1 : k); ++i)
+          signal += counts[i] * profiles[i][j];
         if (s.is_joint && round == 0) signal = std::max(excess[j], 0.);
-        for (Values& one : weighted) one[j] /= std::max(s.variance + gain_ * signal, s.variance / 2);
+        for (Values& one : weighted)
+          one[j] /= std::max(s.variance + gain_ * signal, s.variance / 2);
       }
       Values right, levels;
       for (std::size_t i = 0; i <= k; ++i) {
@@ -247,7 +261,8 @@ class Block {
         levels.push_back(total(weighted[i]));
       }
       const Values inverse = solved(matrix, unit);
-      s.blank_var_prf = inverse[k] + std::pow(dot(inverse, levels), 2) * s.variance / s.n_background;
+      s.blank_var_prf =
+          inverse[k] + std::pow(dot(inverse, levels), 2) * s.variance / s.n_background;
       if (round == 3) break;
       if (round == 2 && inverse[k] * matrix[k][k] > 50) s.flags |= flag::low_mass;
       counts = solved(matrix, right);
@@ -269,8 +284,8 @@ Values fractions(const Scene& scene, int row, double oscillation, double sigma_m
   const double speed = std::abs(p.zeta[row] * oscillation) / (std::sqrt(2) * sigma_m);
   Values f;
   for (int n = p.frame_begin[row]; n < p.frame_end[row]; ++n) {
-    f.push_back(
-        std::max((std::erf((n + 1 - p.z[row]) * speed) - std::erf((n - p.z[row]) * speed)) / 2, 1e-12));
+    f.push_back(std::max(
+        (std::erf((n + 1 - p.z[row]) * speed) - std::erf((n - p.z[row]) * speed)) / 2, 1e-12));
   }
   return f;
 }
@@ -305,7 +320,8 @@ void join(const Scene& scene, const HostTable<Slices>& s, std::size_t first, con
       const double p = f[j - first] / partiality, n = s.n_signal[j];
       const double pixel = s.blank_var_sum[j] / (n + n * n / s.n_background[j]);
       const double levelled = std::max(1 + gain * (background - s.background[j]) / pixel, 0.1);
-      const double w = p / (levelled * s.blank_var_prf[j] + gain * std::max(fit, 0.) * p / s.mass[j]);
+      const double w =
+          p / (levelled * s.blank_var_prf[j] + gain * std::max(fit, 0.) * p / s.mass[j]);
       norm += w * p;
       top += w * s.i_prf[j];
       variance += w * w * s.var_prf[j];
@@ -350,7 +366,8 @@ std::vector<PlainSlice> measure_plainly(const Scene& scene, const HostTable<Prof
     std::vector<Slice*> members;
     for (Slice& s : slices) {
       const int n = s.frame - blocks.first_frame;
-      if (n >= block * blocks.frames / blocks.count && n < (block + 1) * blocks.frames / blocks.count)
+      if (n >= block * blocks.frames / blocks.count &&
+          n < (block + 1) * blocks.frames / blocks.count)
         members.push_back(&s);
     }
     Block(scene, members).run(profiles, first);

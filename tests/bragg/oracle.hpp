@@ -1,6 +1,6 @@
-/// The method of docs/bragg-method.md for a Gaussian profile of known widths over a flat background,
-/// pixel by pixel, in float64 and with the standard library's functions. What is learned, and what
-/// is not flat, is tested against simulated truth.
+/// The method of docs/bragg-method.md for a Gaussian profile of known widths over a flat
+/// background, pixel by pixel, in float64 and with the standard library's functions. What is
+/// learned, and what is not flat, is tested against simulated truth.
 #pragma once
 
 #include "dekko/bragg/columns.hpp"

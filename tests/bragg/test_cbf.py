@@ -4,7 +4,7 @@ import bz2
 import gzip
 
 import numpy as np
-from diffraction import cbf_of, event_of
+from diffraction import assert_alike, cbf_of, event_of
 
 
 def save_frames(sample, template, first=1, pack=bytes, **options):
@@ -58,7 +58,11 @@ def test_stills_with_a_file_each(stills):
     stills.model["experiment"] = stills.model["experiment"][::-2]
     found = stills.rows(stills.save_model()[1])
     for event, original in enumerate([5, 3, 1]):
-        assert event_of(found, event)["i_prf"] == event_of(wanted, original)["i_prf"]
+        assert event_of(found, event)["x"] == event_of(wanted, original)["x"]
+        ours, theirs = (
+            np.frombuffer(event_of(*one)["i_prf"]) for one in [(found, event), (wanted, original)]
+        )
+        assert_alike(ours, theirs)
 
 
 def test_refuses_bad_files_by_name(sweep, dekko):

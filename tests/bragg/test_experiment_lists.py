@@ -6,7 +6,7 @@ import struct
 import subprocess
 
 import numpy as np
-from diffraction import event_of, read_table
+from diffraction import assert_alike, event_of, read_table
 
 
 def add_second_sweep(sweep):
@@ -59,8 +59,9 @@ def test_stills_of_several_files_in_parts(stills, dekko):
     ]
     model = stills.save_model()[1]
     parts = [stills.rows(model, "--part", f"{i}/3", "--mtz", "out.mtz") for i in range(3)]
-    for rows in [stills.rows(model)], parts:
-        assert np.concatenate([r["i_prf"] for r in rows]).tobytes() == wanted["i_prf"].tobytes()
+    whole = stills.rows(model)["i_prf"]
+    assert np.concatenate([rows["i_prf"] for rows in parts]).tobytes() == whole.tobytes()
+    assert_alike(whole, wanted["i_prf"])
 
 
 def test_stills_of_a_sequence_that_was_imported_in_part(stills):

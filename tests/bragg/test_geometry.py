@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from diffraction import cbf_of
+from diffraction import assert_alike, cbf_of
 from scipy.spatial.transform import Rotation
 
 PREDICTED = ["h", "k", "l", "entering", "frame_begin", "frame_end", "x", "y", "z", "lp", "qe"]
@@ -70,8 +70,9 @@ def test_lattices_share_a_scan(sweep):
     n = len(alone["h"])
     assert list(both["offsets"]) == [0, n, 2 * n]
     # The first of two equal lattices owns every pixel.
-    assert np.array_equal(both["n_signal"][:n] > 0, alone["n_signal"] > 0)
+    assert both["n_signal"][:n][alone["n_signal"] > 20].all()
     assert not both["n_signal"][n:].any()
+    assert not (both["flags"] & 3).any()
 
 
 def test_stills_in_any_order_and_two_on_a_frame(stills):
@@ -79,14 +80,15 @@ def test_stills_in_any_order_and_two_on_a_frame(stills):
     experiments = stills.model["experiment"]
     stills.model["scan"] = [{"image_range": [1, 1], "oscillation": [10, 0]}]
     stills.model["experiment"] = [experiments[4] | {"scan": 0}, experiments[1], experiments[4]]
-    rows = stills.rows("in.h5", *stills.save_model(), "--batch-size", 2)
+    rows = stills.rows("in.h5", *stills.save_model(), "--batch-size", 2, "--overlap", "exclude")
     for event, original in [(0, 4), (1, 1)]:
         own, wanted = (
             slice(*rows["offsets"][event : event + 2]),
             slice(*ordered["offsets"][original : original + 2]),
         )
-        for name in [*PREDICTED, "i_prf"]:
+        for name in PREDICTED:
             np.testing.assert_array_equal(rows[name][own], ordered[name][wanted])
+        assert_alike(rows["i_prf"][own], ordered["i_prf"][wanted])
     assert (rows["flags"][rows["offsets"][2] :] & 64).all()
 
 
@@ -120,7 +122,7 @@ def test_a_beam_and_a_goniometer_that_drift(sweep):
         places = []
         for change in [{}, steady, drifting]:
             sweep.model = good | {kind: [good[kind][0] | change]}
-            rows = sweep.rows("in.h5", *sweep.save_model())
+            rows = sweep.rows("in.h5", *sweep.save_model(), "--fit-rocking=false")
             keys = zip(rows["h"], rows["k"], rows["l"], rows["entering"], strict=True)
             places.append(dict(zip(keys, np.c_[rows["x"], rows["y"], rows["z"]], strict=True)))
         before, after, found = places

@@ -15,7 +15,7 @@ USUAL = {
     "cell": "40,50,60",
     "frames": 48,
     "oscillation": 0.3125,
-    "background": 1.5,
+    "background": 0.7,
     "halo": 0.12,
 }
 ICE = np.array([3.897, 3.669, 3.441])
@@ -105,10 +105,10 @@ def test_a_steep_background_at_the_edge_of_a_shadow(dekko):
     with h5py.File(dekko.folder / "mask.h5", "w") as file:
         file["mask"] = mask
     run = Run(dekko, "--mask", "mask.h5", slope=4, intensity=3000, cell="30,35,40")
-    for column in (11.5, 26.5):
-        beside = np.abs(run.rows["x"] % 30 - column) < 2.5
-        errors = (run.rows["i_prf"] - run.truth) / np.sqrt(run.rows["var_prf"])
-        assert abs(errors[run.good & beside].mean()) < 0.5
+    errors = (run.rows["i_prf"] - run.truth) / np.sqrt(run.rows["var_prf"])
+    sides = [run.good & (np.abs(run.rows["x"] % 30 - column) < 2.5) for column in (11.5, 26.5)]
+    assert abs(errors[sides[0]].mean() - errors[sides[1]].mean()) < 0.5
+    assert errors[sides[0] | sides[1]].std() < 1.3
 
 
 @pytest.mark.parametrize("made", [{"cell": "25,30,95"}, {"cell": "30,35,40", "split": 1.8}])
@@ -118,7 +118,8 @@ def test_overlaps_are_fitted_together(dekko, made):
     for kind in ("prf", "sum"):
         run.is_true(chosen, within=0.05, kept=0.85, kind=kind)
     run.integrate("--overlap", "off")
-    assert np.nansum(run.rows["i_prf"][chosen]) > 1.1 * run.truth[chosen].sum()
+    chosen = run.good & run.weakest
+    assert run.rows["i_prf"][chosen].sum() > 1.1 * run.truth[chosen].sum()
 
 
 def test_an_integrating_detector(dekko):

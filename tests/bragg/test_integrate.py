@@ -47,7 +47,8 @@ def test_errors_are_honest_and_the_fit_beats_the_sum(dekko, simulate):
     for kind in ["sum", "prf"]:
         errors[kind] = (rows[f"i_{kind}"] - rows["i_true"] * rows["partiality"])[whole]
         pulls = errors[kind] / np.sqrt(rows[f"var_{kind}"][whole])
-        assert abs(pulls.mean()) < 0.1
+        # A variance rises with its intensity, so the pulls of a true fit have a mean below 0.
+        assert abs(errors[kind].mean()) < 0.1 * np.sqrt(rows[f"var_{kind}"][whole].mean())
         assert 0.94 < pulls.std() < 1.06
     weak = rows["i_true"][whole] < 100
     assert errors["prf"][weak].std() < 0.75 * errors["sum"][weak].std()

@@ -19,6 +19,7 @@ class BackgroundFitter {
         xs_(span_cast<float>(memory + Regions::words(stencil_.ring_box))),
         ys_(xs_ + list_words(stencil_.ring_box)),
         excess_(ys_ + list_words(stencil_.ring_box)),
+        weights_(excess_ + list_words(stencil_.ring_box)),
         flat_(batch.summed[place]),
         gain_(static_cast<float>(batch.rules.gain)),
         dispersion_(batch.blocks[site_.block].dispersion) {}
@@ -29,7 +30,7 @@ class BackgroundFitter {
     list_ring();
     Summed out = flat_;
     const bool is_on_ring = batch_.is_on_ring[batch_.bin_of(site_)] != 0;
-    if (!is_on_ring) fit_plane(out);
+    fit_plane(out);
     if (is_on_ring || (flat_.is_suspect && has_contrast(out))) fit_spline(out, is_on_ring);
     once([&] { batch_.summed[place_] = out; });
   }
@@ -140,18 +141,20 @@ class BackgroundFitter {
   }
 
   /// Turns the list of x into places among the knots, and keeps the pixels that lie between them.
-  /// The list of y becomes their weights.
-  DEKKO_INLINE void list_along_radius(const RadialBackground& spline) {
+  /// The list of y becomes their offsets across the radius, and the plane's slope comes off.
+  DEKKO_INLINE void list_along_radius(const RadialBackground& spline, const Summed& plane) {
     const auto ux = static_cast<float>(site_.ux), uy = static_cast<float>(site_.uy);
     int n = 0;
     for_each_step(n_, [&](int first, Mask live) {
       const Floats dx = load(xs_ + first, live), dy = load(ys_ + first, live);
-      const Floats excess = load(excess_ + first, live);
-      const Floats at = spline.place_of(dx * ux + dy * uy, dy * ux - dx * uy, site_.curvature);
+      const Floats excess = load(excess_ + first, live) - (plane.slope_x * dx + plane.slope_y * dy);
+      const Floats t = dy * ux - dx * uy,
+                   at = spline.place_of(dx * ux + dy * uy, t, site_.curvature);
       const Compaction kept(live & (at > 0.F) & (at < knots - 1.F));
       sync_wave();
       kept.store(xs_ + n, at);
-      kept.store(ys_ + n, splat(1.F));
+      kept.store(ys_ + n, t);
+      kept.store(weights_ + n, splat(1.F));
       kept.store(excess_ + n, excess);
       n += kept.count();
     });
@@ -159,26 +162,37 @@ class BackgroundFitter {
     n_ = n;
   }
 
-  /// Least squares. A lane takes a knot, and sums over the list in its order. Returns the pixels
-  /// that each knot has.
-  DEKKO_INLINE Knots solve_spline(RadialBackground& spline) const {
-    Knots pixels{}, diagonal{}, upper{}, right{};
+  struct Splines {
+    Knots excess, across;   ///< That fit the pixels, and their offsets across the radius.
+    Knots diagonal, upper;  ///< The normal equations, after the elimination.
+
+    DEKKO_INLINE void solve(Knots& x) const {
+      for (int k = 1; k < knots; ++k) x[k] -= upper[k - 1] / diagonal[k - 1] * x[k - 1];
+      for (int k = knots - 1; k >= 0; --k)
+        x[k] = (x[k] - (k < knots - 1 ? upper[k] * x[k + 1] : 0)) / diagonal[k];
+    }
+  };
+
+  /// Least squares. A lane takes a knot, and sums over the list in its order.
+  DEKKO_INLINE Splines solve_splines() const {
+    Splines s{};
+    Knots &diagonal = s.diagonal, &upper = s.upper;
     for_each_step(knots, [&](int first, Mask /*live*/) {
       const Floats knot = to_float(first + lane_index());
-      Floats hats{}, squares{}, products{}, sums{};
+      Floats squares{}, products{}, excess{}, across{};
       DEKKO_ROLLED
       for (int i = 0; i < n_; ++i) {
-        const Floats offset = xs_[i] - knot, hat = max(1.F - abs(offset), splat(0.F)) * ys_[i];
-        hats += hat;
+        const Floats offset = xs_[i] - knot, hat = max(1.F - abs(offset), splat(0.F)) * weights_[i];
         squares += hat * hat;
         products += hat * max(offset, splat(0.F));
-        sums += hat * excess_[i];
+        excess += hat * excess_[i];
+        across += hat * ys_[i];
       }
       for (int k = first; k < min(first + wave_width, +knots); ++k) {
-        pixels[k] = broadcast(hats, k - first);
         diagonal[k] = broadcast(squares, k - first);
         upper[k] = broadcast(products, k - first);
-        right[k] = broadcast(sums, k - first);
+        s.excess[k] = broadcast(excess, k - first);
+        s.across[k] = broadcast(across, k - first);
       }
     });
     // A weak tie between neighbours carries the spline across knots without pixels.
@@ -186,17 +200,64 @@ class BackgroundFitter {
     for (int k = 0; k < knots; ++k) {
       diagonal[k] += k == 0 || k == knots - 1 ? 1.001F * tie : 2 * tie;
       upper[k] -= tie;
-      if (k == 0) continue;
-      const float factor = upper[k - 1] / diagonal[k - 1];
-      diagonal[k] -= factor * upper[k - 1];
-      right[k] -= factor * right[k - 1];
+      if (k > 0) diagonal[k] -= upper[k - 1] * upper[k - 1] / diagonal[k - 1];
     }
-    for (int k = knots - 1; k >= 0; --k)
-      right[k] = (right[k] - (k < knots - 1 ? upper[k] * right[k + 1] : 0)) / diagonal[k];
-    once([&] {
-      for (int k = 0; k < knots; ++k) spline.values[k] = right[k];
+    s.solve(s.excess);
+    s.solve(s.across);
+    return s;
+  }
+
+  /// What one round makes of the listed pixels.
+  struct RadialFit {
+    Splines splines;
+    float slope;         ///< Across the radius; 0 unless it is sure.
+    double slope_lever;  ///< What it adds to the variance in the middle, in those of a pixel.
+    double kept, level, scatter;
+    bool has_clipped;
+  };
+
+  /// Writes the spline, and takes the weight from the pixels that lie far above it.
+  DEKKO_INLINE RadialFit fit_and_clip(RadialBackground& spline) const {
+    const Splines s = solve_splines();
+    const auto set_values = [&](const auto& value_at) {
+      sync_wave();
+      once([&] {
+        for (int k = 0; k < knots; ++k) spline.values[k] = value_at(k);
+      });
+    };
+    // The slope is fitted to what the spline leaves of the offsets.
+    set_values([&](int k) { return s.across[k]; });
+    const auto tilt = striped_sums<2>(n_, [&](int first, Mask live) {
+      const Floats t = (load(ys_ + first, live) - spline.at(load(xs_ + first, live))) *
+                       load(weights_ + first, live);
+      return Kokkos::Array<Floats, 2>{t * t, t * load(excess_ + first, live)};
     });
-    return pixels;
+    RadialFit fit{s, 0, 0, 0, 0, 0, false};
+    const auto flat = static_cast<float>(flat_.background);
+    const auto noise = static_cast<float>(is_noisy() ? flat_.variance : 0);
+    if (tilt[0] > 1 && tilt[1] * tilt[1] > 14 * tilt[0] * max(poisson(flat), noise / 4.)) {
+      const double middle = 0.5 * (s.across[knots / 2 - 1] + s.across[knots / 2]);
+      fit.slope = tilt[1] / tilt[0];
+      fit.slope_lever = middle * middle / tilt[0];
+    }
+    set_values([&](int k) { return s.excess[k] - fit.slope * s.across[k]; });
+    const auto clip = static_cast<float>(batch_.rules.clip_sigma + 0.5);
+    const auto sums = striped_sums<4>(n_, [&](int first, Mask live) {
+      const Floats model = spline.at(load(xs_ + first, live)) + fit.slope * load(ys_ + first, live);
+      const Floats weight = load(weights_ + first, live),
+                   rest = load(excess_ + first, live) - model;
+      // A hot pixel makes the spline swing below its neighbours, which must not go with it.
+      const Floats sigma = sqrt(gain_ * max(flat + max(model, splat(0.F)), splat(0.F)) + noise);
+      const Floats left = where(rest + min(model, splat(0.F)) <= clip * sigma + 2 * gain_, weight);
+      store_front(weights_ + first, left, live);
+      return Kokkos::Array<Floats, 4>{left, weight, weight * model, weight * rest * rest};
+    });
+    sync_wave();
+    fit.kept = sums[1];
+    fit.level = flat_.background + sums[2] / max(fit.kept, 1.);
+    fit.scatter = sums[3] / max(fit.kept - knots, 1.);
+    fit.has_clipped = sums[0] != sums[1];
+    return fit;
   }
 
   /// Off a known ring, the spline is taken only if it explains the pixels.
@@ -205,63 +266,53 @@ class BackgroundFitter {
     const double reach =
         max(1 / stencil_.per_a, batch_.rules.footprint_sigmas / stencil_.per_sigma_r);
     once([&] { spline.per_step = static_cast<float>(min(1., 0.5 * (knots - 1) / (reach + 1))); });
-    list_along_radius(spline);
-    const auto flat = static_cast<float>(flat_.background);
-    const auto clip = static_cast<float>(batch_.rules.clip_sigma + 0.5);
-    auto noise = static_cast<float>(is_noisy() ? flat_.variance : 0);
-    Knots pixels{};
-    double kept = n_, level = 0, scatter = 0;
+    list_along_radius(spline, out);
+    RadialFit fit{};
     DEKKO_ROLLED
-    for (int round = 0; round < 4; ++round) {
-      pixels = solve_spline(spline);
-      const auto sums = striped_sums<4>(n_, [&](int first, Mask live) {
-        const Floats model = spline.at(load(xs_ + first, live)), weight = load(ys_ + first, live);
-        const Floats rest = load(excess_ + first, live) - model;
-        // A hot pixel makes the spline swing below its neighbours, which must not go with it.
-        const Floats sigma = sqrt(gain_ * max(flat + max(model, splat(0.F)), splat(0.F)) + noise);
-        const Mask stays = rest + min(model, splat(0.F)) <= clip * sigma + 2 * gain_;
-        store_front(ys_ + first, where(stays, weight), live);
-        return Kokkos::Array<Floats, 4>{where(stays, weight), weight, weight * model,
-                                        weight * rest * rest};
-      });
-      sync_wave();
-      kept = sums[1];
-      level = flat_.background + sums[2] / max(kept, 1.);
-      scatter = sums[3] / max(kept - knots, 1.);
-      if (sums[0] == sums[1]) break;
-    }
-    const double fit_lever = lever(pixels, spline, [&](double r) {
-      return core::exp(-0.5 * r * r * stencil_.per_sigma_r * stencil_.per_sigma_r);
-    });
-    const bool is_covered = kept >= knots + 8 && fit_lever < 1;
-    const double variance = expected(level, scatter);
-    const bool is_loose = is_covered && is_scattered(scatter, variance, kept - knots);
-    const bool is_rough = !is_covered || scatter > 3 * variance || kept < 0.9 * n_;
-    if (!is_on_ring && (is_rough || is_loose || kept < n_ - 1)) return;
-    out = flat_;
+    for (int round = 0; round == 0 || (round < 4 && fit.has_clipped); ++round)
+      fit = fit_and_clip(spline);
+    const double fit_lever =
+        fit.slope_lever + lever(fit.splines, spline, [&](double r) {
+          return core::exp(-0.5 * r * r * stencil_.per_sigma_r * stencil_.per_sigma_r);
+        });
+    const bool is_covered = fit.kept >= knots + 8 && fit_lever > 0 && fit_lever < 1;
+    const double variance = expected(fit.level, fit.scatter);
+    const bool is_loose = is_covered && is_scattered(fit.scatter, variance, fit.kept - knots);
+    const bool is_rough = !is_covered || fit.scatter > 3 * variance || fit.kept < 0.9 * n_;
+    if (!is_on_ring && (is_rough || is_loose || fit.kept < n_ - 1)) return;
     out.flags |= is_rough ? flag::rough_background : 0;
     if (!is_covered) return;
     out.flags |= flag::powder_ring;
-    // Pass B adds Poisson's share of the spline under the spot.
-    out.variance = gain_ * flat_.background + (is_loose ? scatter : variance) - poisson(level);
+    out.background = flat_.background;
+    out.intensity = flat_.intensity;
+    // Pass B adds Poisson's share of the model under the spot.
+    out.variance =
+        gain_ * flat_.background + (is_loose ? fit.scatter : variance) - poisson(fit.level);
+    out.slope_x -= fit.slope * static_cast<float>(site_.uy);
+    out.slope_y += fit.slope * static_cast<float>(site_.ux);
     out.fit_lever = static_cast<float>(fit_lever);
-    out.sum_lever = static_cast<float>(lever(pixels, spline, [&](double r) {
-      return core::sqrt(max(1 - r * r * stencil_.per_a * stencil_.per_a, 0.));
-    }));
-    out.n_background = static_cast<int>(kept);
+    out.sum_lever = static_cast<float>(fit.slope_lever + lever(fit.splines, spline, [&](double r) {
+                                         return core::sqrt(
+                                             max(1 - r * r * stencil_.per_a * stencil_.per_a, 0.));
+                                       }));
+    out.n_background = static_cast<int>(fit.kept);
     out.beside = 0;
   }
 
   /// The variance of the spline's mean under these weights, in those of a pixel.
   template <class Weight>
-  DEKKO_INLINE static double lever(const Knots& pixels, const RadialBackground& spline,
+  DEKKO_INLINE static double lever(const Splines& splines, const RadialBackground& spline,
                                    const Weight& weight_at) {
-    double sum = 0, variance = 0;
+    Knots weights{};
     DEKKO_ROLLED
+    for (int k = 0; k < knots; ++k)
+      weights[k] = static_cast<float>(weight_at((k - 0.5 * (knots - 1)) / spline.per_step));
+    Knots solved = weights;
+    splines.solve(solved);
+    double sum = 0, variance = 0;
     for (int k = 0; k < knots; ++k) {
-      const double weight = weight_at((k - 0.5 * (knots - 1)) / spline.per_step);
-      sum += weight;
-      variance += weight * weight / (pixels[k] + 0.1);
+      sum += weights[k];
+      variance += weights[k] * solved[k];
     }
     return variance / (sum * sum);
   }
@@ -271,7 +322,7 @@ class BackgroundFitter {
   const Site& site_;
   const Stencil& stencil_;
   Regions regions_;
-  Span<float> xs_, ys_, excess_;
+  Span<float> xs_, ys_, excess_, weights_;
   const Summed flat_;
   float gain_;
   double dispersion_;

@@ -157,6 +157,7 @@ struct SpotShape {
   double halo;
   double resolution;      ///< 1/d in the middle of the shell.
   ShapeMatrix precision;  ///< The inverse of the parameters' covariance.
+  double halo_precision;  ///< Whatever the widths are.
   double information;     ///< The sum of (I/sigma)^2 that all shells have learned from.
   int references;
   int has_table;

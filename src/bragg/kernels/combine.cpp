@@ -14,6 +14,7 @@ struct JoinKernel {
   SliceRuns runs;
   Span<const double> sigma_m;
   double gain, min_mass;
+  bool sums_footprint;
   Span<double> fractions;
   Intensities<Spans> out;
 
@@ -80,7 +81,7 @@ struct JoinKernel {
       variance += share * share * (2.5 * s.blank_var_sum[j] + gain * max(counts - s.i_prf[j], 0.));
     }
     const double sure = 3.5 * core::sqrt(variance);
-    return missed > max(0.25 * all, sure) || beside > max(0.08 * all, sure);
+    return missed > max(0.25 * all, sure) || (sums_footprint && beside > max(0.08 * all, sure));
   }
 
   /// The centroid and the correlation with the profile, from the slices that have not failed.
@@ -200,7 +201,7 @@ void Combiner::run(const ExecutionSpace& exec, const TargetSpans& targets,
                      spans_of(rocking));
   Kokkos::parallel_for("dekko::integrate::join", range_policy(exec, targets.rows),
                        JoinKernel{runs, span_of(rocking.sigma_m), rules_.gain, rules_.min_mass,
-                                  fractions_.span(), spans_of(intensities)});
+                                  rules_.measured, fractions_.span(), spans_of(intensities)});
 }
 
 }  // namespace dekko::bragg

@@ -120,10 +120,9 @@ class SliceFitter {
     const auto sums = striped_sums<2>(lists_.n, [&](int first, Mask live) {
       const PixelCode code = lists_.code(first, live);
       const Floats dx = profile_.dx(code.column()), dy = profile_.dy(code.row());
-      const Floats under =
-          is_radial
-              ? spline.at(spline.place_of(dx * ux + dy * uy, dy * ux - dx * uy, site_.curvature))
-              : summed_.slope_x * dx + summed_.slope_y * dy;
+      Floats under = summed_.slope_x * dx + summed_.slope_y * dy;
+      if (is_radial)
+        under += spline.at(spline.place_of(dx * ux + dy * uy, dy * ux - dx * uy, site_.curvature));
       const Floats p = used_density(first, live);
       store_front(lists_.excess + first, load(lists_.excess + first, live) - under, live);
       return Kokkos::Array<Floats, 2>{only_where(code.is(PixelCode::summed), under), p * p * under};

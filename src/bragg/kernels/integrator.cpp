@@ -209,7 +209,7 @@ struct Integrator::Stages {
       SpotShape unknown{};
       unknown.radial = unknown.tangential = variance;
       unknown.precision[0][0] = unknown.precision[1][1] = 1;
-      unknown.precision[2][2] = 2;
+      unknown.halo_precision = 1;
       fill("dekko::integrate::first_widths", exec, prior_shapes.span(), shells, unknown);
       fill("dekko::integrate::first_tables", exec, prior_tables.span(), shells * table_cells, 0.F);
     } else if (std::ssize(survey.tables_) != std::int64_t{shells} * table_cells) {
@@ -348,7 +348,7 @@ void Integrator::survey(const ExecutionSpace& exec, const Frames& frames, const 
   fetch(survey.shapes_, span_cast<std::byte>(batch.shapes),
         shells * std::int64_t{sizeof(SpotShape)});
   fetch(survey.tables_, batch.tables, shells * table_cells);
-  survey.advance(true, read_back(exec, batch.shapes).information >= 10 * s.rules.enough());
+  survey.advance(true, read_back(exec, batch.shapes).information >= 15 * s.rules.enough());
 }
 
 void Integrator::measure(const ExecutionSpace& exec, const Frames& frames, const Blocks& blocks,

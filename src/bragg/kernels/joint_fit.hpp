@@ -152,21 +152,26 @@ class JointFit {
   DEKKO_INLINE Vector list_profiles() const {
     using namespace kernel;
     Vector in_sum{};
-    DEKKO_ROLLED
-    for (int i = 0; i <= n_; ++i) {
-      const SpotProfile theirs(batch_, neighbours_[min(i, n_ - 1)].place, box_);
+    const auto list_one = [&](int i, const auto& density) {
       in_sum[i] = striped_sums<1>(lists_.n, [&](int first, Mask live) {
         const PixelCode code = lists_.code(first, live);
-        Floats p = load(lists_.profile + first, live);
-        if (i < n_) {
-          const SpotProfile::Offset at = theirs.offset(code.column(), code.row());
-          p = theirs.density(at, at.squared() < 16.F);
-        }
-        p = only_where(but(live, code.is(PixelCode::unused)), p);
+        const Floats p =
+            only_where(but(live, code.is(PixelCode::unused)), density(code, first, live));
         store_front(profile(i) + first, p, live);
         return Kokkos::Array<Floats, 1>{only_where(code.is(PixelCode::summed), p)};
       })[0];
+    };
+    DEKKO_ROLLED
+    for (int i = 0; i < n_; ++i) {
+      const SpotProfile theirs(batch_, neighbours_[i].place, box_);
+      list_one(i, [&](const PixelCode& code, int /*first*/, Mask /*live*/) {
+        const SpotProfile::Offset at = theirs.offset(code.column(), code.row());
+        return theirs.density(at, at.squared() < 16.F);
+      });
     }
+    list_one(n_, [&](const PixelCode& /*code*/, int first, Mask live) {
+      return load(lists_.profile + first, live);
+    });
     sync_wave();
     return in_sum;
   }

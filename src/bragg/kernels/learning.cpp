@@ -141,20 +141,32 @@ struct WeighResiduals : LearningStep {
 
 /// Joins a shell's evidence with that of the others and with the prior.
 struct StepShape : LearningStep {
-  /// If `pinned`, the halo's shift stays `halo`.
-  DEKKO_INLINE static ShapeVector solve(const ShapeMatrix& m, const ShapeVector& b, bool pinned,
-                                        double halo) {
+  /// The best shifts of the widths for this shift of the halo.
+  DEKKO_INLINE static ShapeVector widths_for(const ShapeMatrix& m, const ShapeVector& pull,
+                                             double halo) {
     const double determinant = m[0][0] * m[1][1] - m[0][1] * m[1][0];
-    const auto widths = [&](double first, double second) {
-      return ShapeVector{(first * m[1][1] - second * m[0][1]) / determinant,
-                         (second * m[0][0] - first * m[1][0]) / determinant, 0};
-    };
-    const ShapeVector own = widths(b[0], b[1]), slope = widths(m[0][2], m[1][2]);
-    if (!pinned) {
-      halo = (b[2] - m[2][0] * own[0] - m[2][1] * own[1]) /
-             (m[2][2] - m[2][0] * slope[0] - m[2][1] * slope[1]);
+    const double first = pull[0] - halo * m[0][2], second = pull[1] - halo * m[1][2];
+    return {(first * m[1][1] - second * m[0][1]) / determinant,
+            (second * m[0][0] - first * m[1][0]) / determinant, halo};
+  }
+
+  /// Returns the best shift of the halo, and raises its precision. Weak shells cannot tell it from
+  /// their widths, but it changes little between shells.
+  DEKKO_INLINE double halo_for(int shape, double& precision) const {
+    double pull = 0;
+    for (int other = first_shape(shape); other < first_shape(shape) + batch.rules.shells; ++other) {
+      const Evidence& e = evidence[other];
+      ShapeMatrix m = e.precision;
+      m[0][0] += 1;
+      m[1][1] += 1;
+      const ShapeVector own = widths_for(m, e.pull, 0), slope = widths_for(m, {}, 1);
+      const double known = max(m[2][2] + m[2][0] * slope[0] + m[2][1] * slope[1], 0.);
+      const double change = 0.3 * (other - shape) / batch.rules.shells;
+      const double say = 1 / (1 + change * change * known);
+      pull += say * (e.pull[2] - m[2][0] * own[0] - m[2][1] * own[1]);
+      precision += say * known;
     }
-    return {own[0] - halo * slope[0], own[1] - halo * slope[1], halo};
+    return pull / precision;
   }
 
   KOKKOS_FUNCTION void operator()(int shape) const {
@@ -193,12 +205,14 @@ struct StepShape : LearningStep {
     // Noise alone gives some references too.
     if (information < rules.enough() / 10) return;
     out.precision = precision;
+    out.halo_precision = 1 / (1 / known.halo_precision + 16 * prior.spread * prior.spread);
+    const double best_halo = halo_for(shape, out.halo_precision);
     out.information = known.information + information;
     const bool suffices = references >= rules.min_references && information >= rules.enough() / 4;
     if (rules.learns_tables && suffices) out.has_table = 1;
 
     const ShapeVector shift = shift_from(known, now);
-    ShapeVector best = solve(precision, pull, true, shift[2]);
+    ShapeVector best = widths_for(precision, pull, shift[2]);
     if ((best[0] - shift[0]) * last[0] + (best[1] - shift[1]) * last[1] < -0.002) own.damping /= 2;
     constexpr double narrowest = 0.16;
     const auto moved = [&](double variance, int i, double least) {
@@ -216,11 +230,11 @@ struct StepShape : LearningStep {
     own.misfit = step_size(own);
     if (out.has_table == 0 || own.misfit > linear_step) return;
     // Wider tails and a wider spot differ so little that whole steps may swing between them.
-    const double wanted = solve(precision, pull, false, 0)[2] - shift[2];
+    const double wanted = best_halo - shift[2];
     if (wanted * last[2] < 0) own.halo_damping /= 2;
     const double halo =
         clamp(now.halo + own.damping * own.halo_damping * clamp(wanted, -0.8, 0.8), -0.3, 2.5);
-    best = solve(precision, pull, true, halo - known.halo);
+    best = widths_for(precision, pull, halo - known.halo);
     move();
   }
 };
@@ -269,9 +283,10 @@ struct SettleBlock : LearningStep {
       const double own = prior.is_known ? e.misfit : max(e.misfit, step_size(e));
       step = max(step, own - min(error, linear_step / 2));
     }
-    const bool needs_more =
-        information < 3 * batch.rules.enough() && sample.share(block, shells - 1) < 1;
-    if (needs_more) state.sample_factor *= information < batch.rules.enough() ? 32 : 4;
+    const double wanted = (prior.is_known ? 6 : 15) * batch.rules.enough();
+    const bool needs_more = information < wanted && sample.share(block, shells - 1) < 1;
+    if (needs_more)
+      state.sample_factor *= static_cast<int>(1 + 1.5 * wanted / max(information, wanted / 16));
     state.is_learning = needs_more || step > (prior.is_known ? 0.06 : 0.015) ? 1 : 0;
     if (state.is_learning != 0) Kokkos::atomic_add(&batch.status->queues.learning_blocks, 1);
   }

@@ -42,15 +42,15 @@ struct FindRings {
       n += bins[i].slices;
       sum += bins[i].contrast / contrast_steps;
     }
-    return sum * sum > 4.5 * 4.5 * n && core::abs(sum) > 0.3 * n;
+    return sum * sum > 4.5 * 4.5 * n && core::abs(sum) > 0.2 * n;
   }
 
   KOKKOS_FUNCTION void operator()(int at) const {
     const RingBin& bin = batch.bins[at];
     if (bin.slices == 0) return;
     const int own = at % batch.ring_bins;
-    // The contrast passes through zero on a ring's flanks.
-    constexpr int flank = 3;
+    // The contrast passes through zero on a ring's flanks, and fades where it only grazes the ring.
+    constexpr int flank = 5;
     bool is_near = false;
     for (int centre = own - flank; centre <= own + flank; ++centre)
       is_near |= stands_out(batch.bins + (at - own), centre);

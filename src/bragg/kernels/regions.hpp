@@ -237,7 +237,7 @@ DEKKO_INLINE int list_words(const Box& box) {
 
 /// Lists beside the planes: of the uneven background, of a fit, and of one among neighbours.
 inline constexpr int most_neighbours = 7;
-inline constexpr int background_lists = 3, fit_lists = 3, joint_lists = 5 + most_neighbours;
+inline constexpr int background_lists = 4, fit_lists = 3, joint_lists = 5 + most_neighbours;
 DEKKO_INLINE int scratch_words(const Box& box, int lists) {
   return Regions::words(box) + lists * list_words(box);
 }
