@@ -91,6 +91,7 @@ class Integrate(Run, total=False):
     gain: float | str
     min_valid: int
     max_valid: int
+    exclude_frames: float | str | Sequence[float | str]
     block_frames: int
     d_min: float | str
     d_max: float | str
@@ -112,7 +113,7 @@ class Integrate(Run, total=False):
     spot_sigma: float | str
     bandwidth: float
     profile: Literal["learned", "gaussian"]
-    overlap: Literal["exclude", "reject", "off"]
+    overlap: Literal["exclude", "reject", "off", "fit"]
     shells: int
     strong: float
     min_references: int
@@ -135,6 +136,17 @@ class SimulateBragg(Run, total=False):
     sigma_m: float | str
     saturation: int
     seed: int
+    halo: float
+    arc: float | str
+    fading: float
+    ice: float | str
+    slope: float | str
+    split: float | str
+    misplaced: float
+    blank_every: int
+    gain: float | str
+    read_noise: float | str
+    pedestal: int
     d_min: float | str
     d_max: float | str
     n_sigma: float | str
