@@ -177,7 +177,8 @@ def time_experiment_lists(
     for path in packed:
         (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
     columns, rows = model["detector"][0]["panels"][0]["image_size"]
-    command = [driver.path, "integrate", "plain.expt", "-o", "out.h5"]
+    # Without a survey, which would read the frames before the timed step does.
+    command = [driver.path, "integrate", "plain.expt", "--fit-rocking=false", "-o", "out.h5"]
     rate = len(packed) * columns * rows / 1e3 / min(reading_ms(command, folder) for _ in range(9))
     results.add(
         "cysteine_cbf as plain CBF, reading and decoding on one thread",

@@ -224,7 +224,7 @@ class SliceFitter {
           batch_.shapes[shape].radial * stencil_.per_sigma_r * stencil_.per_sigma_r;
       Kokkos::atomic_add(&stack.references, std::int64_t{1});
       Kokkos::atomic_add(&stack.radial_shares,
-                         static_cast<std::int64_t>(share * Residuals::share_scale + 0.5));
+                         static_cast<std::int64_t>(rounded_bits(share * Residuals::share_scale)));
     });
   }
 

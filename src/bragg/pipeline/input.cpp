@@ -65,6 +65,7 @@ Input::Input(const AllOptions& options, Model& model, const Series& series, run:
         range[0], range[1] - range[0],
         length > 0 ? length : usual_block_frames(experiments[series.experiments[0]]));
     std::vector<double> widths;
+    widths.reserve(series.experiments.size());
     for (const int i : series.experiments) widths.push_back(starting_width(experiments[i]));
     predict_sweep(std::move(widths));
     return;

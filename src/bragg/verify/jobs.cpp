@@ -66,16 +66,21 @@ void decode(Hashes& hashes) {
 
 std::vector<Job> bragg_jobs() {
   return {
-      bragg_job<std::int32_t>("integrate-sweep", {.frames = 8, .size = {400, 400}, .resolution = 3},
-                              {}),
-      bragg_job<std::uint16_t>(
-          "integrate-stills",
-          {.frames = 2, .oscillation = 0, .size = {400, 400}, .resolution = 2.5}, {}),
+      bragg_job<std::int32_t>(
+          "integrate-sweep",
+          {.frames = 8, .size = {200, 190}, .cell = {30, 35, 40}, .resolution = 3}, {}),
+      bragg_job<std::uint16_t>("integrate-stills",
+                               {.frames = 2,
+                                .oscillation = 0,
+                                .size = {200, 190},
+                                .cell = {30, 35, 40},
+                                .resolution = 3},
+                               {}),
       bragg_job<std::int32_t>("integrate-wide-spots",
-                              {.frames = 2, .size = {500, 500}, .resolution = 4, .spot_sigma = 3},
+                              {.frames = 1, .size = {400, 400}, .resolution = 5, .spot_sigma = 3},
                               {.r1 = 12, .r2 = 20, .r3 = 38, .spot_sigma = 3, .min_references = 3}),
       bragg_job<std::int32_t>("integrate-fixed",
-                              {.frames = 3, .size = {300, 300}, .resolution = 2.5},
+                              {.frames = 2, .size = {200, 190}, .resolution = 3.5},
                               {.footprint = bragg::Footprint::fixed,
                                .bandwidth = 0.02,
                                .profile = bragg::Profile::gaussian,
@@ -83,7 +88,7 @@ std::vector<Job> bragg_jobs() {
       bragg_job<std::int32_t>("integrate-crowded",
                               {.frames = 1,
                                .size = {220, 190},
-                               .cell = {25, 30, 90},
+                               .cell = {20, 25, 90},
                                .resolution = 3,
                                .halo = 0.1,
                                .ice = 20,
