@@ -1,4 +1,4 @@
-/// Options of the triplet seeder. The defaults are ACTS 48.1's; docs/seeding.md has the formulas.
+/// Options of the triplet seeder. The defaults are ACTS 48.1's. See docs/seeding-method.md.
 #pragma once
 
 #include <array>
