@@ -7,7 +7,7 @@ namespace dekko::bragg {
 using run::ItemRange;
 
 Surveyor::Surveyor(const AllOptions& options, const Model& model, Input& input)
-    : options_(options), model_(model), input_(input), shapes_(input.blocks()) {
+    : model_(model), input_(input), shapes_(input.blocks()) {
   if (!input.predicts_sweep()) return;
   for (const int i : input.series().experiments) {
     const Experiment& e = model.geometry.experiments[i];

@@ -37,7 +37,6 @@ class Surveyor {
   void fit_widths(run::ItemRange items, const Frames& frames, Device& device);
   void adopt_widths();
 
-  const AllOptions& options_;
   const Model& model_;
   Input& input_;
   std::vector<Lattice> lattices_;  ///< Empty once the widths are found.
