@@ -20,7 +20,6 @@ import h5py
 from harness import Driver, Results, argument_parser
 
 DATA = "entry/data/data"
-DIALS_START_S = 3
 FRAMES_IN_A_FILE = 300
 # Two runs, as starting the GPU takes a sixth of the shorter.
 FILES_IN_A_RUN = (12, 48)
@@ -64,7 +63,9 @@ def dials_seconds(dials: Path, case: Path, folder: Path, fit_profiles: bool) -> 
             "refine indexed.expt indexed.refl",
         ]:
             seconds([*f"dials.{step}".split()], work)
-    return seconds([*f"dials.{last} nproc=1".split()], work, one_core=True) - DIALS_START_S
+    # With no input, it loads all its modules and prints its usage.
+    start = min(seconds(["dials.integrate"], work, one_core=True) for _ in range(2))
+    return seconds([*f"dials.{last} nproc=1".split()], work, one_core=True) - start
 
 
 def many_stills(case: Path, folder: Path, files: int) -> list[str | Path]:
