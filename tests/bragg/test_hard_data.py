@@ -198,3 +198,12 @@ def test_batches_and_threads_change_no_bit_of_hard_data(dekko):
     whole = dekko.datasets("out.h5")
     dekko("integrate", "in.expt", "--block-frames=4", "--batch-size=1", "-o", "b.h5", threads=3)
     assert dekko.datasets("b.h5") == whole
+
+
+def test_the_model_of_another_crystal_draws_a_warning(dekko):
+    for seed in (1, 2):
+        dekko(
+            "simulate", "bragg", "--frames=3", "--size=200,200", "--seed", seed, "-o", f"{seed}.h5"
+        )
+    said = dekko("integrate", "1.h5", "--experiments", "2.expt", "-o", "out.h5")
+    assert "no background between the footprints; check that the geometry" in said.stderr

@@ -109,6 +109,11 @@ void RowTotals::warn(bool learns_profiles, std::vector<std::string>& warnings) c
     warnings.emplace_back(
         "over half of the rows have too few spots to learn a profile from; "
         "check that the geometry fits the frames");
+  } else if (2 * flagged(flag::no_background) > rows_) {
+    // Spots that no prediction explains make the learned profiles ever wider.
+    warnings.emplace_back(
+        "over half of the rows have no background between the footprints; "
+        "check that the geometry fits the frames");
   } else if (20 * flagged(flag::displaced) > rows_ + 100) {
     warnings.push_back(run::counted(flagged(flag::displaced), "spot") +
                        " lie beside their predictions; check that the geometry fits the frames");
