@@ -182,24 +182,26 @@ class Regions {
         theirs.end =
             core::select(live, core::min(theirs.end, kernel::splat(part.right)), theirs.begin);
         Ints taken = bits_of(theirs, strip.left);
-        const Ints contested = taken & kernel::load(strip.signal + at, live);
+        // A pixel that an earlier neighbour has won stays lost.
+        const Ints lost = kernel::load(strip.foreign + at, live);
+        const Ints contested = taken & kernel::load(strip.signal + at, live) & ~lost;
         if (kernel::any(contested != 0)) {
           const int end =
               core::min(core::min(part.right, stencil_.signal_box.right), strip.left + 32);
           DEKKO_ROLLED
           for (int i = core::max(core::max(part.left, stencil_.signal_box.left), strip.left);
                i < end; ++i) {
+            const Ints bit = contested & static_cast<int>(1U << (i - strip.left));
+            if (!kernel::any(bit != 0)) continue;
             const Ints column = kernel::splat(i);
             const Doubles own = Polar(site_, column, row).squared(stencil_.per_a, stencil_.per_b);
             const Doubles other = Polar(site, column, row).squared(stencil.per_a, stencil.per_b);
             const Mask kept =
                 kernel::as_mask(site_.slice < site.slice ? own <= other : own < other);
-            const Ints bit = contested & static_cast<int>(1U << (i - strip.left));
             taken &= ~core::select(kept, bit, kernel::splat(0));
           }
         }
-        kernel::scatter(strip.foreign + at, kernel::lane_index(),
-                        kernel::load(strip.foreign + at, live) | taken, taken != 0);
+        kernel::scatter(strip.foreign + at, kernel::lane_index(), lost | taken, taken != 0);
       });
     });
     kernel::sync_wave();
