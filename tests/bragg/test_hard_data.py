@@ -200,10 +200,11 @@ def test_batches_and_threads_change_no_bit_of_hard_data(dekko):
     assert dekko.datasets("b.h5") == whole
 
 
-def test_the_model_of_another_crystal_draws_a_warning(dekko):
+@pytest.mark.parametrize("flags", [[], ["--quiet"]])
+def test_the_model_of_another_crystal_draws_a_warning(dekko, flags):
     for seed in (1, 2):
         dekko(
             "simulate", "bragg", "--frames=3", "--size=200,200", "--seed", seed, "-o", f"{seed}.h5"
         )
-    said = dekko("integrate", "1.h5", "--experiments", "2.expt", "-o", "out.h5")
+    said = dekko("integrate", "1.h5", "--experiments", "2.expt", *flags, "-o", "out.h5")
     assert "no background between the footprints; check that the geometry" in said.stderr

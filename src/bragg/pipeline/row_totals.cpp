@@ -46,7 +46,8 @@ void RowTotals::add(const Arrays& rows, bool by_resolution) {
   const std::span<const std::int32_t> flags = all_flags.span<std::int32_t>();
   rows_ += std::ssize(flags);
   for (std::size_t bit = 0; bit < flagged_.size(); ++bit) {
-    if (!by_resolution && (1 << bit & (flag::gaussian | flag::displaced)) == 0) continue;
+    constexpr int warned_of = flag::gaussian | flag::no_background | flag::displaced;
+    if (!by_resolution && (1 << bit & warned_of) == 0) continue;
     flagged_[bit] += std::ranges::count_if(flags, [bit](int f) { return (f >> bit & 1) != 0; });
   }
   if (!by_resolution) return;
