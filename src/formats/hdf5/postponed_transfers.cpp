@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "formats/hdf5/hdf5_handle.hpp"
+#include "formats/positioned_io.hpp"
 
 #if H5_VERSION_GE(1, 13, 0)
 #include <H5FDdevelop.h>
@@ -82,16 +83,12 @@ PostponedTransfers::~PostponedTransfers() {
 
 void PostponedTransfers::carry_out() const {
   for (const auto& [address, values, target] : transfers_) {
-    for (std::size_t done = 0; done < values.size();) {
-      const auto place = static_cast<off_t>(address + done);
-      const std::size_t rest = values.size() - done;
-      const ssize_t moved = target != nullptr ? pread(descriptor_, target + done, rest, place)
-                                              : pwrite(descriptor_, &values[done], rest, place);
-      if (moved == 0) throw std::runtime_error("the file ends early");
-      if (moved < 0 && errno != EINTR)
-        throw std::runtime_error(std::generic_category().message(errno));
-      done += std::max<ssize_t>(moved, 0);
-    }
+    const auto place = static_cast<std::int64_t>(address);
+    const int error = target != nullptr
+                          ? transfer_at(descriptor_, place, std::span(target, values.size()))
+                          : transfer_at(descriptor_, place, values);
+    if (error == ends_early) throw std::runtime_error("the file ends early");
+    if (error != 0) throw std::runtime_error(std::generic_category().message(error));
   }
 }
 

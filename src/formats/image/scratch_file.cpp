@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "core/text.hpp"
+#include "formats/positioned_io.hpp"
 
 namespace dekko::io {
 namespace {
@@ -36,27 +37,18 @@ ScratchFile::~ScratchFile() { ::close(descriptor_); }
 std::filesystem::path ScratchFile::path() const { return core::concat("/dev/fd/", descriptor_); }
 
 void ScratchFile::write(std::int64_t offset, std::span<const char> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t n = ::pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (n < 0) fail(errno);
-    bytes = bytes.subspan(n);
-    offset += n;
-  }
-  size_ = std::max(size_, offset);
+  if (const int error = transfer_at(descriptor_, offset, bytes)) fail(error);
+  size_ = std::max(size_, offset + std::ssize(bytes));
 }
 
 void ScratchFile::read(std::int64_t offset, std::span<char> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t n = ::pread(descriptor_, bytes.data(), bytes.size(), offset);
-    if (n <= 0) fail(n < 0 ? errno : EIO);
-    bytes = bytes.subspan(n);
-    offset += n;
-  }
+  if (const int error = transfer_at(descriptor_, offset, bytes)) fail(error);
 }
 
 void ScratchFile::fail(int error) const {
-  throw std::runtime_error(core::concat(purpose_, ": its scratch file in ", folder_.string(),
-                                        " fails: ", std::generic_category().message(error)));
+  throw std::runtime_error(
+      core::concat(purpose_, ": its scratch file in ", folder_.string(),
+                   " fails: ", std::generic_category().message(error == ends_early ? EIO : error)));
 }
 
 }  // namespace dekko::io

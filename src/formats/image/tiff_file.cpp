@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "core/text.hpp"
+#include "formats/positioned_io.hpp"
 
 namespace dekko::io {
 namespace {
@@ -273,11 +274,8 @@ bool TiffFile::has_plain_planes(std::int64_t planes) const {
 void TiffFile::read_plain_rows(std::int64_t first_row, std::int64_t rows, char* to) const {
   const std::int64_t row_bytes = std::int64_t{page().width} * page().number().bytes;
   const std::int64_t start = first_value() + first_row * row_bytes;
-  for (std::int64_t done = 0; done < rows * row_bytes;) {
-    const ssize_t n = ::pread(TIFFFileno(tiff()), to + done, rows * row_bytes - done, start + done);
-    if (n <= 0) refuse("is truncated");
-    done += n;
-  }
+  if (transfer_at(TIFFFileno(tiff()), start, std::span<char>(to, rows * row_bytes)) != 0)
+    refuse("is truncated");
 }
 
 }  // namespace dekko::io
