@@ -35,6 +35,7 @@ EXCEPTIONS = {
     "include/dekko/io/topo_files.hpp": "topo/files",
     "include/dekko/io/bragg_frames.hpp": "bragg/files",
     "src/run/staging.hpp": "staging",
+    "src/run/transfers.cpp": "staging",
     "src/run/device/device.cpp": "staging",
     "src/verify/device.hpp": "verify/device",
 }

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -93,17 +94,25 @@ def best_run(driver: Driver, work: Work, source: Path, output: Path) -> dict[str
     return min(runs, key=lambda figures: figures["whole"])
 
 
-def gzip_cells(path: Path) -> None:
-    with h5py.File(path, "r+") as file:
-        cells = file["cells"]
-        for name in list(cells):
-            values = cells.pop(name)[()]
-            cells.create_dataset(name, data=values, compression="gzip", compression_opts=1)
+def gzipped_cells(source: Path) -> Path:
+    """A copy, whose chunks are packed on all cores."""
+    path = source.with_name("gzipped.h5")
+    with h5py.File(source) as plain, h5py.File(path, "w") as file, ThreadPoolExecutor() as pool:
+        plain.copy("geometry", file)
+        for name, column in plain["cells"].items():
+            packed = file.create_dataset(
+                f"cells/{name}", column.shape, column.dtype, chunks=True, compression="gzip"
+            )
+            values, rows = column[()], packed.chunks[0]
+            values.resize(-(-len(values) // rows) * rows)
+            chunks = pool.map(lambda chunk: zlib.compress(chunk, 1), values.reshape(-1, rows))
+            for i, chunk in enumerate(chunks):
+                packed.id.write_direct_chunk((i * rows,), chunk)
+    return path
 
 
-def time_work(results: Results, driver: Driver, work: Work, items: int, folder: Path) -> None:
-    source, output = folder / "in.h5", folder / "out.h5"
-    subprocess.run([driver.path, *work.simulation(items), "--quiet", "-o", source], check=True)
+def time_work(results: Results, driver: Driver, work: Work, items: int, source: Path) -> None:
+    folder, output = source.parent, source.with_name("out.h5")
     on_gpu = driver.on_gpu()
     start = best_seconds(driver.info)
     read = best_seconds(lambda: read_in_parallel(source))
@@ -113,19 +122,20 @@ def time_work(results: Results, driver: Driver, work: Work, items: int, folder: 
     most = MOST_TIMES_THE_FLOOR * floor if on_gpu else MOST_TIMES_THE_KERNELS * run["run"]
     sizes = " to ".join(f"{path.stat().st_size / 1e6:,.0f} MB" for path in (source, output))
     results.add(
-        f"{work.subcommand}, {items:,} items, {sizes}",
+        f"{work.subcommand}, {items:,} items, {sizes}, {driver.info()['backend']}",
         f"{run['whole']:.2f} s: " + ", ".join(f"{step} {run[step]:.2f}" for step in STEPS),
         peer=f"floor {floor:.2f} s: start {start:.2f}, read {read:.2f}, write {write:.2f}",
         target=f"{most:.2f} s",
         met=run["whole"] <= most,
     )
-    if work.streams and not on_gpu:
+    if work.streams:
         peak = run["MiB"]
-        results.add("its peak", f"{peak:.0f} MiB", target=f"{MOST_MIB} MiB", met=peak <= MOST_MIB)
+        results.add("its peak on the host", f"{peak:.0f} MiB", target=f"{MOST_MIB} MiB", met=peak <= MOST_MIB)
     if work.subcommand != "cluster":
         return
-    gzip_cells(source)
-    ratio = (best_run(driver, work, source, output)["whole"] - start) / (run["whole"] - start)
+    gzipped = gzipped_cells(source)
+    os.sync()
+    ratio = (best_run(driver, work, gzipped, output)["whole"] - start) / (run["whole"] - start)
     results.add(
         "the same with gzipped cells, start-up aside",
         f"{ratio:.2f} x as long",
@@ -136,14 +146,22 @@ def time_work(results: Results, driver: Driver, work: Work, items: int, folder: 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dekko", type=Path, default=ROOT / "build/openmp/dekko")
+    parser.add_argument("subcommands", nargs="*", default=[work.subcommand for work in WORKS])
+    parser.add_argument(
+        "--dekko", type=Path, action="append", help="a build; several share the simulated input"
+    )
     parser.add_argument("--times", type=int, default=12, help="the usual input (default: 12)")
     arguments = parser.parse_args()
-    driver = Driver(arguments.dekko.resolve())
-    results = Results(driver)
-    for work in WORKS:
+    drivers = [Driver(path.resolve()) for path in arguments.dekko or [ROOT / "build/openmp/dekko"]]
+    results = Results(drivers[0])
+    for work in (work for work in WORKS if work.subcommand in arguments.subcommands):
+        items = arguments.times * work.usual
         with tempfile.TemporaryDirectory() as folder:
-            time_work(results, driver, work, arguments.times * work.usual, Path(folder))
+            source = Path(folder, "in.h5")
+            simulation = [*work.simulation(items), "--quiet", "--checkpoint=false"]
+            subprocess.run([drivers[0].path, *simulation, "-o", source], check=True)
+            for driver in drivers:
+                time_work(results, driver, work, items, source)
     return int(results.missed)
 
 

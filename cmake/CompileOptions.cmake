@@ -82,6 +82,8 @@ function(dekko_kernel_target target)
     # 20012: Eigen marks defaulted functions as __host__ __device__.
     target_compile_options(${target} PRIVATE
       ${DEKKO_NVCC_IEEE_FLAGS} --expt-relaxed-constexpr "SHELL:-Xcudafe --diag_suppress=20012")
+    # g++ 12 finds fault with the visibility of lambdas in what nvcc hands it.
+    target_compile_options(${target} PRIVATE -Wno-attributes)
   endif()
 endfunction()
 

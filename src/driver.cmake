@@ -74,13 +74,9 @@ foreach(area IN LISTS DEKKO_AREAS)
   dekko_add_sources(dekko_jobs common ${area}/verify/*.cpp)
 endforeach()
 
-add_library(dekko_allocation OBJECT cli/allocation.cpp)
-dekko_host_target(dekko_allocation)
-
 add_executable(dekko_driver cli/kokkos_session.cpp)
 dekko_kernel_target(dekko_driver)
-target_link_libraries(dekko_driver PRIVATE dekko_allocation dekko_cli dekko_arguments dekko_jobs
-  dekko_run)
+target_link_libraries(dekko_driver PRIVATE dekko_cli dekko_arguments dekko_jobs dekko_run)
 set_target_properties(dekko_driver PROPERTIES
   OUTPUT_NAME dekko RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -33,7 +33,7 @@ void check_blocks(const Blocks& blocks) {
   }
 }
 
-std::vector<Piece> StoredFrames::pieces_of_plain(int frame, std::int64_t place) const {
+std::vector<Piece> StoredView::pieces_of_plain(int frame, std::int64_t place) const {
   std::vector<Piece> all;
   for (std::int32_t done = 0; done < frame_bytes(); done += 1 << 16) {
     const auto size =
@@ -43,7 +43,7 @@ std::vector<Piece> StoredFrames::pieces_of_plain(int frame, std::int64_t place) 
   return all;
 }
 
-std::vector<Piece> StoredFrames::pieces_of_chunk(int frame, std::int64_t place,
+std::vector<Piece> StoredView::pieces_of_chunk(int frame, std::int64_t place,
                                                  std::int64_t size) const {
   check_format(type, shape);
   const auto corrupt = [&](const auto&... cause) {

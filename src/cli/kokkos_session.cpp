@@ -5,6 +5,7 @@
 
 #include "core/text.hpp"
 #include "kernel/affinity.hpp"
+#include "kernel/copy_stream.hpp"
 #include "kernel/gpus.hpp"
 #include "kernel/hardware.hpp"
 #include "kernel/kokkos_compat.hpp"
@@ -22,7 +23,6 @@ namespace tools = Kokkos::Tools::Experimental;
 
 /// Kokkos's callbacks take no context.
 struct Monitor {
-  bool active = false;
   std::int64_t bytes = 0;
   std::int64_t peak_bytes = 0;
   StageTimes* times = nullptr;
@@ -30,9 +30,27 @@ struct Monitor {
 };
 Monitor monitor;
 
+void open_stage(const char* name) {
+  if (monitor.times == nullptr) return;
+  wait_for_device();
+  monitor.open_stages.emplace_back(name, Stopwatch());
+}
+
+void close_stage() {
+  if (monitor.times == nullptr) return;
+  wait_for_device();
+  const auto& [name, stopwatch] = monitor.open_stages.back();
+  const std::string stage = name.substr(name.rfind(':') + 1);
+  StageTimes& all = *monitor.times;
+  const auto found = std::ranges::find(all, stage, &StageTimes::value_type::first);
+  (found != all.end() ? *found : all.emplace_back(stage, 0)).second += stopwatch.seconds();
+  monitor.open_stages.pop_back();
+}
+
 void start_monitor() {
-  monitor.active = !Kokkos::Profiling::profileLibraryLoaded();
-  if (!monitor.active) return;
+  if (Kokkos::Profiling::profileLibraryLoaded()) return;
+  tools::set_push_region_callback(open_stage);
+  tools::set_pop_region_callback(close_stage);
   tools::set_allocate_data_callback(
       [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
         monitor.bytes += static_cast<std::int64_t>(size);
@@ -78,7 +96,29 @@ std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
 
 KokkosSession::KokkosSession(const std::vector<std::string>& flags,
                              const std::optional<run::NodeShare>& share) {
-  std::vector<std::string> words = kokkos_arguments(flags, share, kernel::visible_gpus());
+  if (share) run::limit_host_threads(share->cpus);
+  // Flags are judged first, and may ask for Kokkos's help.
+  const bool defers = run::has_gpu() && flags.empty();
+  gpus_ = std::async(defers ? std::launch::async : std::launch::deferred, [defers] {
+    const int gpus = kernel::visible_gpus();
+    // Among several, the choice is Kokkos's.
+    if (defers && gpus == 1) kernel::create_context(0);
+    return gpus;
+  });
+  if (defers) {
+    run::defer_start([this, share] { initialize({}, share); });
+  } else {
+    initialize(flags, share);
+  }
+}
+
+void KokkosSession::initialize(const std::vector<std::string>& flags,
+                               const std::optional<run::NodeShare>& share) {
+  const int gpus = gpus_.get();
+  if (run::has_gpu() && gpus == 0 && flags.empty()) {
+    throw std::runtime_error("this build of dekko needs a GPU, and the driver shows none");
+  }
+  std::vector<std::string> words = kokkos_arguments(flags, share, gpus);
   std::vector<char*> pointers(words.size() + 1);
   std::transform(words.begin(), words.end(), pointers.begin(),
                  [](std::string& word) { return word.data(); });
@@ -94,36 +134,18 @@ KokkosSession::KokkosSession(const std::vector<std::string>& flags,
     Kokkos::finalize();
     throw;
   }
-  if (share) run::limit_host_threads(share->cpus);
+  is_initialized_ = true;
   if (share && share->contested) kernel::unbind_openmp_threads();
   start_monitor();
 }
 
-KokkosSession::~KokkosSession() { Kokkos::finalize(); }
-
-StageTimer::StageTimer(StageTimes& times) {
-  if (!monitor.active) return;
-  monitor.times = &times;
-  tools::set_push_region_callback([](const char* name) {
-    wait_for_device();
-    monitor.open_stages.emplace_back(name, Stopwatch());
-  });
-  tools::set_pop_region_callback([] {
-    wait_for_device();
-    const auto& [name, stopwatch] = monitor.open_stages.back();
-    const std::string stage = name.substr(name.rfind(':') + 1);
-    StageTimes& all = *monitor.times;
-    const auto found = std::ranges::find(all, stage, &StageTimes::value_type::first);
-    (found != all.end() ? *found : all.emplace_back(stage, 0)).second += stopwatch.seconds();
-    monitor.open_stages.pop_back();
-  });
+KokkosSession::~KokkosSession() {
+  run::defer_start({});
+  if (is_initialized_) Kokkos::finalize();
 }
 
-StageTimer::~StageTimer() {
-  if (!monitor.active) return;
-  tools::set_push_region_callback(nullptr);
-  tools::set_pop_region_callback(nullptr);
-}
+StageTimer::StageTimer(StageTimes& times) { monitor.times = &times; }
+StageTimer::~StageTimer() { monitor.times = nullptr; }
 
 std::int64_t peak_view_bytes() { return monitor.peak_bytes; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +17,7 @@ namespace dekko::cli {
 std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
                                           const std::optional<run::NodeShare>& share, int gpus);
 
-/// Keeps Kokkos initialized.
+/// Keeps Kokkos initialized. A GPU starts in the background, and Kokkos when the run first needs it.
 class KokkosSession {
  public:
   /// `share` is for one of several ranks. Throws InputError for a flag that Kokkos does not know.
@@ -24,6 +25,12 @@ class KokkosSession {
   ~KokkosSession();
   KokkosSession(const KokkosSession&) = delete;
   KokkosSession& operator=(const KokkosSession&) = delete;
+
+ private:
+  void initialize(const std::vector<std::string>& flags, const std::optional<run::NodeShare>& share);
+
+  std::future<int> gpus_;
+  bool is_initialized_ = false;
 };
 
 /// While it lives, adds the time of each of the library's stages to `times`. That takes a fence

@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "formats/pending_file.hpp"
 #include "kernel/affinity.hpp"
+#include "run/device.hpp"
 
 namespace dekko::cli {
 namespace {
@@ -63,6 +64,7 @@ void dispatch(const std::vector<std::string>& arguments, Ranks& ranks) {
   std::optional<run::NodeShare> share;
   if (ranks.size() > 1) share = ranks.network().node_share();
   kokkos.emplace(invocation->kokkos_flags, share);
+  if (action != Action::run) run::start_device();
   if (action == Action::info) return print_info();
   if (action == Action::verify) return verify_build();
   if (action == Action::list_hashes) return print_hashes();

@@ -203,7 +203,7 @@ void PendingFile::remove_all_on_signals() {
   removing.sa_handler = remove_all_and_end;
   sigfillset(&removing.sa_mask);
   for (const int signal :
-       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM, SIGPIPE}) {
+       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM, SIGPIPE, SIGABRT}) {
     struct sigaction present {};
     ::sigaction(signal, nullptr, &present);
     if (present.sa_handler == SIG_DFL) ::sigaction(signal, &removing, nullptr);

@@ -78,28 +78,6 @@ void make_current([[maybe_unused]] int gpu) {
 #endif
 }
 
-std::shared_ptr<void> page_lock([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
-#if defined(KOKKOS_ENABLE_CUDA)
-  if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) {
-    // Another thread may unlock it, and must not start the first GPU for that.
-    return {memory, [gpu = current_gpu()](void* locked) {
-              make_current(gpu);
-              cudaHostUnregister(locked);
-            }};
-  }
-  cudaGetLastError();  // Or Kokkos would take it for its own.
-#elif defined(KOKKOS_ENABLE_HIP)
-  if (hipHostRegister(memory, bytes, hipHostRegisterDefault) == hipSuccess) {
-    return {memory, [gpu = current_gpu()](void* locked) {
-              make_current(gpu);
-              static_cast<void>(hipHostUnregister(locked));
-            }};
-  }
-  static_cast<void>(hipGetLastError());
-#endif
-  return {};
-}
-
 void prefer_huge_pages([[maybe_unused]] void* array, [[maybe_unused]] std::size_t bytes) {
 #if defined(MADV_HUGEPAGE)
   constexpr std::size_t huge_page = std::size_t{2} << 20;

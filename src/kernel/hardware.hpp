@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 
 #include "dekko/core/table.hpp"
@@ -17,10 +16,6 @@ int multiprocessors(const ExecutionSpace& exec);
 
 /// Throws if the GPU's waves are not as wide as those for which Kokkos was built.
 void check_wave_width(const ExecutionSpace& exec);
-
-/// Locks host memory while the result lives, so that a GPU copies it several times faster. Only a
-/// hint, which does nothing on a CPU and whose failure changes no result.
-std::shared_ptr<void> page_lock(void* memory, std::size_t bytes);
 
 /// For a large array of the default memory space that is read at random, before its first use.
 /// On a CPU, most of such reads otherwise miss the TLB. Only a hint, whose failure changes nothing.

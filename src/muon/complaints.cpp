@@ -1,12 +1,13 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "dekko/core/staged.hpp"
 #include "muon/hit.hpp"
 
 namespace dekko::muon {
 
-std::optional<Complaint> check_point(const HostTable<SpacePoints>& points, std::int64_t row,
-                                     const Cuts& cuts) {
+template <class Points>
+std::optional<Complaint> check_point(const Points& points, std::int64_t row, const Cuts& cuts) {
   using core::concat;
   const SpacePoint point = point_at(points, row, !points.time.empty());
   const auto not_positive = [](double variance) {
@@ -46,6 +47,9 @@ std::optional<Complaint> check_point(const HostTable<SpacePoints>& points, std::
       points);
   return first;
 }
+
+template std::optional<Complaint> check_point(const HostTable<SpacePoints>&, std::int64_t, const Cuts&);
+template std::optional<Complaint> check_point(const StagedTable<SpacePoints>&, std::int64_t, const Cuts&);
 
 std::optional<Complaint> check_bucket(std::int64_t start, std::int64_t end, std::int64_t points,
                                       const Cuts& cuts) {

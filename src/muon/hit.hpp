@@ -168,8 +168,8 @@ struct Complaint {
   std::string cause;
 };
 
-std::optional<Complaint> check_point(const HostTable<SpacePoints>& points, std::int64_t row,
-                                     const Cuts& cuts);
+template <class Points>
+std::optional<Complaint> check_point(const Points& points, std::int64_t row, const Cuts& cuts);
 /// Of a bucket in an event that has `points` points.
 std::optional<Complaint> check_bucket(std::int64_t start, std::int64_t end, std::int64_t points,
                                       const Cuts& cuts);

@@ -4,8 +4,10 @@
 #include <future>
 #include <limits>
 
+#include "core/staging_pool.hpp"
 #include "run/stopwatch.hpp"
 #include "run/tables.hpp"
+#include "run/transfers.hpp"
 
 namespace dekko::run {
 namespace {
@@ -17,9 +19,11 @@ void timed(double& seconds, const Step& step) {
   seconds += stopwatch.seconds();
 }
 
+/// A batch's input or its results.
 struct Loaded {
   ItemRange items;
-  Arrays arrays;
+  Arrays arrays = {};
+  Transfer transfer = {};
 };
 
 /// The most items to try at once. A batch that does not fit wastes its reading and its run, so
@@ -71,11 +75,11 @@ class Loop {
     for (std::optional<Loaded> current = load_next(); current;) {
       const ItemRange items = current->items;
       auto reading = std::async(policy_for(items), [this] { return load_next(); });
-      std::optional<Arrays> results = compute(*current);
+      std::optional<Loaded> results = compute(*current);
       current.reset();
       if (results) {
         // First, so that a run that is stopped keeps this batch.
-        store(items, std::move(*results));
+        store(std::move(*results));
         if (job_.progress) job_.progress(items.end());
         current = reading.get();
         size_limit_.count_fitted_batch();
@@ -92,6 +96,7 @@ class Loop {
 
  private:
   bool is_lone(ItemRange items) const { return items == job_.plan.items; }
+  bool overlaps_copies(ItemRange items) const { return has_gpu() && !is_lone(items); }
   std::launch policy_for(ItemRange items) const {
     return is_lone(items) ? std::launch::deferred : std::launch::async;
   }
@@ -106,7 +111,7 @@ class Loop {
       redo_.push_front({items->first + front, items->count - front});
       items->count = front;
     }
-    Loaded loaded{*items, {}};
+    Loaded loaded{*items};
     std::exception_ptr error;
     try {
       timed(job_.times.read, [&] { loaded.arrays = job_.pipeline.read(*items); });
@@ -115,6 +120,9 @@ class Loop {
     }
     if (job_.after_reading) job_.after_reading();
     if (error) std::rethrow_exception(error);
+    if (overlaps_copies(*items)) {
+      timed(job_.times.read, [&] { loaded.transfer = transfers_.upload(loaded.arrays); });
+    }
     return loaded;
   }
 
@@ -126,28 +134,40 @@ class Loop {
     return half < items.count ? half : job_.pipeline.unit_end(items.first) - items.first;
   }
 
-  Arrays collect(const Loaded& in) const {
-    Arrays results = job_.pipeline.collect();
+  Loaded collect(const Loaded& in) {
+    Loaded out{in.items, job_.pipeline.collect()};
     for (const Array& array : in.arrays) {
-      if (array.group() == "events" || array.name == "notes/warning") results.add(array);
+      if (array.group() == "events" || array.name == "notes/warning") out.arrays.add(array);
     }
-    for (Array& array : results) {
+    for (Array& array : out.arrays) {
       if (!array.owner) array = owned(array);
+      array.gpu_copy.reset();
     }
-    return job_.may_stay_on_gpu && is_lone(in.items) ? results : on_host(std::move(results));
+    if (overlaps_copies(in.items)) {
+      wait_for_device();
+      out.transfer = transfers_.download(out.arrays);
+    } else if (!job_.may_stay_on_gpu || !is_lone(in.items)) {
+      out.arrays = on_host(std::move(out.arrays));
+    }
+    return out;
   }
 
   /// Nothing if the batch must be halved.
-  std::optional<Arrays> compute(const Loaded& in) {
+  std::optional<Loaded> compute(Loaded& in) {
     const auto on_device = [&](double& seconds, const auto& step) {
       timed(seconds, [&] {
         step();
         wait_for_device();
       });
     };
+    start_device();
+    if (overlaps_copies(in.items)) transfers_.connect();
     try {
-      Arrays results;
-      on_device(job_.times.upload, [&] { job_.pipeline.load(in.arrays, in.items); });
+      std::optional<Loaded> results;
+      on_device(job_.times.upload, [&] {
+        in.transfer.wait();
+        job_.pipeline.load(in.arrays, in.items);
+      });
       on_device(job_.times.run, [&] { job_.pipeline.run(); });
       on_device(job_.times.download, [&] { results = collect(in); });
       fresh_workspace_ = false;
@@ -157,6 +177,7 @@ class Loop {
       if (writing_.valid()) writing_.get();
       wait_for_device();
       job_.pipeline.release_memory();
+      core::free_spare_staging();
       const bool had_leftovers = !std::exchange(fresh_workspace_, true);
       if (first_half(in.items) < in.items.count) return std::nullopt;
       if (had_leftovers) return compute(in);
@@ -166,10 +187,14 @@ class Loop {
     }
   }
 
-  void store(ItemRange items, Arrays results) {
+  void store(Loaded results) {
+    const ItemRange items = results.items;
     if (writing_.valid()) writing_.get();
-    writing_ = std::async(policy_for(items), [this, items, held = std::move(results)]() mutable {
-      timed(job_.times.write, [&] { store_(items, std::exchange(held, {})); });
+    writing_ = std::async(policy_for(items), [this, held = std::move(results)]() mutable {
+      timed(job_.times.write, [&] {
+        held.transfer.wait();
+        store_(held.items, std::exchange(held.arrays, {}));
+      });
     });
     if (is_lone(items)) writing_.get();
   }
@@ -177,6 +202,7 @@ class Loop {
   const Job& job_;
   const NextBatch& next_;
   const StoreBatch& store_;
+  Transfers transfers_;
   std::deque<ItemRange> redo_;  ///< Comes before the rest of the batches.
   SizeLimit size_limit_;        ///< Changes only while no thread is reading.
   bool fresh_workspace_ = true;

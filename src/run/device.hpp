@@ -1,6 +1,7 @@
 /// The device, behind an interface that needs none of Kokkos's headers.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "dekko/core/arrays.hpp"
@@ -15,6 +16,11 @@ struct BackendInfo {
   int lanes;
   std::string kokkos_version;
 };
+
+/// Has `start` called on the main thread when the device is first needed, so that a run reads until
+/// then.
+void defer_start(std::function<void()> start);
+void start_device();
 
 BackendInfo backend_info();
 bool has_gpu();

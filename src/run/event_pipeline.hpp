@@ -1,6 +1,7 @@
 /// What the pipelines whose items are events share, and what simulators share.
 #pragma once
 
+#include "core/host_threads.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "run/tables.hpp"
 #include "run/trees.hpp"
@@ -97,6 +98,15 @@ class EventSimulator : public Simulator {
   std::vector<Option> options() final { return options_of(range_, options_); }
   std::int64_t item_bytes(std::int64_t /*event*/) final { return event_bytes(); }
 
+  Arrays read(ItemRange events) final {
+    std::vector<Arrays> parts(std::clamp<std::int64_t>(events.count, 1, threads_));
+    core::on_threads(std::ssize(parts), threads_, [&](std::int64_t i) {
+      const std::int64_t first = events.count * i / std::ssize(parts);
+      parts[i] = make({events.first + first, events.count * (i + 1) / std::ssize(parts) - first});
+    });
+    return joined(parts);
+  }
+
   void merge(ItemRange events, Arrays& made) final {
     events_ += events.count;
     for (const Array& array : made) {
@@ -117,6 +127,8 @@ class EventSimulator : public Simulator {
   std::map<std::string, std::int64_t> rows_;  ///< Of each table.
 
  private:
+  /// Is called on several threads at once.
+  virtual Arrays make(ItemRange events) const = 0;
   /// The memory of an event while it is made and written.
   virtual std::int64_t event_bytes() const = 0;
   virtual std::string summary() = 0;
@@ -126,6 +138,8 @@ class EventSimulator : public Simulator {
       throw MemoryLimitError(
           core::concat("an event of ", size_option_, " needs ", core::mebibytes(event_bytes())));
     }
+    // Joining would double results that stay in memory.
+    threads_ = setting().output.empty() ? 1 : host_threads();
     events_ = 0;
     rows_.clear();
     range_.events = range_.events.value_or(1);
@@ -134,6 +148,7 @@ class EventSimulator : public Simulator {
 
   const char* size_option_;
   EventRange range_;
+  int threads_ = 1;
 };
 
 }  // namespace dekko::run

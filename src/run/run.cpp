@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "core/staging_pool.hpp"
 #include "formats/event_files.hpp"
 #include "formats/hdf5/reading_threads.hpp"
 #include "formats/text/numbers.hpp"
@@ -207,6 +208,7 @@ struct Run::State {
     watch.check_all();
     if (!is_first()) return;
     const Stopwatch closing;
+    core::free_spare_staging();
     Arrays last = pipeline.finish();
     for (Array& array : last) {
       if (!array.owner) array = owned(array);
@@ -275,6 +277,7 @@ struct Run::State {
     lines.emplace_back("wrote", counted(items, plan.item_name) + " to " + options.output.string());
   }
 
+  core::StagingReuse staging_reuse;
   Pipeline& pipeline;
   RunOptions options;
   std::vector<Sink*> sinks;

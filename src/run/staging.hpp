@@ -11,11 +11,12 @@
 
 namespace dekko::run {
 
-/// The input of one batch after another. A GPU gets copies of the host's arrays, in memory that
-/// only grows, and keeps one that a source gives again.
+/// The input of one batch after another. A GPU gets copies of those of the host's arrays that were
+/// not sent ahead, in memory that only grows, and keeps one that a source gives again.
 class Staging {
  public:
-  ExecutionSpace exec;
+  /// Waits for the device to start.
+  const ExecutionSpace& exec();
 
   const void* resident(const Array& array);
   /// Is valid until the next copy under that name.
@@ -56,6 +57,7 @@ class Staging {
     std::int64_t bytes = 0;
   };
 
+  std::optional<ExecutionSpace> exec_;
   std::map<std::string, Slot> slots_;
 };
 

@@ -94,13 +94,10 @@ Array joined_array(const std::vector<const Array*>& parts) {
 }  // namespace
 
 std::byte* allocate(Array& array) {
-  const auto size = static_cast<std::size_t>(array.bytes());
-  // Unlike a vector, this leaves the pages untouched.
-  std::byte* const values = std::allocator<std::byte>().allocate(size);
-  array.owner = std::shared_ptr<std::byte>(
-      values, [size](std::byte* held) { std::allocator<std::byte>().deallocate(held, size); });
-  array.data = values;
-  return values;
+  const std::shared_ptr<std::byte> values = staging_memory(array.bytes());
+  array.owner = values;
+  array.data = values.get();
+  return values.get();
 }
 
 Array owned(const Array& array) {

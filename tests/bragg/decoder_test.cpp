@@ -31,7 +31,7 @@ StoredFrames packed_frame(const std::vector<std::int32_t>& pixels, PixelType typ
 
 std::vector<std::byte> decoded(FrameDecoder& decoder, StoredFrames& stored) {
   const ExecutionSpace exec;
-  stored.pieces = stored.pieces_of_chunk(0, 0, std::ssize(stored.bytes));
+  stored.pieces = StoredView(stored).pieces_of_chunk(0, 0, std::ssize(stored.bytes));
   decoder.upload(exec, stored);
   std::vector<std::byte> bytes;
   detail::copy_out(exec, bytes,

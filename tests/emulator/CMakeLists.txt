@@ -3,6 +3,7 @@
 find_package(Boost REQUIRED COMPONENTS context)
 
 get_target_property(kernels dekko SOURCES)
+list(FILTER kernels EXCLUDE REGEX copy_stream)  # It has no kernel.
 get_target_property(jobs dekko_jobs SOURCES)
 foreach(source IN LISTS kernels)
   get_source_file_property(group ${source} TARGET_DIRECTORY dekko UNITY_GROUP)

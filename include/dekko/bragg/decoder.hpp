@@ -39,9 +39,6 @@ struct Frames {
   }
 };
 
-/// Speeds up the uploads to a GPU of frames whose memory is used again and again.
-void page_lock(StoredFrames& stored);
-
 /// Brings stored frames to the device as they are, and unpacks them there.
 class FrameDecoder {
  public:

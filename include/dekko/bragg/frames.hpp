@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <memory>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -90,16 +89,8 @@ struct StoredFrames {
   bool in_pieces = false;
   /// A frame without pieces stays undefined.
   std::vector<Piece> pieces;
-  /// From `page_lock`. Reset it before `bytes` moves.
-  std::shared_ptr<void> lock = {};
 
   std::int64_t frame_bytes() const { return shape.sites() * type.bytes; }
-
-  /// The pieces of a bitshuffle-LZ4 chunk (HDF5 filter 32008) that lies at `place` in `bytes`.
-  /// Throws InputError unless all of its lengths add up.
-  std::vector<Piece> pieces_of_chunk(int frame, std::int64_t place, std::int64_t size) const;
-  /// Those of a frame whose pixels lie there as they are.
-  std::vector<Piece> pieces_of_plain(int frame, std::int64_t place) const;
 };
 
 /// The same, in memory that someone else owns.
@@ -115,12 +106,19 @@ struct StoredView {
 
   std::int64_t frame_bytes() const { return shape.sites() * type.bytes; }
 
+  /// The pieces of a bitshuffle-LZ4 chunk (HDF5 filter 32008) that lies at `place` in `bytes`.
+  /// Throws InputError unless all of its lengths add up.
+  std::vector<Piece> pieces_of_chunk(int frame, std::int64_t place, std::int64_t size) const;
+  /// Those of a frame whose pixels lie there as they are.
+  std::vector<Piece> pieces_of_plain(int frame, std::int64_t place) const;
+
   PixelType type;
   Shape shape;
   int first_frame = 0;
   std::span<const std::byte> bytes;
   bool in_pieces = false;
   std::span<const Piece> pieces;
+  const std::byte* resident = nullptr;  ///< A copy of `bytes` on the device, if there is one.
 };
 
 }  // namespace dekko::bragg

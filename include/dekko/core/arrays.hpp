@@ -14,6 +14,7 @@
 
 #include "dekko/core/columns.hpp"
 #include "dekko/core/shape.hpp"
+#include "dekko/core/staged.hpp"
 
 namespace dekko {
 
@@ -39,6 +40,8 @@ struct Placement {
   std::int64_t first_row = 0;
 };
 
+struct GpuCopy;
+
 /// In C order, without gaps. A copy shares the values.
 struct Array {
   std::string name;
@@ -50,6 +53,7 @@ struct Array {
   bool on_gpu = false;
   std::optional<Placement> place = {};
   std::int64_t packed_bytes = 0;  ///< Unless 0, `data` is a bitshuffle-LZ4 chunk of this size.
+  std::shared_ptr<const GpuCopy> gpu_copy = {};  ///< For the batch loop.
 
   /// Borrows the values. Without a shape they are a column.
   template <class T>
@@ -65,6 +69,14 @@ struct Array {
     const auto owner = std::make_shared<const std::vector<T>>(std::move(values));
     Array array = over<T>(std::move(name), *owner, shape);
     array.owner = owner;
+    return array;
+  }
+  template <class Column, class T = typename Column::value_type>
+  requires std::is_same_v<Column, Staged<T>>
+  static Array of(std::string name, const Column& values,
+                  const std::optional<std::vector<std::int64_t>>& shape = {}) {
+    Array array = over<T>(std::move(name), {values.data(), values.size()}, shape);
+    array.owner = values.memory();
     return array;
   }
   static Array of_texts(std::string name, const std::vector<std::string>& texts);
@@ -102,7 +114,7 @@ class Arrays {
   Array& add(Array array);
   void add(const Arrays& more, const std::string& prefix = {});
 
-  /// Takes over a HostTable, or any struct of vectors from DEKKO_DECLARE_COLUMNS.
+  /// Takes over a HostTable, a StagedTable, or any struct of vectors from DEKKO_DECLARE_COLUMNS.
   template <class Table>
   void add_table(Table table) {
     add_columns(table, [](std::string name, auto& values) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -57,6 +58,10 @@ class FrameFile {
   /// `threads` read them side by side. Reuses the memory of `frames`.
   void read(int first, const std::vector<bool>& wanted, bragg::StoredFrames& frames,
             int threads = 1);
+  /// The same into `pieces`, and into the memory that room(bytes) gives.
+  bragg::StoredView read(int first, const std::vector<bool>& wanted,
+                         const std::function<std::byte*(std::int64_t)>& room,
+                         std::vector<bragg::Piece>& pieces, int threads = 1);
 
   /// Of datasets that seem to be misnamed, among those that have been looked for.
   std::vector<std::string> warnings() const;

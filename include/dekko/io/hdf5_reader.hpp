@@ -3,16 +3,16 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <type_traits>
 #include <vector>
 
-#include "dekko/core/columns.hpp"
+#include "dekko/core/arrays.hpp"
 #include "dekko/core/error.hpp"
 #include "dekko/core/units.hpp"
 
@@ -56,52 +56,32 @@ class Hdf5Reader {
   /// A one-dimensional dataset of fixed or variable-length strings, without their padding.
   std::vector<std::string> texts(const std::string& dataset) const;
 
-  /// Entries `first` to `first + n` of the first dimension, with all that lies within them.
-  std::vector<float> floats(const std::string& dataset, std::int64_t first, std::int64_t n) const;
+  /// Is given a value's place among those asked for, and the cause. It must throw.
+  using Refusal = std::function<void(std::int64_t, const std::string&)>;
 
-  /// Both take any integer or float type. Integers must be whole; uint64 keeps its bits.
-  std::vector<double> reals(const std::string& dataset, std::int64_t first, std::int64_t n) const;
+  /// Entries `first` to `first + n` of the first dimension, with all that lies within them, from
+  /// any integer or float type. Integers must be whole and fit `type`; one of 64 bits keeps its
+  /// bits.
+  void read(const std::string& dataset, std::int64_t first, std::int64_t n, NumberType type,
+            void* values, const Refusal& refuse) const;
+  /// Rows of a dataset of one dimension, as a std::vector or as Staged values.
+  template <class Column>
+  Column column(const std::string& dataset, std::int64_t first, std::int64_t n,
+                const Refusal& refuse = {}) const {
+    require_rows(dataset, first, n);
+    Column values(n);
+    read(dataset, first, n, NumberType::of<typename Column::value_type>(), values.data(), refuse);
+    return values;
+  }
   std::vector<std::int64_t> integers(const std::string& dataset, std::int64_t first,
-                                     std::int64_t n) const;
-
-  /// Values as T. Calls refuse(i, cause), which must throw, for an integer that T cannot hold.
-  template <class T, class Refuse>
-  std::vector<T> values(const std::string& dataset, std::int64_t first, std::int64_t n,
-                        const Refuse& refuse) const {
-    if constexpr (std::is_same_v<T, float>) {
-      return floats(dataset, first, n);
-    } else if constexpr (std::is_same_v<T, double>) {
-      return reals(dataset, first, n);
-    } else {
-      std::vector<T> narrow;
-      if (n > 0 && holds_integers(dataset, sizeof(T), std::is_signed_v<T>)) {
-        narrow.resize(n);
-        read_unconverted(dataset, first, n, narrow.data());
-        return narrow;
-      }
-      constexpr std::int64_t block = 1 << 20;  // Bounds the memory of the wide copy.
-      narrow.reserve(n);
-      for (std::int64_t done = 0; done < n; done += block) {
-        const auto wide = integers(dataset, first + done, std::min(block, n - done));
-        narrow.insert(narrow.end(), wide.begin(), wide.end());
-        const auto [lost, kept] =
-            std::mismatch(wide.begin(), wide.end(), narrow.begin() + done,
-                          [](std::int64_t a, T b) { return a == static_cast<std::int64_t>(b); });
-        if (lost != wide.end()) {
-          refuse(kept - narrow.begin(), std::to_string(*lost) + " is out of range");
-        }
-      }
-      return narrow;
-    }
+                                     std::int64_t n) const {
+    return column<std::vector<std::int64_t>>(dataset, first, n);
   }
 
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const;
 
  private:
-  /// Whether it is a list of native integers of just this kind.
-  bool holds_integers(const std::string& dataset, std::size_t bytes, bool is_signed) const;
-  void read_unconverted(const std::string& dataset, std::int64_t first, std::int64_t n,
-                        void* values) const;
+  void require_rows(const std::string& dataset, std::int64_t first, std::int64_t n) const;
 
   struct File;
   std::unique_ptr<File> file_;
@@ -128,6 +108,10 @@ class OffsetReader {
   std::int64_t block_start_ = 0;
   std::vector<std::int64_t> block_;
 };
+
+/// The place of the first value that is not finite, or else their number.
+std::int64_t first_not_finite(const Staged<float>& values);
+std::int64_t first_not_finite(const Staged<double>& values);
 
 struct TableRules {
   bool finite = true;                                    ///< Whether real numbers must be.
@@ -158,7 +142,7 @@ class ColumnReader {
   /// Fills the columns of `table` with its number of rows, from row `first` on. For a bad value it
   /// calls refuse(column, row of `table`, cause), which must throw.
   template <class Refuse>
-  void read(std::int64_t first, HostTable<Columns>& table, const Refuse& refuse) const {
+  void read(std::int64_t first, StagedTable<Columns>& table, const Refuse& refuse) const {
     table.each_column(
         [this, first, &table, &refuse](const ColumnInfo& info, auto& column) {
           if (has(info.name)) this->read_column(info.name, first, table.rows(), column, refuse);
@@ -187,19 +171,15 @@ class ColumnReader {
 
   template <class T, class Refuse>
   void read_column(std::string_view name, std::int64_t first, std::int64_t n,
-                   std::vector<T>& column, const Refuse& refuse) const {
+                   Staged<T>& column, const Refuse& refuse) const {
     const auto refuse_row = [&](std::int64_t row, const std::string& cause) {
       refuse(name, row, cause);
     };
-    column = file_.values<T>(dataset(name), first, n, refuse_row);
+    column = file_.column<Staged<T>>(dataset(name), first, n, refuse_row);
     if constexpr (std::is_floating_point_v<T>) {
       if (!rules_.finite || std::count(rules_.unchecked.begin(), rules_.unchecked.end(), name) > 0)
         return;
-      // A count, unlike a search, runs in vector registers.
-      const auto is_bad = [](T value) { return !std::isfinite(value); };
-      if (std::count_if(column.begin(), column.end(), is_bad) == 0) return;
-      refuse_row(std::find_if(column.begin(), column.end(), is_bad) - column.begin(),
-                 "is not finite");
+      if (const std::int64_t row = first_not_finite(column); row < n) refuse_row(row, "is not finite");
     }
   }
 
@@ -225,8 +205,8 @@ class TableReader {
   }
   bool has(std::string_view column) const { return columns_.has(column); }
 
-  HostTable<Columns> read(std::int64_t first_event, std::int64_t count) {
-    HostTable<Columns> table;
+  StagedTable<Columns> read(std::int64_t first_event, std::int64_t count) {
+    StagedTable<Columns> table;
     const std::int64_t first = offsets_.at(first_event);
     for (std::int64_t e = 1; e <= count; ++e) {
       table.offsets.push_back(offsets_.at(first_event + e) - first);

@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "dekko/core/arrays.hpp"
 #include "dekko/core/units.hpp"
 #include "dekko/seeding/columns.hpp"
 
@@ -44,6 +46,10 @@ class SeedingInput {
   /// The points of an event, without reading it: exact, or a guess from a CSV file's size.
   virtual std::int64_t estimated_rows(std::int64_t event) = 0;
   virtual seeding::Events read(std::int64_t first_event, std::int64_t count) = 0;
+  /// The same as named arrays, with the tables and ids that the input has.
+  virtual Arrays read_arrays(std::int64_t first_event, std::int64_t count) {
+    return as_arrays(read(first_event, count));
+  }
   /// The `numbers` that `read` gives, without the points.
   virtual HostTable<seeding::EventNumbers> numbers(std::int64_t first_event,
                                                    std::int64_t count) = 0;
@@ -52,6 +58,19 @@ class SeedingInput {
   virtual std::vector<std::filesystem::path> files() const = 0;
   /// What the user should hear about the input.
   virtual std::vector<std::string> warnings() const { return {}; }
+
+ protected:
+  template <class Events>
+  Arrays as_arrays(Events events) const {
+    Arrays in;
+    if (has_ids()) in.add(Array::of("spacepoints/id", std::exchange(events.points.id, {})));
+    if (has_second_ids())
+      in.add(Array::of("spacepoints/id_2", std::exchange(events.points.id_2, {})));
+    in.add_table(std::move(events.points));
+    if (has_truth()) in.add_table(std::move(events.particles));
+    if (has_numbers()) in.add_table(std::move(events.numbers));
+    return in;
+  }
 };
 
 }  // namespace dekko::io

@@ -42,7 +42,10 @@ class CellReader {
   /// On columns that are not read, but may have been meant to be.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  HostTable<topo::Cells> read(std::int64_t first_event, std::int64_t count);
+  StagedTable<topo::Cells> read_staged(std::int64_t first_event, std::int64_t count);
+  HostTable<topo::Cells> read(std::int64_t first_event, std::int64_t count) {
+    return read_staged(first_event, count).copy();
+  }
 
  private:
   void check_columns();

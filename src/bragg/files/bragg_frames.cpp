@@ -357,12 +357,30 @@ void FrameFile::add_mask(const std::filesystem::path& path, bragg::Detector& det
 
 void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFrames& frames,
                      int threads) {
+  const auto room = [&](std::int64_t bytes) {
+    if (std::ssize(frames.bytes) < bytes) {
+      frames.bytes = std::vector<std::byte>();
+      frames.bytes.resize(in_pieces() ? bytes + bytes / 8 : bytes);
+    }
+    return frames.bytes.data();
+  };
+  const bragg::StoredView view = read(first, wanted, room, frames.pieces, threads);
+  frames.type = view.type;
+  frames.shape = view.shape;
+  frames.first_frame = first;
+  frames.in_pieces = view.in_pieces;
+}
+
+bragg::StoredView FrameFile::read(int first, const std::vector<bool>& wanted,
+                                  const std::function<std::byte*(std::int64_t)>& room,
+                                  std::vector<bragg::Piece>& all_pieces, int threads) {
   State& s = *state_;
+  bragg::StoredView frames;
   frames.type = type();
   frames.shape = {std::ssize(wanted), shape().rows, shape().columns};
   frames.first_frame = first;
   frames.in_pieces = in_pieces();
-  frames.pieces.clear();
+  all_pieces.clear();
   if (first < 0 || first + frames.shape.frames > shape().frames) {
     core::refuse(s.path.string(), ": has ", shape().frames, " frames, so frame ",
                  first < 0 ? first : first + frames.shape.frames - 1, " is missing");
@@ -378,11 +396,8 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
     used = std::max(used, plan.place + plan.size);
     plans.push_back(plan);
   }
-  if (std::ssize(frames.bytes) < used) {
-    frames.lock.reset();
-    frames.bytes = std::vector<std::byte>();
-    frames.bytes.resize(frames.in_pieces ? used + used / 8 : used);
-  }
+  std::byte* const bytes = room(used);
+  frames.bytes = {bytes, static_cast<std::size_t>(used)};
 
   std::vector<std::vector<bragg::Piece>> pieces(plans.size());
   for (auto plan = plans.begin(); plan != plans.end();) {
@@ -392,19 +407,19 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
         });
     const auto end = apart == plans.end() ? apart : apart + 1;
     if (!plan->packed)
-      s.sources.read(first + plan->frame, end - plan, frames.bytes.data() + plan->place);
+      s.sources.read(first + plan->frame, end - plan, bytes + plan->place);
     plan = end;
   }
   for (const FramePlan& plan : plans) {
     if (!s.frame_masks.empty())
-      s.apply_frame_masks(first + plan.frame, frames.bytes.data() + plan.place);
+      s.apply_frame_masks(first + plan.frame, bytes + plan.place);
   }
   core::on_threads(frames.in_pieces ? std::ssize(plans) : 0, threads, [&](std::int64_t i) {
     FramePlan& plan = plans[i];
     const ObjectPlace place =
         plan.packed ? plan.packed->source->place : ObjectPlace{s.path, "frames"};
     if (plan.packed)
-      s.read_chunk(plan, *plan.packed, first + plan.frame, frames.bytes.data() + plan.place);
+      s.read_chunk(plan, *plan.packed, first + plan.frame, bytes + plan.place);
     if (!plan.is_packed) {
       if (plan.size != frame_bytes)
         place.refuse("frame ", first + plan.frame, " is corrupt: it has ", plan.size, " bytes");
@@ -417,9 +432,12 @@ void FrameFile::read(int first, const std::vector<bool>& wanted, bragg::StoredFr
       place.refuse(error.what());
     }
   });
-  for (const auto& some : pieces) {
-    frames.pieces.insert(frames.pieces.end(), some.begin(), some.end());
-  }
+  std::size_t count = 0;
+  for (const auto& some : pieces) count += some.size();
+  all_pieces.reserve(count);
+  for (const auto& some : pieces) all_pieces.insert(all_pieces.end(), some.begin(), some.end());
+  frames.pieces = all_pieces;
+  return frames;
 }
 
 bool FrameFile::has_predictions() {
@@ -431,7 +449,7 @@ std::int64_t FrameFile::predictions_on(int frame) { return state_->table().rows_
 
 void FrameFile::read_predictions(int first, int count, HostTable<bragg::Predictions>& rows,
                                  HostTable<bragg::Setups>& setups) {
-  HostTable<ListedSpots> listed = state_->table().read(first, count);
+  HostTable<ListedSpots> listed = state_->table().read(first, count).copy();
   const auto bad = std::find_if(listed.d.begin(), listed.d.end(), [](double d) { return d <= 0; });
   if (bad != listed.d.end())
     state_->table().refuse("d", first, bad - listed.d.begin(), "must be positive");

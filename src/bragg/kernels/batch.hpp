@@ -175,6 +175,7 @@ struct Residuals {
 
   FixedArray<std::int64_t, table_cells> sums, weights;
   std::int64_t references;
+  std::int64_t strays;  ///< Slices that have a spot beside their footprint, and less in it.
   std::int64_t radial_shares;  ///< Of the radial variance, which is not the bandwidth's.
 };
 

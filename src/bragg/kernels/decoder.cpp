@@ -161,10 +161,6 @@ struct DecodeKernel {
   }
 };
 
-void page_lock(StoredFrames& stored) {
-  if (!stored.lock) stored.lock = kernel::page_lock(stored.bytes.data(), stored.bytes.size());
-}
-
 struct FrameDecoder::State {
   explicit State(std::int64_t limit) : workspace(limit) {}
 
@@ -191,10 +187,14 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredView& stored) 
   check_format(stored.type, stored.shape);
   Frames frames{nullptr, stored.type, stored.shape, stored.shape.sites(), stored.first_frame};
   const int pixel_bytes = stored.type.bytes;
+  const auto resident = [&](std::int64_t bytes) {
+    return stored.resident != nullptr ? make_span(stored.resident, bytes)
+                                      : mirror(exec, s.stored, stored.bytes.data(), bytes);
+  };
   if (!stored.in_pieces) {
     const std::int64_t bytes = stored.shape.size() * pixel_bytes;
     if (std::ssize(stored.bytes) < bytes) refuse("frames: fewer bytes than the shape needs");
-    frames.pixels = address_of(mirror(exec, s.stored, stored.bytes.data(), bytes));
+    frames.pixels = address_of(resident(bytes));
     s.frames = frames;
     return;
   }
@@ -225,7 +225,7 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredView& stored) 
   const auto n = static_cast<int>(stored.pieces.size());
   s.kernel = {mirror(exec, s.pieces, stored.pieces.data(), n),
               n,
-              span_cast<const std::uint8_t>(mirror(exec, s.stored, stored.bytes.data(), used)),
+              span_cast<const std::uint8_t>(resident(used)),
               used,
               span_cast<std::uint8_t>(pixels),
               frames.stride * pixel_bytes,

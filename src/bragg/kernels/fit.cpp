@@ -38,8 +38,9 @@ class SliceFitter {
       if (prepare()) fit = solve();
     }
     if ((flags_ & flag::failed) == 0 && !is_finite(fit.intensity)) flags_ |= flag::low_mass;
-    if (batch_.is_learning) return stack_residuals(fit, foreign_counts);
-    write(fit, out);
+    if (!batch_.is_learning) return write(fit, out);
+    count_stray();
+    stack_residuals(fit, foreign_counts);
   }
 
  private:
@@ -173,6 +174,17 @@ class SliceFitter {
     });
     return reduce_max(largest) >
            0.5 * fit.intensity + 6 * core::sqrt(start_.variance) + 3 * batch_.rules.gain;
+  }
+
+  /// However wide a spot is, less of it lies between the signal region and the ring than in that
+  /// region.
+  DEKKO_INLINE void count_stray() const {
+    const double noise = core::sqrt(summed_.variance * summed_.n_signal);
+    if (!(summed_.beside > 2 * max(summed_.intensity, 0.) + 5 * noise + 5 * batch_.rules.gain))
+      return;
+    once([&] {
+      Kokkos::atomic_add(&batch_.residuals[batch_.shape_of(site_)].strays, std::int64_t{1});
+    });
   }
 
   /// A fit's residuals are independent of its intensity, so choosing and weighing slices by that

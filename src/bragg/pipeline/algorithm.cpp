@@ -52,7 +52,7 @@ class IntegratePipeline final : public run::Pipeline {
     for (; surveyed_ < chosen_.end(); surveyed_ = end_of(stretches_.holding(surveyed_))) {
       Surveyor& surveyor = *stretches_.holding(surveyed_).surveyor;
       const bool is_done =
-          surveyor.find_widths(*device_, frames_) && surveyor.find_shapes(*device_, frames_);
+          surveyor.find_widths(*device_) && surveyor.find_shapes(*device_);
       surveyor.release_frames();
       if (!is_done) return false;
       // A wider rocking curve has more slices.
@@ -72,7 +72,7 @@ class IntegratePipeline final : public run::Pipeline {
                                     s.input->frame_of(own.first), " on need ",
                                     core::mebibytes(bytes)));
     }
-    return s.input->read(own, frames_);
+    return s.input->read(own);
   }
 
   Arrays replicate(const Arrays& in, std::int64_t copies) override {
@@ -80,7 +80,7 @@ class IntegratePipeline final : public run::Pipeline {
     Blocks& blocks = stretches_.all()[0].blocks;
     Arrays one = in;
     one.take("surveyed");
-    Arrays frames = joined_frames(std::vector(copies, one.take("images")), frames_);
+    Arrays frames = joined_frames(std::vector(copies, one.take("images")));
     std::vector<Arrays> targets(copies, one);
     for (int i = 0; i < copies; ++i) shift_frames(targets[i], i * blocks.frames);
     frames.add(run::joined(targets));
@@ -95,7 +95,6 @@ class IntegratePipeline final : public run::Pipeline {
     const Input& input = *loaded_->input;
     device_->turn_to(input.series());
     finishes_rows_ = loaded_->finishes_rows(items);
-    if (items.count < input.blocks().frames) frames_.page_lock(in);
     device_->load_frames(in, input.frame_of(loaded_->own(items).first));
     device_->load_targets(in);
   }
@@ -125,7 +124,6 @@ class IntegratePipeline final : public run::Pipeline {
   void merge(ItemRange items, Arrays& results) override { rows_.merge(items, results); }
 
   Arrays finish() override {
-    if (!setting().is_open_ended || rows_.has_slices()) frames_.clear();
     // The frames make room for the slices.
     if (rows_.has_slices()) device_.reset();
     model_->opener.close();
@@ -156,11 +154,11 @@ class IntegratePipeline final : public run::Pipeline {
     if (threads_ == 0) threads_ = run::host_threads();
     const FileOptions& files = options_.files;
     if (io::is_experiment_list(existing_file(path))) return std::make_unique<ExperimentFile>(path);
-    if (io::is_cbf(path)) return std::make_unique<CbfFiles>(std::vector{path}, frames_, threads_);
+    if (io::is_cbf(path)) return std::make_unique<CbfFiles>(std::vector{path}, threads_);
     const GeometrySource geometry = !files.xparm.empty()         ? GeometrySource::xparm
                                     : !files.experiments.empty() ? GeometrySource::experiments
                                                                  : GeometrySource::predictions;
-    return std::make_unique<ImageFile>(path, geometry, frames_, threads_);
+    return std::make_unique<ImageFile>(path, geometry, threads_);
   }
 
   Arrays frames_of_input(ItemRange frames) override {
@@ -169,7 +167,7 @@ class IntegratePipeline final : public run::Pipeline {
   }
 
   Arrays whole_input() override {
-    Model model(options_, source(), frames_, threads_);
+    Model model(options_, source(), threads_);
     const Series& series = model.series[0];
     if (model.series.size() > 1) {
       core::refuse(model.geometry_path.string(), ": has several sweeps or files, which cannot be ",
@@ -181,7 +179,7 @@ class IntegratePipeline final : public run::Pipeline {
     }
     Input input(options_, model, series, source(), false);
     Device device(options_.engine, series, unlimited_memory);
-    Surveyor(options_, model, input).find_widths(device, frames_);
+    Surveyor(options_, model, input).find_widths(device);
     Arrays all = input.read_targets({0, input.blocks().frames});
     all.add(decoded_frames(input.source(), {input.lead(), input.blocks().frames}));
     all.add(detector_arrays(*series.detector, input.blocks()));
@@ -198,7 +196,7 @@ class IntegratePipeline final : public run::Pipeline {
     device_.reset();
     stretches_ = {};
     loaded_ = nullptr;
-    model_ = std::make_unique<Model>(options_, source(), frames_, threads_);
+    model_ = std::make_unique<Model>(options_, source(), threads_);
     model_source_ = source().files();
     memory_ = setting().max_memory;
     release_memory();
@@ -241,7 +239,6 @@ class IntegratePipeline final : public run::Pipeline {
   }
 
   AllOptions options_;
-  FramePool frames_;
   int threads_ = 0;
   std::unique_ptr<Model> model_;
   std::vector<std::filesystem::path> model_source_;  ///< The files that it was made for.

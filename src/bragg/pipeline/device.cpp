@@ -33,13 +33,13 @@ void Device::turn_to(const Series& next) {
 }
 
 void Device::load_frames(const Arrays& in, int first_frame) {
-  const StoredView stored = stored_view(in, first_frame);
+  StoredView stored = stored_view(in, first_frame);
   reuses_decoded_ = decoded_ && in.find("surveyed") != nullptr;
   if (reuses_decoded_) return;
-  resident_.reset();
   decoded_.reset();
-  if (!in.at("images").on_gpu) return decoder_.upload(in_.exec, stored);
-  resident_ = {stored.bytes.data(), stored.type, stored.shape, stored.shape.sites(), first_frame};
+  stored.resident = static_cast<const std::byte*>(
+      in_.resident(in.at(stored.in_pieces ? "images/stored" : "images")));
+  decoder_.upload(in_.exec(), stored);
 }
 
 void Device::load_targets(const Arrays& in) {
@@ -57,21 +57,21 @@ void Device::load_targets(const Arrays& in) {
 
 Frames Device::decode() {
   if (std::exchange(reuses_decoded_, false) && decoded_) return *decoded_;
-  const Frames frames = resident_ ? *resident_ : decoder_.run(in_.exec);
-  return decoded_.emplace(series_->mosaic ? spreader_.run(in_.exec, frames, *series_->mosaic)
+  const Frames frames = decoder_.run(in_.exec());
+  return decoded_.emplace(series_->mosaic ? spreader_.run(in_.exec(), frames, *series_->mosaic)
                                           : frames);
 }
 
 void Device::survey(const Frames& frames, Survey& survey) {
-  integrator_.survey(in_.exec, frames, measured_, survey);
+  integrator_.survey(in_.exec(), frames, measured_, survey);
 }
 
 void Device::measure(const Frames& frames, const Blocks& blocks, const Survey& survey) {
-  integrator_.measure(in_.exec, frames, blocks, measured_, out_->slices, out_->profiles, survey);
+  integrator_.measure(in_.exec(), frames, blocks, measured_, out_->slices, out_->profiles, survey);
 }
 
 void Device::combine(const TableView<Slices>& slices) {
-  integrator_.combine(in_.exec, targets_, slices, out_->intensities, out_->rocking);
+  integrator_.combine(in_.exec(), targets_, slices, out_->intensities, out_->rocking);
 }
 
 Arrays Device::rows(const Arrays& in) const {
@@ -91,6 +91,7 @@ Arrays decoded_frames(run::Source& source, run::ItemRange frames) {
   const std::int64_t bytes = images.bytes();
   images.shape[0] = frames.count;
   std::byte* const pixels = run::allocate(images);
+  run::start_device();
   const ExecutionSpace exec;
   FrameDecoder decoder;
   for (std::int64_t i = 0; i < frames.count; ++i) {

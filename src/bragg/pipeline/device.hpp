@@ -30,7 +30,7 @@ class Device {
   Arrays rows(const Arrays& in) const;
   void list_slices(Arrays& to) const { out_.list(out_->slices, to); }
   void list_profiles(Arrays& to) const { out_.list(out_->profiles, to); }
-  HostTable<Rocking> rocking() const { return out_->rocking.download(in_.exec); }
+  HostTable<Rocking> rocking() { return out_->rocking.download(in_.exec()); }
 
  private:
   struct Results : Integrated {
@@ -49,7 +49,7 @@ class Device {
   Integrator integrator_;
   run::Staging in_, placed_in_;
   Arrays placed_;  ///< The targets in their mosaic.
-  std::optional<Frames> resident_, decoded_;
+  std::optional<Frames> decoded_;
   bool reuses_decoded_ = false;
   Targets targets_, measured_;
   run::OutputPool<Results> out_;

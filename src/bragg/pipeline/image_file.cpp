@@ -1,7 +1,5 @@
 #include "bragg/pipeline/image_file.hpp"
 
-#include <atomic>
-
 #include "core/host_threads.hpp"
 #include "dekko/bragg/decoder.hpp"
 #include "run/tables.hpp"
@@ -13,19 +11,20 @@ Array images_of(const PixelType& type, const Shape& shape) {
   return {"images", {type.is_signed ? 'i' : 'u', type.bytes}, lengths_of(shape)};
 }
 
-Arrays as_arrays(const std::shared_ptr<StoredFrames>& frames) {
-  Array images = images_of(frames->type, frames->shape);
-  if (!frames->in_pieces) images.data = frames->bytes.data();
-  Arrays arrays{images};
-  if (frames->in_pieces) {
-    const auto raw = [](const char* name, std::span<const std::byte> bytes) {
-      return Array{name, NumberType::of<std::uint8_t>(), {std::ssize(bytes)}, bytes.data()};
-    };
-    arrays.add(raw("images/stored", frames->bytes));
-    arrays.add(raw("images/pieces", std::as_bytes(std::span(frames->pieces))));
+Arrays as_arrays(const StoredView& frames, const Staged<std::byte>& bytes,
+                 std::vector<Piece> pieces) {
+  Array images = images_of(frames.type, frames.shape);
+  images.owner = bytes.memory();
+  if (!frames.in_pieces) {
+    images.data = bytes.data();
+    return {images};
   }
-  for (Array& array : arrays) array.owner = frames;
-  return arrays;
+  constexpr NumberType raw = NumberType::of<std::uint8_t>();
+  const auto list = std::make_shared<const std::vector<Piece>>(std::move(pieces));
+  const auto list_bytes = static_cast<std::int64_t>(list->size() * sizeof(Piece));
+  return {images,
+          {"images/stored", raw, {std::ssize(bytes)}, bytes.data(), bytes.memory()},
+          {"images/pieces", raw, {list_bytes}, list->data(), list}};
 }
 
 std::int64_t used_bytes(const StoredView& frames) {
@@ -48,27 +47,6 @@ std::filesystem::path existing_file(const std::filesystem::path& path) {
   return path;
 }
 
-std::shared_ptr<StoredFrames> FramePool::take() {
-  const std::lock_guard lock(mutex_);
-  const auto unused = std::ranges::find(all_, 1, &std::shared_ptr<StoredFrames>::use_count);
-  std::atomic_thread_fence(std::memory_order_acquire);
-  return unused != all_.end() ? *unused : all_.emplace_back(std::make_shared<StoredFrames>());
-}
-
-void FramePool::page_lock(const Arrays& frames) {
-  const auto own = [&]() -> std::shared_ptr<StoredFrames> {
-    const std::lock_guard lock(mutex_);
-    const auto found = std::find(all_.begin(), all_.end(), frames.at("images").owner);
-    return found != all_.end() ? *found : nullptr;
-  }();
-  if (own) bragg::page_lock(*own);
-}
-
-void FramePool::clear() {
-  const std::lock_guard lock(mutex_);
-  all_.clear();
-}
-
 StoredView stored_view(const Arrays& frames, int first_frame) {
   const Array& images = frames.at("images");
   const Array* const pieces = frames.find("images/pieces");
@@ -85,14 +63,12 @@ StoredView stored_view(const Arrays& frames, int first_frame) {
   return view;
 }
 
-Arrays joined_frames(const std::vector<Arrays>& parts, FramePool& pool) {
+Arrays joined_frames(const std::vector<Arrays>& parts) {
   if (parts.size() == 1) return parts[0];
-  const std::shared_ptr<StoredFrames> all = pool.take();
   const StoredView first = stored_view(parts[0], 0);
-  all->type = first.type;
-  all->shape = {0, first.shape.rows, first.shape.columns};
-  all->in_pieces = false;
-  all->pieces.clear();
+  StoredView all;
+  all.type = first.type;
+  all.shape = {0, first.shape.rows, first.shape.columns};
   std::int64_t size = 0;
   for (const Arrays& part : parts) {
     const StoredView view = stored_view(part, 0);
@@ -100,42 +76,39 @@ Arrays joined_frames(const std::vector<Arrays>& parts, FramePool& pool) {
         view.shape.columns != first.shape.columns) {
       core::refuse("the frames of one block must have one type and size");
     }
-    all->in_pieces |= view.in_pieces;
+    all.in_pieces |= view.in_pieces;
     size += used_bytes(view);
   }
-  if (std::ssize(all->bytes) < size) {
-    all->lock.reset();
-    all->bytes = std::vector<std::byte>(size);
-  }
+  const Staged<std::byte> bytes(size);
+  std::vector<Piece> pieces;
   size = 0;
   for (const Arrays& part : parts) {
     const Arrays host = run::on_host(part);
     const StoredView view = stored_view(host, 0);
-    const auto before = static_cast<std::int32_t>(all->shape.frames);
+    const auto before = static_cast<std::int32_t>(all.shape.frames);
     for (Piece piece : view.pieces) {
       piece.source += size;
       piece.frame += before;
-      all->pieces.push_back(piece);
+      pieces.push_back(piece);
     }
-    for (int i = 0; all->in_pieces && !view.in_pieces && i < view.shape.frames; ++i) {
+    for (int i = 0; all.in_pieces && !view.in_pieces && i < view.shape.frames; ++i) {
       const std::vector<Piece> plain =
-          all->pieces_of_plain(before + i, size + i * view.frame_bytes());
-      all->pieces.insert(all->pieces.end(), plain.begin(), plain.end());
+          all.pieces_of_plain(before + i, size + i * view.frame_bytes());
+      pieces.insert(pieces.end(), plain.begin(), plain.end());
     }
-    std::copy_n(view.bytes.begin(), used_bytes(view), all->bytes.begin() + size);
+    std::copy_n(view.bytes.begin(), used_bytes(view), bytes.begin() + size);
     size += used_bytes(view);
-    all->shape.frames += view.shape.frames;
+    all.shape.frames += view.shape.frames;
   }
-  return as_arrays(all);
+  return as_arrays(all, bytes, std::move(pieces));
 }
 
-ImageFile::ImageFile(const std::filesystem::path& path, GeometrySource geometry, FramePool& pool,
+ImageFile::ImageFile(const std::filesystem::path& path, GeometrySource geometry,
                      int threads)
     : name_(path.string()),
       file_(existing_file(path)),
       geometry_(geometry),
       lists_predictions_(geometry == GeometrySource::predictions && file_.has_predictions()),
-      pool_(pool),
       threads_(threads) {}
 
 Arrays ImageFile::schema() {
@@ -187,15 +160,16 @@ Arrays ImageFile::read(const run::Selection& selection) {
   }
   std::vector<bool> wanted = selection.wanted;
   wanted.resize(selection.items.count, true);
-  const std::shared_ptr<StoredFrames> frames = pool_.take();
-  file_.read(first, wanted, *frames, threads_);
-  return as_arrays(frames);
+  Staged<std::byte> bytes;
+  std::vector<Piece> pieces;
+  const auto room = [&](std::int64_t size) { return (bytes = Staged<std::byte>(size)).data(); };
+  const StoredView frames = file_.read(first, wanted, room, pieces, threads_);
+  return as_arrays(frames, bytes, std::move(pieces));
 }
 
-CbfFiles::CbfFiles(std::vector<std::filesystem::path> paths, FramePool& pool, int threads)
+CbfFiles::CbfFiles(std::vector<std::filesystem::path> paths, int threads)
     : paths_(std::move(paths)),
       first_(io::read_cbf_header(existing_file(paths_.at(0)))),
-      pool_(pool),
       threads_(threads) {
   for (const std::filesystem::path& path : paths_) existing_file(path);
 }
@@ -225,20 +199,7 @@ Arrays CbfFiles::read(const run::Selection& selection) {
   const Shape shape{selection.items.count, first_.shape.rows, first_.shape.columns};
   const std::int64_t each = shape.sites() * first_.type.bytes;
   Array images = images_of(first_.type, shape);
-  std::byte* pixels = nullptr;
-  if (shape.frames == items()) {
-    // Memory that serves once need not be cleared and kept.
-    pixels = run::allocate(images);
-  } else {
-    const std::shared_ptr<StoredFrames> frames = pool_.take();
-    if (std::ssize(frames->bytes) < images.bytes()) {
-      frames->lock.reset();
-      frames->bytes = std::vector<std::byte>();
-      frames->bytes.resize(images.bytes());
-    }
-    images.data = pixels = frames->bytes.data();
-    images.owner = frames;
-  }
+  std::byte* const pixels = run::allocate(images);
   core::on_threads(shape.frames, threads_, [&](std::int64_t i) {
     if (selection.wanted.empty() || selection.wanted[i])
       io::read_cbf(paths_.at(selection.items.first + i), first_, pixels + i * each);

@@ -2,31 +2,15 @@
 /// and "images/stored" and "images/pieces" are the bytes and pieces of a StoredFrames.
 #pragma once
 
-#include <mutex>
-
 #include "bragg/files/cbf.hpp"
 #include "dekko/io/bragg_frames.hpp"
 #include "dekko/run/source.hpp"
 
 namespace dekko::bragg {
 
-/// Touching fresh memory for each batch would take longer than reading into it.
-class FramePool {
- public:
-  /// Is free again once nobody holds it.
-  std::shared_ptr<StoredFrames> take();
-  /// Speeds up the uploads from the one that owns these frames, if any does.
-  void page_lock(const Arrays& frames);
-  void clear();
-
- private:
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<StoredFrames>> all_;
-};
-
 /// Of frames on the host.
 StoredView stored_view(const Arrays& frames, int first_frame);
-Arrays joined_frames(const std::vector<Arrays>& parts, FramePool& pool);
+Arrays joined_frames(const std::vector<Arrays>& parts);
 
 /// What tells where the spots are, which decides what else is read from a file of frames.
 enum class GeometrySource { predictions, experiments, xparm };
@@ -34,7 +18,7 @@ enum class GeometrySource { predictions, experiments, xparm };
 /// `rows_of` gives a frame's listed predictions, and the memory that its pixels take.
 class ImageFile final : public run::Source {
  public:
-  ImageFile(const std::filesystem::path& path, GeometrySource geometry, FramePool& pool,
+  ImageFile(const std::filesystem::path& path, GeometrySource geometry,
             int threads);
 
   std::int64_t items() const override { return file_.shape().frames; }
@@ -52,14 +36,13 @@ class ImageFile final : public run::Source {
   io::FrameFile file_;
   GeometrySource geometry_;
   bool lists_predictions_;
-  FramePool& pool_;
   int threads_;
 };
 
 /// A frame in each file. Its schema has "format/cbf".
 class CbfFiles final : public run::Source {
  public:
-  CbfFiles(std::vector<std::filesystem::path> paths, FramePool& pool, int threads);
+  CbfFiles(std::vector<std::filesystem::path> paths, int threads);
 
   std::int64_t items() const override { return std::ssize(paths_); }
   run::Origin origin(std::int64_t frame) const override;
@@ -72,7 +55,6 @@ class CbfFiles final : public run::Source {
  private:
   std::vector<std::filesystem::path> paths_;
   io::CbfHeader first_;
-  FramePool& pool_;
   int threads_;
 };
 

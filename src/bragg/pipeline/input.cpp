@@ -234,7 +234,7 @@ Arrays Input::panel_centres(ItemRange items) const {
   return {Array::of("beam_centres", std::move(centres))};
 }
 
-Arrays Input::read_frames(ItemRange items, FramePool& pool, bool keeps) {
+Arrays Input::read_frames(ItemRange items, bool keeps) {
   const bool is_all = items.count == blocks_.frames;
   if (is_all && !kept_frames_.empty()) return std::exchange(kept_frames_, {});
   std::vector<Arrays> parts;
@@ -245,17 +245,17 @@ Arrays Input::read_frames(ItemRange items, FramePool& pool, bool keeps) {
     parts.push_back(source_.read(selection));
   }
   Arrays frames =
-      run::naming(source_.origin(items.first + lead()), [&] { return joined_frames(parts, pool); });
+      run::naming(source_.origin(items.first + lead()), [&] { return joined_frames(parts); });
   if (is_all && keeps) (kept_frames_ = frames).add(Array{"surveyed"});
   return frames;
 }
 
-Arrays Input::read(ItemRange items, FramePool& pool) {
+Arrays Input::read(ItemRange items) {
   // Predicting and reading each leave cores idle, so they go side by side.
   const bool predicts = !model_.geometry.experiments.empty();
   auto targets = std::async(predicts ? std::launch::async : std::launch::deferred,
                             &Input::read_targets, this, items);
-  Arrays in = read_frames(items, pool);
+  Arrays in = read_frames(items);
   in.add(targets.get());
   in.add(panel_centres(items));
   return in;

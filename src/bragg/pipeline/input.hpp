@@ -49,9 +49,9 @@ class Input {
   Arrays panel_centres(run::ItemRange items) const;
   /// With `keeps`, all the frames of the series are kept for one more call, which marks them as
   /// "surveyed".
-  Arrays read_frames(run::ItemRange items, FramePool& pool, bool keeps = false);
+  Arrays read_frames(run::ItemRange items, bool keeps = false);
   /// All three.
-  Arrays read(run::ItemRange items, FramePool& pool);
+  Arrays read(run::ItemRange items);
 
  private:
   Predicted predicted(const Experiment& experiment, Share share = {}) const;

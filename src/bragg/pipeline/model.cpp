@@ -26,8 +26,8 @@ std::vector<Pair<int>> frame_ranges(const std::vector<std::string>& texts) {
 
 }  // namespace
 
-Model::Model(const AllOptions& options, run::Source& source, FramePool& pool, int threads)
-    : opener(pool, threads), excluded(frame_ranges(options.files.exclude_frames)) {
+Model::Model(const AllOptions& options, run::Source& source, int threads)
+    : opener(threads), excluded(frame_ranges(options.files.exclude_frames)) {
   read_geometry(options.files, source);
   series = series_of(geometry, geometry_path, source, opener);
   const auto facts = [](const Series& one) {

@@ -62,7 +62,7 @@ struct AllOptions {
 class Model {
  public:
   /// `threads` read the files that a geometry names.
-  Model(const AllOptions& options, run::Source& source, FramePool& pool, int threads);
+  Model(const AllOptions& options, run::Source& source, int threads);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 

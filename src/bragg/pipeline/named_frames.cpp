@@ -38,7 +38,7 @@ class FrameOpener::Reopened final : public run::Source {
 ImageFile& FrameOpener::opened(const std::filesystem::path& path) {
   if (open_ && open_path_ == path) return *open_;
   close();
-  open_ = std::make_unique<ImageFile>(path, GeometrySource::experiments, pool_, threads_);
+  open_ = std::make_unique<ImageFile>(path, GeometrySource::experiments, threads_);
   open_path_ = path;
   return *open_;
 }
@@ -48,7 +48,7 @@ std::shared_ptr<run::Source> FrameOpener::hdf5(const std::filesystem::path& path
 }
 
 std::shared_ptr<run::Source> FrameOpener::cbf(std::vector<std::filesystem::path> paths) const {
-  return std::make_shared<CbfFiles>(std::move(paths), pool_, threads_);
+  return std::make_shared<CbfFiles>(std::move(paths), threads_);
 }
 
 }  // namespace dekko::bragg

@@ -24,7 +24,7 @@ class ExperimentFile final : public run::Source {
 /// time. It must outlive the sources that it gives.
 class FrameOpener {
  public:
-  FrameOpener(FramePool& pool, int threads) : pool_(pool), threads_(threads) {}
+  explicit FrameOpener(int threads) : threads_(threads) {}
 
   std::shared_ptr<run::Source> hdf5(const std::filesystem::path& path);
   std::shared_ptr<run::Source> cbf(std::vector<std::filesystem::path> paths) const;
@@ -34,7 +34,6 @@ class FrameOpener {
   class Reopened;
   ImageFile& opened(const std::filesystem::path& path);
 
-  FramePool& pool_;
   int threads_;
   std::filesystem::path open_path_;
   std::unique_ptr<ImageFile> open_;

@@ -21,13 +21,13 @@ Surveyor::Surveyor(const AllOptions& options, const Model& model, Input& input)
   }
 }
 
-std::optional<Frames> Surveyor::frames_with(ItemRange items, Device& device, FramePool& pool) {
+std::optional<Frames> Surveyor::frames_with(ItemRange items, Device& device) {
   if (items.end() + input_.lead() > input_.source().items()) return std::nullopt;
   const int first = input_.frame_of(items.first);
   if (!decoded_ || first < decoded_->first_frame ||
       first + items.count > decoded_->first_frame + decoded_->shape.frames) {
     release_frames();
-    stored_ = input_.read_frames(items, pool, model_.series.size() == 1);
+    stored_ = input_.read_frames(items, model_.series.size() == 1);
     device.turn_to(input_.series());
     run::naming(input_.source().origin(items.first + input_.lead()), [&] {
       device.load_frames(stored_, first);
@@ -132,12 +132,12 @@ void Surveyor::adopt_widths() {
   if (widths != input_.widths()) input_.predict_sweep(std::move(widths));
 }
 
-bool Surveyor::find_widths(Device& device, FramePool& pool) {
+bool Surveyor::find_widths(Device& device) {
   if (lattices_.empty()) return true;
   for (; !std::ranges::all_of(lattices_, &Lattice::is_known); ++windows_) {
     const ItemRange items = window(windows_);
     if (items.count == 0) break;
-    const std::optional<Frames> frames = frames_with(items, device, pool);
+    const std::optional<Frames> frames = frames_with(items, device);
     if (!frames) return false;
     fit_widths(items, *frames, device);
   }
@@ -145,10 +145,10 @@ bool Surveyor::find_widths(Device& device, FramePool& pool) {
   return true;
 }
 
-bool Surveyor::find_shapes(Device& device, FramePool& pool) {
+bool Surveyor::find_shapes(Device& device) {
   while (shapes_.frames() > 0) {
     const ItemRange items{shapes_.first_frame() - input_.blocks().first_frame, shapes_.frames()};
-    const std::optional<Frames> frames = frames_with(items, device, pool);
+    const std::optional<Frames> frames = frames_with(items, device);
     if (!frames) return false;
     Arrays targets = input_.read_targets(items);
     targets.add(input_.panel_centres(items));

@@ -15,8 +15,8 @@ class Surveyor {
 
   /// Each goes on as far as the source has frames, and returns whether it is done. The first may
   /// make the input predict anew.
-  bool find_widths(Device& device, FramePool& pool);
-  bool find_shapes(Device& device, FramePool& pool);
+  bool find_widths(Device& device);
+  bool find_shapes(Device& device);
 
   const Survey& shapes() const { return shapes_; }
   /// Lets go of the frames that the device was given.
@@ -31,7 +31,7 @@ class Surveyor {
   };
 
   /// Decoded frames that hold these items, or nothing if they have not arrived.
-  std::optional<Frames> frames_with(run::ItemRange items, Device& device, FramePool& pool);
+  std::optional<Frames> frames_with(run::ItemRange items, Device& device);
   run::ItemRange window(int number) const;
   Arrays targets_on(run::ItemRange items) const;
   void fit_widths(run::ItemRange items, const Frames& frames, Device& device);

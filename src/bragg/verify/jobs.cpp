@@ -53,7 +53,7 @@ void decode(Hashes& hashes) {
     for (const int block : {1024, 8192, 16384}) {
       const bragg::PixelType type{bytes, false};
       bragg::StoredFrames stored{type, shape, 0, io::pack_chunk(frame, type, block), true, {}};
-      stored.pieces = stored.pieces_of_chunk(0, 0, std::ssize(stored.bytes));
+      stored.pieces = bragg::StoredView(stored).pieces_of_chunk(0, 0, std::ssize(stored.bytes));
       bragg::FrameDecoder decoder;
       decoder.upload(exec, stored);
       add_view(hashes, core::concat("uint", 8 * bytes, "/blocks-of-", block),

@@ -13,8 +13,12 @@ namespace {
 
 std::atomic<int> threads_allowed = 1;
 
-/// Of a task that reads plain values. Less would not pay for a thread.
-constexpr std::int64_t task_bytes = 2 << 20;
+/// Less would not pay for waking a thread.
+constexpr std::int64_t thread_bytes = 128 << 10;
+/// Of a task that reads plain values.
+constexpr std::int64_t task_bytes = 512 << 10;
+/// Of a plain chunk that is read whole for a part of it.
+constexpr std::size_t small_chunk_bytes = 2 << 20;
 /// Beyond the first chunk.
 constexpr std::size_t most_kept_bytes = 64 << 20;
 
@@ -56,6 +60,7 @@ void read_segments(const Dataset& source, std::int64_t index, std::int64_t width
 
 void set_reading_threads(int threads) { threads_allowed = threads; }
 int reading_threads() { return threads_allowed; }
+int usable_threads() { return Hdf5Lock::is_held() ? 1 : reading_threads(); }
 
 std::optional<unsigned> read_stored_chunk(hid_t dataset, const hsize_t* corner, std::byte* to,
                                           [[maybe_unused]] std::size_t size) {
@@ -254,7 +259,7 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
     if (stored > 4 * bytes + 4096 || (is_plain && stored != 0 && stored != bytes)) {
       refuse(" is corrupt: its chunk has ", stored, " bytes");
     }
-    if (stored > 0 && !source.needs_hdf5 && (!is_plain || is_direct || bytes <= task_bytes)) {
+    if (stored > 0 && !source.needs_hdf5 && (!is_plain || is_direct || bytes <= small_chunk_bytes)) {
       records.resize(is_direct ? 0 : stored);
       std::byte* const place =
           is_direct ? to.values + task.runs[0].target * to.width : records.data();
@@ -328,8 +333,7 @@ void DatasetReader::read(std::vector<Run> runs, hid_t type, void* values, const 
 
   std::int64_t bytes = 0;
   for (const Run& run : runs) bytes += run.length * static_cast<std::int64_t>(to.width);
-  const auto threads = static_cast<int>(std::clamp<std::int64_t>(
-      4 * bytes / task_bytes, 1, Hdf5Lock::is_held() ? 1 : reading_threads()));
+  const auto threads = static_cast<int>(std::clamp<std::int64_t>(bytes / thread_bytes, 1, usable_threads()));
   std::atomic<std::size_t> kept_bytes = 0;
   core::on_threads(std::ssize(tasks), threads, [&](std::int64_t i) {
     Task& task = tasks[i];

@@ -67,17 +67,17 @@ class Hdf5Events {
     return numbers;
   }
 
-  HostTable<Columns> read(std::int64_t first_event, std::int64_t count) {
+  StagedTable<Columns> read(std::int64_t first_event, std::int64_t count) {
     if (index_) return read(numbers(first_event, count));
-    HostTable<Columns> table = delimited_->read(first_event, count);
+    StagedTable<Columns> table = delimited_->read(first_event, count);
     if (has_numbers() && !one_per_event_) check_agreement(first_event, table);
     return table;
   }
 
   /// The events with these numbers, from a table that has an index.
-  HostTable<Columns> read(const std::vector<std::int64_t>& numbers) const {
+  StagedTable<Columns> read(const std::vector<std::int64_t>& numbers) const {
     const EventIndex& index = *index_;
-    HostTable<Columns> table;
+    StagedTable<Columns> table;
     for (const std::int64_t number : numbers) {
       table.offsets.push_back(table.rows() + index.rows_of(number));
     }
@@ -91,6 +91,7 @@ class Hdf5Events {
         for (std::int64_t& row : rows) {
           const auto found = selection.place.find(row);
           row = found == selection.place.end() ? -1 : next_row[found->second]++;
+          if (row >= table.rows()) file_.refuse(event_, "has changed during the run");
         }
         copy_rows(first, rows, table);
       }
@@ -123,7 +124,7 @@ class Hdf5Events {
     if (one_per_event_ || length == columns_.rows()) event_ = dataset;
   }
 
-  void check_agreement(std::int64_t first_event, const HostTable<Columns>& table) {
+  void check_agreement(std::int64_t first_event, const StagedTable<Columns>& table) {
     const std::vector<std::int64_t> column =
         file_.integers(event_, delimited_->first_row(first_event), table.rows());
     for (std::int64_t e = 0; e < table.events(); ++e) {
@@ -139,8 +140,8 @@ class Hdf5Events {
 
   /// Row `first + i` of the file becomes row `rows[i]` of `table`, unless that is negative.
   void copy_rows(std::int64_t first, const std::vector<std::int64_t>& rows,
-                 HostTable<Columns>& table) const {
-    HostTable<Columns> block;
+                 StagedTable<Columns>& table) const {
+    StagedTable<Columns> block;
     block.offsets.push_back(std::ssize(rows));
     columns_.read(
         first, block, [&](std::string_view column, std::int64_t row, const std::string& cause) {
@@ -149,9 +150,9 @@ class Hdf5Events {
     table.each_column(
         [&](const ColumnInfo&, auto& to, const auto& from) {
           if (from.empty()) return;
-          to.resize(table.rows());
+          if (to.empty()) to = std::decay_t<decltype(to)>(table.rows());
           for (std::size_t i = 0; i < rows.size(); ++i) {
-            if (rows[i] >= 0) to.at(rows[i]) = from[i];
+            if (rows[i] >= 0) to[rows[i]] = from[i];
           }
         },
         table, block);

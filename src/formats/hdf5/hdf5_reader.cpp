@@ -1,6 +1,7 @@
 #include "dekko/io/hdf5_reader.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <numeric>
@@ -103,15 +104,68 @@ struct Hdf5Reader::File {
   }
 
   template <class T>
-  std::vector<T> read(const std::string& name, hid_t type, std::int64_t first, std::int64_t n) {
-    if (n == 0) return {};
-    const Run run = run_of(name, first, n);
-    std::vector<T> values(run.length);
-    open(name).read({run}, type, values.data());
-    if (const auto found = conversions.find(name); found != conversions.end()) {
-      std::ranges::transform(values, values.begin(), found->second);
+  void read_floats(const std::string& name, const Run& run, T* values) {
+    open(name).read({run}, sizeof(T) == 4 ? float_type : double_type, values);
+    const auto found = conversions.find(name);
+    if (found == conversions.end()) return;
+    core::rows_on_threads(run.length, usable_threads(), [&](std::int64_t first, std::int64_t end) {
+      std::transform(values + first, values + end, values + first, found->second);
+    });
+  }
+
+  /// As 64 bits.
+  void read_integers(const std::string& name, const Run& run, std::int64_t* values) {
+    const Handle type = type_of(name);
+    hid_t wanted = -1;
+    double exact_below = 0;
+    if (const Hdf5Lock lock; H5Tget_class(type) == H5T_FLOAT) {
+      exact_below = H5Tget_size(type) >= 8 ? 0x1p53 : 0x1p24;
+    } else {
+      wanted = H5Tget_sign(type) == H5T_SGN_NONE ? H5T_NATIVE_UINT64 : H5T_NATIVE_INT64;
     }
-    return values;
+    if (wanted >= 0) return open(name).read({run}, wanted, values);
+    const Staged<double> reals(run.length);
+    read_floats(name, run, reals.data());
+    for (std::int64_t i = 0; i < run.length; ++i) {
+      if (!(std::abs(reals[i]) < exact_below) || reals[i] != std::floor(reals[i])) {
+        refuse(concat(name, "[", run.index + i, "]"),
+               concat(reals[i], " is not an exact integer; store the column as int64"));
+      }
+      values[i] = static_cast<std::int64_t>(reals[i]);
+    }
+  }
+
+  bool holds(const std::string& name, NumberType integer) {
+    const Hdf5Lock lock;
+    return H5Tequal(type_of(name), integer_type(integer.bytes, integer.kind == 'i')) > 0;
+  }
+
+  /// Of a type of under 64 bits.
+  void read_narrow(const std::string& name, const Run& run, NumberType type, void* values,
+                   const Refusal& refuse_row) {
+    constexpr std::int64_t block = 1 << 20;  // Bounds the memory of the wide copy.
+    const std::int64_t count = std::int64_t{1} << 8 * type.bytes;
+    const std::int64_t lowest = type.kind == 'i' ? -count / 2 : 0;
+    const Staged<std::int64_t> wide(std::min(block, run.length));
+    for (std::int64_t done = 0; done < run.length; done += block) {
+      const std::int64_t n = std::min(block, run.length - done);
+      read_integers(name, {run.index + done, n, 0}, wide.data());
+      const std::int64_t lost = first_bad_row(
+          n, [&](std::int64_t i) { return wide[i] < lowest || wide[i] >= lowest + count; });
+      if (lost < n) {
+        const std::string cause = concat(wide[lost], " is out of range");
+        if (refuse_row) refuse_row(done + lost, cause);
+        refuse(concat(name, "[", run.index + done + lost, "]"), cause);
+      }
+      core::rows_on_threads(n, usable_threads(), [&](std::int64_t first, std::int64_t end) {
+        const auto narrow = [&]<class T>(T /*zero*/) {
+          std::copy(&wide[first], wide.data() + end, static_cast<T*>(values) + done + first);
+        };
+        type.bytes == 4   ? narrow(std::uint32_t{})
+        : type.bytes == 2 ? narrow(std::uint16_t{})
+                          : narrow(std::uint8_t{});
+      });
+    }
   }
 
   core::Conversion conversion_of(const Dataset& dataset, std::string_view unit) const {
@@ -293,48 +347,37 @@ std::vector<std::string> Hdf5Reader::texts(const std::string& dataset) const {
   return texts;
 }
 
-std::vector<float> Hdf5Reader::floats(const std::string& dataset, std::int64_t first,
-                                      std::int64_t n) const {
-  return file_->read<float>(dataset, file_->float_type, first, n);
+void Hdf5Reader::require_rows(const std::string& dataset, std::int64_t first,
+                              std::int64_t n) const {
+  if (n > 0 && file_->run_of(dataset, first, n).length != n) length(dataset);
 }
 
-std::vector<double> Hdf5Reader::reals(const std::string& dataset, std::int64_t first,
-                                      std::int64_t n) const {
-  return file_->read<double>(dataset, file_->double_type, first, n);
-}
-
-std::vector<std::int64_t> Hdf5Reader::integers(const std::string& dataset, std::int64_t first,
-                                               std::int64_t n) const {
-  const Handle type = file_->type_of(dataset);
-  hid_t wanted = -1;
-  double exact_below = 0;
-  if (const Hdf5Lock lock; H5Tget_class(type) == H5T_FLOAT) {
-    exact_below = H5Tget_size(type) >= 8 ? 0x1p53 : 0x1p24;
+void Hdf5Reader::read(const std::string& dataset, std::int64_t first, std::int64_t n,
+                      NumberType type, void* values, const Refusal& refuse) const {
+  if (n == 0) return;
+  File& file = *file_;
+  const Run run = file.run_of(dataset, first, n);
+  if (type == NumberType::of<float>()) {
+    file.read_floats(dataset, run, static_cast<float*>(values));
+  } else if (type == NumberType::of<double>()) {
+    file.read_floats(dataset, run, static_cast<double*>(values));
+  } else if (type.bytes == 8) {
+    file.read_integers(dataset, run, static_cast<std::int64_t*>(values));
+  } else if (file.holds(dataset, type)) {
+    file.open(dataset).read({run}, file.type_of(dataset), values);
   } else {
-    wanted = H5Tget_sign(type) == H5T_SGN_NONE ? H5T_NATIVE_UINT64 : H5T_NATIVE_INT64;
+    file.read_narrow(dataset, run, type, values, refuse);
   }
-  if (wanted >= 0) return file_->read<std::int64_t>(dataset, wanted, first, n);
-  std::vector<std::int64_t> values;
-  for (const double value : reals(dataset, first, n)) {
-    if (!(std::abs(value) < exact_below) || value != std::floor(value)) {
-      refuse(concat(dataset, "[", first + static_cast<std::int64_t>(values.size()), "]"),
-             concat(value, " is not an exact integer; store the column as int64"));
-    }
-    values.push_back(static_cast<std::int64_t>(value));
-  }
-  return values;
 }
 
-bool Hdf5Reader::holds_integers(const std::string& dataset, std::size_t bytes,
-                                bool is_signed) const {
-  const Hdf5Lock lock;
-  return file_->open(dataset).dataset().extents.size() == 1 &&
-         H5Tequal(file_->type_of(dataset), integer_type(bytes, is_signed)) > 0;
+std::int64_t first_not_finite(const Staged<float>& values) {
+  return first_bad_row(std::ssize(values),
+                       [all = values.data()](std::int64_t i) { return !std::isfinite(all[i]); });
 }
 
-void Hdf5Reader::read_unconverted(const std::string& dataset, std::int64_t first, std::int64_t n,
-                                  void* values) const {
-  file_->open(dataset).read({file_->run_of(dataset, first, n)}, file_->type_of(dataset), values);
+std::int64_t first_not_finite(const Staged<double>& values) {
+  return first_bad_row(std::ssize(values),
+                       [all = values.data()](std::int64_t i) { return !std::isfinite(all[i]); });
 }
 
 void Hdf5Reader::refuse(const std::string& place, const std::string& cause) const {

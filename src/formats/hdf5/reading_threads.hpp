@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "core/host_threads.hpp"
 
@@ -9,6 +10,8 @@ namespace dekko::io {
 /// How many threads one read of HDF5 may use, in the whole process. At first it is one.
 void set_reading_threads(int threads);
 int reading_threads();
+/// Of those, for a call on this thread: one while it holds HDF5's lock.
+int usable_threads();
 
 /// The lowest row below n for which is_bad(row) holds, or else n. The reading threads share the
 /// search, since one would take longer over it than all take to read the rows.
@@ -16,7 +19,7 @@ template <class IsBad>
 std::int64_t first_bad_row(std::int64_t n, const IsBad& is_bad) {
   constexpr std::int64_t block = 1 << 16;
   std::vector<int> faults((n + block - 1) / block);
-  core::on_threads(std::ssize(faults), reading_threads(), [&](std::int64_t i) {
+  core::on_threads(std::ssize(faults), usable_threads(), [&](std::int64_t i) {
     // A count, unlike a search, runs in vector registers.
     int count = 0;
     const std::int64_t end = std::min(n, (i + 1) * block);

@@ -155,11 +155,11 @@ HostImage ImageStack::read(const Slab& slab) {
     read_into(slab, values.data());
     return HostImage{slab.shape, std::move(values)};
   };
-  if (value_bytes_ == 4) return filled(std::vector<float>(slab.shape.size()));
-  HostImage image = filled(std::vector<double>(slab.shape.size()));
+  if (value_bytes_ == 4) return filled(Staged<float>(slab.shape.size()));
+  HostImage image = filled(Staged<double>(slab.shape.size()));
   if (!has_long_integers_) return image;
-  const auto& values = std::get<std::vector<double>>(image.values);
-  const auto rounded =
+  const auto& values = std::get<Staged<double>>(image.values);
+  const double* const rounded =
       std::find_if(values.begin(), values.end(), [](double x) { return std::abs(x) >= 0x1p53; });
   if (rounded != values.end()) {
     refuse("the integer at " + place_in(slab, rounded - values.begin()) +

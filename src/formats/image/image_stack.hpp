@@ -11,6 +11,7 @@
 
 #include "dekko/core/error.hpp"
 #include "dekko/core/shape.hpp"
+#include "dekko/core/staged.hpp"
 #include "formats/image/image_heading.hpp"
 
 namespace dekko::io {
@@ -18,7 +19,7 @@ namespace dekko::io {
 /// Values in host memory, as [frame, row, column].
 struct HostImage {
   Shape shape;
-  std::variant<std::vector<float>, std::vector<double>> values;
+  std::variant<Staged<float>, Staged<double>> values;
 };
 
 /// The numbers of dimensions that an array may have.

@@ -198,7 +198,7 @@ class MuonCsv final : public MuonInput {
     return {rows, rows / 4};
   }
 
-  Part read(std::int64_t first_event, std::int64_t count) override {
+  Arrays read(std::int64_t first_event, std::int64_t count) override {
     Part part;
     for (std::int64_t event = first_event; event < first_event + count; ++event) {
       const std::filesystem::path& path = files_.at(event);
@@ -213,10 +213,20 @@ class MuonCsv final : public MuonInput {
       numbers.number.push_back(numbers_[event]);
       numbers.offsets.push_back(numbers.rows() + 1);
     }
-    return part;
+    Arrays in;
+    in.add_table(std::move(part.events.points));
+    in.add_table(std::move(part.events.buckets));
+    in.add_table(std::move(part.events.numbers));
+    if (!part.warning.empty()) in.add(Array::of_texts("notes/warning", {part.warning}));
+    return in;
   }
 
  private:
+  struct Part {
+    muon::Events events;
+    std::string warning;
+  };
+
   template <class Dialect>
   void read_event(const std::filesystem::path& path, CsvReader& csv, const Dialect& dialect,
                   Part& part) const {

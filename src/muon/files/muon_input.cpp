@@ -34,10 +34,9 @@ class MuonHdf5 final : public MuonInput {
     return size;
   }
 
-  Part read(std::int64_t first_event, std::int64_t count) override {
+  Arrays read(std::int64_t first_event, std::int64_t count) override {
     for (std::int64_t e = 0; e < count; ++e) estimated_size(first_event + e);
-    Part part;
-    const auto& buckets = part.events.buckets = buckets_.read(first_event, count);
+    const auto buckets = buckets_.read(first_event, count);
     for (std::int64_t e = 0; e < count; ++e) {
       const std::int64_t size = points_.rows_of(first_event + e);
       for (std::int64_t row = buckets.offsets[e]; row < buckets.offsets[e + 1]; ++row) {
@@ -45,13 +44,16 @@ class MuonHdf5 final : public MuonInput {
         if (bad) buckets_.refuse(bad->column, first_event, row, bad->cause);
       }
     }
-    const auto& points = part.events.points = points_.read(first_event, count);
+    const auto points = points_.read(first_event, count);
     const auto fault_in = [&](std::int64_t row) { return check_point(points, row, rules_.cuts); };
     const std::int64_t row =
         first_bad_row(points.rows(), [&](std::int64_t i) { return fault_in(i).has_value(); });
     if (const auto bad = row < points.rows() ? fault_in(row) : std::nullopt)
       points_.refuse(bad->column, first_event, row, bad->cause);
-    return part;
+    Arrays in;
+    in.add_table(points);
+    in.add_table(buckets);
+    return in;
   }
 
  private:

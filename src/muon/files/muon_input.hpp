@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dekko/core/arrays.hpp"
 #include "dekko/core/units.hpp"
 #include "dekko/muon/columns.hpp"
 #include "dekko/muon/options.hpp"
@@ -21,11 +22,6 @@ class MuonInput {
     std::int64_t buckets;
   };
 
-  struct Part {
-    muon::Events events;
-    std::string warning;  ///< What the user should hear about these events, if anything.
-  };
-
   /// An event of more than `max_rows` points or buckets throws MemoryLimitError. `units` are those
   /// of the datasets of an HDF5 file that have no label.
   static std::unique_ptr<MuonInput> open(const std::filesystem::path& path,
@@ -37,7 +33,8 @@ class MuonInput {
   virtual std::int64_t events() const = 0;
   /// Without reading the event: exact for HDF5, a generous guess for CSV.
   virtual Size estimated_size(std::int64_t event) = 0;
-  virtual Part read(std::int64_t first_event, std::int64_t count) = 0;
+  /// With a text "notes/warning" if the user should hear something about these events.
+  virtual Arrays read(std::int64_t first_event, std::int64_t count) = 0;
 
   /// Every file that is read.
   virtual std::vector<std::filesystem::path> files() const = 0;

@@ -43,13 +43,7 @@ class BucketFile final : public run::EventFile {
   Arrays own_schema() override { return has_numbers_ ? Arrays{Array{"events/number"}} : Arrays{}; }
 
   Arrays read_events(const run::Selection& selection) override {
-    io::MuonInput::Part part = input_->read(selection.items.first, selection.items.count);
-    Arrays in;
-    in.add_table(std::move(part.events.points));
-    in.add_table(std::move(part.events.buckets));
-    if (has_numbers_) in.add_table(std::move(part.events.numbers));
-    if (!part.warning.empty()) in.add(Array::of_texts("notes/warning", {part.warning}));
-    return in;
+    return input_->read(selection.items.first, selection.items.count);
   }
 
   std::unique_ptr<io::MuonInput> input_;
@@ -100,7 +94,7 @@ class SegmentPipeline final : public run::EventPipeline {
 
   void run() override {
     Device& d = *device_;
-    d.finder.run(d.in.exec, d.points, d.buckets, d.out->segments, d.out->hits);
+    d.finder.run(d.in.exec(), d.points, d.buckets, d.out->segments, d.out->hits);
   }
 
   Arrays collect() override {
@@ -114,7 +108,7 @@ class SegmentPipeline final : public run::EventPipeline {
     Arrays results;
     d.out.list(d.out->segments, results);
     d.out.list(d.out->hits, results);
-    const DelayCheck::Counts delays = delay_check_->run(d.in.exec, d.points, d.buckets);
+    const DelayCheck::Counts delays = delay_check_->run(d.in.exec(), d.points, d.buckets);
     results.add(Array::of<std::int64_t>("counts",
                                         {std::ssize(d.points.muon_id), std::ssize(d.buckets.start),
                                          d.finder.failed_fits(), delays.buckets, delays.delayed}));

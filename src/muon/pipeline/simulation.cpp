@@ -11,7 +11,7 @@ class Crossings final : public run::EventSimulator<SimulationOptions> {
   std::string name() const override { return "simulate muon"; }
   std::string description() const override { return "Muons in drift-tube and strip chambers"; }
 
-  Arrays read(run::ItemRange range) override {
+  Arrays make(run::ItemRange range) const override {
     Events events = simulate(options_, range.first, range.count);
     Arrays made;
     made.add_table(std::move(events.points));

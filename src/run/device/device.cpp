@@ -5,11 +5,13 @@
 #include "kernel/kokkos_compat.hpp"
 #include "kernel/lanes.hpp"
 #include "run/staging.hpp"
+#include "run/transfers.hpp"
 
 namespace dekko::run {
 namespace {
 
 int cpus_of_rank = 0;  ///< 0 for a process on its own.
+std::function<void()> deferred_start;
 
 template <class Byte>
 View<Byte> device_bytes(const void* data, std::int64_t size) {
@@ -18,7 +20,14 @@ View<Byte> device_bytes(const void* data, std::int64_t size) {
 
 }  // namespace
 
+void defer_start(std::function<void()> start) { deferred_start = std::move(start); }
+
+void start_device() {
+  if (deferred_start) std::exchange(deferred_start, {})();
+}
+
 BackendInfo backend_info() {
+  start_device();
   const ExecutionSpace exec;
   const int version = kernel::kokkos_version;
   return {ExecutionSpace::name(),
@@ -41,7 +50,10 @@ int host_threads() {
 
 void limit_host_threads(int cpus) { cpus_of_rank = cpus; }
 
-void wait_for_device() { ExecutionSpace().fence(); }
+void wait_for_device() {
+  start_device();
+  ExecutionSpace().fence();
+}
 
 Arrays on_host(Arrays arrays) {
   if (std::none_of(arrays.begin(), arrays.end(), [](const Array& a) { return a.on_gpu; })) {
@@ -60,11 +72,24 @@ Arrays on_host(Arrays arrays) {
   return arrays;
 }
 
+const ExecutionSpace& Staging::exec() {
+  start_device();
+  return exec_ ? *exec_ : exec_.emplace();
+}
+
 const void* Staging::resident(const Array& array) {
-  return array.on_gpu == has_gpu() ? array.data : copy(array).data;
+  if (array.on_gpu == has_gpu()) return array.data;
+  if (const GpuCopy* const ahead = array.gpu_copy.get()) {
+    *ahead->is_wanted = true;
+    if (ahead->memory && ahead->source == array.data && ahead->bytes == array.bytes()) {
+      return ahead->memory.get();
+    }
+  }
+  return copy(array).data;
 }
 
 Array Staging::copy(const Array& array) {
+  const ExecutionSpace& exec = this->exec();
   Slot& slot = slots_[array.name];
   const bool is_there = array.owner && slot.source.lock() == array.owner &&
                         slot.bytes == array.bytes() && slot.first == array.data;

@@ -5,6 +5,7 @@
 
 #include "formats/event_files.hpp"
 #include "formats/hdf5/hdf5_events.hpp"
+#include "formats/hdf5/reading_threads.hpp"
 #include "seeding/files/seeding_formats.hpp"
 #include "seeding/point_checks.hpp"
 
@@ -81,17 +82,11 @@ class Hdf5Input final : public SeedingInput {
   }
 
   seeding::Events read(std::int64_t first_event, std::int64_t count) override {
-    for (std::int64_t event = first_event; event < first_event + count; ++event)
-      estimated_rows(event);
-    seeding::Events batch{points_.read(first_event, count), {}, numbers(first_event, count)};
-    if (particles_) {
-      batch.particles = particles_->index() ? particles_->read(batch.numbers.number)
-                                            : particles_->read(first_event, count);
-    }
-    check_variance("variance_r", batch.points.variance_r, batch, first_event);
-    check_variance("variance_z", batch.points.variance_z, batch, first_event);
-    if (options_.times == Wanted::yes) check_times(batch, first_event);
-    return batch;
+    Batch batch = read_batch(first_event, count);
+    return {batch.points.copy(), batch.particles.copy(), std::move(batch.numbers)};
+  }
+  Arrays read_arrays(std::int64_t first_event, std::int64_t count) override {
+    return as_arrays(read_batch(first_event, count));
   }
 
   HostTable<seeding::EventNumbers> numbers(std::int64_t first_event, std::int64_t count) override {
@@ -102,6 +97,26 @@ class Hdf5Input final : public SeedingInput {
 
  private:
   static constexpr const char* listed_numbers = "/events/number";
+
+  struct Batch {
+    StagedTable<seeding::SpacePoints> points;
+    StagedTable<seeding::Particles> particles;
+    HostTable<seeding::EventNumbers> numbers;
+  };
+
+  Batch read_batch(std::int64_t first_event, std::int64_t count) {
+    for (std::int64_t event = first_event; event < first_event + count; ++event)
+      estimated_rows(event);
+    Batch batch{points_.read(first_event, count), {}, numbers(first_event, count)};
+    if (particles_) {
+      batch.particles = particles_->index() ? particles_->read(batch.numbers.number)
+                                            : particles_->read(first_event, count);
+    }
+    check_variance("variance_r", batch.points.variance_r, batch, first_event);
+    check_variance("variance_z", batch.points.variance_z, batch, first_event);
+    if (options_.times == Wanted::yes) check_times(batch, first_event);
+    return batch;
+  }
 
   /// Particles go with the points of their number or, under offsets, of their place.
   void check_particles(const Hdf5Events<seeding::Particles>& particles) const {
@@ -124,28 +139,32 @@ class Hdf5Input final : public SeedingInput {
     }
   }
 
-  void check_variance(std::string_view name, const std::vector<float>& column,
-                      const seeding::Events& batch, std::int64_t first_event) const {
-    const auto bad = std::find_if(column.begin(), column.end(), [](float v) { return v < 0; });
-    if (bad == column.end()) return;
-    refuse_row(name, bad - column.begin(), batch, first_event, concat(*bad, " is negative"));
+  void check_variance(std::string_view name, const Staged<float>& column,
+                      const Batch& batch, std::int64_t first_event) const {
+    const std::int64_t row =
+        first_bad_row(std::ssize(column), [all = column.data()](std::int64_t i) { return all[i] < 0; });
+    if (row == std::ssize(column)) return;
+    refuse_row(name, row, batch, first_event, concat(column[row], " is negative"));
   }
 
-  void check_times(const seeding::Events& batch, std::int64_t first_event) const {
-    const HostTable<seeding::SpacePoints>& points = batch.points;
-    for (std::int64_t row = 0; row < points.rows(); ++row) {
-      const float variance = points.variance_t.empty() ? 1 : points.variance_t[row];
-      const seeding::TimeFault fault =
-          seeding::time_fault(points.t[row], variance, options_.allow_missing_times);
-      if (fault == seeding::TimeFault::none) continue;
-      const bool of_variance = fault == seeding::TimeFault::bad_variance;
-      refuse_row(of_variance ? "variance_t" : "t", row, batch, first_event,
-                 concat(of_variance ? variance : points.t[row], " ", cause_of(fault)));
-    }
+  void check_times(const Batch& batch, std::int64_t first_event) const {
+    const StagedTable<seeding::SpacePoints>& points = batch.points;
+    const auto variance = [&](std::int64_t row) {
+      return points.variance_t.empty() ? 1 : points.variance_t[row];
+    };
+    const auto fault_in = [&](std::int64_t row) {
+      return seeding::time_fault(points.t[row], variance(row), options_.allow_missing_times);
+    };
+    const std::int64_t row = first_bad_row(
+        points.rows(), [&](std::int64_t i) { return fault_in(i) != seeding::TimeFault::none; });
+    if (row == points.rows()) return;
+    const bool of_variance = fault_in(row) == seeding::TimeFault::bad_variance;
+    refuse_row(of_variance ? "variance_t" : "t", row, batch, first_event,
+               concat(of_variance ? variance(row) : points.t[row], " ", cause_of(fault_in(row))));
   }
 
   [[noreturn]] void refuse_row(std::string_view name, std::int64_t row,
-                               const seeding::Events& batch, std::int64_t first_event,
+                               const Batch& batch, std::int64_t first_event,
                                const std::string& cause) const {
     const std::vector<std::int64_t>& offsets = batch.points.offsets;
     const std::int64_t e =

@@ -60,15 +60,7 @@ class PointFile final : public run::EventFile {
   }
 
   Arrays read_events(const run::Selection& selection) override {
-    Events events = input_->read(selection.items.first, selection.items.count);
-    Arrays in;
-    if (input_->has_ids()) in.add(Array::of("spacepoints/id", std::exchange(events.points.id, {})));
-    if (input_->has_second_ids())
-      in.add(Array::of("spacepoints/id_2", std::exchange(events.points.id_2, {})));
-    in.add_table(std::move(events.points));
-    if (input_->has_truth()) in.add_table(std::move(events.particles));
-    if (input_->has_numbers()) in.add_table(std::move(events.numbers));
-    return in;
+    return input_->read_arrays(selection.items.first, selection.items.count);
   }
 
   std::unique_ptr<io::SeedingInput> input_;
@@ -116,7 +108,7 @@ class SeedPipeline final : public run::EventPipeline {
 
   void run() override {
     Device& d = *device_;
-    d.finder.run(d.in.exec, d.points, d.out->seeds, d.out->funnel);
+    d.finder.run(d.in.exec(), d.points, d.out->seeds, d.out->funnel);
   }
 
   Arrays collect() override {
@@ -136,7 +128,7 @@ class SeedPipeline final : public run::EventPipeline {
       results.add({in_->at("spacepoints/offsets"), *ids}, "");
     }
     if (in_->has_group("particles")) {
-      d.finder.measure_quality(d.in.exec, d.points, d.in.table<Particles>(*in_), d.out->seeds,
+      d.finder.measure_quality(d.in.exec(), d.points, d.in.table<Particles>(*in_), d.out->seeds,
                                d.out->quality);
       d.out.list(d.out->quality, results);
     }

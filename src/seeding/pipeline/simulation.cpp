@@ -13,7 +13,7 @@ class Collisions final : public run::EventSimulator<SimulationOptions> {
     return "Collisions in a detector of pixels and strips";
   }
 
-  Arrays read(run::ItemRange range) override {
+  Arrays make(run::ItemRange range) const override {
     Events events = simulate(options_, range.first, range.count);
     Arrays made;
     made.add_table(std::move(events.points));

@@ -27,8 +27,8 @@ Array read_slab_of(const SceneImages::Entry& image, const Slab& slab) {
   HostImage found = image.stack->read(slab);
   const auto as_array = [&](auto& values) {
     if (image.name != "codes")
-      return Array::of(image.name, std::move(values), lengths_of(slab.shape));
-    std::vector<std::uint16_t> codes(values.size());
+      return Array::of(image.name, values, lengths_of(slab.shape));
+    const Staged<std::uint16_t> codes(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (!(values[i] >= 0 && values[i] <= 65535 && values[i] == std::floor(values[i]))) {
         core::refuse(image.stack->name(), place_in(slab, i), " is ", values[i],
@@ -36,7 +36,7 @@ Array read_slab_of(const SceneImages::Entry& image, const Slab& slab) {
       }
       codes[i] = static_cast<std::uint16_t>(values[i]);
     }
-    return Array::of(image.name, std::move(codes), lengths_of(slab.shape));
+    return Array::of(image.name, codes, lengths_of(slab.shape));
   };
   return std::visit(as_array, found.values);
 }

@@ -139,7 +139,7 @@ class SensorPipeline final : public FramePipeline {
   }
 
   void sum_up(const Band& band) {
-    const ExecutionSpace& exec = device_->in.exec;
+    const ExecutionSpace& exec = device_->in.exec();
     if (!summing_) summing_ = std::make_unique<Summing>();
     const View<std::uint16_t> codes =
         detail::front_of(exec, summing_->codes, band.shape.size(), "dekko::sensor::group");

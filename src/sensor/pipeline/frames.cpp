@@ -244,7 +244,7 @@ std::vector<run::Selection> FramePipeline::surveyed() {
 void FramePipeline::survey(const Arrays& in) {
   run::Staging own;
   run::Staging& staging = device_ ? device_->in : own;
-  find_extremes(staging.exec, scene_of(staging, in, {}), extremes_);
+  find_extremes(staging.exec(), scene_of(staging, in, {}), extremes_);
 }
 
 void FramePipeline::prepare_sensor() {
@@ -348,7 +348,7 @@ void FramePipeline::load_slab(const Arrays& in, const Slab& slab) {
 
 void FramePipeline::run() {
   try {
-    device_->sensor.run(device_->in.exec, device_->scene, slab_, *device_->out);
+    device_->sensor.run(device_->in.exec(), device_->scene, slab_, *device_->out);
   } catch (const InputError& error) {
     // The sensor itself does not know the pipeline's options.
     const std::string_view cause = error.what();

@@ -2,7 +2,6 @@
 
 #include "core/text.hpp"
 #include "formats/file_list.hpp"
-#include "formats/hdf5/reading_threads.hpp"
 #include "topo/files/geometry_arrays.hpp"
 #include "topo/warnings.hpp"
 
@@ -72,7 +71,7 @@ class GeometryReader {
                                     rows, " rows, the geometry needs more than ",
                                     core::mebibytes(limit_)));
     }
-    column = file_.values<T>(dataset, 0, rows, [&](std::int64_t row, const std::string& cause) {
+    column = file_.column<std::vector<T>>(dataset, 0, rows, [&](std::int64_t row, const std::string& cause) {
       file_.refuse(concat(dataset, ", row ", row), cause);
     });
   }
@@ -223,7 +222,7 @@ void CellReader::check_columns() {
   }
 }
 
-HostTable<Cells> CellReader::read(std::int64_t first_event, std::int64_t count) {
+StagedTable<Cells> CellReader::read_staged(std::int64_t first_event, std::int64_t count) {
   if (table_) {
     for (std::int64_t event = first_event; event < first_event + count; ++event) {
       // The kernels name a repeated cell's row. This keeps a wild length from being read at all.
@@ -234,11 +233,11 @@ HostTable<Cells> CellReader::read(std::int64_t first_event, std::int64_t count) 
     }
     return table_->read(first_event, count);
   }
-  HostTable<Cells> cells;
+  StagedTable<Cells> cells;
   for (std::int64_t event = 1; event <= count; ++event) cells.offsets.push_back(event * cells_);
-  cells.energy = file_.floats(array_, first_event, count);
-  const std::int64_t at = first_bad_row(
-      cells.rows(), [&](std::int64_t row) { return !std::isfinite(cells.energy[row]); });
+  cells.energy = Staged<float>(cells.rows());
+  file_.read(array_, first_event, count, NumberType::of<float>(), cells.energy.data(), {});
+  const std::int64_t at = first_not_finite(cells.energy);
   if (at < cells.rows()) {
     file_.refuse(concat(array_, ", event ", first_event + at / cells_, ", row ", at % cells_),
                  "is not finite");

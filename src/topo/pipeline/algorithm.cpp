@@ -164,8 +164,8 @@ class ClusterPipeline final : public run::EventPipeline {
 
   void run() override {
     Results& out = *device_->out;
-    clusterer_->run(device_->in.exec, device_->cells, out);
-    if (names_hits_) clusterer_->find_hits(device_->in.exec, out.members, out.hits);
+    clusterer_->run(device_->in.exec(), device_->cells, out);
+    if (names_hits_) clusterer_->find_hits(device_->in.exec(), out.members, out.hits);
   }
 
   Arrays collect() override {
@@ -193,7 +193,7 @@ class ClusterPipeline final : public run::EventPipeline {
     results.add(Array::of<std::int64_t>("counts",
                                         {out->seeds, out->clusters.rows(), out->clustered_cells}));
     if (cells_are_judged_) return results;
-    const CellSummary cells = clusterer_->summarize(device_->in.exec, device_->cells);
+    const CellSummary cells = clusterer_->summarize(device_->in.exec(), device_->cells);
     cells_are_judged_ = cells.rows > 0 && doubts_about(cells).empty();
     results.add(Array::of<double>("cell_summary", {cells.rows, cells.energy, cells.largest,
                                                    cells.timed_energy, cells.weighted_time}));
@@ -300,7 +300,7 @@ class ClusterPipeline final : public run::EventPipeline {
       device_ = std::make_unique<Device>();
       try {
         clusterer_ =
-            std::make_unique<Clusterer>(device_->in.exec, geometry, options_, workspace_limit());
+            std::make_unique<Clusterer>(device_->in.exec(), geometry, options_, workspace_limit());
       } catch (const MemoryLimitError& error) {
         throw MemoryLimitError(concat(origin_of(0).prefix(), "the geometry ", error.what()));
       }

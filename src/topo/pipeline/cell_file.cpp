@@ -75,7 +75,7 @@ Arrays CellFile::read_events(const run::Selection& selection) {
     in.add_table(hits_->read(first, count));
     if (!wants("energy")) return in;
   }
-  in.add_table(events_ ? events_->read(first, count) : HostTable<Cells>{});
+  in.add_table(events_ ? events_->read_staged(first, count) : StagedTable<Cells>{});
   if (origins_) in.add_table(origins_->read(first, count));
   return in;
 }

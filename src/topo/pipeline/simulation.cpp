@@ -12,7 +12,7 @@ class Showers final : public run::EventSimulator<SimulationOptions> {
   std::string name() const override { return "simulate topo"; }
   std::string description() const override { return "Showers, jets and pile-up in a calorimeter"; }
 
-  Arrays read(run::ItemRange range) override {
+  Arrays make(run::ItemRange range) const override {
     Events events = simulator_->events(range.first, range.count);
     Arrays made;
     made.add_table(std::move(events.cells));
