@@ -17,7 +17,7 @@ class StripTripletFinder {
     const int list_at = ceil_div(doublets_.words_used + fields * stride, 4) * 4;
     if (list_at >= arena.size) return Outcome::crowded;
     bottoms_ = arena.at<float>(doublets_.words_used);
-    TripletList<Variant::strips> list(grid_, cuts_, m_.nominal, doublets_, nullptr, arena, list_at);
+    TripletList<Variant::strips> list(grid_, cuts_, m_.nominal, doublets_, {}, arena, list_at);
     if (!list.usable()) return Outcome::crowded;
 
     DEKKO_ROLLED

@@ -1,6 +1,8 @@
-/// Wave code: pairs the bottoms of one middle with its tops. Each lane takes a bottom and walks
-/// outwards from its own cot theta, so the tops that are kinked too far are never touched.
+/// Wave code: pairs the bottoms of one middle with its tops. Each bottom walks outwards from its
+/// own cot theta, a block of tops at a time, so the tops that are kinked too far are never touched.
 #pragma once
+
+#include <bit>
 
 #include "seeding/kernels/weights.hpp"
 
@@ -15,15 +17,11 @@ class TripletFinder {
 
   DEKKO_INLINE Outcome find(Arena arena, MiddleResult& result) {
     using namespace kernel;
-    const int padded_tops = doublets_.n_tops + lane_padding;
-    const int tops_at = ceil_div(doublets_.words_used, 4) * 4;
-    const int lengths_at = tops_at + 4 * padded_tops;
-    const int list_at = ceil_div(lengths_at + (is_plain ? 1 : 4) * padded_tops, 4) * 4;
+    stride_ = doublets_.n_tops + 2 * block_width;
+    const int list_at = ceil_div(doublets_.words_used + fields * stride_, 4) * 4;
     if (list_at >= arena.size) return Outcome::crowded;
-    tops_ = arena.at<Quad<float>>(tops_at);
-    top_inverse_lengths_ = arena.at<float>(lengths_at);
-    top_extras_ = arena.at<Quad<float>>(lengths_at);
-    TripletList<V> list(grid_, cuts_, m_, doublets_, tops_, arena, list_at);
+    tops_ = arena.at<float>(doublets_.words_used + block_width);
+    TripletList<V> list(grid_, cuts_, m_, doublets_, {field(top_u), field(top_v)}, arena, list_at);
     if (!list.usable()) return Outcome::crowded;
     transform_tops();
 
@@ -41,6 +39,13 @@ class TripletFinder {
 
  private:
   static constexpr bool is_plain = V == Variant::plain;
+  static constexpr int block_width = kernel::block_width;
+
+  /// Each has a block of NaN before and after it, which neither passes nor is kinked.
+  enum Field { top_cot_theta, top_error, top_u, top_v, top_inverse_length, top_lag, top_variance };
+  static constexpr int fields = is_plain ? top_lag : top_variance + 1;
+
+  DEKKO_INLINE Span<float> field(int which) const { return tops_ + which * stride_; }
 
   DEKKO_INLINE Time<Floats> lags(Span<const int> points, Mask live, float side) const {
     if (is_plain) return {kernel::splat(0.F), kernel::splat(0.F)};
@@ -57,13 +62,15 @@ class TripletFinder {
     Floats max_error = splat(0.F), max_inverse_length = max_error;
     for_each_step(doublets_.n_tops, [&](int first, Mask live) {
       const Doublet<Floats> t = transform(doublets_.tops + first, live, top_side);
-      store_front(tops_ + first, Quad<Floats>{t.cot_theta, t.error, t.u, t.v}, live);
-      if constexpr (is_plain) {
-        store_front(top_inverse_lengths_ + first, t.inverse_length, live);
-      } else {
+      store_front(field(top_cot_theta) + first, t.cot_theta, live);
+      store_front(field(top_error) + first, t.error, live);
+      store_front(field(top_u) + first, t.u, live);
+      store_front(field(top_v) + first, t.v, live);
+      store_front(field(top_inverse_length) + first, t.inverse_length, live);
+      if constexpr (!is_plain) {
         const Time<Floats> lag = lags(doublets_.tops + first, live, top_side);
-        store_front(top_extras_ + first,
-                    Quad<Floats>{t.inverse_length, lag.value, lag.variance, splat(0.F)}, live);
+        store_front(field(top_lag) + first, lag.value, live);
+        store_front(field(top_variance) + first, lag.variance, live);
       }
       max_error = select(live, max(t.error, max_error), max_error);
       max_inverse_length =
@@ -71,65 +78,129 @@ class TripletFinder {
     });
     max_top_error_ = reduce_max(max_error);
     max_top_inverse_length_ = reduce_max(max_inverse_length);
+    if constexpr (block_width > 1) {
+      const Floats nan = bit_cast<Floats>(splat(0x7FC00000));
+      for (int i = 0; i < fields; ++i) {
+        store_front(field(i) - block_width, nan, all_lanes());
+        store_front(field(i) + doublets_.n_tops, nan, all_lanes());
+      }
+    }
     sync_wave();
   }
 
-  /// The lanes' bottoms, and what all their walks share.
+  /// The lanes' bottoms.
   struct Walkers {
     Ints bottom;
-    TripletTest<Floats> test;
+    Doublet<Floats> doublet;
     Floats reach2;
     Time<Floats> lag;
-    TripletList<V>& list;
-    bool fits = true;
   };
 
-  /// Where a walk stopped. Both masks are unset if it ran out of tops.
-  struct Stop {
-    Ints top;
-    Mask kinked_at_min_pt;
-    Mask near;  ///< Kinked, but a top beyond it may still pass.
+  /// What each lane has found among the next `length` tops of its walk.
+  struct Stretch {
+    static constexpr int length = 24;
+    static constexpr int kinked_bit = 1 << 29, at_min_pt_bit = 1 << 30, far_bit = INT_MIN;
+
+    /// A bit for each top that passes, rising with the tops, and beyond the kink too.
+    DEKKO_INLINE Ints passes() const { return bits & ((1 << length) - 1); }
+    /// Up to the first kinked top.
+    DEKKO_INLINE Ints steps() const { return bits >> length & 31; }
+    DEKKO_INLINE Mask is(int what) const { return (bits & what) != 0; }
+
+    Ints bits;
   };
 
-  DEKKO_INLINE TripletVerdict<Floats> test_top(const Walkers& w, const kernel::Quad<Floats>& t,
-                                               Ints at) const {
-    if constexpr (is_plain) {
-      return w.test({t.a, t.b, t.c, t.d, kernel::gather(top_inverse_lengths_, at)});
+  /// The steps to the first of a block's set bits; anything if it has none.
+  template <int Step>
+  DEKKO_INLINE static int nearest_in_block(unsigned bits) {
+    if constexpr (Step > 0 || block_width == 1) {
+      return kernel::lowest_in_block(bits | 1U << (block_width - 1));
     } else {
-      const kernel::Quad<Floats> extra = kernel::gather(top_extras_, at);
-      const Doublet<Floats> top{t.a, t.b, t.c, t.d, extra.a};
-      TripletVerdict<Floats> verdict = w.test(top);
-      apply_extra_cuts(cuts_, w.test.bottom(), top, w.lag, time_, {extra.b, extra.c}, verdict);
-      return verdict;
+      return block_width - static_cast<int>(std::bit_width(bits | 1U));
     }
   }
 
-  /// Tests tops from `top` on, in steps of `Step`, while they are within `limit` (inclusive) and
-  /// within reach. With `stop_at_kink`, a lane also stops at the first kinked top.
+  /// Tests up to `left` tops from `from` on, in steps of `Step`. A lane ends with the block in
+  /// which it leaves its reach or, with `stop_at_kink`, meets a kinked top.
   template <int Step>
-  DEKKO_INLINE Stop walk(Walkers& w, Mask walking, Ints top, Ints limit, bool stop_at_kink) const {
+  DEKKO_INLINE Stretch walk(const Walkers& w, Ints from, Ints left, bool stop_at_kink) const {
     using namespace kernel;
-    Stop stop{top, Mask{}, Mask{}};
-    DEKKO_ROLLED
-    for (;;) {
-      walking &= Step > 0 ? stop.top <= limit : stop.top >= limit;
-      const Ints at = select(walking, stop.top, splat(0));
-      const Quad<Floats> t = gather(tops_, at);
-      const Mask far = walking & (w.test.kink2(t.a) > w.reach2);
-      stop.kinked_at_min_pt |= far;
-      walking &= !far;
-      if (!any(walking)) return stop;
-
-      const TripletVerdict<Floats> verdict = test_top(w, t, at);
-      w.fits &= w.list.add(walking & verdict.passes, w.bottom, at);
-      if (stop_at_kink) {
-        const Mask kinked = walking & (verdict.kinked_at_min_pt | verdict.kinked_at_measured_pt);
-        stop.kinked_at_min_pt |= walking & verdict.kinked_at_min_pt;
-        stop.near |= kinked;
-        walking &= !kinked;
+    const Span<const float> tops = tops_;
+    const int stride = stride_;
+    const unsigned stopping = stop_at_kink ? ~0U : 0U;
+    const auto try_block = [&](int done, int top, float cot_theta, float error, float u, float v,
+                               float inverse_length, float reach2, float lag,
+                               float variance) DEKKO_INLINE_LAMBDA {
+      const TripletTest<Floats> test(
+          cuts_.triplet, m_,
+          {splat(cot_theta), splat(error), splat(u), splat(v), splat(inverse_length)});
+      const Span<const float> at = tops + (Step > 0 ? top + done : top - done - block_width + 1);
+      const auto of = [&](int which) { return load_block(at + which * stride); };
+      const Doublet<Floats> t{of(top_cot_theta), of(top_error), of(top_u), of(top_v),
+                              of(top_inverse_length)};
+      TripletVerdict<Floats> verdict = test(t);
+      if constexpr (!is_plain) {
+        apply_extra_cuts(cuts_, test.bottom(), t, {splat(lag), splat(variance)}, time_,
+                         {of(top_lag), of(top_variance)}, verdict);
       }
-      stop.top += Step * one_if(walking);
+      const unsigned far = block_bits(test.kink2(t.cot_theta) > reach2);
+      const unsigned at_min_pt = far | block_bits(verdict.kinked_at_min_pt);
+      const unsigned kinked =
+          far | ((at_min_pt | block_bits(verdict.kinked_at_measured_pt)) & stopping);
+      const int steps = nearest_in_block<Step>(kinked);
+      const unsigned stop = (done + steps) << Stretch::length | Stretch::kinked_bit |
+                            (at_min_pt >> (Step > 0 ? steps : block_width - 1 - steps) & 1) << 30 |
+                            min(far, 1U) << 31;
+      return static_cast<int>((block_bits(verdict.passes) & ~far)
+                                  << (Step > 0 ? done : Stretch::length - block_width - done) |
+                              (stop & (0 - min(kinked, 1U))));
+    };
+    const auto go_on = [&](int found, int done, int n, auto... bottom) DEKKO_INLINE_LAMBDA {
+      DEKKO_ROLLED
+      for (; done < n && (found & Stretch::kinked_bit) == 0; done += block_width)
+        found |= try_block(done, bottom...);
+      return found;
+    };
+    left = min(left, splat(+Stretch::length));
+    const auto over = [&](auto... bottom) DEKKO_INLINE_LAMBDA {
+      if constexpr (block_width == 1) {
+        return go_on(0, 0, left, bottom...);
+      } else {
+        // Most lanes end in their first block, and a CPU overlaps those while none of them
+        // branches.
+        const auto first = [&](auto... own) DEKKO_INLINE_LAMBDA { return try_block(0, own...); };
+        const Ints found = only(left > 0, map_lanes(first, bottom...));
+        const auto rest = [&](int so_far, int n, auto... own) DEKKO_INLINE_LAMBDA {
+          return bit_cast<float>(go_on(so_far, block_width, n, own...));
+        };
+        const Mask goes_on = but(left > block_width, Stretch{found}.is(Stretch::kinked_bit));
+        return as_ints(
+            replace_where(goes_on, bit_cast<Floats>(found), rest, found, left, bottom...));
+      }
+    };
+    const Doublet<Floats>& b = w.doublet;
+    return {over(only(left > 0, from), b.cot_theta, b.error, b.u, b.v, b.inverse_length, w.reach2,
+                 w.lag.value, w.lag.variance)};
+  }
+
+  /// A bit for each of the first n of a stretch's places.
+  DEKKO_INLINE static Ints bits_below(Ints n) {
+    return (kernel::splat(1) << core::clamp(n, kernel::splat(0), kernel::splat(+Stretch::length))) -
+           1;
+  }
+
+  /// Adds the tops `lowest` + i for the set bits i.
+  DEKKO_INLINE static bool add(TripletList<V>& list, Ints bottom, Ints lowest, Ints bits) {
+    using namespace kernel;
+    bool fits = true;
+    DEKKO_ROLLED
+    while (any(bits != 0)) {
+      const Ints next = bits & -bits;
+      // As a float, a power of two shows the number of its bit.
+      fits &= list.add(bits != 0, bottom, lowest + ((as_ints(to_float(next)) >> 23) - 127));
+      bits -= next;
     }
+    return fits;
   }
 
   /// ACTS moves one cursor through the tops as it goes through the bottoms. The cursor stands at
@@ -137,30 +208,58 @@ class TripletFinder {
   /// below it. So each lane finds its own mark, and a prefix maximum gives the cursors.
   DEKKO_INLINE bool pair_bottoms(int first, TripletList<V>& list) {
     using namespace kernel;
+    constexpr int length = Stretch::length;
     const Mask live = lanes_before(first, doublets_.n_bottoms);
     const Ints bottom = first + lane_index();
-    const Ints tops_below = load(doublets_.places + first, live) - bottom;
+    const Ints tops_below = only(live, load(doublets_.places + first, live) - bottom);
     const TripletTest<Floats> test(cuts_.triplet, m_,
                                    transform(doublets_.bottoms + first, live, bottom_side));
-    Walkers w{bottom, test,
-              test.reach2(doublets_.max_abs_cot_theta, max_top_error_, max_top_inverse_length_),
-              lags(doublets_.bottoms + first, live, bottom_side), list};
+    const Walkers w{
+        bottom, test.bottom(),
+        test.reach2(doublets_.max_abs_cot_theta, max_top_error_, max_top_inverse_length_),
+        lags(doublets_.bottoms + first, live, bottom_side)};
+    list.keep_bottoms(first, live, w.doublet);
     const bool window = !cuts_.triplet.exhaustive;
+    bool fits = true;
 
-    const Stop down = walk<-1>(w, live, tops_below - 1, splat(cursor_), window);
-    Ints start = splat(0);
-    if (window) {
-      const Ints mark = select(down.kinked_at_min_pt | down.near,
-                               down.top + one_if(down.kinked_at_min_pt), splat(0));
-      const Ints highest = max(prefix_max(mark), splat(cursor_));
-      start = shift_up(highest, 1, cursor_);
-      cursor_ = last_lane(highest);
-      const Mask goes_on = down.near & (down.top > start);
-      if (any(goes_on)) walk<-1>(w, goes_on, down.top - 1, start, false);
+    // Downwards: to the marks, and then on to the starts of the windows.
+    Ints from = tops_below - 1, start = splat(cursor_), mark = splat(0);
+    Mask walking = live, is_near = no_lanes();
+    DEKKO_ROLLED
+    for (bool marking = window; any(walking) || marking;) {
+      const Stretch seen = walk<-1>(w, from, only(walking, from + 1 - start), marking);
+      const Mask is_kinked = seen.is(Stretch::kinked_bit);
+      const Ints lowest = from + 1 - length;
+      if (marking) {
+        mark =
+            blend(is_kinked, from - seen.steps() + one_if(seen.is(Stretch::at_min_pt_bit)), mark);
+        is_near |= but(is_kinked, seen.is(Stretch::far_bit));
+      }
+      from -=
+          blend(is_kinked, (seen.steps() | (block_width - 1)) + 1, only(walking, splat(+length)));
+      walking = but(walking, is_kinked) & (from >= start);
+      if (marking && !any(walking)) {
+        const Ints highest = max(prefix_max(mark), splat(cursor_));
+        start = shift_up(highest, 1, cursor_);
+        cursor_ = last_lane(highest);
+        walking = is_near & (from >= start);
+        marking = false;
+      }
+      fits &= add(list, bottom, lowest, seen.passes() & ~bits_below(start - lowest));
     }
-    walk<1>(w, live, tops_below, splat(doublets_.n_tops - 1), window);
     store_front(doublets_.places + first, start, live);
-    return w.fits;
+
+    from = tops_below;
+    DEKKO_ROLLED
+    for (walking = live; any(walking);) {
+      const Stretch seen = walk<1>(w, from, only(walking, doublets_.n_tops - from), window);
+      const Mask is_kinked = seen.is(Stretch::kinked_bit);
+      fits &= add(list, bottom, from,
+                  seen.passes() & bits_below(blend(is_kinked, seen.steps(), splat(+length))));
+      from += length;
+      walking = but(walking, is_kinked) & (from < doublets_.n_tops);
+    }
+    return fits;
   }
 
   const GridView& grid_;
@@ -168,10 +267,8 @@ class TripletFinder {
   const Middle& m_;
   Time<float> time_;
   const DoubletLists& doublets_;
-  Span<kernel::Quad<float>> tops_ = nullptr;  ///< cot theta, error, u, v.
-  Span<float> top_inverse_lengths_ = nullptr;
-  /// In their place, unless the search is plain: the inverse length, the lag and its variance.
-  Span<kernel::Quad<float>> top_extras_ = nullptr;
+  Span<float> tops_ = nullptr;  ///< Field by field.
+  int stride_ = 0;
   float max_top_error_ = 0;
   float max_top_inverse_length_ = 0;
   int cursor_ = 0;

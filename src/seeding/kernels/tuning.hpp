@@ -39,6 +39,9 @@ inline constexpr int max_ranked_bucket = 64;
 /// bounds the cost by itself.
 inline constexpr bool defers_large_buckets = !on_gpu;
 
+/// Up to this compat-seed-limit, it pays to bound a weight before it is found.
+inline constexpr int most_bounded_siblings = 16;
+
 /// Bottoms that meet all tops, in the search of strips, before their triplets are weighed.
 inline constexpr int strip_bottoms_at_once = 64;
 

@@ -15,17 +15,24 @@ struct MiddleResult {
   std::int64_t triplets = 0;
 };
 
+/// Doublets in the conformal plane.
+struct Conformal {
+  Span<float> u = nullptr, v = nullptr;
+};
+
 /// Triplets are rare among the pairs tested, so they wait in a list until it pays to weigh them.
 template <Variant V>
 class TripletList {
  public:
-  /// Takes the arena from word `first`, a multiple of 4. `tops` holds cot theta, error, u and v,
-  /// except for strips.
+  /// Takes the arena from word `first`, a multiple of 4. Strips need no `tops`.
   DEKKO_INLINE TripletList(const GridView& grid, const Cuts& cuts, const Middle& middle,
-                           const DoubletLists& doublets, Span<const kernel::Quad<float>> tops,
-                           Arena arena, int first)
+                           const DoubletLists& doublets, Conformal tops, Arena arena, int first)
       : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets), tops_(tops) {
     const SelectionCuts& selection = cuts.selection;
+    const int padded_bottoms = core::ceil_div(doublets.n_bottoms + lane_padding, 4) * 4;
+    if (2 * padded_bottoms >= arena.size - first) return;
+    bottoms_ = {arena.at<float>(first), arena.at<float>(first + padded_bottoms)};
+    first += 2 * padded_bottoms;
     kept_ = arena.at<Candidate>(first);
     kept_room_ = (arena.size - first) / 8;
     if (!selection.confirmation) kept_room_ = core::min(kept_room_, selection.list_capacity);
@@ -38,13 +45,20 @@ class TripletList {
     room_ = core::min((arena.size - first) / array_count, +max_room) - lane_padding;
   }
 
+  DEKKO_INLINE void keep_bottoms(int first, Mask live, const Doublet<Floats>& doublets) const {
+    kernel::store_front(bottoms_.u + first, doublets.u, live);
+    kernel::store_front(bottoms_.v + first, doublets.v, live);
+  }
+
   /// Adds the pairs of bottom and top, by position, in the set lanes. False if they do not fit.
   DEKKO_INLINE bool add(Mask lanes, Ints bottom, Ints top) {
     const kernel::Compaction added(lanes);
-    if (size_ + added.count() > room_) return false;
-    added.store(array<int>(bottom_array) + size_, bottom);
-    added.store(array<int>(top_array) + size_, top);
-    size_ += added.count();
+    const int first = size_;
+    if (first + added.count() > room_) return false;
+    const Span<int> bottoms = array<int>(bottom_array), tops = array<int>(top_array);
+    added.store(bottoms + first, bottom);
+    added.store(tops + first, top);
+    size_ = first + added.count();
     return true;
   }
 
@@ -61,16 +75,23 @@ class TripletList {
   }
 
   DEKKO_INLINE bool usable() const { return room_ > 0; }
-  DEKKO_INLINE bool worth_weighing() const { return size_ >= core::min(room_ / 4, 256); }
+  /// The first few soon give a weight that later ones must beat.
+  DEKKO_INLINE bool worth_weighing() const {
+    return size_ >= core::min(room_ / 4, kept_count_ == 0 ? 32 : 256);
+  }
 
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
   /// By now the `places` of those bottoms hold the first top of their windows.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
     kernel::sync_wave();
     if constexpr (V != Variant::strips) fit_circles();
+    triplets_ += size_;
+    if (!cuts_.selection.confirmation && kept_count_ == cuts_.selection.list_capacity &&
+        max_members_ <= tuning::most_bounded_siblings) {
+      drop_losers(end_bottom);
+    }
     bool fits = true;
     if (size_ > 0) {
-      triplets_ += size_;
       // The places of these bottoms have served, and become the edges of their triplets.
       const Span<int> edges = doublets_.places + first_bottom_ - 1 - lane_padding;
       if (!sort(edges, end_bottom - first_bottom_)) return false;
@@ -110,13 +131,11 @@ class TripletList {
     using namespace kernel;
     const int n = size_;
     size_ = 0;
-    for_each_step(n, [&](int first, Mask live) {
+    for_each_step(n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Ints bottom = max(load(array<int>(bottom_array) + first, live), splat(first_bottom_));
       const Ints top = load(array<int>(top_array) + first, live);
-      const Offset<Floats> b(m_, grid_.gather_positions(gather(doublets_.bottoms, bottom)),
-                             bottom_side);
-      const Quad<Floats> t = gather(tops_, top);
-      const Circle<Floats> circle(b.u(), b.v(), t.c, t.d);
+      const Circle<Floats> circle(gather(bottoms_.u, bottom), gather(bottoms_.v, bottom),
+                                  gather(tops_.u, top), gather(tops_.v, top));
       const Compaction kept(live & (top >= gather(doublets_.places, bottom)));
       sync_wave();
       kept.store(array<int>(bottom_array) + size_, bottom);
@@ -127,6 +146,84 @@ class TripletList {
       size_ += kept.count();
     });
     sync_wave();
+  }
+
+  /// Spares the sort those triplets that are too light for the full heap whatever their siblings
+  /// give them, and that give nothing to one that may be heavy enough. Curvatures are cut into
+  /// cells as wide as the window, and a word for each bottom has a bit for each cell, modulo 32.
+  DEKKO_INLINE void drop_losers(int end_bottom) {
+    using namespace kernel;
+    const WeightCuts& cuts = cuts_.weight;
+    const int n = size_;
+    // The bottoms' u and v have served.
+    const Span<int> filled = span_cast<int>(bottoms_.u), shared = span_cast<int>(bottoms_.v);
+    for_each_independent(first_bottom_, end_bottom, [&](int i) { filled[i] = shared[i] = 0; });
+    const Span<int> bottoms = array<int>(bottom_array), cells = array<int>(grade_array);
+    const Span<float> curvatures = array<float>(curvature_array);
+    // Within 10^4 cells, the rounding of a window's ends is less than this slack.
+    const float per_cell = min(0.99F / cuts.curvature_window, 1e30F);
+    for_each_step(n, [&](int first, Mask live) {
+      const Floats place =
+          clamp(load(curvatures + first, live) * per_cell, splat(-1e4F), splat(1e4F));
+      store_front(cells + first, as_ints(splat_word(1) << as_words(to_int(floor(place)) & 31)),
+                  live);
+    });
+    sync_wave();
+    for_each(n, [&](int i) {
+      const int bottom = bottoms[i], cell = cells[i];
+      set_bits(&shared[bottom], set_bits(&filled[bottom], cell) & cell);
+    });
+    const auto beside = [](auto bits) { return bits << 1 | bits >> 31 | bits >> 1 | bits << 31; };
+    for_each_independent(first_bottom_, end_bottom, [&](int i) {
+      shared[i] |= static_cast<int>(beside(static_cast<unsigned>(filled[i])));
+      filled[i] = 0;
+    });
+
+    // Rounding is monotonic, so putting the most siblings through the weight's own sum bounds it.
+    const float lightest = kept_[0].weight;
+    const Span<int> hopeful = array<int>(weight_array);
+    int n_hopeful = 0;
+    for_each_step(n, [&](int first, Mask live) {
+      const Ints bottom = max(load(bottoms + first, live), splat(first_bottom_));
+      const Mask has_siblings = (gather(shared, bottom) & load(cells + first, live)) != 0;
+      const Floats alone = -load(array<float>(impact_array) + first, live) * cuts.impact_factor;
+      Floats most = alone;
+      DEKKO_ROLLED
+      for (int i = 0; i < max_members_; ++i) most += max(cuts.compatible_weight, 0.F);
+      most += max(cuts.increment, 0.F);
+      const Compaction kept(live & !(blend(has_siblings, most, alone) <= lightest));
+      kept.store(hopeful + n_hopeful, first + lane_index());
+      n_hopeful += kept.count();
+    });
+    sync_wave();
+    for_each(n_hopeful, [&](int i) {
+      const auto cell = static_cast<unsigned>(cells[hopeful[i]]);
+      set_bits(&filled[bottoms[hopeful[i]]], static_cast<int>(cell | beside(cell)));
+    });
+    const Span<int> arrivals = array<int>(arrival_array);
+    int left = 0;
+    for_each_step(n, [&](int first, Mask live) {
+      const Ints bottom = max(load(bottoms + first, live), splat(first_bottom_));
+      const Floats curvature = load(curvatures + first, live);
+      const Compaction kept((gather(filled, bottom) & load(cells + first, live)) != 0);
+      sync_wave();
+      kept.store(curvatures + left, curvature);
+      kept.store(arrivals + left, first + lane_index());
+      left += kept.count();
+    });
+    sync_wave();
+    size_ = left;
+  }
+
+  /// Returns the old word. It is safe among the calls of one for_each.
+  DEKKO_INLINE static int set_bits(int* word, int bits) {
+    if constexpr (kernel::for_each_workers > 1) {
+      return bits != 0 ? Kokkos::atomic_fetch_or(word, bits) : 0;
+    } else {
+      const int old = *word;
+      *word = old | bits;
+      return old;
+    }
   }
 
   struct ByBottomThenCurvature {
@@ -235,13 +332,13 @@ class TripletList {
   const Cuts& cuts_;
   const Middle& m_;
   const DoubletLists& doublets_;
-  Span<const kernel::Quad<float>> tops_;
+  Conformal tops_, bottoms_;
 
-  Span<Candidate> kept_;
-  int kept_room_;
+  Span<Candidate> kept_ = nullptr;
+  int kept_room_ = 0;
   int kept_count_ = 0;
-  Span<float> members_;
-  int max_members_;
+  Span<float> members_ = nullptr;
+  int max_members_ = 0;
   Span<int> arrays_ = nullptr;
   int room_ = 0;
   int size_ = 0;

@@ -1,4 +1,4 @@
-/// Each site's read noise and gain, from maps and spreads.
+/// Each site's read noise and gain, where spreads vary those of the maps or options.
 #include "sensor/kernels/effects.hpp"
 #include "sensor/kernels/streams.hpp"
 
@@ -43,11 +43,8 @@ struct AmplifierKernel {
         return core::select(is_fit, value, Doubles(otherwise));
       };
       Doubles noise = values(plan.read_noise), gain = values(plan.gain);
-      noise =
-          checked(noise, (noise >= 0) & (8 * noise < core::double_infinity), read_noise_image, 0);
-      gain = checked(gain, (gain > 0) & (gain < core::double_infinity), gain_image, 1);
-      if (plan.black.has_values())
-        checked(0, core::abs(values(plan.black)) < core::double_infinity, black_image, 0);
+      noise = checked(noise, is_noise_factor(noise), read_noise_image, 0);
+      gain = checked(gain, is_gain(gain), gain_image, 1);
 
       const std::uint32_t x = plan.x + column;
       if (plan.noise_spread > 0) {

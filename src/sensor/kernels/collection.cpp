@@ -1,5 +1,6 @@
 /// What happens to the charge before it is read: diffusion, cosmic rays, ramps and multiplication.
 #include "dekko/sensor/samplers.hpp"
+#include "kernel/scratch.hpp"
 #include "sensor/kernels/effects.hpp"
 #include "sensor/kernels/exact.hpp"
 
@@ -106,45 +107,111 @@ struct StrikeKernel {
 };
 
 /// Lanes make the first attempt of each sampler. The few sites that it does not settle start again
-/// with the scalar sampler.
+/// with the scalar sampler. For the register, sites are queued by the kind of their gamma number.
 struct CollectKernel {
+  static constexpr int queue_words = tuning::effect_stretch + kernel::lane_padding;
+  static constexpr int words = 2 * queue_words + 2 * kernel::wave_width;
+
   Collection plan;
 
-  /// A step of the stretch, between its stages.
-  struct Pending {
+  /// A step of the stretch.
+  struct Sites {
     int place, n;
     std::uint32_t site;  ///< On the sensor.
     Doubles charge;
     Ints flags;
+  };
+
+  /// A step of a queue, between its stages.
+  struct Pending {
+    int first;
+    Ints slots;
     core::FourWords<Words> words;
     Doubles logarithm;  ///< Of the first uniform.
   };
 
   KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    kernel::LocalWords<words> scratch;
+    const Span<int> single = kernel::subspan(scratch.span(), 0, queue_words);
+    const Span<int> several = kernel::subspan(scratch.span(), queue_words, queue_words);
+    const Span<double> numbers = kernel::span_cast<double>(scratch.span() + 2 * queue_words);
     const Stretch own = plan.window.stretch(wave);
     const std::uint32_t site = plan.bearings.index(plan.window.first_row + own.row, own.column);
     const std::uint32_t frame = plan.bearings.number(plan.window.first_frame + own.frame);
-    for_each_staged<Pending>(
-        own.length,
-        [&](int first, Pending& step) DEKKO_INLINE_LAMBDA {
-          step.place = own.place + first;
-          step.n = own.length - first;
-          step.site = site + first;
-          gather(step, frame);
-          if (plan.em_gain > 1 && kernel::any(kernel::as_mask(step.charge > 0))) return true;
-          put_out(step);
-          return false;
-        },
-        [&](Pending& step) DEKKO_INLINE_LAMBDA {
-          step.words = first_words(plan.bearings.keys, step.site, multiplication_stream, frame);
-        },
-        [&](Pending& step) DEKKO_INLINE_LAMBDA {
-          step.logarithm = core::log_of_normal(kernel::uniform_of(step.words.a));
-        },
-        [&](Pending& step) DEKKO_INLINE_LAMBDA {
-          step.charge = plan.em_gain * plan.em_excess * gamma_numbers(step, frame);
-          put_out(step);
+    const bool multiplies = plan.em_gain > 1;
+    int n_single = 0, n_several = 0;
+    kernel::for_each_step(own.length, [&](int first, Mask /*live*/) DEKKO_INLINE_LAMBDA {
+      Sites step{own.place + first, own.length - first, site + first, 0, {}};
+      gather(step, frame);
+      if (multiplies) {
+        if (plan.em_excess != 1) step.charge = step.charge / plan.em_excess;
+        const Mask is_one = kernel::as_mask(step.charge == 1);
+        const kernel::Compaction ones(is_one),
+            others(but(kernel::as_mask(step.charge > 0), is_one));
+        ones.store(single + n_single, first + kernel::lane_index());
+        others.store(several + n_several, first + kernel::lane_index());
+        n_single += ones.count();
+        n_several += others.count();
+      } else {
+        step.flags |= flag_if(kernel::as_mask(step.charge > plan.em_full_well), flag::em_full_well);
+        step.charge = core::min(step.charge, Doubles(plan.em_full_well));
+      }
+      kernel::store_first(plan.charge + step.place, step.charge, step.n);
+      kernel::store_first(plan.flags + step.place, step.flags, step.n);
+    });
+    if (!multiplies) return;
+    kernel::sync_wave();
+
+    // Until its number is drawn, a site's charge is the shape of that.
+    const Span<double> charges = plan.charge + own.place;
+    const auto put_out = [&](int slot, double number) DEKKO_INLINE_LAMBDA {
+      const double charge = plan.em_gain * plan.em_excess * number;
+      charges[slot] = core::min(charge, plan.em_full_well);
+      if (charge > plan.em_full_well) plan.flags[own.place + slot] |= flag::em_full_well;
+    };
+    // number_of(step) is negative where the first attempt has failed.
+    const auto draw = [&](Span<int> queue, int n, const auto& number_of) DEKKO_INLINE_LAMBDA {
+      int failed = 0;
+      for_each_staged<Pending>(
+          n,
+          [&](int first, Pending& step) DEKKO_INLINE_LAMBDA {
+            step.first = first;
+            step.slots = kernel::load(queue + first, kernel::lanes_before(first, n));
+            step.words = {kernel::splat_word(0), kernel::splat_word(multiplication_stream),
+                          kernel::as_words(step.slots) + site, kernel::splat_word(frame)};
+            kernel::philox_lanes(plan.bearings.keys, step.words);
+            return true;
+          },
+          [&](Pending& step) DEKKO_INLINE_LAMBDA {
+            step.logarithm = core::log_of_normal(kernel::uniform_of(step.words.a));
+          },
+          [&](Pending& step) DEKKO_INLINE_LAMBDA {
+            const Mask live = kernel::lanes_before(step.first, n);
+            const Doubles number = number_of(step, live);
+            kernel::store_first(numbers, number, kernel::wave_width);
+            kernel::for_each(core::min(n - step.first, +kernel::wave_width), [&](int lane) {
+              if (numbers[lane] >= 0) put_out(queue[step.first + lane], numbers[lane]);
+            });
+            const kernel::Compaction again(live & kernel::as_mask(number < 0));
+            again.store(queue + failed, step.slots);
+            failed += again.count();
+          });
+      kernel::sync_wave();
+      return failed;
+    };
+    draw(single, n_single,
+         [](const Pending& step, Mask /*live*/) DEKKO_INLINE_LAMBDA { return 0 - step.logarithm; });
+    const int failed =
+        draw(several, n_several, [&](const Pending& step, Mask live) DEKKO_INLINE_LAMBDA {
+          return first_attempt(
+              step, live,
+              kernel::gather_doubles(blend(live, step.slots, kernel::splat(-1)),
+                                     [&](int slot) { return slot < 0 ? 0 : charges[slot]; }));
         });
+    kernel::for_each(failed, [&](int i) {
+      PhiloxStream draws(plan.bearings.seed, site + several[i], multiplication_stream, frame);
+      put_out(several[i], gamma(draws, charges[several[i]]));
+    });
   }
 
   /// draw(lane) in the set lanes.
@@ -158,10 +225,10 @@ struct CollectKernel {
   }
 
   /// Up to the full well. Lanes beyond the stretch get no charge.
-  DEKKO_INLINE void gather(Pending& step, std::uint32_t frame) const {
+  DEKKO_INLINE void gather(Sites& step, std::uint32_t frame) const {
     const Mask live = kernel::lanes_before(0, step.n);
     const Ints counts = kernel::load(plan.counts + step.place, live);
-    Doubles charge = kernel::to_double(kernel::centred(kernel::as_words(counts))) + 0x1p31;
+    Doubles charge = electrons_of(counts);
     // The counter stops there.
     Ints flags = flag_if(counts == -1, flag::full_well);
     if (plan.is_struck) {
@@ -189,35 +256,16 @@ struct CollectKernel {
     });
   }
 
-  /// What `gamma` gives for the charge over the excess factor.
-  DEKKO_INLINE Doubles gamma_numbers(const Pending& step, std::uint32_t frame) const {
-    const Doubles shape = step.charge / plan.em_excess;
-    const Doubles number = core::select(shape == 1, 0 - step.logarithm, Doubles(0));
-    const Mask needs_rejection = kernel::as_mask((shape > 0) & !(shape == 1));
-    if (!kernel::any(needs_rejection)) return number;
+  /// What `gamma` gives if its first attempt succeeds, and else -1.
+  DEKKO_INLINE static Doubles first_attempt(const Pending& step, Mask live, Doubles shape) {
     const Doubles d = core::max(shape, Doubles(1)) - 1. / 3;
     const Doubles z = detail::box_muller_of_log(step.logarithm, kernel::uniform_of(step.words.b));
     const detail::GammaAttempt<Doubles> attempt(d, z, kernel::uniform_of(step.words.c));
-    const Mask is_tried = kernel::as_mask((shape > 1) & (attempt.root > 0));
+    const Mask is_tried = live & kernel::as_mask((shape > 1) & (attempt.root > 0));
     Mask accepted = is_tried & kernel::as_mask(attempt.squeezed());
     if (kernel::any(but(is_tried, accepted)))
       accepted = accepted | (is_tried & kernel::as_mask(attempt.under_density()));
-    // Each lane reads back only its own.
-    kernel::store_first(plan.charge + step.place, shape, step.n);
-    return redrawn(core::select(accepted, d * attempt.v, number), but(needs_rejection, accepted),
-                   [&](int lane) {
-                     PhiloxStream draws(plan.bearings.seed, step.site + lane, multiplication_stream,
-                                        frame);
-                     return gamma(draws, plan.charge[step.place + lane]);
-                   });
-  }
-
-  DEKKO_INLINE void put_out(const Pending& step) const {
-    const Mask is_full = kernel::as_mask(step.charge > plan.em_full_well);
-    kernel::store_first(plan.charge + step.place,
-                        core::min(step.charge, Doubles(plan.em_full_well)), step.n);
-    kernel::store_first(plan.flags + step.place, step.flags | flag_if(is_full, flag::em_full_well),
-                        step.n);
+    return core::select(accepted, d * attempt.v, Doubles(-1));
   }
 };
 
@@ -245,7 +293,9 @@ void strike(const ExecutionSpace& exec, const CosmicRays& plan) {
 }
 
 void collect_charge(const ExecutionSpace& exec, const Collection& plan) {
-  kernel::launch_waves("dekko::sensor::collect", exec, plan.window.waves(), CollectKernel{plan});
+  constexpr kernel::Occupancy occupancy{tuning::chain_threads, CollectKernel::words};
+  kernel::launch_waves<occupancy>("dekko::sensor::collect", exec, plan.window.waves(),
+                                  CollectKernel{plan});
 }
 
 }  // namespace dekko::sensor

@@ -38,6 +38,11 @@ struct Converter {
   double level_per_electron;
   double level_per_code;
 
+  /// Whether there is only gain and black level to apply.
+  DEKKO_INLINE bool is_linear() const {
+    return knots == 0 && digital_gain == 0 && !core::is_finite(pre_adc_limit);
+  }
+
   template <class Real>
   DEKKO_INLINE Real non_linearity(Real level) const {
     Real knot = 0;

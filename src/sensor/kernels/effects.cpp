@@ -81,21 +81,29 @@ Effects::Effects(kernel::Workspace& workspace, const SensorOptions& options)
       gains_(workspace, "dekko::sensor::gains"),
       row_noises_(workspace, "dekko::sensor::row_noises") {}
 
-bool Effects::has_amplifiers(const Scene& scene) const {
+bool Effects::has_spreads() const {
   return options_.read_noise_spread > 0 || options_.gain_spread > 0 ||
-         options_.column_gain_spread > 0 || !scene.read_noise.empty() || !scene.gain.empty() ||
-         !scene.black.empty();
+         options_.column_gain_spread > 0;
+}
+
+bool Effects::changes_charge() const {
+  return options_.cosmic_rays > 0 || options_.cic > 0 || options_.reads > 1 ||
+         options_.em_gain > 1 || options_.em_full_well || options_.mode == Mode::counting;
 }
 
 Window Effects::reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& wide) {
-  // Eight arrays of doubles, the counts and the flags take up to half of the memory.
-  constexpr std::int64_t site_bytes = 2 * (8 * 8 + 5);
+  // The arrays of doubles, the counts and the flags take up to half of the memory.
+  const PatternInputs of_offsets{{}, plane_of(scene.offset), false};
+  const int arrays = int{changes_charge()} + int{options_.reads > 1} +
+                     2 * int{options_.diffusion > 0} + 2 * int{has_spreads()} +
+                     offsets_.maps_for(of_offsets);
+  const std::int64_t site_bytes = 2 * (8 * std::int64_t{arrays} + 5);
   const std::int64_t sites =
       std::min(memory_ / site_bytes, tuning::map_elements(exec.concurrency()));
   const std::int64_t least_rows = std::min<std::int64_t>(has_coupling(options_) ? 3 : 1, wide.rows);
   const std::int64_t wish = std::clamp(sites / wide.columns, least_rows, wide.rows);
-  const std::int64_t rows = offsets_.reserve(exec, {{}, plane_of(scene.offset), false},
-                                             {1, wish, wide.columns}, wide.rows, least_rows);
+  const std::int64_t rows =
+      offsets_.reserve(exec, of_offsets, {1, wish, wide.columns}, wide.rows, least_rows);
   if (rows * wide.columns > INT_MAX) core::refuse("ipc needs rows of under 2^29 sites");
   const bool takes_frames = rows == wide.rows && options_.reads == 1;
   // Each frame has many cells of cosmic rays, however few its sites.
@@ -105,7 +113,7 @@ Window Effects::reserve(const ExecutionSpace& exec, const Scene& scene, const Sh
   const Window largest{0, 0, static_cast<int>(frames), static_cast<int>(rows),
                        static_cast<int>(wide.columns)};
 
-  charge_.reserve(exec, largest.size());
+  if (changes_charge()) charge_.reserve(exec, largest.size());
   if (options_.reads > 1) ramp_.reserve(exec, largest.size());
   if (options_.row_noise > 0) row_noises_.reserve(exec, frames * rows);
   if (options_.diffusion > 0) {
@@ -113,7 +121,7 @@ Window Effects::reserve(const ExecutionSpace& exec, const Scene& scene, const Sh
     halfway_.reserve(exec, largest.size());
     blurred_.reserve(exec, largest.size());
   }
-  if (has_amplifiers(scene)) {
+  if (has_spreads()) {
     column_factors_.reserve(exec, wide.columns);
     noise_factors_.reserve(exec, rows * wide.columns);
     gains_.reserve(exec, rows * wide.columns);
@@ -148,20 +156,20 @@ void Effects::prepare_rows(const Job& job, Readout& readout) {
                          tile,
                          core::ceil_div(rows.columns, tile)};
   offsets_.make_maps(job.exec, {{}, plane_of(job.scene.offset), false}, job.wide, readout.chain);
-  if (!has_amplifiers(job.scene)) return;
-  make_amplifiers(
-      job.exec,
-      {rows, philox_keys_of(options_.sensor_seed),
-       static_cast<std::uint32_t>(job.bearings.x + options_.pattern_origin[0]),
-       static_cast<std::uint32_t>(job.bearings.y + options_.pattern_origin[1]),
-       plane_of(job.scene.read_noise, 1), plane_of(job.scene.gain, options_.gain), readout.black,
-       options_.read_noise_spread, options_.gain_spread, options_.column_gain_spread,
-       column_factors_.span(), noise_factors_.span(), gains_.span(), job.status});
-  readout.noise_factors = noise_factors_.span();
-  readout.gains = gains_.span();
+  if (!has_spreads()) return;
+  make_amplifiers(job.exec,
+                  {rows, philox_keys_of(options_.sensor_seed),
+                   static_cast<std::uint32_t>(job.bearings.x + options_.pattern_origin[0]),
+                   static_cast<std::uint32_t>(job.bearings.y + options_.pattern_origin[1]),
+                   plane_of(job.scene.read_noise, 1), plane_of(job.scene.gain, options_.gain),
+                   options_.read_noise_spread, options_.gain_spread, options_.column_gain_spread,
+                   column_factors_.span(), noise_factors_.span(), gains_.span(), job.status});
+  readout.noise_factor = {nullptr, noise_factors_.span(), 0, 0, rows.columns, 1};
+  readout.gain = {nullptr, gains_.span(), 0, 0, rows.columns, 1};
+  readout.first_made_row = rows.first_row;
 }
 
-/// Leaves the window's charge in `charge_`, and its flags in `counted_`.
+/// Leaves the window's counts and flags in `counted_`, and any other charge in `charge_`.
 void Effects::gather(const Job& job, const Window& window, bool is_first) {
   const Image& photo = job.scene.photo;
   if (options_.diffusion > 0 && (is_first || photo.shape.frames > 1)) {
@@ -181,6 +189,7 @@ void Effects::gather(const Job& job, const Window& window, bool is_first) {
       counted_);
   if (window.first_frame >= 0) job.frames.redone += counted_.redone;
   job.frames.precision = counted_.precision;
+  if (!changes_charge()) return;
   if (options_.cosmic_rays > 0) {
     strike(job.exec, {window, job.bearings, options_.cosmic_rays, options_.cosmic_depth,
                       options_.cosmic_charge, charge_.span()});
@@ -218,10 +227,15 @@ void Effects::run(const ExecutionSpace& exec, const Scene& scene, const Slab& sl
   readout.left = margin.left;
   readout.slab_rows = shape.rows;
   readout.bearings = job.bearings;
-  readout.charge = charge_.span();
+  readout.charge = changes_charge() ? charge_.span() : nullptr;
+  readout.full_well = options_.full_well.value_or(core::double_infinity);
   readout.is_coupled = has_coupling(options_);
   const std::array<double, 9> coupling = coupling_of(options_);
   for (int i = 0; i < 9; ++i) readout.coupling[i] = coupling[i];
+  readout.has_amplifiers =
+      has_spreads() || !scene.read_noise.empty() || !scene.gain.empty() || !scene.black.empty();
+  readout.noise_factor = plane_of(scene.read_noise, 1);
+  readout.gain = plane_of(scene.gain, options_.gain);
   readout.black = plane_of(scene.black, plan.converter.black_level);
   readout.row_noise = options_.row_noise;
   readout.row_noises = row_noises_.span();
@@ -252,6 +266,7 @@ void Effects::run(const ExecutionSpace& exec, const Scene& scene, const Slab& sl
       gather(job, window, window.first_frame == start);
       if (window.first_frame < 0) continue;
       readout.flags = kernel::span_of(counted_.flags);
+      readout.counts = kernel::span_cast<const int>(kernel::span_of(counted_.counts));
       readout.to = {window.first_frame, row, window.frames, static_cast<int>(rows),
                     static_cast<int>(shape.columns)};
       read_out(exec, readout, options_.generator);

@@ -57,12 +57,25 @@ struct Collection {
 };
 void collect_charge(const ExecutionSpace& exec, const Collection& plan);
 
+/// What the values of the maps must be.
+DEKKO_INLINE kernel::DoubleMask is_noise_factor(kernel::Doubles x) {
+  return (x >= 0) & (8 * x < core::double_infinity);
+}
+DEKKO_INLINE kernel::DoubleMask is_gain(kernel::Doubles x) {
+  return (x > 0) & (x < core::double_infinity);
+}
+
+/// The counter's unsigned words.
+DEKKO_INLINE kernel::Doubles electrons_of(kernel::Ints counts) {
+  return kernel::to_double(kernel::centred(kernel::as_words(counts))) + 0x1p31;
+}
+
 /// Each site's factor on the read noise, and its gain, for one frame of a window.
 struct Amplifiers {
   Window window;
   kernel::PhiloxKeys keys;  ///< Of the sensor's seed.
   std::uint32_t x, y;       ///< In the pattern, of the widened slab's first site.
-  Plane read_noise, gain, black;
+  Plane read_noise, gain;
   double noise_spread, gain_spread, column_gain_spread;
   Span<double> column_factors, noise_factors, gains;
   Span<Status> status;
@@ -76,12 +89,15 @@ struct Readout {
   int top, left;
   std::int64_t slab_rows;
   Bearings bearings;
-  Span<const double> charge;
+  Span<const double> charge;  ///< Null if it is just the counts, up to the full well.
   Span<const std::uint8_t> flags;
+  Span<const int> counts;  ///< Unsigned.
+  double full_well;
   bool is_coupled;
   Kokkos::Array<double, 9> coupling;
-  Span<const double> noise_factors, gains;  ///< Null if all sites are alike.
-  Plane black;
+  bool has_amplifiers;  ///< Whether any of the next three differs from site to site.
+  Plane noise_factor, gain, black;
+  std::int64_t first_made_row;  ///< Where the first two start, if they were made for the window.
   double row_noise;
   Span<double> row_noises;
   double dead_time;
@@ -108,7 +124,8 @@ class Effects {
  private:
   struct Job;
 
-  bool has_amplifiers(const Scene& scene) const;
+  bool has_spreads() const;
+  bool changes_charge() const;
   Scene counted_part(const Scene& scene, const Window& window) const;
   void prepare_rows(const Job& job, Readout& readout);
   void gather(const Job& job, const Window& window, bool is_first);

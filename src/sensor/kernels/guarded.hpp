@@ -151,15 +151,23 @@ struct Guarded {
       const RoughConverter& adc = plan.rough;
       Doubles full_well = plan.converter.full_well;
       const Doubles signal = core::min(charge, full_well) + kernel::to_double(sum_) + offset;
-      const Doubles fixed_point = signal * adc.codes_per_electron + adc.fixed_point_black;
+      Reading reading =
+          read_fixed_point(adc, signal * adc.codes_per_electron + adc.fixed_point_black,
+                           fma(sizes_, adc.band_per_size, adc.least_band));
+      reading.flags |= flag_if(kernel::as_mask(charge > full_well), flag::full_well);
+      return reading;
+    }
+
+    /// Of a level that is known within half of `band`, in the units of RoughConverter.
+    DEKKO_INLINE static Reading read_fixed_point(const RoughConverter& adc, Doubles fixed_point,
+                                                 Floats band) {
       const Ints code = kernel::high_word(fixed_point);
       const Ints zero = kernel::splat(RoughConverter::high_word_of_zero);
       const Ints white = kernel::splat(adc.high_word_of_white);
       const Floats from_edge = core::abs(kernel::to_float(kernel::low_word(fixed_point)));
       return {core::clamp(code, zero, white) - zero,
-              flag_if(kernel::as_mask(charge > full_well), flag::full_well) |
-                  flag_if(code >= white, flag::white) | flag_if(code < zero, flag::below_zero),
-              from_edge > fma(sizes_, adc.band_per_size, adc.least_band)};
+              flag_if(code >= white, flag::white) | flag_if(code < zero, flag::below_zero),
+              from_edge > band};
     }
 
     DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {
@@ -173,8 +181,11 @@ struct Guarded {
 
     DEKKO_INLINE Doubles value() const { return kernel::to_double(sum_); }
     /// Twice the bound on its error. The constant stands for a noise that underflows in float32.
+    DEKKO_INLINE Floats narrow_band(const Plan& plan) const {
+      return fma(sizes_, plan.rough.noise_band, 0x1p-120F);
+    }
     DEKKO_INLINE Doubles band(const Plan& plan) const {
-      return kernel::to_double(fma(sizes_, plan.rough.noise_band, 0x1p-120F));
+      return kernel::to_double(narrow_band(plan));
     }
 
     /// Of a signal that is known within half of `band`.

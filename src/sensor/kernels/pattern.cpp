@@ -221,8 +221,7 @@ Pattern::Needs Pattern::needs(const PatternInputs& inputs) const {
 std::int64_t Pattern::reserve(const ExecutionSpace& exec, const PatternInputs& inputs,
                               const Shape& piece, std::int64_t slab_rows, std::int64_t least_rows) {
   if (has_lines()) lines_.reserve(exec, slab_rows + piece.columns);
-  const Needs need = needs(inputs);
-  const std::int64_t per_row = piece.columns * (int{need.response} + need.dark + need.offset);
+  const std::int64_t per_row = piece.columns * maps_for(inputs);
   if (per_row == 0) return piece.rows;
   const std::int64_t wish = tuning::map_elements(exec.concurrency());
   const std::int64_t rows =

@@ -30,6 +30,11 @@ class Pattern {
  public:
   Pattern(kernel::Workspace& workspace, const SensorOptions& options);
 
+  /// How many maps of doubles it needs.
+  int maps_for(const PatternInputs& inputs) const {
+    const Needs need = needs(inputs);
+    return int{need.response} + need.dark + need.offset;
+  }
   /// Makes room for the slab, and returns how many of its rows the maps hold at once.
   std::int64_t reserve(const ExecutionSpace& exec, const PatternInputs& inputs, const Shape& slab) {
     return reserve(exec, inputs, slab, slab.rows, 1);

@@ -132,8 +132,8 @@ struct RoughConverter {
   Kokkos::Array<float, max_read_noises> read_noise;
   float noise_band;  ///< Twice the bound on the noise's error, for each electron of its size.
 
-  /// The rest serves if there is read noise, whole charge, and only gain and black level to apply.
-  bool is_linear;
+  bool is_linear;  ///< Whether the converter is, and there is read noise and whole charge.
+  /// The rest serves a linear converter.
   double codes_per_electron;
   double fixed_point_black;  ///< With the 1/2 that rounds.
   int high_word_of_white;

@@ -95,9 +95,149 @@ struct CounterKernel {
   }
 };
 
+/// A tile's sites, apart from their read noise.
+class TileSites {
+ public:
+  struct Step {
+    Doubles charge, noise_factor, offset, gain, black;
+    Ints flags;
+  };
+
+  DEKKO_INLINE TileSites(const Readout& plan, const ReadoutTile& own)
+      : plan_(plan),
+        own_(own),
+        row_(plan.from.first_row + own.row),
+        above_(own.row > 0 ? -plan.from.columns : 0),
+        below_(own.row + 1 < plan.from.rows ? plan.from.columns : 0),
+        noise_factors_(plan.noise_factor,
+                       plan.noise_factor.place(0, row_ - plan.first_made_row, own.column)),
+        gains_(plan.gain, plan.gain.place(0, row_ - plan.first_made_row, own.column)),
+        blacks_(plan.black, plan.black.place(0, row_, own.column)),
+        row_offset_(plan.chain.offsets.of_rows != nullptr ? plan.chain.offsets.of_rows[row_] : 0),
+        row_noise_(plan.row_noise > 0 ? plan.row_noises[own.frame * plan.from.rows + own.row] : 0) {
+  }
+
+  DEKKO_INLINE double row_noise() const { return row_noise_; }
+
+  DEKKO_INLINE Step at(const SlotRun& at) const {
+    const Converter& converter = plan_.chain.converter;
+    Step step{0, 1, row_offset_, converter.gain, converter.black_level, {}};
+    const int place = own_.from + at.first;
+    if (plan_.charge != nullptr) {
+      step.charge = at.load_doubles(plan_.charge + own_.from);
+      step.flags = kernel::load_bytes(plan_.flags + place, at.length - at.first);
+      if (plan_.is_coupled)
+        step.charge = coupled(
+            at, step.charge,
+            [&](int from) { return kernel::load_doubles(plan_.charge + from, kernel::wave_width); },
+            [&](Ints from) {
+              return kernel::gather_doubles(from, [&](int i) { return plan_.charge[i]; });
+            });
+    } else {
+      const Doubles full_well = plan_.full_well;
+      const Ints counts = kernel::load(plan_.counts + place, at.live());
+      const Doubles electrons = electrons_of(counts);
+      // The counter stops at the highest word.
+      step.flags =
+          flag_if((counts == -1) | kernel::as_mask(electrons > full_well), flag::full_well);
+      step.charge = core::min(electrons, full_well);
+      if (plan_.is_coupled)
+        step.charge = coupled(
+            at, step.charge,
+            [&](int from) {
+              return core::min(electrons_of(kernel::load_whole(plan_.counts + from)), full_well);
+            },
+            [&](Ints from) {
+              return core::min(electrons_of(kernel::gather(plan_.counts, from)), full_well);
+            });
+    }
+    if (plan_.has_amplifiers) read_maps(at, step);
+    if (const Offsets& offsets = plan_.chain.offsets; offsets.of_sites != nullptr) {
+      step.offset = step.offset +
+                    at.load_doubles(offsets.of_sites + own_.row * offsets.row_stride + own_.column);
+    }
+    return step;
+  }
+
+ private:
+  /// The window has a site's neighbours unless the sensor ends, and there the last site repeats.
+  template <class Load, class Gather>
+  DEKKO_INLINE Doubles coupled(const SlotRun& at, Doubles centre, const Load& load,
+                               const Gather& gather) const {
+    const int column = own_.column + at.first, line = own_.from - own_.column;
+    const auto sum_of = [&](const auto& value_at) DEKKO_INLINE_LAMBDA {
+      Doubles sum = 0;
+      DEKKO_UNROLLED
+      for (int i = 0; i < 9; ++i) {
+        // Charges are finite, so a coupling of 0 adds nothing.
+        if (i % 2 == 0 && i != 4 && plan_.coupling[i] == 0) continue;
+        const int row = line + (i < 3 ? above_ : i < 6 ? 0 : below_);
+        sum = sum + plan_.coupling[i] * (i == 4 ? centre : value_at(row, i % 3 - 1));
+      }
+      return sum;
+    };
+    if (column > 0 && column + kernel::wave_width < plan_.from.columns) {
+      return sum_of([&](int row, int shift)
+                        DEKKO_INLINE_LAMBDA { return load(row + column + shift); });
+    }
+    return sum_of([&](int row, int shift) DEKKO_INLINE_LAMBDA {
+      return gather(row + core::clamp(kernel::lane_index() + (column + shift), kernel::splat(0),
+                                      kernel::splat(plan_.from.columns - 1)));
+    });
+  }
+
+  DEKKO_INLINE void read_maps(const SlotRun& at, Step& step) const {
+    step.noise_factor = noise_factors_.at(at);
+    step.gain = gains_.at(at);
+    step.black = blacks_.at(at);
+    const kernel::DoubleMask has_noise = is_noise_factor(step.noise_factor);
+    const kernel::DoubleMask has_gain = is_gain(step.gain);
+    const kernel::DoubleMask has_black = core::abs(step.black) < core::double_infinity;
+    if (!kernel::any(!kernel::as_mask(has_noise & has_gain & has_black))) return;
+    const auto mended = [&](Doubles value, kernel::DoubleMask is_fit,
+                            int image) DEKKO_INLINE_LAMBDA {
+      report_first_fault(plan_.chain.status, but(at.live(), kernel::as_mask(is_fit)),
+                         row_ * plan_.from.columns + own_.column + at.first, image);
+      return core::select(is_fit, value, Doubles(1));
+    };
+    step.noise_factor = mended(step.noise_factor, has_noise, read_noise_image);
+    step.gain = mended(step.gain, has_gain, gain_image);
+    step.black = mended(step.black, has_black, black_image);
+  }
+
+  /// A row of a plane, from the tile's first site on.
+  struct MapRow {
+    DEKKO_INLINE MapRow(const Plane& plane, std::int64_t place) {
+      if (plane.column_stride == 0) {
+        shared = plane.at(place);
+      } else if (plane.floats != nullptr) {
+        floats = plane.floats + place;
+      } else {
+        doubles = plane.doubles + place;
+      }
+    }
+    DEKKO_INLINE Doubles at(const SlotRun& run) const {
+      if (floats != nullptr) return run.load_doubles(floats);
+      return doubles != nullptr ? run.load_doubles(doubles) : Doubles(shared);
+    }
+
+    Span<const float> floats = nullptr;
+    Span<const double> doubles = nullptr;
+    double shared = 0;
+  };
+
+  const Readout& plan_;
+  const ReadoutTile& own_;
+  std::int64_t row_;   ///< In the widened slab.
+  int above_, below_;  ///< From a site to its neighbours.
+  MapRow noise_factors_, gains_, blacks_;
+  double row_offset_, row_noise_;
+};
+
 template <Generator generator, class Streams>
 struct AmplifiedKernel {
   using Memory = typename Streams::Memory;
+  using Sites = TileSites::Step;
 
   Readout plan;
 
@@ -107,29 +247,29 @@ struct AmplifiedKernel {
     Guarded::ReadNoise noise;
   };
 
-  /// What a step's sites have, apart from their read noise.
-  struct Sites {
-    Doubles charge, noise_factor, offset, gain, black;
-    double row_noise;
-  };
-
   /// A step with an uncertain site is done again in float64.
   KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
     kernel::LocalWords<Memory::words, 64> scratch;
     const Memory memory{scratch.span()};
     const ReadoutTile own(plan, wave, longest_tile(generator));
+    const TileSites tile(plan, own);
     const Plan& chain = plan.chain;
     const int length = own.tile.length, sources = chain.read_noise_count;
     // With more sources, Philox's first words do not last until a second try.
     const bool is_guarded = plan.is_guarded && sources >= 1 && sources <= 2;
+    const bool is_linear = chain.converter.is_linear();
+    const Span<std::uint16_t> codes = kernel::subspan(chain.codes, own.to, length);
+    const Span<std::uint8_t> all_flags = kernel::subspan(chain.flags, own.to, length);
     const Streams streams(chain, own.tile, memory, read_stream);
     if (sources > 0) streams.open(length);
     const auto draw = [&](auto& noise, const SlotRun& at, int n) DEKKO_INLINE_LAMBDA {
       noise.clear();
       if (n == 0) return;
       Words state = kernel::as_words(at.load(memory.states()));
+      // Apart from the loop, as there is seldom another.
+      noise.add(chain, 0, streams.next_pair(state, 0, at));
       DEKKO_ROLLED
-      for (int i = 0; i < n; ++i) noise.add(chain, i, streams.next_pair(state, i, at));
+      for (int i = 1; i < n; ++i) noise.add(chain, i, streams.next_pair(state, i, at));
     };
     FlagTally tally;
     for_each_staged<Pending>(
@@ -141,80 +281,59 @@ struct AmplifiedKernel {
         },
         [&](Pending& step) DEKKO_INLINE_LAMBDA {
           const SlotRun at{step.first, length};
-          const Sites sites = sites_of(own, at);
+          const Sites sites = tile.at(at);
           Reading reading{};
-          if (is_guarded) reading = read_guarded(sites, step.noise);
+          if (is_guarded) {
+            reading = is_linear ? read_linear(sites, tile.row_noise(), step.noise)
+                                : read_guarded(sites, tile.row_noise(), step.noise);
+          }
           if (kernel::any(but(at.live(), reading.certain))) {
             Exact::ReadNoise noise;
             draw(noise, at, sources);
-            reading = reading_of(convert(sites, noise.value()), kernel::all_lanes());
+            reading =
+                reading_of(convert(sites, tile.row_noise(), noise.value()), kernel::all_lanes());
           }
-          const Ints flags = reading.flags | kernel::load_bytes(plan.flags + own.from + at.first,
-                                                                length - at.first);
-          at.put_out(chain.codes + own.to, reading.code);
-          at.put_out(chain.flags + own.to, flags);
+          const Ints flags = reading.flags | sites.flags;
+          at.put_out(codes, reading.code);
+          at.put_out(all_flags, flags);
           tally.add(at.live(), flags & ((1 << flag_bits) - 1));
         });
     tally.finish(chain, own.tile.frame);
   }
 
-  DEKKO_INLINE Conversion<Doubles> convert(const Sites& sites, Doubles noise) const {
-    return plan.chain.converter.convert(sites.charge, noise * sites.noise_factor + sites.row_noise,
+  DEKKO_INLINE Conversion<Doubles> convert(const Sites& sites, double row_noise,
+                                           Doubles noise) const {
+    return plan.chain.converter.convert(sites.charge, noise * sites.noise_factor + row_noise,
                                         sites.offset, sites.gain, sites.black);
   }
 
-  DEKKO_INLINE Reading read_guarded(const Sites& sites, const Guarded::ReadNoise& noise) const {
+  DEKKO_INLINE Reading read_linear(const Sites& sites, double row_noise,
+                                   const Guarded::ReadNoise& noise) const {
+    const RoughConverter& adc = plan.chain.rough;
+    const Doubles per_electron =
+        plan.has_amplifiers ? 1 / sites.gain : Doubles(adc.codes_per_electron);
+    const Doubles signal =
+        sites.charge + (noise.value() * sites.noise_factor + row_noise) + sites.offset;
+    // Each of the other terms rounds the noise or the level, which shows if another cancels it.
+    const Doubles terms =
+        (core::abs(sites.charge) + core::abs(row_noise)) * per_electron + core::abs(sites.black);
+    const Floats band = 0x1p32F * noise.narrow_band(plan.chain) *
+                            kernel::to_float(sites.noise_factor * per_electron) +
+                        (0x1p-17F * kernel::to_float(terms) + 64.F);
+    return Guarded::ReadNoise::read_fixed_point(
+        adc, signal * per_electron + (sites.black + (RoughConverter::fixed_point_zero + 0.5)),
+        band);
+  }
+
+  DEKKO_INLINE Reading read_guarded(const Sites& sites, double row_noise,
+                                    const Guarded::ReadNoise& noise) const {
     const Converter& adc = plan.chain.converter;
-    const Conversion<Doubles> made = convert(sites, noise.value());
-    // Each of the other terms rounds the noise, which shows if a later one cancels it.
-    const Doubles band =
-        noise.band(plan.chain) * sites.noise_factor +
-        0x1p-50 * (sites.charge + core::abs(sites.row_noise) + core::abs(made.signal));
+    const Conversion<Doubles> made = convert(sites, row_noise, noise.value());
+    const Doubles band = noise.band(plan.chain) * sites.noise_factor +
+                         0x1p-50 * (sites.charge + core::abs(row_noise) + core::abs(made.signal));
     const Doubles level_per_electron =
-        plan.gains != nullptr ? adc.level_per_code / sites.gain : Doubles(adc.level_per_electron);
+        plan.has_amplifiers ? adc.level_per_code / sites.gain : Doubles(adc.level_per_electron);
     return reading_of(made, Guarded::ReadNoise::is_certain(adc, made, band, level_per_electron));
-  }
-
-  /// The window has a site's neighbours unless the sensor ends, and there the last site repeats.
-  DEKKO_INLINE Doubles coupled(const ReadoutTile& own, int first) const {
-    Doubles sum = 0;
-    for (int i = 0; i < 3; ++i) {
-      const Span<const double> row =
-          plan.charge +
-          plan.from.place(own.frame, core::clamp(own.row + i - 1, 0, plan.from.rows - 1), 0);
-      for (int j = 0; j < 3; ++j) {
-        sum = sum + plan.coupling[3 * i + j] *
-                        load_repeating(row, own.column + first + j - 1, plan.from.columns);
-      }
-    }
-    return sum;
-  }
-
-  DEKKO_INLINE Sites sites_of(const ReadoutTile& own, const SlotRun& at) const {
-    const Converter& converter = plan.chain.converter;
-    const std::int64_t row = plan.from.first_row + own.row;
-    const Doubles charge =
-        plan.is_coupled ? coupled(own, at.first) : at.load_doubles(plan.charge + own.from);
-    Doubles noise_factor = 1, gain = converter.gain, black = converter.black_level;
-    if (plan.gains != nullptr) {
-      const int in_maps = plan.from.place(0, own.row, own.column);
-      noise_factor = at.load_doubles(plan.noise_factors + in_maps);
-      // Lanes beyond the tile must not divide by 0.
-      gain = load_repeating(plan.gains + in_maps, at.first, at.length);
-    }
-    if (plan.black.has_values()) {
-      black =
-          plan.black.lanes(plan.black.place(0, row, own.column), at.first, at.length - at.first);
-      black = core::select(core::abs(black) < core::double_infinity, black, Doubles(0));
-    }
-    const Offsets& offsets = plan.chain.offsets;
-    Doubles offset = offsets.of_rows != nullptr ? offsets.of_rows[row] : 0;
-    if (offsets.of_sites != nullptr)
-      offset =
-          offset + at.load_doubles(offsets.of_sites + own.row * offsets.row_stride + own.column);
-    return {charge, noise_factor,
-            offset, gain,
-            black,  plan.row_noise > 0 ? plan.row_noises[own.frame * plan.from.rows + own.row] : 0};
   }
 };
 

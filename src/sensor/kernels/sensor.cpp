@@ -75,9 +75,8 @@ RoughConverter rough_converter_of(const Plan& plan) {
     rough.read_noise[i] = narrowed(plan.read_noise[i]);
   }
   rough.noise_band = noise_band_of(plan.read_noise_count);
-  rough.is_linear = plan.read_noise_count > 0 && plan.component_count == first_extra_image &&
-                    adc.knots == 0 && adc.digital_gain == 0 && !core::is_finite(adc.pre_adc_limit);
-  if (!rough.is_linear) return rough;
+  if (!adc.is_linear()) return rough;
+  rough.is_linear = plan.read_noise_count > 0 && plan.component_count == first_extra_image;
   rough.codes_per_electron = 1 / adc.gain;
   rough.fixed_point_black = RoughConverter::fixed_point_zero + adc.black_level + 0.5;
   rough.high_word_of_white = RoughConverter::high_word_of_zero + static_cast<int>(adc.white_level);

@@ -28,7 +28,7 @@ inline constexpr int staged_steps = on_gpu ? 1 : 32;
 inline constexpr bool resumes_in_pairs = !on_gpu;
 
 /// Sites of a row that a wave of an effect takes.
-inline constexpr int effect_stretch = on_gpu ? 256 : 2048;
+inline constexpr int effect_stretch = on_gpu ? 512 : 2048;
 
 /// Elements of the pattern's maps. A CPU reads them back from its cache; a GPU needs pieces that
 /// outlast their launches.
