@@ -23,10 +23,12 @@ DATA = "entry/data/data"
 FRAMES_IN_A_FILE = 300
 # Two runs, as starting the GPU takes a sixth of the shorter.
 FILES_IN_A_RUN = (12, 48)
-SPEED_UP_TARGET = 40
+SPEED_UP_TARGET = 45
 REAL_SPEED_UP_TARGET = 20
 CBF_MEGAPIXELS_A_SECOND = 500
-H100_FRAME_RATE = 1500
+H100_FRAME_RATE = 3000
+H100_MILLION_SLICES_A_SECOND = 70
+H100_STILL_MS = 0.125
 
 
 def case_arguments(case: Path) -> list[str | Path]:
@@ -201,13 +203,15 @@ def time_gpu(results: Results, driver: Driver, cases: Path, folder: Path) -> Non
             rows = file["reflections"]
             slices = copies * (rows["frame_end"][()] - rows["frame_begin"][()]).sum()
         report = driver.bench(*case_arguments(cases / name), f"--copies={copies}")
-        rate = slices / report["median_ms"] / 1e3
+        rate, each = slices / report["median_ms"] / 1e3, report["median_ms"] / report["items"]
+        is_sweep = name == "sim_rotation"
+        met = rate >= H100_MILLION_SLICES_A_SECOND if is_sweep else each <= H100_STILL_MS
         results.add(
             f"{name}, resident, decoding included",
-            f"{rate:.1f} million slices/s",
+            f"{rate:.1f} million slices/s, {each:.3f} ms a frame",
             "",
-            "20 million",
-            rate >= 20 if judged else None,
+            f"{H100_MILLION_SLICES_A_SECOND} million" if is_sweep else f"{H100_STILL_MS} ms",
+            met if judged else None,
         )
     for files in FILES_IN_A_RUN:
         arguments = many_stills(cases / "thaumatin_stills", folder, files)

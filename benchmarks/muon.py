@@ -20,11 +20,11 @@ from topo import ACTS_MS
 CPU_TARGETS = {
     "clean": (35, 5),
     "noise": (97, 10),
-    "two-muons": (118, 5),
+    "two-muons": (118, 12),
     "t0": (352, 5),
     "shower": (44_000, 3),
 }
-H100_NOISE_RATE = 25e6
+H100_MILLION_BUCKETS_A_SECOND = {"noise": 25, "two-muons": 24}
 COPIES = 100
 ROUNDS = 3
 
@@ -65,12 +65,13 @@ def time_cpu(results: Results, driver: Driver, cases: Path, acts: Acts | None) -
 def time_gpu(results: Results, driver: Driver, cases: Path) -> None:
     for name in CPU_TARGETS:
         rate = 1e6 / bucket_microseconds(driver, cases / name, COPIES)
-        judged = name == "noise" and "H100" in driver.info()["device"]
+        on_h100 = "H100" in driver.info()["device"]
+        target = H100_MILLION_BUCKETS_A_SECOND.get(name) if on_h100 else None
         results.add(
             f"{name}, {COPIES} copies in a batch",
             f"{rate / 1e6:.3g} million buckets/s",
-            target=f"{H100_NOISE_RATE / 1e6:.0f} million" if judged else "",
-            met=rate >= H100_NOISE_RATE if judged else None,
+            target=f"{target} million" if target else "",
+            met=rate >= 1e6 * target if target else None,
         )
 
 

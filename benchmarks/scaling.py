@@ -22,8 +22,9 @@ from simulated import WORKS, Work
 CORES = len(os.sched_getaffinity(0))
 # Of the time for each item, and of the peak memory, at ten times the input.
 MOST_GROWTH = 1.2
-# 12 times on 16 cores.
+# 12 times on 16 cores, or nearly what as many processes gain.
 LEAST_EFFICIENCY = 0.75
+LEAST_SHARE_OF_PROCESSES = 0.95
 ROUNDS = 2
 
 
@@ -101,12 +102,13 @@ class Trial:
         # Virtual cores may share a real one; processes that share nothing show what they give.
         with ThreadPoolExecutor(CORES) as pool:
             apart = statistics.mean(pool.map(best_ms, [1] * CORES)) / CORES
+        least = min(LEAST_EFFICIENCY * CORES, LEAST_SHARE_OF_PROCESSES * one / apart)
         self.results.add(
             f"{self.work.subcommand}, a batch of {self.work.batch}, {CORES} threads",
             f"{shared:.0f} ms, {one / shared:.1f} times",
             f"one thread {one:.0f} ms; {CORES} processes gain {one / apart:.1f}",
-            f"{LEAST_EFFICIENCY * CORES:g} times",
-            one / shared >= LEAST_EFFICIENCY * CORES,
+            f"{least:.1f} times",
+            one / shared >= least,
         )
 
     def ranks(self) -> None:

@@ -22,7 +22,7 @@ import h5py
 import numpy as np
 from harness import MIB, ROOT, Driver, Results, argument_parser
 
-SPEED_UP_TARGETS = {"pu200_pixel": 5, "pu200_odd": 2, "pu200_itk": 2, "pu200_full": 2}
+SPEED_UP_TARGETS = {"pu200_pixel": 10, "pu200_odd": 7, "pu200_itk": 7, "pu200_full": 6}
 CASES = list(SPEED_UP_TARGETS)
 # The simulator's flags at pile-up 200, and the option file. Noise fills the strips of the last to
 # 100,000 points.
@@ -34,8 +34,15 @@ SIMULATED = {
 }
 SPEED_UP_TARGETS |= dict.fromkeys(SIMULATED, 5)
 TIME_CUTS = {"doublet-time-sigmas": 5, "triplet-time-chi2": 15}
-# Copies of pu200_pixel: milliseconds an event for traccc's CUDA code on an H100, and the target.
-H100_TARGETS = {1: (3.94, 0.7), 16: (1.57, 0.25)}
+# Milliseconds an event on an H100, by case and by the events of a batch. traccc's are stated.
+H100_TARGETS = {
+    ("pu200_pixel", 1): 0.28,
+    ("pu200_pixel", 16): 0.14,
+    ("pu200_odd", 1): 0.70,
+    ("pu200_itk", 1): 0.36,
+    ("pu200_full", 1): 2.0,
+}
+TRACCC = {("pu200_pixel", 1): 3.94, ("pu200_pixel", 16): 1.57}
 ROUNDS = 3
 
 STRIP_VECTORS = ("strip_center", "outer_strip", "inner_strip", "strip_separation")
@@ -205,14 +212,14 @@ def time_degenerate(results: Results, driver: Driver, folder: Path) -> None:
 
 def time_gpu(results: Results, driver: Driver, jobs: dict[str, Arguments]) -> None:
     for name, arguments in jobs.items():
-        for copies, (traccc, target) in H100_TARGETS.items():
+        for copies in (1, 16):
             report = driver.bench(*arguments, f"--copies={copies}")
             each = report["median_ms"] / copies
             work, ours = f"{name}, batch of {copies}", f"{each:.3f} ms an event"
-            if name == "pu200_pixel" and "H100" in report["device"]:
-                results.add(
-                    work, ours, f"traccc {traccc} ms (stated)", f"{target} ms", each <= target
-                )
+            if (target := H100_TARGETS.get((name, copies))) and "H100" in report["device"]:
+                traccc = TRACCC.get((name, copies))
+                peer = f"traccc {traccc} ms (stated)" if traccc else ""
+                results.add(work, ours, peer, f"{target} ms", each <= target)
             else:
                 results.add(work, ours)
 

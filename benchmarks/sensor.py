@@ -20,8 +20,9 @@ import numpy as np
 from harness import MIB, Driver, Results, argument_parser
 
 STACK_FRAMES = 16
-H100_TARGET_MS = 0.45
-SPEED_UP_TARGET = 5
+# With Philox, the default generator.
+H100_TARGET_MS = 0.42
+SPEED_UP_TARGET = 10
 # Each case's extra flags, and the largest ratio of its time for a frame to that of `bench`.
 VARIANTS: dict[str, tuple[list[str], float]] = {
     "bench-philox": ([], 1.5),
@@ -125,14 +126,13 @@ def report_times(results: Results, driver: Driver, times: dict[str, float]) -> N
 
     peer = ", ".join(f"{name} {text(name)}" for name in ("NumPy", "CuPy", "torch") if name in times)
     if "NumPy" in times:
-        ratio = times["NumPy"] / times["bench"]
-        ours, target = f"{text('bench')}, {ratio:.1f}x", f"{SPEED_UP_TARGET}x"
-        results.add("bench, one thread", ours, peer, target, ratio >= SPEED_UP_TARGET)
+        ratio = times["NumPy"] / times["bench-philox"]
+        ours, target = f"{text('bench-philox')}, {ratio:.1f}x", f"{SPEED_UP_TARGET}x"
+        results.add("bench-philox, one thread", ours, peer, target, ratio >= SPEED_UP_TARGET)
     elif "H100" in driver.info()["device"]:
-        met = times["bench"] <= H100_TARGET_MS
-        results.add("bench", text("bench"), peer, f"{H100_TARGET_MS} ms", met)
-    else:
-        results.add("bench", text("bench"), peer)
+        met = times["bench-philox"] <= H100_TARGET_MS
+        results.add("bench-philox", text("bench-philox"), peer, f"{H100_TARGET_MS} ms", met)
+    results.add("bench", text("bench"), peer)
     # `auto` must have taken the faster path.
     slower = times["float64"] >= times["bench"]
     results.add("bench in float64", text("float64"), "", "not below bench", slower)
@@ -187,13 +187,16 @@ def report_effects(
     with h5py.File(scene.with_name("dim.h5"), "w") as file:
         file["photo"] = np.ones_like(photo)
     chains = {} if driver.on_gpu() else effect_chains(photo, maps, options)
+    repeats = 20 if driver.on_gpu() else 3
     for name, (source, left_out, added, peer, target) in EFFECTS.items():
         flags = [
             f"--{key}={value[0] if isinstance(value, list) else value}"
             for key, value in (options | added).items()
             if key not in left_out
         ]
-        report = driver.bench("sensor", scene.with_name(source), *flags, "--repeats=3", threads=1)
+        report = driver.bench(
+            "sensor", scene.with_name(source), *flags, f"--repeats={repeats}", threads=1
+        )
         ours = report["median_ms"]
         if name in chains:
             theirs = best_ms(chains[name], 2)

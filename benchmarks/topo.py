@@ -16,12 +16,12 @@ from harness import ROOT, Driver, Results, argument_parser
 from seeding import Acts
 
 # Milliseconds an event for Athena and the target, on a core where ACTS takes ACTS_MS.
-CPU_TARGETS = {"atlas_mu60": (48, 48 / 7), "atlas_dense": (543, 80)}
+CPU_TARGETS = {"atlas_mu60": (48, 48 / 8), "atlas_dense": (543, 80)}
 ACTS_MS = 610
 # Events a second on an H100, for Athena's CUDA code and the target.
-H100_RATES = {"atlas_mu60": (2010, 25_000), "atlas_grow": (12_249, 50_000)}
+H100_RATES = {"atlas_mu60": (2010, 40_000), "atlas_grow": (12_249, 50_000)}
 # Milliseconds for one event, likewise.
-ATHENA_EVENT_MS, H100_EVENT_MS = 0.65, 0.4
+ATHENA_EVENT_MS, H100_EVENT_MS = 0.65, 0.33
 COPIES = 20
 ROUNDS = 3
 

@@ -1,8 +1,10 @@
 #include "bragg/sweep_rows.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
+#include "core/host_threads.hpp"
 #include "core/text.hpp"
 
 namespace dekko::bragg {
@@ -74,26 +76,36 @@ HostTable<Predictions> SweepRows::on_frames(int first_frame, int frames) const {
   return some;
 }
 
-void SweepRows::keep(int first_frame, int frames, const HostTable<Slices>& part) {
+void SweepRows::keep(int first_frame, int frames, const Arrays& part, int threads) {
   if (kept_.events() < all_.rows()) {
+    kept_.offsets.reserve(all_.rows() + 1);
     for (std::int64_t row = 0; row < all_.rows(); ++row) {
       kept_.offsets.push_back(kept_.rows() + all_.frame_end[row] - all_.frame_begin[row]);
     }
-    kept_.each_column([&](const ColumnInfo&, auto& column) { column.resize(kept_.rows()); }, kept_);
+    kept_.each_column(
+        [&]<class T>(const ColumnInfo&, Staged<T>& column) { column = Staged<T>(kept_.rows()); },
+        kept_);
   }
   const std::vector<int> rows = rows_on(first_frame, frames);
+  if (rows.empty()) return;
+  const auto offsets = part.at("slices/offsets").span<std::int64_t>();
+  const Staged<int> places(offsets.back());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    std::iota(&places[offsets[i]], places.data() + offsets[i + 1],
+              kept_.offsets[rows[i]] + std::max(first_frame - all_.frame_begin[rows[i]], 0));
+  }
+  std::vector<std::function<void()>> copies;
   kept_.each_column(
-      [&](const ColumnInfo&, auto& to, const auto& from) {
-        for (std::size_t i = 0; i < rows.size(); ++i) {
-          const std::int64_t at =
-              kept_.offsets[rows[i]] + std::max(first_frame - all_.frame_begin[rows[i]], 0);
-          std::copy(from.begin() + part.offsets[i], from.begin() + part.offsets[i + 1],
-                    to.begin() + at);
-        }
+      [&]<class T>(const ColumnInfo& info, Staged<T>& to) {
+        copies.emplace_back(
+            [&to, &places, from = part.at(core::concat("slices/", info.name)).template span<T>()] {
+              for (std::size_t i = 0; i < from.size(); ++i) to[places[i]] = from[i];
+            });
       },
-      kept_, part);
+      kept_);
+  core::on_threads(std::ssize(copies), threads, [&](std::int64_t i) { copies[i](); });
 }
 
-HostTable<Slices> SweepRows::take_slices() { return std::exchange(kept_, {}); }
+StagedTable<Slices> SweepRows::take_slices() { return std::exchange(kept_, {}); }
 
 }  // namespace dekko::bragg

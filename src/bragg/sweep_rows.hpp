@@ -2,6 +2,7 @@
 
 #include "dekko/bragg/columns.hpp"
 #include "dekko/bragg/frames.hpp"
+#include "dekko/core/arrays.hpp"
 
 namespace dekko::bragg {
 
@@ -19,9 +20,10 @@ class SweepRows {
 
   /// Those that touch the blocks of these frames.
   HostTable<Predictions> on_frames(int first_frame, int frames) const;
-  /// Puts their slices on those frames among their others. May run beside `on_frames`.
-  void keep(int first_frame, int frames, const HostTable<Slices>& part);
-  HostTable<Slices> take_slices();
+  /// Puts the table "slices" of those frames among their others. May run beside `on_frames`.
+  void keep(int first_frame, int frames, const Arrays& part, int threads = 1);
+  /// Once all frames have been kept.
+  StagedTable<Slices> take_slices();
 
  private:
   std::vector<int> rows_on(int first_frame, int frames) const;
@@ -30,7 +32,7 @@ class SweepRows {
   Blocks blocks_;
   std::int64_t slices_ = 0;
   std::vector<std::vector<int>> block_rows_;
-  HostTable<Slices> kept_;
+  StagedTable<Slices> kept_;
 };
 
 }  // namespace dekko::bragg

@@ -49,6 +49,7 @@
 ///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
 ///     prefetch(p)                      a hint for one element, which is taken if `prefetches`
 ///     prefetch_bytes(p, bytes)         a hint that up to 4 KiB will be read soon
+///     prefetch_rows(p, pitch, n, bytes)   the same for n short rows
 ///
 /// Copies by a whole wave. The first two may overwrite `copy_padding` more bytes.
 ///

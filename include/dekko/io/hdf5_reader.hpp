@@ -64,19 +64,30 @@ class Hdf5Reader {
   /// bits.
   void read(const std::string& dataset, std::int64_t first, std::int64_t n, NumberType type,
             void* values, const Refusal& refuse) const;
-  /// Rows of a dataset of one dimension, as a std::vector or as Staged values.
-  template <class Column>
-  Column column(const std::string& dataset, std::int64_t first, std::int64_t n,
-                const Refusal& refuse = {}) const {
+  /// Rows of a dataset of one dimension.
+  template <class T>
+  std::vector<T> values(const std::string& dataset, std::int64_t first, std::int64_t n,
+                        const Refusal& refuse = {}) const {
     require_rows(dataset, first, n);
-    Column values(n);
-    read(dataset, first, n, NumberType::of<typename Column::value_type>(), values.data(), refuse);
-    return values;
+    std::vector<T> all(n);
+    read(dataset, first, n, NumberType::of<T>(), all.data(), refuse);
+    return all;
   }
   std::vector<std::int64_t> integers(const std::string& dataset, std::int64_t first,
                                      std::int64_t n) const {
-    return column<std::vector<std::int64_t>>(dataset, first, n);
+    return values<std::int64_t>(dataset, first, n);
   }
+
+  struct ColumnRead {
+    std::string dataset;
+    NumberType type;
+    void* values;
+    bool is_finite;  ///< Whether floating-point values must be.
+  };
+  /// The same entries of several datasets, side by side. For a bad value it calls refuse(place in
+  /// `columns`, place among the values, cause), which must throw.
+  void read(const std::vector<ColumnRead>& columns, std::int64_t first, std::int64_t n,
+            const std::function<void(int, std::int64_t, const std::string&)>& refuse) const;
 
   [[noreturn]] void refuse(const std::string& place, const std::string& cause) const;
 
@@ -109,10 +120,6 @@ class OffsetReader {
   std::vector<std::int64_t> block_;
 };
 
-/// The place of the first value that is not finite, or else their number.
-std::int64_t first_not_finite(const Staged<float>& values);
-std::int64_t first_not_finite(const Staged<double>& values);
-
 struct TableRules {
   bool finite = true;                                    ///< Whether real numbers must be.
   std::vector<std::string_view> unread = {};             ///< Optional columns to take as absent.
@@ -143,11 +150,21 @@ class ColumnReader {
   /// calls refuse(column, row of `table`, cause), which must throw.
   template <class Refuse>
   void read(std::int64_t first, StagedTable<Columns>& table, const Refuse& refuse) const {
+    std::vector<Hdf5Reader::ColumnRead> reads;
+    std::vector<std::string_view> names;
     table.each_column(
-        [this, first, &table, &refuse](const ColumnInfo& info, auto& column) {
-          if (has(info.name)) this->read_column(info.name, first, table.rows(), column, refuse);
+        [this, &table, &reads, &names]<class T>(const ColumnInfo& info, Staged<T>& column) {
+          if (!this->has(info.name)) return;
+          column = Staged<T>(table.rows());
+          reads.push_back({this->dataset(info.name), NumberType::of<T>(), column.data(),
+                           this->must_be_finite(info.name)});
+          names.push_back(info.name);
         },
         table);
+    file_.read(reads, first, table.rows(),
+               [&refuse, &names](int column, std::int64_t row, const std::string& cause) {
+                 refuse(names[column], row, cause);
+               });
   }
 
  private:
@@ -169,18 +186,9 @@ class ColumnReader {
     return rows;
   }
 
-  template <class T, class Refuse>
-  void read_column(std::string_view name, std::int64_t first, std::int64_t n,
-                   Staged<T>& column, const Refuse& refuse) const {
-    const auto refuse_row = [&](std::int64_t row, const std::string& cause) {
-      refuse(name, row, cause);
-    };
-    column = file_.column<Staged<T>>(dataset(name), first, n, refuse_row);
-    if constexpr (std::is_floating_point_v<T>) {
-      if (!rules_.finite || std::count(rules_.unchecked.begin(), rules_.unchecked.end(), name) > 0)
-        return;
-      if (const std::int64_t row = first_not_finite(column); row < n) refuse_row(row, "is not finite");
-    }
+  bool must_be_finite(std::string_view column) const {
+    return rules_.finite &&
+           std::count(rules_.unchecked.begin(), rules_.unchecked.end(), column) == 0;
   }
 
   const Hdf5Reader& file_;

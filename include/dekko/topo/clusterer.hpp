@@ -26,6 +26,8 @@ struct Clustering {
   std::int64_t clustered_cells = 0;  ///< Members, with a shared cell counted once.
 };
 
+struct Prepared;
+
 /// Clusters calorimeter cells in batches of events.
 ///
 /// Calls work on `exec` and may fence it. Row counts are valid on return, and contents are ordered
@@ -42,6 +44,9 @@ class Clusterer {
   /// copy and the workspace, in bytes.
   Clusterer(const ExecutionSpace& exec, const Geometry& geometry, const ClusterOptions& options,
             std::int64_t memory_limit = unlimited_memory);
+  /// For the pipeline, which filters the links while a GPU starts.
+  Clusterer(const ExecutionSpace& exec, const Geometry& geometry, Prepared&& prepared,
+            const ClusterOptions& options, std::int64_t memory_limit);
   Clusterer(Clusterer&& other) noexcept;
   Clusterer& operator=(Clusterer&& other) noexcept;
   ~Clusterer();

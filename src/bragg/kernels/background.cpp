@@ -338,7 +338,8 @@ void model_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch, Buff
         Queues& queues = batch.status->queues;
         for_each_queued(&queues.taken_uneven, queues.uneven, tuning::slices_per_chunk, [&](int i) {
           const int place = batch.uneven[i];
-          if (i + 1 < queues.uneven) fetch_ahead(batch, batch.uneven[i + 1], &Stencil::ring_box);
+          if (const int next = i + tuning::slices_ahead; next < queues.uneven)
+            fetch_ahead(batch, batch.uneven[next], &Stencil::ring_box);
           const int needed = scratch_words(batch.stencils[place].ring_box, background_lists);
           BackgroundFitter(batch, place, memory.of(wave, needed)).run();
         });

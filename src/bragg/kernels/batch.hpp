@@ -65,7 +65,7 @@ struct Pixels {
 };
 
 /// Where a slice lies. Pixel (i, j) has its centre at the offset (i - x, j - y).
-struct Site {
+struct alignas(16) Site {
   double x, y;
   double ux, uy;    ///< The unit vector away from the beam centre.
   double streak;    ///< The radial variance that the bandwidth adds.
@@ -83,7 +83,7 @@ struct Ellipse {
 };
 
 /// A slice's regions in one pass.
-struct Stencil {
+struct alignas(16) Stencil {
   Ellipse signal, ring_inside, ring_outside, fit;
   double per_a, per_b;              ///< 1 / the signal region's half-axes.
   double per_sigma_r, per_sigma_t;  ///< 1 / the widths.
@@ -175,7 +175,6 @@ struct Residuals {
 
   FixedArray<std::int64_t, table_cells> sums, weights;
   std::int64_t references;
-  std::int64_t strays;  ///< Slices that have a spot beside their footprint, and less in it.
   std::int64_t radial_shares;  ///< Of the radial variance, which is not the bandwidth's.
 };
 

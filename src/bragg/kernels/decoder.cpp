@@ -137,7 +137,16 @@ struct DecodeKernel {
     const int size = piece.target_bytes;
     if (piece.is_packed == 0) return for_each_independent(0, size, [&](int i) { to[i] = from[i]; });
 
-    const Span<int> planes = scratch.of(wave, words_for(size));
+    prefetch_bytes(span_cast<const std::byte>(from), piece.source_bytes);
+    // Apart, so that a GPU's compiler knows which memory it addresses.
+    if (on_gpu && words_for(size) <= BlockScratch::on_chip)
+      return unpack(piece, on_chip_words<BlockScratch::on_chip>(), to);
+    unpack(piece, scratch.of(wave, words_for(size)), to);
+  }
+
+  DEKKO_INLINE void unpack(const Piece& piece, Span<int> planes, Span<std::uint8_t> to) const {
+    const Span<const std::uint8_t> from = stored + piece.source;
+    const int size = piece.target_bytes;
     const auto plane_bytes = span_cast<std::uint8_t>(planes);
     const int pixels = size / pixel_bytes;
     const auto words = span_cast<std::uint32_t>(to);

@@ -38,9 +38,8 @@ class SliceFitter {
       if (prepare()) fit = solve();
     }
     if ((flags_ & flag::failed) == 0 && !is_finite(fit.intensity)) flags_ |= flag::low_mass;
-    if (!batch_.is_learning) return write(fit, out);
-    count_stray();
-    stack_residuals(fit, foreign_counts);
+    if (batch_.is_learning) return stack_residuals(fit, foreign_counts);
+    write(fit, out);
   }
 
  private:
@@ -176,17 +175,6 @@ class SliceFitter {
            0.5 * fit.intensity + 6 * core::sqrt(start_.variance) + 3 * batch_.rules.gain;
   }
 
-  /// However wide a spot is, less of it lies between the signal region and the ring than in that
-  /// region.
-  DEKKO_INLINE void count_stray() const {
-    const double noise = core::sqrt(summed_.variance * summed_.n_signal);
-    if (!(summed_.beside > 2 * max(summed_.intensity, 0.) + 5 * noise + 5 * batch_.rules.gain))
-      return;
-    once([&] {
-      Kokkos::atomic_add(&batch_.residuals[batch_.shape_of(site_)].strays, std::int64_t{1});
-    });
-  }
-
   /// A fit's residuals are independent of its intensity, so choosing and weighing slices by that
   /// leaves the stack unbiased, however weak they are.
   DEKKO_INLINE void stack_residuals(const Fit& fit, Span<const float> foreign_counts) const {
@@ -309,7 +297,8 @@ void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>
         const int n = batch.chosen();
         for_each_queued(&batch.status->queues.taken_fits, n, tuning::slices_per_chunk, [&](int i) {
           const int place = batch.chosen(i);
-          if (i + 1 < n) fetch_ahead(batch, batch.chosen(i + 1), &Stencil::fit_box);
+          if (const int next = i + tuning::slices_ahead; next < n)
+            fetch_ahead(batch, batch.chosen(next), &Stencil::fit_box);
           if (batch.summed[place].is_crowded) return;
           const int needed = scratch_words(batch.stencils[place].fit_box, fit_lists);
           SliceFitter<false>(batch, place, memory.of(wave, needed)).run(out);
@@ -327,8 +316,8 @@ void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buf
         for_each_queued(
             &queues.taken_crowded, queues.crowded, tuning::slices_per_chunk, [&](int i) {
               const int place = batch.crowded[i];
-              if (i + 1 < queues.crowded)
-                fetch_ahead(batch, batch.crowded[i + 1], &Stencil::fit_box);
+              if (const int next = i + tuning::slices_ahead; next < queues.crowded)
+                fetch_ahead(batch, batch.crowded[next], &Stencil::fit_box);
               const int needed = scratch_words(batch.stencils[place].fit_box, joint_lists);
               SliceFitter<true>(batch, place, memory.of(wave, needed)).run(out);
             });

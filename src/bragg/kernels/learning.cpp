@@ -178,13 +178,12 @@ struct StepShape : LearningStep {
     ShapeMatrix precision{};
     ShapeVector pull{};
     double information = 0;
-    std::int64_t references = 0, strays = 0;
+    std::int64_t references = 0;
     for (int other = first_shape(shape); other < first_shape(shape) + rules.shells; ++other) {
       const Evidence& e = evidence[other];
       const double say = say_of(other, shape);
       information += e.information;
       references += batch.residuals[other].references;
-      strays += batch.residuals[other].strays;
       for (int i = 0; i < shape_parameters; ++i) {
         pull[i] += say * e.pull[i];
         for (int j = 0; j < shape_parameters; ++j) precision[i][j] += say * e.precision[i][j];
@@ -205,8 +204,6 @@ struct StepShape : LearningStep {
     own.misfit = 0;
     // Noise alone gives some references too.
     if (information < rules.enough() / 10) return;
-    // Spots that lie anywhere, as with another crystal's geometry, would widen the profile for ever.
-    if (2 * strays > references) return;
     out.precision = precision;
     out.halo_precision = 1 / (1 / known.halo_precision + 16 * prior.spread * prior.spread);
     const double best_halo = halo_for(shape, out.halo_precision);
@@ -336,7 +333,7 @@ void Learner::open_pass(const ExecutionSpace& exec, const SliceBatch& batch,
         if (i >= cells) return;
         Residuals& stack = batch.residuals[i / table_cells];
         stack.sums[i % table_cells] = stack.weights[i % table_cells] = 0;
-        if (i % table_cells == 0) stack.references = stack.strays = stack.radial_shares = 0;
+        if (i % table_cells == 0) stack.references = stack.radial_shares = 0;
       });
   if (!batch.is_learning) return;
   Kokkos::parallel_for("dekko::integrate::sample", range_policy(exec, batch.slices),

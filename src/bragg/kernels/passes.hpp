@@ -32,7 +32,7 @@ void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch,
 inline constexpr kernel::Occupancy summing{tuning::resident_threads, SumScratch::on_chip};
 inline constexpr kernel::Occupancy fitting{tuning::resident_threads, FitScratch::on_chip};
 /// For the stages that few slices take.
-inline constexpr kernel::Occupancy fitting_jointly{tuning::resident_threads / 2,
+inline constexpr kernel::Occupancy fitting_jointly{tuning::resident_threads * 2 / 3,
                                                    JointScratch::on_chip};
 
 /// A background whose variance is this many times Poisson's has a noise of its own.

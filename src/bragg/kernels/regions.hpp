@@ -215,21 +215,15 @@ class Regions {
   Span<int> memory_;
 };
 
-/// Asks a CPU for a box of pixels. A frame is larger than its cache, and the rows are far apart.
+/// Asks for a box of pixels. A frame is larger than the cache, and the rows are far apart.
 DEKKO_INLINE void fetch_ahead(const SliceBatch& batch, int place, Box Stencil::*which) {
-  if (!kernel::prefetches) return;
   const Pixels& pixels = batch.pixels;
   const Box box = batch.stencils[place].*which & pixels.extent;
   if (box.empty()) return;
-  const int length = box.width() * pixels.bytes, pitch = pixels.extent.right * pixels.bytes;
-  Span<const std::byte> line =
-      pixels.data + (batch.sites[place].frame * pixels.stride + box.left) * pixels.bytes +
-      box.top * pitch;
-  for (int row = box.top; row < box.bottom; ++row, line += pitch) {
-    kernel::prefetch(line);
-    kernel::prefetch(line + length / 2);
-    kernel::prefetch(line + length - 1);
-  }
+  const int pitch = pixels.extent.right * pixels.bytes;
+  const std::int64_t first = (batch.sites[place].frame * pixels.stride + box.left) * pixels.bytes;
+  kernel::prefetch_rows(pixels.data + first + box.top * pitch, pitch, box.height(),
+                        box.width() * pixels.bytes);
 }
 
 /// A list has room for each pixel of a box.

@@ -267,7 +267,8 @@ struct SumKernel {
     const int n = batch.chosen();
     for_each_queued(&batch.status->queues.taken_sums, n, tuning::slices_per_chunk, [&](int i) {
       const int place = batch.chosen(i);
-      if (i + 1 < n) fetch_ahead(batch, batch.chosen(i + 1), &Stencil::ring_box);
+      if (const int next = i + tuning::slices_ahead; next < n)
+        fetch_ahead(batch, batch.chosen(next), &Stencil::ring_box);
       const Span<int> memory = scratch.of(wave, Regions::words(batch.stencils[place].ring_box));
       const Summed summed = SliceSummer<T>(batch, place, memory).run();
       once([&] { batch.summed[place] = summed; });

@@ -15,7 +15,9 @@ struct Sweep::State {
 
   void measure(const ExecutionSpace& exec, const Frames& frames) {
     integrator.measure(exec, frames, blocks, targets_on(exec, frames), slices, profiles, survey);
-    rows.keep(frames.first_frame, static_cast<int>(frames.shape.frames), slices.download(exec));
+    Arrays part;
+    part.add_table(slices.download(exec));
+    rows.keep(frames.first_frame, static_cast<int>(frames.shape.frames), part);
     all_profiles.append(profiles.download(exec));
   }
 
@@ -110,9 +112,16 @@ void Sweep::finish(const ExecutionSpace& exec, Integrated& out) {
   if (frames_left() > 0) core::refuse("the sweep still waits for ", frames_left(), " frames");
   if (std::exchange(s.is_finished, true)) core::refuse("the sweep has been finished");
   s.waiting = {};
-  const HostTable<Slices> slices = s.rows.take_slices();
+  const StagedTable<Slices> slices = s.rows.take_slices();
   s.predictions.upload(exec, s.rows.predictions());
-  s.slices.upload(exec, slices);
+  s.slices.resize(exec, slices.events(), slices.rows());
+  detail::copy_in(exec, s.slices.offsets, slices.offsets);
+  slices.each_column(
+      [&exec]<class T>(const ColumnInfo&, const View<T>& to, const Staged<T>& from) {
+        if (!from.empty())
+          Kokkos::deep_copy(exec, to, detail::HostSpan<const T>(from.data(), from.size()));
+      },
+      s.slices, slices);
   s.integrator.combine(exec, {s.predictions, s.setups}, s.slices, out.intensities, out.rocking);
   out.profiles.upload(exec, s.all_profiles);
   exec.fence();

@@ -21,6 +21,10 @@ inline constexpr int joint_words = 2816;
 inline constexpr int pieces_per_chunk = on_gpu ? 1 : 32;
 inline constexpr int slices_per_chunk = on_gpu ? 1 : 32;
 
+/// Which slice's pixels a wave asks for. A GPU's wave does not know its next one, but has time
+/// while it draws the regions of its own.
+inline constexpr int slices_ahead = on_gpu ? 0 : 1;
+
 /// Reflections that a wave takes in the fit of the rocking curve.
 inline constexpr int reflections_per_wave = on_gpu ? 16 : 256;
 

@@ -29,6 +29,7 @@ Arrays joined_slices(Input& input, const IntegrateOptions& options) {
 void FinishedRows::start(const Model& model, Stretches& stretches, const run::Setting& setting) {
   if (!setting.continues) *this = {};
   model_ = &model;
+  threads_ = run::host_threads();
   stretches_ = &stretches;
   setting_ = &setting;
   unordered_.clear();
@@ -40,7 +41,7 @@ void FinishedRows::merge(ItemRange items, Arrays& results) {
   totals_.add_gains(results, s.input->series().detector->gain);
   if (!s.finishes_rows(items)) {
     return s.input->sweep_rows().keep(s.input->frame_of(own.first), static_cast<int>(own.count),
-                                      run::host_table<HostTable<Slices>>(results.take("slices")));
+                                      run::on_host(results.take("slices")), threads_);
   }
   s.has_rows = true;
   if (stretches_->is_in_order()) return count(results);

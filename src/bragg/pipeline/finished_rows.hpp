@@ -28,6 +28,7 @@ class FinishedRows {
 
   const Model* model_ = nullptr;
   Stretches* stretches_ = nullptr;
+  int threads_ = 1;
   const run::Setting* setting_ = nullptr;
 
   std::vector<Arrays> unordered_;  ///< By experiment, if they do not come in order.

@@ -9,6 +9,30 @@ namespace dekko::bragg {
 
 using run::ItemRange;
 
+namespace {
+
+/// Adds an event for each part, and frees the parts' rows. Each column has a thread.
+void append_rows(HostTable<Predictions>& all, std::vector<Predicted>& parts, int threads) {
+  int columns = 0;
+  all.each_column([&](const ColumnInfo&) { ++columns; });
+  for (const Predicted& part : parts) all.offsets.push_back(all.rows() + part.rows.rows());
+  core::on_threads(columns, threads, [&](std::int64_t own) {
+    for (Predicted& part : parts) {
+      int column = 0;
+      all.each_column(
+          [&](const ColumnInfo&, auto& to, auto& from) {
+            if (column++ != own || from.empty()) return;
+            to.reserve(all.rows());
+            to.insert(to.end(), from.begin(), from.end());
+            from = std::decay_t<decltype(from)>();
+          },
+          all, part.rows);
+    }
+  });
+}
+
+}  // namespace
+
 void shift_frames(Arrays& targets, int frames) {
   const auto shift = [&]<class T>(const char* name, T by) {
     Array column = targets.at(name);
@@ -128,10 +152,8 @@ void Input::predict_sweep(std::vector<double> widths) {
       });
     });
     setups.append(parts[0].setup);
-    for (Predicted& part : parts) {
-      near_axis_ += part.near_axis;
-      all.append(std::exchange(part.rows, {}));
-    }
+    for (const Predicted& part : parts) near_axis_ += part.near_axis;
+    append_rows(all, parts, threads_);
     all.offsets.erase(all.offsets.end() - shares, all.offsets.end() - 1);
     for (std::int64_t row = all.offsets.end()[-2]; row < all.rows(); ++row) {
       sweep_slices_ += all.frame_end[row] - all.frame_begin[row];
@@ -212,13 +234,8 @@ Arrays Input::read_targets(ItemRange items) {
   });
   HostTable<Predictions> all;
   HostTable<Setups> setups;
-  std::int64_t rows = 0;
-  for (const Predicted& part : parts) rows += part.rows.rows();
-  all.each_column([&](const ColumnInfo&, auto& column) { column.reserve(rows); }, all);
-  for (const Predicted& part : parts) {
-    all.append(part.rows);
-    setups.append(part.setup);
-  }
+  append_rows(all, parts, threads_);
+  for (const Predicted& part : parts) setups.append(part.setup);
   targets.add_table(std::move(all));
   targets.add_table(std::move(setups));
   return targets;

@@ -46,9 +46,9 @@ void RowTotals::add(const Arrays& rows, bool by_resolution) {
   const std::span<const std::int32_t> flags = all_flags.span<std::int32_t>();
   rows_ += std::ssize(flags);
   for (std::size_t bit = 0; bit < flagged_.size(); ++bit) {
-    constexpr int warned_of = flag::gaussian | flag::no_background | flag::displaced;
-    if (!by_resolution && (1 << bit & warned_of) == 0) continue;
-    flagged_[bit] += std::ranges::count_if(flags, [bit](int f) { return (f >> bit & 1) != 0; });
+    int count = 0;
+    for (const int own : flags) count += own >> bit & 1;
+    flagged_[bit] += count;
   }
   if (!by_resolution) return;
   bins_.resize(1024);

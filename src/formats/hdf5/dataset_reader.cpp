@@ -6,12 +6,14 @@
 #include <unordered_map>
 
 #include "core/host_threads.hpp"
+#include "dekko/core/staged.hpp"
 #include "formats/hdf5/postponed_transfers.hpp"
 
 namespace dekko::io {
 namespace {
 
 std::atomic<int> threads_allowed = 1;
+thread_local int share_of_threads = 0;  ///< 0 for all of them.
 
 /// Less would not pay for waking a thread.
 constexpr std::int64_t thread_bytes = 128 << 10;
@@ -60,7 +62,21 @@ void read_segments(const Dataset& source, std::int64_t index, std::int64_t width
 
 void set_reading_threads(int threads) { threads_allowed = threads; }
 int reading_threads() { return threads_allowed; }
-int usable_threads() { return Hdf5Lock::is_held() ? 1 : reading_threads(); }
+int usable_threads() {
+  return Hdf5Lock::is_held() ? 1 : share_of_threads > 0 ? share_of_threads : reading_threads();
+}
+
+void share_reading_threads(int n, const std::function<void(int)>& read) {
+  const int threads = usable_threads();
+  core::on_threads(n, threads, [&](std::int64_t i) {
+    // Twice its even share, as some take longer than others.
+    const struct Share {
+      int earlier;
+      ~Share() { share_of_threads = earlier; }
+    } share{std::exchange(share_of_threads, std::clamp(2 * threads / n, 1, threads))};
+    read(static_cast<int>(i));
+  });
+}
 
 std::optional<unsigned> read_stored_chunk(hid_t dataset, const hsize_t* corner, std::byte* to,
                                           [[maybe_unused]] std::size_t size) {
@@ -154,6 +170,13 @@ void DatasetReader::add_tasks(const Dataset& source, const Field& field,
 void DatasetReader::deliver(const Task& task, std::span<const Run> runs, const std::byte* records,
                             std::int64_t first, const Target& to) {
   const Field& field = *task.field;
+  if (!field.is_as_wanted && field.convert != nullptr) {
+    for (const Run& run : runs) {
+      field.convert(records + (run.index - first) * field.record + field.offset, field.record,
+                    run.length, to.values + run.target * to.width);
+    }
+    return;
+  }
   std::vector<std::byte> converted;
   if (!field.is_as_wanted) {
     std::size_t n = 0;
@@ -226,8 +249,8 @@ void DatasetReader::read_contiguous(const Task& task, const Target& to) {
   if (task.runs.size() == 1 && task.field->is_as_wanted) {
     return read_segments(source, first, width, {to.values + task.runs[0].target * width, bytes});
   }
-  std::vector<std::byte> records(bytes);
-  read_segments(source, first, width, records);
+  const Staged<std::byte> records(bytes);
+  read_segments(source, first, width, {records.data(), bytes});
   deliver(task, task.runs, records.data(), first, to);
 }
 
@@ -259,7 +282,8 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
     if (stored > 4 * bytes + 4096 || (is_plain && stored != 0 && stored != bytes)) {
       refuse(" is corrupt: its chunk has ", stored, " bytes");
     }
-    if (stored > 0 && !source.needs_hdf5 && (!is_plain || is_direct || bytes <= small_chunk_bytes)) {
+    if (stored > 0 && !source.needs_hdf5 &&
+        (!is_plain || is_direct || bytes <= small_chunk_bytes)) {
       records.resize(is_direct ? 0 : stored);
       std::byte* const place =
           is_direct ? to.values + task.runs[0].target * to.width : records.data();
@@ -318,6 +342,7 @@ void DatasetReader::read(std::vector<Run> runs, hid_t type, void* values, const 
     for (const auto& entry : stored) {
       Field& field = fields.emplace_back(value_type_of(*entry.first));
       field.is_as_wanted = field.width == field.record && H5Tequal(field.type, type) > 0;
+      if (!field.is_as_wanted) field.convert = native_conversion(field.type, type);
     }
   }
   fill_gaps(runs, unmapped, stored.empty(), to);
@@ -333,7 +358,8 @@ void DatasetReader::read(std::vector<Run> runs, hid_t type, void* values, const 
 
   std::int64_t bytes = 0;
   for (const Run& run : runs) bytes += run.length * static_cast<std::int64_t>(to.width);
-  const auto threads = static_cast<int>(std::clamp<std::int64_t>(bytes / thread_bytes, 1, usable_threads()));
+  const auto threads =
+      static_cast<int>(std::clamp<std::int64_t>(bytes / thread_bytes, 1, usable_threads()));
   std::atomic<std::size_t> kept_bytes = 0;
   core::on_threads(std::ssize(tasks), threads, [&](std::int64_t i) {
     Task& task = tasks[i];

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "formats/hdf5/dataset.hpp"
+#include "formats/hdf5/native_conversion.hpp"
 #include "formats/hdf5/reading_threads.hpp"
 
 namespace dekko::io {
@@ -44,6 +45,7 @@ class DatasetReader {
     Handle type;
     std::size_t offset, width, record;  ///< In bytes.
     bool is_as_wanted = false;
+    NativeConversion convert = nullptr;
   };
   /// Runs in one chunk, whose indices count from its corner, or in a stretch of a dataset.
   struct Task {

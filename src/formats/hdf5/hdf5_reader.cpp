@@ -370,14 +370,40 @@ void Hdf5Reader::read(const std::string& dataset, std::int64_t first, std::int64
   }
 }
 
-std::int64_t first_not_finite(const Staged<float>& values) {
-  return first_bad_row(std::ssize(values),
-                       [all = values.data()](std::int64_t i) { return !std::isfinite(all[i]); });
-}
-
-std::int64_t first_not_finite(const Staged<double>& values) {
-  return first_bad_row(std::ssize(values),
-                       [all = values.data()](std::int64_t i) { return !std::isfinite(all[i]); });
+void Hdf5Reader::read(
+    const std::vector<ColumnRead>& columns, std::int64_t first, std::int64_t n,
+    const std::function<void(int, std::int64_t, const std::string&)>& refuse) const {
+  /// Carries the refusal to the caller's thread.
+  struct BadValue : std::runtime_error {
+    BadValue(int column, std::int64_t place, const std::string& cause)
+        : std::runtime_error(cause), column(column), place(place) {}
+    int column;
+    std::int64_t place;
+  };
+  const auto read_one = [&](int i) {
+    const ColumnRead& column = columns[i];
+    const Refusal refuse_value = [i](std::int64_t place, const std::string& cause) {
+      throw BadValue(i, place, cause);
+    };
+    read(column.dataset, first, n, column.type, column.values, refuse_value);
+    if (column.type.kind != 'f' || !column.is_finite) return;
+    const std::int64_t size = file_->run_of(column.dataset, first, n).length;
+    const auto first_not_finite = [size](const auto* values) {
+      return first_bad_row(size, [values](std::int64_t at) { return !std::isfinite(values[at]); });
+    };
+    const std::int64_t place = column.type.bytes == 4
+                                   ? first_not_finite(static_cast<const float*>(column.values))
+                                   : first_not_finite(static_cast<const double*>(column.values));
+    if (place < size) refuse_value(place, "is not finite");
+  };
+  const auto count = static_cast<int>(columns.size());
+  constexpr std::int64_t rows_worth_a_thread = 1 << 14;
+  try {
+    if (n >= rows_worth_a_thread) return share_reading_threads(count, read_one);
+    for (int i = 0; i < count && n > 0; ++i) read_one(i);
+  } catch (const BadValue& bad) {
+    refuse(bad.column, bad.place, bad.what());
+  }
 }
 
 void Hdf5Reader::refuse(const std::string& place, const std::string& cause) const {

@@ -1,14 +1,15 @@
 #include "dekko/io/hdf5_writer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <stdexcept>
 #include <utility>
 
-#include "core/host_threads.hpp"
 #include "core/text.hpp"
 #include "dekko/io/hdf5_reader.hpp"
 #include "dekko/version.hpp"
+#include "formats/hdf5/chunk_packer.hpp"
 #include "formats/hdf5/filters.hpp"
 #include "formats/hdf5/hdf5_handle.hpp"
 #include "formats/hdf5/postponed_transfers.hpp"
@@ -41,20 +42,12 @@ std::array<hsize_t, 3> sizes_of(const Shape& shape) {
           static_cast<hsize_t>(shape.columns)};
 }
 
-constexpr std::int64_t compressed_rows = 32768;  ///< Of a column's chunk.
-
-/// Of an image's chunk: about a MiB, and so that each band of a frame has whole chunks.
-std::int64_t compressed_rows_of(const Array& slab, const Shape& whole) {
-  const std::int64_t band = slab.stack().rows;
-  std::int64_t rows =
-      std::clamp<std::int64_t>((1 << 20) / (whole.columns * slab.type.bytes), 1, band);
-  while (band < whole.rows && band % rows != 0) --rows;
-  return rows;
-}
-
-void set_compression(hid_t creation) {
-  H5Pset_shuffle(creation);
-  H5Pset_deflate(creation, 1);
+/// Of a column's chunk. Each costs HDF5 as long as writing 30 kB, but the last takes its whole
+/// size in the file.
+hsize_t chunk_rows_for(hsize_t first_rows) {
+  constexpr hsize_t usual = 1 << 15;
+  return first_rows < 4 * usual ? std::clamp<hsize_t>(first_rows, 1024, usual)
+                                : std::min(std::bit_floor(first_rows / 4), 8 * usual);
 }
 
 /// Values get their place with the extent, and what lies there stays.
@@ -93,19 +86,8 @@ struct Hdf5Writer::File {
     hsize_t length = 0;
     std::int64_t last_offset = 0;
     Shape shape = {};  ///< Of a stack.
-    /// If it is compressed: the rows of a chunk, and a column's rows that do not fill one yet.
-    std::int64_t chunk_rows = 0;
-    std::vector<std::byte> rest = {};
-    std::size_t width = 0;
+    ChunkPacker::Target packed = {};
     hsize_t reserved = 0;  ///< A column's extent, which may run ahead of its length.
-  };
-
-  /// The values of a chunk, which may fall short of filling it.
-  struct Chunk {
-    const Dataset* dataset;
-    std::array<hsize_t, 3> corner;
-    std::span<const std::byte> values;
-    std::vector<std::byte> own = {};  ///< Holds them, unless the caller does.
   };
 
   explicit File(const std::filesystem::path& path) : pending(std::make_unique<PendingFile>(path)) {}
@@ -149,13 +131,12 @@ struct Hdf5Writer::File {
     make_groups_above(name);
     const hsize_t empty = 0;
     const hsize_t unlimited = H5S_UNLIMITED;
-    const hsize_t chunk =
-        is_compressed ? compressed_rows : std::clamp<hsize_t>(first_rows, 1024, 32768);
+    const hsize_t chunk = is_compressed ? ChunkPacker::column_rows : chunk_rows_for(first_rows);
     const Handle space(H5Screate_simple(1, &empty, &unlimited));
     const Handle list = creation_list(H5P_DATASET_CREATE);
     H5Pset_chunk(list, 1, &chunk);
     if (is_compressed) {
-      set_compression(list);
+      ChunkPacker::set_filters(list);
     } else if (H5Tget_class(type) != H5T_STRING) {
       allocate_early(list);
     }
@@ -192,7 +173,7 @@ struct Hdf5Writer::File {
     if (chunk_rows > 0) {
       const std::array chunk{hsize_t{1}, chunk_rows, lengths[2]};
       H5Pset_chunk(list, 3, chunk.data());
-      set_compression(list);
+      ChunkPacker::set_filters(list);
     }
     if (slab.packed_bytes > 0) {
       // The filter's version, the bytes of a pixel, its usual block, and LZ4. An installed plugin
@@ -215,9 +196,11 @@ struct Hdf5Writer::File {
     if (state.id < 0) {
       const bool is_compressed =
           packing_threads > 0 && slab.place && slab.shape.size() == 3 && slab.packed_bytes == 0;
-      const std::int64_t rows = is_compressed ? compressed_rows_of(slab, place.whole) : 0;
-      state = {create_stack(name, slab, place.whole, rows), 0, 0, place.whole, rows, {},
-               static_cast<std::size_t>(slab.type.bytes)};
+      const std::int64_t rows =
+          is_compressed ? ChunkPacker::image_rows(slab.shape[1], place.whole, slab.type.bytes) : 0;
+      state = {create_stack(name, slab, place.whole, rows), 0, 0, place.whole};
+      state.packed = {
+          state.id, static_cast<std::size_t>(slab.type.bytes), rows, place.whole.columns, {}};
     }
     if (place.whole != state.shape) core::refuse(name, ": the frames differ in size");
     return state;
@@ -236,24 +219,13 @@ struct Hdf5Writer::File {
       const std::array<hsize_t, 3> corner{static_cast<hsize_t>(place.first_frame), 0, 0};
       checked(
           H5Dwrite_chunk(state.id, H5P_DEFAULT, 0, corner.data(), slab.packed_bytes, slab.data));
-    } else if (const Shape band = slab.stack(); state.chunk_rows > 0 &&
-                                                place.first_row % state.chunk_rows == 0 &&
-                                                (band.rows % state.chunk_rows == 0 ||
-                                                 place.first_row + band.rows == place.whole.rows)) {
-      const std::span values(static_cast<const std::byte*>(slab.data), slab.bytes());
-      const std::size_t row_bytes = band.columns * state.width;
-      for (std::int64_t frame = 0; frame < band.frames; ++frame) {
-        for (std::int64_t row = 0; row < band.rows; row += state.chunk_rows) {
-          waiting.push_back(
-              {&state, sizes_of({place.first_frame + frame, place.first_row + row, 0}),
-               values.subspan((frame * band.rows + row) * row_bytes,
-                              std::min(state.chunk_rows, band.rows - row) * row_bytes)});
-        }
-      }
-    } else if (slab.size() > 0) {
+      return;
+    }
+    const Slab part{place.first_frame, place.first_row, slab.stack()};
+    const std::span values(static_cast<const std::byte*>(slab.data), slab.bytes());
+    if (!values.empty() && !packer.add_slab(state.packed, part, place.whole.rows, values)) {
       const Handle in_file(H5Dget_space(state.id));
-      const Handle in_memory =
-          select_slab(in_file, {place.first_frame, place.first_row, slab.stack()});
+      const Handle in_memory = select_slab(in_file, part);
       checked(
           H5Dwrite(state.id, element_type(slab.type), in_memory, in_file, H5P_DEFAULT, slab.data));
     }
@@ -265,8 +237,8 @@ struct Hdf5Writer::File {
     if (state.id < 0) {
       const bool is_compressed = packing_threads > 0 && H5Tget_class(type) != H5T_STRING;
       state.id = create(name, unit, type, count, is_compressed);
-      state.chunk_rows = is_compressed ? compressed_rows : 0;
-      state.width = H5Tget_size(type);
+      state.packed = {
+          state.id, H5Tget_size(type), is_compressed ? ChunkPacker::column_rows : 0, 1, {}};
     }
     if (state.length + count > state.reserved) {
       state.reserved = state.length + count;
@@ -286,51 +258,26 @@ struct Hdf5Writer::File {
     Dataset& state = column_with_room(name, unit, type, count);
     if (count == 0) return;
     const hsize_t first = std::exchange(state.length, state.length + count);
-    if (state.chunk_rows > 0) {
-      return cut_into_chunks(state, first,
-                             {static_cast<const std::byte*>(values), count * state.width});
+    if (state.packed.rows > 0) {
+      return packer.add_rows(state.packed, first,
+                             {static_cast<const std::byte*>(values), count * state.packed.width});
     }
     const Handle in_file(H5Dget_space(state.id));
     const Handle in_memory = select_rows(in_file, first, count);
     checked(H5Dwrite(state.id, type, in_memory, in_file, H5P_DEFAULT, values));
   }
 
-  void cut_into_chunks(Dataset& state, hsize_t first, std::span<const std::byte> values) {
-    const std::size_t whole = state.chunk_rows * state.width;
-    for (hsize_t corner = first - state.rest.size() / state.width; !values.empty();
-         corner += state.chunk_rows) {
-      const std::size_t n = std::min(whole - state.rest.size(), values.size());
-      state.rest.insert(state.rest.end(), values.begin(), values.begin() + n);
-      values = values.subspan(n);
-      if (state.rest.size() == whole) take_rest(state, corner);
-    }
-  }
-
-  void take_rest(Dataset& state, hsize_t corner) {
-    Chunk& chunk = waiting.emplace_back(Chunk{&state, {corner}, {}, std::exchange(state.rest, {})});
-    chunk.values = chunk.own;
-  }
-
   /// The caller does not hold the lock.
-  void write_waiting_chunks() {
-    std::vector<Chunk> chunks = std::exchange(waiting, {});
-    core::on_threads(std::ssize(chunks), packing_threads, [&](std::int64_t i) {
-      Chunk& chunk = chunks[i];
-      const Dataset& state = *chunk.dataset;
-      const std::size_t whole = state.chunk_rows * state.shape.columns * state.width;
-      std::vector<std::byte> padded;
-      if (chunk.values.size() < whole) {
-        padded.resize(whole);
-        std::ranges::copy(chunk.values, padded.begin());
-      }
-      chunk.own = deflated(padded.empty() ? chunk.values : padded, state.width);
-    });
-    // In order, so that equal results are equal files.
-    const Hdf5Lock lock;
-    for (const Chunk& chunk : chunks) {
-      checked(H5Dwrite_chunk(chunk.dataset->id, H5P_DEFAULT, 0, chunk.corner.data(),
-                             chunk.own.size(), chunk.own.data()));
+  template <class Step>
+  void writing(const Step& step) const {
+    try {
+      step();
+    } catch (const std::runtime_error& error) {
+      fail(error.what());
     }
+  }
+  void write_waiting_chunks() {
+    writing([this] { packer.write(packing_threads); });
   }
 
   void append_offsets(const std::string& name, std::span<const std::int64_t> offsets) {
@@ -377,7 +324,7 @@ struct Hdf5Writer::File {
   hsize_t kept_bytes = 0;  ///< Of the earlier file that this continues.
   std::map<std::string, Dataset> datasets;
   int packing_threads = 0;
-  std::vector<Chunk> waiting;
+  ChunkPacker packer;
 };
 
 Hdf5Writer::Hdf5Writer(const std::filesystem::path& path, int packing_threads)
@@ -453,11 +400,7 @@ void Hdf5Writer::write(const Arrays& arrays) {
       const std::span values(static_cast<const std::byte*>(array.data), array.bytes());
       transfers.collect(values, [&] { file_->write(array); });
     }
-    try {
-      transfers.carry_out();
-    } catch (const std::runtime_error& error) {
-      file_->fail(error.what());
-    }
+    file_->writing([&] { transfers.carry_out(); });
   }
   file_->write_waiting_chunks();
 }
@@ -502,10 +445,8 @@ void Hdf5Writer::read_reserved(const Array& array, void* values) {
 void Hdf5Writer::commit() { PendingFile::commit(close()); }
 
 std::unique_ptr<PendingFile> Hdf5Writer::close() {
-  for (auto& [name, dataset] : file_->datasets) {
-    if (!dataset.rest.empty())
-      file_->take_rest(dataset, dataset.length - dataset.rest.size() / dataset.width);
-  }
+  for (auto& [name, dataset] : file_->datasets)
+    file_->packer.add_rest(dataset.packed, dataset.length);
   file_->write_waiting_chunks();
   const Hdf5Lock lock;
   for (auto& [name, dataset] : file_->datasets) {

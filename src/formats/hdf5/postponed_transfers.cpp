@@ -33,7 +33,13 @@ struct PostponingDriver {
       collector->descriptor_ = fcntl(*static_cast<int*>(handle), F_DUPFD_CLOEXEC, 0);
     }
     if (collector->descriptor_ < 0) return false;
-    collector->transfers_.push_back(transfer);
+    // The system takes a few long writes faster than many short ones.
+    auto& noted = collector->transfers_;
+    if (!noted.empty() && noted.back().is_followed_by(transfer)) {
+      noted.back().values = {noted.back().values.data(), noted.back().values.size() + own.size()};
+    } else {
+      noted.push_back(transfer);
+    }
     return true;
   }
 

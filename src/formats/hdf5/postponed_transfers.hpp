@@ -46,6 +46,12 @@ class PostponedTransfers {
     haddr_t address;
     std::span<const std::byte> values;
     std::byte* target;  ///< The same values, or null for a write.
+
+    bool is_followed_by(const Transfer& next) const {
+      return next.address == address + values.size() &&
+             next.values.data() == values.data() + values.size() &&
+             (next.target == nullptr) == (target == nullptr);
+    }
   };
 
   std::span<const std::byte> values_;

@@ -12,6 +12,8 @@ void set_reading_threads(int threads);
 int reading_threads();
 /// Of those, for a call on this thread: one while it holds HDF5's lock.
 int usable_threads();
+/// read(i) for each i < n, side by side, each with a share of the threads.
+void share_reading_threads(int n, const std::function<void(int)>& read);
 
 /// The lowest row below n for which is_bad(row) holds, or else n. The reading threads share the
 /// search, since one would take longer over it than all take to read the rows.

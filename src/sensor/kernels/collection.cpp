@@ -139,6 +139,8 @@ struct CollectKernel {
     const std::uint32_t site = plan.bearings.index(plan.window.first_row + own.row, own.column);
     const std::uint32_t frame = plan.bearings.number(plan.window.first_frame + own.frame);
     const bool multiplies = plan.em_gain > 1;
+    kernel::prefetch_bytes(kernel::span_cast<const std::byte>(plan.counts + own.place),
+                           own.length * int{sizeof(int)});
     int n_single = 0, n_several = 0;
     kernel::for_each_step(own.length, [&](int first, Mask /*live*/) DEKKO_INLINE_LAMBDA {
       Sites step{own.place + first, own.length - first, site + first, 0, {}};

@@ -119,6 +119,24 @@ class TileSites {
 
   DEKKO_INLINE double row_noise() const { return row_noise_; }
 
+  /// So that the loads are under way while the streams open.
+  DEKKO_INLINE void prefetch() const {
+    const auto fetch_rows = [&](auto sites) DEKKO_INLINE_LAMBDA {
+      fetch(sites + own_.from, own_.tile.length);
+      if (plan_.is_coupled) fetch(sites + (own_.from + below_), own_.tile.length);
+    };
+    if (plan_.charge != nullptr) {
+      fetch_rows(plan_.charge);
+      fetch(plan_.flags + own_.from, own_.tile.length);
+    } else {
+      fetch_rows(plan_.counts);
+    }
+    if (!plan_.has_amplifiers) return;
+    noise_factors_.prefetch(own_.tile.length);
+    gains_.prefetch(own_.tile.length);
+    blacks_.prefetch(own_.tile.length);
+  }
+
   DEKKO_INLINE Step at(const SlotRun& at) const {
     const Converter& converter = plan_.chain.converter;
     Step step{0, 1, row_offset_, converter.gain, converter.black_level, {}};
@@ -160,6 +178,11 @@ class TileSites {
   }
 
  private:
+  template <class Values>
+  DEKKO_INLINE static void fetch(Values first, int n) {
+    kernel::prefetch_bytes(kernel::span_cast<const std::byte>(first), n * int{sizeof(*first)});
+  }
+
   /// The window has a site's neighbours unless the sensor ends, and there the last site repeats.
   template <class Load, class Gather>
   DEKKO_INLINE Doubles coupled(const SlotRun& at, Doubles centre, const Load& load,
@@ -216,6 +239,10 @@ class TileSites {
         doubles = plane.doubles + place;
       }
     }
+    DEKKO_INLINE void prefetch(int n) const {
+      if (floats != nullptr) fetch(floats, n);
+      if (doubles != nullptr) fetch(doubles, n);
+    }
     DEKKO_INLINE Doubles at(const SlotRun& run) const {
       if (floats != nullptr) return run.load_doubles(floats);
       return doubles != nullptr ? run.load_doubles(doubles) : Doubles(shared);
@@ -253,6 +280,7 @@ struct AmplifiedKernel {
     const Memory memory{scratch.span()};
     const ReadoutTile own(plan, wave, longest_tile(generator));
     const TileSites tile(plan, own);
+    tile.prefetch();
     const Plan& chain = plan.chain;
     const int length = own.tile.length, sources = chain.read_noise_count;
     // With more sources, Philox's first words do not last until a second try.

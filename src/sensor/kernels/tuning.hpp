@@ -33,7 +33,7 @@ inline constexpr int effect_stretch = on_gpu ? 512 : 2048;
 /// Elements of the pattern's maps. A CPU reads them back from its cache; a GPU needs pieces that
 /// outlast their launches.
 inline std::int64_t map_elements(int concurrency) {
-  return on_gpu ? std::int64_t{1} << 24 : concurrency << 18;
+  return on_gpu ? std::int64_t{1} << 25 : concurrency << 18;
 }
 
 }  // namespace dekko::sensor::tuning

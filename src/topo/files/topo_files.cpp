@@ -71,7 +71,7 @@ class GeometryReader {
                                     rows, " rows, the geometry needs more than ",
                                     core::mebibytes(limit_)));
     }
-    column = file_.column<std::vector<T>>(dataset, 0, rows, [&](std::int64_t row, const std::string& cause) {
+    column = file_.values<T>(dataset, 0, rows, [&](std::int64_t row, const std::string& cause) {
       file_.refuse(concat(dataset, ", row ", row), cause);
     });
   }
@@ -236,12 +236,12 @@ StagedTable<Cells> CellReader::read_staged(std::int64_t first_event, std::int64_
   StagedTable<Cells> cells;
   for (std::int64_t event = 1; event <= count; ++event) cells.offsets.push_back(event * cells_);
   cells.energy = Staged<float>(cells.rows());
-  file_.read(array_, first_event, count, NumberType::of<float>(), cells.energy.data(), {});
-  const std::int64_t at = first_not_finite(cells.energy);
-  if (at < cells.rows()) {
-    file_.refuse(concat(array_, ", event ", first_event + at / cells_, ", row ", at % cells_),
-                 "is not finite");
-  }
+  file_.read({{array_, NumberType::of<float>(), cells.energy.data(), true}}, first_event, count,
+             [&](int /*column*/, std::int64_t at, const std::string& cause) {
+               file_.refuse(
+                   concat(array_, ", event ", first_event + at / cells_, ", row ", at % cells_),
+                   cause);
+             });
   return cells;
 }
 

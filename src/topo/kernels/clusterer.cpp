@@ -108,9 +108,12 @@ struct Clusterer::Stages {
 
 Clusterer::Clusterer(const ExecutionSpace& exec, const Geometry& geometry,
                      const ClusterOptions& options, std::int64_t memory_limit)
+    : Clusterer(exec, geometry, prepare(geometry, options), options, memory_limit) {}
+Clusterer::Clusterer(const ExecutionSpace& exec, const Geometry& geometry, Prepared&& prepared,
+                     const ClusterOptions& options, std::int64_t memory_limit)
     : stages_(std::make_unique<Stages>(
-          std::make_shared<Detector>(exec, geometry, prepare(geometry, options), memory_limit),
-          options, memory_limit)) {}
+          std::make_shared<Detector>(exec, geometry, std::move(prepared), memory_limit), options,
+          memory_limit)) {}
 Clusterer::Clusterer(Clusterer&& other) noexcept = default;
 Clusterer& Clusterer::operator=(Clusterer&& other) noexcept = default;
 Clusterer::~Clusterer() = default;

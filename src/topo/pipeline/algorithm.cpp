@@ -4,6 +4,7 @@
 #include "run/staging.hpp"
 #include "topo/pipeline/cell_file.hpp"
 #include "topo/pipeline/geometry_input.hpp"
+#include "topo/prepare.hpp"
 #include "topo/warnings.hpp"
 
 namespace dekko::topo {
@@ -299,8 +300,9 @@ class ClusterPipeline final : public run::EventPipeline {
     if (!setting().converts) {
       device_ = std::make_unique<Device>();
       try {
-        clusterer_ =
-            std::make_unique<Clusterer>(device_->in.exec(), geometry, options_, workspace_limit());
+        Prepared prepared = prepare(geometry, options_);
+        clusterer_ = std::make_unique<Clusterer>(device_->in.exec(), geometry, std::move(prepared),
+                                                 options_, workspace_limit());
       } catch (const MemoryLimitError& error) {
         throw MemoryLimitError(concat(origin_of(0).prefix(), "the geometry ", error.what()));
       }

@@ -258,6 +258,14 @@ DEKKO_INLINE void prefetch(Span<T> element) {
   asm volatile("");  // g++ deletes a loop that only prefetches.
 }
 
+DEKKO_INLINE void prefetch_rows(Span<const std::byte> first, int pitch, int rows, int bytes) {
+  for (int row = 0; row < rows; ++row, first += pitch) {
+    prefetch(first);
+    prefetch(first + bytes / 2);
+    prefetch(first + bytes - 1);
+  }
+}
+
 /// A CPU's own prefetcher follows a row.
 DEKKO_INLINE void prefetch_bytes(Span<const std::byte> /*from*/, int /*bytes*/) {}
 

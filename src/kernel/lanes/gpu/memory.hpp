@@ -81,6 +81,17 @@ DEKKO_INLINE void prefetch_bytes([[maybe_unused]] Span<const std::byte> from,
 #endif
 }
 
+DEKKO_INLINE void prefetch_rows([[maybe_unused]] Span<const std::byte> first,
+                                [[maybe_unused]] int pitch, [[maybe_unused]] int rows,
+                                [[maybe_unused]] int bytes) {
+#if defined(__CUDA_ARCH__)
+  if (lane_index() >= rows) return;
+  const std::byte* const row = address_of(first) + lane_index() * pitch;
+  for (const int place : {0, bytes / 2, bytes - 1})
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(row + place));
+#endif
+}
+
 DEKKO_INLINE void store_where(Span<int> to, int first, int value, bool mask) {
   scatter(to, lane_index() + first, value, mask);
 }
@@ -118,20 +129,22 @@ DEKKO_INLINE void copy_bytes(Span<std::uint8_t> to, Span<const std::uint8_t> fro
 
 DEKKO_INLINE void repeat_bytes(Span<std::uint8_t> to, int distance, int n) {
   const Span<const std::uint8_t> from = to - distance;
-  if (distance == 1) {
-    // Runs of zeros are most of a frame, so their middle is written in words.
-    const int word = static_cast<int>(*from * 0x01010101U);
-    const int lead =
-        min(n, static_cast<int>(-reinterpret_cast<std::uintptr_t>(address_of(to)) % 16));
-    const int quads = (n - lead) / 16;
-    const int lane = lane_index();
-    if (lane < n - 16 * quads) to[lane < lead ? lane : lane + 16 * quads] = word;
-    for_each(quads, [&](int i) { span_cast<Quad<int>>(to + lead)[i] = {word, word, word, word}; });
-  } else if (distance >= n) {
-    for_each(n, [&](int i) { to[i] = from[i]; });
-  } else {
-    for_each(n, [&](int i) { to[i] = from[static_cast<unsigned>(i) % distance]; });
-  }
+  if (distance >= n) return for_each(n, [&](int i) { to[i] = from[i]; });
+  // Long runs are most of a frame. Once bytes have covered a period of whole Quads, Quads repeat.
+  const int period = distance << (4 - min(lowest_bit(static_cast<unsigned>(distance)), 4));
+  const int lead = static_cast<int>(-reinterpret_cast<std::uintptr_t>(address_of(to)) % 16);
+  const int head = lead + period, quads = n - head < 2 * wave_width ? 0 : (n - head) / 16;
+  const bool is_power_of_two = (distance & (distance - 1)) == 0;
+  for_each(n - 16 * quads, [&](int step) {
+    const auto i = static_cast<unsigned>(step < head ? step : step + 16 * quads);
+    to[i] = from[is_power_of_two ? i & (distance - 1) : i % distance];
+  });
+  if (quads == 0) return;
+  const Span<Quad<int>> run = span_cast<Quad<int>>(to + lead);
+  const unsigned length = period / 16;
+  for_each(quads, [&](unsigned i) {
+    run[length + i] = run[is_power_of_two ? i & (length - 1) : i % length];
+  });
 }
 
 DEKKO_INLINE void store_by_lane(Span<std::uint32_t> to, int stride,
