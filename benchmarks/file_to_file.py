@@ -16,7 +16,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -133,7 +133,9 @@ def time_work(results: Results, driver: Driver, work: Work, items: int, source: 
         results.add("its peak on the host", f"{peak:.0f} MiB", target=f"{MOST_MIB} MiB", met=peak <= MOST_MIB)
     if work.subcommand != "cluster":
         return
-    gzipped = gzipped_cells(source)
+    # In a process of its own, as a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1) as pool:
+        gzipped = pool.submit(gzipped_cells, source).result()
     os.sync()
     ratio = (best_run(driver, work, gzipped, output)["whole"] - start) / (run["whole"] - start)
     results.add(

@@ -26,6 +26,20 @@ class ThreadGroup {
     for (int i = begin + rank(); i < end; i += size()) f(i);
   }
 
+  /// The same for those i that pass a test. A thread makes many tests first, so that the
+  /// threads of a warp make their calls of `f` together.
+  template <class Test, class F>
+  DEKKO_INLINE void for_each_if(int begin, int end, const Test& test, const F& f) const {
+    DEKKO_ROLLED
+    for (int first = begin + rank(); first < end; first += 32 * size()) {
+      unsigned passed = 0, bit = 1;
+      DEKKO_ROLLED
+      for (int i = first; i < end && bit != 0; i += size(), bit += bit) passed |= test(i) ? bit : 0;
+      DEKKO_ROLLED
+      for (; passed != 0; passed &= passed - 1) f(first + lowest_bit(passed) * size());
+    }
+  }
+
   /// f(value) for the values list[i], begin <= i < end, that pass a test. The test takes lanes, of
   /// which idle ones hold 0 or repeat a value, and must not combine them. A thread makes several
   /// tests first, `Overlapped` on a GPU, so that their loads overlap and no branch is mispredicted.
@@ -166,12 +180,17 @@ class Subwarp : public ThreadGroup {
   DEKKO_INLINE explicit Subwarp(int width)
       : ThreadGroup(for_each_worker() & (width - 1), width), width_(width) {}
 
-  /// Orders the subwarp's writes before its later reads.
-  DEKKO_INLINE void sync() const {
+  /// Orders the subwarp's writes before its later reads. Returns the lanes that go on together.
+  DEKKO_INLINE unsigned sync() const {
 #if defined(__CUDA_ARCH__)
-    __syncwarp(lanes());
+    // A mask for each subwarp would split the warp, so whole ones that are here together share one.
+    const unsigned here = __activemask();
+    const unsigned together = __all_sync(here, (here & lanes()) == lanes()) ? here : lanes();
+    __syncwarp(together);
+    return together;
 #else
     sync_wave();
+    return ~0U;
 #endif
   }
 
@@ -181,16 +200,16 @@ class Subwarp : public ThreadGroup {
     sync();
     decltype(f()) result{};
     if (leads()) result = f();
-    sync();
-    return from(result, first_lane());
+    return from(result, first_lane(), sync());
   }
 
   /// Each thread's `own.merge(other)` over all, where the order does not matter.
   template <class T>
   DEKKO_INLINE T merged(T own) const {
-    sync();
+    const unsigned together = sync();
     DEKKO_ROLLED
-    for (int by = 1; on_gpu && by < width_; by *= 2) own.merge(from(own, for_each_worker() ^ by));
+    for (int by = 1; on_gpu && by < width_; by *= 2)
+      own.merge(from(own, for_each_worker() ^ by, together));
     return own;
   }
 
@@ -199,12 +218,12 @@ class Subwarp : public ThreadGroup {
   DEKKO_INLINE unsigned lanes() const { return ~0U >> (32 - width_) << first_lane(); }
 
   template <class T>
-  DEKKO_INLINE T from(T value, [[maybe_unused]] int lane) const {
+  DEKKO_INLINE T from(T value, [[maybe_unused]] int lane, [[maybe_unused]] unsigned together) const {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
     int words[sizeof(T) / sizeof(int)];  // NOLINT(modernize-avoid-c-arrays)
     memcpy(words, &value, sizeof(T));
     for (int& word : words) {
-      word = DEKKO_BY_VENDOR(__shfl_sync(lanes(), word, lane), __shfl(word, lane), word);
+      word = DEKKO_BY_VENDOR(__shfl_sync(together, word, lane), __shfl(word, lane), word);
     }
     memcpy(static_cast<void*>(&value), words, sizeof(T));
 #endif

@@ -33,7 +33,7 @@ bool starts_with(const std::filesystem::path& path, std::string_view expected) {
 
 std::uint32_t crc_of_values(const Arrays& arrays) {
   // One thread would take longer over this than over writing the values.
-  constexpr std::int64_t piece_bytes = 4 << 20;
+  constexpr std::int64_t piece_bytes = 1 << 20;
   std::vector<std::span<const char>> pieces;
   std::int64_t bytes = 0;
   for (const Array& array : arrays) {

@@ -1,4 +1,4 @@
-find_package(TIFF REQUIRED)
+dekko_find_io_libraries(REQUIRED)
 
 # Without Kokkos, so it needs no test support.
 add_executable(io_tests any_file.cpp host_resources_test.cpp mutation_test.cpp

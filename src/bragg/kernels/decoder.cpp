@@ -37,7 +37,7 @@ DEKKO_INLINE bool inflate(Span<const std::uint8_t> from, int stored,
     const int token = from[read++];
     const int literals = length_from(token >> 4);
     if (literals > min(stored - read, size - written)) return false;
-    copy_bytes(to + written, from + read, literals, readable_end);
+    if (!on_gpu || literals > 0) copy_bytes(to + written, from + read, literals, readable_end);
     read += literals;
     written += literals;
     if (stored - read < 2) return read == stored && written == size;

@@ -73,24 +73,32 @@ class Rounds {
   };
 
   DEKKO_INLINE Best<Place> pick(const YRange& taken) const {
+    const auto may_have_lost = [&](int i) {
+      const CandidateBlock& block = candidates_[i];
+      return kernel::any_in_block((block.low <= taken.high) & (block.high >= taken.low)) &&
+             anchored_lanes(block) != 0;
+    };
+    subwarp_.for_each_if(0, taken.low <= taken.high ? blocks_ : 0, may_have_lost,
+                         [&](int i) { refine(view_, candidates_[i]); });
     Best<Place> best;
     subwarp_.for_each(0, blocks_, [&](int i) {
-      CandidateBlock& block = candidates_[i];
-      unsigned anchored = 0;
-      for (int lane = kernel::block_width - 1; lane >= 0; --lane) {
-        anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane]));
-      }
-      if (anchored == 0) return;
-      if (kernel::any_in_block((block.low <= taken.high) & (block.high >= taken.low))) {
-        refine(view_, block);
-      }
-      for (; anchored != 0; anchored &= anchored - 1) {
+      const CandidateBlock& block = candidates_[i];
+      if (!kernel::any_in_block(block.score >= best.score)) return;
+      for (unsigned anchored = anchored_lanes(block); anchored != 0; anchored &= anchored - 1) {
         const int lane = kernel::lowest_in_block(anchored);
         const double score = kernel::in_block(block.score, lane);
         if (score >= best.score) best.merge({score, order_of(block.tangents[lane]), {i, lane}});
       }
     });
     return subwarp_.merged(best);
+  }
+
+  DEKKO_INLINE unsigned anchored_lanes(const CandidateBlock& block) const {
+    unsigned anchored = 0;
+    for (int lane = kernel::block_width - 1; lane >= 0; --lane) {
+      anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane]));
+    }
+    return anchored;
   }
 
   DEKKO_INLINE bool is_anchored(Tangent tangent) const {

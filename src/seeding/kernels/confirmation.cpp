@@ -107,6 +107,7 @@ struct Select {
   int first_middle;
   int round;
   Span<Status> status;
+  int spacing;  ///< Threads from one middle to the next.
 
   /// Fills both lists from the candidates, bottom by bottom.
   DEKKO_INLINE void fill_heaps(const UnconfirmedMiddle& m, CandidateHeap& high,
@@ -143,7 +144,8 @@ struct Select {
   }
 
   DEKKO_INLINE void operator()(int i) const {
-    const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i];
+    if (i % spacing != 0) return;
+    const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i / spacing];
     const Span<Candidate> high_slots = pools.candidates + m.first_candidate + m.candidates;
     const Span<Candidate> low_slots = high_slots + min(m.candidates, cuts.high_capacity);
     CandidateHeap high(high_slots, cuts.high_capacity);
@@ -196,8 +198,10 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
         "dekko::seed::check_claims",
         range_policy(exec, (middles - first_middle) * CheckClaims::threads_per_middle),
         CheckClaims{earlier, pools, first_middle});
-    Kokkos::parallel_for("dekko::seed::select", range_policy(exec, middles - first_middle),
-                         Select{earlier, cuts_, pools, first_middle, round, status});
+    const int spacing = tuning::selection_spacing(middles - first_middle, exec.concurrency());
+    Kokkos::parallel_for("dekko::seed::select",
+                         range_policy(exec, (middles - first_middle) * spacing),
+                         Select{earlier, cuts_, pools, first_middle, round, status, spacing});
     result = read_back(exec, status);
     if (result.last_changed_round < round) break;
   }

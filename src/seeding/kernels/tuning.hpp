@@ -51,4 +51,9 @@ inline constexpr int first_arena_words = on_gpu ? 12288 : 65536;
 /// In confirmation. Following the claims is a long chain of loads, so a GPU's threads share it.
 inline constexpr int threads_per_middle = on_gpu ? 8 : 1;
 
+/// The middles of one warp take turns, as each goes its own way. So few are spread over all warps.
+inline int selection_spacing(int middles, int concurrency) {
+  return on_gpu ? core::clamp(concurrency / 2 / middles, 1, kernel::wave_width) : 1;
+}
+
 }  // namespace dekko::seeding::tuning

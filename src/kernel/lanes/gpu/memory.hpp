@@ -124,17 +124,24 @@ DEKKO_INLINE void prefetch(Span<T> /*element*/) {}
 
 DEKKO_INLINE void copy_bytes(Span<std::uint8_t> to, Span<const std::uint8_t> from, int n,
                              const std::uint8_t* /*end*/) {
-  for_each(n, [&](int i) { to[i] = from[i]; });
+  if (n > wave_width) return for_each(n, [&](unsigned i) { to[i] = from[i]; });
+  if (const auto i = static_cast<unsigned>(lane_index()); lane_index() < n) to[i] = from[i];
+  sync_wave();
 }
 
 DEKKO_INLINE void repeat_bytes(Span<std::uint8_t> to, int distance, int n) {
   const Span<const std::uint8_t> from = to - distance;
-  if (distance >= n) return for_each(n, [&](int i) { to[i] = from[i]; });
+  const bool is_power_of_two = (distance & (distance - 1)) == 0;
+  if ((distance >= n) | (is_power_of_two & (n <= 4 * wave_width))) {
+    const int place_bits = distance >= n ? ~0 : distance - 1, lane = lane_index();
+    if (n > wave_width) return for_each(n, [&](int i) { to[i] = from[i & place_bits]; });
+    if (lane < n) to[lane] = from[lane & place_bits];
+    return sync_wave();
+  }
   // Long runs are most of a frame. Once bytes have covered a period of whole Quads, Quads repeat.
   const int period = distance << (4 - min(lowest_bit(static_cast<unsigned>(distance)), 4));
   const int lead = static_cast<int>(-reinterpret_cast<std::uintptr_t>(address_of(to)) % 16);
   const int head = lead + period, quads = n - head < 2 * wave_width ? 0 : (n - head) / 16;
-  const bool is_power_of_two = (distance & (distance - 1)) == 0;
   for_each(n - 16 * quads, [&](int step) {
     const auto i = static_cast<unsigned>(step < head ? step : step + 16 * quads);
     to[i] = from[is_power_of_two ? i & (distance - 1) : i % distance];
