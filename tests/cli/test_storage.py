@@ -241,6 +241,19 @@ def test_a_file_that_a_writer_holds_in_swmr_mode(dekko):
         expect_frames_of(dekko, STACK)
 
 
+@pytest.mark.parametrize("swmr", [False, True])
+@pytest.mark.parametrize("batch", [1, 2, 4])
+def test_batches_that_take_parts_of_plain_chunks(dekko, batch, swmr):
+    values = np.random.default_rng(batch).integers(0, 9, (7, 90, 100)) * 700
+    with h5py.File("in.h5", "w", libver=("v110", "v110")) as file:
+        file.create_dataset("photo", data=values, dtype="f4", chunks=(3, 90, 100))
+        if swmr:
+            file.swmr_mode = True
+        else:
+            file.close()
+        expect_frames_of(dekko, values, "--batch-size", batch)
+
+
 def test_a_table_of_records_with_an_enumeration(dekko):
     dekko("simulate", "seeding", "--pile-up", 2, "--events", 3, "-o", "in.h5")
     with h5py.File("in.h5") as source:

@@ -49,7 +49,7 @@ struct Rig {
     return fetch();
   }
 
-  ExecutionSpace exec{};
+  ExecutionSpace exec;
   Clusterer clusterer;
   Table<Cells> cells;
   Clustering out;

@@ -19,8 +19,10 @@ thread_local int share_of_threads = 0;  ///< 0 for all of them.
 constexpr std::int64_t thread_bytes = 128 << 10;
 /// Of a task that reads plain values.
 constexpr std::int64_t task_bytes = 512 << 10;
-/// Of a plain chunk that is read whole for a part of it.
+/// Of a plain chunk that may be read whole for a part of it.
 constexpr std::size_t small_chunk_bytes = 2 << 20;
+/// A part from this size on is read by itself, and the chunk is not kept for the next batch.
+constexpr std::size_t least_part_bytes = 16 << 10;
 /// Beyond the first chunk.
 constexpr std::size_t most_kept_bytes = 64 << 20;
 
@@ -265,8 +267,15 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
   const std::int64_t size = volume_of(source.chunk);
   const std::size_t bytes = size * task.field->record;
   const bool is_plain = source.filters.empty();
+  const Run& run = task.runs[0];
+  const bool is_one_copy = is_plain && task.field->is_as_wanted && task.runs.size() == 1;
+  const bool is_whole = run.length == size;
   const bool is_direct =
-      is_plain && task.field->is_as_wanted && task.runs[0].length == size && task.runs.size() == 1;
+      is_one_copy &&
+      (is_whole || (bytes <= small_chunk_bytes && run.length * to.width >= least_part_bytes));
+  const std::span target(to.values + run.target * to.width, run.length * to.width);
+  // HDF5 is asked for the whole chunk, but seldom gets to touch this.
+  const Staged<std::byte> whole(is_direct && !is_whole ? bytes : 0);
   const std::vector<hsize_t> offset(corner.begin(), corner.end());
 
   std::vector<std::byte> records;
@@ -285,8 +294,9 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
     if (stored > 0 && !source.needs_hdf5 &&
         (!is_plain || is_direct || bytes <= small_chunk_bytes)) {
       records.resize(is_direct ? 0 : stored);
-      std::byte* const place =
-          is_direct ? to.values + task.runs[0].target * to.width : records.data();
+      std::byte* const place = !is_direct ? records.data()
+                               : is_whole ? target.data()
+                                          : whole.data();
       const std::optional<unsigned> read = transfers.collect(
           {place, stored}, [&] { return read_stored_chunk(id, offset.data(), place, stored); });
       if (!read) refuse(" cannot be read: ", hdf5_cause());
@@ -294,11 +304,15 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
       is_complete = is_direct;
     }
   }
+  const bool is_part = is_complete && !is_whole;
+  const std::size_t skipped_bytes = run.index * to.width;
+  const bool is_narrowed = is_part && transfers.narrow(skipped_bytes, target);
   try {
     transfers.carry_out();
   } catch (const std::runtime_error& error) {
     refuse(" cannot be read: ", error.what());
   }
+  if (is_part && !is_narrowed) std::memcpy(target.data(), &whole[skipped_bytes], target.size());
   if (is_complete) return;
   if (!records.empty()) {
     try {
@@ -316,9 +330,9 @@ void DatasetReader::read_chunk(Task& task, const Target& to) {
         lengths.begin();
     const std::int64_t layer = size / lengths[axis];
     std::int64_t first = size, end = 0;
-    for (const Run& run : task.runs) {
-      first = std::min(first, run.index / layer);
-      end = std::max(end, (run.index + run.length - 1) / layer + 1);
+    for (const Run& each : task.runs) {
+      first = std::min(first, each.index / layer);
+      end = std::max(end, (each.index + each.length - 1) / layer + 1);
     }
     corner[axis] += first;
     lengths[axis] = end - first;

@@ -87,6 +87,12 @@ PostponedTransfers::~PostponedTransfers() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
+bool PostponedTransfers::narrow(std::size_t first, std::span<std::byte> to) {
+  if (transfers_.size() != 1 || transfers_[0].values.size() != values_.size()) return false;
+  transfers_[0] = {transfers_[0].address + first, to, to.data()};
+  return true;
+}
+
 void PostponedTransfers::carry_out() const {
   for (const auto& [address, values, target] : transfers_) {
     const auto place = static_cast<std::int64_t>(address);

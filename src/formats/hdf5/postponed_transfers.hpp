@@ -32,6 +32,8 @@ class PostponedTransfers {
 
   /// Needs no lock, and the file may have been closed. Throws std::runtime_error with the cause.
   void carry_out() const;
+  /// If all the values are one postponed read, has it read only a part of them, to another place.
+  bool narrow(std::size_t first, std::span<std::byte> to);
 
  private:
   friend struct PostponingDriver;

@@ -19,7 +19,7 @@ void share_reading_threads(int n, const std::function<void(int)>& read);
 /// search, since one would take longer over it than all take to read the rows.
 template <class IsBad>
 std::int64_t first_bad_row(std::int64_t n, const IsBad& is_bad) {
-  constexpr std::int64_t block = 1 << 16;
+  constexpr std::int64_t block = 1 << 14;
   std::vector<int> faults((n + block - 1) / block);
   core::on_threads(std::ssize(faults), usable_threads(), [&](std::int64_t i) {
     // A count, unlike a search, runs in vector registers.
