@@ -38,7 +38,7 @@ need_packages() {
 
 library_packages=(libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev libtomlplusplus-dev
   libfast-float-dev libfmt-dev nlohmann-json3-dev libtiff-dev libcfitsio-dev liblz4-dev
-  liblzf-dev libzstd-dev libbz2-dev libpng-dev gemmi-dev libmsgpack-cxx-dev)
+  libdeflate-dev liblzf-dev libzstd-dev libbz2-dev libpng-dev gemmi-dev libmsgpack-cxx-dev)
 
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${library_packages[@]}"

@@ -16,8 +16,9 @@ dekko_add_sources(dekko_io common formats/*.cpp formats/hdf5/*.cpp formats/text/
 dekko_add_sources(dekko_io image formats/image/*.cpp)
 target_include_directories(dekko_io SYSTEM PRIVATE ${GEMMI_INCLUDE_DIR} ${MSGPACK_INCLUDE_DIR})
 target_link_libraries(dekko_io PUBLIC dekko_host
-  PRIVATE BZip2::BZip2 HDF5::HDF5 Threads::Threads TIFF::TIFF ZLIB::ZLIB dekko::cfitsio dekko::lz4
-  dekko::lzf dekko::zstd PNG::PNG tomlplusplus::tomlplusplus $<TARGET_NAME_IF_EXISTS:dekko::gemmi_cpp>
+  PRIVATE BZip2::BZip2 HDF5::HDF5 Threads::Threads TIFF::TIFF ZLIB::ZLIB dekko::cfitsio
+  dekko::deflate dekko::lz4 dekko::lzf dekko::zstd PNG::PNG tomlplusplus::tomlplusplus
+  $<TARGET_NAME_IF_EXISTS:dekko::gemmi_cpp>
   $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:FastFloat::fast_float>
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -1,5 +1,6 @@
 #include "formats/hdf5/filters.hpp"
 
+#include <libdeflate.h>
 #include <lz4.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -175,10 +176,13 @@ Chunk undo_stream(int id, Packed from, std::size_t most) {
   Chunk out(most);
   std::size_t size = 0;
   if (id == Filter::deflate) {
-    uLongf length = most;
-    const int status = uncompress(reinterpret_cast<Bytef*>(out.data()), &length,
-                                  reinterpret_cast<const Bytef*>(from.data()), from.size());
-    size = status == Z_OK ? length : 0;
+    const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> state(
+        libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+    if (!state) throw std::bad_alloc();
+    if (libdeflate_zlib_decompress(state.get(), from.data(), from.size(), out.data(), most, &size) !=
+        LIBDEFLATE_SUCCESS) {
+      size = 0;
+    }
   } else if (id == Filter::zstd) {
     size = ZSTD_decompress(out.data(), most, from.data(), from.size());
   } else if (!from.empty()) {

@@ -39,6 +39,7 @@ class Dekko(CMakePackage):  # type: ignore[misc]
         depends_on("fast-float", type="build")
         depends_on("fmt@9:")
         depends_on("hdf5@1.10.5:")
+        depends_on("libdeflate")
         depends_on("libpng")
         depends_on("libtiff")
         depends_on("liblzf")
