@@ -44,7 +44,7 @@ std::vector<Piece> StoredView::pieces_of_plain(int frame, std::int64_t place) co
 }
 
 std::vector<Piece> StoredView::pieces_of_chunk(int frame, std::int64_t place,
-                                                 std::int64_t size) const {
+                                               std::int64_t size) const {
   check_format(type, shape);
   const auto corrupt = [&](const auto&... cause) {
     core::refuse("frame ", first_frame + frame, " is corrupt: its chunk ", cause...);

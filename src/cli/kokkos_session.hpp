@@ -17,7 +17,8 @@ namespace dekko::cli {
 std::vector<std::string> kokkos_arguments(const std::vector<std::string>& flags,
                                           const std::optional<run::NodeShare>& share, int gpus);
 
-/// Keeps Kokkos initialized. A GPU starts in the background, and Kokkos when the run first needs it.
+/// Keeps Kokkos initialized. A GPU starts in the background, and Kokkos when the run first needs
+/// it.
 class KokkosSession {
  public:
   /// `share` is for one of several ranks. Throws InputError for a flag that Kokkos does not know.
@@ -27,7 +28,8 @@ class KokkosSession {
   KokkosSession& operator=(const KokkosSession&) = delete;
 
  private:
-  void initialize(const std::vector<std::string>& flags, const std::optional<run::NodeShare>& share);
+  void initialize(const std::vector<std::string>& flags,
+                  const std::optional<run::NodeShare>& share);
 
   std::future<int> gpus_;
   bool is_initialized_ = false;

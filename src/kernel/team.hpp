@@ -218,7 +218,8 @@ class Subwarp : public ThreadGroup {
   DEKKO_INLINE unsigned lanes() const { return ~0U >> (32 - width_) << first_lane(); }
 
   template <class T>
-  DEKKO_INLINE T from(T value, [[maybe_unused]] int lane, [[maybe_unused]] unsigned together) const {
+  DEKKO_INLINE T from(T value, [[maybe_unused]] int lane,
+                      [[maybe_unused]] unsigned together) const {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
     int words[sizeof(T) / sizeof(int)];  // NOLINT(modernize-avoid-c-arrays)
     memcpy(words, &value, sizeof(T));

@@ -48,8 +48,10 @@ std::optional<Complaint> check_point(const Points& points, std::int64_t row, con
   return first;
 }
 
-template std::optional<Complaint> check_point(const HostTable<SpacePoints>&, std::int64_t, const Cuts&);
-template std::optional<Complaint> check_point(const StagedTable<SpacePoints>&, std::int64_t, const Cuts&);
+template std::optional<Complaint> check_point(const HostTable<SpacePoints>&, std::int64_t,
+                                              const Cuts&);
+template std::optional<Complaint> check_point(const StagedTable<SpacePoints>&, std::int64_t,
+                                              const Cuts&);
 
 std::optional<Complaint> check_bucket(std::int64_t start, std::int64_t end, std::int64_t points,
                                       const Cuts& cuts) {

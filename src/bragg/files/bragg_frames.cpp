@@ -406,20 +406,17 @@ bragg::StoredView FrameFile::read(int first, const std::vector<bool>& wanted,
           return a.packed || b.packed || b.frame != a.frame + 1;
         });
     const auto end = apart == plans.end() ? apart : apart + 1;
-    if (!plan->packed)
-      s.sources.read(first + plan->frame, end - plan, bytes + plan->place);
+    if (!plan->packed) s.sources.read(first + plan->frame, end - plan, bytes + plan->place);
     plan = end;
   }
   for (const FramePlan& plan : plans) {
-    if (!s.frame_masks.empty())
-      s.apply_frame_masks(first + plan.frame, bytes + plan.place);
+    if (!s.frame_masks.empty()) s.apply_frame_masks(first + plan.frame, bytes + plan.place);
   }
   core::on_threads(frames.in_pieces ? std::ssize(plans) : 0, threads, [&](std::int64_t i) {
     FramePlan& plan = plans[i];
     const ObjectPlace place =
         plan.packed ? plan.packed->source->place : ObjectPlace{s.path, "frames"};
-    if (plan.packed)
-      s.read_chunk(plan, *plan.packed, first + plan.frame, bytes + plan.place);
+    if (plan.packed) s.read_chunk(plan, *plan.packed, first + plan.frame, bytes + plan.place);
     if (!plan.is_packed) {
       if (plan.size != frame_bytes)
         place.refuse("frame ", first + plan.frame, " is corrupt: it has ", plan.size, " bytes");

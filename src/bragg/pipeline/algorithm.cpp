@@ -51,8 +51,7 @@ class IntegratePipeline final : public run::Pipeline {
   bool has_surveyed() override {
     for (; surveyed_ < chosen_.end(); surveyed_ = end_of(stretches_.holding(surveyed_))) {
       Surveyor& surveyor = *stretches_.holding(surveyed_).surveyor;
-      const bool is_done =
-          surveyor.find_widths(*device_) && surveyor.find_shapes(*device_);
+      const bool is_done = surveyor.find_widths(*device_) && surveyor.find_shapes(*device_);
       surveyor.release_frames();
       if (!is_done) return false;
       // A wider rocking curve has more slices.

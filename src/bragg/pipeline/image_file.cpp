@@ -103,8 +103,7 @@ Arrays joined_frames(const std::vector<Arrays>& parts) {
   return as_arrays(all, bytes, std::move(pieces));
 }
 
-ImageFile::ImageFile(const std::filesystem::path& path, GeometrySource geometry,
-                     int threads)
+ImageFile::ImageFile(const std::filesystem::path& path, GeometrySource geometry, int threads)
     : name_(path.string()),
       file_(existing_file(path)),
       geometry_(geometry),

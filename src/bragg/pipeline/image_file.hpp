@@ -18,8 +18,7 @@ enum class GeometrySource { predictions, experiments, xparm };
 /// `rows_of` gives a frame's listed predictions, and the memory that its pixels take.
 class ImageFile final : public run::Source {
  public:
-  ImageFile(const std::filesystem::path& path, GeometrySource geometry,
-            int threads);
+  ImageFile(const std::filesystem::path& path, GeometrySource geometry, int threads);
 
   std::int64_t items() const override { return file_.shape().frames; }
   run::Origin origin(std::int64_t /*frame*/) const override { return {name_}; }

@@ -179,8 +179,8 @@ Chunk undo_stream(int id, Packed from, std::size_t most) {
     const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> state(
         libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
     if (!state) throw std::bad_alloc();
-    if (libdeflate_zlib_decompress(state.get(), from.data(), from.size(), out.data(), most, &size) !=
-        LIBDEFLATE_SUCCESS) {
+    if (libdeflate_zlib_decompress(state.get(), from.data(), from.size(), out.data(), most,
+                                   &size) != LIBDEFLATE_SUCCESS) {
       size = 0;
     }
   } else if (id == Filter::zstd) {

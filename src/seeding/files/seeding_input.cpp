@@ -139,10 +139,10 @@ class Hdf5Input final : public SeedingInput {
     }
   }
 
-  void check_variance(std::string_view name, const Staged<float>& column,
-                      const Batch& batch, std::int64_t first_event) const {
-    const std::int64_t row =
-        first_bad_row(std::ssize(column), [all = column.data()](std::int64_t i) { return all[i] < 0; });
+  void check_variance(std::string_view name, const Staged<float>& column, const Batch& batch,
+                      std::int64_t first_event) const {
+    const std::int64_t row = first_bad_row(
+        std::ssize(column), [all = column.data()](std::int64_t i) { return all[i] < 0; });
     if (row == std::ssize(column)) return;
     refuse_row(name, row, batch, first_event, concat(column[row], " is negative"));
   }
@@ -163,9 +163,8 @@ class Hdf5Input final : public SeedingInput {
                concat(of_variance ? variance(row) : points.t[row], " ", cause_of(fault_in(row))));
   }
 
-  [[noreturn]] void refuse_row(std::string_view name, std::int64_t row,
-                               const Batch& batch, std::int64_t first_event,
-                               const std::string& cause) const {
+  [[noreturn]] void refuse_row(std::string_view name, std::int64_t row, const Batch& batch,
+                               std::int64_t first_event, const std::string& cause) const {
     const std::vector<std::int64_t>& offsets = batch.points.offsets;
     const std::int64_t e =
         std::upper_bound(offsets.begin(), offsets.end(), row) - offsets.begin() - 1;

@@ -26,8 +26,7 @@ std::unique_ptr<ImageStack> open_map(const std::filesystem::path& path, const st
 Array read_slab_of(const SceneImages::Entry& image, const Slab& slab) {
   HostImage found = image.stack->read(slab);
   const auto as_array = [&](auto& values) {
-    if (image.name != "codes")
-      return Array::of(image.name, values, lengths_of(slab.shape));
+    if (image.name != "codes") return Array::of(image.name, values, lengths_of(slab.shape));
     const Staged<std::uint16_t> codes(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (!(values[i] >= 0 && values[i] <= 65535 && values[i] == std::floor(values[i]))) {
