@@ -130,7 +130,12 @@ def time_work(results: Results, driver: Driver, work: Work, items: int, source: 
     )
     if work.streams:
         peak = run["MiB"]
-        results.add("its peak on the host", f"{peak:.0f} MiB", target=f"{MOST_MIB} MiB", met=peak <= MOST_MIB)
+        results.add(
+            "its peak on the host",
+            f"{peak:.0f} MiB",
+            target=f"{MOST_MIB} MiB",
+            met=peak <= MOST_MIB,
+        )
     if work.subcommand != "cluster":
         return
     # In a process of its own, as a child's peak memory starts from its parent's.
