@@ -85,7 +85,7 @@ void create_context(int gpu) {
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static)
 CopyStream::CopyStream() : gpu_(current_gpu()) {}
-CopyStream::~CopyStream() = default;
+CopyStream::~CopyStream() { wait(); }
 
 std::shared_ptr<void> CopyStream::allocate(std::size_t bytes) const {
   return {::operator new(bytes), [](void* held) { ::operator delete(held); }};
