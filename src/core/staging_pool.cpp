@@ -56,7 +56,7 @@ class StagingPool {
       held_.splice(held_.begin(), spare_, best);
     } else {
       // With room for the next batch's, which may be a little longer.
-      held_.emplace_front(users_ > 0 ? std::max(bytes, bytes + bytes / 16) : bytes);
+      held_.emplace_front(users_ > 0 ? bytes + bytes / 16 : bytes);
     }
     held_bytes_ += held_.front().capacity;
     most_held_bytes_ = std::max(most_held_bytes_, held_bytes_);

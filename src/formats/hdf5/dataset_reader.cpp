@@ -172,7 +172,7 @@ void DatasetReader::add_tasks(const Dataset& source, const Field& field,
 void DatasetReader::deliver(const Task& task, std::span<const Run> runs, const std::byte* records,
                             std::int64_t first, const Target& to) {
   const Field& field = *task.field;
-  if (!field.is_as_wanted && field.convert != nullptr) {
+  if (field.convert != nullptr) {
     for (const Run& run : runs) {
       field.convert(records + (run.index - first) * field.record + field.offset, field.record,
                     run.length, to.values + run.target * to.width);

@@ -397,22 +397,20 @@ void Hdf5Writer::write(const Arrays& arrays) {
   // One thread is in HDF5 while others write. HDF5 gets the arrays in order, as that sets their
   // places.
   constexpr std::int64_t bytes_worth_threads = 1 << 20;
-  std::int64_t count = 0, bytes = 0;
-  for (const Array& array : arrays) {
-    ++count;
-    bytes += array.bytes();
-  }
+  std::int64_t bytes = 0;
+  for (const Array& array : arrays) bytes += array.bytes();
   auto next = arrays.begin();
-  core::on_threads(count, bytes < bytes_worth_threads ? 1 : 3, [&](std::int64_t /*turn*/) {
-    PostponedTransfers transfers;
-    {
-      const Hdf5Lock lock;
-      const Array& array = *next++;
-      const std::span values(static_cast<const std::byte*>(array.data), array.bytes());
-      transfers.collect(values, [&] { file_->write(array); });
-    }
-    file_->writing([&] { transfers.carry_out(); });
-  });
+  core::on_threads(
+      arrays.end() - next, bytes < bytes_worth_threads ? 1 : 3, [&](std::int64_t /*turn*/) {
+        PostponedTransfers transfers;
+        {
+          const Hdf5Lock lock;
+          const Array& array = *next++;
+          const std::span values(static_cast<const std::byte*>(array.data), array.bytes());
+          transfers.collect(values, [&] { file_->write(array); });
+        }
+        file_->writing([&] { transfers.carry_out(); });
+      });
   file_->write_waiting_chunks();
 }
 
