@@ -18,6 +18,7 @@
 ///     at_most(x, limit), at_least      min and max with a limit that is not NaN, which is faster
 ///     blend(mask, a, b), only(mask, a) mask ? a : b and mask ? a : 0, without testing the mask
 ///     but(mask, except)                mask & !except, likewise
+///     count_bits(word)                 the number of its set bits
 ///     with_sign_of(size, sign)         for a positive size
 ///     quotient_where(mask, a, b)       a / b in the set lanes, and 0 in the others
 ///     philox_lanes(keys, counters...)  turns each into its block; several overlap their rounds
@@ -66,6 +67,7 @@
 ///     increment(&counter)              counter++, safe among the calls of one for_each
 ///     once(f)                          run once; a result is uniform
 ///     map_lanes(f, lanes...)           Ints: f(values...) for each lane
+///     for_first_lanes(n, f, lanes...)  f(values...) for each lane below n, as in for_each
 ///     gather_doubles(index, f)         Doubles: f(index) for each lane
 ///     replace_where(mask, x, f, a...)  Floats: x, but f(a...) in the set lanes
 ///

@@ -3,9 +3,10 @@
 /// add integers, whose order does not matter.
 #pragma once
 
+#include <climits>
 #include <cstdint>
 
-#include "kernel/lanes.hpp"
+#include "kernel/scratch.hpp"
 
 namespace dekko::kernel {
 
@@ -86,6 +87,44 @@ enum class SumLoop {
   unrolled,  ///< A GPU overlaps the loads of a block.
 };
 
+/// What `ordered_sum` takes of a GPU's chip, for each wave.
+inline constexpr int ordered_sum_words = 272;
+
+/// A GPU's `ordered_sum` of a short list, whose stripes would leave most lanes idle. Here a lane
+/// makes the terms of one item. They cross in on-chip memory, so that a lane then sums one block of
+/// one term.
+template <int N, class Add>
+DEKKO_INLINE Totals<N> short_ordered_sum(int n, const Add& add) {
+  constexpr int items = 32, blocks = items / ordered_block, terms = items / blocks,
+                pitch = items + 2;
+  static_assert(ordered_sum_words == 2 * terms * pitch);
+  constexpr int groups = (N + terms - 1) / terms;
+  const Span<double> crossing = span_cast<double>(on_chip_words<ordered_sum_words>());
+  const int lane = for_each_worker();
+  const Span<const double> own =
+      crossing + lane % items / blocks * pitch + lane % blocks * ordered_block;
+  Totals<groups> crossed;
+  DEKKO_ROLLED
+  for (int first = 0; first < n; first += items) {
+    LaneTotals<N> made;
+    add(made, min(first + lane_index(), splat(n - 1)), lanes_before(first, min(n, first + items)));
+    DEKKO_UNROLLED
+    for (int group = 0; group < groups; ++group) {
+      sync_wave();
+      for (int i = 0; i < terms && lane < items; ++i)
+        crossing[i * pitch + lane] = in_block(made[min(group * terms + i, N - 1)], 0);
+      sync_wave();
+      double sum = own[0] + own[1] + own[2] + own[3];
+      for (int by = 1; by < blocks; by *= 2) sum += from_lane(sum, lane ^ by);
+      crossed.add(group, sum);
+    }
+  }
+  Totals<N> totals;
+  DEKKO_UNROLLED
+  for (int i = 0; i < N; ++i) totals[i] = from_lane(crossed[i / terms], i % terms * blocks);
+  return totals;
+}
+
 /// Calls add(sums, i, live), where the lanes `i` cover 0 to n, and returns the totals, uniform. An
 /// idle lane repeats the last item, and must add zeros. n > 0.
 template <int N, SumLoop Code = SumLoop::compact, class Add>
@@ -110,6 +149,8 @@ DEKKO_INLINE Totals<N> ordered_sum(int n, const Add& add) {
     return sums;
   };
   if constexpr (on_gpu) {
+    // Two steps of 32 items merge as the stripes do.
+    if (n <= 64) return short_ordered_sum<N>(n, add);
     return merge_stripes(add_stripes(0), stripes_for(n));
   } else {
     Partials<Totals<N>, ordered_stripes / block_width> partials;
@@ -140,6 +181,14 @@ struct SmallSet {
   DEKKO_INLINE int count_below(int number) const {
     return SmallSet{bits & ((std::uint64_t{1} << number) - 1)}.count();
   }
+  /// The number that has `rank` below it, or -1.
+  DEKKO_INLINE int nth(int rank) const {
+    if (rank >= count()) return -1;
+    std::uint64_t left = bits;
+    DEKKO_ROLLED
+    for (; rank > 0; --rank) left &= left - 1;
+    return SmallSet{~left & (left - 1)}.count();
+  }
   /// f(number), in rising order.
   template <class F>
   DEKKO_INLINE void for_each(const F& f) const {
@@ -151,27 +200,37 @@ struct SmallSet {
   }
 };
 
-/// An ordered sum in scalar code for each of `kinds` in rising order: add(sums, item) for the items
+/// An ordered sum in scalar code for each of `kinds`: add(sums, item) for the items
 /// fetch(i) of that kind_of(item), each in the place that it has among all n, and then take(kind,
-/// sums). An item's kind is in the set or out of its range. `Sums{}` must be the identity of
-/// `sums.merge(other)`.
+/// sums) in one thread. An item's kind is in the set or out of its range. `Sums{}` must be the
+/// identity of `sums.merge(other)`.
 template <class Sums, class Fetch, class KindOf, class Add, class Take>
 DEKKO_INLINE void ordered_sums_by_kind(int n, SmallSet kinds, const Fetch& fetch,
                                        const KindOf& kind_of, const Add& add, const Take& take) {
   if constexpr (on_gpu) {
-    kinds.for_each([&](int kind) {
+    // A short list leaves lanes free for several kinds at once.
+    int stripe_bits = 0;
+    while (1 << stripe_bits < stripes_for(n)) ++stripe_bits;
+    const int stripe = for_each_worker() & ((1 << stripe_bits) - 1);
+    DEKKO_ROLLED
+    for (int done = 0; done < kinds.count(); done += for_each_workers >> stripe_bits) {
+      const int kind = kinds.nth(done + (for_each_worker() >> stripe_bits));
       Sums sums{};
       DEKKO_ROLLED
-      for (int first = for_each_worker() < ordered_stripes ? for_each_worker() * ordered_block : n;
-           first < n; first += ordered_stripes * ordered_block) {
+      for (int first = kind >= 0 ? stripe * ordered_block : n; first < n;
+           first += ordered_stripes * ordered_block) {
         Kokkos::Array<decltype(fetch(0)), ordered_block> items;
         for (int k = 0; k < ordered_block; ++k) items[k] = fetch(min(first + k, n - 1));
         for (int k = 0; k < ordered_block; ++k) {
           if (first + k < n && kind_of(items[k]) == kind) add(sums, items[k]);
         }
       }
-      take(kind, merge_stripes(sums, stripes_for(n)));
-    });
+      DEKKO_ROLLED
+      for (int by = 1; by < 1 << stripe_bits; by *= 2)
+        sums.merge(from_lane(sums, for_each_worker() ^ by));
+      if (kind >= 0 && stripe == 0) take(kind, sums);
+    }
+    sync_wave();
   } else {
     const int stripes = stripes_for(n);
     const int width = kinds.count();
@@ -197,12 +256,20 @@ DEKKO_INLINE Sums merge_workers(Sums own) {
   return own;
 }
 
-/// The same for lanes: of_lane(lane) gives what one of the thread's own has gathered.
-template <class OfLane>
-DEKKO_INLINE auto merge_lanes(const OfLane& of_lane) {
-  auto own = of_lane(0);
-  for (int lane = 1; lane < block_width; ++lane) own.merge(of_lane(lane));
-  return merge_workers(own);
+/// Those of the lanes `among` that have the highest key, which is not negative.
+DEKKO_INLINE Mask highest(Ints key, Mask among) {
+  return among & (key == reduce_max(only(among, key)));
+}
+DEKKO_INLINE Mask highest(const Doubles& key, Mask among) {
+  among = highest(high_word(key), among);
+  const Ints low = blend(among, centred(as_words(low_word(key))), splat(INT_MIN));
+  return among & (low == reduce_max(low));
+}
+
+/// The value of the first set lane, uniform.
+DEKKO_INLINE double of_first(const Doubles& x, Mask lanes) {
+  const int lane = lowest_bit(ballot(lanes));
+  return from_lane(in_block(x, lane % block_width), lane);
 }
 
 /// `striped_sums` takes this many interleaved parts, which then merge pairwise. The number is
@@ -230,6 +297,7 @@ DEKKO_INLINE std::uint32_t wrapping_sum(Words value) {
 class IntegerSum {
  public:
   DEKKO_INLINE void add(Doubles x) { bits_ += rounded_bits(x); }
+  DEKKO_INLINE void add_square(Ints x) { bits_ += static_cast<std::uint64_t>(std::int64_t{x} * x); }
   DEKKO_INLINE std::int64_t total() const {
     unsigned long long sum = bits_;
     for (int by = 1; by < wave_width; by *= 2) sum += exchange(sum, by);
@@ -263,6 +331,9 @@ class IntegerSum {
     bits_ += bit_cast<HalfBits>(shifted.front) + bit_cast<HalfBits>(shifted.back) -
              2 * bit_cast<std::uint64_t>(+rounding_shift);
   }
+  DEKKO_INLINE void add_square(Ints x) {
+    bits_ += squares_of_even(x) + squares_of_even(bit_cast<Ints>(bit_cast<HalfBits>(x) >> 32));
+  }
   DEKKO_INLINE std::int64_t total() const {
     std::uint64_t sum = 0;
     for (int lane = 0; lane < half_width; ++lane) sum += bits_[lane];
@@ -291,6 +362,32 @@ DEKKO_INLINE void add_rounded(Span<std::int64_t> table, Ints index, Doubles x, M
 
 #endif
 
+/// Adds the lanes `By` apart, then those half as far apart, and so on. Each step leaves half of the
+/// lanes free, so two values then share them: value i ends in the lane `lane_of_sum<By>(i)`, of
+/// element i / (2 By).
+template <int By, int N>
+DEKKO_INLINE auto fold_lanes(const Kokkos::Array<Floats, N>& values) {
+  if constexpr (By == 0) {
+    return values;
+  } else {
+    constexpr int pairs = (N + 1) / 2;
+    const Mask upper = (lane_index() & By) != 0;
+    Kokkos::Array<Floats, pairs> folded;
+    for (int i = 0; i < pairs; ++i) {
+      const Floats one = values[2 * i], other = values[min(2 * i + 1, N - 1)];
+      folded[i] = blend(upper, other, one) + exchange(blend(upper, one, other), By);
+    }
+    return fold_lanes<By / 2, pairs>(folded);
+  }
+}
+
+template <int By>
+DEKKO_INLINE int lane_of_sum(int i) {
+  int lane = 0;
+  for (int by = By; by > 0; by /= 2, i /= 2) lane += i % 2 * by;
+  return lane;
+}
+
 /// N sums over n elements. `terms(first, live)` gives an array with the terms of element
 /// first + lane, which must be 0 where the lane is not live.
 template <int N, class Terms>
@@ -303,15 +400,15 @@ DEKKO_INLINE Kokkos::Array<float, N> striped_sums(int n, const Terms& terms) {
     const Kokkos::Array<Floats, N> term = terms(first, lanes_before(first, min(n, first + step)));
     for (int i = 0; i < N; ++i) partial[static_cast<unsigned>(first) / step % parts][i] += term[i];
   }
-  Kokkos::Array<float, N> sums;
   for (int i = 0; i < N; ++i) {
     for (int by = parts / 2; by > 0; by /= 2) {
       for (int part = 0; part < by; ++part) partial[part][i] += partial[part + by][i];
     }
-    Floats sum = partial[0][i];
-    for (int by = step / 2; by > 0; by /= 2) sum += exchange(sum, by);
-    sums[i] = broadcast(sum, 0);
   }
+  const auto folded = fold_lanes<step / 2, N>(partial[0]);
+  Kokkos::Array<float, N> sums;
+  DEKKO_UNROLLED
+  for (int i = 0; i < N; ++i) sums[i] = broadcast(folded[i / step], lane_of_sum<step / 2>(i));
   return sums;
 }
 

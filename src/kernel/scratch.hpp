@@ -25,7 +25,8 @@ DEKKO_INLINE Span<int> on_chip_words() {
   auto& memory = on_chip<Quad<int>[waves_per_team][Words / 4]>();
   return make_span(&memory[broadcast(static_cast<int>(threadIdx.y), 0)][0].a, Words);
 #else
-  return nullptr;
+  static int never_used[Words + 1];  // NOLINT(modernize-avoid-c-arrays): null would draw warnings.
+  return make_span(+never_used, Words);
 #endif
 }
 

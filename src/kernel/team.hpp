@@ -270,13 +270,14 @@ struct ThreadGroupKernel {
 };
 
 /// body(task, threads) for each task < tasks, with no barriers. A GPU's groups span blocks: they
-/// have about `wanted` threads, or fewer if the launch fills the device several times anyway.
+/// have about `wanted` threads, or fewer if the launch fills the device many times anyway.
+/// Large groups keep few tasks in the cache at once.
 template <class Body>
 void launch_thread_groups(const char* label, const ExecutionSpace& exec, int tasks, int wanted,
                           const Body& body) {
   if (tasks <= 0) return;
   if constexpr (on_gpu) {
-    const int size = ceil_div(clamp(4 * exec.concurrency() / tasks, 1, max(wanted, 1)), 32) * 32;
+    const int size = ceil_div(clamp(16 * exec.concurrency() / tasks, 1, max(wanted, 1)), 32) * 32;
     const int most = INT_MAX / size;
     for (int first = 0; first < tasks; first += min(most, tasks - first)) {
       Kokkos::parallel_for(label, range_policy(exec, min(most, tasks - first) * size),

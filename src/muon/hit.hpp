@@ -27,10 +27,11 @@ struct Kind {
   static constexpr int blind_to_x = 1 << 14;  ///< No bit of the eta row changes with x0 or a.
   static constexpr int plain = 1 << 15;   ///< A straw along +x with one row: a circle in the plane.
   static constexpr int turned = 1 << 16;  ///< Its directions may tell of a turned chamber.
+  static constexpr int facing = 1 << 17;  ///< A strip whose normal is the z axis.
   /// These belong to a hit in one bucket, and change from round to round.
-  static constexpr int free = 1 << 17;
-  static constexpr int anchor = 1 << 18;
-  static constexpr int claimed = 1 << 19;  ///< A segment has taken its x from this strip.
+  static constexpr int free = 1 << 18;
+  static constexpr int anchor = 1 << 19;
+  static constexpr int claimed = 1 << 20;  ///< A segment has taken its x from this strip.
 
   int bits = ignored_group;
 
@@ -153,12 +154,15 @@ DEKKO_INLINE Fault measure(const SpacePoint& point, const Cuts& cuts, Measuremen
   out.more.time_weight = timed ? 1 / point.variances.time : 0;
 
   const bool blind = straw ? e.y == 0 && e.z == 0 : normal.x == 0 && out.more.first.x == 0;
+  const Vector3& axis = out.hit.axis;
+  const bool facing = axis.x == 0 && axis.y == 0 && core::abs(axis.z) == 1 && e.z == 0 && n.z == 0;
   const auto flag = [](bool set, int bit) { return set ? bit : 0; };
   out.kind.bits = group | flag(straw, Kind::straw) | flag(bending, Kind::bending) |
                   flag(bending && group < Kind::trigger_group, Kind::precision | Kind::anchor) |
                   flag(measures_x, Kind::measures_x) | flag(both, Kind::second_row) |
                   flag(timed, Kind::time_row) | flag(bending && blind, Kind::blind_to_x) |
-                  flag(straw && blind && !both && e.x == 1, Kind::plain) | Kind::free;
+                  flag(straw && blind && !both && e.x == 1, Kind::plain) |
+                  flag(!straw && facing, Kind::facing) | Kind::free;
   return Fault::none;
 }
 

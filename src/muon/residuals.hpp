@@ -74,16 +74,26 @@ DEKKO_INLINE int for_each_row(const Cuts& cuts, Kind kind, const Hit& hit, const
     }
     return side;
   }
-  const double inverse = 1 / dot(d, axis);
-  const double z = dot(h, axis) * inverse;
-  const Vector3 miss = z * d - h;
-  const auto project = [&](const Vector3& g, double weight) {
-    const double slide = dot(d, g) * inverse;
-    const double by_x0 = g.x - axis.x * slide, by_y0 = g.y - axis.y * slide;
-    spatial(Row{dot(miss, g), weight, {by_y0, by_y0 * z, by_x0, by_x0 * z, 0}});
+  const auto both_rows = [&](const auto& project) {
+    project(more.first, hit.weight);
+    if (kind.is(Kind::second_row)) project(more.second, more.second_weight);
   };
-  project(more.first, hit.weight);
-  if (kind.is(Kind::second_row)) project(more.second, more.second_weight);
+  if (kind.is(Kind::facing)) {
+    // What the general case gives, without its division. g.z is 0, and keeps the sign of a zero.
+    both_rows([&](const Vector3& g, double weight) {
+      const double residual = (h.z * d.x - h.x) * g.x + (h.z * d.y - h.y) * g.y + g.z;
+      spatial(Row{residual, weight, {g.y, g.y * h.z, g.x, g.x * h.z, 0}});
+    });
+  } else {
+    const double inverse = 1 / dot(d, axis);
+    const double z = dot(h, axis) * inverse;
+    const Vector3 miss = z * d - h;
+    both_rows([&](const Vector3& g, double weight) {
+      const double slide = dot(d, g) * inverse;
+      const double by_x0 = g.x - axis.x * slide, by_y0 = g.y - axis.y * slide;
+      spatial(Row{dot(miss, g), weight, {by_y0, by_y0 * z, by_x0, by_x0 * z, 0}});
+    });
+  }
   if (kind.is(Kind::time_row)) timed(Row{hit.drift - line.t0, more.time_weight, {0, 0, 0, 0, -1}});
   return 0;
 }

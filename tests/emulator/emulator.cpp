@@ -63,32 +63,35 @@ Lane& running() {
 
 using Lanes = std::span<const std::unique_ptr<Lane>>;
 
-/// Completes the operations at which a wave's lanes wait. False if there were none.
+/// Completes the operations at which a wave's lanes wait. False if there were none. Lanes that
+/// have skipped a branch wait at the next ballot for the others, as a wave's lanes do.
 bool exchange(Lanes wave) {
-  std::uint64_t votes = 0;
-  for (int i = 0; i < wave_width; ++i) votes |= (wave[i]->given & 1) << i;
+  bool moved = false;
   for (const auto& lane : wave) {
     if (lane->waits == Waits::shuffle) {
       const Lane& source = *wave[lane->source];
       if (source.place != lane->place) throw std::logic_error("a shuffle from an inactive lane");
       lane->taken = source.given;
-    } else if (lane->waits == Waits::ballot) {
-      if (wave.front()->place != lane->place || wave.back()->place != lane->place) {
-        throw std::logic_error("a ballot in a divergent wave");
-      }
-      lane->taken = votes;
+    } else if (lane->waits != Waits::wave_barrier) {
+      continue;
     }
-  }
-  const auto balloting = std::count_if(
-      wave.begin(), wave.end(), [](const auto& lane) { return lane->waits == Waits::ballot; });
-  if (balloting % wave_width != 0) throw std::logic_error("a ballot in a divergent wave");
-  bool moved = false;
-  for (const auto& lane : wave) {
-    if (lane->waits >= Waits::team_barrier) continue;
     lane->waits = Waits::to_run;
     moved = true;
   }
-  return moved;
+  const auto votes_now = [](const auto& lane) { return lane->waits == Waits::ballot; };
+  if (moved || std::none_of(wave.begin(), wave.end(), votes_now)) return moved;
+  std::uint64_t votes = 0;
+  for (int i = 0; i < wave_width; ++i) {
+    if (!votes_now(wave[i]) || wave[i]->place != wave[0]->place) {
+      throw std::logic_error("a ballot in a divergent wave");
+    }
+    votes |= (wave[i]->given & 1) << i;
+  }
+  for (const auto& lane : wave) {
+    lane->taken = votes;
+    lane->waits = Waits::to_run;
+  }
+  return true;
 }
 
 /// Takes each wave through one operation. False once all wait for the team, or are done.

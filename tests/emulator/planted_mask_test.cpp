@@ -10,6 +10,8 @@ namespace {
 TEST(Emulator, CatchesAMaskOf32Bits) {
   ASSERT_EQ(kernel::wave_width, 64);
   ASSERT_EQ(sizeof(kernel::LaneBits), 4U);
+  // On a smaller GPU, rounds go step by step, and the fault would leave counts unset.
+  emulator::device = {.properties = {.multiProcessorCount = 4}};
   const std::string difference = verify::compare(verify::muon_jobs()).difference;
   EXPECT_NE(difference.find("has the hash"), std::string::npos) << difference;
 }

@@ -9,6 +9,7 @@
 #include "dekko/muon/covariance.hpp"
 #include "dekko/muon/simulate.hpp"
 #include "kernel/kokkos_compat.hpp"
+#include "kernel/lanes.hpp"
 #include "muon/bench.hpp"
 #include "muon/oracle.hpp"
 #include "support/kokkos_watch.hpp"
@@ -222,6 +223,30 @@ TEST(SegmentFinder, ABatchGivesTheBitsOfItsEventsAlone) {
   EXPECT_GT(together.segments.rows(), 70);
   EXPECT_TRUE(test::same_bits(together.segments, alone.segments));
   EXPECT_TRUE(test::same_bits(together.hits, alone.hits));
+}
+
+// A GPU takes so many through their rounds step by step.
+TEST(SegmentFinder, AHugeBatchGivesTheBitsOfItsParts) {
+  for (const bool fit_t0 : {false, true}) {
+    PointLists lists = simulated_buckets({.buckets = 100, .muons = 3, .max_t0 = fit_t0 ? 30. : 0.});
+    lists[3].clear();
+    lists[7] = simulated_buckets({.buckets = 1, .muons = 3, .width = 4000, .occupancy = 0.2})[0];
+    Bench bench({.fit_t0 = fit_t0});
+    const Events part = events_of(lists);
+    const Found one = bench.find(part);
+    Events whole;
+    Found alone{};
+    for (int copy = 0; copy < (kernel::on_gpu ? 200 : 3); ++copy) {
+      whole.points.append(part.points);
+      whole.buckets.append(part.buckets);
+      alone.segments.append(one.segments);
+      alone.hits.append(one.hits);
+    }
+    const Found together = bench.find(whole);
+    EXPECT_GT(one.segments.rows(), 200);
+    EXPECT_TRUE(test::same_bits(together.segments, alone.segments));
+    EXPECT_TRUE(test::same_bits(together.hits, alone.hits));
+  }
 }
 
 TEST(SegmentFinder, BucketsMayBeEmptyOverlapAndComeInAnyOrder) {

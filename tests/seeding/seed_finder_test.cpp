@@ -64,6 +64,41 @@ TEST(Seeding, KinkedPairsEndWindowsAsInTheOracle) {
   EXPECT_GT(expect_oracle(options, points), in_windows + 1000);
 }
 
+/// Middles that the prefilter leaves to the sorted search, with up to 200 tops in a bottom's reach.
+HostTable<SpacePoints> crowded_fans(Chooser& pick, int count) {
+  HostTable<SpacePoints> points;
+  for (int i = 0; i < count; ++i) {
+    const double cot_theta = pick.among({0., -1., 4.});
+    points.append(
+        fan(pick, {.bottoms = pick.among({9, 40, 130}),
+                   .tops = pick.among({57, 120, 200}),
+                   .cot_theta = cot_theta,
+                   .cot_theta_spread = pick.among({0.01, 0.06, 0.15}) * std::hypot(1, cot_theta),
+                   .curvature = pick.among({0., 0.97}) * max_curvature,
+                   .curvature_spread = pick.among({1e-6, 0.03, 1.5, 4.}) * max_curvature,
+                   .variance = pick.among({0.F, 0.03F, 1.F}),
+                   .twins = pick.among({0., 0.3})}));
+  }
+  return points;
+}
+
+TEST(Seeding, CrowdedMiddlesHaveTheOraclesWindowsAndWeights) {
+  Chooser pick(5);
+  for (int scene = 0; scene < 40 && !HasFailure(); ++scene) {
+    SCOPED_TRACE(scene);
+    SeedOptions options{.r_max = 200, .max_phi_bins = 1};
+    options.triplet_search = pick.chance(0.2) ? TripletSearch::exhaustive : options.triplet_search;
+    options.delta_inv_helix_diameter = pick.among({0.F, 3e-7F, 3e-6F, 3e-5F});
+    options.compat_seed_weight = pick.among({-1.F, 0.5F, 200.F});
+    options.impact_weight_factor = pick.among({-1.F, 1.F, 100.F});
+    options.compat_seed_limit = pick.among({1, 2, 3, 20});
+    options.max_seeds_per_spm = pick.among({1, 5, 60});
+    options.num_seed_increment = pick.among({0.F, 1.F, infinity});
+    options.seed_weight_increment = pick.among({-50.F, 50.F});
+    EXPECT_GT(expect_oracle(options, crowded_fans(pick, 6)), 0);
+  }
+}
+
 TEST(Seeding, KeepsTripletsWithinRoundingOfMinPt) {
   Chooser pick(2);
   HostTable<SpacePoints> points;

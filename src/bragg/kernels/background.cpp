@@ -3,6 +3,7 @@
 // through under it.
 #include "bragg/kernels/passes.hpp"
 #include "bragg/kernels/regions.hpp"
+#include "bragg/kernels/slice_queue.hpp"
 
 namespace dekko::bragg {
 

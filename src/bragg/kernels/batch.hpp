@@ -87,6 +87,8 @@ struct alignas(16) Stencil {
   Ellipse signal, ring_inside, ring_outside, fit;
   double per_a, per_b;              ///< 1 / the signal region's half-axes.
   double per_sigma_r, per_sigma_t;  ///< 1 / the widths.
+  /// The band of the ring: half its width along a row, and its columns for each row.
+  double band_half, band_slope;
   Box signal_box, ring_box, fit_box;
   int capped;
 };

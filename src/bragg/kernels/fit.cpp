@@ -2,10 +2,56 @@
 // the usual one stays small.
 #include "bragg/kernels/joint_fit.hpp"
 #include "bragg/kernels/passes.hpp"
+#include "bragg/kernels/slice_queue.hpp"
 
 namespace dekko::bragg {
 
 using namespace kernel;
+
+/// Sums of the density.
+struct Masses {
+  float all, counted, signal, summed, used, used_squares;
+  bool peak_lost;
+};
+
+/// All that a wave finds for a slice's row. The rest is scalar code.
+struct alignas(16) FittedSlice {
+  Fit fit;
+  double intensity;     ///< Of the sum.
+  double under_sum;     ///< What the uneven background adds in the summed pixels.
+  double sum_variance;  ///< Of a pixel of background there.
+  Masses masses;
+  float mass, per_all;
+  Kokkos::Array<float, 7> sums;  ///< As in SliceFitter::report.
+  int flags, place;
+
+  DEKKO_INLINE void write(const SliceBatch& batch, const Slices<Spans>& out) const {
+    const Summed& summed = batch.summed[place];
+    const int at = batch.sites[place].slice, n = summed.n_signal;
+    const double blank = n * sum_variance * (1 + n * double{summed.sum_lever});
+    const float per_used = 1 / max(sums[3], 1.F);
+    out.flags[at] = flags;
+    out.n_signal[at] = n;
+    out.n_background[at] = summed.n_background;
+    out.mass[at] = mass;
+    out.background[at] = canonical(summed.background + under_sum / max(n, 1));
+    out.rescale[at] =
+        (flags & flag::failed) != 0 ? not_obtained() : double{masses.signal} / masses.summed;
+    out.i_sum[at] = canonical(intensity - fit.foreign_counts);
+    out.blank_var_sum[at] = canonical(max(blank + fit.foreign_variance, 0.25 * blank));
+    out.i_prf[at] = canonical(fit.intensity);
+    out.var_prf[at] = canonical(fit.variance);
+    out.blank_var_prf[at] = canonical(fit.blank_variance);
+    out.i_beside[at] = summed.beside;
+    out.i_filled[at] = sums[0];
+    out.moment_x[at] = sums[1];
+    out.moment_y[at] = sums[2];
+    out.pixel_squares[at] = sums[5] - sums[4] * sums[4] * per_used;
+    out.profile_squares[at] =
+        (masses.used_squares - masses.used * masses.used * per_used) * per_all * per_all;
+    out.products[at] = (sums[6] - sums[4] * masses.used * per_used) * per_all;
+  }
+};
 
 template <bool Joint>
 class SliceFitter {
@@ -20,7 +66,8 @@ class SliceFitter {
         profile_(batch, place, stencil_.fit_box),
         lists_(stencil_.fit_box, memory) {}
 
-  DEKKO_INLINE void run(const Slices<Spans>& out) {
+  /// False while the batch is learning, when there is no result.
+  DEKKO_INLINE bool run(FittedSlice& result) {
     const Rules& rules = batch_.rules;
     regions_.draw<false>();
     if (rules.overlap != Overlap::off &&
@@ -38,17 +85,15 @@ class SliceFitter {
       if (prepare()) fit = solve();
     }
     if ((flags_ & flag::failed) == 0 && !is_finite(fit.intensity)) flags_ |= flag::low_mass;
-    if (batch_.is_learning) return stack_residuals(fit, foreign_counts);
-    write(fit, out);
+    if (batch_.is_learning) {
+      stack_residuals(fit, foreign_counts);
+      return false;
+    }
+    report(fit, result);
+    return true;
   }
 
  private:
-  /// Sums of the density.
-  struct Masses {
-    float all, counted, signal, summed, used, used_squares;
-    bool peak_lost;
-  };
-
   /// Reads the pixels, and returns whether they can be fitted.
   DEKKO_INLINE bool prepare() {
     masses_ = read_pixels();
@@ -228,10 +273,10 @@ class SliceFitter {
     });
   }
 
-  DEKKO_INLINE void write(const Fit& fit, const Slices<Spans>& out) const {
+  DEKKO_INLINE void report(const Fit& fit, FittedSlice& result) const {
     const bool failed = (flags_ & flag::failed) != 0;
     const auto height = static_cast<float>(fit.intensity * start_.per_all);
-    const auto s = striped_sums<7>(failed ? 0 : lists_.n, [&](int first, Mask live) {
+    const auto sums = striped_sums<7>(failed ? 0 : lists_.n, [&](int first, Mask live) {
       const PixelCode code = lists_.code(first, live);
       const Floats p = load(lists_.profile + first, live);
       const Mask is_used = p > 0.F;
@@ -246,28 +291,16 @@ class SliceFitter {
                                       e * p};
     });
     once([&] {
-      const int at = site_.slice, n = summed_.n_signal;
-      const double blank = n * sum_variance_ * (1 + n * double{summed_.sum_lever});
-      const float per_used = 1 / max(s[3], 1.F), per_all = failed ? 0 : start_.per_all;
-      out.flags[at] = flags_;
-      out.n_signal[at] = n;
-      out.n_background[at] = summed_.n_background;
-      out.mass[at] = mass_;
-      out.background[at] = canonical(summed_.background + under_sum_ / max(n, 1));
-      out.rescale[at] = failed ? not_obtained() : double{masses_.signal} / masses_.summed;
-      out.i_sum[at] = canonical(start_.intensity - fit.foreign_counts);
-      out.blank_var_sum[at] = canonical(max(blank + fit.foreign_variance, 0.25 * blank));
-      out.i_prf[at] = canonical(fit.intensity);
-      out.var_prf[at] = canonical(fit.variance);
-      out.blank_var_prf[at] = canonical(fit.blank_variance);
-      out.i_beside[at] = summed_.beside;
-      out.i_filled[at] = s[0];
-      out.moment_x[at] = s[1];
-      out.moment_y[at] = s[2];
-      out.pixel_squares[at] = s[5] - s[4] * s[4] * per_used;
-      out.profile_squares[at] =
-          (masses_.used_squares - masses_.used * masses_.used * per_used) * per_all * per_all;
-      out.products[at] = (s[6] - s[4] * masses_.used * per_used) * per_all;
+      result = {fit,
+                start_.intensity,
+                under_sum_,
+                sum_variance_,
+                masses_,
+                mass_,
+                failed ? 0 : start_.per_all,
+                sums,
+                flags_,
+                place_};
     });
   }
 
@@ -284,8 +317,7 @@ class SliceFitter {
   FitStart start_{};
   float mass_ = 0;
   int flags_ = 0;
-  double under_sum_ = 0;     ///< What the uneven background adds in the summed pixels.
-  double sum_variance_ = 0;  ///< Of a pixel of background there.
+  double under_sum_ = 0, sum_variance_ = 0;
 };
 
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
@@ -294,15 +326,14 @@ void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>
       FitScratch::reserve(exec, scratch, found.fit_words, resident_waves(exec, fitting));
   launch_waves<fitting>(
       "dekko::integrate::fit", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
-        const int n = batch.chosen();
-        for_each_queued(&batch.status->queues.taken_fits, n, tuning::slices_per_chunk, [&](int i) {
-          const int place = batch.chosen(i);
-          if (const int next = i + tuning::slices_ahead; next < n)
-            fetch_ahead(batch, batch.chosen(next), &Stencil::fit_box);
-          if (batch.summed[place].is_crowded) return;
-          const int needed = scratch_words(batch.stencils[place].fit_box, fit_lists);
-          SliceFitter<false>(batch, place, memory.of(wave, needed)).run(out);
-        });
+        for_each_slice<FittedSlice>(
+            batch, &batch.status->queues.taken_fits, &Stencil::fit_box, memory.waves,
+            [&](int place, FittedSlice& result) {
+              if (batch.summed[place].is_crowded) return false;
+              const int needed = scratch_words(batch.stencils[place].fit_box, fit_lists);
+              return SliceFitter<false>(batch, place, memory.of(wave, needed)).run(result);
+            },
+            [&](const FittedSlice& result) { result.write(batch, out); });
       });
 }
 
@@ -319,7 +350,10 @@ void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buf
               if (const int next = i + tuning::slices_ahead; next < queues.crowded)
                 fetch_ahead(batch, batch.crowded[next], &Stencil::fit_box);
               const int needed = scratch_words(batch.stencils[place].fit_box, joint_lists);
-              SliceFitter<true>(batch, place, memory.of(wave, needed)).run(out);
+              // Only the first lane's is set.
+              FittedSlice result{};
+              if (SliceFitter<true>(batch, place, memory.of(wave, needed)).run(result))
+                once([&] { result.write(batch, out); });
             });
       });
 }

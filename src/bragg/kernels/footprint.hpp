@@ -40,28 +40,58 @@ struct FootprintLists {
   DEKKO_INLINE void list(const Regions& regions, const Box& box) {
     using namespace kernel;
     regions.for_each_strip(box, [&](const Regions::Strip& strip) {
-      DEKKO_ROLLED
-      for (int row = 0; row < box.height(); ++row) {
-        const auto bits = static_cast<unsigned>(strip.outer[row]);
-        if (bits == 0) continue;
-        const int length = popcount(bits), start = lowest_bit(bits);
-        for_each_step(length, [&](int first, Mask live) {
-          const Ints column = start + first + lane_index();
-          const auto in = [&](Span<const int> plane) {
-            return ((splat(plane[row]) >> (column & 31)) & 1) != 0;
-          };
-          const PixelCode place{column + (strip.left - box.left + (row << 11))};
-          store_front(codes + n + first,
-                      place.with(PixelCode::in_signal, in(strip.signal))
-                          .with(PixelCode::unreadable, in(strip.bad))
-                          .with(PixelCode::foreign, in(strip.foreign))
-                          .bits,
-                      live);
-        });
-        n += length;
-      }
+      on_gpu ? list_rows_side_by_side(strip, box) : list_rows_in_turn(strip, box);
     });
     sync_wave();
+  }
+
+  DEKKO_INLINE void list_rows_in_turn(const Regions::Strip& strip, const Box& box) {
+    using namespace kernel;
+    DEKKO_ROLLED
+    for (int row = 0; row < box.height(); ++row) {
+      const auto bits = static_cast<unsigned>(strip.outer[row]);
+      if (bits == 0) continue;
+      const int length = popcount(bits), start = lowest_bit(bits);
+      for_each_step(length, [&](int first, Mask live) {
+        const Ints column = start + first + lane_index();
+        const auto in = [&](Span<const int> plane) {
+          return ((splat(plane[row]) >> (column & 31)) & 1) != 0;
+        };
+        const PixelCode place{column + (strip.left - box.left + (row << 11))};
+        store_front(codes + n + first,
+                    place.with(PixelCode::in_signal, in(strip.signal))
+                        .with(PixelCode::unreadable, in(strip.bad))
+                        .with(PixelCode::foreign, in(strip.foreign))
+                        .bits,
+                    live);
+      });
+      n += length;
+    }
+  }
+
+  /// A row is far shorter than a GPU's wave, so there each lane takes one.
+  DEKKO_INLINE void list_rows_side_by_side(const Regions::Strip& strip, const Box& box) {
+    using namespace kernel;
+    for_each_step(box.height(), [&](int first, Mask live) {
+      const Ints bits = load(strip.outer + first, live), length = count_bits(bits);
+      const Ints start = count_bits(~bits & (bits - 1)) & 31, end = n + prefix_sum(length);
+      const auto from_start = [&](Span<const int> plane) {
+        return load(plane + first, live) >> start;
+      };
+      const Ints signal = from_start(strip.signal), bad = from_start(strip.bad);
+      const Ints foreign = from_start(strip.foreign);
+      const Ints place = start + (strip.left - box.left) + ((first + lane_index()) << 11);
+      const int longest = reduce_max(length);
+      DEKKO_ROLLED
+      for (int i = 0; i < longest; ++i) {
+        const auto flag = [i](Ints plane, int what) { return (plane >> i & 1) * what; };
+        scatter(codes, end - length + i,
+                place + i + flag(signal, PixelCode::in_signal) + flag(bad, PixelCode::unreadable) +
+                    flag(foreign, PixelCode::foreign),
+                length > i);
+      }
+      n = last_lane(end);
+    });
   }
 
   Span<int> codes;

@@ -113,21 +113,28 @@ int SliceLayout::count(const ExecutionSpace& exec, const TargetSpans& targets,
                        const FrameWindow& window, Span<MeasureStatus> status) {
   const Span<int> counts = first_slices_.reserve(exec, targets.rows + 1);
   fill("dekko::integrate::reset", exec, status, 1, MeasureStatus{});
-  // The scan counts in 32 bits, so only slices beyond a row's first need a wider total.
-  Kokkos::parallel_for(
-      "dekko::integrate::count", range_policy(exec, targets.items() + 1), KOKKOS_LAMBDA(int row) {
-        int n = 0;
-        if (targets.check(row, status)) {
-          const FrameSpan span(targets, window, row);
-          n = span.end - span.begin;
-        }
-        if (row <= targets.rows) counts[row] = n;
-        if (n != 1 && row < targets.rows)
-          Kokkos::atomic_fetch_add(&status->slices, n - std::int64_t{1});
+  // The scan counts in 32 bits, so it must wait until the total is known to fit.
+  const int items = targets.items();
+  constexpr int run = tuning::predictions_per_wave;
+  launch_waves(
+      "dekko::integrate::count", exec, items / run + 1, KOKKOS_LAMBDA(int wave) {
+        Totals<1, std::int64_t> slices;
+        for_each(min(items + 1 - wave * run, +run), [&](int i) {
+          const int row = wave * run + i;
+          int n = 0;
+          if (targets.check(row, status)) {
+            const FrameSpan span(targets, window, row);
+            n = span.end - span.begin;
+          }
+          if (row <= targets.rows) counts[row] = n;
+          slices.add(0, n);
+        });
+        const std::int64_t total = merge_workers(slices)[0];
+        once([&] { Kokkos::atomic_add(&status->slices, total); });
       });
   const MeasureStatus found = read_back(exec, status);
   targets.refuse_faults(found);
-  const std::int64_t slices = found.slices + targets.rows;
+  const std::int64_t slices = found.slices;
   if (slices > Integrator::max_batch_size) {
     throw MemoryLimitError(concat("has more than ", Integrator::max_batch_size, " slices"));
   }

@@ -29,8 +29,10 @@ void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch,
                         kernel::Buffer<int>& scratch, const MeasureStatus& found,
                         const Slices<kernel::Spans>& out);
 
-inline constexpr kernel::Occupancy summing{tuning::resident_threads, SumScratch::on_chip};
-inline constexpr kernel::Occupancy fitting{tuning::resident_threads, FitScratch::on_chip};
+inline constexpr kernel::Occupancy summing{tuning::resident_threads,
+                                           SumScratch::on_chip + tuning::waiting_words};
+inline constexpr kernel::Occupancy fitting{tuning::resident_threads,
+                                           FitScratch::on_chip + tuning::waiting_words};
 /// For the stages that few slices take.
 inline constexpr kernel::Occupancy fitting_jointly{tuning::resident_threads * 2 / 3,
                                                    JointScratch::on_chip};

@@ -62,8 +62,13 @@ DEKKO_INLINE Ints table_cell(Real r, Real t) {
 class Regions {
  public:
   DEKKO_INLINE static int strips(const Box& box) { return core::ceil_div(box.width(), 32); }
+  /// The rows that are drawn with a ring. A few empty ones follow the box, for loops that take
+  /// several at once.
+  DEKKO_INLINE static int ring_rows(const Box& box) {
+    return box.height() + tuning::rows_at_once - 1;
+  }
   /// Leaves room for a whole step that starts at the last row.
-  DEKKO_INLINE static int pitch(const Box& box) { return box.height() + kernel::wave_width; }
+  DEKKO_INLINE static int pitch(const Box& box) { return ring_rows(box) + kernel::wave_width; }
   DEKKO_INLINE static int words(const Box& box) { return 5 * strips(box) * pitch(box); }
 
   DEKKO_INLINE Regions(const SliceBatch& batch, int place, const Box& box, Span<int> memory)
@@ -100,7 +105,7 @@ class Regions {
   template <bool Ring>
   DEKKO_INLINE void draw() const {
     for_each_strip(box_, [&](const Strip& strip) {
-      kernel::for_each_step(box_.height(), [&](int first, Mask /*live*/) {
+      kernel::for_each_step(Ring ? ring_rows(box_) : box_.height(), [&](int first, Mask /*live*/) {
         const Ints row = box_.top + first + kernel::lane_index();
         const auto bits = [&](const Ellipse& ellipse) {
           return bits_of(interval_in(ellipse, site_, row), strip.left);
@@ -214,17 +219,6 @@ class Regions {
   Box box_;
   Span<int> memory_;
 };
-
-/// Asks for a box of pixels. A frame is larger than the cache, and the rows are far apart.
-DEKKO_INLINE void fetch_ahead(const SliceBatch& batch, int place, Box Stencil::*which) {
-  const Pixels& pixels = batch.pixels;
-  const Box box = batch.stencils[place].*which & pixels.extent;
-  if (box.empty()) return;
-  const int pitch = pixels.extent.right * pixels.bytes;
-  const std::int64_t first = (batch.sites[place].frame * pixels.stride + box.left) * pixels.bytes;
-  kernel::prefetch_rows(pixels.data + first + box.top * pitch, pitch, box.height(),
-                        box.width() * pixels.bytes);
-}
 
 /// A list has room for each pixel of a box.
 DEKKO_INLINE int list_words(const Box& box) {

@@ -38,13 +38,23 @@ DEKKO_INLINE Stencil stencil_of(const Site& site, const SpotShape& shape, const 
   const Outline signal(site, a, b);
   const Outline inside(site, a + rules.ring_gap, b + rules.ring_gap);
   const Outline outside(site, a + rules.ring_end, b + rules.ring_end);
-  Stencil stencil{
-      signal.ellipse,  inside.ellipse,
-      outside.ellipse, signal.ellipse,
-      1 / a,           1 / b,
-      1 / sigma_r,     1 / sigma_t,
-      signal.box(),    outside.box(),
-      signal.box(),    sigmas * max(sigma_r, sigma_t) > rules.max_radius ? flag::capped : 0};
+  Stencil stencil{signal.ellipse,
+                  inside.ellipse,
+                  outside.ellipse,
+                  signal.ellipse,
+                  1 / a,
+                  1 / b,
+                  1 / sigma_r,
+                  1 / sigma_t,
+                  0,
+                  0,
+                  signal.box(),
+                  outside.box(),
+                  signal.box(),
+                  sigmas * max(sigma_r, sigma_t) > rules.max_radius ? flag::capped : 0};
+  const double per_ux = 1 / (core::abs(site.ux) > 1e-4 ? site.ux : 1e-4);
+  stencil.band_half = band_reach(stencil) * core::abs(per_ux);
+  stencil.band_slope = -site.uy * per_ux;
   if (!rules.measured) {
     const Outline fit(site, fit_a, fit_b);
     stencil.fit = fit.ellipse;

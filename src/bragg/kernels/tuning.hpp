@@ -17,14 +17,28 @@ inline constexpr int sum_words = 1024;
 inline constexpr int fit_words = 1536;
 inline constexpr int joint_words = 2816;
 
+/// Rows of pixels that a wave loads at once.
+inline constexpr int rows_at_once = on_gpu ? 4 : 1;
+/// Slices whose scalar code a wave runs at once, and the words that their records may take.
+inline constexpr int waiting_records = on_gpu ? 8 : 1;
+inline constexpr int waiting_words = 320;
+
 /// Compressed blocks, and slices, that a wave takes from a queue at once.
 inline constexpr int pieces_per_chunk = on_gpu ? 1 : 32;
 inline constexpr int slices_per_chunk = on_gpu ? 1 : 32;
+/// The same in passes A and B, where a GPU's wave may have hundreds.
+DEKKO_INLINE int chunk_of(int slices, int waves) {
+  return core::max(+slices_per_chunk, core::min(slices / waves / 32, 4));
+}
 
 /// Which slice's pixels a wave asks for. A GPU's wave does not know its next one, but has time
 /// while it draws the regions of its own.
 inline constexpr int slices_ahead = on_gpu ? 0 : 1;
+/// Whose records it asks for, which some other wave will soon take.
+inline constexpr int records_ahead = 8192;
 
+/// Predictions whose slices a wave counts.
+inline constexpr int predictions_per_wave = on_gpu ? 64 : 1024;
 /// Reflections that a wave takes in the fit of the rocking curve.
 inline constexpr int reflections_per_wave = on_gpu ? 16 : 256;
 

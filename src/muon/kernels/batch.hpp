@@ -27,6 +27,8 @@ struct Status {
   int failed_fits = 0;
   int segments = 0;
   int segment_hits = 0;
+  int opened = 0;  ///< Buckets in a round whose steps are launched apart.
+  int unused = 0;
 };
 
 /// Beyond this many points, a search looks only into a window of each layer, the tangents are
@@ -109,6 +111,32 @@ struct alignas(32) CandidateBlock {
   kernel::Doubles low, high;
   Tangents tangents;
   kernel::Doubles y0, b, t0_shift;
+};
+
+/// The y of the hits that a round has taken.
+struct YRange {
+  double low = core::double_infinity;
+  double high = -core::double_infinity;
+
+  DEKKO_INLINE void merge(const YRange& other) {
+    low = core::min(low, other.low);
+    high = core::max(high, other.high);
+  }
+};
+
+struct CandidatePlace {
+  int block, lane;
+};
+
+/// What a bucket's rounds, and the steps of one, hand on.
+struct alignas(16) RoundState {
+  YRange taken;
+  Line line{};
+  CandidatePlace winner{};
+  int segments = 0, members = 0, failed_fits = 0;
+  int first_choices = 0;
+  bool has_x_rival = false;
+  bool fitted = false;
 };
 
 /// A hit of a segment: row << 16 | slot << 1 | (side < 0), which orders as the rows do.
@@ -249,9 +277,10 @@ struct Batch {
 
   // By bucket. Each `first_` array holds counts until it is scanned, and has one entry more.
   Span<Bucket> bucket;
-  Span<int> large;     ///< The large buckets, in any order.
-  Span<int> reviews;   ///< The small ones that need a review, in any order.
-  Span<Frame> frames;  ///< Only once they are aligned.
+  Span<int> large;          ///< The large buckets, in any order.
+  Span<int> reviews;        ///< The small ones that need a review, in any order.
+  Span<RoundState> states;  ///< Only while steps are launched apart.
+  Span<Frame> frames;       ///< Only once they are aligned.
   Span<int> first_slot;
   Span<int> first_member;
   Span<int> first_candidate;
@@ -276,7 +305,16 @@ struct Batch {
   Span<CandidateBlock> candidates;
   Span<Member> members;
 
-  DEKKO_INLINE BucketView view(int index) const {
+  /// With fit_t0 as a constant, which spares a compiler many tests and registers.
+  template <bool FitT0>
+  DEKKO_INLINE Cuts known_cuts() const {
+    Cuts known = cuts;
+    known.fit_t0 = FitT0;
+    return known;
+  }
+
+  DEKKO_INLINE BucketView view(int index) const { return view(index, cuts); }
+  DEKKO_INLINE BucketView view(int index, const Cuts& cuts) const {
     using kernel::subspan;
     const Bucket b = bucket[index];
     const int first = first_slot[index];

@@ -17,26 +17,31 @@ class HitChoice {
   /// `segment` alone.
   DEKKO_INLINE bool select_and_fit(Line line, bool from_plane, Span<Member> members,
                                    FittedSegment& segment) const {
-    const Span<Member> first_choice = lists_;
-    int first_count = 0;
+    int first_choices = 0;
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
       weigh(Track(line), from_plane && pass == 0);
-      const int fitted = subwarp_.lead([&] {
-        const Span<Member> chosen = pass == 0 ? members : lists_ + view_.bucket.size;
-        const int count = choose(chosen);
-        if (pass == 0) {
-          copy(chosen, first_count = count, first_choice);
-        } else if (count == first_count && same(chosen, first_choice, count)) {
-          return 0;
-        }
-        if (!SegmentFit(view_, chosen, count).run(line, segment)) return 0;
-        if (pass == 1) copy(chosen, segment.members, members);
-        return 1;
-      });
+      const int fitted = subwarp_.lead(
+          [&] { return static_cast<int>(fit(pass, first_choices, line, members, segment)); });
       if (pass == 0 && fitted == 0) return false;
       line = segment.line;
     }
+    return true;
+  }
+
+  /// One thread's part of a pass, after `weigh`. The first pass sets `first_choices`.
+  DEKKO_INLINE bool fit(int pass, int& first_choices, Line line, Span<Member> members,
+                        FittedSegment& segment) const {
+    const Span<Member> first_choice = lists_;
+    const Span<Member> chosen = pass == 0 ? members : lists_ + view_.bucket.size;
+    const int count = choose(chosen);
+    if (pass == 0) {
+      copy(chosen, first_choices = count, first_choice);
+    } else if (count == first_choices && same(chosen, first_choice, count)) {
+      return false;
+    }
+    if (!SegmentFit(view_, chosen, count).run(line, segment)) return false;
+    if (pass == 1) copy(chosen, segment.members, members);
     return true;
   }
 
@@ -45,7 +50,6 @@ class HitChoice {
     for (int i = 0; i < count; ++i) to[i] = from[i];
   }
 
- private:
   /// Each free hit's gain if it is positive, times a straw's side.
   DEKKO_INLINE void weigh(const Track& track, bool from_plane) const {
     subwarp_.for_each(0, view_.bucket.used_end, [&](int i) {
@@ -60,6 +64,7 @@ class HitChoice {
     });
   }
 
+ private:
   /// The plane shows a wire or strip at its given point. One that is askew in its chamber lies this
   /// much further in y where the line crosses it.
   DEKKO_INLINE double rise_along(const Slot& slot, const Line& line) const {

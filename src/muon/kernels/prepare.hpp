@@ -51,14 +51,21 @@ DEKKO_INLINE Fault store_point(const Batch& batch, const SpacePoint& point, int 
 }
 
 struct MeasurePoints {
+  static constexpr int run = tuning::points_per_wave;
+
   Input input;
   Batch batch;
 
-  KOKKOS_FUNCTION void operator()(int row) const {
-    const SpacePoint point = point_at(input.points, row, input.points.time != nullptr);
-    if (store_point(batch, point, row, least_wire_cosine) != Fault::none) {
-      Kokkos::atomic_fetch_min(&batch.status->first_bad_point, row);
-    }
+  int waves() const { return core::ceil_div(input.point_rows, +run); }
+
+  KOKKOS_FUNCTION void operator()(int wave) const {
+    kernel::for_each(core::min(input.point_rows - wave * run, +run), [&](int i) {
+      const int row = wave * run + i;
+      const SpacePoint point = point_at(input.points, row, input.points.time != nullptr);
+      if (store_point(batch, point, row, least_wire_cosine) != Fault::none) {
+        Kokkos::atomic_fetch_min(&batch.status->first_bad_point, row);
+      }
+    });
   }
 };
 

@@ -178,15 +178,24 @@ DEKKO_INLINE void refine(const BucketView& view, CandidateBlock& block) {
   block.high = high;
 }
 
+template <bool FitT0>
 struct RefineTangents {
-  Batch batch;
+  static constexpr int run = tuning::refined_per_wave;
 
-  DEKKO_FLAT_KERNEL void operator()(int i) const {
-    const TangentBlock& pooled = batch.tangents[i];
-    CandidateBlock block{};
-    block.tangents = pooled.tangents;
-    refine(batch.view(pooled.bucket), block);
-    batch.candidates[batch.first_candidate[pooled.bucket] + pooled.place] = block;
+  Batch batch;
+  int blocks;
+
+  int waves() const { return core::ceil_div(blocks, +run); }
+
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
+    kernel::for_each(core::min(blocks - wave * run, +run), [&](int i) {
+      const Cuts cuts = batch.known_cuts<FitT0>();
+      const TangentBlock& pooled = batch.tangents[wave * run + i];
+      CandidateBlock block{};
+      block.tangents = pooled.tangents;
+      refine(batch.view(pooled.bucket, cuts), block);
+      batch.candidates[batch.first_candidate[pooled.bucket] + pooled.place] = block;
+    });
   }
 };
 

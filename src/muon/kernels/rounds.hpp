@@ -1,5 +1,5 @@
-/// Stage 5: a subwarp takes one bucket through all its rounds. Each fits the best candidate, and
-/// then rescores only those that may have lost a hit to it.
+/// The rounds of one bucket, as the work of a subwarp. Each fits the best candidate, and then
+/// rescores only those that may have lost a hit to it.
 #pragma once
 
 #include "muon/kernels/hit_choice.hpp"
@@ -8,102 +8,126 @@
 
 namespace dekko::muon {
 
+/// What a bucket needs next.
+enum class Sequel { none, fit, review };
+
+DEKKO_INLINE bool is_anchored(Tangent tangent, Span<const Slot> slots) {
+  return Kind{slots[tangent.first()].kind.bits & slots[tangent.second()].kind.bits}.is(
+      Kind::anchor);
+}
+
+DEKKO_INLINE unsigned anchored_lanes(const CandidateBlock& block, Span<const Slot> slots) {
+  unsigned anchored = 0;
+  for (int lane = kernel::block_width - 1; lane >= 0; --lane) {
+    anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane], slots));
+  }
+  return anchored;
+}
+
+DEKKO_INLINE bool may_have_lost(const CandidateBlock& block, YRange taken, Span<const Slot> slots) {
+  return kernel::any_in_block((block.low <= taken.high) & (block.high >= taken.low)) &&
+         anchored_lanes(block, slots) != 0;
+}
+
 class Rounds {
  public:
-  DEKKO_INLINE Rounds(const Batch& batch, int index, const Subwarp& subwarp)
-      : subwarp_(subwarp),
-        view_(batch.view(index)),
+  DEKKO_INLINE Rounds(const Batch& batch, const Cuts& cuts, int index, const Subwarp& subwarp)
+      : batch_(batch),
+        index_(index),
+        subwarp_(subwarp),
+        view_(batch.view(index, cuts)),
         candidates_(batch.candidates + batch.first_candidate[index]),
         blocks_(batch.first_candidate[index + 1] - batch.first_candidate[index]),
         scratch_(batch.scratch_of(index)),
         segments_(batch.segments_of(index)),
         members_(batch.members + batch.first_member[index]) {}
 
-  struct Totals {
-    int segments = 0;
-    int members = 0;
-    int failed_fits = 0;
-  };
-
-  DEKKO_INLINE Totals run() const {
-    Totals totals;
-    YRange taken;
-    DEKKO_ROLLED
-    while (true) {
-      const Best<Place> best = pick(taken);
-      if (!best.found()) return totals;
-      if (taken.low <= taken.high && segments_[totals.segments - 1].shares_x) {
-        subwarp_.lead([&] { return claim(segments_[totals.segments - 1]); });
-      }
-      const Winner winner = winner_at(best.payload);
-      const auto completed = SecondCoordinate(view_, scratch_)
-                                 .complete(subwarp_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
-      FittedSegment& segment = segments_[totals.segments];
-      const Span<Member> members = members_ + totals.members;
-      if (HitChoice(subwarp_, view_, scratch_)
-              .select_and_fit(completed.line, true, members, segment)) {
-        const Best<Place> rival = find_rival(best.payload, members, segment);
-        taken = subwarp_.lead([&] {
-          mark(segment, rival, completed.has_rival);
-          return accept(segment, totals.members);
-        });
-        totals.members += segment.members;
-        ++totals.segments;
-      } else {
-        taken = subwarp_.lead([&] { return give_up(winner_at(best.payload)); });
-        ++totals.failed_fits;
-      }
+  /// Picks the best candidate and completes its line. False if there is none.
+  DEKKO_INLINE bool open(RoundState& state) const {
+    const Best<Place> best = pick();
+    state.taken = {};
+    if (!best.found()) return false;
+    if (state.fitted && segments_[state.segments - 1].shares_x) {
+      subwarp_.lead([&] { return claim(segments_[state.segments - 1]); });
     }
+    const Winner winner = winner_at(best.payload);
+    const auto completed = SecondCoordinate(view_, scratch_)
+                               .complete(subwarp_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
+    state.winner = best.payload;
+    state.line = completed.line;
+    state.has_x_rival = completed.has_rival;
+    return true;
+  }
+
+  /// The fit goes between `open` and `close`, and puts its result in these places.
+  DEKKO_INLINE HitChoice choice() const { return {subwarp_, view_, scratch_}; }
+  DEKKO_INLINE FittedSegment& segment(const RoundState& state) const {
+    return segments_[state.segments];
+  }
+  DEKKO_INLINE Span<Member> members(const RoundState& state) const {
+    return members_ + state.members;
+  }
+
+  DEKKO_INLINE void close(RoundState& state) const {
+    if (!state.fitted) {
+      subwarp_.lead([&] { return give_up(winner_at(state.winner)); });
+      ++state.failed_fits;
+      return;
+    }
+    FittedSegment& fitted = segment(state);
+    const Best<Place> rival = find_rival(state.winner, members(state), fitted);
+    state.taken = take_hits(members(state), fitted.members);
+    subwarp_.lead([&] {
+      mark(fitted, rival, state.has_x_rival);
+      return fitted.first_member = state.members;
+    });
+    state.members += fitted.members;
+    ++state.segments;
+  }
+
+  DEKKO_INLINE void rescore(YRange taken) const {
+    subwarp_.for_each_if(
+        0, taken.low <= taken.high ? blocks_ : 0,
+        [&](int i) { return may_have_lost(candidates_[i], taken, view_.slots); },
+        [&](int i) { refine(view_, candidates_[i]); });
+  }
+
+  /// In one thread, after the last round. A large bucket is reviewed anyway.
+  DEKKO_INLINE Sequel finish(const RoundState& state) const {
+    int sharing = 0, ambiguous = 0;
+    DEKKO_ROLLED
+    for (int i = 0; i < state.segments; ++i) {
+      sharing += static_cast<int>(segments_[i].shares_x);
+      ambiguous |= segments_[i].ambiguous;
+    }
+    batch_.first_segment[index_] = state.segments;
+    batch_.first_hit[index_] = state.members;
+    if (state.failed_fits > 0) Kokkos::atomic_add(&batch_.status->failed_fits, state.failed_fits);
+    const bool is_doubtful = sharing > 1 || (ambiguous & Ambiguity::other_line) != 0;
+    return is_doubtful && !view_.bucket.is_large() ? Sequel::review : Sequel::none;
   }
 
  private:
-  /// The y of the hits that a round has taken.
-  struct YRange {
-    double low = core::double_infinity;
-    double high = -core::double_infinity;
-  };
+  using Place = CandidatePlace;
 
   struct Winner {
     Tangent tangent;
     double y0, b, t0_shift;
   };
 
-  struct Place {
-    int block, lane;
-  };
-
-  DEKKO_INLINE Best<Place> pick(const YRange& taken) const {
-    const auto may_have_lost = [&](int i) {
-      const CandidateBlock& block = candidates_[i];
-      return kernel::any_in_block((block.low <= taken.high) & (block.high >= taken.low)) &&
-             anchored_lanes(block) != 0;
-    };
-    subwarp_.for_each_if(0, taken.low <= taken.high ? blocks_ : 0, may_have_lost,
-                         [&](int i) { refine(view_, candidates_[i]); });
+  DEKKO_INLINE Best<Place> pick() const {
     Best<Place> best;
     subwarp_.for_each(0, blocks_, [&](int i) {
       const CandidateBlock& block = candidates_[i];
       if (!kernel::any_in_block(block.score >= best.score)) return;
-      for (unsigned anchored = anchored_lanes(block); anchored != 0; anchored &= anchored - 1) {
+      for (unsigned anchored = anchored_lanes(block, view_.slots); anchored != 0;
+           anchored &= anchored - 1) {
         const int lane = kernel::lowest_in_block(anchored);
         const double score = kernel::in_block(block.score, lane);
         if (score >= best.score) best.merge({score, order_of(block.tangents[lane]), {i, lane}});
       }
     });
     return subwarp_.merged(best);
-  }
-
-  DEKKO_INLINE unsigned anchored_lanes(const CandidateBlock& block) const {
-    unsigned anchored = 0;
-    for (int lane = kernel::block_width - 1; lane >= 0; --lane) {
-      anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane]));
-    }
-    return anchored;
-  }
-
-  DEKKO_INLINE bool is_anchored(Tangent tangent) const {
-    return Kind{view_.slots[tangent.first()].kind.bits & view_.slots[tangent.second()].kind.bits}
-        .is(Kind::anchor);
   }
 
   DEKKO_INLINE std::int64_t order_of(Tangent tangent) const {
@@ -146,7 +170,7 @@ class Rounds {
       for (int lane = 0; lane < kernel::block_width; ++lane) {
         const Tangent tangent = block.tangents[lane];
         const double score = kernel::in_block(scores, lane);
-        if (score < 0 || !is_anchored(tangent)) continue;
+        if (score < 0 || !is_anchored(tangent, view_.slots)) continue;
         if (starts_from(tangent, members, segment.members)) {
           best.merge({score, order_of(tangent), {i, lane}});
         }
@@ -200,32 +224,38 @@ class Rounds {
     return 0;
   }
 
-  /// Returns the range of the hits that are no longer free.
-  DEKKO_INLINE YRange accept(FittedSegment& segment, int first_member) const {
-    segment.first_member = first_member;
+  /// Returns the range of the hits that are no longer free. Nothing is read from a line of memory
+  /// after it has been written, as each such turn holds up a GPU's whole cache.
+  DEKKO_INLINE YRange take_hits(Span<const Member> members, int count) const {
+    const auto for_each_precision_hit = [&](const auto& f) {
+      subwarp_.for_each(0, count, [&](int i) {
+        const Kind kind = batch_.kinds[view_.bucket.first_point + members[i].row()];
+        if (kind.is(Kind::precision)) f(members[i].slot(), kind);
+      });
+    };
     YRange taken;
-    DEKKO_ROLLED
-    for (int i = 0; i < segment.members; ++i) {
-      const int slot = members_[first_member + i].slot();
-      Kind& kind = view_.slots[slot].kind;
-      if (!kind.is(Kind::precision)) continue;
-      kind.bits &= ~(Kind::free | Kind::anchor);
+    for_each_precision_hit([&](int slot, Kind /*kind*/) {
+      taken.merge({view_.plane[slot].y, view_.plane[slot].y});
+    });
+    taken = subwarp_.merged(taken);
+    for_each_precision_hit([&](int slot, Kind kind) {
+      view_.slots[slot].kind.bits = kind.bits & ~(Kind::free | Kind::anchor);
       view_.plane[slot].cut = -core::double_infinity;
-      taken = {core::min(taken.low, view_.plane[slot].y),
-               core::max(taken.high, view_.plane[slot].y)};
-    }
+    });
     return taken;
   }
 
-  DEKKO_INLINE YRange give_up(const Winner& winner) const {
+  DEKKO_INLINE int give_up(const Winner& winner) const {
     const auto retire = [&](int slot) { view_.slots[slot].kind.bits &= ~Kind::anchor; };
     PlaneLines(view_, winner.tangent.hypothesis(), winner.y0, winner.b, winner.t0_shift, 0)
         .select([&](int slot, const kernel::DoubleMask& /*all*/) { retire(slot); });
     retire(winner.tangent.first());
     retire(winner.tangent.second());
-    return {};
+    return 0;
   }
 
+  const Batch& batch_;
+  int index_;
   const Subwarp& subwarp_;
   BucketView view_;
   Span<CandidateBlock> candidates_;
@@ -233,32 +263,6 @@ class Rounds {
   Scratch scratch_;
   Span<FittedSegment> segments_;
   Span<Member> members_;
-};
-
-struct FitBuckets : EveryBucket {
-  Batch batch;
-
-  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
-    const Rounds::Totals totals = Rounds(batch, index, subwarp).run();
-    if (!subwarp.leads()) return;
-    if (!batch.bucket[index].is_large() &&
-        needs_review(batch.segments_of(index), totals.segments)) {
-      batch.reviews[Kokkos::atomic_fetch_add(&batch.status->reviews, 1)] = index;
-    }
-    batch.first_segment[index] = totals.segments;
-    batch.first_hit[index] = totals.members;
-    if (totals.failed_fits > 0) Kokkos::atomic_add(&batch.status->failed_fits, totals.failed_fits);
-  }
-
-  DEKKO_INLINE static bool needs_review(Span<const FittedSegment> segments, int count) {
-    int sharing = 0, ambiguous = 0;
-    DEKKO_ROLLED
-    for (int i = 0; i < count; ++i) {
-      sharing += static_cast<int>(segments[i].shares_x);
-      ambiguous |= segments[i].ambiguous;
-    }
-    return sharing > 1 || (ambiguous & Ambiguity::other_line) != 0;
-  }
 };
 
 }  // namespace dekko::muon

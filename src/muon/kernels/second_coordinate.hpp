@@ -145,7 +145,6 @@ class SecondCoordinate {
     if (poll.voters > most_unsorted) return score_sorted(poll, line, share, least);
     double sum = 0, best = 0;
     int run = -1;
-    DEKKO_ROLLED
     for (int i = 0; i < poll.voters; ++i) {
       const Voter one = voter(i);
       const bool same = one.run() == run;
@@ -161,18 +160,20 @@ class SecondCoordinate {
   DEKKO_INLINE bool has_rival(const Subwarp& subwarp, const Poll& poll,
                               const Across& chosen) const {
     Any rival;
-    subwarp.for_each(0, poll.voters, [&](int one) {
-      if (rival.set != 0 || !voter(one).is(Voter::draws_lines)) return;
-      if (!(chi2_of(voter(one), chosen) > view_.cuts.pull_squared)) return;
-      double least = -core::double_infinity;
-      DEKKO_ROLLED
-      for (int other = -1; other < poll.voters && rival.set == 0; ++other) {
-        const Trial trial = other < 0 ? Trial{chosen, 0} : through(one, other);
-        if (trial.order < 0) continue;
-        const double reached = score(poll, trial.line, 1, least);
-        if (other < 0) least = reached - view_.cuts.close_score;
-        rival.set = static_cast<int>(other >= 0 && reached >= least);
-      }
+    double least = -core::double_infinity;
+    const auto is_off = [&](int one) {
+      return voter(one).is(Voter::draws_lines) &&
+             chi2_of(voter(one), chosen) > view_.cuts.pull_squared;
+    };
+    for_each_passing({0, poll.voters}, is_off, [&](int one) {
+      if (least == -core::double_infinity)
+        least = score(poll, chosen, 1, least) - view_.cuts.close_score;
+      subwarp.for_each(0, poll.voters, [&](int other) {
+        if (rival.set != 0) return;
+        const Trial trial = through(one, other);
+        rival.set =
+            static_cast<int>(trial.order >= 0 && score(poll, trial.line, 1, least) >= least);
+      });
     });
     return subwarp.merged(rival).set != 0;
   }

@@ -8,7 +8,7 @@
 #include "muon/kernels/layers.hpp"
 #include "muon/kernels/prepare.hpp"
 #include "muon/kernels/review.hpp"
-#include "muon/kernels/rounds.hpp"
+#include "muon/kernels/round_steps.hpp"
 #include "muon/kernels/rows.hpp"
 #include "muon/kernels/tangents.hpp"
 
@@ -69,6 +69,14 @@ void launch(const char* label, const ExecutionSpace& exec, const Kernel& kernel)
   kernel::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
 }
 
+/// For all large buckets, and up to `small_buckets` others.
+template <kernel::Occupancy Wanted = kernel::Occupancy{}, class Body>
+void launch_subwarps(const char* label, const ExecutionSpace& exec, const Body& body,
+                     int small_buckets, int width = tuning::subwarp_width) {
+  launch<Wanted>(label, exec,
+                 SubwarpKernel<Body>{body, body.batch.large_buckets, small_buckets, width});
+}
+
 }  // namespace
 
 struct SegmentFinder::Stages {
@@ -96,6 +104,10 @@ struct SegmentFinder::Stages {
     batch.bucket = bucket.reserve(exec, buckets);
     batch.large = large.reserve(exec, buckets);
     batch.reviews = reviews.reserve(exec, buckets);
+    if (buckets > tuning::most_buckets_in_one_launch(exec.concurrency())) {
+      batch.states = states.reserve(exec, buckets);
+      opened.reserve(exec, 2 * buckets);
+    }
     batch.frames = frames.reserve(exec, buckets);
     batch.first_slot = first_slot.reserve(exec, buckets + 1);
     batch.first_member = first_member.reserve(exec, buckets + 1);
@@ -141,8 +153,7 @@ struct SegmentFinder::Stages {
                          StartBatch{batch});
     Kokkos::parallel_for("dekko::segments::check_offsets", kernel::range_policy(exec, input.events),
                          CheckOffsets{input, batch.buckets, batch.status});
-    Kokkos::parallel_for("dekko::segments::measure_points", kernel::range_policy(exec, rows),
-                         MeasurePoints{input, batch});
+    launch("dekko::segments::measure_points", exec, MeasurePoints{input, batch});
     kernel::launch_waves("dekko::segments::measure_buckets", exec,
                          core::ceil_div(batch.buckets, +MeasureBuckets::run),
                          MeasureBuckets{input, batch});
@@ -173,7 +184,8 @@ struct SegmentFinder::Stages {
     aligned = found.irregular_buckets > 0;
     if (aligned) {
       reserve_points(exec, static_cast<std::int64_t>(found.slots));
-      launch("dekko::segments::align", exec, SubwarpKernel<AlignBuckets>{{{}, input, batch}});
+      launch_subwarps("dekko::segments::align", exec, AlignBuckets{{}, input, batch},
+                      batch.buckets);
       kernel::fill("dekko::segments::clear", exec, batch.first_member + batch.buckets, 1, 0);
       found = sort_into_layers(exec);
     }
@@ -205,16 +217,51 @@ struct SegmentFinder::Stages {
     const kernel::ScopedRegion region("dekko::segments::refine");
     batch.candidates = candidates.reserve(exec, count);
     scanner.exclusive(exec, batch.first_candidate, batch.buckets + 1);
-    Kokkos::parallel_for("dekko::segments::refine", kernel::range_policy(exec, count),
-                         RefineTangents{batch});
+    if (batch.cuts.fit_t0) {
+      launch("dekko::segments::refine", exec, RefineTangents<true>{batch, count});
+    } else {
+      launch<kernel::Occupancy{.threads = tuning::refine_threads}>(
+          "dekko::segments::refine", exec, RefineTangents<false>{batch, count});
+    }
   }
 
-  void fit(const ExecutionSpace& exec) const {
+  /// One round of small buckets, with a launch for each step.
+  template <bool FitT0>
+  Unfinished step_round(const ExecutionSpace& exec, Unfinished before, Span<int> list,
+                        int blocks) const {
+    RoundStep step{batch, list};
+    step.batch.large_buckets = 0;
+    const int n = before.count;
+    kernel::fill("dekko::segments::clear", exec, kernel::make_span(&batch.status->opened, 1), 1, 0);
+    launch_subwarps("dekko::segments::open_round", exec, OpenRound{{step.batch, before, list}}, n);
+    for (int pass = 0; pass < 2; ++pass) {
+      launch_subwarps("dekko::segments::weigh_hits", exec, WeighHits{step, pass}, n,
+                      tuning::hit_width);
+      launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{step, pass}, n, 1);
+    }
+    launch_subwarps("dekko::segments::close_round", exec, CloseRound{step}, n);
+    const int left = kernel::read_back(exec, batch.status).opened;
+    if (left > 0) launch("dekko::segments::rescore", exec, RescoreTangents<FitT0>{batch, blocks});
+    return {list, left};
+  }
+
+  void fit(const ExecutionSpace& exec, int blocks) const {
     const kernel::ScopedRegion region("dekko::segments::fit");
-    launch<kernel::Occupancy{.threads = tuning::fit_threads}>(
-        "dekko::segments::fit", exec, SubwarpKernel<FitBuckets>{{{}, batch}});
-    launch<kernel::Occupancy{.threads = tuning::fit_threads}>(
-        "dekko::segments::review", exec, SubwarpKernel<ReviewBuckets>{{batch}});
+    Unfinished left{nullptr, batch.buckets};
+    if constexpr (kernel::on_gpu) {
+      const int few = tuning::most_buckets_in_one_launch(exec.concurrency());
+      for (int round = 0; left.count > few; ++round) {
+        const Span<int> list =
+            kernel::subspan(opened.span(), round % 2 * batch.buckets, batch.buckets);
+        left = batch.cuts.fit_t0 ? step_round<true>(exec, left, list, blocks)
+                                 : step_round<false>(exec, left, list, blocks);
+      }
+    }
+    constexpr kernel::Occupancy fitting{.threads = tuning::fit_threads};
+    launch_subwarps<fitting>(
+        "dekko::segments::fit", exec, FinishRounds{{batch, left, nullptr}}, left.count,
+        tuning::rounds_width(left.count, kernel::resident_waves(exec, fitting)));
+    launch_subwarps<fitting>("dekko::segments::review", exec, ReviewBuckets{batch}, batch.buckets);
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,
@@ -241,7 +288,7 @@ struct SegmentFinder::Stages {
           to.cov_14, to.cov_22, to.cov_23, to.cov_24, to.cov_33, to.cov_34, to.cov_44}},
         kernel::spans_of(out_hits),
         kernel::span_of(out_hits.offsets)};
-    launch("dekko::segments::rows", exec, SubwarpKernel<WriteRows>{rows});
+    launch_subwarps("dekko::segments::rows", exec, rows, batch.buckets, tuning::hit_width);
     if (!aligned) return;
     Kokkos::parallel_for("dekko::segments::turn_back", kernel::range_policy(exec, batch.buckets),
                          TurnSegmentsBack{rows});
@@ -264,6 +311,8 @@ struct SegmentFinder::Stages {
   kernel::Buffer<Bucket> bucket{workspace, "dekko::segments::buckets"};
   kernel::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
   kernel::Buffer<int> reviews{workspace, "dekko::segments::reviews"};
+  kernel::Buffer<RoundState> states{workspace, "dekko::segments::round_states"};
+  kernel::Buffer<int> opened{workspace, "dekko::segments::opened_buckets"};  ///< Two lists.
   kernel::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
   kernel::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
   kernel::Buffer<int> first_member{workspace, "dekko::segments::first_member"};
@@ -310,8 +359,9 @@ void SegmentFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>
   Stages& s = *stages_;
   const Input input = s.prepare(exec, points, buckets);
   s.find_layers(exec, input);
-  s.refine(exec, s.find_tangents(exec));
-  s.fit(exec);
+  const int blocks = s.find_tangents(exec);
+  s.refine(exec, blocks);
+  s.fit(exec, blocks);
   s.write(exec, input, segments, hits);
 }
 

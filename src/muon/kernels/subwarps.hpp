@@ -14,26 +14,36 @@ struct EveryBucket {
 
 /// Calls body(bucket, subwarp) for each large bucket, and for the small ones among
 /// body.small_bucket(0), (1) and so on. Large ones come first and get a whole wave each. Small ones
-/// share a wave, as much of a fit is serial.
+/// share a wave, as much of a fit is serial. If the body has a result, the whole wave then calls
+/// body.conclude(bucket, result).
 template <class Body>
 struct SubwarpKernel {
-  static constexpr int width = tuning::subwarp_width;
-
   Body body;
+  int large_buckets, small_buckets;
+  int width;
 
   int waves() const {
-    return body.batch.large_buckets +
-           core::ceil_div(body.batch.buckets, kernel::for_each_workers / width);
+    return large_buckets + core::ceil_div(small_buckets, kernel::for_each_workers / width);
   }
 
   DEKKO_FLAT_KERNEL void operator()(int wave) const {
     const Batch& batch = body.batch;
-    const bool large = wave < batch.large_buckets;
+    const int width = kernel::on_gpu ? this->width : 1;
+    const bool large = wave < large_buckets;
     const int thread =
-        (wave - batch.large_buckets) * kernel::for_each_workers + kernel::for_each_worker();
-    const int index = large ? batch.large[wave] : body.small_bucket(thread / width);
-    if (index >= batch.buckets || batch.bucket[index].is_large() != large) return;
-    body(index, Subwarp(large ? +kernel::for_each_workers : +width));
+        (wave - large_buckets) * kernel::for_each_workers + kernel::for_each_worker();
+    const int index =
+        large ? batch.large[wave] : body.small_bucket(thread >> kernel::lowest_bit(width));
+    const bool has_work = index < batch.buckets && batch.bucket[index].is_large() == large;
+    const Subwarp subwarp(large ? +kernel::for_each_workers : width);
+    if constexpr (std::is_void_v<decltype(body(index, subwarp))>) {
+      if (has_work) body(index, subwarp);
+    } else {
+      decltype(body(index, subwarp)) result{};
+      if (has_work) result = body(index, subwarp);
+      kernel::sync_wave();
+      body.conclude(index, result);
+    }
   }
 };
 

@@ -1,11 +1,18 @@
 /// The sizes that suit a CPU and a GPU. They set the speed, and never a result.
 #pragma once
 
+#include <algorithm>
+#include <climits>
+
 #include "kernel/lanes.hpp"
 
 namespace dekko::muon::tuning {
 
 using kernel::on_gpu;
+
+/// Points that a wave measures, and blocks of tangents that it refines.
+inline constexpr int points_per_wave = on_gpu ? kernel::wave_width : 1024;
+inline constexpr int refined_per_wave = on_gpu ? kernel::wave_width : 128;
 
 /// Buckets whose sizes one wave adds up.
 inline constexpr int buckets_per_wave = on_gpu ? kernel::wave_width : 256;
@@ -13,10 +20,30 @@ inline constexpr int buckets_per_wave = on_gpu ? kernel::wave_width : 256;
 /// The most waves that share the search for a large bucket's tangents.
 inline constexpr int waves_per_large_bucket = on_gpu ? 128 : 8;
 
-/// Threads that share the fit of a small bucket. On an H100, 2 and 8 are slower.
+/// Threads that share a small bucket.
 inline constexpr int subwarp_width = on_gpu ? 4 : 1;
 
-/// GPU threads of the fit on each multiprocessor.
+/// The same where most of the work is for each hit.
+inline constexpr int hit_width = on_gpu ? 8 : 1;
+/// The same for whole rounds. Few buckets get more threads each, which would else be idle.
+inline int rounds_width(int buckets, int waves) {
+  int width = subwarp_width;
+  while (2 * width <= std::min(kernel::for_each_workers, 32) &&
+         buckets <= waves * (kernel::for_each_workers / (2 * width)))
+    width *= 2;
+  return width;
+}
+
+/// Blocks of tangents that a wave looks through after such a round.
+inline constexpr int rescored_per_wave = 512;
+
+/// For more buckets than these, the steps of a round are launched apart.
+inline int most_buckets_in_one_launch(int concurrency) {
+  return on_gpu ? concurrency / 32 : INT_MAX;
+}
+
+/// GPU threads on each multiprocessor.
+inline constexpr int refine_threads = 768;
 inline constexpr int fit_threads = 384;
 
 }  // namespace dekko::muon::tuning

@@ -1,7 +1,7 @@
 /// A sort inside one wave, in linear time while the buckets stay small, and else in n log n.
 #pragma once
 
-#include "kernel/lanes.hpp"
+#include "kernel/staged_loop.hpp"
 #include "seeding/kernels/tuning.hpp"
 
 namespace dekko::seeding {
@@ -55,23 +55,35 @@ template <LargeBuckets How, class Order, class Place>
 DEKKO_INLINE bool rank_in_buckets(KeyedItems pairs, int n, Span<const int> edges, bool in_order,
                                   const Order& order, const Place& place) {
   using namespace kernel;
-  DEKKO_ROLLED
-  for (int first = 0; first < n; first += wave_width) {
+  struct Work {
+    int first;
+    Ints before, after;
+  };
+  Mask given_up{};
+  const auto measure = [&](int first, Work& w) DEKKO_INLINE_LAMBDA {
     const Mask live = lanes_before(first, n);
     const Ints slot = first + lane_index();
+    const Ints bucket =
+        only(live, order.bucket(load(pairs.keys + first, live), load(pairs.items + first, live)));
+    const Ints begin = gather(edges, bucket), end = gather(edges + 1, bucket);
+    Mask ranked = live;
+    if constexpr (How != LargeBuckets::rank) {
+      const Mask large = live & (end - begin > tuning::max_ranked_bucket);
+      given_up |= large;
+      ranked = but(live, large);
+    }
+    w.first = first;
+    w.before = only(ranked, slot - begin);
+    w.after = only(ranked, end - 1 - slot);
+    return true;
+  };
+  const auto rank_and_place = [&](const Work& w) DEKKO_INLINE_LAMBDA {
+    const int first = w.first;
+    const Ints before = w.before, after = w.after;
+    const Mask live = lanes_before(first, n);
     const Floats key = load(pairs.keys + first, live);
     const Ints item = load(pairs.items + first, live);
-    const Ints bucket = select(live, order.bucket(key, item), splat(0));
-    Ints before = select(live, slot - gather(edges, bucket), splat(0));
-    Ints after = select(live, gather(edges + 1, bucket) - 1 - slot, splat(0));
-    if constexpr (How != LargeBuckets::rank) {
-      if (const Mask large = before + after >= tuning::max_ranked_bucket; any(large)) {
-        if (!in_order) return false;
-        before = select(large, splat(0), before);
-        after = select(large, splat(0), after);
-      }
-    }
-    Ints rank = slot;
+    Ints rank = first + lane_index();
     DEKKO_ROLLED
     for (int distance = 1; any(max(before, after) >= distance); ++distance) {
       const Mask has_left = before >= distance;
@@ -90,15 +102,16 @@ DEKKO_INLINE bool rank_in_buckets(KeyedItems pairs, int n, Span<const int> edges
       rank += one_if(up) - one_if(down);
     }
     place(rank, key, item, live);
-  }
-  return true;
+  };
+  for_each_staged<Work>(n, measure, rank_and_place);
+  return in_order || !any(given_up);
 }
 
 /// Orders n (key, item) pairs by bucket, then key, then tie.
 ///
 /// - `order.bucket(key, item)` is below `buckets`.
 /// - `order.tie(items)` decides between equal keys and must differ for them. Keys are not NaN.
-///   Both are called with scalars and with lanes, and do not read `input`.
+///   Both take lanes, and `tie` scalars too. Neither reads `input`.
 /// - `place(rank, key, item, live)` receives the result, in lanes, and may overwrite `input`.
 ///   It may be told of a pair twice.
 ///
@@ -112,12 +125,18 @@ DEKKO_INLINE bool bucket_sort(KeyedItems input, KeyedItems spare, int n, Span<in
                 [&](int first, Mask live) { store_front(edges + first, splat(0), live); });
   sync_wave();
   const Span<int> cursors = edges + 1;
-  for_each(n, [&](int i) { increment(&cursors[order.bucket(input.keys[i], input.items[i])]); });
+  const auto for_each_pair = [&](const auto& f) DEKKO_INLINE_LAMBDA {
+    for_each_step(n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+      const Floats key = load(input.keys + first, live);
+      const Ints item = load(input.items + first, live);
+      for_first_lanes(n - first, f, order.bucket(key, item), key, item);
+    });
+    sync_wave();
+  };
+  for_each_pair([&](int bucket, float /*key*/, int /*item*/) { increment(&cursors[bucket]); });
   exclusive_scan_in_wave(cursors, buckets, 0);
-  for_each(n, [&](int i) {
-    const float key = input.keys[i];
-    const int item = input.items[i];
-    const int slot = increment(&cursors[order.bucket(key, item)]);
+  for_each_pair([&](int bucket, float key, int item) {
+    const int slot = increment(&cursors[bucket]);
     spare.keys[slot] = key;
     spare.items[slot] = item;
   });

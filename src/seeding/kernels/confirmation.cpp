@@ -1,6 +1,6 @@
 #include "seeding/kernels/confirmation.hpp"
 
-#include "kernel/launch.hpp"
+#include "kernel/team.hpp"
 
 namespace dekko::seeding {
 namespace {
@@ -9,18 +9,44 @@ using namespace kernel;
 
 constexpr int no_claim = -1;
 
+DEKKO_INLINE MiddleOrder order_of(const GridView& grid, int middle) {
+  const Detail<float> detail = grid.detail(middle);
+  return {static_cast<std::int64_t>(detail.phi_bin) << 32 |
+              grid.z_bins[static_cast<int>(detail.z_bin)].loop_position,
+          std::int64_t{to_ordered(grid.position(middle).r)} << 32 | middle};
+}
+
+/// Rounds are queued ahead of the host's knowledge, so those after the last do nothing.
+struct Round {
+  int number;
+  bool is_first;
+  Span<Status> status;
+
+  DEKKO_INLINE bool is_needed() const {
+    return is_first || ThreadGroup::peek(&status->last_changed_round) >= number - 1;
+  }
+};
+
+/// Also clears the lists of the next round.
 struct PostClaims {
+  Round round;
+  GridView grid;
   Pools pools;
-  Span<int> first_claim;
+  int middles;
+  Span<int> first_claim, next_first_claim;
   Span<Claim> claims;
 
   DEKKO_INLINE void operator()(int i) const {
+    if (!round.is_needed()) return;
+    next_first_claim[i] = no_claim;
+    if (i >= middles) return;
     const int middle = pools.unconfirmed[i].point;
     const int first = pools.first_seed[middle];
     for (int slot = first; slot < first + pools.seed_count[middle]; ++slot) {
       const Candidate seed = pools.seeds[slot];
       const auto post = [&](int claim, int point) {
-        claims[claim] = {seed.weight, middle, Kokkos::atomic_exchange(&first_claim[point], claim)};
+        claims[claim] = {order_of(grid, middle), seed.weight,
+                         Kokkos::atomic_exchange(&first_claim[point], claim)};
       };
       post(3 * slot, seed.bottom);
       post(3 * slot + 1, middle);
@@ -31,44 +57,19 @@ struct PostClaims {
 
 /// The seeds of the round before, by their points.
 struct Claims {
-  GridView grid;
   Span<const int> first_claim;
   Span<const Claim> claims;
 
-  /// Middle order: phi bin, place of the z bin in the looping list, radius, row.
-  DEKKO_INLINE bool precedes(int a, int b) const {
-    if (a == b) return false;
-    const Detail<float> first = grid.detail(a);
-    const Detail<float> second = grid.detail(b);
-    if (first.phi_bin != second.phi_bin) return first.phi_bin < second.phi_bin;
-    if (first.z_bin != second.z_bin) {
-      return grid.z_bins[static_cast<int>(first.z_bin)].loop_position <
-             grid.z_bins[static_cast<int>(second.z_bin)].loop_position;
-    }
-    const float r_a = grid.position(a).r;
-    const float r_b = grid.position(b).r;
-    return r_a != r_b ? r_a < r_b : a < b;
-  }
-
-  /// The weight of the heaviest seed of an earlier middle that holds this one.
-  DEKKO_INLINE float quality(int middle) const {
-    float best = -float_infinity;
-    for (int i = first_claim[middle]; i != no_claim; i = claims[i].next) {
-      if (claims[i].weight > best && precedes(claims[i].middle, middle)) best = claims[i].weight;
-    }
-    return best;
-  }
-
   /// Whether a seed of an earlier middle, heavier than `weight`, holds `point`.
-  DEKKO_INLINE bool hold(int point, float weight, int middle) const {
+  DEKKO_INLINE bool hold(int point, float weight, const MiddleOrder& middle) const {
     for (int i = first_claim[point]; i != no_claim; i = claims[i].next) {
-      if (claims[i].weight > weight && precedes(claims[i].middle, middle)) return true;
+      if ((claims[i].weight > weight) & claims[i].middle.precedes(middle)) return true;
     }
     return false;
   }
 };
 
-/// Added to a candidate's Grade: which of its points are held, up to the first that is not.
+/// Added to a candidate's Grade: which of its points are held.
 enum Held : int {
   middle_held = 4,
   bottom_held = 8,
@@ -76,38 +77,45 @@ enum Held : int {
   all_held = middle_held | bottom_held | top_held,
 };
 
-/// Several threads may share a middle.
-struct CheckClaims {
-  /// A middle takes three candidate slots or more, so the threads can be counted in an int.
-  static constexpr int threads_per_middle = tuning::threads_per_middle;
-
-  Claims earlier;
-  Pools pools;
-  int first_middle;
-
-  DEKKO_INLINE void operator()(int i) const {
-    const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i / threads_per_middle];
-    const float quality = earlier.quality(m.point);
-    for (int k = i % threads_per_middle; k < m.candidates; k += threads_per_middle) {
-      Candidate& candidate = pools.candidates[m.first_candidate + k];
-      int held = candidate.weight < quality ? middle_held : 0;
-      if (held != 0 && earlier.hold(candidate.bottom, candidate.weight, m.point)) {
-        held |=
-            bottom_held | (earlier.hold(candidate.top, candidate.weight, m.point) ? top_held : 0);
-      }
-      candidate.tag = (candidate.tag & ~all_held) | held;
-    }
-  }
-};
-
+/// A subwarp takes a middle, and selects again if the claims on its candidates have changed.
 struct Select {
+  static constexpr int width = tuning::threads_per_middle;
+  static constexpr int per_wave = tuning::confirmed_per_wave;
+
+  Round round;
+  GridView grid;
   Claims earlier;
   SelectionCuts cuts;
   Pools pools;
-  int first_middle;
-  int round;
-  Span<Status> status;
-  int spacing;  ///< Threads from one middle to the next.
+  int first_middle, end_middle;
+  Span<int> last_changed;  ///< For each point, the last round that has changed its claims.
+
+  struct Changes {
+    int bits = 0;
+
+    DEKKO_INLINE void merge(const Changes& other) { bits |= other.bits; }
+  };
+
+  DEKKO_INLINE Changes check_claims(const Subwarp& subwarp, const UnconfirmedMiddle& m) const {
+    const auto is_stale = [&](int point) {
+      return ThreadGroup::peek(&last_changed[point]) >= round.number - 1;
+    };
+    const bool all = round.is_first ? first_middle > 0 : is_stale(m.point);
+    Changes changes;
+    subwarp.for_each(0, m.candidates, [&](int k) {
+      Candidate& candidate = pools.candidates[m.first_candidate + k];
+      if (!(all | is_stale(candidate.bottom) | is_stale(candidate.top))) return;
+      const MiddleOrder order = order_of(grid, m.point);
+      const auto held = [&](int point, Held flag) {
+        return earlier.hold(point, candidate.weight, order) ? flag : 0;
+      };
+      const int tag = (candidate.tag & ~all_held) | held(m.point, middle_held) |
+                      held(candidate.bottom, bottom_held) | held(candidate.top, top_held);
+      changes.bits |= tag ^ candidate.tag;
+      candidate.tag = tag;
+    });
+    return subwarp.merged(changes);
+  }
 
   /// Fills both lists from the candidates, bottom by bottom.
   DEKKO_INLINE void fill_heaps(const UnconfirmedMiddle& m, CandidateHeap& high,
@@ -130,22 +138,33 @@ struct Select {
   }
 
   /// Whether the veto holds once this middle's own `seeds`, best first, are counted too.
-  DEKKO_INLINE bool vetoed(const Candidate& candidate, int middle, Span<const Candidate> seeds,
-                           int n) const {
+  DEKKO_INLINE static bool vetoed(const Candidate& candidate, Span<const Candidate> seeds, int n) {
     int held = candidate.tag;
     for (int i = 0; i < n && candidate.weight < seeds[i].weight; ++i) {
       held |= middle_held | (seeds[i].bottom == candidate.bottom ? bottom_held : 0) |
               (seeds[i].top == candidate.top ? top_held : 0);
     }
-    if (held == candidate.tag) return false;  // As checked already.
-    return ((held & bottom_held) != 0 ||
-            earlier.hold(candidate.bottom, candidate.weight, middle)) &&
-           ((held & top_held) != 0 || earlier.hold(candidate.top, candidate.weight, middle));
+    return (held & all_held) == all_held;
   }
 
-  DEKKO_INLINE void operator()(int i) const {
-    if (i % spacing != 0) return;
-    const UnconfirmedMiddle m = pools.unconfirmed[first_middle + i / spacing];
+  DEKKO_INLINE void operator()(int wave) const {
+    if (!round.is_needed()) return;
+    const int first = first_middle + wave * per_wave;
+    const Subwarp subwarp(width);
+    DEKKO_ROLLED
+    for (int i = first + for_each_worker() / width; i < min(first + per_wave, end_middle);
+         i += for_each_workers / width) {
+      const UnconfirmedMiddle m = pools.unconfirmed[i];
+      const bool changed = check_claims(subwarp, m).bits != 0;
+      if ((changed || round.is_first) && subwarp.leads()) select(m);
+    }
+  }
+
+  DEKKO_INLINE void note_change(const Candidate& seed) const {
+    last_changed[seed.bottom] = last_changed[seed.top] = round.number;
+  }
+
+  DEKKO_INLINE void select(const UnconfirmedMiddle& m) const {
     const Span<Candidate> high_slots = pools.candidates + m.first_candidate + m.candidates;
     const Span<Candidate> low_slots = high_slots + min(m.candidates, cuts.high_capacity);
     CandidateHeap high(high_slots, cuts.high_capacity);
@@ -160,15 +179,20 @@ struct Select {
     int n = 0;
     for (int k = 0; k < ranked_count && n < cuts.seeds_per_middle; ++k) {
       const Candidate candidate = ranked[k];
-      if (vetoed(candidate, m.point, seeds, n)) continue;
-      changed |=
-          n >= before || seeds[n].bottom != candidate.bottom || seeds[n].top != candidate.top;
+      if (vetoed(candidate, seeds, n)) continue;
+      if (n >= before || seeds[n].bottom != candidate.bottom || seeds[n].top != candidate.top) {
+        if (n < before) note_change(seeds[n]);
+        note_change(candidate);
+        changed = true;
+      }
       seeds[n++] = {candidate.weight, candidate.bottom, candidate.top, m.point};
     }
     if (!changed && n == before) return;
+    for (int k = n; k < before; ++k) note_change(seeds[k]);
+    last_changed[m.point] = round.number;
     pools.seed_count[m.point] = n;
-    Kokkos::atomic_add(&status->confirmed_seeds, std::int64_t{n - before});
-    Kokkos::atomic_fetch_max(&status->last_changed_round, round);
+    Kokkos::atomic_add(&round.status->confirmed_seeds, std::int64_t{n - before});
+    Kokkos::atomic_fetch_max(&round.status->last_changed_round, round.number);
   }
 };
 
@@ -180,7 +204,7 @@ Confirmation::Confirmation(Workspace& workspace, const SelectionCuts& cuts)
       claims_(workspace, "dekko::seed::claims") {}
 
 void Confirmation::reserve(const ExecutionSpace& exec, int points, std::int64_t seed_slots) {
-  first_claim_.reserve(exec, points);
+  first_claim_.reserve(exec, std::int64_t{3} * points);
   claims_.reserve(exec, 3 * seed_slots);
 }
 
@@ -188,24 +212,31 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
                          int first_middle, const Status& searched, Span<Status> status) {
   reserve(exec, grid.points, searched.seed_slots);
   const int middles = searched.unconfirmed_middles;
-  Status result = searched;
-  for (int round = searched.last_changed_round + 1; middles > first_middle; ++round) {
-    fill("dekko::seed::clear_claims", exec, first_claim_.span(), grid.points, +no_claim);
-    Kokkos::parallel_for("dekko::seed::post_claims", range_policy(exec, middles),
-                         PostClaims{pools, first_claim_.span(), claims_.span()});
-    const Claims earlier{grid, first_claim_.span(), claims_.span()};
+  if (middles == first_middle) return searched;
+  const int first_round = searched.last_changed_round + 1;
+  const auto lists = [&](int round) {
+    return subspan(first_claim_.span(), round % 2 * grid.points, grid.points);
+  };
+  const Span<int> last_changed = subspan(first_claim_.span(), 2 * grid.points, grid.points);
+  fill("dekko::seed::clear_claims", exec, first_claim_.span(), 3 * grid.points, -1);
+  for (int number = first_round;; ++number) {
+    const Round round{number, number == first_round, status};
     Kokkos::parallel_for(
-        "dekko::seed::check_claims",
-        range_policy(exec, (middles - first_middle) * CheckClaims::threads_per_middle),
-        CheckClaims{earlier, pools, first_middle});
-    const int spacing = tuning::selection_spacing(middles - first_middle, exec.concurrency());
-    Kokkos::parallel_for("dekko::seed::select",
-                         range_policy(exec, (middles - first_middle) * spacing),
-                         Select{earlier, cuts_, pools, first_middle, round, status, spacing});
-    result = read_back(exec, status);
-    if (result.last_changed_round < round) break;
+        "dekko::seed::post_claims", range_policy(exec, grid.points),
+        PostClaims{round, grid, pools, middles, lists(number), lists(number + 1), claims_.span()});
+    launch_waves("dekko::seed::select", exec, ceil_div(middles - first_middle, +Select::per_wave),
+                 Select{round,
+                        grid,
+                        {lists(number), claims_.span()},
+                        cuts_,
+                        pools,
+                        first_middle,
+                        middles,
+                        last_changed});
+    if ((number + 1 - first_round) % tuning::rounds_at_once != 0) continue;
+    const Status result = read_back(exec, status);
+    if (result.last_changed_round < number) return result;
   }
-  return result;
 }
 
 }  // namespace dekko::seeding

@@ -10,10 +10,19 @@
 
 namespace dekko::seeding {
 
+/// Middles go by phi bin, place of the z bin in the looping list, radius and row.
+struct MiddleOrder {
+  std::int64_t bins, within_bins;
+
+  DEKKO_INLINE bool precedes(const MiddleOrder& other) const {
+    return (bins < other.bins) | ((bins == other.bins) & (within_bins < other.within_bins));
+  }
+};
+
 /// A seed's hold on one of its points. The claims on a point form a linked list.
 struct Claim {
+  MiddleOrder middle;
   float weight;
-  int middle;
   int next;
 };
 
@@ -25,13 +34,14 @@ class Confirmation {
 
   /// Selects the seeds of the unconfirmed middles from `first_middle` on. Those before it come
   /// earlier in middle order and are settled. `searched` is the status after the search.
-  /// Fences `exec` once a round, and returns the last status.
+  /// Fences `exec`, and returns the last status.
   Status run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools, int first_middle,
              const Status& searched, Span<Status> status);
 
  private:
   SelectionCuts cuts_;
-  kernel::Buffer<int> first_claim_;
+  kernel::Buffer<int>
+      first_claim_;  ///< Of even rounds, of odd ones, and then Select::last_changed.
   kernel::Buffer<Claim> claims_;
 };
 

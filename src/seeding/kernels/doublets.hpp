@@ -10,6 +10,9 @@ namespace dekko::seeding {
 struct Arena {
   Span<int> words;
   int size;
+  /// Faster words, for what is small and much used. A CPU has none.
+  Span<int> on_chip;
+  int on_chip_size;
 
   template <class T>
   DEKKO_INLINE Span<T> at(int word) const {
@@ -98,16 +101,18 @@ class DoubletFinder {
     const int keys_at = static_cast<int>(kernel::span_cast<int>(keys) - arena_.words);
     const int spare_at = keys_at + n_;
     const int edges_at = spare_at + 2 * n_;
-    const int buckets =
-        core::min(tuning::buckets_per_doublet * n_, arena_.size - edges_at - 1 - lane_padding);
+    const bool on_chip = n_ < 4 * arena_.on_chip_size;
+    const int room = on_chip ? arena_.on_chip_size : arena_.size - edges_at;
+    const int buckets = core::min(tuning::buckets_per_doublet * n_, room - 1 - lane_padding);
     const float per_unit = static_cast<float>(buckets) / core::max(range.high - range.low, 1e-20F);
     sorted_ = arena_.words + keys_at;
-    return bucket_sort<large_buckets<V>>(
-        {keys, arena_.words}, {arena_.at<float>(spare_at), arena_.words + spare_at + n_}, n_,
-        arena_.words + edges_at, buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
-        [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
-          kernel::scatter(sorted_, rank, item, live);
-        });
+    return bucket_sort<large_buckets<V>>({keys, arena_.words},
+                                         {arena_.at<float>(spare_at), arena_.words + spare_at + n_},
+                                         n_, on_chip ? arena_.on_chip : arena_.words + edges_at,
+                                         buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
+                                         [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
+                                           kernel::scatter(sorted_, rank, item, live);
+                                         });
   }
 
   DEKKO_INLINE void split(DoubletLists& lists) const {

@@ -193,6 +193,35 @@ struct Circle {
   F slope, norm2, intercept;
 };
 
+/// Tells without a division that a bottom and a top are below min-pt. It errs only the other way.
+struct StiffnessBound {
+  using Floats = kernel::Floats;
+
+  /// `inverse_length` is at least the bottom's and each top's.
+  DEKKO_INLINE static StiffnessBound of(const TripletCuts& cuts, Floats u, Floats v,
+                                        Floats inverse_length) {
+    constexpr float slack = 1e-5F;  // About a hundred times the rounding of either test.
+    const Floats largest = cuts.max_curvature + inverse_length;
+    // Within these limits the exact test's circle cannot overflow.
+    const kernel::Mask holds = (largest < 1e3F) & (u < -1e-9F * inverse_length - 1e-15F);
+    const Floats diameter =
+        kernel::approx_quotient(kernel::splat(1.F), cuts.max_curvature + slack * largest + 1e-9F);
+    return {u, v, kernel::blend(holds, -u * diameter, Floats{}),
+            kernel::blend(holds, v * diameter, Floats{})};
+  }
+
+  DEKKO_INLINE kernel::Mask rules_out(Floats top_u, Floats top_v) const {
+    using kernel::approx_fma;
+    // The circle's intercept and norm, times du. The last term outweighs any underflow.
+    const Floats du = top_u - u, dv = top_v - v;
+    const Floats intercept = approx_fma(scaled_v, du, scaled_u * dv);
+    return intercept * intercept > approx_fma(du, du, approx_fma(dv, dv, kernel::splat(1e-30F)));
+  }
+
+  Floats u, v;
+  Floats scaled_u, scaled_v;  ///< -u and v, times the least diameter.
+};
+
 /// The variance of a kink. `errors` is the sum of both doublets'.
 template <class F, class Top>
 DEKKO_INLINE F kink_error(const Middle& m, F errors, F cot_theta_product, F bottom_inverse_length,
@@ -265,6 +294,9 @@ class TripletTest {
     return error2(core::abs(b_.cot_theta) * max_abs_cot_theta, max_error, max_inverse_length) +
            scattering_.at_min_pt;
   }
+
+  /// No kink2 up to this is: only rounding can make the variance of a kink negative.
+  DEKKO_INLINE F sure2(F reach2) const { return scattering_.at_min_pt - (1e-5F * reach2 + 1e-30F); }
 
   DEKKO_INLINE TripletVerdict<F> operator()(const Doublet<F>& top) const {
     return judge(cuts_, scattering_,

@@ -5,6 +5,7 @@
 /// them all, and hardly any other.
 #pragma once
 
+#include "kernel/staged_loop.hpp"
 #include "seeding/kernels/partners.hpp"
 
 namespace dekko::seeding {
@@ -67,7 +68,7 @@ class Prefilter {
   /// About a hundred times the rounding of the exact cuts and of the bounds.
   static constexpr float slack = 1e-5F;
   /// Pairs within the scattering cut, for each that there is room for. Most are below min-pt.
-  static constexpr float crowding = 8;
+  static constexpr float crowding = 5;
   /// Each has a bit in an int, and the last block must stop short of the sign.
   static constexpr int max_tops_in_reach = 32 - kernel::block_width;
   static constexpr int max_buckets = 2 * max_prefiltered_pairs - 1;
@@ -148,57 +149,68 @@ class Prefilter {
   DEKKO_INLINE int meet() {
     using namespace kernel;
     const float error = max_kink_error();
-    // Within these limits, and with u not too near 0, the exact test's circle cannot overflow.
-    if (!(error < 1e30F && max_inverse_length_ + cuts_.max_curvature < 1e3F)) return -1;
-    const float least_u = 1e-9F * max_inverse_length_ + 1e-15F;
-    const float curvature =
-        cuts_.max_curvature + slack * (cuts_.max_curvature + max_inverse_length_) + 1e-9F;
-    const float curvature2 = curvature * curvature;
-
-    const auto tops_that_pair = [&](float cot_theta, float u, float v, float reach2, int begin,
-                                    int end) {
-      unsigned bits = 0;
-      int top = begin;
+    if (!(error < 1e30F)) return -1;
+    const auto in_block_at = [&](int top, float cot_theta, float reach2,
+                                 auto... bottom) DEKKO_INLINE_LAMBDA {
+      const Floats kink = cot_theta - load_block(s_.tops.cot_theta + top);
+      const Mask soft = StiffnessBound{splat(bottom)...}.rules_out(load_block(s_.tops.u + top),
+                                                                   load_block(s_.tops.v + top));
+      return static_cast<int>(block_bits(but(kink * kink <= reach2, soft)));
+    };
+    const auto in_later_blocks = [&](int bits, int begin, int end,
+                                     auto... bottom) DEKKO_INLINE_LAMBDA {
       DEKKO_ROLLED
-      do {
-        const Floats kink = cot_theta - load_block(s_.tops.cot_theta + top);
-        const Floats du = load_block(s_.tops.u + top) - u;
-        const Floats dv = load_block(s_.tops.v + top) - v;
-        // The circle's intercept and norm, times du. The last term outweighs any underflow.
-        const Floats intercept = v * du - u * dv;
-        const Mask may_be_stiff =
-            intercept * intercept <= (du * du + dv * dv) * curvature2 + 1e-30F;
-        bits |= block_bits((kink * kink <= reach2) & may_be_stiff) << (top - begin);
-        top += block_width;
-      } while (top < end);
-      return static_cast<int>(bits);
+      for (int top = begin + block_width; top < end; top += block_width)
+        bits |= in_block_at(top, bottom...) << (top - begin);
+      return bit_cast<float>(bits);
     };
 
+    struct Work {
+      Floats cot_theta, reach2;
+      StiffnessBound bound;
+      Ints begin, end, entry, bits;
+      Mask live;
+    };
+    Mask crowded{};
+    const auto find_reach = [&](int first, Work& w) DEKKO_INLINE_LAMBDA {
+      w.live = lanes_before(first, n_found_);
+      w.cot_theta = load(s_.found.cot_theta + first, w.live);
+      w.entry = load(s_.found.entry + first, w.live);
+      w.bound = StiffnessBound::of(cuts_, load(s_.found.u + first, w.live),
+                                   load(s_.found.v + first, w.live), splat(max_inverse_length_));
+      w.reach2 = error + cuts_.scattering_min_pt * inverse_sin2(w.cot_theta);
+      const Floats reach = approx_sqrt(w.reach2) * (1 + slack) + 1e-18F;
+      w.begin = axis_.cell(w.cot_theta - reach);
+      w.end = axis_.cell(w.cot_theta + reach);
+      return true;
+    };
+    const auto find_tops = [&](Work& w) DEKKO_INLINE_LAMBDA {
+      w.begin = gather(edges(), w.begin);
+      w.end = gather(edges() + 1, w.end);
+      const Mask too_many = (w.end - w.begin > max_tops_in_reach) | !(w.reach2 < 1e30F);
+      crowded |= w.live & too_many;
+      w.end = blend(but(w.live, too_many), w.end, w.begin);
+    };
+    // Most lanes need one block, and a CPU overlaps those while none of them branches.
+    const auto test_first_block = [&](Work& w) DEKKO_INLINE_LAMBDA {
+      w.bits = map_lanes(in_block_at, w.begin, w.cot_theta, w.reach2, w.bound.u, w.bound.v,
+                         w.bound.scaled_u, w.bound.scaled_v);
+    };
     int n = 0;
-    DEKKO_ROLLED
-    for (int first = 0; first < n_found_; first += wave_width) {
-      const Mask live = lanes_before(first, n_found_);
-      const Floats cot_theta = load(s_.found.cot_theta + first, live);
-      const Floats u = load(s_.found.u + first, live);
-      const Floats v = load(s_.found.v + first, live);
-      const Ints entry = load(s_.found.entry + first, live);
-      const Floats reach2 = error + cuts_.scattering_min_pt * inverse_sin2(cot_theta);
-      const Floats reach = core::sqrt(reach2) * (1 + slack) + 1e-18F;
-      const Ints begin = gather(edges(), axis_.cell(cot_theta - reach));
-      const Ints end = select(live, gather(edges() + 1, axis_.cell(cot_theta + reach)), begin);
-      if (any(live & ((end - begin > max_tops_in_reach) | !(u < -least_u) | !(reach2 < 1e30F)))) {
-        return -1;
-      }
-      const Ints bits = map_lanes(tops_that_pair, cot_theta, u, v, reach2, begin, end);
-      const Compaction kept(live & (bits != 0));
+    const auto keep_paired = [&](const Work& w) DEKKO_INLINE_LAMBDA {
+      const Floats bits = replace_where(
+          w.end - w.begin > block_width, bit_cast<Floats>(w.bits), in_later_blocks, w.bits, w.begin,
+          w.end, w.cot_theta, w.reach2, w.bound.u, w.bound.v, w.bound.scaled_u, w.bound.scaled_v);
+      const Compaction kept(w.live & (as_ints(bits) != 0));
       sync_wave();
-      kept.store(s_.found.u + n, bit_cast<Floats>(begin));
-      kept.store(s_.found.v + n, bit_cast<Floats>(bits));
-      kept.store(s_.found.entry + n, entry);
+      kept.store(s_.found.u + n, bit_cast<Floats>(w.begin));
+      kept.store(s_.found.v + n, bits);
+      kept.store(s_.found.entry + n, w.entry);
       n += kept.count();
-    }
+    };
+    for_each_staged<Work>(n_found_, find_reach, find_tops, test_first_block, keep_paired);
     sync_wave();
-    return n;
+    return any(crowded) ? -1 : n;
   }
 
   DEKKO_INLINE bool list_pairs(int bottoms) {

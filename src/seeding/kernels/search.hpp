@@ -1,5 +1,5 @@
-/// The main kernels. Each wave takes one middle at a time from doublets to selection, so that
-/// doublets and triplets never leave its scratch memory. A middle goes through the prefilter first,
+/// The main kernels. Each wave takes one middle at a time, so that triplets never leave its scratch
+/// memory. A middle goes through the prefilter first,
 /// and to the sorted search if it is crowded.
 #pragma once
 
@@ -13,6 +13,13 @@ struct UnconfirmedMiddle {
   int point;
   int first_candidate;
   int candidates;
+};
+
+/// A middle whose doublets wait in a pool: its tops, its bottoms and their places.
+struct SortedMiddle {
+  int point, first_word;
+  int n_bottoms, n_tops;
+  float max_abs_cot_theta;
 };
 
 /// Where the search leaves its results. Middles take slots in the order in which they finish.
@@ -64,11 +71,14 @@ class Search {
 
  private:
   int waves_for(const ExecutionSpace& exec, Variant variant, int middles, int arena_words) const;
+  std::int64_t pool_words(int points) const;
 
   kernel::Workspace& workspace_;
   Cuts cuts_;
   kernel::Buffer<kernel::Quad<int>> arenas_;
   kernel::Buffer<int> lists_;  ///< Two lists of middles: one to search, and one of those deferred.
+  kernel::Buffer<int> pool_;
+  kernel::Buffer<SortedMiddle> sorted_;
 };
 
 }  // namespace dekko::seeding

@@ -18,11 +18,15 @@ struct Status {
   int unconfirmed_middles = 0;  ///< Middles that have candidates for confirmation.
   int last_changed_round = 0;   ///< Of confirmation.
   int most_seeds = 0;           ///< Of one middle, if more than a sort takes in one pass.
-  /// The queues of middles. Every wave takes from them, so they have a cache line of their own. The
-  /// odd length leaves the struct no padding, which the copy would read uninitialized.
+  int pooled_words = 0;         ///< Of doublets, between the halves of the sorted search.
+  int sorted_middles = 0;
+  int put_back = 0;
+  /// The queues of middles. Every wave takes from them, so they have a cache line of their own. Its
+  /// length leaves the struct no padding, which the copy would read uninitialized.
   int gap[31] = {};  // NOLINT(modernize-avoid-c-arrays)
   int next_middle = 0;
   int next_crowded = 0;
+  int next_sorted = 0;
 };
 
 }  // namespace dekko::seeding

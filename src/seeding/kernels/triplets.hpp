@@ -1,9 +1,10 @@
-/// Wave code: pairs the bottoms of one middle with its tops. Each bottom walks outwards from its
-/// own cot theta, a block of tops at a time, so the tops that are kinked too far are never touched.
+/// Wave code: pairs the bottoms of one middle with its tops. Each lane takes a bottom, and looks
+/// outwards from its own cot theta for as far as a kink could pass. A bound that needs no division
+/// sets aside the pairs that are below min-pt, and only the others take the exact tests.
 #pragma once
 
-#include <bit>
-
+#include "kernel/reduce.hpp"
+#include "kernel/staged_loop.hpp"
 #include "seeding/kernels/weights.hpp"
 
 namespace dekko::seeding {
@@ -17,11 +18,20 @@ class TripletFinder {
 
   DEKKO_INLINE Outcome find(Arena arena, MiddleResult& result) {
     using namespace kernel;
-    stride_ = doublets_.n_tops + 2 * block_width;
-    const int list_at = ceil_div(doublets_.words_used + fields * stride_, 4) * 4;
+    const int tops_at = ceil_div(doublets_.words_used, 4) * 4;
+    const int padded = ceil_div(doublets_.n_tops + lane_padding, 4) * 4;
+    const int fields_at = tops_at + 4 * (padded + 2 * stretch);
+    const int found_at = fields_at + fields * padded;
+    const int list_at = found_at + 2 * wave_width * (doublets_.n_tops / stretch + 1);
     if (list_at >= arena.size) return Outcome::crowded;
-    tops_ = arena.at<float>(doublets_.words_used + block_width);
-    TripletList<V> list(grid_, cuts_, m_, doublets_, {field(top_u), field(top_v)}, arena, list_at);
+    tops_ = arena.at<Quad<float>>(tops_at) + stretch;
+    fields_ = arena.at<float>(fields_at);
+    stride_ = padded;
+    found_ = arena.words + found_at;
+    // The list keeps the first words on the chip.
+    arena.on_chip_size -= 4 * tuning::tops_on_chip;
+    on_chip_ = arena.on_chip + arena.on_chip_size;
+    TripletList<V> list(grid_, cuts_, m_, doublets_, tops_, arena, list_at);
     if (!list.usable()) return Outcome::crowded;
     transform_tops();
 
@@ -34,18 +44,20 @@ class TripletFinder {
       }
     }
     result = list.result();
+    result.triplets = triplets_;
     return Outcome::found;
   }
 
  private:
   static constexpr bool is_plain = V == Variant::plain;
-  static constexpr int block_width = kernel::block_width;
+  /// Tops on each side that a word has bits for.
+  static constexpr int stretch = 28;
+  static_assert(stretch % tuning::tops_at_once == 0);
 
-  /// Each has a block of NaN before and after it, which neither passes nor is kinked.
-  enum Field { top_cot_theta, top_error, top_u, top_v, top_inverse_length, top_lag, top_variance };
+  enum Field { top_inverse_length, top_lag, top_variance };
   static constexpr int fields = is_plain ? top_lag : top_variance + 1;
 
-  DEKKO_INLINE Span<float> field(int which) const { return tops_ + which * stride_; }
+  DEKKO_INLINE Span<float> field(int which) const { return fields_ + which * stride_; }
 
   DEKKO_INLINE Time<Floats> lags(Span<const int> points, Mask live, float side) const {
     if (is_plain) return {kernel::splat(0.F), kernel::splat(0.F)};
@@ -62,10 +74,7 @@ class TripletFinder {
     Floats max_error = splat(0.F), max_inverse_length = max_error;
     for_each_step(doublets_.n_tops, [&](int first, Mask live) {
       const Doublet<Floats> t = transform(doublets_.tops + first, live, top_side);
-      store_front(field(top_cot_theta) + first, t.cot_theta, live);
-      store_front(field(top_error) + first, t.error, live);
-      store_front(field(top_u) + first, t.u, live);
-      store_front(field(top_v) + first, t.v, live);
+      store_front(tops_ + first, Quad<Floats>{t.u, t.v, t.cot_theta, t.error}, live);
       store_front(field(top_inverse_length) + first, t.inverse_length, live);
       if constexpr (!is_plain) {
         const Time<Floats> lag = lags(doublets_.tops + first, live, top_side);
@@ -78,129 +87,165 @@ class TripletFinder {
     });
     max_top_error_ = reduce_max(max_error);
     max_top_inverse_length_ = reduce_max(max_inverse_length);
-    if constexpr (block_width > 1) {
-      const Floats nan = bit_cast<Floats>(splat(0x7FC00000));
-      for (int i = 0; i < fields; ++i) {
-        store_front(field(i) - block_width, nan, all_lanes());
-        store_front(field(i) + doublets_.n_tops, nan, all_lanes());
-      }
+    for_each_independent(0, stretch, [&](int i) {
+      tops_[i - stretch] = tops_[doublets_.n_tops + i] = {0, 0, float_infinity, 0};
+    });
+  }
+
+  /// Gives the tops, of which only the first stretches about these places are valid. A GPU then
+  /// waits for its memory once, and not for every few tops.
+  DEKKO_INLINE Span<const kernel::Quad<float>> copy_on_chip(Ints places) const {
+    using namespace kernel;
+    const int begin = broadcast(places, 0) - stretch, n = last_lane(places) + stretch - begin;
+    if (n > tuning::tops_on_chip) return tops_;
+    const Span<Quad<float>> copy = span_cast<Quad<float>>(on_chip_);
+    sync_wave();
+    DEKKO_UNROLLED
+    for (int first = 0; first < tuning::tops_on_chip; first += for_each_workers) {
+      if (const int i = first + for_each_worker(); i < n) copy[i] = tops_[begin + i];
     }
     sync_wave();
+    return copy - begin;
   }
 
-  /// The lanes' bottoms.
-  struct Walkers {
-    Ints bottom;
-    Doublet<Floats> doublet;
-    Floats reach2;
-    Time<Floats> lag;
+  /// Bit i stands for the top `down` - i, and for the top `up` + i. These two are the same in all
+  /// lanes of a block, so that a CPU needs no gather.
+  struct Stretches {
+    DEKKO_INLINE Stretches(int origin, int round)
+        : down(origin - 1 - round * stretch), up(origin + round * stretch) {}
+
+    int down, up;
   };
-
-  /// What each lane has found among the next `length` tops of its walk.
-  struct Stretch {
-    static constexpr int length = 24;
-    static constexpr int kinked_bit = 1 << 29, at_min_pt_bit = 1 << 30, far_bit = INT_MIN;
-
-    /// A bit for each top that passes, rising with the tops, and beyond the kink too.
-    DEKKO_INLINE Ints passes() const { return bits & ((1 << length) - 1); }
-    /// Up to the first kinked top.
-    DEKKO_INLINE Ints steps() const { return bits >> length & 31; }
-    DEKKO_INLINE Mask is(int what) const { return (bits & what) != 0; }
-
-    Ints bits;
+  struct Bits {
+    Ints down, up;
   };
-
-  /// The steps to the first of a block's set bits; anything if it has none.
-  template <int Step>
-  DEKKO_INLINE static int nearest_in_block(unsigned bits) {
-    if constexpr (Step > 0 || block_width == 1) {
-      return kernel::lowest_in_block(bits | 1U << (block_width - 1));
-    } else {
-      return block_width - static_cast<int>(std::bit_width(bits | 1U));
-    }
-  }
-
-  /// Tests up to `left` tops from `from` on, in steps of `Step`. A lane ends with the block in
-  /// which it leaves its reach or, with `stop_at_kink`, meets a kinked top.
-  template <int Step>
-  DEKKO_INLINE Stretch walk(const Walkers& w, Ints from, Ints left, bool stop_at_kink) const {
-    using namespace kernel;
-    const Span<const float> tops = tops_;
-    const int stride = stride_;
-    const unsigned stopping = stop_at_kink ? ~0U : 0U;
-    const auto try_block = [&](int done, int top, float cot_theta, float error, float u, float v,
-                               float inverse_length, float reach2, float lag,
-                               float variance) DEKKO_INLINE_LAMBDA {
-      const TripletTest<Floats> test(
-          cuts_.triplet, m_,
-          {splat(cot_theta), splat(error), splat(u), splat(v), splat(inverse_length)});
-      const Span<const float> at = tops + (Step > 0 ? top + done : top - done - block_width + 1);
-      const auto of = [&](int which) { return load_block(at + which * stride); };
-      const Doublet<Floats> t{of(top_cot_theta), of(top_error), of(top_u), of(top_v),
-                              of(top_inverse_length)};
-      TripletVerdict<Floats> verdict = test(t);
-      if constexpr (!is_plain) {
-        apply_extra_cuts(cuts_, test.bottom(), t, {splat(lag), splat(variance)}, time_,
-                         {of(top_lag), of(top_variance)}, verdict);
-      }
-      const unsigned far = block_bits(test.kink2(t.cot_theta) > reach2);
-      const unsigned at_min_pt = far | block_bits(verdict.kinked_at_min_pt);
-      const unsigned kinked =
-          far | ((at_min_pt | block_bits(verdict.kinked_at_measured_pt)) & stopping);
-      const int steps = nearest_in_block<Step>(kinked);
-      const unsigned stop = (done + steps) << Stretch::length | Stretch::kinked_bit |
-                            (at_min_pt >> (Step > 0 ? steps : block_width - 1 - steps) & 1) << 30 |
-                            min(far, 1U) << 31;
-      return static_cast<int>((block_bits(verdict.passes) & ~far)
-                                  << (Step > 0 ? done : Stretch::length - block_width - done) |
-                              (stop & (0 - min(kinked, 1U))));
-    };
-    const auto go_on = [&](int found, int done, int n, auto... bottom) DEKKO_INLINE_LAMBDA {
-      DEKKO_ROLLED
-      for (; done < n && (found & Stretch::kinked_bit) == 0; done += block_width)
-        found |= try_block(done, bottom...);
-      return found;
-    };
-    left = min(left, splat(+Stretch::length));
-    const auto over = [&](auto... bottom) DEKKO_INLINE_LAMBDA {
-      if constexpr (block_width == 1) {
-        return go_on(0, 0, left, bottom...);
-      } else {
-        // Most lanes end in their first block, and a CPU overlaps those while none of them
-        // branches.
-        const auto first = [&](auto... own) DEKKO_INLINE_LAMBDA { return try_block(0, own...); };
-        const Ints found = only(left > 0, map_lanes(first, bottom...));
-        const auto rest = [&](int so_far, int n, auto... own) DEKKO_INLINE_LAMBDA {
-          return bit_cast<float>(go_on(so_far, block_width, n, own...));
-        };
-        const Mask goes_on = but(left > block_width, Stretch{found}.is(Stretch::kinked_bit));
-        return as_ints(
-            replace_where(goes_on, bit_cast<Floats>(found), rest, found, left, bottom...));
-      }
-    };
-    const Doublet<Floats>& b = w.doublet;
-    return {over(only(left > 0, from), b.cot_theta, b.error, b.u, b.v, b.inverse_length, w.reach2,
-                 w.lag.value, w.lag.variance)};
-  }
 
   /// A bit for each of the first n of a stretch's places.
   DEKKO_INLINE static Ints bits_below(Ints n) {
-    return (kernel::splat(1) << core::clamp(n, kernel::splat(0), kernel::splat(+Stretch::length))) -
-           1;
+    return (kernel::splat(1) << core::clamp(n, kernel::splat(0), kernel::splat(+stretch))) - 1;
+  }
+  /// The number of the highest bit of a word that a float holds exactly; -127 for 0.
+  DEKKO_INLINE static Ints highest_bit(Ints word) {
+    return (kernel::as_ints(kernel::to_float(word)) >> 23) - 127;
   }
 
-  /// Adds the tops `lowest` + i for the set bits i.
-  DEKKO_INLINE static bool add(TripletList<V>& list, Ints bottom, Ints lowest, Ints bits) {
+  /// Takes a top out of each lane's bits, or gives `idle` if there is none left.
+  DEKKO_INLINE static Ints take_top(Stretches at, int idle, Bits& left, Bits& taken) {
     using namespace kernel;
-    bool fits = true;
+    const Mask up = left.down == 0;
+    taken = {left.down & -left.down, only(up, left.up & -left.up)};
+    left = {left.down - taken.down, left.up - taken.up};
+    const Ints bit = taken.down | taken.up;
+    return blend(bit != 0, blend(up, at.up + highest_bit(bit), at.down - highest_bit(bit)),
+                 splat(idle));
+  }
+
+  /// What the lanes' bottoms ask of a top. Beyond `reach2` it is kinked at min-pt, and within
+  /// `sure2` it is not.
+  struct Bounds {
+    Floats cot_theta, reach2, sure2;
+    StiffnessBound stiffness;
+  };
+
+  struct Sifted {
+    Bits near, doubtful;
+    bool goes_on;
+  };
+
+  /// Looks at more than `least` tops on each side, and then until all lanes have left their reach.
+  DEKKO_INLINE Sifted sift(Span<const kernel::Quad<float>> tops, const Bounds& bounds, Stretches at,
+                           int least) const {
+    using namespace kernel;
+    const Span<const Quad<float>> below = tops + max(at.down, -1);
+    const Span<const Quad<float>> above = tops + min(at.up, doublets_.n_tops);
+    Sifted sifted{{Ints{}, Ints{}}, {Ints{}, Ints{}}, true};
+    const auto look = [&](const Quad<float> top, int bit, Ints& near,
+                          Ints& doubtful) DEKKO_INLINE_LAMBDA {
+      const Floats kink2 = (bounds.cot_theta - top.c) * (bounds.cot_theta - top.c);
+      const Mask far = kink2 > bounds.reach2;
+      const Mask idle =
+          (kink2 <= bounds.sure2) & bounds.stiffness.rules_out(splat(top.a), splat(top.b));
+      set_unless(near, bit, far);
+      set_unless(doubtful, bit, idle);
+      return far;
+    };
     DEKKO_ROLLED
-    while (any(bits != 0)) {
-      const Ints next = bits & -bits;
-      // As a float, a power of two shows the number of its bit.
-      fits &= list.add(bits != 0, bottom, lowest + ((as_ints(to_float(next)) >> 23) - 127));
-      bits -= next;
+    for (int done = 0; done < stretch && sifted.goes_on;) {
+      Mask far{};
+      DEKKO_UNROLLED
+      for (int k = 0; k < tuning::tops_at_once; ++k, ++done) {
+        far = look(below[-done], 1 << done, sifted.near.down, sifted.doubtful.down);
+        far &= look(above[done], 1 << done, sifted.near.up, sifted.doubtful.up);
+      }
+      sifted.goes_on = any(!far) | (done <= least);
     }
-    return fits;
+    return sifted;
+  }
+
+  DEKKO_INLINE static void set_unless(Ints& bits, int bit, Mask skipped) {
+    bits |= skipped ? Ints{} : kernel::splat(bit);
+  }
+
+  /// The lanes' bottoms, and what they have met.
+  struct Bottoms {
+    TripletTest<Floats> test;
+    Time<Floats> lag;
+    BottomBound bound;
+    Ints mark;  ///< The highest that a listed top has set.
+    Ints end;   ///< Of the window.
+  };
+
+  /// Returns the tops that pass, whatever the windows.
+  DEKKO_INLINE Bits test_exactly(Span<const kernel::Quad<float>> tops, Bottoms& bottoms,
+                                 Stretches at, Bits left) const {
+    using namespace kernel;
+    const Doublet<Floats>& b = bottoms.test.bottom();
+    const Mask window = splat(cuts_.triplet.exhaustive ? 0 : 1) != 0;
+    // In the plain tests they only multiply the middle's variances.
+    const bool needs_lengths = !is_plain || m_.detail.variance_r + m_.detail.variance_z != 0;
+    const int idle = min(at.up, doublets_.n_tops - 1);
+    struct Work {
+      Bits taken;
+      Ints top;
+      Doublet<Floats> t;
+      Mask passes;
+      Floats intercept, curvature2, impact;
+    };
+    const auto fetch = [&](Work& w) DEKKO_INLINE_LAMBDA {
+      w.top = take_top(at, idle, left, w.taken);
+      const Quad<Floats> words = gather(tops, w.top);
+      w.t = {words.c, words.d, words.a, words.b,
+             needs_lengths ? gather(field(top_inverse_length), w.top) : Floats{}};
+      return true;
+    };
+    const auto judge = [&](Work& w) DEKKO_INLINE_LAMBDA {
+      TripletVerdict<Floats> verdict = bottoms.test(w.t);
+      if constexpr (!is_plain) {
+        apply_extra_cuts(cuts_, b, w.t, bottoms.lag, time_,
+                         {gather(field(top_lag), w.top), gather(field(top_variance), w.top)},
+                         verdict);
+      }
+      const Circle<Floats> circle(b.u, b.v, w.t.u, w.t.v);
+      const Mask live = (w.taken.down | w.taken.up) != 0;
+      w.passes = live & verdict.passes;
+      w.intercept = circle.intercept;
+      w.curvature2 = circle.intercept * circle.intercept / circle.norm2;
+      w.impact = circle.impact(m_.at.r);
+      const Mask kinked =
+          live & window & (verdict.kinked_at_min_pt | verdict.kinked_at_measured_pt);
+      const Mask ends = kinked & (w.t.cot_theta > b.cot_theta);
+      bottoms.end = min(bottoms.end, blend(ends, w.top, bottoms.end));
+      bottoms.mark =
+          max(bottoms.mark, only(but(kinked, ends), w.top + one_if(verdict.kinked_at_min_pt)));
+      if constexpr (staged_steps == 1) left.up = only(!ends, left.up);
+    };
+    Bits passed{Ints{}, Ints{}};
+    const auto note = [&](const Work& w) DEKKO_INLINE_LAMBDA {
+      passed = {passed.down | only(w.passes, w.taken.down), passed.up | only(w.passes, w.taken.up)};
+      bottoms.bound.add(w.passes, with_sign_of(approx_sqrt(w.curvature2), w.intercept), w.impact);
+    };
+    while_staged<Work>([&] { return any((left.down | left.up) != 0); }, fetch, judge, note);
+    return passed;
   }
 
   /// ACTS moves one cursor through the tops as it goes through the bottoms. The cursor stands at
@@ -208,58 +253,79 @@ class TripletFinder {
   /// below it. So each lane finds its own mark, and a prefix maximum gives the cursors.
   DEKKO_INLINE bool pair_bottoms(int first, TripletList<V>& list) {
     using namespace kernel;
-    constexpr int length = Stretch::length;
     const Mask live = lanes_before(first, doublets_.n_bottoms);
     const Ints bottom = first + lane_index();
-    const Ints tops_below = only(live, load(doublets_.places + first, live) - bottom);
-    const TripletTest<Floats> test(cuts_.triplet, m_,
-                                   transform(doublets_.bottoms + first, live, bottom_side));
-    const Walkers w{
-        bottom, test.bottom(),
-        test.reach2(doublets_.max_abs_cot_theta, max_top_error_, max_top_inverse_length_),
-        lags(doublets_.bottoms + first, live, bottom_side)};
-    list.keep_bottoms(first, live, w.doublet);
-    const bool window = !cuts_.triplet.exhaustive;
-    bool fits = true;
+    Ints tops_below = only(live, load(doublets_.places + first, live) - bottom);
+    tops_below = blend(live, tops_below, splat(reduce_max(tops_below)));
+    const Span<const Quad<float>> nearest = copy_on_chip(tops_below);
+    Bottoms bottoms{{cuts_.triplet, m_, transform(doublets_.bottoms + first, live, bottom_side)},
+                    lags(doublets_.bottoms + first, live, bottom_side),
+                    {cuts_.weight, list.bar()},
+                    Ints{},
+                    splat(doublets_.n_tops)};
+    const Doublet<Floats>& b = bottoms.test.bottom();
+    list.keep_bottoms(first, live, b);
+    const Floats reach2 =
+        bottoms.test.reach2(doublets_.max_abs_cot_theta, max_top_error_, max_top_inverse_length_);
+    const Bounds bounds{only_live(live, b.cot_theta, 0), only_live(live, reach2, -1),
+                        bottoms.test.sure2(reach2),
+                        StiffnessBound::of(cuts_.triplet, b.u, b.v,
+                                           max(b.inverse_length, splat(max_top_inverse_length_)))};
 
-    // Downwards: to the marks, and then on to the starts of the windows.
-    Ints from = tops_below - 1, start = splat(cursor_), mark = splat(0);
-    Mask walking = live, is_near = no_lanes();
+    const int lowest = in_block(tops_below, 0), highest = in_block(tops_below, block_width - 1);
+    const int origin = (lowest + highest) / 2;
+    Ints lowest_near = tops_below;
+    int rounds = 0;
     DEKKO_ROLLED
-    for (bool marking = window; any(walking) || marking;) {
-      const Stretch seen = walk<-1>(w, from, only(walking, from + 1 - start), marking);
-      const Mask is_kinked = seen.is(Stretch::kinked_bit);
-      const Ints lowest = from + 1 - length;
-      if (marking) {
-        mark =
-            blend(is_kinked, from - seen.steps() + one_if(seen.is(Stretch::at_min_pt_bit)), mark);
-        is_near |= but(is_kinked, seen.is(Stretch::far_bit));
-      }
-      from -=
-          blend(is_kinked, (seen.steps() | (block_width - 1)) + 1, only(walking, splat(+length)));
-      walking = but(walking, is_kinked) & (from >= start);
-      if (marking && !any(walking)) {
-        const Ints highest = max(prefix_max(mark), splat(cursor_));
-        start = shift_up(highest, 1, cursor_);
-        cursor_ = last_lane(highest);
-        walking = is_near & (from >= start);
-        marking = false;
-      }
-      fits &= add(list, bottom, lowest, seen.passes() & ~bits_below(start - lowest));
+    for (bool goes_on = true; goes_on; ++rounds) {
+      const Stretches at(origin, rounds);
+      const Span<const Quad<float>> tops = rounds == 0 ? nearest : tops_;
+      const Sifted sifted = sift(tops, bounds, at, highest - at.up);
+      const Bits& near = sifted.near;
+      // Clearing each bit that follows a set one keeps the conversion from rounding up.
+      lowest_near =
+          min(lowest_near,
+              blend(near.down != 0, at.down - highest_bit(near.down & ~(near.down >> 1)),
+                    blend(near.up != 0, at.up + highest_bit(near.up & -near.up), lowest_near)));
+      const Bits passed =
+          test_exactly(tops, bottoms, at,
+                       {near.down & sifted.doubtful.down & bits_below(splat(at.down + 1 - cursor_)),
+                        near.up & sifted.doubtful.up & bits_below(bottoms.end - at.up)});
+      store_whole(found_ + 2 * rounds * wave_width, passed.down);
+      store_whole(found_ + (2 * rounds + 1) * wave_width, passed.up);
+      goes_on =
+          sifted.goes_on &&
+          any(live & ((splat(at.down - stretch) >= cursor_) | (bottoms.end > at.up + stretch)));
     }
-    store_front(doublets_.places + first, start, live);
 
-    from = tops_below;
+    Ints start{};
+    if (!cuts_.triplet.exhaustive) {
+      const Ints cursors = max(prefix_max(max(bottoms.mark, lowest_near)), splat(cursor_));
+      start = shift_up(cursors, 1, cursor_);
+      cursor_ = last_lane(cursors);
+    }
+    const Mask wanted = bottoms.bound.may_clear_bar();
+    bool fits = true;
     DEKKO_ROLLED
-    for (walking = live; any(walking);) {
-      const Stretch seen = walk<1>(w, from, only(walking, doublets_.n_tops - from), window);
-      const Mask is_kinked = seen.is(Stretch::kinked_bit);
-      fits &= add(list, bottom, from,
-                  seen.passes() & bits_below(blend(is_kinked, seen.steps(), splat(+length))));
-      from += length;
-      walking = but(walking, is_kinked) & (from < doublets_.n_tops);
+    for (int round = 0; round < rounds; ++round) {
+      const Stretches at(origin, round);
+      Bits left{load_whole(found_ + 2 * round * wave_width) & bits_below(at.down + 1 - start) &
+                    ~bits_below(at.down + 1 - bottoms.end),
+                load_whole(found_ + (2 * round + 1) * wave_width) &
+                    bits_below(bottoms.end - at.up) & ~bits_below(start - at.up)};
+      triplets_ += wrapping_sum(as_words(count_bits(left.down) + count_bits(left.up)));
+      left = {only(wanted, left.down), only(wanted, left.up)};
+      DEKKO_ROLLED
+      for (Bits taken; any((left.down | left.up) != 0);) {
+        const Mask some = (left.down | left.up) != 0;
+        fits &= list.add(some, bottom, take_top(at, 0, left, taken));
+      }
     }
     return fits;
+  }
+
+  DEKKO_INLINE static Floats only_live(Mask live, Floats value, float otherwise) {
+    return kernel::blend(live, value, kernel::splat(otherwise));
   }
 
   const GridView& grid_;
@@ -267,11 +333,16 @@ class TripletFinder {
   const Middle& m_;
   Time<float> time_;
   const DoubletLists& doublets_;
-  Span<float> tops_ = nullptr;  ///< Field by field.
+  /// u, v, cot theta and its error. A stretch that nothing reaches lies on either side.
+  Span<kernel::Quad<float>> tops_ = nullptr;
+  Span<float> fields_ = nullptr;
+  Span<int> found_ = nullptr;  ///< The Bits that have passed in each round.
+  Span<int> on_chip_ = nullptr;
   int stride_ = 0;
   float max_top_error_ = 0;
   float max_top_inverse_length_ = 0;
   int cursor_ = 0;
+  std::int64_t triplets_ = 0;
 };
 
 }  // namespace dekko::seeding

@@ -12,7 +12,8 @@ inline constexpr int seeds_per_wave = on_gpu ? kernel::wave_width : 512;
 
 /// GPU threads on each multiprocessor. More would leave each too few registers.
 constexpr int prefilter_threads(bool strips) { return strips ? 512 : 768; }
-constexpr int sorted_search_threads(bool plain) { return plain ? 640 : 512; }
+inline constexpr int sorted_search_threads = 512;
+inline constexpr int doublet_threads = 1024;
 
 /// A middle with more than these is crowded, and goes to the sorted search.
 inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
@@ -39,21 +40,32 @@ inline constexpr int max_ranked_bucket = 64;
 /// bounds the cost by itself.
 inline constexpr bool defers_large_buckets = !on_gpu;
 
+/// Tops on each side of a bottom that the sorted search looks at before it asks whether to go on.
+inline constexpr int tops_at_once = on_gpu ? 4 : 2;
+/// Triplets that it gathers before it weighs them.
+inline constexpr int triplets_to_weigh = 48;
+/// Its words on a GPU's chip, for each wave. More would crowd out the cache.
+inline constexpr int sorted_search_words = on_gpu ? 1024 : 0;
+inline constexpr int tops_on_chip = on_gpu ? 192 : 0;
+
 /// Up to this compat-seed-limit, it pays to bound a weight before it is found.
 inline constexpr int most_bounded_siblings = 16;
 
 /// Bottoms that meet all tops, in the search of strips, before their triplets are weighed.
 inline constexpr int strip_bottoms_at_once = 64;
 
+/// Whether the sorted search finds doublets and triplets in separate launches, and the room for the
+/// doublets between them.
+inline constexpr bool launches_halves = on_gpu;
+inline constexpr int pooled_words_per_point = 384;
+
 /// A wave's memory in the first launch of the sorted search.
-inline constexpr int first_arena_words = on_gpu ? 12288 : 65536;
+inline constexpr int first_arena_words = on_gpu ? 14336 : 65536;
 
 /// In confirmation. Following the claims is a long chain of loads, so a GPU's threads share it.
 inline constexpr int threads_per_middle = on_gpu ? 8 : 1;
-
-/// The middles of one warp take turns, as each goes its own way. So few are spread over all warps.
-inline int selection_spacing(int middles, int concurrency) {
-  return on_gpu ? core::clamp(concurrency / 2 / middles, 1, kernel::wave_width) : 1;
-}
+inline constexpr int confirmed_per_wave = on_gpu ? kernel::wave_width / threads_per_middle : 256;
+/// Rounds between two looks at the status. An event takes about four.
+inline constexpr int rounds_at_once = on_gpu ? 4 : 1;
 
 }  // namespace dekko::seeding::tuning

@@ -4,6 +4,7 @@
 #include "seeding/kernels/candidates.hpp"
 #include "seeding/kernels/doublets.hpp"
 #include "seeding/kernels/weigher.hpp"
+#include "seeding/kernels/weight_bound.hpp"
 
 namespace dekko::seeding {
 
@@ -24,9 +25,11 @@ struct Conformal {
 template <Variant V>
 class TripletList {
  public:
-  /// Takes the arena from word `first`, a multiple of 4. Strips need no `tops`.
+  /// Takes the arena from word `first`, a multiple of 4. `tops` start with u and v, and strips
+  /// need none.
   DEKKO_INLINE TripletList(const GridView& grid, const Cuts& cuts, const Middle& middle,
-                           const DoubletLists& doublets, Conformal tops, Arena arena, int first)
+                           const DoubletLists& doublets, Span<const kernel::Quad<float>> tops,
+                           Arena arena, int first)
       : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets), tops_(tops) {
     const SelectionCuts& selection = cuts.selection;
     const int padded_bottoms = core::ceil_div(doublets.n_bottoms + lane_padding, 4) * 4;
@@ -37,6 +40,7 @@ class TripletList {
     kept_room_ = (arena.size - first) / 8;
     if (!selection.confirmation) kept_room_ = core::min(kept_room_, selection.list_capacity);
     first += 4 * kept_room_;
+    if (4 * kept_room_ <= arena.on_chip_size) kept_ = kernel::span_cast<Candidate>(arena.on_chip);
     members_ = arena.at<float>(first);
     max_members_ = core::min(cuts.weight.compatible_limit, doublets.n_tops);
     if (max_members_ > (arena.size - first) / kernel::for_each_workers) return;
@@ -77,19 +81,18 @@ class TripletList {
   DEKKO_INLINE bool usable() const { return room_ > 0; }
   /// The first few soon give a weight that later ones must beat.
   DEKKO_INLINE bool worth_weighing() const {
-    return size_ >= core::min(room_ / 4, kept_count_ == 0 ? 32 : 256);
+    return size_ >= core::min(room_ / 4, kept_count_ == 0 ? 16 : +tuning::triplets_to_weigh);
+  }
+  /// That weight, or NaN if there is none yet.
+  DEKKO_INLINE float bar() const {
+    return is_full() ? kept_[0].weight : core::bit_cast<float>(0x7FC00000);
   }
 
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
-  /// By now the `places` of those bottoms hold the first top of their windows.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
     kernel::sync_wave();
     if constexpr (V != Variant::strips) fit_circles();
     triplets_ += size_;
-    if (!cuts_.selection.confirmation && kept_count_ == cuts_.selection.list_capacity &&
-        max_members_ <= tuning::most_bounded_siblings) {
-      drop_losers(end_bottom);
-    }
     bool fits = true;
     if (size_ > 0) {
       // The places of these bottoms have served, and become the edges of their triplets.
@@ -103,7 +106,14 @@ class TripletList {
     return fits;
   }
 
-  DEKKO_INLINE MiddleResult result() const { return {kept_, kept_count_, triplets_}; }
+  /// Call it once, at the end: it turns the positions of the kept doublets into points.
+  DEKKO_INLINE MiddleResult result() const {
+    kernel::for_each(kept_count_, [&](int i) {
+      kept_[i].bottom = doublets_.bottoms[kept_[i].bottom];
+      kept_[i].top = doublets_.tops[kept_[i].top];
+    });
+    return {kept_, kept_count_, triplets_};
+  }
 
  private:
   /// The first three are in the order of arrival. After the sort, the others are in sorted order.
@@ -120,110 +130,28 @@ class TripletList {
   };
   static constexpr int max_room = INT_MAX / array_count;
 
+  DEKKO_INLINE bool is_full() const {
+    return !cuts_.selection.confirmation && kept_count_ == cuts_.selection.list_capacity;
+  }
+
   template <class T>
   DEKKO_INLINE Span<T> array(Array which) const {
     const int stride = room_ + lane_padding;
     return kernel::span_cast<T>(kernel::subspan(arrays_, which * stride, stride));
   }
 
-  /// Drops the triplets that lie before their window, and gives the rest curvature and impact.
   DEKKO_INLINE void fit_circles() {
     using namespace kernel;
-    const int n = size_;
-    size_ = 0;
-    for_each_step(n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+    for_each_step(size_, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Ints bottom = max(load(array<int>(bottom_array) + first, live), splat(first_bottom_));
-      const Ints top = load(array<int>(top_array) + first, live);
-      const Circle<Floats> circle(gather(bottoms_.u, bottom), gather(bottoms_.v, bottom),
-                                  gather(tops_.u, top), gather(tops_.v, top));
-      const Compaction kept(live & (top >= gather(doublets_.places, bottom)));
-      sync_wave();
-      kept.store(array<int>(bottom_array) + size_, bottom);
-      kept.store(array<int>(top_array) + size_, top);
-      kept.store(array<float>(impact_array) + size_, circle.impact(m_.at.r));
-      kept.store(array<float>(curvature_array) + size_, circle.curvature());
+      const Quad<Floats> top = gather(tops_, load(array<int>(top_array) + first, live));
+      const Circle<Floats> circle(gather(bottoms_.u, bottom), gather(bottoms_.v, bottom), top.a,
+                                  top.b);
+      store_front(array<float>(impact_array) + first, circle.impact(m_.at.r), live);
+      store_front(array<float>(curvature_array) + first, circle.curvature(), live);
       store_front(array<int>(arrival_array) + first, first + lane_index(), live);
-      size_ += kept.count();
     });
     sync_wave();
-  }
-
-  /// Spares the sort those triplets that are too light for the full heap whatever their siblings
-  /// give them, and that give nothing to one that may be heavy enough. Curvatures are cut into
-  /// cells as wide as the window, and a word for each bottom has a bit for each cell, modulo 32.
-  DEKKO_INLINE void drop_losers(int end_bottom) {
-    using namespace kernel;
-    const WeightCuts& cuts = cuts_.weight;
-    const int n = size_;
-    // The bottoms' u and v have served.
-    const Span<int> filled = span_cast<int>(bottoms_.u), shared = span_cast<int>(bottoms_.v);
-    for_each_independent(first_bottom_, end_bottom, [&](int i) { filled[i] = shared[i] = 0; });
-    const Span<int> bottoms = array<int>(bottom_array), cells = array<int>(grade_array);
-    const Span<float> curvatures = array<float>(curvature_array);
-    // Within 10^4 cells, the rounding of a window's ends is less than this slack.
-    const float per_cell = min(0.99F / cuts.curvature_window, 1e30F);
-    for_each_step(n, [&](int first, Mask live) {
-      const Floats place =
-          clamp(load(curvatures + first, live) * per_cell, splat(-1e4F), splat(1e4F));
-      store_front(cells + first, as_ints(splat_word(1) << as_words(to_int(floor(place)) & 31)),
-                  live);
-    });
-    sync_wave();
-    for_each(n, [&](int i) {
-      const int bottom = bottoms[i], cell = cells[i];
-      set_bits(&shared[bottom], set_bits(&filled[bottom], cell) & cell);
-    });
-    const auto beside = [](auto bits) { return bits << 1 | bits >> 31 | bits >> 1 | bits << 31; };
-    for_each_independent(first_bottom_, end_bottom, [&](int i) {
-      shared[i] |= static_cast<int>(beside(static_cast<unsigned>(filled[i])));
-      filled[i] = 0;
-    });
-
-    // Rounding is monotonic, so putting the most siblings through the weight's own sum bounds it.
-    const float lightest = kept_[0].weight;
-    const Span<int> hopeful = array<int>(weight_array);
-    int n_hopeful = 0;
-    for_each_step(n, [&](int first, Mask live) {
-      const Ints bottom = max(load(bottoms + first, live), splat(first_bottom_));
-      const Mask has_siblings = (gather(shared, bottom) & load(cells + first, live)) != 0;
-      const Floats alone = -load(array<float>(impact_array) + first, live) * cuts.impact_factor;
-      Floats most = alone;
-      DEKKO_ROLLED
-      for (int i = 0; i < max_members_; ++i) most += max(cuts.compatible_weight, 0.F);
-      most += max(cuts.increment, 0.F);
-      const Compaction kept(live & !(blend(has_siblings, most, alone) <= lightest));
-      kept.store(hopeful + n_hopeful, first + lane_index());
-      n_hopeful += kept.count();
-    });
-    sync_wave();
-    for_each(n_hopeful, [&](int i) {
-      const auto cell = static_cast<unsigned>(cells[hopeful[i]]);
-      set_bits(&filled[bottoms[hopeful[i]]], static_cast<int>(cell | beside(cell)));
-    });
-    const Span<int> arrivals = array<int>(arrival_array);
-    int left = 0;
-    for_each_step(n, [&](int first, Mask live) {
-      const Ints bottom = max(load(bottoms + first, live), splat(first_bottom_));
-      const Floats curvature = load(curvatures + first, live);
-      const Compaction kept((gather(filled, bottom) & load(cells + first, live)) != 0);
-      sync_wave();
-      kept.store(curvatures + left, curvature);
-      kept.store(arrivals + left, first + lane_index());
-      left += kept.count();
-    });
-    sync_wave();
-    size_ = left;
-  }
-
-  /// Returns the old word. It is safe among the calls of one for_each.
-  DEKKO_INLINE static int set_bits(int* word, int bits) {
-    if constexpr (kernel::for_each_workers > 1) {
-      return bits != 0 ? Kokkos::atomic_fetch_or(word, bits) : 0;
-    } else {
-      const int old = *word;
-      *word = old | bits;
-      return old;
-    }
   }
 
   struct ByBottomThenCurvature {
@@ -255,6 +183,36 @@ class TripletList {
         });
   }
 
+  /// Gives the lowest weight to the sorted triplets that too few others are near to lift over the
+  /// bar. Lists the rest, and returns their number.
+  DEKKO_INLINE int list_hopeful(Span<int> hopeful) const {
+    using namespace kernel;
+    const Span<const float> curvatures = array<float>(curvature_array);
+    const WeightBar bar(cuts_.weight, this->bar());
+    int n = 0;
+    for_each_step(size_, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+      const Ints i = first + lane_index();
+      const Floats own = load(curvatures + first, live);
+      Ints near{};
+      for (const int by : {-2, -1, 1, 2}) {
+        const Mask exists = live & (i + by >= 0) & (i + by < size_);
+        const Floats other = load(curvatures + first + by, exists);
+        count_if(near, exists & (other >= own - cuts_.weight.curvature_window) &
+                           (other <= own + cuts_.weight.curvature_window));
+      }
+      const Floats alone = bar.alone(
+          gather(array<float>(impact_array), load(array<int>(arrival_array) + first, live)));
+      const Compaction kept(live &
+                            (bar.cleared_by(alone) | ((near > 0) & bar.cleared_with_one(alone)) |
+                             ((near > 1) & bar.cleared_with_many(alone))));
+      kept.store(hopeful + n, i);
+      n += kept.count();
+      store_front(array<float>(weight_array) + first, splat(-float_infinity), live);
+    });
+    sync_wave();
+    return n;
+  }
+
   DEKKO_INLINE void assign_weights(Span<const int> edges) const {
     using namespace kernel;
     for_each_step(size_, [&](int first, Mask live) {
@@ -265,7 +223,11 @@ class TripletList {
     });
     sync_wave();
     Weigher weigher(cuts_.weight, array<float>(curvature_array), array<float>(separation_array));
-    for_each(size_, [&](int i) {
+    // Confirmation has no bar, and so needs no list where it keeps its grades.
+    const Span<int> hopeful = array<int>(grade_array);
+    const bool all = !is_full();
+    for_each(all ? size_ : list_hopeful(hopeful), [&](int k) {
+      const int i = all ? k : hopeful[k];
       const int arrival = array<int>(arrival_array)[i];
       const int bottom = array<int>(bottom_array)[arrival];
       const int begin = edges[bottom - first_bottom_];
@@ -286,12 +248,6 @@ class TripletList {
     });
   }
 
-  DEKKO_INLINE Candidate candidate_at(int i, int tag) const {
-    const int arrival = array<int>(arrival_array)[i];
-    return {array<float>(weight_array)[i], doublets_.bottoms[array<int>(bottom_array)[arrival]],
-            doublets_.tops[array<int>(top_array)[arrival]], tag};
-  }
-
   DEKKO_INLINE bool keep_best() {
     using namespace kernel;
     const bool confirmation = cuts_.selection.confirmation;
@@ -309,20 +265,27 @@ class TripletList {
       const int before = kept_count_;
       kept_count_ = min(before + popcount(lanes), capacity);
       if (kept_count_ > kept_room_) return false;
+      // The lanes fetch side by side, and one thread then takes their candidates in turn.
+      const Ints arrival = load(array<int>(arrival_array) + first, wanted);
+      const Floats weight = load(array<float>(weight_array) + first, wanted);
+      const Ints bottom = gather(array<int>(bottom_array), arrival);
+      const Ints top = gather(array<int>(top_array), arrival);
+      const Ints tag = confirmation ? load(array<int>(grade_array) + first, wanted) : Ints{};
       sync_wave();
-      once([&] {
-        CandidateHeap heap(kept_, capacity, before);
-        Span<Candidate> next = kept_ + before;
-        DEKKO_ROLLED
-        for (auto rest = lanes; rest != 0; rest &= rest - 1) {
-          const int i = first + lowest_bit(rest);
+      int size = before;
+      for_each_lane(wanted, [&](int lane) {
+        const Candidate candidate{broadcast(weight, lane), broadcast(bottom, lane),
+                                  broadcast(top, lane), broadcast(tag, lane)};
+        if (size == capacity && !(candidate.weight > kept_[0].weight)) return;
+        sync_wave();
+        once([&] {
           if (confirmation) {
-            *next = candidate_at(i, array<int>(grade_array)[i]);
-            ++next;
+            kept_[size] = candidate;
           } else {
-            heap.push(candidate_at(i, 0));
+            CandidateHeap(kept_, capacity, size).push(candidate);
           }
-        }
+        });
+        size = min(size + 1, capacity);
       });
     }
     return true;
@@ -332,7 +295,8 @@ class TripletList {
   const Cuts& cuts_;
   const Middle& m_;
   const DoubletLists& doublets_;
-  Conformal tops_, bottoms_;
+  Span<const kernel::Quad<float>> tops_;
+  Conformal bottoms_;
 
   Span<Candidate> kept_ = nullptr;
   int kept_room_ = 0;

@@ -2,8 +2,8 @@
 /// *slot* is its place in the tile.
 #pragma once
 
+#include "kernel/staged_loop.hpp"
 #include "sensor/kernels/plan.hpp"
-#include "sensor/kernels/staged_loop.hpp"
 
 namespace dekko::sensor {
 
@@ -11,6 +11,7 @@ using kernel::blend;
 using kernel::but;
 using kernel::Doubles;
 using kernel::Floats;
+using kernel::for_each_staged;
 using kernel::Ints;
 using kernel::Mask;
 using kernel::only;

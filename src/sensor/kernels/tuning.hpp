@@ -21,9 +21,6 @@ DEKKO_INLINE constexpr int longest_tile(Generator generator) {
 inline constexpr int chain_threads = 1024;
 inline constexpr int readout_threads = 768;
 
-/// Steps that `for_each_staged` takes through one stage before the next.
-inline constexpr int staged_steps = on_gpu ? 1 : 32;
-
 /// Whether products resume two steps at a time. One step leaves half of a CPU idle.
 inline constexpr bool resumes_in_pairs = !on_gpu;
 

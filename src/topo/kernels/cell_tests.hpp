@@ -190,18 +190,32 @@ struct CellTests {
   /// Tags n rows from `first`, lists those that need more than E / sigma, and returns their number.
   /// In dense events, the first row is cell `first_cell`.
   DEKKO_INLINE int tag_quickly(int first, int first_cell, int n, Span<int> odd_rows) const {
+    // A missing column reads the energies, to no effect. Without branches, a GPU waits only once
+    // for a step's loads.
+    const Cells<kernel::ConstSpans>& in = batch.in;
+    const Span<const float> times = in.time != nullptr ? in.time : in.energy;
+    const auto bytes_or_any = [&](Span<const std::uint8_t> column) {
+      return column != nullptr ? column : kernel::span_cast<const std::uint8_t>(in.energy);
+    };
+    const Span<const std::uint8_t> statuses = bytes_or_any(in.status),
+                                   gains = bytes_or_any(in.gain);
+    const int status_bits = in.status != nullptr ? 0xFF : 0,
+              gain_bits = in.gain != nullptr ? 0xFF : 0;
+    const auto ask_for = [&](auto column) {
+      kernel::prefetch_bytes(kernel::span_cast<const std::byte>(column + first),
+                             n * static_cast<int>(sizeof(*column)));
+    };
+    ask_for(in.energy);
+    ask_for(times);
+    ask_for(statuses);
+    ask_for(gains);
     int odd_count = 0;
     kernel::for_each_step(n, [&](int step, kernel::Mask live) {
       const int row = first + step;
-      // All loads come before the first use, so that a GPU waits once.
-      const Cells<kernel::ConstSpans>& in = batch.in;
       const kernel::Floats energy = kernel::load(in.energy + row, live);
-      const kernel::Floats time =
-          in.time != nullptr ? kernel::load(in.time + row, live) : kernel::splat(0.F);
-      const kernel::Ints bits =
-          in.status != nullptr ? kernel::load_bytes(in.status + row, n - step) : kernel::splat(0);
-      const kernel::Ints gain =
-          in.gain != nullptr ? kernel::load_bytes(in.gain + row, n - step) : kernel::splat(0);
+      const kernel::Floats time = kernel::load(times + row, live);
+      const kernel::Ints bits = kernel::load_bytes(statuses + row, n - step) & status_bits;
+      const kernel::Ints gain = kernel::load_bytes(gains + row, n - step) & gain_bits;
       kernel::Mask odd = !((core::abs(energy) < +core::float_infinity) &
                            (core::abs(time) < +core::float_infinity));
       odd |= ((bits & +status::bad) != 0) | (gain >= detector.gains);

@@ -20,7 +20,7 @@ struct GroupWeigher {
     const double lead_phi = detector.addresses[group.lead].phi;
     // This pass only loads, so it overlaps many misses, and leaves the sum a warm cache.
     SmallSet seen;
-    ThreadGroup(for_each_worker(), for_each_workers).for_each_at_least_once<8>(0, n, [&](int i) {
+    ThreadGroup(for_each_worker(), for_each_workers).for_each_at_least_once<2>(0, n, [&](int i) {
       const int soon = groups.cell_ahead(begin + i, 64);
       prefetch(detector.addresses + soon);
       prefetch(batch.tags + row_of(soon));

@@ -47,11 +47,9 @@ struct EventSearch {
     }
   }
 
-  /// Calls act(node, path, cell, tag) for the links from the nodes `begin` to `end` that
-  /// wanted(node, path, lanes of tags) picks.
-  template <class Wanted, class Act>
-  DEKKO_INLINE void follow_links(const DetectorView& detector, const ThreadGroup& threads,
-                                 int begin, int end, const Wanted& wanted, const Act& act) const {
+  /// Proposes the paths of one level's nodes to the G cells that they link to.
+  DEKKO_INLINE void expand(const DetectorView& detector, const ThreadGroup& threads, int begin,
+                           int end) const {
     threads.for_each_in_subwarps<tuning::link_threads>(
         begin, end, [&](int node, const ThreadGroup& subwarp) {
           const auto cell_at = [&](int i) { return nodes[i].path.cell; };
@@ -61,19 +59,13 @@ struct EventSearch {
           const LinkSpan span = detector.spans[path.cell];
           subwarp.for_each_match(
               detector.targets, span.begin, span.grow_end,
-              [&](Ints cell) { return wanted(node, path, gather(tags, row_of(cell))); },
-              [&](int cell) { act(node, path, cell, &tags[row_of(cell)]); });
-        });
-  }
-
-  /// Proposes the paths of one level's nodes to the G cells that they link to.
-  DEKKO_INLINE void expand(const DetectorView& detector, const ThreadGroup& threads, int begin,
-                           int end) const {
-    follow_links(
-        detector, threads, begin, end,
-        [](int, const Path&, Ints seen) { return (tag::stage(seen) | 1) == int{tag::candidate}; },
-        [&](int node, const Path& path, int cell, int* tag) {
-          claim(node, path, cell, tag, *tag, tag::growable, tag::candidate);
+              [&](Ints cell) {
+                return (tag::stage(gather(tags, row_of(cell))) | 1) == int{tag::candidate};
+              },
+              [&](int cell) {
+                int* const tag = &tags[row_of(cell)];
+                claim(node, path, cell, tag, *tag, tag::growable, tag::candidate);
+              });
         });
   }
 
@@ -163,32 +155,99 @@ void find_core(const ExecutionSpace& exec, const DetectorView& detector, const B
       });
 }
 
+/// Links from nodes that wait to be acted on, so that a GPU's lanes do the same thing together.
+class WaitingLinks {
+ public:
+  static constexpr int room = tuning::waiting_links + wave_width;
+  static constexpr int words = 2 * room;
+
+  DEKKO_INLINE explicit WaitingLinks(Span<int> memory)
+      : nodes_(subspan(memory, 0, room)), others_(subspan(memory, room, room)) {}
+
+  DEKKO_INLINE void add(Mask lanes, int node, Ints other) {
+    const Compaction added(lanes);
+    added.store(nodes_ + n_, splat(node));
+    added.store(others_ + n_, other);
+    n_ += added.count();
+  }
+
+  /// act(node, other) for all, if there are more than `kept`.
+  template <class Act>
+  DEKKO_INLINE void drain(int kept, const Act& act) {
+    if (n_ <= kept) return;
+    sync_wave();
+    for_each(n_, [&](int i) { act(nodes_[i], others_[i]); });
+    n_ = 0;
+  }
+
+ private:
+  Span<int> nodes_, others_;
+  int n_ = 0;
+};
+
 /// Follows the core's links once more: merges clusters that touch, and claims the terminal cells.
+struct MergeAndEdge {
+  /// Lanes for the links of one node.
+  static constexpr int width = on_gpu ? 8 : wave_width;
+
+  DetectorView detector;
+  BatchView batch;
+  SearchView all;
+  int waves_per_event;
+
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
+    const EventSearch search(batch, all, wave / waves_per_event);
+    const int core_end = search.lengths->core_end;
+    const int share = ceil_div(core_end, waves_per_event);
+    const int begin = wave % waves_per_event * share, end = min(begin + share, core_end);
+    LocalWords<2 * WaitingLinks::words> scratch;
+    WaitingLinks touching(scratch.span()), edging(scratch.span() + WaitingLinks::words);
+    const auto cell_at = [&](int i) { return search.nodes[i].path.cell; };
+    DEKKO_ROLLED
+    for (int first = begin; first < end; first += wave_width / width) {
+      const int node = min(first + for_each_worker() / width, end - 1);
+      detector.prefetch_links(node, end, cell_at);
+      if (node + 3 < end) detector.prefetch_linked(cell_at(node + 3), search.tags, search.row_of);
+      const Path path = search.nodes[node].path;
+      const LinkSpan span = detector.spans[path.cell];
+      const int parent = search.parents[node];
+      // The link of lane 0, if that were among this node's lanes.
+      int link = span.begin - for_each_worker() / width * width;
+      const auto is_live = [&] {
+        return (first + lane_index() / width < end) & (link + lane_index() < span.grow_end);
+      };
+      for (bool more = true; more;) {
+        const Mask live = is_live();
+        const Ints cell = load(detector.targets + link, live);
+        const Ints seen = only(live, gather(search.tags, search.row_of(cell)));
+        // A tag that names no node gives node 0, which is there to be read.
+        const Ints other = tag::node(seen), stage = tag::stage(seen);
+        const Quad<Floats> words = gather_words(search.nodes, other);
+        const Mask better = precedes(path, PathLanes{as_ints(words.b), words.c, as_ints(words.d)});
+        touching.add((stage == int{tag::merging}) & (gather(search.parents, other) != parent), node,
+                     other);
+        edging.add((stage == int{tag::terminal}) | ((stage == int{tag::edge}) & better), node,
+                   cell);
+        link += width;
+        more = any(is_live());
+        const int kept = more || first + wave_width / width < end ? +tuning::waiting_links : 0;
+        touching.drain(kept, [&](int one, int another) { search.unite(one, another); });
+        edging.drain(kept, [&](int from, int target) {
+          int* const tag = &search.tags[search.row_of(target)];
+          search.claim(from, search.nodes[from].path, target, tag, *tag, tag::terminal, tag::edge);
+        });
+      }
+    }
+  }
+};
+
 void merge_and_edge(const ExecutionSpace& exec, const DetectorView& detector,
                     const BatchView& batch, const SearchView& all) {
-  launch_thread_groups(
-      "dekko::cluster::merge_and_edge", exec, batch.events, threads_per_event(batch, 6),
-      KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
-        const EventSearch search(batch, all, event);
-        const auto wanted = [&](int node, const Path& path, Ints seen) {
-          // A tag that names no node gives node 0, which is there to be read.
-          const Ints other = tag::node(seen);
-          const Ints stage = tag::stage(seen);
-          const Quad<Floats> words = gather_words(search.nodes, other);
-          const Mask better =
-              precedes(path, PathLanes{as_ints(words.b), words.c, as_ints(words.d)});
-          const Mask apart = search.parents[node] != gather(search.parents, other);
-          return (stage == int{tag::terminal}) | ((stage == int{tag::edge}) & better) |
-                 ((stage == int{tag::merging}) & apart);
-        };
-        search.follow_links(detector, threads, 0, search.lengths->core_end, wanted,
-                            [&](int node, const Path& path, int cell, int* tag) {
-                              const int seen = *tag;
-                              if (tag::stage(seen) == tag::merging)
-                                return search.unite(node, tag::node(seen));
-                              search.claim(node, path, cell, tag, seen, tag::terminal, tag::edge);
-                            });
-      });
+  const int wanted = ceil_div(threads_per_event(batch, 4), +wave_width);
+  const int enough = ceil_div(8 * resident_waves(exec, full_occupancy), max(batch.events, 1));
+  const int waves_per_event = on_gpu ? min(wanted, enough) : 1;
+  launch_waves("dekko::cluster::merge_and_edge", exec, batch.events * waves_per_event,
+               MergeAndEdge{detector, batch, all, waves_per_event});
 }
 
 void place_nodes(const ExecutionSpace& exec, const BatchView& batch, const SearchView& all) {

@@ -13,9 +13,14 @@ struct GatherStep {
   Steps steps;
   int tasks;
   int first_pass;
+  int waves;  ///< Of one pass.
 
   DEKKO_INLINE void operator()(int wave) const {
-    if (steps.has_work(wave % tasks)) steps.gather(first_pass + wave / tasks, wave % tasks);
+    DEKKO_ROLLED
+    for (int task = wave % waves; task < tasks; task += waves) {
+      if (steps.has_work(task)) steps.gather(first_pass + wave / waves, task);
+      kernel::sync_wave();
+    }
   }
 };
 
@@ -61,8 +66,10 @@ void launch_steps(const char* label, const ExecutionSpace& exec, int tasks, cons
   if constexpr (tuning::launches_steps_apart) {
     constexpr Occupancy gathering{tuning::gather_threads, Steps::on_chip_words};
     const int at_once = tasks <= INT_MAX / 2 / Steps::passes ? Steps::passes : 1;
+    const int waves = ceil_div(tasks, tuning::tasks_per_wave(tasks, exec.concurrency()));
     for (int pass = 0; pass < Steps::passes; pass += at_once) {
-      launch_waves<gathering>(label, exec, at_once * tasks, GatherStep<Steps>{steps, tasks, pass});
+      launch_waves<gathering>(label, exec, at_once * waves,
+                              GatherStep<Steps>{steps, tasks, pass, waves});
     }
     Kokkos::parallel_for(label, range_policy(exec, tasks), SolveStep<Steps>{steps});
     launch_waves(label, exec, tasks, FinishStep<Steps>{steps});

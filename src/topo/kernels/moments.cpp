@@ -85,7 +85,7 @@ struct MomentRow {
 /// The steps of `launch_steps`, for one cluster.
 struct Measurement {
   enum Pass { samplings, perimeter, shape, signal, passes };
-  static constexpr int on_chip_words = Perimeter::scratch_words;
+  static constexpr int on_chip_words = Perimeter::scratch_words + ordered_sum_words;
 
   MeasureView all;
   Span<ShowerRecord> records;

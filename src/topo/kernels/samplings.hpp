@@ -38,21 +38,19 @@ DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<ke
     sum.hottest = core::max(sum.hottest, c.v_of(share));
     ++sum.cells;
   };
-  c.for_each_set([&](int first, kernel::SmallSet set, int row) {
+  c.for_each_set([&](int first, kernel::SmallSet set, int first_row) {
     kernel::ordered_sums_by_kind<SamplingSums>(
         c.n, set, fetch, [&](const Located& item) { return item.address.sampling - first; }, add,
         [&](int kind, const SamplingSums& sums) {
-          kernel::once([&] {
-            to.cluster[row] = c.group.row - all.rows.first_cluster[c.group.event];
-            to.sampling[row] = first + kind;
-            to.n_cells[row] = static_cast<int>(sums.cells);
-            to.energy[row] = static_cast<float>(sums.totals[kinematics::energy]);
-            to.eta[row] = static_cast<float>(kinematics::eta(sums.totals));
-            to.phi[row] = static_cast<float>(kinematics::phi(sums.totals));
-            all.parts[row].energy = sums.totals[kinematics::energy];
-            all.parts[row].hottest = sums.hottest;
-          });
-          ++row;
+          const int row = first_row + set.count_below(kind);
+          to.cluster[row] = c.group.row - all.rows.first_cluster[c.group.event];
+          to.sampling[row] = first + kind;
+          to.n_cells[row] = static_cast<int>(sums.cells);
+          to.energy[row] = static_cast<float>(sums.totals[kinematics::energy]);
+          to.eta[row] = static_cast<float>(kinematics::eta(sums.totals));
+          to.phi[row] = static_cast<float>(kinematics::phi(sums.totals));
+          all.parts[row].energy = sums.totals[kinematics::energy];
+          all.parts[row].hottest = sums.hottest;
         });
   });
 }

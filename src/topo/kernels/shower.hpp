@@ -50,16 +50,26 @@ struct Extremes {
     significance = core::select(wins, s, significance);
     sampling = core::select(wins, of_sampling, sampling);
   }
-  DEKKO_INLINE void merge(const Extremes& other) {
-    if (other.hottest.v >= second.v) {
-      add_hot(other.hottest);
-      add_hot(other.second);
-    }
-    if (core::abs(other.significance) >= core::abs(significance)) {
-      add_significance(other.significance, other.sampling);
-    }
-  }
 };
+
+/// Over all lanes, uniform.
+DEKKO_INLINE Extremes<double> merged(const Extremes<Doubles>& lanes) {
+  using kernel::highest, kernel::of_first;
+  const auto hottest_of = [](const Hot<Doubles>& hot) {
+    return highest(kernel::to_int(hot.member) + 1, highest(core::abs(hot.v), kernel::all_lanes()));
+  };
+  const Mask first = hottest_of(lanes.hottest);
+  Hot<Doubles> rest = lanes.hottest;
+  rest.take_if(kernel::lane_index() == kernel::lowest_bit(kernel::ballot(first)), lanes.second);
+  const Mask second = hottest_of(rest);
+  Mask wins = highest(core::abs(lanes.significance), kernel::all_lanes());
+  wins = highest(kernel::to_int(lanes.sampling) + 1, wins);
+  wins = highest(kernel::one_if(kernel::as_mask(lanes.significance > 0.)), wins);
+  return {{of_first(lanes.hottest.v, first), of_first(lanes.hottest.member, first)},
+          {of_first(rest.v, second), of_first(rest.member, second)},
+          of_first(lanes.significance, wins),
+          of_first(lanes.sampling, wins)};
+}
 
 /// The terms of the passes over a cluster's members.
 namespace first {
@@ -166,15 +176,8 @@ class Shower {
           lanes.add_significance(kernel::quotient_where(sigma > 0., v, sigma) + 0.,
                                  kernel::to_double(address.sampling));
         });
-    const auto extremes = kernel::merge_lanes([&](int lane) {
-      const auto of = [lane](const Doubles& x) { return kernel::in_block(x, lane); };
-      return Extremes<double>{{of(lanes.hottest.v), of(lanes.hottest.member)},
-                              {of(lanes.second.v), of(lanes.second.member)},
-                              of(lanes.significance),
-                              of(lanes.sampling)};
-    });
     const double weight = totals[reading::time_weight];
-    return {totals, extremes, weight == 0 ? 0 : time_spread(totals[reading::time] / weight)};
+    return {totals, merged(lanes), weight == 0 ? 0 : time_spread(totals[reading::time] / weight)};
   }
 
   DEKKO_INLINE Totals<third::terms> third_pass(const Vector& centre, const Vector& direction,

@@ -28,6 +28,9 @@ inline constexpr int most_regrow_threads = 1024;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
 
+/// Links that wait until a wave acts on them all.
+inline constexpr int waiting_links = on_gpu ? 48 : 32;
+
 /// Members that a wave tests for maxima, and shared members that it finds an owner for.
 inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
 inline constexpr int bids_per_wave = on_gpu ? kernel::wave_width : 256;
@@ -42,6 +45,11 @@ inline int regrow_teams(int concurrency, int threads) {
 
 /// The schedule of `launch_steps`.
 inline constexpr bool launches_steps_apart = on_gpu;
+
+/// Tasks that a wave gathers in turn. With one each, a GPU's block waits for its longest.
+inline int tasks_per_wave(int tasks, int concurrency) {
+  return core::clamp(tasks / (concurrency / 32 + 1), 1, 16);
+}
 
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
 inline constexpr int perimeter_bits = on_gpu ? 10 : 13;

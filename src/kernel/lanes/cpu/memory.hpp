@@ -157,9 +157,26 @@ DEKKO_INLINE void store_front(Span<T> to, Lanes<T> value, Mask leading) {
 
 DEKKO_INLINE void store_front(Span<Quad<float>> to, const Quad<Floats>& value, Mask leading) {
   checked_lanes(to, ballot(leading));
+#if defined(__AVX2__)
+  // NOLINTBEGIN(portability-simd-intrinsics)
+  const auto two = [&](int lane, __m256 quads) {
+    _mm_store_ps(&with_padding(to)[lane].a, _mm256_castps256_ps128(quads));
+    _mm_store_ps(&with_padding(to)[lane + 4].a, _mm256_extractf128_ps(quads, 1));
+  };
+  const __m256 ab01 = _mm256_unpacklo_ps(value.a, value.b),
+               ab23 = _mm256_unpackhi_ps(value.a, value.b);
+  const __m256 cd01 = _mm256_unpacklo_ps(value.c, value.d),
+               cd23 = _mm256_unpackhi_ps(value.c, value.d);
+  two(0, _mm256_shuffle_ps(ab01, cd01, 0x44));
+  two(1, _mm256_shuffle_ps(ab01, cd01, 0xEE));
+  two(2, _mm256_shuffle_ps(ab23, cd23, 0x44));
+  two(3, _mm256_shuffle_ps(ab23, cd23, 0xEE));
+  // NOLINTEND(portability-simd-intrinsics)
+#else
   for (int lane = 0; lane < wave_width; ++lane) {
     with_padding(to)[lane] = {value.a[lane], value.b[lane], value.c[lane], value.d[lane]};
   }
+#endif
 }
 
 template <class T>

@@ -141,6 +141,19 @@ DEKKO_INLINE Ints map_lanes(const F& f, V... lanes) {
   return map(Spilled<std::remove_cvref_t<decltype(lanes[0])>>(lanes)...);
 }
 
+template <class F, class... V>
+DEKKO_INLINE void for_first_lanes(int n, const F& f, V... lanes) {
+  const auto visit = [&](const auto&... values) __attribute__((always_inline)) {
+    if (n < wave_width) {
+      for (int lane = 0; lane < n; ++lane) f(values[lane]...);
+      return;
+    }
+#pragma GCC unroll 8
+    for (int lane = 0; lane < wave_width; ++lane) f(values[lane]...);
+  };
+  visit(Spilled<std::remove_cvref_t<decltype(lanes[0])>>(lanes)...);
+}
+
 DEKKO_INLINE unsigned block_bits(Mask mask) { return ballot(mask); }
 DEKKO_INLINE int lowest_in_block(unsigned bits) { return lowest_bit(bits); }
 template <class V>

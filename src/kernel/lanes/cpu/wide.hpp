@@ -61,6 +61,13 @@ DEKKO_INLINE Ints only(Mask mask, Ints value) { return mask & value; }
 DEKKO_INLINE Mask but(Mask mask, Mask except) { return mask & ~except; }
 DEKKO_INLINE void count_if(Ints& n, Mask mask) { n -= mask; }
 
+DEKKO_INLINE Ints count_bits(Ints word) {
+  auto x = bit_cast<Words>(word);
+  x -= x >> 1 & 0x55555555;
+  x = (x & 0x33333333) + (x >> 2 & 0x33333333);
+  return bit_cast<Ints>(((x + (x >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24);
+}
+
 DEKKO_INLINE Floats with_sign_of(Floats size, Floats sign) {
   return bit_cast<Floats>(bit_cast<Words>(size) | (bit_cast<Words>(sign) & 0x80000000U));
 }
@@ -149,6 +156,10 @@ DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
           _mm256_castsi256_pd(_mm256_unpackhi_epi32(lows, highs))};
 }
 
+DEKKO_INLINE HalfBits squares_of_even(Ints x) {
+  return bit_cast<HalfBits>(__builtin_ia32_pmuldq256(x, x));
+}
+
 /// Swaps the middle two of every four lanes.
 DEKKO_INLINE Words crossed(Words x) {
   return bit_cast<Words>(_mm256_shuffle_epi32(bit_cast<__m256i>(x), 0xD8));
@@ -228,6 +239,13 @@ DEKKO_INLINE Doubles from_words(Ints high, Ints low) {
   return block_of([=](int lane) {
     return bit_cast<double>(std::int64_t{high[lane]} << 32 | static_cast<std::uint32_t>(low[lane]));
   });
+}
+
+DEKKO_INLINE HalfBits squares_of_even(Ints x) {
+  const auto square = [x](int lane) {
+    return static_cast<std::uint64_t>(std::int64_t{x[lane]} * x[lane]);
+  };
+  return HalfBits{square(0), square(2)};
 }
 
 template <class... Blocks>

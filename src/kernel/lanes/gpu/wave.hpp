@@ -105,6 +105,11 @@ DEKKO_INLINE int map_lanes(const F& f, V... lanes) {
   return f(lanes...);
 }
 
+template <class F, class... V>
+DEKKO_INLINE void for_first_lanes(int n, const F& f, V... lanes) {
+  if (lane_index() < n) f(lanes...);
+}
+
 DEKKO_INLINE unsigned block_bits(bool mask) { return mask ? 1 : 0; }
 DEKKO_INLINE int lowest_in_block(unsigned /*bits*/) { return 0; }
 template <class T>

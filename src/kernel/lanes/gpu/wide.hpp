@@ -35,6 +35,8 @@ DEKKO_INLINE void count_if(int& n, bool mask) {
 #endif
 }
 
+DEKKO_INLINE int count_bits(int word) { return popcount(static_cast<unsigned>(word)); }
+
 DEKKO_INLINE float with_sign_of(float size, float sign) { return ::copysignf(size, sign); }
 
 DEKKO_INLINE int high_word(double x) { return static_cast<int>(bit_cast<std::int64_t>(x) >> 32); }

@@ -1,0 +1,48 @@
+/// A long loop body of wave code, cut into stages.
+///
+/// A CPU overlaps the steps of a loop only while their chains of dependent operations are short,
+/// so it takes a stage at a time through many steps. A GPU has other waves to run meanwhile.
+#pragma once
+
+#include "kernel/lanes.hpp"
+
+namespace dekko::kernel {
+
+inline constexpr int staged_steps = on_gpu ? 1 : 32;
+
+/// While goes_on(), opening(work) starts a `Work`, and if it returns true, each of `later` goes on
+/// with it. No result may depend on whether a later stage of another step has run.
+template <class Work, class GoesOn, class Opening, class... Later>
+DEKKO_INLINE void while_staged(const GoesOn& goes_on, const Opening& opening,
+                               const Later&... later) {
+  DEKKO_ROLLED
+  while (goes_on()) {
+    Work works[staged_steps];  // NOLINT(modernize-avoid-c-arrays)
+    if constexpr (staged_steps == 1) {
+      if (opening(works[0])) (later(works[0]), ...);
+    } else {
+      Work* end = works;
+      do {
+        if (opening(*end)) ++end;
+      } while (end != works + staged_steps && goes_on());
+      const auto run = [&](const auto& stage) DEKKO_INLINE_LAMBDA {
+        for (Work* work = works; work != end; ++work) stage(*work);
+      };
+      (run(later), ...);
+    }
+  }
+}
+
+/// The same for the steps that cover elements 0 to n, with opening(first, work).
+template <class Work, class Opening, class... Later>
+DEKKO_INLINE void for_each_staged(int n, const Opening& opening, const Later&... later) {
+  int first = 0;
+  while_staged<Work>([&] { return first < n; },
+                     [&](Work& work) DEKKO_INLINE_LAMBDA {
+                       first += wave_width;
+                       return opening(first - wave_width, work);
+                     },
+                     later...);
+}
+
+}  // namespace dekko::kernel

@@ -1,0 +1,192 @@
+/// The kernels of the sorted search, which takes the middles that are too crowded for the
+/// prefilter.
+#pragma once
+
+#include "kernel/team.hpp"
+#include "seeding/kernels/collector.hpp"
+#include "seeding/kernels/strip_triplets.hpp"
+#include "seeding/kernels/triplets.hpp"
+
+namespace dekko::seeding {
+
+struct SortedSearch {
+  GridView grid;
+  Cuts cuts;
+  Collector collector;
+  Span<kernel::Quad<int>> arenas;
+  int arena_words;
+  int waves;
+  Span<int> middles;  ///< As many as the status counts as crowded.
+  Span<int> deferred;
+};
+
+/// The two halves of a middle's search. Each returns Outcome::crowded if the arena is too small, or
+/// if the middle needs the general search.
+template <Variant V>
+struct SortedSteps : SortedSearch {
+  DEKKO_INLINE Arena arena_of(int wave) const {
+    const Span<int> memory = kernel::span_cast<int>(
+        kernel::subspan(arenas, std::int64_t{wave} * (arena_words / 4), arena_words / 4));
+    return {memory + Runs::words, arena_words - Runs::words,
+            kernel::on_chip_or<std::max(Runs::words, +tuning::sorted_search_words)>(memory),
+            tuning::sorted_search_words};
+  }
+
+  DEKKO_INLINE Outcome find_doublets(int point, const Arena& arena, DoubletLists& doublets) const {
+    const Middle middle(grid.position(point), grid.detail(point));
+    const PartnerSearch<V> partners(grid, cuts, grid.indices[grid.event_of_point[point]], middle,
+                                    grid.time_of<V>(point));
+    return DoubletFinder<V>(partners, arena)
+        .find(partners.find_runs(arena.on_chip),
+              cuts.selection.tops_needed(middle.at.z, middle.at.r), doublets);
+  }
+
+  DEKKO_INLINE Outcome find_seeds(int point, const Arena& arena, const DoubletLists& doublets,
+                                  FunnelCounter& funnel) const {
+    const SelectionCuts& selection = cuts.selection;
+    const Middle middle(grid.position(point), grid.detail(point));
+    const Time<float> time = grid.time_of<V>(point);
+    MiddleResult result;
+    Outcome outcome = Outcome::none;
+    if constexpr (V == Variant::strips) {
+      const StripMiddle with_strips(middle, grid.strips(point));
+      outcome = StripTripletFinder(grid, cuts, with_strips, time, doublets).find(arena, result);
+    } else {
+      outcome = TripletFinder<V>(grid, cuts, middle, time, doublets).find(arena, result);
+    }
+    if (outcome != Outcome::found) return outcome;
+    funnel.add(grid.event_of_point[point], doublets.n_bottoms + doublets.n_tops, result.triplets);
+    int n = result.kept_count;
+    if (!selection.confirmation && n > selection.seeds_per_middle) {
+      kernel::once([&] { CandidateHeap(result.kept, n, n).sort(); });
+      n = selection.seeds_per_middle;
+    }
+    collector.store(selection, point, n, [&](int i) { return result.kept[i]; });
+    return outcome;
+  }
+
+  DEKKO_INLINE void conclude(int point, Outcome outcome) const {
+    kernel::sync_wave();
+    if (outcome != Outcome::crowded) return;
+    kernel::once(
+        [&] { deferred[Kokkos::atomic_fetch_add(&collector.status->deferred, 1)] = point; });
+  }
+};
+
+template <Variant V>
+struct SortedKernel : SortedSteps<V> {
+  DEKKO_INLINE void operator()(int wave) const {
+    Status& status = *this->collector.status;
+    const int n = status.crowded;
+    if (wave >= n) return;
+    const Arena arena = this->arena_of(wave);
+    FunnelCounter funnel(this->grid.counts);
+    kernel::for_each_queued(&status.next_crowded, n, tuning::sorted_search_chunk(n, this->waves),
+                            [&](int i) {
+                              const int point = this->middles[i];
+                              DoubletLists doublets;
+                              Outcome outcome = this->find_doublets(point, arena, doublets);
+                              if (outcome == Outcome::found)
+                                outcome = this->find_seeds(point, arena, doublets, funnel);
+                              this->conclude(point, outcome);
+                            });
+    funnel.flush();
+  }
+};
+
+/// Together the two halves overflow a GPU's instruction cache. So there they have a launch each,
+/// for as many middles as the pool holds.
+template <Variant V>
+struct HalfKernel : SortedSteps<V> {
+  Span<int> pool;
+  int pool_words;
+  /// From the front those in the pool, and from the back those for which it had no room.
+  Span<SortedMiddle> sorted;
+
+  DEKKO_INLINE SortedMiddle& put_back(int i) const { return sorted[this->grid.points - 1 - i]; }
+
+  /// The words before `places` must be free.
+  DEKKO_INLINE static int words_of(const SortedMiddle& m) { return m.n_tops + 2 * m.n_bottoms + 1; }
+  DEKKO_INLINE DoubletLists lists_of(const SortedMiddle& m) const {
+    const Span<int> tops = kernel::subspan(pool, m.first_word, words_of(m));
+    return {m.n_bottoms,         m.n_tops, tops + m.n_tops, tops, tops + m.n_tops + m.n_bottoms + 1,
+            m.max_abs_cot_theta, 0};
+  }
+};
+
+template <Variant V>
+struct DoubletKernel : HalfKernel<V> {
+  DEKKO_INLINE void keep(int point, const DoubletLists& from) const {
+    Status& status = *this->collector.status;
+    SortedMiddle m{point, 0, from.n_bottoms, from.n_tops, from.max_abs_cot_theta};
+    m.first_word = kernel::once(
+        [&] { return Kokkos::atomic_fetch_add(&status.pooled_words, this->words_of(m)); });
+    if (m.first_word + this->words_of(m) > this->pool_words) {
+      kernel::once([&] { this->put_back(Kokkos::atomic_fetch_add(&status.put_back, 1)) = m; });
+      return;
+    }
+    const DoubletLists to = this->lists_of(m);
+    kernel::for_each(m.n_tops, [&](int i) { to.tops[i] = from.tops[i]; });
+    kernel::for_each(m.n_bottoms, [&](int i) {
+      const int bottom = from.bottoms[i], place = from.places[i];
+      to.bottoms[i] = bottom;
+      to.places[i] = place;
+    });
+    kernel::once([&] { this->sorted[Kokkos::atomic_fetch_add(&status.sorted_middles, 1)] = m; });
+  }
+
+  DEKKO_INLINE void operator()(int wave) const {
+    Status& status = *this->collector.status;
+    const int n = status.crowded;
+    if (wave >= n) return;
+    const Arena arena = this->arena_of(wave);
+    DEKKO_ROLLED
+    while (true) {
+      const int i = kernel::once([&] {
+        // The rest of the pool is for the middles that other waves have begun.
+        const bool is_full =
+            kernel::ThreadGroup::peek(&status.pooled_words) > this->pool_words / 8 * 7;
+        return is_full ? n : Kokkos::atomic_fetch_add(&status.next_crowded, 1);
+      });
+      if (i >= n) return;
+      const int point = this->middles[i];
+      DoubletLists doublets;
+      const Outcome outcome = this->find_doublets(point, arena, doublets);
+      if (outcome == Outcome::found) keep(point, doublets);
+      this->conclude(point, outcome);
+    }
+  }
+};
+
+template <Variant V>
+struct TripletKernel : HalfKernel<V> {
+  DEKKO_INLINE void operator()(int wave) const {
+    Status& status = *this->collector.status;
+    const int n = status.sorted_middles;
+    if (wave >= n) return;
+    const Arena arena = this->arena_of(wave);
+    FunnelCounter funnel(this->grid.counts);
+    kernel::for_each_queued(&status.next_sorted, n, 1, [&](int i) {
+      const SortedMiddle m = this->sorted[i];
+      this->conclude(m.point, this->find_seeds(m.point, arena, this->lists_of(m), funnel));
+    });
+    funnel.flush();
+  }
+};
+
+/// Returns the middles that had no room to the queue.
+template <Variant V>
+struct EmptyPool : HalfKernel<V> {
+  DEKKO_INLINE void operator()(int /*only*/) const {
+    Status& status = *this->collector.status;
+    const int next = core::min(status.next_crowded, status.crowded) - status.put_back;
+    kernel::for_each(status.put_back,
+                     [&](int i) { this->middles[next + i] = this->put_back(i).point; });
+    kernel::once([&] {
+      status.next_crowded = next;
+      status.pooled_words = status.sorted_middles = status.put_back = status.next_sorted = 0;
+    });
+  }
+};
+
+}  // namespace dekko::seeding
