@@ -166,6 +166,23 @@ DEKKO_INLINE void for_each_step(int n, const F& f) {
   for (int first = 0; first < n; first += wave_width) f(first, lanes_before(first, n));
 }
 
+/// The same with calls of f(first, live, fetch(first, live)). A GPU fetches a step ahead, so that
+/// it seldom waits for memory: `fetch` may get no live lane, and must not depend on the last `f`.
+template <class Fetch, class F>
+DEKKO_INLINE void for_each_fetched_step(int n, const Fetch& fetch, const F& f) {
+  if constexpr (on_gpu) {
+    auto next = fetch(0, lanes_before(0, n));
+    for_each_step(n, [&](int first, Mask live) {
+      const auto own = next;
+      next = fetch(first + wave_width, lanes_before(first + wave_width, n));
+      f(first, live, own);
+    });
+  } else {
+    for_each_step(
+        n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA { f(first, live, fetch(first, live)); });
+  }
+}
+
 /// Inclusive.
 DEKKO_INLINE Ints prefix_sum(Ints value) {
   for (int by = 1; by < wave_width; by *= 2) value += shift_up(value, by, 0);

@@ -306,6 +306,16 @@ class SliceSummer {
     return reduce_min(smallest) + pixels_.bias;
   }
 
+  /// Whether Poisson's scatter alone covers the highest pixel, by a test without a division.
+  DEKKO_INLINE bool is_plainly_unclipped(const RingSum& ring) const {
+    const auto sum = static_cast<double>(ring.sum);
+    const double excess =
+        core::abs((static_cast<double>(ring.highest) - 2 * rules_.gain) * ring.n - sum) +
+        1e-12 * sum;
+    return excess * excess <
+           0.999 * rules_.clip_sigma * rules_.clip_sigma * rules_.gain * sum * ring.n;
+  }
+
   /// The highest value that the clip leaves, of a ring with two pixels or more.
   DEKKO_INLINE double clip_of(const RingSum& ring, std::int64_t lowest) const {
     // Noise scatters to both sides, and a stray spot only upwards.
@@ -334,7 +344,7 @@ class SliceSummer {
       const bool is_clean = is_checked || (readable_inside && is_readable(ring.highest));
       int ceiling = pixels_.highest_key;
       if (is_clean) {
-        if (ring.n < 2 || round++ == 10) return;
+        if (ring.n < 2 || round++ == 10 || is_plainly_unclipped(ring)) return;
         const double limit = clip_of(ring, lowest);
         if (static_cast<double>(ring.highest) <= limit) return;
         ceiling = static_cast<int>(limit - static_cast<double>(pixels_.bias));

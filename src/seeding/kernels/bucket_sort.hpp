@@ -6,10 +6,19 @@
 
 namespace dekko::seeding {
 
+struct KeyedLanes {
+  kernel::Floats key;
+  kernel::Ints item;
+};
+
 /// Keys, each with an item.
 struct KeyedItems {
   Span<float> keys;
   Span<int> items;
+
+  DEKKO_INLINE KeyedLanes operator()(int first, kernel::Mask live) const {
+    return {kernel::load(keys + first, live), kernel::load(items + first, live)};
+  }
 };
 
 /// What a sort does with a bucket of more than tuning::max_ranked_bucket pairs.
@@ -126,11 +135,10 @@ DEKKO_INLINE bool bucket_sort(KeyedItems input, KeyedItems spare, int n, Span<in
   sync_wave();
   const Span<int> cursors = edges + 1;
   const auto for_each_pair = [&](const auto& f) DEKKO_INLINE_LAMBDA {
-    for_each_step(n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
-      const Floats key = load(input.keys + first, live);
-      const Ints item = load(input.items + first, live);
-      for_first_lanes(n - first, f, order.bucket(key, item), key, item);
-    });
+    for_each_fetched_step(
+        n, input, [&](int first, Mask /*live*/, const KeyedLanes& pair) DEKKO_INLINE_LAMBDA {
+          for_first_lanes(n - first, f, order.bucket(pair.key, pair.item), pair.key, pair.item);
+        });
     sync_wave();
   };
   for_each_pair([&](int bucket, float /*key*/, int /*item*/) { increment(&cursors[bucket]); });

@@ -123,8 +123,8 @@ class DoubletFinder {
     lists.words_used = stride() + lists.n_bottoms + lane_padding;
     int tops = 0;
     int bottoms = 0;
-    for_each_step(n_, [&](int first, Mask live) {
-      const Ints item = load(sorted_ + first, live);
+    const auto fetch = [&](int first, Mask live) { return load(sorted_ + first, live); };
+    for_each_fetched_step(n_, fetch, [&](int first, Mask live, Ints item) {
       const Compaction as_top(live & (item < bottom_flag));
       const Compaction as_bottom(item >= bottom_flag);
       sync_wave();

@@ -7,10 +7,10 @@ namespace dekko::seeding {
 namespace {
 
 using namespace kernel;
-using tuning::first_arena_words, tuning::sorted_search_words;
+using tuning::first_arena_words;
 
-constexpr Occupancy sorted_occupancy{tuning::sorted_search_threads, sorted_search_words};
-constexpr Occupancy doublet_occupancy{tuning::doublet_threads, sorted_search_words};
+constexpr Occupancy sorted_occupancy{tuning::sorted_search_threads, tuning::triplet_words};
+constexpr Occupancy doublet_occupancy{tuning::doublet_threads, tuning::doublet_words};
 
 /// Arenas lie in main memory. On a GPU's chip they would crowd out the cache, and many would still
 /// be too small. A middle that outgrows its arena is deferred to a later launch of fewer waves with

@@ -24,12 +24,12 @@ struct SortedSearch {
 /// if the middle needs the general search.
 template <Variant V>
 struct SortedSteps : SortedSearch {
+  template <int OnChipWords>
   DEKKO_INLINE Arena arena_of(int wave) const {
     const Span<int> memory = kernel::span_cast<int>(
         kernel::subspan(arenas, std::int64_t{wave} * (arena_words / 4), arena_words / 4));
     return {memory + Runs::words, arena_words - Runs::words,
-            kernel::on_chip_or<std::max(Runs::words, +tuning::sorted_search_words)>(memory),
-            tuning::sorted_search_words};
+            kernel::on_chip_or<std::max(Runs::words, OnChipWords)>(memory), OnChipWords};
   }
 
   DEKKO_INLINE Outcome find_doublets(int point, const Arena& arena, DoubletLists& doublets) const {
@@ -52,7 +52,7 @@ struct SortedSteps : SortedSearch {
       const StripMiddle with_strips(middle, grid.strips(point));
       outcome = StripTripletFinder(grid, cuts, with_strips, time, doublets).find(arena, result);
     } else {
-      outcome = TripletFinder<V>(grid, cuts, middle, time, doublets).find(arena, result);
+      outcome = TripletFinder<V>(grid, cuts, middle, time, doublets, arena).find(result);
     }
     if (outcome != Outcome::found) return outcome;
     funnel.add(grid.event_of_point[point], doublets.n_bottoms + doublets.n_tops, result.triplets);
@@ -79,7 +79,7 @@ struct SortedKernel : SortedSteps<V> {
     Status& status = *this->collector.status;
     const int n = status.crowded;
     if (wave >= n) return;
-    const Arena arena = this->arena_of(wave);
+    const Arena arena = this->template arena_of<tuning::triplet_words>(wave);
     FunnelCounter funnel(this->grid.counts);
     kernel::for_each_queued(&status.next_crowded, n, tuning::sorted_search_chunk(n, this->waves),
                             [&](int i) {
@@ -139,7 +139,7 @@ struct DoubletKernel : HalfKernel<V> {
     Status& status = *this->collector.status;
     const int n = status.crowded;
     if (wave >= n) return;
-    const Arena arena = this->arena_of(wave);
+    const Arena arena = this->template arena_of<tuning::doublet_words>(wave);
     DEKKO_ROLLED
     while (true) {
       const int i = kernel::once([&] {
@@ -164,7 +164,7 @@ struct TripletKernel : HalfKernel<V> {
     Status& status = *this->collector.status;
     const int n = status.sorted_middles;
     if (wave >= n) return;
-    const Arena arena = this->arena_of(wave);
+    const Arena arena = this->template arena_of<tuning::triplet_words>(wave);
     FunnelCounter funnel(this->grid.counts);
     kernel::for_each_queued(&status.next_sorted, n, 1, [&](int i) {
       const SortedMiddle m = this->sorted[i];

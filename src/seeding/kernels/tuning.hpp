@@ -45,8 +45,12 @@ inline constexpr int tops_at_once = on_gpu ? 4 : 2;
 /// Triplets that it gathers before it weighs them.
 inline constexpr int triplets_to_weigh = 48;
 /// Its words on a GPU's chip, for each wave. More would crowd out the cache.
-inline constexpr int sorted_search_words = on_gpu ? 1024 : 0;
+inline constexpr int doublet_words = on_gpu ? 1024 : 0;
+inline constexpr int triplet_words = on_gpu ? 1792 : 0;
+/// The part of those for the heap. The rest holds either tops, or triplets that are being weighed.
+inline constexpr int heap_words = on_gpu ? 256 : 0;
 inline constexpr int tops_on_chip = on_gpu ? 192 : 0;
+static_assert(heap_words + 4 * tops_on_chip <= triplet_words);
 
 /// Up to this compat-seed-limit, it pays to bound a weight before it is found.
 inline constexpr int most_bounded_siblings = 16;

@@ -30,7 +30,12 @@ class TripletList {
   DEKKO_INLINE TripletList(const GridView& grid, const Cuts& cuts, const Middle& middle,
                            const DoubletLists& doublets, Span<const kernel::Quad<float>> tops,
                            Arena arena, int first)
-      : grid_(grid), cuts_(cuts), m_(middle), doublets_(doublets), tops_(tops) {
+      : grid_(grid),
+        cuts_(cuts),
+        m_(middle),
+        doublets_(doublets),
+        tops_(tops),
+        on_chip_(arena.on_chip + tuning::heap_words) {
     const SelectionCuts& selection = cuts.selection;
     const int padded_bottoms = core::ceil_div(doublets.n_bottoms + lane_padding, 4) * 4;
     if (2 * padded_bottoms >= arena.size - first) return;
@@ -40,13 +45,14 @@ class TripletList {
     kept_room_ = (arena.size - first) / 8;
     if (!selection.confirmation) kept_room_ = core::min(kept_room_, selection.list_capacity);
     first += 4 * kept_room_;
-    if (4 * kept_room_ <= arena.on_chip_size) kept_ = kernel::span_cast<Candidate>(arena.on_chip);
+    if (4 * kept_room_ <= tuning::heap_words) kept_ = kernel::span_cast<Candidate>(arena.on_chip);
     members_ = arena.at<float>(first);
     max_members_ = core::min(cuts.weight.compatible_limit, doublets.n_tops);
     if (max_members_ > (arena.size - first) / kernel::for_each_workers) return;
     first += max_members_ * kernel::for_each_workers;
     arrays_ = arena.words + first;
     room_ = core::min((arena.size - first) / array_count, +max_room) - lane_padding;
+    use_arena();
   }
 
   DEKKO_INLINE void keep_bottoms(int first, Mask live, const Doublet<Floats>& doublets) const {
@@ -78,6 +84,9 @@ class TripletList {
     return true;
   }
 
+  /// Free until the next weighing.
+  DEKKO_INLINE Span<int> idle_on_chip() const { return on_chip_; }
+
   DEKKO_INLINE bool usable() const { return room_ > 0; }
   /// The first few soon give a weight that later ones must beat.
   DEKKO_INLINE bool worth_weighing() const {
@@ -91,12 +100,23 @@ class TripletList {
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
     kernel::sync_wave();
-    if constexpr (V != Variant::strips) fit_circles();
+    // The places of these bottoms have served, and become the edges of their triplets.
+    Span<int> edges = doublets_.places + first_bottom_ - 1 - lane_padding;
+    if constexpr (V != Variant::strips) {
+      const int n_edges = end_bottom - first_bottom_ + 1;
+      use_arena();
+      if (size_ <= (tuning::triplet_words - tuning::heap_words - n_edges) /
+                       (array_count - impact_array) &&
+          kernel::on_gpu) {
+        edges = on_chip_;
+        later_arrays_ = on_chip_ + n_edges;
+        later_stride_ = size_;
+      }
+      fit_circles();
+    }
     triplets_ += size_;
     bool fits = true;
     if (size_ > 0) {
-      // The places of these bottoms have served, and become the edges of their triplets.
-      const Span<int> edges = doublets_.places + first_bottom_ - 1 - lane_padding;
       if (!sort(edges, end_bottom - first_bottom_)) return false;
       assign_weights(edges);
       fits = keep_best();
@@ -137,7 +157,16 @@ class TripletList {
   template <class T>
   DEKKO_INLINE Span<T> array(Array which) const {
     const int stride = room_ + lane_padding;
-    return kernel::span_cast<T>(kernel::subspan(arrays_, which * stride, stride));
+    return kernel::span_cast<T>(which < impact_array
+                                    ? kernel::subspan(arrays_, which * stride, stride)
+                                    : kernel::subspan(later_arrays_,
+                                                      (which - impact_array) * later_stride_,
+                                                      later_stride_));
+  }
+
+  DEKKO_INLINE void use_arena() {
+    later_stride_ = room_ + lane_padding;
+    later_arrays_ = arrays_ + impact_array * later_stride_;
   }
 
   DEKKO_INLINE void fit_circles() {
@@ -296,6 +325,7 @@ class TripletList {
   const Middle& m_;
   const DoubletLists& doublets_;
   Span<const kernel::Quad<float>> tops_;
+  Span<int> on_chip_;
   Conformal bottoms_;
 
   Span<Candidate> kept_ = nullptr;
@@ -304,6 +334,9 @@ class TripletList {
   Span<float> members_ = nullptr;
   int max_members_ = 0;
   Span<int> arrays_ = nullptr;
+  /// Those from `impact_array` on, which lie on the chip of a GPU if they fit.
+  Span<int> later_arrays_ = nullptr;
+  int later_stride_ = 0;
   int room_ = 0;
   int size_ = 0;
   int first_bottom_ = 0;

@@ -1,0 +1,170 @@
+/// Wave code: the tops of one middle in the sorted search, and the sieve that finds those which
+/// each lane's bottom must test.
+#pragma once
+
+#include "seeding/kernels/doublets.hpp"
+
+namespace dekko::seeding {
+
+/// Tops on each side of a bottom that a word has bits for.
+inline constexpr int stretch = 28;
+static_assert(stretch % tuning::tops_at_once == 0);
+
+/// Bit i stands for the top `down` - i, and for the top `up` + i. These two are the same in all
+/// lanes of a block, so that a CPU needs no gather.
+struct Stretches {
+  DEKKO_INLINE Stretches(int origin, int round)
+      : down(origin - 1 - round * stretch), up(origin + round * stretch) {}
+
+  int down, up;
+};
+struct TopBits {
+  Ints down, up;
+};
+
+/// A bit for each of the first n of a stretch's places.
+DEKKO_INLINE Ints bits_below(Ints n) {
+  return (kernel::splat(1) << core::clamp(n, kernel::splat(0), kernel::splat(+stretch))) - 1;
+}
+/// The number of the highest bit of a word that a float holds exactly; -127 for 0.
+DEKKO_INLINE Ints highest_bit(Ints word) {
+  return (kernel::as_ints(kernel::to_float(word)) >> 23) - 127;
+}
+
+/// Takes a top out of each lane's bits, or gives `idle` if there is none left.
+DEKKO_INLINE Ints take_top(Stretches at, int idle, TopBits& left, TopBits& taken) {
+  using namespace kernel;
+  const Mask up = left.down == 0;
+  taken = {left.down & -left.down, only(up, left.up & -left.up)};
+  left = {left.down - taken.down, left.up - taken.up};
+  const Ints bit = taken.down | taken.up;
+  return blend(bit != 0, blend(up, at.up + highest_bit(bit), at.down - highest_bit(bit)),
+               splat(idle));
+}
+
+/// What the lanes' bottoms ask of a top. Beyond `reach2` it is kinked at min-pt, and within
+/// `sure2` it is not.
+struct TopBounds {
+  Floats cot_theta, reach2, sure2;
+  StiffnessBound stiffness;
+};
+
+struct Sifted {
+  TopBits near;      ///< Within reach.
+  TopBits doubtful;  ///< Perhaps above min-pt, or perhaps kinked at min-pt.
+  bool goes_on;
+};
+
+template <Variant V>
+class SortedTops {
+ public:
+  using Quads = Span<const kernel::Quad<float>>;
+
+  DEKKO_INLINE static int words(int n) { return 4 * 2 * stretch + (4 + fields) * padded(n); }
+
+  /// `memory` is aligned for Quads.
+  DEKKO_INLINE SortedTops(int n, Span<int> memory)
+      : n_(n),
+        quads_(kernel::span_cast<kernel::Quad<float>>(memory) + stretch),
+        fields_(kernel::span_cast<float>(memory) + 4 * (padded(n) + 2 * stretch)) {}
+
+  /// u, v, cot theta and its error. A stretch that nothing reaches lies on either side.
+  DEKKO_INLINE Quads quads() const { return quads_; }
+  DEKKO_INLINE float max_error() const { return max_error_; }
+  DEKKO_INLINE float max_inverse_length() const { return max_inverse_length_; }
+
+  DEKKO_INLINE Floats inverse_length(Ints top) const { return kernel::gather(field(lengths), top); }
+  DEKKO_INLINE Time<Floats> lag(Ints top) const {
+    return {kernel::gather(field(lags), top), kernel::gather(field(lag_variances), top)};
+  }
+
+  /// doublet_of(points) and lag_of(points) take lanes.
+  template <class DoubletOf, class LagOf>
+  DEKKO_INLINE void fill(Span<const int> points, const DoubletOf& doublet_of, const LagOf& lag_of) {
+    using namespace kernel;
+    Floats max_error = splat(0.F), max_inverse_length = max_error;
+    const auto fetch = [&](int first, Mask live) { return load(points + first, live); };
+    for_each_fetched_step(n_, fetch, [&](int first, Mask live, Ints point) DEKKO_INLINE_LAMBDA {
+      const Doublet<Floats> t = doublet_of(point);
+      store_front(quads_ + first, Quad<Floats>{t.u, t.v, t.cot_theta, t.error}, live);
+      store_front(field(lengths) + first, t.inverse_length, live);
+      if constexpr (V != Variant::plain) {
+        const Time<Floats> lag = lag_of(point);
+        store_front(field(lags) + first, lag.value, live);
+        store_front(field(lag_variances) + first, lag.variance, live);
+      }
+      max_error = select(live, max(t.error, max_error), max_error);
+      max_inverse_length =
+          select(live, max(t.inverse_length, max_inverse_length), max_inverse_length);
+    });
+    max_error_ = reduce_max(max_error);
+    max_inverse_length_ = reduce_max(max_inverse_length);
+    for_each_independent(0, stretch, [&](int i) {
+      quads_[i - stretch] = quads_[n_ + i] = {0, 0, float_infinity, 0};
+    });
+  }
+
+  /// Gives the quads, of which only the first stretches about these rising places are valid. A GPU
+  /// then waits for its memory once, and not for every few tops.
+  DEKKO_INLINE Quads copy_on_chip(Ints places, Span<int> on_chip) const {
+    using namespace kernel;
+    const int begin = broadcast(places, 0) - stretch, n = last_lane(places) + stretch - begin;
+    if (n > tuning::tops_on_chip) return quads_;
+    const Span<Quad<float>> copy = span_cast<Quad<float>>(on_chip);
+    sync_wave();
+    DEKKO_UNROLLED
+    for (int first = 0; first < tuning::tops_on_chip; first += for_each_workers) {
+      if (const int i = first + for_each_worker(); i < n) copy[i] = quads_[begin + i];
+    }
+    sync_wave();
+    return copy - begin;
+  }
+
+  /// Looks at more than `least` tops on each side, and then until all lanes have left their reach.
+  DEKKO_INLINE Sifted sift(Quads tops, const TopBounds& bounds, Stretches at, int least) const {
+    using namespace kernel;
+    const Quads below = tops + max(at.down, -1);
+    const Quads above = tops + min(at.up, n_);
+    Sifted sifted{{Ints{}, Ints{}}, {Ints{}, Ints{}}, true};
+    const auto look = [&](const Quad<float> top, int bit, Ints& near,
+                          Ints& doubtful) DEKKO_INLINE_LAMBDA {
+      const Floats kink2 = (bounds.cot_theta - top.c) * (bounds.cot_theta - top.c);
+      const Mask far = kink2 > bounds.reach2;
+      const Mask idle =
+          (kink2 <= bounds.sure2) & bounds.stiffness.rules_out(splat(top.a), splat(top.b));
+      set_unless(near, bit, far);
+      set_unless(doubtful, bit, idle);
+      return far;
+    };
+    DEKKO_ROLLED
+    for (int done = 0; done < stretch && sifted.goes_on;) {
+      Mask far{};
+      DEKKO_UNROLLED
+      for (int k = 0; k < tuning::tops_at_once; ++k, ++done) {
+        far = look(below[-done], 1 << done, sifted.near.down, sifted.doubtful.down);
+        far &= look(above[done], 1 << done, sifted.near.up, sifted.doubtful.up);
+      }
+      sifted.goes_on = any(!far) | (done <= least);
+    }
+    return sifted;
+  }
+
+ private:
+  enum Field { lengths, lags, lag_variances };
+  static constexpr int fields = V == Variant::plain ? lags : lag_variances + 1;
+
+  DEKKO_INLINE static int padded(int n) { return core::ceil_div(n + lane_padding, 4) * 4; }
+  DEKKO_INLINE Span<float> field(int which) const { return fields_ + which * padded(n_); }
+
+  DEKKO_INLINE static void set_unless(Ints& bits, int bit, Mask skipped) {
+    bits |= skipped ? Ints{} : kernel::splat(bit);
+  }
+
+  int n_;
+  Span<kernel::Quad<float>> quads_;
+  Span<float> fields_;
+  float max_error_ = 0;
+  float max_inverse_length_ = 0;
+};
+
+}  // namespace dekko::seeding
