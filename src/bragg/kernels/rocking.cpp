@@ -20,13 +20,13 @@ DEKKO_INLINE Real trial_factor(Real trial) {
 
 /// A wave takes some reflections, and a lane a trial width. Scores are summed in fixed point.
 struct ScoreKernel {
+  static constexpr int rows_per_wave = tuning::reflections_per_wave;
   /// An experiment with more rows gives every few, down to every eighth.
   static constexpr int ample_rows = 2500;
 
   SliceRuns runs;
   Rules rules;
   Span<std::int64_t> scores;
-  int rows_per_wave;
 
   /// 0 if the reflection has no say. None has more than a strong one.
   DEKKO_INLINE double weight_of(const SliceRun& run) const {
@@ -130,9 +130,9 @@ void fit_rocking_curves(const ExecutionSpace& exec, const SliceRuns& runs, const
   fill("dekko::integrate::clear_scores", exec, scores, targets.experiments * rocking_slots,
        std::int64_t{0});
   if (fits) {
-    const int rows_per_wave = tuning::reflections_per_wave(targets.rows, exec.concurrency());
-    launch_waves("dekko::integrate::score_widths", exec, ceil_div(targets.rows, rows_per_wave),
-                 ScoreKernel{runs, rules, scores, rows_per_wave});
+    launch_waves("dekko::integrate::score_widths", exec,
+                 ceil_div(targets.rows, +ScoreKernel::rows_per_wave),
+                 ScoreKernel{runs, rules, scores});
   }
   Kokkos::parallel_for("dekko::integrate::choose_widths", range_policy(exec, targets.experiments),
                        ChooseWidth{targets.setups, scores, rules.enough() / 2, out});

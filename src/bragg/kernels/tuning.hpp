@@ -40,8 +40,6 @@ inline constexpr int records_ahead = 8192;
 /// Predictions whose slices a wave counts.
 inline constexpr int predictions_per_wave = on_gpu ? 64 : 1024;
 /// Reflections that a wave takes in the fit of the rocking curve.
-inline int reflections_per_wave(int rows, int concurrency) {
-  return on_gpu ? core::clamp(rows / (concurrency / 64 + 1), 16, 64) : 256;
-}
+inline constexpr int reflections_per_wave = on_gpu ? 16 : 256;
 
 }  // namespace dekko::bragg::tuning

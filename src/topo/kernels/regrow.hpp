@@ -75,16 +75,21 @@ class Regrowth {
     int queued;
     int rest;
   };
+  /// A team's own memory. Every round waits for the queue and the claims several times over.
+  struct Shared {
+    Counters counters;
+    kernel::FixedArray<int, tuning::regrown_on_chip> queue, claims;
+  };
 
-  DEKKO_INLINE Regrowth(const RegrowView& all, const kernel::Team& team, int group,
-                        Counters& counters)
+  DEKKO_INLINE Regrowth(const RegrowView& all, const kernel::Team& team, int group, Shared& shared)
       : all_(all),
         team_(team),
         group_(group),
         parent_(all.parents.segment(group)),
         row_of_(all.batch.rows_of(all.parents.groups[group].event)),
-        queue_(kernel::subspan(all.queue, parent_.begin, parent_.end - parent_.begin)),
-        counters_(counters) {}
+        queue_(own_part(all.queue, shared.queue + 0)),
+        claims_(own_part(all.claims, shared.claims + 0) - parent_.begin),
+        counters_(shared.counters) {}
 
   /// If the parent splits, lists it and allocates its children in the status.
   DEKKO_INLINE void run() const {
@@ -112,6 +117,11 @@ class Regrowth {
   }
 
  private:
+  DEKKO_INLINE Span<int> own_part(Span<int> of_all, Span<int> on_chip) const {
+    const int n = parent_.end - parent_.begin;
+    return kernel::subspan(n <= tuning::regrown_on_chip ? on_chip : of_all + parent_.begin, 0, n);
+  }
+
   DEKKO_INLINE bool is_peak(int i) const { return all_.peaks.of_member[i] >= Peak::primary; }
 
   /// The length of the queue, once all have added to it.
@@ -140,7 +150,7 @@ class Regrowth {
       all_.states[i] = {energy_rank(members[i].energy, i), is_peak(i) ? i : -1,
                         is_peak(i) ? 0 : +RegrowState::unclaimed};
       all_.places[i] = {};
-      all_.claims[i] = is_peak(i) ? +claim::closed : +claim::open;
+      claims_[i] = is_peak(i) ? +claim::closed : +claim::open;
     });
     team_.barrier();
   }
@@ -194,14 +204,14 @@ class Regrowth {
   /// Gives a member that was reached in `round` its clusters. Returns the first, or -1 if it is not
   /// to spread now.
   DEKKO_INLINE int settle(const kernel::Subwarp& subwarp, int own, int cell, int round) const {
-    const int claimed = kernel::ThreadGroup::peek(&all_.claims[own]);
+    const int claimed = kernel::ThreadGroup::peek(&claims_[own]);
     const bool spreading = round >= RegrowState::shared;
     const Choice choice = spreading || claimed == claim::contested
                               ? choose(subwarp, own, cell, round)
                               : Choice{claimed >> 1, -1};
     subwarp.sync();
     if (subwarp.leads()) {
-      all_.claims[own] = claim::closed;
+      claims_[own] = claim::closed;
       all_.states[own].first = choice.first;
       all_.states[own].round = choice.second >= 0 ? round | RegrowState::shared : round;
       if (choice.second >= 0) all_.places[own].second = choice.second;
@@ -216,18 +226,18 @@ class Regrowth {
     subwarp.for_each_match<links_at_once>(
         all_.detector.targets, span.begin, span.split_end,
         [&](kernel::Ints target) {
-          const kernel::Ints seen = kernel::gather(all_.claims, sibling(target, own));
+          const kernel::Ints seen = kernel::gather(claims_, sibling(target, own));
           return (seen == +claim::open) |
                  ((seen >= 0) & (((seen ^ claimed) & 1) == 0) & (seen != claimed));
         },
         [&](int target) {
           const int to = ~all_.batch.tags[row_of_(target)];
           const int old =
-              kernel::ThreadGroup::compare_exchange(&all_.claims[to], +claim::open, claimed);
+              kernel::ThreadGroup::compare_exchange(&claims_[to], +claim::open, claimed);
           if (old == claim::open) {
             queue_[kernel::ThreadGroup::next(&counters_.queued)] = to;
           } else if (old != claimed) {
-            all_.claims[to] = claim::contested;
+            claims_[to] = claim::contested;
           }
         });
   }
@@ -291,6 +301,7 @@ class Regrowth {
   kernel::Segment parent_;
   RowFinder row_of_;
   Span<int> queue_;
+  Span<int> claims_;  ///< By member.
   Counters& counters_;
 };
 

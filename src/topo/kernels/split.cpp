@@ -22,7 +22,7 @@ void regrow(const ExecutionSpace& exec, const RegrowView& all) {
       KOKKOS_LAMBDA(int first, const Team& team) {
         const Status& status = *all.batch.status;
         if (status.walk_overflowed != 0) return;
-        Regrowth::Counters on_stack{};
+        Regrowth::Shared on_stack;
         const int large = status.large_peaked;
         for (int task = first; task < large + status.small_peaked; task += teams) {
           const int group =

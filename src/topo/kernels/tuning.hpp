@@ -25,6 +25,8 @@ inline constexpr int gather_threads = 768;
 inline constexpr int search_threads = 1024;
 inline constexpr int walk_threads = 128;
 inline constexpr int most_regrow_threads = 1024;
+/// The largest parent whose queue and claims a team keeps in its own memory.
+inline constexpr int regrown_on_chip = 4096;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
 
