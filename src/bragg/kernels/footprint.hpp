@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bragg/kernels/profile.hpp"
+#include "bragg/kernels/tuning.hpp"
 
 namespace dekko::bragg {
 
@@ -40,7 +41,8 @@ struct FootprintLists {
   DEKKO_INLINE void list(const Regions& regions, const Box& box) {
     using namespace kernel;
     regions.for_each_strip(box, [&](const Regions::Strip& strip) {
-      on_gpu ? list_rows_side_by_side(strip, box) : list_rows_in_turn(strip, box);
+      tuning::lists_rows_side_by_side ? list_rows_side_by_side(strip, box)
+                                      : list_rows_in_turn(strip, box);
     });
     sync_wave();
   }

@@ -180,16 +180,18 @@ class SliceSummer {
       const Mask inside = lanes_before(column, end);
       const Ints bit =
           only(inside, as_ints(splat_word(1) << as_words((column - left + lane_index()) & 31)));
-      // Lanes and rows beyond the box repeat its pixels, which spares a GPU masks and code.
-      const int back = on_gpu && column + for_each_worker() >= end ? for_each_worker() : 0;
+      const int back =
+          tuning::repeats_pixels && column + for_each_worker() >= end ? for_each_worker() : 0;
       const Span<const T> first = frame_ + (box.top * columns + column - back);
-      const int last = (box.height() - 1) * columns;
+      const int last = (box.height() - 1) * columns;  // Rows beyond the box repeat this one.
       DEKKO_ROLLED
       for (int row = top, line = 0; row < bottom; row += Rows, line += Rows * columns) {
         Kokkos::Array<Ints, Rows> keys;
         for (int k = 0; k < Rows; ++k) {
           const auto at = static_cast<unsigned>(k == 0 ? line : min(line + k * columns, last));
-          keys[k] = load_widened(first + at, on_gpu ? all_lanes() : inside, stack_end) ^ flip;
+          keys[k] =
+              load_widened(first + at, tuning::repeats_pixels ? all_lanes() : inside, stack_end) ^
+              flip;
         }
         for (int k = 0; k < Rows; ++k) f(keys[k], row + k, bit);
       }

@@ -19,6 +19,10 @@ inline constexpr int joint_words = 2816;
 
 /// Rows of pixels that a wave loads at once.
 inline constexpr int rows_at_once = on_gpu ? 4 : 1;
+/// Whether lanes beyond a box repeat its pixels, which spares a GPU masks and code.
+inline constexpr bool repeats_pixels = on_gpu;
+/// Whether each lane lists a row of a footprint.
+inline constexpr bool lists_rows_side_by_side = on_gpu;
 /// Slices whose scalar code a wave runs at once, and the words that their records may take.
 inline constexpr int waiting_records = on_gpu ? 8 : 1;
 inline constexpr int waiting_words = 320;

@@ -39,7 +39,7 @@ struct BucketLists {
       if (joining.count() == 0) return;
       const int first =
           kernel::once([&] { return Kokkos::atomic_fetch_add(length, joining.count()); });
-      if constexpr (kernel::on_gpu) {
+      if constexpr (kernel::for_each_workers > 1) {
         joining.store(list + first, kernel::splat(index));
       } else {
         list[first] = index;

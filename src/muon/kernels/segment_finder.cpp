@@ -248,7 +248,7 @@ struct SegmentFinder::Stages {
   void fit(const ExecutionSpace& exec, int blocks) const {
     const kernel::ScopedRegion region("dekko::segments::fit");
     Unfinished left{nullptr, batch.buckets};
-    if constexpr (kernel::on_gpu) {
+    if constexpr (tuning::launches_steps_apart) {
       const int few = tuning::most_buckets_in_one_launch(exec.concurrency());
       for (int round = 0; left.count > few; ++round) {
         const Span<int> list =

@@ -28,7 +28,7 @@ struct SubwarpKernel {
 
   DEKKO_FLAT_KERNEL void operator()(int wave) const {
     const Batch& batch = body.batch;
-    const int width = kernel::on_gpu ? this->width : 1;
+    const int width = tuning::actual_width(this->width);
     const bool large = wave < large_buckets;
     const int thread =
         (wave - large_buckets) * kernel::for_each_workers + kernel::for_each_worker();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <climits>
 
 #include "kernel/lanes.hpp"
 
@@ -23,7 +22,10 @@ inline constexpr int waves_per_large_bucket = on_gpu ? 128 : 8;
 /// Threads that share a small bucket.
 inline constexpr int subwarp_width = on_gpu ? 4 : 1;
 
-/// The same where most of the work is for each hit.
+/// A width that is chosen at run time. On a CPU the compiler knows it.
+DEKKO_INLINE int actual_width(int width) { return on_gpu ? width : 1; }
+
+/// Threads for a bucket where most of the work is for each hit.
 inline constexpr int hit_width = on_gpu ? 8 : 1;
 /// The same for whole rounds. Few buckets get more threads each, which would else be idle.
 inline int rounds_width(int buckets, int waves) {
@@ -37,10 +39,9 @@ inline int rounds_width(int buckets, int waves) {
 /// Blocks of tangents that a wave looks through after such a round.
 inline constexpr int rescored_per_wave = 512;
 
-/// For more buckets than these, the steps of a round are launched apart.
-inline int most_buckets_in_one_launch(int concurrency) {
-  return on_gpu ? concurrency / 32 : INT_MAX;
-}
+/// Whether the steps of a round are launched apart, and for how few buckets they no longer are.
+inline constexpr bool launches_steps_apart = on_gpu;
+inline int most_buckets_in_one_launch(int concurrency) { return concurrency / 32; }
 
 /// GPU threads on each multiprocessor.
 inline constexpr int refine_threads = 768;

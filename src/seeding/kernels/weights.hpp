@@ -107,7 +107,7 @@ class TripletList {
       use_arena();
       if (size_ <= (tuning::triplet_words - tuning::heap_words - n_edges) /
                        (array_count - impact_array) &&
-          kernel::on_gpu) {
+          tuning::weighs_on_chip) {
         edges = on_chip_;
         later_arrays_ = on_chip_ + n_edges;
         later_stride_ = size_;

@@ -187,8 +187,7 @@ class WaitingLinks {
 
 /// Follows the core's links once more: merges clusters that touch, and claims the terminal cells.
 struct MergeAndEdge {
-  /// Lanes for the links of one node.
-  static constexpr int width = on_gpu ? 8 : wave_width;
+  static constexpr int width = tuning::merge_width;
 
   DetectorView detector;
   BatchView batch;
@@ -245,7 +244,7 @@ void merge_and_edge(const ExecutionSpace& exec, const DetectorView& detector,
                     const BatchView& batch, const SearchView& all) {
   const int wanted = ceil_div(threads_per_event(batch, 4), +wave_width);
   const int enough = ceil_div(8 * resident_waves(exec, full_occupancy), max(batch.events, 1));
-  const int waves_per_event = on_gpu ? min(wanted, enough) : 1;
+  const int waves_per_event = tuning::shares_merging ? min(wanted, enough) : 1;
   launch_waves("dekko::cluster::merge_and_edge", exec, batch.events * waves_per_event,
                MergeAndEdge{detector, batch, all, waves_per_event});
 }

@@ -30,6 +30,11 @@ inline constexpr int regrown_on_chip = 4096;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
 
+/// Lanes for the links of one node, in merging.
+inline constexpr int merge_width = on_gpu ? 8 : kernel::wave_width;
+/// Whether several waves merge one event.
+inline constexpr bool shares_merging = on_gpu;
+
 /// Links that wait until a wave acts on them all.
 inline constexpr int waiting_links = on_gpu ? 48 : 32;
 
