@@ -28,7 +28,7 @@ struct Status {
   int segments = 0;
   int segment_hits = 0;
   int opened = 0;  ///< Buckets in a round whose steps are launched apart.
-  int unused = 0;
+  int unused = 0;  ///< In place of padding, which the copy would read uninitialized.
 };
 
 /// Beyond this many points, a search looks only into a window of each layer, the tangents are
@@ -304,6 +304,10 @@ struct Batch {
   std::int64_t tangent_capacity;
   Span<CandidateBlock> candidates;
   Span<Member> members;
+
+  DEKKO_INLINE CandidateBlock& candidates_of(const TangentBlock& pooled) const {
+    return candidates[first_candidate[pooled.bucket] + pooled.place];
+  }
 
   /// With fit_t0 as a constant, which spares a compiler many tests and registers.
   template <bool FitT0>

@@ -194,7 +194,7 @@ struct RefineTangents {
       CandidateBlock block{};
       block.tangents = pooled.tangents;
       refine(batch.view(pooled.bucket, cuts), block);
-      batch.candidates[batch.first_candidate[pooled.bucket] + pooled.place] = block;
+      batch.candidates_of(pooled) = block;
     });
   }
 };

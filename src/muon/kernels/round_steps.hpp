@@ -140,22 +140,19 @@ struct RescoreTangents {
     LocalWords<stretch + 4> scratch;
     const Span<int> count = scratch.span(), listed = count + 4;
     once([&] { *count = 0; });
-    const auto candidate = [&](const TangentBlock& pooled) -> CandidateBlock& {
-      return batch.candidates[batch.first_candidate[pooled.bucket] + pooled.place];
-    };
     const Span<const TangentBlock> pool = batch.tangents + wave * stretch;
     for_each(min(+stretch, tangents - wave * stretch), [&](int i) {
       const int index = pool[i].bucket;
       if (batch.bucket[index].is_large()) return;
       const YRange taken = batch.states[index].taken;
-      if (taken.low <= taken.high &&
-          may_have_lost(candidate(pool[i]), taken, batch.slots + batch.first_slot[index])) {
+      if (taken.low <= taken.high && may_have_lost(batch.candidates_of(pool[i]), taken,
+                                                   batch.slots + batch.first_slot[index])) {
         listed[increment(&*count)] = i;
       }
     });
     for_each(*count, [&](int i) {
       const TangentBlock& pooled = pool[listed[i]];
-      refine(batch.view(pooled.bucket, cuts), candidate(pooled));
+      refine(batch.view(pooled.bucket, cuts), batch.candidates_of(pooled));
     });
   }
 };

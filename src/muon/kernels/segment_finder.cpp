@@ -104,7 +104,8 @@ struct SegmentFinder::Stages {
     batch.bucket = bucket.reserve(exec, buckets);
     batch.large = large.reserve(exec, buckets);
     batch.reviews = reviews.reserve(exec, buckets);
-    if (buckets > tuning::most_buckets_in_one_launch(exec.concurrency())) {
+    if (tuning::launches_steps_apart &&
+        buckets > tuning::most_buckets_in_one_launch(exec.concurrency())) {
       batch.states = states.reserve(exec, buckets);
       opened.reserve(exec, 2 * buckets);
     }

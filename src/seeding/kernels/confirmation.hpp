@@ -40,8 +40,8 @@ class Confirmation {
 
  private:
   SelectionCuts cuts_;
-  kernel::Buffer<int>
-      first_claim_;  ///< Of even rounds, of odd ones, and then Select::last_changed.
+  /// Of even rounds, of odd ones, and then Select::last_changed.
+  kernel::Buffer<int> first_claim_;
   kernel::Buffer<Claim> claims_;
 };
 

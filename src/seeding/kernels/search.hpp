@@ -1,6 +1,5 @@
 /// The main kernels. Each wave takes one middle at a time, so that triplets never leave its scratch
-/// memory. A middle goes through the prefilter first,
-/// and to the sorted search if it is crowded.
+/// memory. A middle goes through the prefilter first, and to the sorted search if it is crowded.
 #pragma once
 
 #include "seeding/kernels/candidates.hpp"

@@ -48,9 +48,9 @@ inline constexpr int triplets_to_weigh = 48;
 inline constexpr int doublet_words = on_gpu ? 1024 : 0;
 inline constexpr int triplet_words = on_gpu ? 1792 : 0;
 /// The part of those for the heap. The rest holds either tops, or triplets that are being weighed.
-inline constexpr bool weighs_on_chip = on_gpu;
 inline constexpr int heap_words = on_gpu ? 256 : 0;
 inline constexpr int tops_on_chip = on_gpu ? 192 : 0;
+inline constexpr bool weighs_on_chip = on_gpu;
 static_assert(heap_words + 4 * tops_on_chip <= triplet_words);
 
 /// Up to this compat-seed-limit, it pays to bound a weight before it is found.
