@@ -3,6 +3,7 @@
 #pragma once
 
 #include <Kokkos_Core.hpp>
+#include <array>
 #include <cstdint>
 
 #include "dekko/core/table.hpp"
@@ -92,20 +93,71 @@ struct WaveKernel {
   }
 };
 
+/// Calls f(item) for the items that this wave takes from a queue, `chunk` at a time. `*taken`
+/// starts at the first item.
+template <class F>
+DEKKO_INLINE void for_each_queued(int* taken, int end, int chunk, const F& f) {
+  while (true) {
+    const int first = once([&] { return Kokkos::atomic_fetch_add(taken, chunk); });
+    if (first >= end) return;
+    DEKKO_ROLLED
+    for (int item = first; item < min(first + chunk, end); ++item) f(item);
+  }
+}
+
+/// Each thread of a CPU works through its own share of the waves, and then helps with the others.
+/// So does Kokkos's dynamic schedule, but its threads first meet and yield, which has cost 0.25 ms
+/// a launch on 16 virtual cores.
+template <class Body>
+void launch_on_threads(const char* label, const ExecutionSpace& exec, int waves, const Body& body) {
+  struct alignas(128) Share {
+    int taken, end;
+  };
+  constexpr int most_shares = 64, chunks_per_thread = 64;
+  const int threads = min(exec.concurrency(), waves), n = min(threads, most_shares);
+  const int chunk = ceil_div(waves, threads * chunks_per_thread);
+  const auto edge = [&](std::int64_t i) { return static_cast<int>(i * waves / n); };
+  std::array<Share, most_shares> shares;  // A launch on a CPU returns only when it is done.
+  for (int i = 0; i < n; ++i) shares[i] = {edge(i), edge(i + 1)};
+  Kokkos::parallel_for(label, range_policy(exec, threads), [&](int thread) {
+    for (int i = 0; i < n; ++i) {
+      Share& share = shares[(thread * n / threads + i) % n];
+      if (*static_cast<volatile int*>(&share.taken) < share.end)
+        for_each_queued(&share.taken, share.end, chunk, body);
+    }
+  });
+}
+
 /// body(wave) for each wave < waves, as wave code (lanes.hpp). A GPU compiler limits registers so
 /// that as many of the `Wanted` threads run at once as have room on the chip.
 template <Occupancy Wanted = Occupancy{}, class Body>
 void launch_waves(const char* label, const ExecutionSpace& exec, int waves, const Body& body) {
-  constexpr Bounds bounds = launch_bounds(Wanted);
-  using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
-                                    Kokkos::LaunchBounds<bounds.threads, bounds.minimum>>;
-  using Kernel = WaveKernel<Body, Wanted.threads, Wanted.on_chip_words>;
   if (waves <= 0) return;
-  check_wave_width(exec);
-  const KeepDenormals denormals(exec);
-  const Policy policy(exec, ceil_div(waves, waves_per_team), waves_per_team,
-                      on_gpu ? wave_width : 1);
-  Kokkos::parallel_for(label, light_weight(policy), Kernel{body, waves});
+  if constexpr (on_gpu) {
+    constexpr Bounds bounds = launch_bounds(Wanted);
+    using Policy =
+        Kokkos::TeamPolicy<ExecutionSpace, Kokkos::LaunchBounds<bounds.threads, bounds.minimum>>;
+    using Kernel = WaveKernel<Body, Wanted.threads, Wanted.on_chip_words>;
+    check_wave_width(exec);
+    const Policy policy(exec, ceil_div(waves, waves_per_team), waves_per_team, wave_width);
+    Kokkos::parallel_for(label, light_weight(policy), Kernel{body, waves});
+  } else {
+    launch_on_threads(label, exec, waves, body);
+  }
+}
+
+template <class Body, int Run>
+struct RunKernel {
+  Body body;
+  int items;
+
+  DEKKO_INLINE void operator()(int wave) const { body(wave * Run, min(items - wave * Run, +Run)); }
+};
+
+/// body(first, n), as wave code, for runs of up to `Run` that cover the items.
+template <int Run, Occupancy Wanted = Occupancy{}, class Body>
+void launch_runs(const char* label, const ExecutionSpace& exec, int items, const Body& body) {
+  launch_waves<Wanted>(label, exec, ceil_div(items, +Run), RunKernel<Body, Run>{body, items});
 }
 
 /// How many waves run at once: the size for a launch whose waves take work from a queue.
@@ -117,18 +169,6 @@ inline int resident_waves(const ExecutionSpace& exec, Occupancy wanted) {
 
 /// As many threads as any multiprocessor holds.
 inline constexpr Occupancy full_occupancy{.threads = 2048};
-
-/// Calls f(item) for the items that this wave takes from a queue, `chunk` at a time. `*taken`
-/// starts at 0.
-template <class F>
-DEKKO_INLINE void for_each_queued(int* taken, int items, int chunk, const F& f) {
-  while (true) {
-    const int first = once([&] { return Kokkos::atomic_fetch_add(taken, chunk); });
-    if (first >= items) return;
-    DEKKO_ROLLED
-    for (int item = first; item < min(first + chunk, items); ++item) f(item);
-  }
-}
 
 /// Not a lambda: nvcc gives each file its own means of copying one, and the linker mixes them up.
 template <class T>

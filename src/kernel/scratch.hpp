@@ -61,6 +61,34 @@ DEKKO_INLINE void with_local(const F& f) {
   }
 }
 
+/// A list to which the calls of one for_each add, in any order. `memory` has `words(n)` for n
+/// items.
+class WaveList {
+ public:
+  static constexpr int words(int items) { return items + 4; }
+
+  DEKKO_INLINE explicit WaveList(Span<int> memory) : size_(memory), items_(memory + 4) {
+    once([&] { *size_ = 0; });
+  }
+
+  /// Scalar code.
+  DEKKO_INLINE void add(int item) const { items_[increment(&*size_)] = item; }
+
+  DEKKO_INLINE int size() const { return *size_; }
+  DEKKO_INLINE int operator[](int i) const { return items_[i]; }
+
+  /// To a list that the whole launch shares, with one atomic operation on its length.
+  DEKKO_INLINE void append_to(Span<int> list, int* length) const {
+    const int n = size();
+    if (n == 0) return;
+    const int first = once([&] { return Kokkos::atomic_fetch_add(length, n); });
+    for_each(n, [&](int i) { list[first + i] = items_[i]; });
+  }
+
+ private:
+  Span<int> size_, items_;
+};
+
 /// A wave's memory for one item: on a GPU's chip if the item fits there, else in a Buffer.
 template <int OnChipWords>
 struct WaveScratch {

@@ -153,10 +153,12 @@ class Team : public ThreadGroup {
   DEKKO_INLINE explicit Team(const Member& member)
       : ThreadGroup(member.team_rank() * for_each_workers + for_each_worker(),
                     member.team_size() * for_each_workers),
-        member_(member) {}
+        member_(&member) {}
+  /// A CPU's.
+  DEKKO_INLINE Team() : ThreadGroup(0, 1) {}
 
   DEKKO_INLINE void barrier() const {
-    if (on_gpu) member_.team_barrier();
+    if (on_gpu) member_->team_barrier();
   }
 
   /// The team's one `T`, which is not initialized: on the chip of a GPU, or else `on_stack`.
@@ -170,7 +172,7 @@ class Team : public ThreadGroup {
   }
 
  private:
-  const Member& member_;
+  const Member* member_ = nullptr;
 };
 
 /// A few neighbouring lanes of a GPU's wave that share a task, and wait only for each other.
@@ -247,15 +249,16 @@ struct TeamKernel {
 /// at most `Threads`.
 template <int Threads, class Body>
 void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, const Body& body,
-                  int threads = Threads) {
-  using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>,
-                                    Kokkos::LaunchBounds<on_gpu ? Threads : 0, on_gpu ? 1 : 0>>;
+                  [[maybe_unused]] int threads = Threads) {
   if (tasks <= 0) return;
-  check_wave_width(exec);
-  const KeepDenormals denormals(exec);
-  const Policy policy =
-      Policy(exec, tasks, on_gpu ? threads / wave_width : 1, for_each_workers).set_chunk_size(1);
-  Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});
+  if constexpr (on_gpu) {
+    using Policy = Kokkos::TeamPolicy<ExecutionSpace, Kokkos::LaunchBounds<Threads, 1>>;
+    check_wave_width(exec);
+    const Policy policy(exec, tasks, threads / wave_width, wave_width);
+    Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});
+  } else {
+    launch_on_threads(label, exec, tasks, [&](int task) { body(task, Team()); });
+  }
 }
 
 template <class Body>

@@ -337,13 +337,12 @@ void model_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch, Buff
   launch_waves<fitting_jointly>(
       "dekko::integrate::background", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
         Queues& queues = batch.status->queues;
-        for_each_queued(&queues.taken_uneven, queues.uneven, tuning::slices_per_chunk, [&](int i) {
-          const int place = batch.uneven[i];
-          if (const int next = i + tuning::slices_ahead; next < queues.uneven)
-            fetch_ahead(batch, batch.uneven[next], &Stencil::ring_box);
-          const int needed = scratch_words(batch.stencils[place].ring_box, background_lists);
-          BackgroundFitter(batch, place, memory.of(wave, needed)).run();
-        });
+        for_each_listed(batch, batch.uneven, queues.uneven, &queues.taken_uneven,
+                        &Stencil::ring_box, memory.waves, [&](int place) {
+                          const int needed =
+                              scratch_words(batch.stencils[place].ring_box, background_lists);
+                          BackgroundFitter(batch, place, memory.of(wave, needed)).run();
+                        });
       });
 }
 

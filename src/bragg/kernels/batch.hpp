@@ -187,6 +187,19 @@ struct Queues {
   int learning_blocks = 0;
 };
 
+/// The most that any of some stencils needs: how far its signal region reaches up or down, in
+/// pixels, and its scratch words in each stage.
+struct StencilNeeds {
+  int reach = 0, sum_words = 0, background_words = 0, fit_words = 0, joint_words = 0;
+
+  DEKKO_INLINE void merge(const StencilNeeds& other) {
+    using core::max;
+    *this = {max(reach, other.reach), max(sum_words, other.sum_words),
+             max(background_words, other.background_words), max(fit_words, other.fit_words),
+             max(joint_words, other.joint_words)};
+  }
+};
+
 /// The host reads this back.
 struct MeasureStatus {
   std::int64_t slices = 0;
@@ -196,14 +209,8 @@ struct MeasureStatus {
   int crowded_frame = INT_MAX;
   int short_row = INT_MAX;
   int filled_blocks = 0;
-  /// The largest of any pass so far: how far a signal region reaches up or down, in pixels, and the
-  /// scratch words that a slice needs in each stage.
-  int reach = 0;
-  int sum_words = 0;
-  int background_words = 0;
-  int fit_words = 0;
-  int joint_words = 0;
-  int unused = 0;  ///< Leaves no padding.
+  StencilNeeds needs;  ///< Of any pass so far.
+  int unused = 0;      ///< Leaves no padding.
   Queues queues;
 };
 
@@ -235,6 +242,7 @@ struct SliceBatch {
   int slices;
   int bands;         ///< Of a frame. One more holds the slices that are far off the detector.
   int ring_bins;     ///< Of a block.
+  int reach;         ///< The status's, whose cache line the queues keep busy.
   bool is_learning;  ///< Whether the pass works on `learners` alone.
   Span<MeasureStatus> status;
   Span<const int> band_starts;
@@ -260,6 +268,11 @@ struct SliceBatch {
   /// The slices of this pass.
   DEKKO_INLINE int chosen() const { return is_learning ? status->queues.learners : slices; }
   DEKKO_INLINE int chosen(int i) const { return is_learning ? learners[i] : i; }
+  /// Wave code: f(place) for those of n slices from `first` that the pass has.
+  template <class F>
+  DEKKO_INLINE void for_each_chosen(int first, int n, const F& f) const {
+    kernel::for_each(core::min(n, chosen() - first), [&](int i) { f(chosen(first + i)); });
+  }
   DEKKO_INLINE int bin_of(const Site& site) const { return site.block * ring_bins + site.ring_bin; }
   DEKKO_INLINE int band_of(int row) const { return core::clamp(row / band_rows, 0, bands - 1); }
   DEKKO_INLINE int first_band(int frame) const { return frame * (bands + 1); }
@@ -272,10 +285,8 @@ using SumScratch = kernel::WaveScratch<tuning::sum_words>;
 using JointScratch = kernel::WaveScratch<tuning::joint_words>;
 using FitScratch = kernel::WaveScratch<tuning::fit_words>;
 
-/// Adds a place to a list.
-DEKKO_INLINE void enlist(Span<int> list, int* length, int place) {
-  list[Kokkos::atomic_fetch_add(length, 1)] = place;
-}
+/// Of a kernel::WaveList for a run of items.
+inline constexpr int run_list_words = kernel::WaveList::words(tuning::items_per_wave);
 
 /// The one NaN.
 DEKKO_INLINE double not_obtained() { return core::bit_cast<double>(0x7FF8000000000000); }

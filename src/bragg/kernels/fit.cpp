@@ -321,9 +321,8 @@ class SliceFitter {
 };
 
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
-                const MeasureStatus& found, const Slices<Spans>& out) {
-  const auto memory =
-      FitScratch::reserve(exec, scratch, found.fit_words, resident_waves(exec, fitting));
+                int words, const Slices<Spans>& out) {
+  const auto memory = FitScratch::reserve(exec, scratch, words, resident_waves(exec, fitting));
   launch_waves<fitting>(
       "dekko::integrate::fit", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
         for_each_slice<FittedSlice>(
@@ -338,23 +337,21 @@ void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>
 }
 
 void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch, Buffer<int>& scratch,
-                        const MeasureStatus& found, const Slices<Spans>& out) {
-  const auto memory = JointScratch::reserve(exec, scratch, found.joint_words,
-                                            resident_waves(exec, fitting_jointly));
+                        int words, const Slices<Spans>& out) {
+  const auto memory =
+      JointScratch::reserve(exec, scratch, words, resident_waves(exec, fitting_jointly));
   launch_waves<fitting_jointly>(
       "dekko::integrate::fit_jointly", exec, memory.waves, KOKKOS_LAMBDA(int wave) {
         Queues& queues = batch.status->queues;
-        for_each_queued(
-            &queues.taken_crowded, queues.crowded, tuning::slices_per_chunk, [&](int i) {
-              const int place = batch.crowded[i];
-              if (const int next = i + tuning::slices_ahead; next < queues.crowded)
-                fetch_ahead(batch, batch.crowded[next], &Stencil::fit_box);
-              const int needed = scratch_words(batch.stencils[place].fit_box, joint_lists);
-              // Only the first lane's is set.
-              FittedSlice result{};
-              if (SliceFitter<true>(batch, place, memory.of(wave, needed)).run(result))
-                once([&] { result.write(batch, out); });
-            });
+        for_each_listed(batch, batch.crowded, queues.crowded, &queues.taken_crowded,
+                        &Stencil::fit_box, memory.waves, [&](int place) {
+                          const int needed =
+                              scratch_words(batch.stencils[place].fit_box, joint_lists);
+                          // Only the first lane's is set.
+                          FittedSlice result{};
+                          if (SliceFitter<true>(batch, place, memory.of(wave, needed)).run(result))
+                            once([&] { result.write(batch, out); });
+                        });
       });
 }
 

@@ -237,24 +237,25 @@ struct Integrator::Stages {
     return found;
   }
 
-  void run_pass(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,
+  void run_pass(const ExecutionSpace& exec, SliceBatch batch, const FrameWindow& window,
                 const MeasureStatus& found, const Slices<Spans>& out) {
+    batch.reach = found.needs.reach;
     const auto stage = [&](const char* name) {
       return ScopedRegion(batch.is_learning ? "dekko::integrate::learn" : name);
     };
     {
       const ScopedRegion region = stage("dekko::integrate::sum");
       Learner::open_pass(exec, batch, window);
-      sum_slices(exec, batch, scratch, found.sum_words);
+      sum_slices(exec, batch, scratch, found.needs.sum_words);
     }
     {
       const ScopedRegion region = stage("dekko::integrate::background");
       judge_backgrounds(exec, batch, window.n_blocks);
-      model_backgrounds(exec, batch, scratch, found.background_words);
+      model_backgrounds(exec, batch, scratch, found.needs.background_words);
     }
     const ScopedRegion region = stage("dekko::integrate::fit");
-    fit_slices(exec, batch, scratch, found, out);
-    fit_crowded_slices(exec, batch, scratch, found, out);
+    fit_slices(exec, batch, scratch, found.needs.fit_words, out);
+    fit_crowded_slices(exec, batch, scratch, found.needs.joint_words, out);
   }
 
   /// Passes over samples of the slices, until all blocks have settled.

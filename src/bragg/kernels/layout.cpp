@@ -114,13 +114,11 @@ int SliceLayout::count(const ExecutionSpace& exec, const TargetSpans& targets,
   const Span<int> counts = first_slices_.reserve(exec, targets.rows + 1);
   fill("dekko::integrate::reset", exec, status, 1, MeasureStatus{});
   // The scan counts in 32 bits, so it must wait until the total is known to fit.
-  const int items = targets.items();
-  constexpr int run = tuning::predictions_per_wave;
-  launch_waves(
-      "dekko::integrate::count", exec, items / run + 1, KOKKOS_LAMBDA(int wave) {
+  launch_runs<tuning::items_per_wave>(
+      "dekko::integrate::count", exec, targets.items() + 1, KOKKOS_LAMBDA(int first, int items) {
         Totals<1, std::int64_t> slices;
-        for_each(min(items + 1 - wave * run, +run), [&](int i) {
-          const int row = wave * run + i;
+        for_each(items, [&](int i) {
+          const int row = first + i;
           int n = 0;
           if (targets.check(row, status)) {
             const FrameSpan span(targets, window, row);

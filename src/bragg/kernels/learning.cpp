@@ -24,14 +24,21 @@ struct Sample {
     return wanted / n * batch.rules.shells / (2 * shell + 1);
   }
 
-  KOKKOS_FUNCTION void operator()(int place) const {
-    const Site& site = batch.sites[place];
-    if (batch.blocks[site.block].is_learning == 0) return;
+  DEKKO_INLINE bool has(const Site& site) const {
+    if (batch.blocks[site.block].is_learning == 0) return false;
     const auto pixel = [](double x) { return static_cast<std::uint32_t>(static_cast<int>(x)); };
     std::uint32_t hash = pixel(site.x) * 0x9E3779B1U + pixel(site.y) * 0x85EBCA77U;
     hash = (hash ^ hash >> 15) * 0xC2B2AE3DU;
-    if (hash * 0x1p-32 < share(site.block, site.shell))
-      enlist(batch.learners, &batch.status->queues.learners, place);
+    return hash * 0x1p-32 < share(site.block, site.shell);
+  }
+
+  DEKKO_INLINE void operator()(int first, int n) const {
+    LocalWords<run_list_words> memory;
+    const WaveList learners(memory.span());
+    for_each(n, [&](int i) {
+      if (has(batch.sites[first + i])) learners.add(first + i);
+    });
+    learners.append_to(batch.learners, &batch.status->queues.learners);
   }
 };
 
@@ -336,8 +343,8 @@ void Learner::open_pass(const ExecutionSpace& exec, const SliceBatch& batch,
         if (i % table_cells == 0) stack.references = stack.radial_shares = 0;
       });
   if (!batch.is_learning) return;
-  Kokkos::parallel_for("dekko::integrate::sample", range_policy(exec, batch.slices),
-                       Sample{batch, window});
+  launch_runs<tuning::items_per_wave>("dekko::integrate::sample", exec, batch.slices,
+                                      Sample{batch, window});
 }
 
 void Learner::step(const ExecutionSpace& exec, const SliceBatch& batch, const FrameWindow& window,

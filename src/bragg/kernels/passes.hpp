@@ -22,12 +22,11 @@ void model_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch,
 
 /// Pass B, which writes the output, or stacks the residuals while the batch is learning.
 void fit_slices(const ExecutionSpace& exec, const SliceBatch& batch, kernel::Buffer<int>& scratch,
-                const MeasureStatus& found, const Slices<kernel::Spans>& out);
+                int words, const Slices<kernel::Spans>& out);
 
 /// The same for the crowded slices.
 void fit_crowded_slices(const ExecutionSpace& exec, const SliceBatch& batch,
-                        kernel::Buffer<int>& scratch, const MeasureStatus& found,
-                        const Slices<kernel::Spans>& out);
+                        kernel::Buffer<int>& scratch, int words, const Slices<kernel::Spans>& out);
 
 inline constexpr kernel::Occupancy summing{tuning::resident_threads,
                                            SumScratch::on_chip + tuning::waiting_words};

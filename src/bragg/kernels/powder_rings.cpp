@@ -11,9 +11,11 @@ inline constexpr double contrast_steps = 16, scatter_steps = 64;
 struct BinRings {
   SliceBatch batch;
 
-  KOKKOS_FUNCTION void operator()(int i) const {
-    if (i >= batch.chosen()) return;
-    const int place = batch.chosen(i);
+  DEKKO_INLINE void operator()(int first, int n) const {
+    batch.for_each_chosen(first, n, [&](int place) { add(place); });
+  }
+
+  DEKKO_INLINE void add(int place) const {
     const Summed& summed = batch.summed[place];
     if ((summed.flags & flag::no_background) != 0) return;
     const double poisson = batch.rules.poisson(summed.background, summed.n_background);
@@ -67,14 +69,20 @@ struct FindRings {
 struct JudgeRings {
   SliceBatch batch;
 
-  KOKKOS_FUNCTION void operator()(int i) const {
-    if (i >= batch.chosen()) return;
-    const int place = batch.chosen(i);
-    const Site& site = batch.sites[place];
-    Summed& summed = batch.summed[place];
-    Queues& queues = batch.status->queues;
-    if (summed.is_crowded) enlist(batch.crowded, &queues.crowded, place);
-    if ((summed.flags & flag::no_background) != 0) return;
+  DEKKO_INLINE void operator()(int first, int n) const {
+    LocalWords<2 * run_list_words> memory;
+    const WaveList crowded(memory.span()), uneven(memory.span() + run_list_words);
+    batch.for_each_chosen(first, n, [&](int place) {
+      if (batch.summed[place].is_crowded) crowded.add(place);
+      if (judge(batch.sites[place], batch.summed[place])) uneven.add(place);
+    });
+    crowded.append_to(batch.crowded, &batch.status->queues.crowded);
+    uneven.append_to(batch.uneven, &batch.status->queues.uneven);
+  }
+
+  /// True if the background may be uneven.
+  DEKKO_INLINE bool judge(const Site& site, Summed& summed) const {
+    if ((summed.flags & flag::no_background) != 0) return false;
     const double gain = batch.rules.gain, per_ring = 1. / summed.n_background;
     const double poisson = batch.rules.poisson(summed.background, summed.n_background);
     const double dispersion = batch.blocks[site.block].dispersion, scatter = summed.variance;
@@ -86,14 +94,13 @@ struct JudgeRings {
     summed.variance = is_scattered ? scatter : expected;
     summed.sum_lever = summed.fit_lever = static_cast<float>(per_ring);
     summed.is_suspect = is_scattered || core::abs(summed.contrast) > 4.5 * core::sqrt(expected);
-    if (summed.is_suspect || summed.is_lopsided || batch.is_on_ring[batch.bin_of(site)] != 0)
-      enlist(batch.uneven, &queues.uneven, place);
+    return summed.is_suspect || summed.is_lopsided || batch.is_on_ring[batch.bin_of(site)] != 0;
   }
 };
 
 void judge_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch, int blocks) {
-  Kokkos::parallel_for("dekko::integrate::bin_rings", range_policy(exec, batch.slices),
-                       BinRings{batch});
+  launch_runs<tuning::items_per_wave>("dekko::integrate::bin_rings", exec, batch.slices,
+                                      BinRings{batch});
   Kokkos::parallel_for("dekko::integrate::find_rings", range_policy(exec, blocks * batch.ring_bins),
                        FindRings{batch});
   const Span<BlockState> states = batch.blocks;
@@ -104,8 +111,8 @@ void judge_backgrounds(const ExecutionSpace& exec, const SliceBatch& batch, int 
         state.dispersion =
             n > 0 ? core::exp(static_cast<double>(state.scatter) / (scatter_steps * n)) : 1;
       });
-  Kokkos::parallel_for("dekko::integrate::judge_rings", range_policy(exec, batch.slices),
-                       JudgeRings{batch});
+  launch_runs<tuning::items_per_wave>("dekko::integrate::judge_rings", exec, batch.slices,
+                                      JudgeRings{batch});
 }
 
 }  // namespace dekko::bragg

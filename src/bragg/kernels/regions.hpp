@@ -148,9 +148,8 @@ class Regions {
     const Box seen = box_ & b.pixels.extent;
     if (seen.empty()) return;
     const Span<const int> bands = b.band_starts + b.first_band(site_.frame);
-    const int reach = b.status->reach;
-    const int begin = bands[b.band_of(seen.top - reach)];
-    const int end = bands[b.band_of(seen.bottom + reach) + 1];
+    const int begin = bands[b.band_of(seen.top - b.reach)];
+    const int end = bands[b.band_of(seen.bottom + b.reach) + 1];
     kernel::for_each_step(end - begin, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const int at = begin + first;
       const Mask near = (kernel::load(b.lefts + at, live) < seen.right) &

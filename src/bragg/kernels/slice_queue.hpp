@@ -16,6 +16,16 @@ DEKKO_INLINE void fetch_ahead(const SliceBatch& batch, int place, Box Stencil::*
                         box.width() * pixels.bytes);
 }
 
+/// f(place) for the places that this wave takes from a list of n.
+template <class F>
+DEKKO_INLINE void for_each_listed(const SliceBatch& batch, Span<const int> list, int n, int* taken,
+                                  Box Stencil::*box, int waves, const F& f) {
+  kernel::for_each_queued(taken, n, tuning::chunk_of(n, waves), [&](int i) {
+    if (const int next = i + tuning::slices_ahead; next < n) fetch_ahead(batch, list[next], box);
+    f(list[i]);
+  });
+}
+
 /// Asks for the records of a slice that some wave of a GPU will soon take.
 DEKKO_INLINE void fetch_records_ahead(const SliceBatch& batch, int place) {
   const int later = place + tuning::records_ahead;

@@ -29,10 +29,8 @@ inline constexpr int waiting_words = 320;
 
 /// Compressed blocks, and slices, that a wave takes from a queue at once.
 inline constexpr int pieces_per_chunk = on_gpu ? 1 : 32;
-inline constexpr int slices_per_chunk = on_gpu ? 1 : 32;
-/// The same in passes A and B, where a GPU's wave may have hundreds.
 DEKKO_INLINE int chunk_of(int slices, int waves) {
-  return core::max(+slices_per_chunk, core::min(slices / waves / 32, 4));
+  return core::clamp(slices / waves / (on_gpu ? 32 : 64), on_gpu ? 1 : 4, on_gpu ? 4 : 256);
 }
 
 /// Which slice's pixels a wave asks for. A GPU's wave does not know its next one, but has time
@@ -41,8 +39,8 @@ inline constexpr int slices_ahead = on_gpu ? 0 : 1;
 /// Whose records it asks for, which some other wave will soon take.
 inline constexpr int records_ahead = 8192;
 
-/// Predictions whose slices a wave counts.
-inline constexpr int predictions_per_wave = on_gpu ? 64 : 1024;
+/// Predictions, or slices, that a wave takes in the stages with little to do for each.
+inline constexpr int items_per_wave = on_gpu ? 64 : 1024;
 /// Reflections that a wave takes in the fit of the rocking curve.
 inline constexpr int reflections_per_wave = on_gpu ? 16 : 256;
 
