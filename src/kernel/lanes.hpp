@@ -21,6 +21,7 @@
 ///     count_bits(word)                 the number of its set bits
 ///     with_sign_of(size, sign)         for a positive size
 ///     quotient_where(mask, a, b)       a / b in the set lanes, and 0 in the others
+///     root_of_positive(doubles)        the square root, or 0 for a number that is not positive
 ///     philox_lanes(keys, counters...)  turns each into its block; several overlap their rounds
 ///
 /// Across the lanes:
@@ -50,6 +51,7 @@
 ///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
 ///     prefetch(p)                      a hint for one element, which is taken if `prefetches`
 ///     prefetch_bytes(p, bytes)         a hint that up to 4 KiB will be read soon
+///     prefetch_array(p, n)             the same in scalar code, for n elements
 ///     prefetch_rows(p, pitch, n, bytes)   the same for n short rows
 ///
 /// Copies by a whole wave. The first two may overwrite `copy_padding` more bytes.
@@ -157,6 +159,11 @@ DEKKO_INLINE T select(Condition condition, T if_set, T otherwise) {
 
 /// The lanes whose element `first + lane` lies before `end`.
 DEKKO_INLINE Mask lanes_before(int first, int end) { return lane_index() < end - first; }
+
+/// The lanes of those of `for_each_workers` whose scalar code has found a condition true.
+DEKKO_INLINE Mask workers_where(bool condition) {
+  return lane_index() < (condition ? +for_each_workers : 0);
+}
 
 /// Covers elements 0 to n with calls of f(first, live): lane i has element first + i, if it is
 /// live.

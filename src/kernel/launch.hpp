@@ -3,7 +3,6 @@
 #pragma once
 
 #include <Kokkos_Core.hpp>
-#include <array>
 #include <cstdint>
 
 #include "dekko/core/table.hpp"
@@ -11,6 +10,7 @@
 #include "kernel/hardware.hpp"
 #include "kernel/lanes.hpp"
 #include "kernel/occupancy.hpp"
+#include "kernel/work_sharing.hpp"
 
 namespace dekko::kernel {
 
@@ -105,29 +105,6 @@ DEKKO_INLINE void for_each_queued(int* taken, int end, int chunk, const F& f) {
   }
 }
 
-/// Each thread of a CPU works through its own share of the waves, and then helps with the others.
-/// So does Kokkos's dynamic schedule, but its threads first meet and yield, which has cost 0.25 ms
-/// a launch on 16 virtual cores.
-template <class Body>
-void launch_on_threads(const char* label, const ExecutionSpace& exec, int waves, const Body& body) {
-  struct alignas(128) Share {
-    int taken, end;
-  };
-  constexpr int most_shares = 64, chunks_per_thread = 64;
-  const int threads = min(exec.concurrency(), waves), n = min(threads, most_shares);
-  const int chunk = ceil_div(waves, threads * chunks_per_thread);
-  const auto edge = [&](std::int64_t i) { return static_cast<int>(i * waves / n); };
-  std::array<Share, most_shares> shares;  // A launch on a CPU returns only when it is done.
-  for (int i = 0; i < n; ++i) shares[i] = {edge(i), edge(i + 1)};
-  Kokkos::parallel_for(label, range_policy(exec, threads), [&](int thread) {
-    for (int i = 0; i < n; ++i) {
-      Share& share = shares[(thread * n / threads + i) % n];
-      if (*static_cast<volatile int*>(&share.taken) < share.end)
-        for_each_queued(&share.taken, share.end, chunk, body);
-    }
-  });
-}
-
 /// body(wave) for each wave < waves, as wave code (lanes.hpp). A GPU compiler limits registers so
 /// that as many of the `Wanted` threads run at once as have room on the chip.
 template <Occupancy Wanted = Occupancy{}, class Body>
@@ -142,7 +119,9 @@ void launch_waves(const char* label, const ExecutionSpace& exec, int waves, cons
     const Policy policy(exec, ceil_div(waves, waves_per_team), waves_per_team, wave_width);
     Kokkos::parallel_for(label, light_weight(policy), Kernel{body, waves});
   } else {
-    launch_on_threads(label, exec, waves, body);
+    share_among_threads(label, exec, waves, [&body](int begin, int end) {
+      for (int wave = begin; wave < end; ++wave) body(wave);
+    });
   }
 }
 

@@ -47,12 +47,14 @@ struct Bounds {
   int minimum;
 };
 
-/// Kokkos refuses to launch unless `minimum` teams fit on the card at hand. One large block limits
-/// registers just as many small ones do, and launches on any card.
+/// Kokkos refuses to launch unless `minimum` teams fit on the card at hand. One or two large blocks
+/// limit registers just as many small ones do, and so few teams fit on any card.
 constexpr Bounds cuda_bounds(Multiprocessor unit, Occupancy wanted) {
   constexpr int largest_block = 1024;
   if (wanted.threads == 0) return {unit.team_threads(), 0};
-  return {std::min(teams_per_unit(unit, 32, wanted) * unit.team_threads(), largest_block), 1};
+  const int threads = teams_per_unit(unit, 32, wanted) * unit.team_threads();
+  const int blocks = threads > largest_block ? 2 : 1;
+  return {threads / blocks, blocks};
 }
 
 /// To HIP, `minimum` is the number of waves on each of a compute unit's four SIMDs.

@@ -17,6 +17,8 @@ class ThreadGroup {
  public:
   DEKKO_INLINE ThreadGroup(int rank, int size) : rank_(rank), size_(size) {}
 
+  DEKKO_INLINE int rank() const { return on_gpu ? rank_ : 0; }
+  DEKKO_INLINE int size() const { return on_gpu ? size_ : 1; }
   DEKKO_INLINE bool leads() const { return rank() == 0; }
 
   /// f(i) for begin <= i < end, shared out.
@@ -138,9 +140,6 @@ class ThreadGroup {
   }
 
  private:
-  DEKKO_INLINE int rank() const { return on_gpu ? rank_ : 0; }
-  DEKKO_INLINE int size() const { return on_gpu ? size_ : 1; }
-
   int rank_;
   int size_;
 };
@@ -154,11 +153,13 @@ class Team : public ThreadGroup {
       : ThreadGroup(member.team_rank() * for_each_workers + for_each_worker(),
                     member.team_size() * for_each_workers),
         member_(&member) {}
-  /// A CPU's.
-  DEKKO_INLINE Team() : ThreadGroup(0, 1) {}
+  /// One wave by itself.
+  DEKKO_INLINE Team() : ThreadGroup(for_each_worker(), for_each_workers) {}
 
   DEKKO_INLINE void barrier() const {
-    if (on_gpu) member_->team_barrier();
+    if (on_gpu && member_ != nullptr) return member_->team_barrier();
+    ballot(all_lanes());  // Lanes that have diverged meet here.
+    sync_wave();
   }
 
   /// The team's one `T`, which is not initialized: on the chip of a GPU, or else `on_stack`.
@@ -257,7 +258,7 @@ void launch_teams(const char* label, const ExecutionSpace& exec, int tasks, cons
     const Policy policy(exec, tasks, threads / wave_width, wave_width);
     Kokkos::parallel_for(label, light_weight(policy), TeamKernel<Body>{body});
   } else {
-    launch_on_threads(label, exec, tasks, [&](int task) { body(task, Team()); });
+    launch_waves(label, exec, tasks, [&body](int task) { body(task, Team()); });
   }
 }
 

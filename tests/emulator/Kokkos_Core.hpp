@@ -163,9 +163,6 @@ T atomic_fetch_max(T* to, std::type_identity_t<T> value) {
   return atomic_exchange(to, std::max(*to, value));
 }
 
-struct Dynamic {};
-template <class Kind>
-struct Schedule {};
 template <class Index>
 struct IndexType {};
 template <unsigned Threads, unsigned Minimum>
@@ -196,7 +193,6 @@ struct TeamPolicy {
 
   TeamPolicy(const DefaultExecutionSpace& /*exec*/, int teams, int waves, int lanes)
       : teams(teams), waves(waves), lanes(lanes) {}
-  TeamPolicy& set_chunk_size(int /*teams*/) { return *this; }
 
   int teams;
   int waves;
@@ -224,9 +220,9 @@ void parallel_reduce(const char* label, const RangePolicy<Traits...>& range, con
   parallel_for(label, range, [&](int i) { body(i, result.least); });
 }
 
-template <class Body, class Space, class Order, unsigned Threads, unsigned Minimum>
+template <class Body, class Space, unsigned Threads, unsigned Minimum>
 void parallel_for(const char* label,
-                  const TeamPolicy<Space, Order, LaunchBounds<Threads, Minimum>>& policy,
+                  const TeamPolicy<Space, LaunchBounds<Threads, Minimum>>& policy,
                   const Body& body) {
   emulator::Kernel kernel{.label = label, .bounds = {Threads, Minimum}};
   if constexpr (requires { Body::wanted; }) kernel.wanted = Body::wanted;

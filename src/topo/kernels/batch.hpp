@@ -78,6 +78,8 @@ struct Status {
   int secondary_maxima = 0;
   int large_peaked = 0;  ///< Parents with a maximum.
   int small_peaked = 0;
+  int taken_large = 0;  ///< Of those, for regrowing.
+  int taken_small = 0;
   int walk_overflowed = 0;
   int clusters = 0;
   int members = 0;

@@ -210,31 +210,40 @@ struct CellTests {
     ask_for(statuses);
     ask_for(gains);
     int odd_count = 0;
-    kernel::for_each_step(n, [&](int step, kernel::Mask live) {
+    struct Row {
+      kernel::Floats energy, time;
+      kernel::Ints bits, gain;
+    };
+    const auto fetch = [&](int step, kernel::Mask live) {
       const int row = first + step;
-      const kernel::Floats energy = kernel::load(in.energy + row, live);
-      const kernel::Floats time = kernel::load(times + row, live);
-      const kernel::Ints bits = kernel::load_bytes(statuses + row, n - step) & status_bits;
-      const kernel::Ints gain = kernel::load_bytes(gains + row, n - step) & gain_bits;
-      kernel::Mask odd = !((core::abs(energy) < +core::float_infinity) &
-                           (core::abs(time) < +core::float_infinity));
-      odd |= ((bits & +status::bad) != 0) | (gain >= detector.gains);
-      const kernel::Floats sigma = plain_sigmas(row, first_cell + step, gain, live);
-      const kernel::Floats s = energy / sigma;
-      const kernel::Mask takes_part = sigma > 0.F;
-      odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
-      kernel::Ints tags = kernel::one_if(takes_part & cuts.terminal.passed_by(s));
-      tags = core::select(takes_part & cuts.grow.passed_by(s), kernel::splat(int{tag::growable}),
-                          tags);
-      const kernel::Compaction odd_lanes(odd & live);
-      odd_lanes.store(odd_rows + odd_count, row + kernel::lane_index());
-      odd_count += odd_lanes.count();
-      if (n - step >= kernel::wave_width) {
-        kernel::store_front(batch.tags + row, tags, live);
-      } else {
-        kernel::scatter(batch.tags, row + kernel::lane_index(), tags, live);
-      }
-    });
+      return Row{kernel::load(in.energy + row, live), kernel::load(times + row, live),
+                 kernel::load_bytes(statuses + row, n - step),
+                 kernel::load_bytes(gains + row, n - step)};
+    };
+    kernel::for_each_fetched_step(
+        n, fetch, [&](int step, kernel::Mask live, const Row& given) DEKKO_INLINE_LAMBDA {
+          const int row = first + step;
+          const kernel::Floats energy = given.energy, time = given.time;
+          const kernel::Ints bits = given.bits & status_bits, gain = given.gain & gain_bits;
+          kernel::Mask odd = !((core::abs(energy) < +core::float_infinity) &
+                               (core::abs(time) < +core::float_infinity));
+          odd |= ((bits & +status::bad) != 0) | (gain >= detector.gains);
+          const kernel::Floats sigma = plain_sigmas(row, first_cell + step, gain, live);
+          const kernel::Floats s = energy / sigma;
+          const kernel::Mask takes_part = sigma > 0.F;
+          odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
+          kernel::Ints tags = kernel::one_if(takes_part & cuts.terminal.passed_by(s));
+          tags = core::select(takes_part & cuts.grow.passed_by(s),
+                              kernel::splat(int{tag::growable}), tags);
+          const kernel::Compaction odd_lanes(odd & live);
+          odd_lanes.store(odd_rows + odd_count, row + kernel::lane_index());
+          odd_count += odd_lanes.count();
+          if (n - step >= kernel::wave_width) {
+            kernel::store_front(batch.tags + row, tags, live);
+          } else {
+            kernel::scatter(batch.tags, row + kernel::lane_index(), tags, live);
+          }
+        });
     kernel::sync_wave();
     return odd_count;
   }

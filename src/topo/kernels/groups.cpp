@@ -1,5 +1,7 @@
 #include "topo/kernels/groups.hpp"
 
+#include "topo/kernels/group_shares.hpp"
+
 namespace dekko::topo {
 namespace {
 
@@ -10,6 +12,14 @@ struct GroupWeigher {
   BatchView batch;
   GroupsView groups;
   WeighOptions options;
+
+  DEKKO_INLINE void operator()(int /*pass*/, const GroupShare& share) const {
+    share.for_each_if(
+        groups, [](const Group& group) { return group.row >= 0 && group.samplings == 0; },
+        [&](int index) { weigh(groups.groups[index]); });
+    const int own = share.index_of(for_each_worker());
+    if (options.final && own < groups.sizes.segments) tally(groups.groups[own]);
+  }
 
   /// Wave code.
   DEKKO_INLINE void weigh(Group& group) const {
@@ -89,13 +99,8 @@ GroupsView GroupStore::extended(const ExecutionSpace& exec, const GroupsView& vi
 
 void weigh_groups(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
                   const GroupsView& groups, WeighOptions options) {
-  const GroupWeigher weigher{detector, batch, groups, options};
-  launch_waves(
-      "dekko::cluster::weigh", exec, groups.sizes.segments, KOKKOS_LAMBDA(int index) {
-        Group& group = weigher.groups.groups[index];
-        if (group.row >= 0 && group.samplings == 0) weigher.weigh(group);
-        if (weigher.options.final) once([&] { weigher.tally(group); });
-      });
+  launch_shares<Occupancy{tuning::weigh_threads, ordered_sum_words}>(
+      "dekko::cluster::weigh", exec, groups, 1, GroupWeigher{detector, batch, groups, options});
 }
 
 }  // namespace dekko::topo

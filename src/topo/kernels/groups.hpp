@@ -107,18 +107,15 @@ DEKKO_INLINE GroupPlace place_after(GroupCounts counts) {
 }
 
 /// Calls give(i, place) for each begin <= i < end with size_of(i) > 0. The team's groups lie
-/// together, and cost one atomic operation on `total`. Ends with no barrier.
+/// together, and cost one atomic operation on `total`. The team shares `next`, which has two words
+/// as on-chip memory has fast atomic operations for 32 bits only. Ends with no barrier.
 template <class SizeOf, class Give>
-DEKKO_INLINE void allocate_groups(const kernel::Team& team, GroupCounts* total, int* longest,
-                                  int begin, int end, const SizeOf& size_of, const Give& give) {
-  // Two words, as on-chip memory has fast atomic operations for 32 bits only.
-  struct Next {
-    int group, begin;
-  } on_stack{};
-  Next& next = team.shared(on_stack);
+DEKKO_INLINE void allocate_groups(const kernel::Team& team, GroupPlace& next, GroupCounts* total,
+                                  int* longest, int begin, int end, const SizeOf& size_of,
+                                  const Give& give) {
   if (team.leads()) next = {0, 0};
   team.barrier();
-  Next own{0, 0};
+  GroupPlace own{0, 0};
   int largest = 0;
   team.for_each(begin, end, [&](int i) {
     own.group += static_cast<int>(size_of(i) > 0);
@@ -132,9 +129,8 @@ DEKKO_INLINE void allocate_groups(const kernel::Team& team, GroupCounts* total, 
   }
   team.barrier();
   if (team.leads()) {
-    const GroupPlace first = place_after(
+    next = place_after(
         kernel::add_pair(total, static_cast<GroupCounts>(next.group) << 32 | next.begin));
-    next = {first.group, first.begin};
   }
   team.barrier();
   team.for_each(begin, end, [&](int i) {

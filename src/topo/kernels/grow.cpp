@@ -270,9 +270,10 @@ void place_nodes(const ExecutionSpace& exec, const BatchView& batch, const Searc
       "dekko::cluster::allocate_grown", exec, batch.events,
       KOKKOS_LAMBDA(int event, const Team& team) {
         const EventSearch search(batch, all, event);
+        GroupPlace on_stack{};
         allocate_groups(
-            team, &batch.status->grown, &batch.status->longest_grown, 0, search.lengths->seeds,
-            [&](int node) { return search.sizes[node]; },
+            team, team.shared(on_stack), &batch.status->grown, &batch.status->longest_grown, 0,
+            search.lengths->seeds, [&](int node) { return search.sizes[node]; },
             [&](int node, GroupPlace given) {
               search.nodes[node].placement.group = given.group;
               search.parents[node] = given.begin;

@@ -1,26 +1,24 @@
-/// Tasks that reduce a list, solve something long and scalar, and then visit the list again.
+/// Tasks that reduce a group's members, solve something long and scalar, and then visit the members
+/// again.
 #pragma once
 
-#include <climits>
-
-#include "kernel/launch.hpp"
-#include "topo/kernels/tuning.hpp"
+#include "topo/kernels/group_shares.hpp"
 
 namespace dekko::topo {
 
-template <class Steps>
+struct IsKept {
+  DEKKO_INLINE bool operator()(const Group& group) const { return group.row >= 0; }
+};
+
+inline constexpr int all_passes = -1;
+
+template <class Steps, int Pass>
 struct GatherStep {
   Steps steps;
-  int tasks;
-  int first_pass;
-  int waves;  ///< Of one pass.
 
-  DEKKO_INLINE void operator()(int wave) const {
-    DEKKO_ROLLED
-    for (int task = wave % waves; task < tasks; task += waves) {
-      if (steps.has_work(task)) steps.gather(first_pass + wave / waves, task);
-      kernel::sync_wave();
-    }
+  DEKKO_INLINE void operator()(int pass, const GroupShare& share) const {
+    share.for_each_if(steps.groups(), IsKept{},
+                      [&](int group) { steps.gather(Pass == all_passes ? pass : Pass, group); });
   }
 };
 
@@ -28,8 +26,8 @@ template <class Steps>
 struct SolveStep {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int task) const {
-    if (steps.has_work(task)) steps.solve(task);
+  DEKKO_INLINE void operator()(int group) const {
+    if (IsKept{}(steps.groups().groups[group])) steps.solve(group);
   }
 };
 
@@ -37,8 +35,8 @@ template <class Steps>
 struct FinishStep {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int task) const {
-    if (steps.has_work(task)) steps.finish(task);
+  DEKKO_INLINE void operator()(int /*pass*/, const GroupShare& share) const {
+    share.for_each_if(steps.groups(), IsKept{}, [&](int group) { steps.finish(group); });
   }
 };
 
@@ -46,35 +44,47 @@ template <class Steps>
 struct AllSteps {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int task) const {
-    if (!steps.has_work(task)) return;
-    for (int pass = 0; pass < Steps::passes; ++pass) steps.gather(pass, task);
-    steps.solve(task);
-    steps.finish(task);
+  DEKKO_INLINE void operator()(int group) const {
+    if (!IsKept{}(steps.groups().groups[group])) return;
+    for (int pass = 0; pass < Steps::passes; ++pass) steps.gather(pass, group);
+    steps.solve(group);
+    steps.finish(group);
   }
 };
 
-/// For each task < tasks that `has_work`: gather(pass, task) for each of `Steps::passes`, which do
-/// not depend on each other, then solve(task), then finish(task). `solve` is scalar code, and the
-/// others are wave code. `gather` takes `Steps::on_chip_words`.
+template <int Pass, class Steps>
+void launch_passes_from(const char* label, const ExecutionSpace& exec, const Steps& steps) {
+  if constexpr (Pass < Steps::passes) {
+    constexpr kernel::Occupancy wanted{Steps::threads_of(Pass), Steps::on_chip_words(Pass)};
+    launch_shares<wanted>(label, exec, steps.groups(), 1, GatherStep<Steps, Pass>{steps});
+    launch_passes_from<Pass + 1>(label, exec, steps);
+  }
+}
+
+/// For each group that is kept: gather(pass, group) for each of `Steps::passes`, which do not
+/// depend on each other, then solve(group), then finish(group). `solve` is scalar code, and the
+/// others are wave code.
 ///
-/// A CPU takes a task through all steps while its list is in the cache. A GPU runs the passes side
-/// by side, and solves a task in each thread, where a wave would idle all lanes but one.
+/// A CPU takes a group through all steps while its members are in the cache. A GPU solves a group
+/// in each thread, where a wave would idle all lanes but one. It runs the passes of a few events
+/// side by side. Those of many have a launch each, with no more registers or on-chip memory than
+/// each needs.
 template <class Steps>
-void launch_steps(const char* label, const ExecutionSpace& exec, int tasks, const Steps& steps) {
+void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& steps) {
   using namespace kernel;
+  const int groups = steps.groups().sizes.segments;
   if constexpr (tuning::launches_steps_apart) {
-    constexpr Occupancy gathering{tuning::gather_threads, Steps::on_chip_words};
-    const int at_once = tasks <= INT_MAX / 2 / Steps::passes ? Steps::passes : 1;
-    const int waves = ceil_div(tasks, tuning::tasks_per_wave(tasks, exec.concurrency()));
-    for (int pass = 0; pass < Steps::passes; pass += at_once) {
-      launch_waves<gathering>(label, exec, at_once * waves,
-                              GatherStep<Steps>{steps, tasks, pass, waves});
+    if (tuning::launches_passes_apart(groups, exec.concurrency())) {
+      launch_passes_from<0>(label, exec, steps);
+    } else {
+      constexpr Occupancy wanted{tuning::gather_threads, Steps::on_chip_words(all_passes)};
+      launch_shares<wanted>(label, exec, steps.groups(), Steps::passes,
+                            GatherStep<Steps, all_passes>{steps});
     }
-    Kokkos::parallel_for(label, range_policy(exec, tasks), SolveStep<Steps>{steps});
-    launch_waves(label, exec, tasks, FinishStep<Steps>{steps});
+    Kokkos::parallel_for(label, range_policy(exec, groups), SolveStep<Steps>{steps});
+    launch_shares(label, exec, steps.groups(), 1, FinishStep<Steps>{steps});
   } else {
-    launch_waves(label, exec, tasks, AllSteps<Steps>{steps});
+    launch_waves(label, exec, groups, AllSteps<Steps>{steps});
   }
 }
 

@@ -6,8 +6,6 @@ namespace {
 using namespace kernel;
 using tuning::members_per_wave;
 
-constexpr int large_parent = 400;
-
 /// The visited cells of one walk: a hash table that is at most half full, and a queue of its
 /// places. All words are -1 between walks.
 struct Arena {
@@ -118,11 +116,12 @@ struct Maxima {
     });
     const auto size_of = [&](int group) { return group < 0 ? 0 : parents.groups[group].size; };
     append(
-        &status.large_peaked, groups, n, [&](int group) { return size_of(group) > large_parent; },
+        &status.large_peaked, groups, n,
+        [&](int group) { return size_of(group) > tuning::regrown_by_a_wave; },
         [&](int place, int group) { peaks.parents[place] = group; });
     append(
         &status.small_peaked, groups, n,
-        [&](int group) { return group >= 0 && size_of(group) <= large_parent; },
+        [&](int group) { return group >= 0 && size_of(group) <= tuning::regrown_by_a_wave; },
         [&](int place, int group) { peaks.parents[parents.sizes.segments - 1 - place] = group; });
   }
 
@@ -242,13 +241,10 @@ PeaksView PeakFinder::reserve(const ExecutionSpace& exec, SortSizes parents) {
 PeaksView PeakFinder::find(const ExecutionSpace& exec, const BatchView& batch,
                            const GroupsView& parents) {
   const Maxima maxima{detector_, batch, parents, cuts_, reserve(exec, parents.sizes)};
-  const int members = parents.sizes.items;
-  launch_waves(
-      "dekko::cluster::maxima", exec, ceil_div(members, +members_per_wave),
-      KOKKOS_LAMBDA(int wave) {
+  launch_runs<members_per_wave>(
+      "dekko::cluster::maxima", exec, parents.sizes.items, KOKKOS_LAMBDA(int first, int n) {
         LocalWords<members_per_wave> scratch;
-        const int first = wave * members_per_wave;
-        maxima.mark_all(first, min(+members_per_wave, members - first), scratch.span());
+        maxima.mark_all(first, n, scratch.span());
       });
   veto(exec, maxima, {arenas_.span(), arenas(exec), walk_capacity_});
   return maxima.peaks;

@@ -85,14 +85,21 @@ struct MomentRow {
 /// The steps of `launch_steps`, for one cluster.
 struct Measurement {
   enum Pass { samplings, perimeter, shape, signal, passes };
-  static constexpr int on_chip_words = Perimeter::scratch_words + ordered_sum_words;
+
+  static constexpr int on_chip_words(int pass) {
+    return (pass == perimeter ? 0 : ordered_sum_words) +
+           (pass == perimeter || pass == all_passes ? Perimeter::scratch_words : 0);
+  }
+  static constexpr int threads_of(int pass) {
+    return pass == shape ? tuning::gather_threads : tuning::one_pass_threads;
+  }
 
   MeasureView all;
   Span<ShowerRecord> records;
   ClusterSamplings<Spans> sampling_rows;
   Moments<Spans> to;
 
-  DEKKO_INLINE bool has_work(int index) const { return all.groups.groups[index].row >= 0; }
+  DEKKO_INLINE const GroupsView& groups() const { return all.groups; }
 
   DEKKO_INLINE void gather(int pass, int index) const {
     const FinalGroup cluster(all, index);
@@ -167,7 +174,7 @@ void MomentMeter::reserve(const ExecutionSpace& exec, std::int64_t sampling_rows
 void MomentMeter::measure(const ExecutionSpace& exec, const BatchView& batch,
                           const GroupsView& groups, const RowsView& rows, Clustering& out) {
   reserve(exec, out.samplings.rows(), groups.sizes.segments);
-  launch_steps("dekko::cluster::moments", exec, groups.sizes.segments,
+  launch_steps("dekko::cluster::moments", exec,
                Measurement{{detector_, batch, groups, rows, cuts_, parts_.span()},
                            records_.span(),
                            spans_of(out.samplings),

@@ -31,16 +31,17 @@ class Perimeter {
 
   DEKKO_INLINE void count() const {
     c_.for_each_set([&](int first, kernel::SmallSet set, int row) {
-      kernel::for_each(+slots, [&](int i) { counts_[i] = 0; });
-      kernel::for_each(1 << bits_, [&](int i) { table_[i] = -1; });
+      kernel::for_each(slots / 4,
+                       [&](int i) { kernel::span_cast<kernel::Quad<int>>(counts_)[i] = {}; });
+      kernel::for_each(1 << (bits_ - 2), [&](int i) {
+        kernel::span_cast<kernel::Quad<int>>(table_)[i] = {-1, -1, -1, -1};
+      });
       follow_links(first);
-      kernel::once([&] {
-        Span<SamplingPart> part = c_.all.parts + row;
-        set.for_each([&](int kind) {
-          part->perimeter = counts_[2 * kind] + counts_[2 * kind + 1];
-          part->free_perimeter = counts_[2 * kind + 1];
-          ++part;
-        });
+      kernel::for_each(set.count(), [&](int rank) {
+        const int kind = set.nth(rank);
+        SamplingPart& part = c_.all.parts[row + rank];
+        part.perimeter = counts_[2 * kind] + counts_[2 * kind + 1];
+        part.free_perimeter = counts_[2 * kind + 1];
       });
     });
   }

@@ -74,22 +74,26 @@ class Regrowth {
   struct Counters {
     int queued;
     int rest;
+    int task;
+    GroupPlace next;
   };
   /// A team's own memory. Every round waits for the queue and the claims several times over.
-  struct Shared {
-    Counters counters;
-    kernel::FixedArray<int, tuning::regrown_on_chip> queue, claims;
+  struct OwnMemory {
+    Counters& counters;
+    Span<int> queue, claims;
+    int room;  ///< In each, for a parent's members.
   };
 
-  DEKKO_INLINE Regrowth(const RegrowView& all, const kernel::Team& team, int group, Shared& shared)
+  DEKKO_INLINE Regrowth(const RegrowView& all, const kernel::Team& team, int group,
+                        const OwnMemory& own)
       : all_(all),
         team_(team),
         group_(group),
         parent_(all.parents.segment(group)),
         row_of_(all.batch.rows_of(all.parents.groups[group].event)),
-        queue_(own_part(all.queue, shared.queue + 0)),
-        claims_(own_part(all.claims, shared.claims + 0) - parent_.begin),
-        counters_(shared.counters) {}
+        queue_(own_part(all.queue, own.queue, own.room)),
+        claims_(own_part(all.claims, own.claims, own.room) - parent_.begin),
+        counters_(own.counters) {}
 
   /// If the parent splits, lists it and allocates its children in the status.
   DEKKO_INLINE void run() const {
@@ -108,7 +112,7 @@ class Regrowth {
     give_places(spread(peaks) < parent_.end - parent_.begin);
     Status& status = *all_.batch.status;
     allocate_groups(
-        team_, &status.split, &status.longest_split, parent_.begin, parent_.end,
+        team_, counters_.next, &status.split, &status.longest_split, parent_.begin, parent_.end,
         [&](int i) { return all_.places[i].size; },
         [&](int i, GroupPlace given) { all_.places[i].cluster = given; });
     if (!team_.leads()) return;
@@ -117,9 +121,9 @@ class Regrowth {
   }
 
  private:
-  DEKKO_INLINE Span<int> own_part(Span<int> of_all, Span<int> on_chip) const {
+  DEKKO_INLINE Span<int> own_part(Span<int> of_all, Span<int> on_chip, int room) const {
     const int n = parent_.end - parent_.begin;
-    return kernel::subspan(n <= tuning::regrown_on_chip ? on_chip : of_all + parent_.begin, 0, n);
+    return kernel::subspan(n <= room ? on_chip : of_all + parent_.begin, 0, n);
   }
 
   DEKKO_INLINE bool is_peak(int i) const { return all_.peaks.of_member[i] >= Peak::primary; }
@@ -133,8 +137,10 @@ class Regrowth {
   }
 
   DEKKO_INLINE int enlist_peaks() const {
-    team_.barrier();
-    if (team_.leads()) counters_ = {0, INT_MAX};
+    if (team_.leads()) {
+      counters_.queued = 0;
+      counters_.rest = INT_MAX;
+    }
     team_.barrier();
     team_.for_each(parent_.begin, parent_.end, [&](int i) {
       if (is_peak(i)) queue_[kernel::ThreadGroup::next(&counters_.queued)] = i;

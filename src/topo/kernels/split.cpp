@@ -6,32 +6,53 @@ namespace {
 using namespace kernel;
 using tuning::most_regrow_threads;
 
-/// GPU threads for one parent. Many shorten the largest parent's rounds, which a few events wait
-/// for. In a batch that fills the device, or if no parent is large, they would idle.
-int regrow_threads(const ExecutionSpace& exec, SortSizes parents) {
-  if (parents.longest < most_regrow_threads / 4) return most_regrow_threads / 8;
-  return parents.items > exec.concurrency() ? most_regrow_threads / 2 : +most_regrow_threads;
-}
+/// Whole teams take the large parents. Then their waves part, and each takes small ones.
+struct RegrowParents {
+  RegrowView all;
+
+  struct Shared {
+    FixedArray<Regrowth::Counters, most_regrow_threads / wave_width> counters;
+    FixedArray<int, tuning::regrown_on_chip> queue, claims;
+  };
+
+  DEKKO_INLINE void operator()(int /*team*/, const Team& whole) const {
+    Status& status = *all.batch.status;
+    if (status.walk_overflowed != 0) return;
+    Shared on_stack;
+    Shared& shared = whole.shared(on_stack);
+    DEKKO_ROLLED
+    for (int kind = 0; kind < 2; ++kind) {
+      const bool large = kind == 0;
+      const Team team = large ? whole : Team();
+      const int part = large ? 0 : whole.rank() / for_each_workers;
+      const int room = tuning::regrown_on_chip / (large ? 1 : whole.size() / for_each_workers);
+      Regrowth::Counters& counters = shared.counters[part];
+      const int parents = large ? status.large_peaked : status.small_peaked;
+      DEKKO_ROLLED
+      while (true) {
+        if (team.leads())
+          counters.task =
+              Kokkos::atomic_fetch_add(large ? &status.taken_large : &status.taken_small, 1);
+        team.barrier();
+        const int task = ThreadGroup::peek(&counters.task);
+        team.barrier();
+        if (task >= parents) break;
+        const int group = all.peaks.parents[large ? task : all.parents.sizes.segments - 1 - task];
+        Regrowth(all, team, group,
+                 {counters, subspan(shared.queue + 0, part * room, room),
+                  subspan(shared.claims + 0, part * room, room), room})
+            .run();
+      }
+    }
+  }
+};
 
 void regrow(const ExecutionSpace& exec, const RegrowView& all) {
-  const int threads = regrow_threads(exec, all.parents.sizes);
-  const int teams =
-      min(all.parents.sizes.segments, tuning::regrow_teams(exec.concurrency(), threads));
-  launch_teams<most_regrow_threads>(
-      "dekko::cluster::regrow", exec, teams,
-      KOKKOS_LAMBDA(int first, const Team& team) {
-        const Status& status = *all.batch.status;
-        if (status.walk_overflowed != 0) return;
-        Regrowth::Shared on_stack;
-        const int large = status.large_peaked;
-        for (int task = first; task < large + status.small_peaked; task += teams) {
-          const int group =
-              all.peaks
-                  .parents[task < large ? task : all.parents.sizes.segments - 1 - (task - large)];
-          Regrowth(all, team, group, team.shared(on_stack)).run();
-        }
-      },
-      threads);
+  const SortSizes parents = all.parents.sizes;
+  const int threads = tuning::regrow_threads(parents.items, parents.longest, exec.concurrency());
+  const int teams = min(parents.segments, tuning::regrow_teams(exec.concurrency(), threads));
+  launch_teams<most_regrow_threads>("dekko::cluster::regrow", exec, teams, RegrowParents{all},
+                                    threads);
 }
 
 /// A shared member gets the weight 0 for now.

@@ -17,8 +17,10 @@ inline constexpr int long_tile = on_gpu ? 512 : 4096;
 inline constexpr int short_tile = on_gpu ? 64 : long_tile;
 
 /// GPU threads on each multiprocessor.
-inline constexpr int classify_threads = 1024;
+inline constexpr int classify_threads = 1536;
+inline constexpr int weigh_threads = 1024;
 inline constexpr int gather_threads = 768;
+inline constexpr int one_pass_threads = 1024;
 
 /// GPU threads for the search of one event, for one walk of the veto, and at most for regrowing one
 /// parent.
@@ -27,6 +29,9 @@ inline constexpr int walk_threads = 128;
 inline constexpr int most_regrow_threads = 1024;
 /// The largest parent whose queue and claims a team keeps in its own memory.
 inline constexpr int regrown_on_chip = 4096;
+/// The largest that one wave regrows by itself, in its part of that memory.
+inline constexpr int regrown_by_a_wave =
+    on_gpu ? regrown_on_chip / (most_regrow_threads / 32) : 400;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
 
@@ -47,15 +52,22 @@ inline int walk_teams(int concurrency) {
   return core::ceil_div(concurrency, on_gpu ? walk_threads : 1);
 }
 inline int regrow_teams(int concurrency, int threads) {
-  return on_gpu ? 4 * concurrency / threads : 64 * concurrency;
+  return on_gpu ? concurrency / 2 / threads : concurrency;
+}
+/// Many threads shorten the largest parent's rounds, which a few events wait for. In a batch that
+/// fills the device, or if no parent is large, they would idle.
+inline int regrow_threads(int members, int longest, int concurrency) {
+  if (longest < most_regrow_threads / 4) return most_regrow_threads / 8;
+  return members > concurrency ? most_regrow_threads / 2 : most_regrow_threads;
 }
 
-/// The schedule of `launch_steps`.
+/// The schedule of `launch_steps`. Passes that fill the device are launched apart too.
 inline constexpr bool launches_steps_apart = on_gpu;
+inline bool launches_passes_apart(int groups, int concurrency) { return groups > concurrency / 32; }
 
-/// Tasks that a wave gathers in turn. With one each, a GPU's block waits for its longest.
-inline int tasks_per_wave(int tasks, int concurrency) {
-  return core::clamp(tasks / (concurrency / 32 + 1), 1, 16);
+/// Groups that a wave takes in turn. With one each, a GPU's block waits for its longest.
+inline int groups_per_wave(int groups, int concurrency) {
+  return on_gpu ? core::clamp(groups / (concurrency / 32 + 1), 1, 2) : 1;
 }
 
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.

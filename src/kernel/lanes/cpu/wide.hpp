@@ -299,6 +299,11 @@ DEKKO_INLINE Doubles quotient_where(DoubleMask defined, Doubles a, Doubles b) {
   return select(defined, a / b, Doubles(0));
 }
 
+DEKKO_INLINE Floats quotient_where(Mask defined, Floats a, Floats b) {
+  return blend(defined, a / b, Floats{});
+}
+DEKKO_INLINE Doubles root_of_positive(Doubles x) { return sqrt(max(x, Doubles(0))); }
+
 DEKKO_INLINE bool any_in_block(const DoubleMask& mask) {
   return ballot(bit_cast<Mask>(mask.front | mask.back)) != 0;
 }

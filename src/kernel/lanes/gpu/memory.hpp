@@ -81,6 +81,15 @@ DEKKO_INLINE void prefetch_bytes([[maybe_unused]] Span<const std::byte> from,
 #endif
 }
 
+template <class T>
+DEKKO_INLINE void prefetch_array([[maybe_unused]] Span<T> values, [[maybe_unused]] int n) {
+#if defined(__CUDA_ARCH__)
+  DEKKO_ROLLED
+  for (int i = 0; i < n; i += 64 / sizeof(T))
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address_of(values + i)));
+#endif
+}
+
 DEKKO_INLINE void prefetch_rows([[maybe_unused]] Span<const std::byte> first,
                                 [[maybe_unused]] int pitch, [[maybe_unused]] int rows,
                                 [[maybe_unused]] int bytes) {

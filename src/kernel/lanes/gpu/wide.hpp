@@ -67,10 +67,31 @@ DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
   }
 }
 
-/// It never divides 0, which a GPU does slowly.
-DEKKO_INLINE double quotient_where(bool defined, double a, double b) {
-  const bool divides = defined & !(a == 0.);
-  return select(divides, select(divides, a, 1.) / select(divides, b, 1.), 0.);
+/// x where it is wanted, and else 1. A GPU takes a slow path to divide 0, or for its root.
+template <class Real>
+DEKKO_INLINE Real one_unless(bool wanted, Real x) {
+  x = wanted ? x : 1;
+#if defined(__CUDA_ARCH__)
+  // Or nvcc sees that the result for 1 is not used, and goes back to x.
+  if constexpr (std::is_same_v<Real, double>) {
+    asm("" : "+d"(x));
+  } else {
+    asm("" : "+f"(x));
+  }
+#endif
+  return x;
+}
+
+template <class Real>
+DEKKO_INLINE Real quotient_where(bool defined, Real a, Real b) {
+  const bool divides = defined & !(a == 0);
+  const Real quotient = one_unless(divides, a) / one_unless(divides, b);
+  return divides ? quotient : 0;
+}
+
+DEKKO_INLINE double root_of_positive(double x) {
+  const double root = sqrt(one_unless(x > 0, x));
+  return x > 0 ? root : 0;
 }
 
 template <class F>

@@ -1,0 +1,54 @@
+/// Launches in which each wave takes a few groups in turn.
+#pragma once
+
+#include "topo/kernels/groups.hpp"
+
+namespace dekko::topo {
+
+/// A wave's share of the groups: every `waves`th, as neighbours are often alike in size.
+struct GroupShare {
+  /// Wave code: f(index) for the groups that pass a test. A GPU asks for all their members first.
+  template <class Test, class F>
+  DEKKO_INLINE void for_each_if(const GroupsView& view, const Test& test, const F& f) const {
+    constexpr int most_fetched = 96;
+    const int own = index_of(kernel::for_each_worker());
+    const bool passes = own < view.sizes.segments && test(view.groups[own]);
+    if (passes) {
+      const Group& group = view.groups[own];
+      kernel::prefetch_array(view.members + group.begin, core::min(group.size, +most_fetched));
+    }
+    kernel::for_each_lane(kernel::workers_where(passes), [&](int lane) {
+      f(index_of(lane));
+      kernel::sync_wave();
+    });
+  }
+
+  /// Of the group in this lane, which is past the last if there is none.
+  DEKKO_INLINE int index_of(int lane) const {
+    return lane < per_wave ? wave + lane * waves : INT_MAX;
+  }
+
+  int wave, waves, per_wave;
+};
+
+template <class Body>
+struct GroupShareKernel {
+  Body body;
+  int waves, per_wave;
+
+  DEKKO_INLINE void operator()(int wave) const {
+    body(wave / waves, GroupShare{wave % waves, waves, per_wave});
+  }
+};
+
+/// body(pass, share), as wave code, for shares that cover the groups in each of some passes.
+template <kernel::Occupancy Wanted = kernel::Occupancy{}, class Body>
+void launch_shares(const char* label, const ExecutionSpace& exec, const GroupsView& groups,
+                   int passes, const Body& body) {
+  const int per_wave = tuning::groups_per_wave(groups.sizes.segments, exec.concurrency());
+  const int waves = core::ceil_div(groups.sizes.segments, per_wave);
+  kernel::launch_waves<Wanted>(label, exec, passes * waves,
+                               GroupShareKernel<Body>{body, waves, per_wave});
+}
+
+}  // namespace dekko::topo
