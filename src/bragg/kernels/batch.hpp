@@ -191,13 +191,6 @@ struct Queues {
 /// pixels, and its scratch words in each stage.
 struct StencilNeeds {
   int reach = 0, sum_words = 0, background_words = 0, fit_words = 0, joint_words = 0;
-
-  DEKKO_INLINE void merge(const StencilNeeds& other) {
-    using core::max;
-    *this = {max(reach, other.reach), max(sum_words, other.sum_words),
-             max(background_words, other.background_words), max(fit_words, other.fit_words),
-             max(joint_words, other.joint_words)};
-  }
 };
 
 /// The host reads this back.

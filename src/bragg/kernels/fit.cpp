@@ -194,7 +194,8 @@ class SliceFitter {
     for (int round = 0; round < 3; ++round) {
       sums = striped_sums<3>(lists_.n, [&](int first, Mask live) {
         const Floats p = used_density(first, live) * start_.per_all;
-        const Floats weighted = p / at_least(base + intensity * p, splat(0.5F * base));
+        const Floats weighted =
+            quotient_where(p > 0.F, p, at_least(base + intensity * p, splat(0.5F * base)));
         return Kokkos::Array<Floats, 3>{weighted * p, weighted,
                                         weighted * load(lists_.excess + first, live)};
       });

@@ -18,7 +18,7 @@ struct Interval {
 
 DEKKO_INLINE Interval interval_in(const Ellipse& ellipse, const Site& site, Ints row) {
   const Doubles dy = kernel::to_double(row) - site.y;
-  const Doubles half = ellipse.scale * core::sqrt(core::max(ellipse.height2 - dy * dy, Doubles(0)));
+  const Doubles half = ellipse.scale * kernel::root_of_positive(ellipse.height2 - dy * dy);
   const Doubles centre = site.x + ellipse.slope * dy;
   return {kernel::to_int(core::floor(centre - half)) + 1,
           -kernel::to_int(core::floor(0 - (centre + half)))};

@@ -63,45 +63,25 @@ DEKKO_INLINE Stencil stencil_of(const Site& site, const SpotShape& shape, const 
   return stencil;
 }
 
-struct ShapeStencils {
-  SliceBatch batch;
-
-  DEKKO_INLINE StencilNeeds shape(int place) const {
-    const Site site = batch.sites[place];
-    if (batch.is_learning && batch.blocks[site.block].is_learning == 0) return {};
-    const Stencil stencil = stencil_of(site, batch.shapes[batch.shape_of(site)], batch.rules);
-    batch.stencils[place] = stencil;
-    const Box& box = stencil.signal_box;
-    batch.lefts[place] = box.left;
-    batch.tops[place] = box.top;
-    batch.rights[place] = box.right;
-    batch.bottoms[place] = box.bottom;
-    return {box.height() / 2 + 1, Regions::words(stencil.ring_box),
-            scratch_words(stencil.ring_box, background_lists),
-            scratch_words(stencil.fit_box, fit_lists), scratch_words(stencil.fit_box, joint_lists)};
-  }
-
-  DEKKO_INLINE void operator()(int first, int n) const {
-    StencilNeeds own;
-    for_each(n, [&](int i) { own.merge(shape(first + i)); });
-    const StencilNeeds all = merge_workers(own);
-    once([&] {
-      // A stale copy only costs atomic operations.
-      StencilNeeds& most = batch.status->needs;
-      const StencilNeeds seen = most;
-      if (all.reach > seen.reach) raise_to(&most.reach, all.reach);
-      if (all.sum_words > seen.sum_words) raise_to(&most.sum_words, all.sum_words);
-      if (all.background_words > seen.background_words)
-        raise_to(&most.background_words, all.background_words);
-      if (all.fit_words > seen.fit_words) raise_to(&most.fit_words, all.fit_words);
-      if (all.joint_words > seen.joint_words) raise_to(&most.joint_words, all.joint_words);
-    });
-  }
-};
-
 void shape_stencils(const ExecutionSpace& exec, const SliceBatch& batch) {
-  launch_runs<tuning::items_per_wave>("dekko::integrate::stencils", exec, batch.slices,
-                                      ShapeStencils{batch});
+  Kokkos::parallel_for(
+      "dekko::integrate::stencils", range_policy(exec, batch.slices), KOKKOS_LAMBDA(int place) {
+        const Site& site = batch.sites[place];
+        if (batch.is_learning && batch.blocks[site.block].is_learning == 0) return;
+        const Stencil stencil = stencil_of(site, batch.shapes[batch.shape_of(site)], batch.rules);
+        batch.stencils[place] = stencil;
+        const Box& box = stencil.signal_box;
+        batch.lefts[place] = box.left;
+        batch.tops[place] = box.top;
+        batch.rights[place] = box.right;
+        batch.bottoms[place] = box.bottom;
+        StencilNeeds& most = batch.status->needs;
+        raise_to(&most.reach, box.height() / 2 + 1);
+        raise_to(&most.sum_words, Regions::words(stencil.ring_box));
+        raise_to(&most.background_words, scratch_words(stencil.ring_box, background_lists));
+        raise_to(&most.fit_words, scratch_words(stencil.fit_box, fit_lists));
+        raise_to(&most.joint_words, scratch_words(stencil.fit_box, joint_lists));
+      });
 }
 
 }  // namespace dekko::bragg

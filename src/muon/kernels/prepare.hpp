@@ -51,16 +51,12 @@ DEKKO_INLINE Fault store_point(const Batch& batch, const SpacePoint& point, int 
 }
 
 struct MeasurePoints {
-  static constexpr int run = tuning::points_per_wave;
-
   Input input;
   Batch batch;
 
-  int waves() const { return core::ceil_div(input.point_rows, +run); }
-
-  KOKKOS_FUNCTION void operator()(int wave) const {
-    kernel::for_each(core::min(input.point_rows - wave * run, +run), [&](int i) {
-      const int row = wave * run + i;
+  KOKKOS_FUNCTION void operator()(int first, int count) const {
+    kernel::for_each(count, [&](int i) {
+      const int row = first + i;
       const SpacePoint point = point_at(input.points, row, input.points.time != nullptr);
       if (store_point(batch, point, row, least_wire_cosine) != Fault::none) {
         Kokkos::atomic_fetch_min(&batch.status->first_bad_point, row);
@@ -71,14 +67,10 @@ struct MeasurePoints {
 
 /// A wave takes a run of buckets, so that few atomic operations add up their sizes.
 struct MeasureBuckets {
-  static constexpr int run = tuning::buckets_per_wave;
-
   Input input;
   Batch batch;
 
-  KOKKOS_FUNCTION void operator()(int wave) const {
-    const int first = wave * run;
-    const int count = core::min(+run, batch.buckets - first);
+  KOKKOS_FUNCTION void operator()(int first, int count) const {
     kernel::for_each(count, [&](int i) { batch.first_slot[first + i] = measure(first + i); });
     kernel::Ints sizes = kernel::splat(0);
     kernel::for_each_step(count, [&](int i, kernel::Mask live) {

@@ -180,17 +180,12 @@ DEKKO_INLINE void refine(const BucketView& view, CandidateBlock& block) {
 
 template <bool FitT0>
 struct RefineTangents {
-  static constexpr int run = tuning::refined_per_wave;
-
   Batch batch;
-  int blocks;
 
-  int waves() const { return core::ceil_div(blocks, +run); }
-
-  DEKKO_FLAT_KERNEL void operator()(int wave) const {
-    kernel::for_each(core::min(blocks - wave * run, +run), [&](int i) {
+  DEKKO_FLAT_KERNEL void operator()(int first, int n) const {
+    kernel::for_each(n, [&](int i) {
       const Cuts cuts = batch.known_cuts<FitT0>();
-      const TangentBlock& pooled = batch.tangents[wave * run + i];
+      const TangentBlock& pooled = batch.tangents[first + i];
       CandidateBlock block{};
       block.tangents = pooled.tangents;
       refine(batch.view(pooled.bucket, cuts), block);

@@ -33,9 +33,7 @@ struct BucketLists {
   /// Wave code, so that few atomic operations meet at a counter.
   DEKKO_INLINE void conclude(int index, Sequel sequel) const {
     const auto append = [&](Sequel wanted, Span<int> list, int* length) {
-      const kernel::Compaction joining(
-          (kernel::lane_index() < kernel::for_each_workers) &
-          (kernel::splat(static_cast<int>(sequel)) == static_cast<int>(wanted)));
+      const kernel::Compaction joining(kernel::workers_where(sequel == wanted));
       if (joining.count() == 0) return;
       const int first =
           kernel::once([&] { return Kokkos::atomic_fetch_add(length, joining.count()); });
@@ -124,33 +122,27 @@ struct CloseRound : RoundStep {
   }
 };
 
-/// A wave goes through a stretch of the pool of tangents, and packs those that may have lost a hit.
+/// A wave goes through a run of the pool of tangents, and packs those that may have lost a hit.
 template <bool FitT0>
 struct RescoreTangents {
-  static constexpr int stretch = tuning::rescored_per_wave;
-
   Batch batch;
-  int tangents;
 
-  int waves() const { return core::ceil_div(tangents, +stretch); }
-
-  DEKKO_INLINE void operator()(int wave) const {
+  DEKKO_INLINE void operator()(int first, int n) const {
     using namespace kernel;
     const Cuts cuts = batch.known_cuts<FitT0>();
-    LocalWords<stretch + 4> scratch;
-    const Span<int> count = scratch.span(), listed = count + 4;
-    once([&] { *count = 0; });
-    const Span<const TangentBlock> pool = batch.tangents + wave * stretch;
-    for_each(min(+stretch, tangents - wave * stretch), [&](int i) {
+    LocalWords<WaveList::words(tuning::rescored_per_wave)> scratch;
+    const WaveList listed(scratch.span());
+    const Span<const TangentBlock> pool = batch.tangents + first;
+    for_each(n, [&](int i) {
       const int index = pool[i].bucket;
       if (batch.bucket[index].is_large()) return;
       const YRange taken = batch.states[index].taken;
       if (taken.low <= taken.high && may_have_lost(batch.candidates_of(pool[i]), taken,
                                                    batch.slots + batch.first_slot[index])) {
-        listed[increment(&*count)] = i;
+        listed.add(i);
       }
     });
-    for_each(*count, [&](int i) {
+    for_each(listed.size(), [&](int i) {
       const TangentBlock& pooled = pool[listed[i]];
       refine(batch.view(pooled.bucket, cuts), batch.candidates_of(pooled));
     });

@@ -154,10 +154,10 @@ struct SegmentFinder::Stages {
                          StartBatch{batch});
     Kokkos::parallel_for("dekko::segments::check_offsets", kernel::range_policy(exec, input.events),
                          CheckOffsets{input, batch.buckets, batch.status});
-    launch("dekko::segments::measure_points", exec, MeasurePoints{input, batch});
-    kernel::launch_waves("dekko::segments::measure_buckets", exec,
-                         core::ceil_div(batch.buckets, +MeasureBuckets::run),
-                         MeasureBuckets{input, batch});
+    kernel::launch_runs<tuning::points_per_wave>("dekko::segments::measure_points", exec, rows,
+                                                 MeasurePoints{input, batch});
+    kernel::launch_runs<tuning::buckets_per_wave>("dekko::segments::measure_buckets", exec,
+                                                  batch.buckets, MeasureBuckets{input, batch});
     const Status found = kernel::read_back(exec, batch.status);
     refuse_faults(exec, points, buckets, batch.cuts, found);
     if (found.slots > max_batch_size) {
@@ -219,10 +219,12 @@ struct SegmentFinder::Stages {
     batch.candidates = candidates.reserve(exec, count);
     scanner.exclusive(exec, batch.first_candidate, batch.buckets + 1);
     if (batch.cuts.fit_t0) {
-      launch("dekko::segments::refine", exec, RefineTangents<true>{batch, count});
+      kernel::launch_runs<tuning::refined_per_wave>("dekko::segments::refine", exec, count,
+                                                    RefineTangents<true>{batch});
     } else {
-      launch<kernel::Occupancy{.threads = tuning::refine_threads}>(
-          "dekko::segments::refine", exec, RefineTangents<false>{batch, count});
+      kernel::launch_runs<tuning::refined_per_wave,
+                          kernel::Occupancy{.threads = tuning::refine_threads}>(
+          "dekko::segments::refine", exec, count, RefineTangents<false>{batch});
     }
   }
 
@@ -242,7 +244,9 @@ struct SegmentFinder::Stages {
     }
     launch_subwarps("dekko::segments::close_round", exec, CloseRound{step}, n);
     const int left = kernel::read_back(exec, batch.status).opened;
-    if (left > 0) launch("dekko::segments::rescore", exec, RescoreTangents<FitT0>{batch, blocks});
+    kernel::launch_runs<tuning::rescored_per_wave,
+                        kernel::Occupancy{.threads = FitT0 ? 0 : tuning::refine_threads}>(
+        "dekko::segments::rescore", exec, left > 0 ? blocks : 0, RescoreTangents<FitT0>{batch});
     return {list, left};
   }
 

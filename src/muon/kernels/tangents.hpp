@@ -100,7 +100,8 @@ class TangentSearch {
     using namespace kernel;
     const Bucket& bucket = view_.bucket;
     const Mask live = lane_index() < count;
-    const Ints pair = load(pairs_, live);
+    // Idle lanes repeat a pair, as a GPU is slow to divide by their zeros.
+    const Ints pair = select(live, load(pairs_, live), splat(pairs_[0]));
     RoughLine lines[sides];  // NOLINT(modernize-avoid-c-arrays)
     draw_tangents(hypothesis, pair, live, lines);
 

@@ -37,7 +37,7 @@ inline int rounds_width(int buckets, int waves) {
 }
 
 /// Blocks of tangents that a wave looks through after such a round.
-inline constexpr int rescored_per_wave = 512;
+inline constexpr int rescored_per_wave = 128;
 
 /// Whether the steps of a round are launched apart, and for how few buckets they no longer are.
 inline constexpr bool launches_steps_apart = on_gpu;
