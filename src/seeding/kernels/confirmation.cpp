@@ -27,45 +27,39 @@ struct Round {
   }
 };
 
-/// Also clears the lists of the next round.
-struct PostClaims {
-  Round round;
-  GridView grid;
-  Pools pools;
-  int middles;
-  Span<int> first_claim, next_first_claim;
+/// The seeds of one round, by their points.
+struct Claims {
+  Span<int> first_claim;
   Span<Claim> claims;
 
-  DEKKO_INLINE void operator()(int i) const {
-    if (!round.is_needed()) return;
-    next_first_claim[i] = no_claim;
-    if (i >= middles) return;
-    const int middle = pools.unconfirmed[i].point;
-    const int first = pools.first_seed[middle];
-    for (int slot = first; slot < first + pools.seed_count[middle]; ++slot) {
-      const Candidate seed = pools.seeds[slot];
-      const auto post = [&](int claim, int point) {
-        claims[claim] = {order_of(grid, middle), seed.weight,
-                         Kokkos::atomic_exchange(&first_claim[point], claim)};
-      };
-      post(3 * slot, seed.bottom);
-      post(3 * slot + 1, middle);
-      post(3 * slot + 2, seed.top);
-    }
+  DEKKO_INLINE void post(int claim, int point, float weight, const MiddleOrder& middle) const {
+    claims[claim] = {middle, weight, Kokkos::atomic_exchange(&first_claim[point], claim)};
   }
-};
 
-/// The seeds of the round before, by their points.
-struct Claims {
-  Span<const int> first_claim;
-  Span<const Claim> claims;
-
-  /// Whether a seed of an earlier middle, heavier than `weight`, holds `point`.
-  DEKKO_INLINE bool hold(int point, float weight, const MiddleOrder& middle) const {
-    for (int i = first_claim[point]; i != no_claim; i = claims[i].next) {
-      if ((claims[i].weight > weight) & claims[i].middle.precedes(middle)) return true;
+  /// Bit k tells whether a seed of an earlier middle, heavier than `weight`, holds point k.
+  DEKKO_INLINE int hold(const Kokkos::Array<int, 3>& points, float weight,
+                        const MiddleOrder& middle) const {
+    constexpr int together = tuning::claim_lists_at_once;
+    int held = 0;
+    DEKKO_UNROLLED
+    for (int first = 0; first < 3; first += together) {
+      Kokkos::Array<int, together> at;
+      for (int k = 0; k < together; ++k) at[k] = first_claim[points[first + k]];
+      while (true) {
+        int last = no_claim;
+        for (int k = 0; k < together; ++k) last = max(last, at[k]);
+        if (last == no_claim) break;
+        DEKKO_UNROLLED
+        for (int k = 0; k < together; ++k) {
+          const bool goes_on = at[k] != no_claim;
+          const Claim claim = claims[goes_on ? at[k] : last];
+          const bool holds = goes_on & (claim.weight > weight) & claim.middle.precedes(middle);
+          held |= static_cast<int>(holds) << (first + k);
+          at[k] = goes_on & !holds ? claim.next : no_claim;
+        }
+      }
     }
-    return false;
+    return held;
   }
 };
 
@@ -77,18 +71,24 @@ enum Held : int {
   all_held = middle_held | bottom_held | top_held,
 };
 
-/// A subwarp takes a middle, and selects again if the claims on its candidates have changed.
+/// A subwarp takes a middle, selects again if the claims on its candidates have changed, and posts
+/// its seeds' claims for the next round.
 struct Select {
-  static constexpr int width = tuning::threads_per_middle;
-  static constexpr int per_wave = tuning::confirmed_per_wave;
+  /// Heaps that fit lie in a subwarp's own memory.
+  static constexpr int own_slots = 32;
 
   Round round;
   GridView grid;
-  Claims earlier;
+  Claims earlier, posted;
+  Span<int> stale_lists;  ///< Those of the round after, to be cleared.
   SelectionCuts cuts;
   Pools pools;
-  int first_middle, end_middle;
+  int first_middle;  ///< Those before it only post.
+  int middles;
+  int width, per_wave;
   Span<int> last_changed;  ///< For each point, the last round that has changed its claims.
+
+  int waves() const { return ceil_div(middles, per_wave); }
 
   struct Changes {
     int bits = 0;
@@ -96,22 +96,20 @@ struct Select {
     DEKKO_INLINE void merge(const Changes& other) { bits |= other.bits; }
   };
 
-  DEKKO_INLINE Changes check_claims(const Subwarp& subwarp, const UnconfirmedMiddle& m) const {
-    const auto is_stale = [&](int point) {
-      return ThreadGroup::peek(&last_changed[point]) >= round.number - 1;
-    };
+  DEKKO_INLINE Changes check_claims(const Subwarp& subwarp, const UnconfirmedMiddle& m,
+                                    const MiddleOrder& order) const {
+    // A mark of this very round may or may not be seen; the next round sees it.
+    const auto is_stale = [&](int point) { return last_changed[point] >= round.number - 1; };
     const bool all = round.is_first ? first_middle > 0 : is_stale(m.point);
     Changes changes;
     subwarp.for_each(0, m.candidates, [&](int k) {
       Candidate& candidate = pools.candidates[m.first_candidate + k];
       if (!(all | is_stale(candidate.bottom) | is_stale(candidate.top))) return;
-      const MiddleOrder order = order_of(grid, m.point);
-      const auto held = [&](int point, Held flag) {
-        return earlier.hold(point, candidate.weight, order) ? flag : 0;
-      };
-      const int tag = (candidate.tag & ~all_held) | held(m.point, middle_held) |
-                      held(candidate.bottom, bottom_held) | held(candidate.top, top_held);
-      changes.bits |= tag ^ candidate.tag;
+      const int held =
+          earlier.hold({m.point, candidate.bottom, candidate.top}, candidate.weight, order);
+      const int tag = (candidate.tag & ~all_held) | held * middle_held;
+      if (tag == candidate.tag) return;
+      changes.bits = 1;
       candidate.tag = tag;
     });
     return subwarp.merged(changes);
@@ -120,20 +118,27 @@ struct Select {
   /// Fills both lists from the candidates, bottom by bottom.
   DEKKO_INLINE void fill_heaps(const UnconfirmedMiddle& m, CandidateHeap& high,
                                CandidateHeap& low) const {
-    Span<const Candidate> candidate = pools.candidates + m.first_candidate;
-    for (const Span<const Candidate> end = candidate + m.candidates; candidate != end;) {
-      const int bottom = candidate->bottom;
-      const bool skipped = (candidate->tag & only_while_high_is_empty) != 0 && high.size() > 0;
-      const Candidate* best_low = nullptr;
-      for (; candidate != end && candidate->bottom == bottom; ++candidate) {
-        if (skipped || (candidate->tag & all_held) == all_held) continue;
-        if ((candidate->tag & high_grade) != 0) {
-          high.push(*candidate);
-        } else if (best_low == nullptr || candidate->weight > best_low->weight) {
-          best_low = &*candidate;
+    const Span<const Candidate> candidates = pools.candidates + m.first_candidate;
+    Candidate next = candidates[0], best_low{};
+    bool opens_bottom = true, skipped = false, has_low = false;
+    for (int k = 1; k <= m.candidates; ++k) {
+      const Candidate candidate = next;
+      next = candidates[min(k, m.candidates - 1)];
+      if (opens_bottom)
+        skipped = (candidate.tag & only_while_high_is_empty) != 0 && high.size() > 0;
+      if (!skipped && (candidate.tag & all_held) != all_held) {
+        if ((candidate.tag & high_grade) != 0) {
+          high.push(candidate);
+        } else if (!has_low || candidate.weight > best_low.weight) {
+          best_low = candidate;
+          has_low = true;
         }
       }
-      if (best_low != nullptr) low.push(*best_low);
+      opens_bottom = k == m.candidates || next.bottom != candidate.bottom;
+      if (!opens_bottom || !has_low) continue;
+      // The low list serves only if the high one stays empty.
+      if (high.size() == 0) low.push(best_low);
+      has_low = false;
     }
   }
 
@@ -149,14 +154,31 @@ struct Select {
 
   DEKKO_INLINE void operator()(int wave) const {
     if (!round.is_needed()) return;
-    const int first = first_middle + wave * per_wave;
     const Subwarp subwarp(width);
+    const int number = for_each_worker() / subwarp.size(),
+              subwarps = for_each_workers / subwarp.size();
+    LocalWords<4 * own_slots*(for_each_workers / tuning::least_threads_per_middle)> memory;
+    const Span<Candidate> own =
+        subspan(span_cast<Candidate>(memory.span()), number * own_slots, own_slots);
+    const int cleared = ceil_div(grid.points, ceil_div(middles, per_wave));
+    for_each_independent(min(wave * cleared, grid.points), min((wave + 1) * cleared, grid.points),
+                         [&](int point) { stale_lists[point] = no_claim; });
     DEKKO_ROLLED
-    for (int i = first + for_each_worker() / width; i < min(first + per_wave, end_middle);
-         i += for_each_workers / width) {
+    for (int i = wave * per_wave + number; i < min((wave + 1) * per_wave, middles); i += subwarps) {
       const UnconfirmedMiddle m = pools.unconfirmed[i];
-      const bool changed = check_claims(subwarp, m).bits != 0;
-      if ((changed || round.is_first) && subwarp.leads()) select(m);
+      const MiddleOrder order = order_of(grid, m.point);
+      const int first_seed = pools.first_seed[m.point];
+      int seeds = pools.seed_count[m.point];
+      if (i >= first_middle && (check_claims(subwarp, m, order).bits != 0 || round.is_first))
+        seeds = subwarp.lead([&] { return select(m, pools.seeds + first_seed, seeds, own); });
+      subwarp.for_each(3 * first_seed, 3 * (first_seed + seeds), [&](int claim) {
+        const Candidate seed = pools.seeds[claim / 3];
+        posted.post(claim,
+                    claim % 3 == 0   ? seed.bottom
+                    : claim % 3 == 1 ? m.point
+                                     : seed.top,
+                    seed.weight, order);
+      });
     }
   }
 
@@ -164,35 +186,43 @@ struct Select {
     last_changed[seed.bottom] = last_changed[seed.top] = round.number;
   }
 
-  DEKKO_INLINE void select(const UnconfirmedMiddle& m) const {
-    const Span<Candidate> high_slots = pools.candidates + m.first_candidate + m.candidates;
-    const Span<Candidate> low_slots = high_slots + min(m.candidates, cuts.high_capacity);
+  /// Replaces the seeds of the round before, and returns the number of new ones.
+  DEKKO_INLINE int select(const UnconfirmedMiddle& m, Span<Candidate> seeds, int before,
+                          Span<Candidate> own) const {
+    const int high_room = min(m.candidates, cuts.high_capacity);
+    const bool fits = high_room + min(m.candidates, cuts.list_capacity) <= own_slots;
+    const Span<Candidate> high_slots =
+        fits ? own : pools.candidates + m.first_candidate + m.candidates;
+    const Span<Candidate> low_slots = high_slots + high_room;
     CandidateHeap high(high_slots, cuts.high_capacity);
     CandidateHeap low(low_slots, cuts.list_capacity);
     fill_heaps(m, high, low);
 
-    const Span<const Candidate> ranked = high.size() > 0 ? high_slots : low_slots;
+    const Span<Candidate> ranked = high.size() > 0 ? high_slots : low_slots;
     const int ranked_count = high.size() > 0 ? high.sort() : low.sort();
-    const Span<Candidate> seeds = pools.seeds + pools.first_seed[m.point];
-    const int before = pools.seed_count[m.point];
     bool changed = false;
     int n = 0;
     for (int k = 0; k < ranked_count && n < cuts.seeds_per_middle; ++k) {
       const Candidate candidate = ranked[k];
-      if (vetoed(candidate, seeds, n)) continue;
-      if (n >= before || seeds[n].bottom != candidate.bottom || seeds[n].top != candidate.top) {
-        if (n < before) note_change(seeds[n]);
+      if (!vetoed(candidate, ranked, n)) ranked[n++] = candidate;
+    }
+    for (int k = 0; k < n; ++k) {
+      const Candidate candidate = ranked[k];
+      if (k >= before || seeds[k].bottom != candidate.bottom || seeds[k].top != candidate.top) {
+        if (k < before) note_change(seeds[k]);
         note_change(candidate);
         changed = true;
       }
-      seeds[n++] = {candidate.weight, candidate.bottom, candidate.top, m.point};
     }
-    if (!changed && n == before) return;
+    if (!changed && n == before) return n;
     for (int k = n; k < before; ++k) note_change(seeds[k]);
+    for (int k = 0; k < n; ++k)
+      seeds[k] = {ranked[k].weight, ranked[k].bottom, ranked[k].top, m.point};
     last_changed[m.point] = round.number;
     pools.seed_count[m.point] = n;
     Kokkos::atomic_add(&round.status->confirmed_seeds, std::int64_t{n - before});
     Kokkos::atomic_fetch_max(&round.status->last_changed_round, round.number);
+    return n;
   }
 };
 
@@ -204,8 +234,8 @@ Confirmation::Confirmation(Workspace& workspace, const SelectionCuts& cuts)
       claims_(workspace, "dekko::seed::claims") {}
 
 void Confirmation::reserve(const ExecutionSpace& exec, int points, std::int64_t seed_slots) {
-  first_claim_.reserve(exec, std::int64_t{3} * points);
-  claims_.reserve(exec, 3 * seed_slots);
+  first_claim_.reserve(exec, std::int64_t{4} * points);
+  claims_.reserve(exec, 2 * 3 * seed_slots);
 }
 
 Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
@@ -214,25 +244,33 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
   const int middles = searched.unconfirmed_middles;
   if (middles == first_middle) return searched;
   const int first_round = searched.last_changed_round + 1;
-  const auto lists = [&](int round) {
-    return subspan(first_claim_.span(), round % 2 * grid.points, grid.points);
+  const auto lists = [&](int i) {
+    return subspan(first_claim_.span(), std::int64_t{i} * grid.points, grid.points);
   };
-  const Span<int> last_changed = subspan(first_claim_.span(), 2 * grid.points, grid.points);
-  fill("dekko::seed::clear_claims", exec, first_claim_.span(), 3 * grid.points, -1);
-  for (int number = first_round;; ++number) {
-    const Round round{number, number == first_round, status};
-    Kokkos::parallel_for(
-        "dekko::seed::post_claims", range_policy(exec, grid.points),
-        PostClaims{round, grid, pools, middles, lists(number), lists(number + 1), claims_.span()});
-    launch_waves("dekko::seed::select", exec, ceil_div(middles - first_middle, +Select::per_wave),
-                 Select{round,
+  const auto claims_of = [&](int round) {
+    const std::int64_t n = 3 * searched.seed_slots;
+    return Claims{lists((round + 3) % 3), subspan(claims_.span(), (round & 1) * n, n)};
+  };
+  const int width = tuning::threads_per_middle(middles, exec.concurrency());
+  const auto launch = [&](Round round, int first_selecting) {
+    const Select select{round,
                         grid,
-                        {lists(number), claims_.span()},
+                        claims_of(round.number - 1),
+                        claims_of(round.number),
+                        lists((round.number + 1) % 3),
                         cuts_,
                         pools,
-                        first_middle,
+                        first_selecting,
                         middles,
-                        last_changed});
+                        width,
+                        tuning::confirmed_per_wave(width),
+                        lists(3)};
+    launch_waves("dekko::seed::select", exec, select.waves(), select);
+  };
+  fill("dekko::seed::clear_claims", exec, first_claim_.span(), 4 * grid.points, -1);
+  if (first_middle > 0) launch({first_round - 1, true, status}, middles);
+  for (int number = first_round;; ++number) {
+    launch({number, number == first_round, status}, first_middle);
     if ((number + 1 - first_round) % tuning::rounds_at_once != 0) continue;
     const Status result = read_back(exec, status);
     if (result.last_changed_round < number) return result;

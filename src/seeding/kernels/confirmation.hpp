@@ -40,9 +40,9 @@ class Confirmation {
 
  private:
   SelectionCuts cuts_;
-  /// Of even rounds, of odd ones, and then Select::last_changed.
+  /// Three sets of lists, which the rounds read, fill and clear in turn; then Select::last_changed.
   kernel::Buffer<int> first_claim_;
-  kernel::Buffer<Claim> claims_;
+  kernel::Buffer<Claim> claims_;  ///< Of even rounds, and of odd ones.
 };
 
 }  // namespace dekko::seeding

@@ -146,17 +146,19 @@ DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, i
   return index;
 }
 
-/// Counts the entries of each cell or, after the scan, writes them.
+/// Counts the entries of each cell or, after the scan, writes them. Counting gives each entry its
+/// place in its cell, so that no write has to wait for an atomic operation.
 template <bool Write>
 struct Enter {
   GridView grid;
   GridCuts cuts;
   DoubletCuts doublet;
   Span<const Status> status;
+  Span<EntryPlaces> places;
 
-  /// Counting in the next cell's edge leaves every edge right once the entries are written.
-  DEKKO_INLINE int take_slot(int cell) const {
-    return Kokkos::atomic_fetch_add(&grid.edges[cell + 1], 1);
+  DEKKO_INLINE int take_slot(int cell, int& place) const {
+    if (!Write) place = Kokkos::atomic_fetch_add(&grid.edges[cell], 1);
+    return Write ? grid.edges[cell] + place : 0;
   }
 
   DEKKO_INLINE void operator()(int point) const {
@@ -167,17 +169,18 @@ struct Enter {
     const int column = index.column(detail.phi_bin);
     const int row = index.rows.cell(p.r);
     const int within_column = row * index.slices.cells + index.slices.cell(p.z);
-    const auto enter = [&](int in_column) {
-      const int slot = take_slot(index.first_cell_of(in_column) + within_column);
+    EntryPlaces own = Write ? places[point] : EntryPlaces{};
+    const auto enter = [&](int in_column, int& place) {
+      const int slot = take_slot(index.first_cell_of(in_column) + within_column, place);
       if (Write) {
         grid.entry_point[slot] = point;
         grid.entry_position[slot] = {p.x, p.y, p.z, p.r};
       }
     };
-    enter(column);
+    enter(column, own.in_column);
     if (index.shares_entries) {
-      enter((column == 0 ? index.columns : column) - 1);
-      enter(column + 1 == index.columns ? 0 : column + 1);
+      enter((column == 0 ? index.columns : column) - 1, own.before);
+      enter(column + 1 == index.columns ? 0 : column + 1, own.after);
     }
 
     const ZBin& z_bin = grid.z_bins[static_cast<int>(detail.z_bin)];
@@ -185,16 +188,20 @@ struct Enter {
       const bool idle = p.r - index.r.low < doublet.bottom_delta_r.low ||
                         index.r.high - p.r < doublet.top_delta_r.low;
       const int slot = take_slot((idle ? grid.first_idle_cell : grid.first_middle_cell) +
-                                 index.first_middle_cell + column * index.rows.cells + row);
+                                     index.first_middle_cell + column * index.rows.cells + row,
+                                 own.as_middle);
       if (Write && !idle) grid.entry_point[slot] = point;
     }
+    if (!Write) places[point] = own;
   }
 };
 
-void reset(const ExecutionSpace& exec, const GridView& grid, Span<Status> status) {
+void reset(const ExecutionSpace& exec, const GridView& grid, Span<int> seed_count,
+           Span<Status> status) {
   Kokkos::parallel_for(
       "dekko::seed::reset", range_policy(exec, grid.cells + 1), KOKKOS_LAMBDA(int i) {
         grid.edges[i] = 0;
+        if (i <= grid.points) seed_count[i] = 0;
         if (i < grid.events) grid.counts[i] = EventCounts{};
         if (i == 0) *status = Status{};
       });
@@ -227,6 +234,7 @@ Grid::Grid(Workspace& workspace, const SeedOptions& options, const Cuts& cuts)
       positions_(workspace, "dekko::seed::positions"),
       details_(workspace, "dekko::seed::details"),
       entry_position_(workspace, "dekko::seed::entry_position"),
+      places_(workspace, "dekko::seed::entry_places"),
       counts_(workspace, "dekko::seed::counts"),
       indices_(workspace, "dekko::seed::indices") {}
 
@@ -240,6 +248,7 @@ void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
   positions_.reserve(exec, n);
   details_.reserve(exec, n);
   event_of_point_.reserve(exec, n);
+  places_.reserve(exec, n);
   counts_.reserve(exec, events);
   indices_.reserve(exec, events);
   edges_.reserve(exec, cells_before(n, events) + 2 * middle_cells_before(n, events) + 1);
@@ -248,7 +257,7 @@ void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
 }
 
 GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
-                      Span<Status> status) {
+                      Span<int> seed_count, Span<Status> status) {
   const auto n = static_cast<int>(points.x.size());
   const auto events = static_cast<int>(points.events());
   reserve(exec, events, n);
@@ -267,7 +276,7 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
                       .cells = cells_before(n, events) + 2 * middle_cells_before(n, events),
                       .entry_point = entry_point_.span(),
                       .entry_position = entry_position_.span()};
-  reset(exec, grid, status);
+  reset(exec, grid, seed_count, status);
   launch_waves("dekko::seed::locate", exec, ceil_div(n, +points_per_wave),
                Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
                       static_cast<int>(host_volumes_.size()), status});
@@ -278,10 +287,10 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
 void Grid::index(const ExecutionSpace& exec, const GridView& grid, Span<const Status> status,
                  Scanner& scanner) const {
   Kokkos::parallel_for("dekko::seed::count_entries", range_policy(exec, grid.points),
-                       Enter<false>{grid, cuts_.grid, cuts_.doublet, status});
-  scanner.exclusive(exec, grid.edges + 1, grid.cells);
+                       Enter<false>{grid, cuts_.grid, cuts_.doublet, status, places_.span()});
+  scanner.exclusive(exec, grid.edges, grid.cells + 1);
   Kokkos::parallel_for("dekko::seed::write_entries", range_policy(exec, grid.points),
-                       Enter<true>{grid, cuts_.grid, cuts_.doublet, status});
+                       Enter<true>{grid, cuts_.grid, cuts_.doublet, status, places_.span()});
 }
 
 }  // namespace dekko::seeding

@@ -148,15 +148,21 @@ struct GridView {
   }
 };
 
+/// The places of a point's entries within their cells.
+struct alignas(16) EntryPlaces {
+  int in_column, before, after, as_middle;
+};
+
 class Grid {
  public:
   Grid(kernel::Workspace& workspace, const SeedOptions& options, const Cuts& cuts);
 
   void reserve(const ExecutionSpace& exec, int events, int points);
 
-  /// Fills in the points and counts, and resets `status` to report bad input.
+  /// Fills in the points and counts, clears Pools::seed_count, and resets `status` to report bad
+  /// input.
   GridView locate(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
-                  Span<Status> status);
+                  Span<int> seed_count, Span<Status> status);
 
   /// Fills in the rest. With bad offsets the index stays empty.
   void index(const ExecutionSpace& exec, const GridView& grid, Span<const Status> status,
@@ -171,6 +177,7 @@ class Grid {
   kernel::Buffer<ZBin> z_bins_;
   kernel::Buffer<int> volumes_, event_of_point_, edges_, entry_point_;
   kernel::Buffer<kernel::Quad<float>> positions_, details_, entry_position_;
+  kernel::Buffer<EntryPlaces> places_;
   kernel::Buffer<EventCounts> counts_;
   kernel::Buffer<EventIndex> indices_;
 };

@@ -9,7 +9,6 @@ namespace dekko::seeding {
 namespace {
 
 using namespace kernel;
-using tuning::seeds_per_wave;
 
 struct SeedsOfMiddle {
   Span<const int> first_row;
@@ -20,8 +19,8 @@ struct SeedsOfMiddle {
 
 struct HeavierFirst {
   DEKKO_INLINE bool operator()(const Candidate& a, const Candidate& b) const {
-    if (a.weight != b.weight) return a.weight > b.weight;
-    return a.bottom != b.bottom ? a.bottom < b.bottom : a.top < b.top;
+    const bool is_earlier = (a.bottom < b.bottom) | ((a.bottom == b.bottom) & (a.top < b.top));
+    return (a.weight > b.weight) | ((a.weight == b.weight) & is_earlier);
   }
 };
 
@@ -30,16 +29,14 @@ struct WriteRows {
   GridView grid;
   Span<const float> x, y, z;
   Span<const Candidate> seeds;
-  int count;
   double b_field;
   double beam_x, beam_y;
   Seeds<Spans> out;
 
   DEKKO_INLINE Eigen::Vector3d unshifted(int point) const { return {x[point], y[point], z[point]}; }
 
-  DEKKO_INLINE void operator()(int wave) const {
-    const int begin = wave * seeds_per_wave;
-    const int end = min(begin + seeds_per_wave, count);
+  DEKKO_INLINE void operator()(int begin, int n) const {
+    const int end = begin + n;
     for_each(end - begin, [&](int i) {
       const int row = begin + i;
       const Candidate seed = seeds[row];
@@ -51,7 +48,7 @@ struct WriteRows {
       out.z_vertex[row] = z_vertex(
           middle.at, Offset<float>(middle, grid.position(seed.bottom), bottom_side).cot_theta);
     });
-    for_each_independent(begin, end, [&](int row) {
+    for_each_independent(begin, end, [&](int row) DEKKO_INLINE_LAMBDA {
       const TrackParameters p =
           estimate_parameters<Estimate>(unshifted(out.bottom[row]), unshifted(out.middle[row]),
                                         unshifted(out.top[row]), b_field, {beam_x, beam_y});
@@ -73,7 +70,8 @@ struct WriteRows {
   }
 };
 
-/// `pools.seed_count` has been scanned, and holds each point's first row.
+/// `pools.seed_count` has been scanned, and holds each point's first row. A middle with up to
+/// `sort_run_length` seeds gets them in order, which spares a sort.
 void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
                      Span<Candidate> by_middle, Span<std::int64_t> offsets) {
   Kokkos::parallel_for(
@@ -82,8 +80,15 @@ void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Poo
         const Span<const int> first_row = pools.seed_count;
         if (i <= grid.events) offsets[i] = i == 0 ? 0 : first_row[grid.offsets[i]];
         if (i >= grid.points) return;
-        for (int row = first_row[i]; row < first_row[i + 1]; ++row) {
-          by_middle[row] = pools.seeds[pools.first_seed[i] + (row - first_row[i])];
+        const int first = first_row[i], n = first_row[i + 1] - first;
+        if (n == 0) return;
+        const Span<const Candidate> own = subspan(pools.seeds, pools.first_seed[i], n);
+        for (int k = 0; k < n; ++k) {
+          const Candidate seed = own[k];
+          int place = n > sort_run_length ? k : 0;
+          for (int other = 0; other < (n > sort_run_length ? 0 : n); ++other)
+            place += static_cast<int>(HeavierFirst{}(own[other], seed));
+          by_middle[first + place] = seed;
         }
       });
 }
@@ -111,9 +116,9 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
       segmented_sort("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
                      most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
   const auto launch = [&](auto kernel) {
-    kernel = {grid,       span_of(points.x), span_of(points.y), span_of(points.z), sorted,
-              seed_count, b_field_,          beam_[0],          beam_[1],          spans_of(seeds)};
-    launch_waves("dekko::seed::write_rows", exec, ceil_div(seed_count, +seeds_per_wave), kernel);
+    kernel = {grid,     span_of(points.x), span_of(points.y), span_of(points.z), sorted,
+              b_field_, beam_[0],          beam_[1],          spans_of(seeds)};
+    launch_runs<tuning::seeds_per_wave>("dekko::seed::write_rows", exec, seed_count, kernel);
   };
   if (theta_estimate_ == ThetaEstimate::arc) {
     launch(WriteRows<ThetaEstimate::arc>{});

@@ -4,7 +4,6 @@
 
 #include "kernel/kokkos_compat.hpp"
 #include "kernel/launch.hpp"
-#include "kernel/sort.hpp"
 #include "kernel/table_access.hpp"
 #include "seeding/kernels/confirmation.hpp"
 #include "seeding/kernels/grid_extras.hpp"
@@ -107,7 +106,7 @@ struct SeedFinder::Stages {
     const int n = kernel::checked_rows(points, max_batch_size);
     if (n > 0) check_columns(options, points);
     reserve(exec, static_cast<int>(points.events()), n);
-    return grid.locate(exec, points, status.span());
+    return grid.locate(exec, points, seed_count.span(), status.span());
   }
 
   void refuse_faults(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
@@ -154,7 +153,6 @@ struct SeedFinder::Stages {
   /// Leaves the seeds in their pool and returns the status, or nothing if the pools were too small.
   std::optional<Status> select(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                                const GridView& view, int& sectors) {
-    kernel::fill("dekko::seed::clear_counts", exec, seed_count.span(), view.points + 1, 0);
     Status found;
     const auto edge = [&](std::int64_t i) {
       return static_cast<int>(i * cuts.grid.phi_bins / sectors);
@@ -187,8 +185,7 @@ struct SeedFinder::Stages {
     }
     const kernel::ScopedRegion region("dekko::seed::rows");
     const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
-    rows.write(exec, points, view, pools(), static_cast<int>(n),
-               std::max(found->most_seeds, kernel::sort_run_length), scanner, out);
+    rows.write(exec, points, view, pools(), static_cast<int>(n), found->most_seeds, scanner, out);
     return view;
   }
 

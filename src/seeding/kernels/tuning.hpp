@@ -68,8 +68,16 @@ inline constexpr int pooled_words_per_point = 384;
 inline constexpr int first_arena_words = on_gpu ? 14336 : 65536;
 
 /// In confirmation. Following the claims is a long chain of loads, so a GPU's threads share it.
-inline constexpr int threads_per_middle = on_gpu ? 8 : 1;
-inline constexpr int confirmed_per_wave = on_gpu ? kernel::wave_width / threads_per_middle : 256;
+/// Few middles get more threads each, which would else be idle.
+inline constexpr int least_threads_per_middle = on_gpu ? 8 : 1;
+inline int threads_per_middle(int middles, int concurrency) {
+  int width = least_threads_per_middle;
+  while (on_gpu && width < 32 && middles <= concurrency / (2 * width)) width *= 2;
+  return width;
+}
+inline int confirmed_per_wave(int width) { return on_gpu ? kernel::wave_width / width : 256; }
+/// Of a candidate's three lists of claims, those that a thread follows side by side.
+inline constexpr int claim_lists_at_once = on_gpu ? 3 : 1;
 /// Rounds between two looks at the status. An event takes about four.
 inline constexpr int rounds_at_once = on_gpu ? 4 : 1;
 
