@@ -244,8 +244,9 @@ struct SegmentFinder::Stages {
     }
     launch_subwarps("dekko::segments::close_round", exec, CloseRound{step}, n);
     const int left = kernel::read_back(exec, batch.status).opened;
-    kernel::launch_runs<tuning::rescored_per_wave,
-                        kernel::Occupancy{.threads = FitT0 ? 0 : tuning::refine_threads}>(
+    constexpr kernel::Occupancy rescoring{FitT0 ? 0 : tuning::refine_threads,
+                                          kernel::WaveList::words(tuning::rescored_per_wave)};
+    kernel::launch_runs<tuning::rescored_per_wave, rescoring>(
         "dekko::segments::rescore", exec, left > 0 ? blocks : 0, RescoreTangents<FitT0>{batch});
     return {list, left};
   }
