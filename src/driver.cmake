@@ -31,13 +31,13 @@ add_library(dekko_run_host OBJECT)
 dekko_host_target(dekko_run_host)
 dekko_add_sources(dekko_run_host common run/*.cpp)
 target_include_directories(dekko_run_host PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(dekko_run_host PRIVATE dekko_io fmt::fmt-header-only ZLIB::ZLIB)
+target_link_libraries(dekko_run_host PRIVATE dekko_io fmt::fmt-header-only dekko::deflate ZLIB::ZLIB)
 
 add_library(dekko_run $<TARGET_OBJECTS:dekko_run_host>)
 add_library(dekko::run ALIAS dekko_run)
 dekko_kernel_target(dekko_run)
 dekko_add_sources(dekko_run common run/device/*.cpp)
-target_link_libraries(dekko_run PUBLIC dekko dekko_io PRIVATE Threads::Threads ZLIB::ZLIB)
+target_link_libraries(dekko_run PUBLIC dekko dekko_io PRIVATE Threads::Threads dekko::deflate ZLIB::ZLIB)
 
 # The command line, which the program and the Python package share.
 add_library(dekko_arguments STATIC arguments/arguments.cpp)

@@ -1,6 +1,7 @@
 #include "run/checkpoint.hpp"
 
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/file.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -19,7 +20,7 @@ namespace {
 constexpr std::string_view signature = "dekko checkpoint 2\n";
 
 std::uint32_t add_to_crc(std::uint32_t crc, std::span<const char> bytes) {
-  return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  return libdeflate_crc32(crc, bytes.data(), bytes.size());
 }
 
 /// A kill may have cut the signature short, and a crash of the node may have left zeros for it.

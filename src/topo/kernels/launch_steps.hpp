@@ -44,7 +44,7 @@ template <class Steps>
 struct AllSteps {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int group) const {
+  DEKKO_FLAT_KERNEL void operator()(int group) const {
     if (!IsKept{}(steps.groups().groups[group])) return;
     for (int pass = 0; pass < Steps::passes; ++pass) steps.gather(pass, group);
     steps.solve(group);
