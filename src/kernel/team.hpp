@@ -42,25 +42,28 @@ class ThreadGroup {
     }
   }
 
-  /// f(value) for the values list[i], begin <= i < end, that pass a test. The test takes lanes, of
-  /// which idle ones hold 0 or repeat a value, and must not combine them. A thread makes several
-  /// tests first, `Overlapped` on a GPU, so that their loads overlap and no branch is mispredicted.
-  /// So `f` must not count on the test still holding.
-  template <int Overlapped = 4, class Test, class F>
-  DEKKO_INLINE void for_each_match(Span<const int> list, int begin, int end, const Test& test,
-                                   const F& f) const {
+  /// f(value) for the values list[i], begin <= i < end, where test(look_up(value)). Those two take
+  /// lanes, of which idle ones hold 0 or repeat a value, and must not combine them. A thread makes
+  /// several tests first, `Overlapped` on a GPU, so that their loads overlap and no branch is
+  /// mispredicted. So `f` must not count on the test still holding.
+  template <int Overlapped = 4, class LookUp, class Test, class F>
+  DEKKO_INLINE void for_each_match(Span<const int> list, int begin, int end, const LookUp& look_up,
+                                   const Test& test, const F& f) const {
     constexpr int most = on_gpu ? Overlapped : 32;
     DEKKO_ROLLED
     for (int first = begin + rank(); first < end; first += most * size()) {
       unsigned passed = 0;
 #if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
-      for (int k = 0; k < most; ++k) {
-        const int i = first + k * size();
-        passed |= static_cast<unsigned>((i < end) & test(list[i < end ? i : first])) << k;
-      }
+      int k = 0;
+      in_stages(
+          items_from<most>(first, end), [&](int i) { return list[i]; }, look_up, test,
+          [&](bool passes) {
+            passed |= static_cast<unsigned>(passes & (first + k * size() < end)) << k;
+            ++k;
+          });
 #else
       for_each_step(min(most, end - first), [&](int step, Mask live) {
-        passed |= ballot(test(load(list + first + step, live)) & live) << step;
+        passed |= ballot(test(look_up(load(list + first + step, live))) & live) << step;
       });
 #endif
       DEKKO_ROLLED
@@ -68,14 +71,14 @@ class ThreadGroup {
     }
   }
 
-  /// f(i) for begin <= i < end, but perhaps more than once, which lets a GPU overlap their loads.
-  template <int Overlapped, class F>
-  DEKKO_INLINE void for_each_at_least_once(int begin, int end, const F& f) const {
+  /// Takes each i, begin <= i < end, through some stages, but perhaps more than once, which lets a
+  /// GPU overlap their loads. Each stage takes the result of the one before.
+  template <int Overlapped, class... Stages>
+  DEKKO_INLINE void for_each_at_least_once(int begin, int end, const Stages&... stages) const {
     constexpr int most = on_gpu ? Overlapped : 1;
     DEKKO_ROLLED
-    for (int first = begin + rank(); first < end; first += most * size()) {
-      for (int k = 0; k < most; ++k) f(k == 0 ? first : min(first + k * size(), end - 1));
-    }
+    for (int first = begin + rank(); first < end; first += most * size())
+      in_stages(items_from<most>(first, end), stages...);
   }
 
   /// f(i, subwarp), where a subwarp of `Width` threads shares the inner loop of item i.
@@ -140,6 +143,29 @@ class ThreadGroup {
   }
 
  private:
+  /// This thread's next N items, where those past the end repeat its first.
+  template <int N>
+  DEKKO_INLINE Kokkos::Array<int, N> items_from(int first, int end) const {
+    Kokkos::Array<int, N> items;
+    for (int k = 0; k < N; ++k)
+      items[k] = k == 0 || first + k * size() < end ? first + k * size() : first;
+    return items;
+  }
+
+  /// All values go through a stage before any goes on. Given whole chains of loads, nvcc leaves
+  /// them one after the other.
+  template <class T, std::size_t N, class Stage, class... Later>
+  DEKKO_INLINE static void in_stages(const Kokkos::Array<T, N>& values, const Stage& stage,
+                                     const Later&... later) {
+    if constexpr (sizeof...(later) == 0) {
+      for (std::size_t k = 0; k < N; ++k) stage(values[k]);
+    } else {
+      Kokkos::Array<decltype(stage(values[0])), N> results;
+      for (std::size_t k = 0; k < N; ++k) results[k] = stage(values[k]);
+      in_stages(results, later...);
+    }
+  }
+
   int rank_;
   int size_;
 };

@@ -30,12 +30,17 @@ struct GroupWeigher {
     const double lead_phi = detector.addresses[group.lead].phi;
     // This pass only loads, so it overlaps many misses, and leaves the sum a warm cache.
     SmallSet seen;
-    ThreadGroup(for_each_worker(), for_each_workers).for_each_at_least_once<2>(0, n, [&](int i) {
-      const int soon = groups.cell_ahead(begin + i, 64);
-      prefetch(detector.addresses + soon);
-      prefetch(batch.tags + row_of(soon));
-      seen.add(detector.addresses[members[i].cell].sampling);
-    });
+    ThreadGroup(for_each_worker(), for_each_workers)
+        .for_each_at_least_once<2>(
+            0, n,
+            [&](int i) {
+              const int soon = groups.cell_ahead(begin + i, 64);
+              prefetch(detector.addresses + soon);
+              prefetch(batch.tags + row_of(soon));
+              return members[i].cell;
+            },
+            [&](int cell) { return detector.addresses[cell].sampling; },
+            [&](int sampling) { seen.add(sampling); });
     const SmallSet first_samplings = merge_workers(seen);
     const auto sums = ordered_sum<kinematics::terms>(n, [&](auto& sum, Ints i, Mask live) {
       const MemberLanes member(members, i, live);

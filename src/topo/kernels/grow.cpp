@@ -59,9 +59,8 @@ struct EventSearch {
           const LinkSpan span = detector.spans[path.cell];
           subwarp.for_each_match(
               detector.targets, span.begin, span.grow_end,
-              [&](Ints cell) {
-                return (tag::stage(gather(tags, row_of(cell))) | 1) == int{tag::candidate};
-              },
+              [&](Ints cell) { return gather(tags, row_of(cell)); },
+              [](Ints seen) { return (tag::stage(seen) | 1) == int{tag::candidate}; },
               [&](int cell) {
                 int* const tag = &tags[row_of(cell)];
                 claim(node, path, cell, tag, *tag, tag::growable, tag::candidate);

@@ -64,9 +64,8 @@ struct Maxima {
     const auto member_in = [&](auto cell) { return ~gather(batch.tags, row_of(cell)); };
     bool beaten = false;
     ThreadGroup(0, 1).for_each_match(
-        detector.targets, span.begin, span.end,
-        [&](Ints cell) {
-          const Ints other = member_in(cell);
+        detector.targets, span.begin, span.end, member_in,
+        [&](Ints other) {
           const Mask inside = holds(siblings, other);
           const Floats energy = gather_words(parents.members, select(inside, other, splat(i))).c;
           return inside & (core::abs(energy) >= height);

@@ -161,20 +161,25 @@ class Regrowth {
     team_.barrier();
   }
 
-  /// The member in a cell, for a scalar or for lanes. A cell outside the parent reads as `own`.
+  // These two take a scalar or lanes.
   template <class Cell>
-  DEKKO_INLINE Cell sibling(Cell cell, int own) const {
-    const Cell member = ~kernel::gather(all_.batch.tags, row_of_(cell));
-    return core::select(holds(parent_, member), member, Cell{} + own);
+  DEKKO_INLINE Cell tag_of(Cell cell) const {
+    return kernel::gather(all_.batch.tags, row_of_(cell));
+  }
+  /// The member that a tag names. A cell outside the parent reads as `own`.
+  template <class Tag>
+  DEKKO_INLINE Tag sibling(Tag tag, int own) const {
+    return core::select(holds(parent_, ~tag), ~tag, Tag{} + own);
   }
 
   /// f(state) for each member that links to `own`, whose cell has these sources.
   template <class F>
   DEKKO_INLINE void look_back(const kernel::Subwarp& subwarp, int own, LinkSpan span,
                               const F& f) const {
-    subwarp.for_each_at_least_once<links_at_once>(span.begin, span.end, [&](int link) {
-      f(all_.states[sibling(all_.detector.sources[link], own)]);
-    });
+    subwarp.for_each_at_least_once<links_at_once>(
+        span.begin, span.end, [&](int link) { return all_.detector.sources[link]; },
+        [&](int cell) { return tag_of(cell); },
+        [&](int tag) { return all_.states[sibling(tag, own)]; }, f);
   }
 
   struct Choice {
@@ -231,13 +236,15 @@ class Regrowth {
     const LinkSpan span = all_.detector.spans[cell];
     subwarp.for_each_match<links_at_once>(
         all_.detector.targets, span.begin, span.split_end,
-        [&](kernel::Ints target) {
-          const kernel::Ints seen = kernel::gather(claims_, sibling(target, own));
-          return (seen == +claim::open) |
-                 ((seen >= 0) & (((seen ^ claimed) & 1) == 0) & (seen != claimed));
+        [&](kernel::Ints target) { return tag_of(target); },
+        [&](kernel::Ints tag) {
+          const kernel::Ints seen = kernel::gather(claims_, sibling(tag, own));
+          // Or another cluster's of this round: not negative, of the same parity, and not the same.
+          const kernel::Ints differs = seen ^ claimed;
+          return (seen == +claim::open) | (((differs & (INT_MIN | 1)) == 0) & (differs != 0));
         },
         [&](int target) {
-          const int to = ~all_.batch.tags[row_of_(target)];
+          const int to = ~tag_of(target);
           const int old =
               kernel::ThreadGroup::compare_exchange(&claims_[to], +claim::open, claimed);
           if (old == claim::open) {
