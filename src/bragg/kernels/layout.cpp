@@ -146,8 +146,8 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetSpans& targets,
   const int all_bands = batch.first_band(window.frames);
   const Span<const int> first_slices = first_slices_.span();
   const Span<int> starts = band_starts_.span();
-  // Filling moves each cursor from its band's start to the next one's.
-  const Span<int> cursors = starts + 1;
+  // Counting gives each slice its place in its band. That list is not yet in use.
+  const Span<int> places = batch.learners;
   const Span<int> ranks = block_ranks_.span();
   const Span<BlockRange> ranges = ranges_.span();
   const Span<Site> sites = sites_.span();
@@ -170,8 +170,8 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetSpans& targets,
         if (span.begin == span.end) return;
         const int band = p.band(row);
         for (int frame = span.begin; frame < span.end; ++frame) {
-          const int before =
-              Kokkos::atomic_fetch_add(&cursors[p.batch.first_band(frame) + band], 1);
+          const int before = Kokkos::atomic_fetch_add(&starts[p.batch.first_band(frame) + band], 1);
+          places[first_slices[row] + frame - span.begin] = before;
           if (before == crowd && band < p.batch.bands) {
             Kokkos::atomic_fetch_min(&status->crowded_frame, p.window.first_frame + frame);
           }
@@ -183,7 +183,7 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetSpans& targets,
           raise_to(&ranges[block].high, bits);
         }
       });
-  scanner_.exclusive(exec, cursors, all_bands);
+  scanner_.exclusive(exec, starts, all_bands + 1);
   Kokkos::parallel_for(
       "dekko::integrate::place", range_policy(exec, targets.rows), KOKKOS_LAMBDA(int row) {
         const FrameSpan span(p.targets, p.window, row);
@@ -198,8 +198,7 @@ void SliceLayout::place(const ExecutionSpace& exec, const TargetSpans& targets,
               range > 0 ? (p.resolution(row) - ranges[site.block].low()) / range : 0;
           site.ring_bin = min(static_cast<int>(share * p.batch.ring_bins), p.batch.ring_bins - 1);
           site.shell = min(static_cast<int>(share * shells), shells - 1);
-          sites[Kokkos::atomic_fetch_add(&cursors[p.batch.first_band(site.frame) + band], 1)] =
-              site;
+          sites[starts[p.batch.first_band(site.frame) + band] + places[site.slice]] = site;
         }
       });
   launch_waves(
