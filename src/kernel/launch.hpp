@@ -94,14 +94,17 @@ struct WaveKernel {
 };
 
 /// Calls f(item) for the items that this wave takes from a queue, `chunk` at a time. `*taken`
-/// starts at the first item.
+/// starts at 0. If `parts` is given, a CPU's thread takes one such part of what is left, where that
+/// is more. That keeps the threads far apart.
 template <class F>
-DEKKO_INLINE void for_each_queued(int* taken, int end, int chunk, const F& f) {
+DEKKO_INLINE void for_each_queued(int* taken, int items, int chunk, const F& f, int parts = 0) {
   while (true) {
-    const int first = once([&] { return Kokkos::atomic_fetch_add(taken, chunk); });
-    if (first >= end) return;
+    int n = chunk;
+    if (!on_gpu && parts > 0) n = max(n, (items - *static_cast<volatile int*>(taken)) / parts);
+    const int first = once([&] { return Kokkos::atomic_fetch_add(taken, n); });
+    if (first >= items) return;
     DEKKO_ROLLED
-    for (int item = first; item < min(first + chunk, end); ++item) f(item);
+    for (int item = first; item < min(first + n, items); ++item) f(item);
   }
 }
 

@@ -56,13 +56,16 @@ DEKKO_INLINE void for_each_slice(const SliceBatch& batch, int* taken, Box Stenci
       kernel::for_each(count, [&](int i) { conclude(waiting.records[i]); });
       count = 0;
     };
-    kernel::for_each_queued(taken, n, tuning::chunk_of(n, waves), [&](int i) {
-      fetch_records_ahead(batch, i);
-      if (const int next = i + tuning::slices_ahead; next < n)
-        fetch_ahead(batch, batch.chosen(next), box);
-      count += measure(batch.chosen(i), waiting.records[count]) ? 1 : 0;
-      if (count == tuning::waiting_records) conclude_all();
-    });
+    kernel::for_each_queued(
+        taken, n, tuning::chunk_of(n, waves),
+        [&](int i) {
+          fetch_records_ahead(batch, i);
+          if (const int next = i + tuning::slices_ahead; next < n)
+            fetch_ahead(batch, batch.chosen(next), box);
+          count += measure(batch.chosen(i), waiting.records[count]) ? 1 : 0;
+          if (count == tuning::waiting_records) conclude_all();
+        },
+        2 * waves);
     conclude_all();
   });
 }

@@ -30,7 +30,7 @@ inline constexpr int waiting_words = 320;
 /// Compressed blocks, and slices, that a wave takes from a queue at once.
 inline constexpr int pieces_per_chunk = on_gpu ? 1 : 32;
 DEKKO_INLINE int chunk_of(int slices, int waves) {
-  return core::clamp(slices / waves / (on_gpu ? 32 : 64), on_gpu ? 1 : 4, on_gpu ? 4 : 256);
+  return on_gpu ? core::clamp(slices / waves / 32, 1, 4) : 8;
 }
 
 /// Which slice's pixels a wave asks for. A GPU's wave does not know its next one, but has time
