@@ -136,6 +136,15 @@ class ThreadGroup {
     if (!on_gpu || zero_or_one != 0) add(counter, zero_or_one);
   }
 
+  /// Writes a value that other threads may be reading.
+  DEKKO_INLINE static void publish(int* to, int value) {
+    if (on_gpu) {
+      Kokkos::atomic_exchange(to, value);
+    } else {
+      *to = value;
+    }
+  }
+
   /// Reads a value that other threads may be changing.
   template <class T>
   DEKKO_INLINE static T peek(const T* from) {

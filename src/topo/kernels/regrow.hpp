@@ -222,7 +222,7 @@ class Regrowth {
                               : Choice{claimed >> 1, -1};
     subwarp.sync();
     if (subwarp.leads()) {
-      claims_[own] = claim::closed;
+      kernel::ThreadGroup::publish(&claims_[own], claim::closed);
       all_.states[own].first = choice.first;
       all_.states[own].round = choice.second >= 0 ? round | RegrowState::shared : round;
       if (choice.second >= 0) all_.places[own].second = choice.second;
@@ -250,7 +250,7 @@ class Regrowth {
           if (old == claim::open) {
             queue_[kernel::ThreadGroup::next(&counters_.queued)] = to;
           } else if (old != claimed) {
-            claims_[to] = claim::contested;
+            kernel::ThreadGroup::publish(&claims_[to], claim::contested);
           }
         });
   }
