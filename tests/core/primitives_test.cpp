@@ -160,5 +160,23 @@ TEST(Workspace, GrowsOnlyAndKeepsToItsLimit) {
   EXPECT_EQ(workspace.available(), 0);
 }
 
+void count_visits(const View<int>& visits) {
+  kernel::launch_runs<7>(
+      "visit", ExecutionSpace(), static_cast<int>(visits.size()), KOKKOS_LAMBDA(int first, int n) {
+        kernel::for_each(n, [&](int i) { Kokkos::atomic_add(&visits(first + i), 1); });
+      });
+}
+
+TEST(Launches, RunsCoverEachItemOnce) {
+  for (const int items : {1, 7, 8, 15, 897, 100'003}) {
+    const View<int> visits("visits", items);
+    count_visits(visits);
+    std::vector<int> found;
+    detail::copy_out(ExecutionSpace(), found, visits);
+    ExecutionSpace().fence();
+    EXPECT_EQ(found, std::vector<int>(items, 1)) << items;
+  }
+}
+
 }  // namespace
 }  // namespace dekko::kernel
