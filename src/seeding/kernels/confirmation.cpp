@@ -55,7 +55,7 @@ struct Claims {
           const Claim claim = claims[goes_on ? at[k] : last];
           const bool holds = goes_on & (claim.weight > weight) & claim.middle.precedes(middle);
           held |= static_cast<int>(holds) << (first + k);
-          at[k] = goes_on & !holds ? claim.next : no_claim;
+          at[k] = (goes_on & !holds) ? claim.next : no_claim;
         }
       }
     }
