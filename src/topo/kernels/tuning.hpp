@@ -52,7 +52,7 @@ inline int walk_teams(int concurrency) {
   return core::ceil_div(concurrency, on_gpu ? walk_threads : 1);
 }
 inline int regrow_teams(int concurrency, int threads) {
-  return on_gpu ? concurrency / 2 / threads : concurrency;
+  return on_gpu ? core::ceil_div(concurrency, 2 * threads) : concurrency;
 }
 /// Many threads shorten the largest parent's rounds, which a few events wait for. In a batch that
 /// fills the device, or if no parent is large, they would idle.
