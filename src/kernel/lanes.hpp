@@ -15,6 +15,7 @@
 ///     as_mask(double_mask)             the Mask of the same lanes
 ///     high_word, low_word, from_words  the halves of a double's bits
 ///     one_if(mask), count_if(n, mask)  1 or 0; n += one_if(mask), in one instruction
+///     set_unless(word, bits, mask)     word |= bits in the unset lanes, likewise
 ///     at_most(x, limit), at_least      min and max with a limit that is not NaN, which is faster
 ///     blend(mask, a, b), only(mask, a) mask ? a : b and mask ? a : 0, without testing the mask
 ///     but(mask, except)                mask & !except, likewise
@@ -30,6 +31,7 @@
 ///     broadcast(value, lane)           that lane's value, uniform
 ///     shift_up(value, by, fill)        the value of the lane `by` lower, or `fill`
 ///     exchange(value, bit)             the value of the lane whose number differs in that bit
+///     any(mask), count(mask)           uniform
 ///     reduce_min, reduce_max           uniform
 ///     sync_wave()                      orders the lanes' writes before later reads
 ///
@@ -51,7 +53,6 @@
 ///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
 ///     prefetch(p)                      a hint for one element, which is taken if `prefetches`
 ///     prefetch_bytes(p, bytes)         a hint that up to 4 KiB will be read soon
-///     prefetch_array(p, n)             the same in scalar code, for n elements
 ///     prefetch_rows(p, pitch, n, bytes)   the same for n short rows
 ///
 /// Copies by a whole wave. The first two may overwrite `copy_padding` more bytes.
@@ -78,6 +79,7 @@
 ///
 ///     block_of(f)                      the Doubles f(0), f(1), ...
 ///     load_block(p)                    the Floats p[0], p[1], ...
+///     load_record(p)                   the Quad *p, in one load even if a part is not used
 ///     in_block(x, lane)                that lane's value
 ///     any_in_block(double_mask)        also takes a bool
 ///     block_bits(mask)                 a bit for each set lane
@@ -148,7 +150,14 @@ namespace dekko::kernel {
 
 inline constexpr int block_width = wave_width / for_each_workers;
 
-DEKKO_INLINE bool any(Mask mask) { return ballot(mask) != 0; }
+/// A value that is uniform, in a way that a GPU's compiler can see. If nvcc doubts one branch
+/// around an operation across the lanes, it guards all those of the kernel and uses no scalar
+/// register.
+DEKKO_INLINE bool uniform(bool condition) {
+  return on_gpu ? any(splat(+condition) != 0) : condition;
+}
+DEKKO_INLINE int uniform(int value) { return on_gpu ? broadcast(splat(value), 0) : value; }
+
 DEKKO_INLINE int count(Mask mask) { return popcount(ballot(mask)); }
 
 /// `if_set` or `otherwise`, lane by lane. Also takes a bool and scalars.
@@ -200,6 +209,15 @@ DEKKO_INLINE Ints prefix_sum(Ints value) {
 DEKKO_INLINE Ints prefix_max(Ints value) {
   for (int by = 1; by < wave_width; by *= 2) value = max(value, shift_up(value, by, 0));
   return value;
+}
+
+/// For each lane, the number of set lanes below it.
+DEKKO_INLINE Ints set_before(Mask mask) {
+  if constexpr (on_gpu) {
+    return splat(popcount(ballot(mask) & ~(~decltype(ballot(mask)){} << for_each_worker())));
+  } else {
+    return prefix_sum(one_if(mask)) - one_if(mask);
+  }
 }
 
 DEKKO_INLINE int last_lane(Ints value) { return broadcast(value, wave_width - 1); }

@@ -253,7 +253,17 @@ DEKKO_INLINE Sums merge_workers(Sums own) {
   DEKKO_ROLLED
   for (int by = 1; by < for_each_workers; by *= 2)
     own.merge(from_lane(own, for_each_worker() ^ by));
-  return own;
+  return from_lane(own, 0);
+}
+
+/// The bits that are set in any lane, uniform.
+DEKKO_INLINE std::uint32_t union_of(Ints bits) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(~0U, bits);
+#else
+  for (int by = 1; by < wave_width; by *= 2) bits |= exchange(bits, by);
+  return broadcast(bits, 0);
+#endif
 }
 
 /// Those of the lanes `among` that have the highest key, which is not negative.

@@ -4,6 +4,8 @@
 /// so it takes a stage at a time through many steps. A GPU has other waves to run meanwhile.
 #pragma once
 
+#include <climits>
+
 #include "kernel/lanes.hpp"
 
 namespace dekko::kernel {
@@ -33,11 +35,12 @@ DEKKO_INLINE void while_staged(const GoesOn& goes_on, const Opening& opening,
   }
 }
 
-/// The same for the steps that cover elements 0 to n, with opening(first, work).
-template <class Work, class Opening, class... Later>
+/// The same for the steps that cover elements 0 to n, with opening(first, work). With a `Most` of
+/// one step, which bounds n, there is just that step.
+template <class Work, int Most = INT_MAX, class Opening, class... Later>
 DEKKO_INLINE void for_each_staged(int n, const Opening& opening, const Later&... later) {
   int first = 0;
-  while_staged<Work>([&] { return first < n; },
+  while_staged<Work>([&] { return Most <= wave_width ? first == 0 : first < n; },
                      [&](Work& work) DEKKO_INLINE_LAMBDA {
                        first += wave_width;
                        return opening(first - wave_width, work);

@@ -32,7 +32,7 @@ class BackgroundFitter {
     Summed out = flat_;
     const bool is_on_ring = batch_.is_on_ring[batch_.bin_of(site_)] != 0;
     fit_plane(out);
-    if (is_on_ring || (flat_.is_suspect && has_contrast(out))) fit_spline(out, is_on_ring);
+    if (uniform(is_on_ring || (flat_.is_suspect && has_contrast(out)))) fit_spline(out, is_on_ring);
     once([&] { batch_.summed[place_] = out; });
   }
 
@@ -61,7 +61,7 @@ class BackgroundFitter {
     regions_.for_each_strip(box, [&](const Regions::Strip& strip) {
       DEKKO_ROLLED
       for (int row = 0; row < box.height(); ++row) {
-        const int bits = strip.outer[row] & ~(strip.bad[row] | strip.foreign[row]);
+        const int bits = uniform(strip.outer[row] & ~(strip.bad[row] | strip.foreign[row]));
         if (bits == 0) continue;
         const int start = lowest_bit(static_cast<unsigned>(bits));
         const auto dy = static_cast<float>(box.top + row - site_.y);
@@ -103,14 +103,14 @@ class BackgroundFitter {
       const double x = s[1] / n, y = s[2] / n, e = s[3] / n;
       const double xx = s[4] - n * x * x, xy = s[5] - n * x * y, yy = s[6] - n * y * y;
       const double ex = s[7] - n * e * x, ey = s[8] - n * e * y, determinant = xx * yy - xy * xy;
-      if (!(determinant > 1e-3 * xx * yy)) return;
+      if (!uniform(determinant > 1e-3 * xx * yy)) return;
       const double slope_x = (ex * yy - ey * xy) / determinant;
       const double slope_y = (ey * xx - ex * xy) / determinant;
       const double explained = slope_x * ex + slope_y * ey;
       const double scatter = (s[9] - n * e * e - explained) / (n - 3);
       const double variance = expected(flat_.background + e, scatter);
       // A stray spot tilts the plane too, but leaves the pixels scattered about it.
-      if (explained < 14 * variance || scatter > 3 * variance) return;
+      if (uniform(explained < 14 * variance || scatter > 3 * variance)) return;
       level = static_cast<float>(e - slope_x * x - slope_y * y);
       out.background = flat_.background + level;
       out.intensity = flat_.intensity - double{level} * flat_.n_signal;
@@ -127,7 +127,7 @@ class BackgroundFitter {
   /// Whether the band still stands out from the plane, if there is one.
   DEKKO_INLINE bool has_contrast(const Summed& plane) const {
     const double limit = 4.5 * core::sqrt(expected(plane.background, plane.variance));
-    if (core::abs(flat_.contrast) <= limit) return false;
+    if (uniform(core::abs(flat_.contrast) <= limit)) return false;
     const auto level = static_cast<float>(plane.background - flat_.background);
     const auto ux = static_cast<float>(site_.ux), uy = static_cast<float>(site_.uy);
     const auto reach = static_cast<float>(band_reach(stencil_));

@@ -99,7 +99,7 @@ class SliceFitter {
     masses_ = read_pixels();
     mass_ = masses_.all > 0 ? masses_.counted / masses_.all : 0;
     const bool low_mass =
-        !(mass_ >= batch_.rules.min_mass) || masses_.summed == 0 || masses_.peak_lost;
+        uniform(!(mass_ >= batch_.rules.min_mass) || masses_.summed == 0 || masses_.peak_lost);
     flags_ = summed_.flags | stencil_.capped | (profile_.has_table() ? 0 : flag::gaussian) |
              (low_mass ? flag::low_mass : 0);
     start_ = {summed_.intensity, summed_.variance, summed_.fit_lever, 1 / masses_.all};
@@ -224,14 +224,14 @@ class SliceFitter {
   /// A fit's residuals are independent of its intensity, so choosing and weighing slices by that
   /// leaves the stack unbiased, however weak they are.
   DEKKO_INLINE void stack_residuals(const Fit& fit, Span<const float> foreign_counts) const {
-    if ((flags_ & (flag::failed | flag::doubtful)) != 0 || !(fit.intensity > 0)) return;
+    if (uniform((flags_ & (flag::failed | flag::doubtful)) != 0 || !(fit.intensity > 0))) return;
     // Trust starts at 3 sigma and some photons. The errors of a powder ring's model must not pass
     // for a spot's shape.
     const double sigmas = (flags_ & flag::powder_ring) != 0 ? 30 : 3;
     const double per_square = 1 / (fit.intensity * fit.intensity), photons = 3 * batch_.rules.gain;
     const double noise = sigmas * sigmas * fit.blank_variance * per_square;
     const double trust = 1 - noise - photons * photons * per_square;
-    if (!(trust > 0) || has_hot_pixel(fit)) return;
+    if (!uniform(trust > 0) || has_hot_pixel(fit)) return;
     // Only the error of the background is shared. It lifts the intensity, the weight and the
     // residuals together, and this is the mean of their product (Stein's lemma).
     const auto shared = static_cast<float>(

@@ -346,9 +346,9 @@ class SliceSummer {
       const bool is_clean = is_checked || (readable_inside && is_readable(ring.highest));
       int ceiling = pixels_.highest_key;
       if (is_clean) {
-        if (ring.n < 2 || round++ == 10 || is_plainly_unclipped(ring)) return;
+        if (uniform(ring.n < 2 || round++ == 10 || is_plainly_unclipped(ring))) return;
         const double limit = clip_of(ring, lowest);
-        if (static_cast<double>(ring.highest) <= limit) return;
+        if (uniform(static_cast<double>(ring.highest) <= limit)) return;
         ceiling = static_cast<int>(limit - static_cast<double>(pixels_.bias));
       }
       const int flags = strike_out(box, ceiling);

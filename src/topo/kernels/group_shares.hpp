@@ -7,15 +7,16 @@ namespace dekko::topo {
 
 /// A wave's share of the groups: every `waves`th, as neighbours are often alike in size.
 struct GroupShare {
-  /// Wave code: f(index) for the groups that pass a test. A GPU asks for all their members first.
+  /// Wave code: f(index) for the groups that pass a test. A GPU asks early for the members of the
+  /// last.
   template <class Test, class F>
   DEKKO_INLINE void for_each_if(const GroupsView& view, const Test& test, const F& f) const {
-    constexpr int most_fetched = 96;
     const int own = index_of(kernel::for_each_worker());
     const bool passes = own < view.sizes.segments && test(view.groups[own]);
-    if (passes) {
-      const Group& group = view.groups[own];
-      kernel::prefetch_array(view.members + group.begin, core::min(group.size, +most_fetched));
+    if (per_wave > 1) {
+      const Group& last = view.groups[core::min(index_of(per_wave - 1), view.sizes.segments - 1)];
+      kernel::prefetch_bytes(kernel::span_cast<const std::byte>(view.members + last.begin),
+                             last.size * int{sizeof(Member)});
     }
     kernel::for_each_lane(kernel::workers_where(passes), [&](int lane) {
       f(index_of(lane));

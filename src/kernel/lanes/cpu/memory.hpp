@@ -222,6 +222,8 @@ class Compaction {
   Ints source_;
 };
 
+DEKKO_INLINE Quad<float> load_record(Span<const Quad<float>> from) { return *from; }
+
 DEKKO_INLINE Floats load_block(Span<const float> from) { return load_vector<Floats>(from); }
 
 DEKKO_INLINE Ints load_whole(Span<const int> from) { return load_vector<Ints>(from); }
@@ -285,8 +287,6 @@ DEKKO_INLINE void prefetch_rows(Span<const std::byte> first, int pitch, int rows
 
 /// A CPU's own prefetcher follows a row.
 DEKKO_INLINE void prefetch_bytes(Span<const std::byte> /*from*/, int /*bytes*/) {}
-template <class T>
-DEKKO_INLINE void prefetch_array(Span<T> /*values*/, int /*n*/) {}
 
 DEKKO_INLINE void copy_bytes(Span<std::uint8_t> to, Span<const std::uint8_t> from, int n,
                              const std::uint8_t* end) {

@@ -104,6 +104,8 @@ DEKKO_INLINE V permute(V value, Ints source) {
 #endif
 // NOLINTEND(portability-simd-intrinsics)
 
+DEKKO_INLINE bool any(Mask mask) { return ballot(mask) != 0; }
+
 template <class V>
 DEKKO_INLINE auto broadcast(V value, int lane) {
   return value[lane];

@@ -81,15 +81,6 @@ DEKKO_INLINE void prefetch_bytes([[maybe_unused]] Span<const std::byte> from,
 #endif
 }
 
-template <class T>
-DEKKO_INLINE void prefetch_array([[maybe_unused]] Span<T> values, [[maybe_unused]] int n) {
-#if defined(__CUDA_ARCH__)
-  DEKKO_ROLLED
-  for (int i = 0; i < n; i += 64 / sizeof(T))
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address_of(values + i)));
-#endif
-}
-
 DEKKO_INLINE void prefetch_rows([[maybe_unused]] Span<const std::byte> first,
                                 [[maybe_unused]] int pitch, [[maybe_unused]] int rows,
                                 [[maybe_unused]] int bytes) {
@@ -103,6 +94,14 @@ DEKKO_INLINE void prefetch_rows([[maybe_unused]] Span<const std::byte> first,
 
 DEKKO_INLINE void store_where(Span<int> to, int first, int value, bool mask) {
   scatter(to, lane_index() + first, value, mask);
+}
+
+DEKKO_INLINE Quad<float> load_record(Span<const Quad<float>> from) {
+  const Quad<float> record = *from;
+#if defined(__CUDA_ARCH__)
+  asm volatile("" ::"f"(record.a), "f"(record.b), "f"(record.c), "f"(record.d));
+#endif
+  return record;
 }
 
 DEKKO_INLINE float load_block(Span<const float> from) { return *from; }

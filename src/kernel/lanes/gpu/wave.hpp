@@ -51,6 +51,10 @@ DEKKO_INLINE LaneBits ballot(bool mask) {
   return DEKKO_BY_VENDOR(__ballot_sync(~0U, mask), __ballot(mask), mask);
 }
 
+DEKKO_INLINE bool any(bool mask) {
+  return DEKKO_BY_VENDOR(__any_sync(~0U, mask), ballot(mask), mask) != 0;
+}
+
 DEKKO_INLINE void sync_wave() {
 #if defined(__CUDA_ARCH__)
   __syncwarp();
@@ -124,9 +128,13 @@ DEKKO_INLINE float replace_where(bool mask, float value, const F& f, Arguments..
 
 template <class F>
 DEKKO_INLINE void for_each(int n, const F& f) {
+  // All lanes take the same number of steps; see `uniform`.
   DEKKO_ROLLED
-  for (int i = lane_index(); i < n; i += wave_width) f(i);
-  sync_wave();
+  for (int first = 0; first < n; first += wave_width) {
+    if (first + lane_index() < n) f(first + lane_index());
+    sync_wave();
+  }
+  if (n <= 0) sync_wave();
 }
 
 template <class F>

@@ -35,6 +35,16 @@ DEKKO_INLINE void count_if(int& n, bool mask) {
 #endif
 }
 
+DEKKO_INLINE void set_unless(int& word, int bits, bool mask) {
+#if defined(__CUDA_ARCH__)
+  asm("{ .reg .pred p; setp.eq.s32 p, %2, 0; @p or.b32 %0, %0, %1; }"
+      : "+r"(word)
+      : "r"(bits), "r"(one_if(mask)));
+#else
+  word |= mask ? 0 : bits;
+#endif
+}
+
 DEKKO_INLINE int count_bits(int word) { return popcount(static_cast<unsigned>(word)); }
 
 DEKKO_INLINE float with_sign_of(float size, float sign) { return ::copysignf(size, sign); }
