@@ -127,7 +127,10 @@ struct AttemptKernel {
     Guarded::Attempt attempt;
     attempt.start(at.load_doubles(means), {kernel::as_words(at.load(first_words)),
                                            kernel::as_words(at.load(second_words))});
+    attempt.shape_hat();
     attempt.propose();
+    attempt.find_deviance();
+    attempt.find_odds();
     const Verdict verdict = attempt.judge();
     const Ints result = blend(verdict.accepted, verdict.count, kernel::splat(rejected));
     at.store(results, blend(verdict.certain, result, kernel::splat(uncertain)));

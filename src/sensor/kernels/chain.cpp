@@ -6,6 +6,7 @@
 #include "sensor/kernels/charge.hpp"
 #include "sensor/kernels/flag_tally.hpp"
 #include "sensor/kernels/guarded.hpp"
+#include "sensor/kernels/read_noise.hpp"
 
 namespace dekko::sensor {
 namespace {
@@ -17,15 +18,18 @@ class FlagWriter {
       : flags_(kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length)),
         undone_(plan.undone + wave) {}
 
+  /// Slots then count from this one of the tile.
+  DEKKO_INLINE void start_part(int first) { first_ = first; }
+
   DEKKO_INLINE void store(const SlotRun& at, Ints flags, Mask done) {
     const Mask live = at.live();
     flags = blend(done, flags, kernel::splat(left_undone));
-    at.put_out(flags_, flags);
+    at.put_out(flags_ + first_, flags);
     if (!kernel::any(live & (flags > 0))) return;
     tally_.add(live, flags);
     kernel::for_each_lane(but(live, done), [&](int lane) {
       if (undone_sites_ < Undone::listed) {
-        kernel::once([&] { undone_->slots[undone_sites_] = at.first + lane; });
+        kernel::once([&] { undone_->slots[undone_sites_] = first_ + at.first + lane; });
       }
       ++undone_sites_;
     });
@@ -40,28 +44,33 @@ class FlagWriter {
   Span<std::uint8_t> flags_;
   Span<Undone> undone_;
   FlagTally tally_;
+  int first_ = 0;
   int undone_sites_ = 0;
 };
 
 template <class Arithmetic, class Streams>
 struct ChainKernel {
-  using Memory = typename Streams::Memory;
   using Sampler = ChargeSampler<Arithmetic, Streams>;
 
   Plan plan;
 
   /// Not forced inline, or g++ would optimise all of it again for each of Kokkos's layers.
   KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
-    kernel::LocalWords<Memory::words, 64> scratch;
-    const Memory memory{scratch.span()};
+    kernel::LocalWords<Sampler::words, 64> scratch;
     const Tile tile = plan.piece.tile(wave);
-    const Sampler sampler(plan, tile, memory);
-    sampler.sample();
+    const Sampler sampler(plan, tile, scratch.span());
     FlagWriter flags(plan, tile, wave);
-    if (plan.counts != nullptr) {
-      count(tile, sampler, flags);
-    } else {
-      read_out(tile, sampler, memory, flags);
+    DEKKO_ROLLED
+    for (int first = 0; first < tile.length; first += sampler.longest_part()) {
+      const Tile part = tile.part(first, sampler.longest_part());
+      sampler.sample(part);
+      flags.start_part(first);
+      if (plan.counts != nullptr) {
+        count(part, sampler, flags);
+      } else {
+        read_out(part, sampler, flags);
+      }
+      kernel::sync_wave();
     }
     flags.finish(plan, tile);
   }
@@ -80,26 +89,15 @@ struct ChainKernel {
     });
   }
 
-  DEKKO_INLINE void read_out(const Tile& tile, const Sampler& sampler, Memory memory,
-                             FlagWriter& flags) const {
-    const Streams streams(plan, tile, memory, read_stream);
-    if (plan.read_noise_count == 1) streams.template open<true>(tile.length);
-    if (plan.read_noise_count > 1) streams.open(tile.length);
+  DEKKO_INLINE void read_out(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
     if constexpr (Arithmetic::reads_linear) {
-      if (plan.rough.is_linear) return convert<true>(tile, sampler, streams, memory, flags);
+      if (plan.rough.is_linear) return convert<true>(tile, sampler, flags);
     }
-    convert<false>(tile, sampler, streams, memory, flags);
+    convert<false>(tile, sampler, flags);
   }
 
-  /// A step of `convert`, between its stages.
-  struct Pending {
-    int first;
-    typename Arithmetic::ReadNoise noise;
-  };
-
   template <bool linear>
-  DEKKO_INLINE void convert(const Tile& tile, const Sampler& sampler, const Streams& streams,
-                            Memory memory, FlagWriter& flags) const {
+  DEKKO_INLINE void convert(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
     const Span<std::uint16_t> codes =
         kernel::subspan(plan.codes, plan.piece.slab_place(tile), tile.length);
     const Offsets& offsets = plan.offsets;
@@ -108,43 +106,33 @@ struct ChainKernel {
     const Span<const double> site_offsets =
         has_site_offsets ? offsets.of_sites + tile.piece_row * offsets.row_stride + tile.column
                          : nullptr;
-    const int sources = plan.read_noise_count;
-    for_each_staged<Pending>(
-        tile.length,
-        [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
-          const SlotRun at{first, tile.length};
-          pending.first = first;
-          pending.noise.clear();
-          if (!linear && sources == 0) return true;
-          Words state = kernel::as_words(at.load(memory.states()));
-          // Apart from the loop, as there is seldom another.
-          pending.noise.add(plan, 0, streams.next_pair(state, 0, at));
-          DEKKO_ROLLED
-          for (int i = 1; i < sources; ++i) {
-            pending.noise.add(plan, i, streams.next_pair(state, i, at));
-          }
-          return true;
-        },
-        [&](Pending& pending) DEKKO_INLINE_LAMBDA {
-          const SlotRun at{pending.first, tile.length};
+    using Noise = typename Arithmetic::ReadNoise;
+    for_each_noisy_run<Noise, Streams, linear>(
+        plan, tile,
+        [&](const SlotRun& at, const Noise& noise) DEKKO_INLINE_LAMBDA {
           auto charge = sampler.template charge<!linear>(at);
           Doubles offset = row_offset;
           if (has_site_offsets) offset = offset + at.load_doubles(site_offsets);
           Reading reading;
           if constexpr (linear) {
-            reading = pending.noise.read_linear(plan, charge.electrons, offset);
+            reading = noise.read_linear(plan, charge.electrons, offset);
           } else {
-            reading = pending.noise.read(plan, charge.electrons, offset);
+            reading = noise.read(plan, charge.electrons, offset);
           }
+          reading.certain = but(reading.certain, charge.undone);
+          return reading;
+        },
+        [&](const SlotRun& at, const Reading& reading) DEKKO_INLINE_LAMBDA {
           at.put_out(codes, reading.code);
-          flags.store(at, reading.flags, but(reading.certain, charge.undone));
+          flags.store(at, reading.flags, reading.certain);
         });
   }
 };
 
 template <class Arithmetic, class Streams>
 void launch(const ExecutionSpace& exec, const Plan& plan) {
-  constexpr kernel::Occupancy occupancy{tuning::chain_threads, Streams::Memory::words};
+  constexpr kernel::Occupancy occupancy{tuning::chain_threads,
+                                        ChargeSampler<Arithmetic, Streams>::words};
   kernel::launch_waves<occupancy>("dekko::sensor::chain", exec, plan.piece.waves(),
                                   ChainKernel<Arithmetic, Streams>{plan});
 }

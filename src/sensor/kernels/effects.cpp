@@ -146,7 +146,7 @@ Scene Effects::counted_part(const Scene& scene, const Window& window) const {
 void Effects::prepare_rows(const Job& job, Readout& readout) {
   Window rows = readout.from;
   rows.frames = 1;
-  const int tile = longest_tile(options_.generator);
+  const int tile = tuning::readout_stretch;
   readout.chain.piece = {0,
                          rows.first_row,
                          job.wide.shape.rows,

@@ -1,6 +1,8 @@
 /// The samplers' decisions in float64 lanes. guarded.hpp has the same members in float32.
 #pragma once
 
+#include <climits>
+
 #include "sensor/kernels/streams.hpp"
 
 namespace dekko::sensor {
@@ -40,11 +42,14 @@ struct Exact {
   /// A product of uniforms on its way down to exp(-mean).
   class Product {
    public:
+    static constexpr int words = 4;
+    static constexpr int most_factors = INT_MAX;
+
     Product() = default;
     DEKKO_INLINE Product(Doubles mean, Mask active)
         : limit_(core::select(active, core::exp_in_range(0 - mean), Doubles(1))), product_(1) {}
 
-    /// Calls store(i, word) for up to four words, which `resume` asks of load(i).
+    /// Calls store(i, word) for its words, which `resumed` asks of load(i). Zeros make it inactive.
     template <class Store>
     DEKKO_INLINE void park(const Store& store) const {
       store(0, kernel::high_word(limit_));
@@ -53,24 +58,28 @@ struct Exact {
       store(3, kernel::low_word(product_));
     }
     template <class Load>
-    DEKKO_INLINE void resume(Mask active, const Load& load) {
-      limit_ = kernel::from_words(only(active, load(0)), only(active, load(1)));
-      product_ = kernel::from_words(only(active, load(2)), only(active, load(3)));
+    DEKKO_INLINE static Product resumed(const Load& load) {
+      Product made;
+      made.limit_ = kernel::from_words(kernel::as_ints(load(0)), kernel::as_ints(load(1)));
+      made.product_ = kernel::from_words(kernel::as_ints(load(2)), kernel::as_ints(load(3)));
+      return made;
     }
 
-    /// True where the product is still above the limit, and so never in an inactive lane.
-    DEKKO_INLINE Mask multiply(Words word, Mask taking) {
-      product_ = core::select(taking, product_ * kernel::uniform_of(word), product_);
-      return kernel::as_mask(product_ > limit_);
+    DEKKO_INLINE void multiply(Words word) { product_ = product_ * kernel::uniform_of(word); }
+    /// Of the same mean.
+    DEKKO_INLINE void become(const Product& other, Mask lanes) {
+      product_ = core::select(lanes, other.product_, product_);
     }
-    DEKKO_INLINE Mask certain(Ints /*factors*/) const { return kernel::all_lanes(); }
+    /// Its limit, and so never in an inactive lane. It is uncertain where these two differ.
+    DEKKO_INLINE Mask is_above() const { return kernel::as_mask(product_ > limit_); }
+    DEKKO_INLINE Mask is_not_below() const { return is_above(); }
 
    private:
     Doubles limit_;
     Doubles product_;
   };
 
-  /// Of transformed rejection: `start`, `propose`, and then `squeeze` or `judge`.
+  /// Of transformed rejection: its stages in turn, and then `squeeze` or `judge`.
   class Attempt {
    public:
     DEKKO_INLINE void start(Doubles mean, WordPair words) {
@@ -78,7 +87,10 @@ struct Exact {
       first_ = words.first;
       second_ = words.second;
     }
+    DEKKO_INLINE void shape_hat() {}
     DEKKO_INLINE void propose() {}
+    DEKKO_INLINE void find_deviance() {}
+    DEKKO_INLINE void find_odds() {}
 
     DEKKO_INLINE Verdict squeeze() const {
       const detail::Attempt<Doubles> tried(mean_, kernel::uniform_of(first_),
@@ -103,10 +115,14 @@ struct Exact {
   class ReadNoise {
    public:
     DEKKO_INLINE void clear() { sum_ = 0; }
-    DEKKO_INLINE void add(const Plan& plan, int source, WordPair words) {
-      const Doubles normal =
-          detail::box_muller(kernel::uniform_of(words.first), kernel::uniform_of(words.second));
-      sum_ = sum_ + normal * plan.read_noise[source];
+    DEKKO_INLINE static Doubles radius_of(Words word) {
+      return core::sqrt(-2 * core::log_of_normal(kernel::uniform_of(word)));
+    }
+    DEKKO_INLINE static Doubles cosine_of(Words word) {
+      return core::cos_of_turns(kernel::uniform_of(word));
+    }
+    DEKKO_INLINE void add(const Plan& plan, int source, Doubles radius, Doubles cosine) {
+      sum_ = sum_ + radius * cosine * plan.read_noise[source];
     }
     DEKKO_INLINE Doubles value() const { return sum_; }
     DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {

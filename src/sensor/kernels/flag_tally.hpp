@@ -10,7 +10,8 @@ class FlagTally {
   /// Of the higher bits, `flags` may have only the eighth.
   DEKKO_INLINE void add(kernel::Mask live, kernel::Ints flags) {
     // The product moves bit i to bit 8 i.
-    static_assert(longest_tile(Generator::xorshift) / kernel::wave_width < 256);
+    static_assert(std::max(tuning::longest_tile, tuning::readout_stretch) / kernel::wave_width <
+                  256);
     tallies_ += kernel::only(live, (flags * 0x00204081) & 0x01010101);
   }
 

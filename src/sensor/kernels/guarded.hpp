@@ -13,10 +13,12 @@ struct Guarded {
   static constexpr bool squeezes_first = false;
   static constexpr bool reads_linear = true;
 
-  /// exp(mean) times the uniforms, on its way down to 1. It stops at the upper edge of the
-  /// uncertain band, so that only the last product can lie in it.
+  /// exp(mean) times the uniforms, on its way down to 1.
   class Product {
    public:
+    static constexpr int words = 1;
+    static constexpr int most_factors = 60;
+
     Product() = default;
     DEKKO_INLINE Product(Doubles mean, Mask active)
         : product_(blend(active, kernel::approx_exp2(kernel::to_float(mean) * log2_e), Floats{})) {}
@@ -26,20 +28,20 @@ struct Guarded {
       store(0, core::bit_cast<Ints>(product_));
     }
     template <class Load>
-    DEKKO_INLINE void resume(Mask active, const Load& load) {
-      product_ = core::bit_cast<Floats>(only(active, load(0)));
+    DEKKO_INLINE static Product resumed(const Load& load) {
+      Product made;
+      made.product_ = core::bit_cast<Floats>(load(0));
+      return made;
     }
 
-    DEKKO_INLINE Mask multiply(Words word, Mask taking) {
-      product_ = blend(taking, product_ * kernel::approx_uniform(word), product_);
-      return product_ > 1 + band;
+    DEKKO_INLINE void multiply(Words word) { product_ *= kernel::approx_uniform(word); }
+    DEKKO_INLINE void become(const Product& other, Mask lanes) {
+      product_ = blend(lanes, other.product_, product_);
     }
-    DEKKO_INLINE Mask certain(Ints factors) const {
-      return but(product_<1 - band, factors> most_factors);
-    }
+    DEKKO_INLINE Mask is_above() const { return product_ > 1 + band; }
+    DEKKO_INLINE Mask is_not_below() const { return !(product_ < 1 - band); }
 
    private:
-    static constexpr int most_factors = 60;
     static constexpr float band = 2 * 128 * kernel::approx_epsilon;
 
     Floats product_;
@@ -58,24 +60,26 @@ struct Guarded {
       second_ = words.second;
     }
 
-    /// The count k, as the mean's whole part plus a small step.
-    DEKKO_INLINE void propose() {
+    DEKKO_INLINE void shape_hat() {
       mean_ = kernel::to_float(count_) + rest_;
       b_ = fma(kernel::approx_sqrt(mean_), 2.53F, 0.931F);
       const Floats signed_s = kernel::approx_signed_uniform(first_);
-      const Floats centred_u = signed_s - kernel::with_sign_of(kernel::splat(0.5F), signed_s);
+      centred_u_ = signed_s - kernel::with_sign_of(kernel::splat(0.5F), signed_s);
       // Below this s the density is nil whatever the count, and the limit keeps all terms in range.
       const Floats per_s = kernel::approx_quotient(
           kernel::splat(1.F), kernel::approx_max(core::abs(signed_s), kernel::splat(0x1p-7F)));
       const Floats a_per_s = fma(b_, 0.02483F, -0.059F) * per_s;
-      const Floats width = kernel::approx_fma(a_per_s, kernel::splat(2.F), b_);
+      width_ = kernel::approx_fma(a_per_s, kernel::splat(2.F), b_);
       hat_ = kernel::approx_fma(a_per_s, per_s, b_);
+    }
 
+    /// The count k, as the mean's whole part plus a small step.
+    DEKKO_INLINE void propose() {
       // The floor of x + 0.43 is the nearest whole number to x - 0.07.
-      const Floats real_step = kernel::approx_fma(width, centred_u, rest_ - 0.07F);
+      const Floats real_step = kernel::approx_fma(width_, centred_u_, rest_ - 0.07F);
       const Floats rounded = real_step + kernel::float_rounder;
       const Floats step = rounded - kernel::float_rounder;
-      sure_ = kernel::approx_fma(width, kernel::splat(5 * twice_epsilon),
+      sure_ = kernel::approx_fma(width_, kernel::splat(5 * twice_epsilon),
                                  core::abs(real_step - step)) < 0.5F;
       count_ = kernel::as_ints(kernel::as_words(count_) + core::bit_cast<Words>(rounded) -
                                core::bit_cast<Words>(kernel::splat(kernel::float_rounder)));
@@ -83,11 +87,27 @@ struct Guarded {
       excess_ = kernel::approx_max(step - rest_, -mean_);
     }
 
+    /// The Poisson probability is exp(-deviance) / sqrt(2 pi (k + 1/6)), after Gosper. The
+    /// deviance, k ln(k / mean) - excess, comes from the series of atanh(w).
+    DEKKO_INLINE void find_deviance() {
+      const Floats w =
+          kernel::approx_quotient(excess_, kernel::approx_fma(mean_, kernel::splat(2.F), excess_));
+      const Floats z = w * w;
+      const Floats series =
+          kernel::approx_horner(z, -log2_e / 3, -log2_e / 5, -log2_e / 7, -log2_e / 9);
+      log2_falloff_ = excess_ * w * kernel::approx_fma(w + z, series, kernel::splat(-log2_e));
+    }
+
+    DEKKO_INLINE void find_odds() {
+      over_ = kernel::approx_exp2(log2_falloff_) * (hat_ * (b_ - 3.4F));
+      under_ =
+          alpha_times() * kernel::approx_sqrt(fma(mean_ + excess_, 6.2831853F, 6.2831853F / 6));
+    }
+
     /// The rule for s < 0.013 needs no test: the density test rejects all that it does.
     DEKKO_INLINE Verdict judge() const {
-      const Odds limit = odds();
       const Floats v = kernel::approx_uniform(second_);
-      const Floats by_density = kernel::approx_fma(-v, limit.under, limit.over);
+      const Floats by_density = kernel::approx_fma(-v, under_, over_);
       // v <= 0.9277 - 3.6224 / (b - 2), multiplied out to about the same scale.
       const Floats by_squeeze =
           kernel::approx_fma(0.9277F - v, b_ - 2, kernel::splat(-3.6224F)) * alpha_times();
@@ -95,31 +115,11 @@ struct Guarded {
       const Mask outer =
           kernel::as_ints(first_ + (0x80000000U - 300647711U)) > 0x7FFFFFFF - 2 * 300647711;
       const Floats margin = blend(outer, by_density, kernel::approx_max(by_squeeze, by_density));
-      const Mask clear = core::abs(margin) > limit.under * (bound * twice_epsilon);
+      const Mask clear = core::abs(margin) > under_ * (bound * twice_epsilon);
       return {count_, margin > 0, static_cast<Mask>(sure_ & clear)};
     }
 
    private:
-    /// The density test accepts a v up to over / under.
-    struct Odds {
-      Floats over, under;
-    };
-
-    /// The Poisson probability is exp(-deviance) / sqrt(2 pi (k + 1/6)), after Gosper. The
-    /// deviance, k ln(k / mean) - excess, comes from the series of atanh(w).
-    DEKKO_INLINE Odds odds() const {
-      const Floats w =
-          kernel::approx_quotient(excess_, kernel::approx_fma(mean_, kernel::splat(2.F), excess_));
-      const Floats z = w * w;
-      const Floats series =
-          kernel::approx_horner(z, -log2_e / 3, -log2_e / 5, -log2_e / 7, -log2_e / 9);
-      const Floats falloff = kernel::approx_exp2(
-          excess_ * w * kernel::approx_fma(w + z, series, kernel::splat(-log2_e)));
-      return {
-          falloff * (hat_ * (b_ - 3.4F)),
-          alpha_times() * kernel::approx_sqrt(fma(mean_ + excess_, 6.2831853F, 6.2831853F / 6))};
-    }
-
     /// alpha (b - 3.4).
     DEKKO_INLINE Floats alpha_times() const { return fma(b_, 1.1239F, 1.1328 - 3.4 * 1.1239); }
 
@@ -128,6 +128,8 @@ struct Guarded {
     Floats mean_, b_;
     Floats hat_;     ///< a / s^2 + b.
     Floats excess_;  ///< k - mean, without cancellation.
+    Floats width_, centred_u_, log2_falloff_;
+    Floats over_, under_;  ///< The density test accepts a v up to over / under.
     Ints count_;
     Mask sure_;  ///< Of the count.
   };
@@ -135,12 +137,17 @@ struct Guarded {
   class ReadNoise {
    public:
     DEKKO_INLINE void clear() { sum_ = sizes_ = Floats{}; }
-    DEKKO_INLINE void add(const Plan& plan, int source, WordPair words) {
-      const Floats sigma = kernel::splat(plan.rough.read_noise[source]);
+    /// The two factors of a normal number, one from each word of its pair.
+    DEKKO_INLINE static Floats radius_of(Words word) {
       // Not the negative, which is -0 for a u that rounds to 1.
-      const Floats depth = core::abs(kernel::approx_log2(kernel::approx_uniform(words.first)));
-      const Floats radius = kernel::approx_sqrt(depth * (2 / log2_e));
-      sum_ = kernel::approx_fma(sigma * radius, kernel::approx_cosine(words.second), sum_);
+      const Floats depth = core::abs(kernel::approx_log2(kernel::approx_uniform(word)));
+      return kernel::approx_sqrt(depth * (2 / log2_e));
+    }
+    DEKKO_INLINE static Floats cosine_of(Words word) { return kernel::approx_cosine(word); }
+
+    DEKKO_INLINE void add(const Plan& plan, int source, Floats radius, Floats cosine) {
+      const Floats sigma = kernel::splat(plan.rough.read_noise[source]);
+      sum_ = kernel::approx_fma(sigma * radius, cosine, sum_);
       // A small radius has lost its leading digits to the rounding of u.
       sizes_ = kernel::approx_fma(
           sigma, radius + kernel::approx_quotient(kernel::splat(0.25F), radius), sizes_);

@@ -15,8 +15,6 @@
 
 namespace dekko::sensor {
 
-using tuning::longest_tile;
-
 /// An input image, or a constant if it has no values. A repeated axis has stride 0.
 struct Plane {
   Span<const float> floats;
@@ -89,6 +87,10 @@ struct Tile {
   int piece_row;
   int column;
   int length;
+
+  DEKKO_INLINE Tile part(int first, int longest) const {
+    return {frame, row, piece_row, column + first, core::min(longest, length - first)};
+  }
 };
 
 struct Piece {

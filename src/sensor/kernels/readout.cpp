@@ -1,10 +1,11 @@
 /// Reading charge through amplifiers that differ and are coupled, or a counter with a dead time.
 #include <climits>
 
-#include "kernel/scratch.hpp"
+#include "kernel/launch.hpp"
 #include "sensor/kernels/effects.hpp"
 #include "sensor/kernels/flag_tally.hpp"
 #include "sensor/kernels/guarded.hpp"
+#include "sensor/kernels/read_noise.hpp"
 
 namespace dekko::sensor {
 namespace {
@@ -64,7 +65,7 @@ struct ReadoutTile {
 };
 
 struct CounterKernel {
-  static constexpr int longest = longest_tile(Generator::philox);
+  static constexpr int longest = tuning::readout_stretch;
 
   Readout plan;
 
@@ -261,70 +262,45 @@ class TileSites {
   double row_offset_, row_noise_;
 };
 
-template <Generator generator, class Streams>
+template <class Streams>
 struct AmplifiedKernel {
-  using Memory = typename Streams::Memory;
   using Sites = TileSites::Step;
 
   Readout plan;
 
-  /// A step of the tile, between its stages.
-  struct Pending {
-    int first;
-    Guarded::ReadNoise noise;
-  };
-
   /// A step with an uncertain site is done again in float64.
   KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
-    kernel::LocalWords<Memory::words, 64> scratch;
-    const Memory memory{scratch.span()};
-    const ReadoutTile own(plan, wave, longest_tile(generator));
+    const ReadoutTile own(plan, wave, tuning::readout_stretch);
     const TileSites tile(plan, own);
     tile.prefetch();
     const Plan& chain = plan.chain;
     const int length = own.tile.length, sources = chain.read_noise_count;
-    // With more sources, Philox's first words do not last until a second try.
-    const bool is_guarded = plan.is_guarded && sources >= 1 && sources <= 2;
+    const bool is_guarded = plan.is_guarded && sources > 0;
     const bool is_linear = chain.converter.is_linear();
     const Span<std::uint16_t> codes = kernel::subspan(chain.codes, own.to, length);
     const Span<std::uint8_t> all_flags = kernel::subspan(chain.flags, own.to, length);
-    const Streams streams(chain, own.tile, memory, read_stream);
-    if (sources > 0) streams.open(length);
-    const auto draw = [&](auto& noise, const SlotRun& at, int n) DEKKO_INLINE_LAMBDA {
-      noise.clear();
-      if (n == 0) return;
-      Words state = kernel::as_words(at.load(memory.states()));
-      // Apart from the loop, as there is seldom another.
-      noise.add(chain, 0, streams.next_pair(state, 0, at));
-      DEKKO_ROLLED
-      for (int i = 1; i < n; ++i) noise.add(chain, i, streams.next_pair(state, i, at));
-    };
     FlagTally tally;
-    for_each_staged<Pending>(
-        length,
-        [&](int first, Pending& step) DEKKO_INLINE_LAMBDA {
-          step.first = first;
-          draw(step.noise, {first, length}, is_guarded ? sources : 0);
-          return true;
-        },
-        [&](Pending& step) DEKKO_INLINE_LAMBDA {
-          const SlotRun at{step.first, length};
+    for_each_noisy_run<Guarded::ReadNoise, Streams>(
+        chain, own.tile,
+        [&](const SlotRun& at, const Guarded::ReadNoise& rough) DEKKO_INLINE_LAMBDA {
           const Sites sites = tile.at(at);
           Reading reading{};
           if (is_guarded) {
-            reading = is_linear ? read_linear(sites, tile.row_noise(), step.noise)
-                                : read_guarded(sites, tile.row_noise(), step.noise);
+            reading = is_linear ? read_linear(sites, tile.row_noise(), rough)
+                                : read_guarded(sites, tile.row_noise(), rough);
           }
           if (kernel::any(but(at.live(), reading.certain))) {
-            Exact::ReadNoise noise;
-            draw(noise, at, sources);
+            const auto noise = read_noise_of<Exact::ReadNoise, Streams>(chain, own.tile, at);
             reading =
                 reading_of(convert(sites, tile.row_noise(), noise.value()), kernel::all_lanes());
           }
-          const Ints flags = reading.flags | sites.flags;
+          reading.flags |= sites.flags;
+          return reading;
+        },
+        [&](const SlotRun& at, const Reading& reading) DEKKO_INLINE_LAMBDA {
           at.put_out(codes, reading.code);
-          at.put_out(all_flags, flags);
-          tally.add(at.live(), flags & ((1 << flag_bits) - 1));
+          at.put_out(all_flags, reading.flags);
+          tally.add(at.live(), reading.flags & ((1 << flag_bits) - 1));
         });
     tally.finish(chain, own.tile.frame);
   }
@@ -365,12 +341,12 @@ struct AmplifiedKernel {
   }
 };
 
-template <Generator generator, class Streams>
+template <class Streams>
 void read_amplified(const ExecutionSpace& exec, const Readout& plan) {
-  constexpr kernel::Occupancy occupancy{tuning::readout_threads, Streams::Memory::words};
+  constexpr kernel::Occupancy occupancy{tuning::readout_threads};
   kernel::launch_waves<occupancy>("dekko::sensor::read_out", exec,
-                                  plan.to.waves(longest_tile(generator)),
-                                  AmplifiedKernel<generator, Streams>{plan});
+                                  plan.to.waves(tuning::readout_stretch),
+                                  AmplifiedKernel<Streams>{plan});
 }
 
 }  // namespace
@@ -385,9 +361,9 @@ void read_out(const ExecutionSpace& exec, const Readout& plan, Generator generat
     kernel::launch_waves("dekko::sensor::count", exec, plan.to.waves(CounterKernel::longest),
                          CounterKernel{plan});
   } else if (generator == Generator::xorshift) {
-    read_amplified<Generator::xorshift, XorshiftLanes>(exec, plan);
+    read_amplified<XorshiftLanes>(exec, plan);
   } else {
-    read_amplified<Generator::philox, PhiloxLanes>(exec, plan);
+    read_amplified<PhiloxLanes>(exec, plan);
   }
 }
 

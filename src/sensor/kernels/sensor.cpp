@@ -240,7 +240,10 @@ struct Sensor::Stages {
   /// For the fused chain. Returns the largest piece.
   Piece reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& slab) {
     const auto columns = static_cast<int>(slab.columns);
-    const int length = longest_tile(options.generator) / (options.extra.empty() ? 1 : 2);
+    int length = tuning::longest_tile;
+    while (length > tuning::shortest_tile &&
+           slab.size() / length < tuning::enough_tiles(exec.concurrency()))
+      length = length / 2 / kernel::wave_width * kernel::wave_width;
     const std::int64_t tiles = core::ceil_div(columns, length);
     // The lists of undone sites get a quarter of the workspace, and the pattern what remains.
     const std::int64_t waves =

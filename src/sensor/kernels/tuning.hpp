@@ -3,29 +3,32 @@
 
 #include <cstdint>
 
-#include "dekko/sensor/options.hpp"
 #include "kernel/lanes.hpp"
 
 namespace dekko::sensor::tuning {
 
 using kernel::on_gpu;
 
-/// Long enough that the sites which need another attempt fill a wave. Short enough for about 32
-/// waves in a multiprocessor's on-chip memory, or for one in a core's first cache.
-DEKKO_INLINE constexpr int longest_tile(Generator generator) {
-  return !on_gpu ? 768 : generator == Generator::philox ? 256 : 512;
-}
+/// Long enough that few waves of a queue are partly idle. Short enough for about 32 waves in a
+/// multiprocessor's on-chip memory, or for one in a core's first cache.
+inline constexpr int longest_tile = 960;
+/// A batch of few rows gets shorter tiles, until it has this many.
+inline std::int64_t enough_tiles(int concurrency) { return on_gpu ? concurrency / 16 : 0; }
+inline constexpr int shortest_tile = 128;
+/// Sites that start before the queues are served, and that a queue gives out at once.
+inline constexpr int queued_stretch = on_gpu ? kernel::wave_width : longest_tile;
 
 /// GPU threads on each multiprocessor. The readout of the effects is in float64, and so needs more
 /// registers.
 inline constexpr int chain_threads = 1024;
 inline constexpr int readout_threads = 768;
 
-/// Whether products resume two steps at a time. One step leaves half of a CPU idle.
-inline constexpr bool resumes_in_pairs = !on_gpu;
+/// Whether two steps draw their words together. One step leaves half of a CPU idle.
+inline constexpr bool draws_in_pairs = !on_gpu;
 
-/// Sites of a row that a wave of an effect takes.
+/// Sites of a row that a wave of an effect takes, and one of their readout.
 inline constexpr int effect_stretch = on_gpu ? 512 : 2048;
+inline constexpr int readout_stretch = on_gpu ? 512 : 768;
 
 /// Elements of the pattern's maps. A CPU reads them back from its cache; a GPU needs pieces that
 /// outlast their launches.

@@ -1,5 +1,5 @@
-/// What a wave keeps of its tile's sites, and the two ways in which its lanes reach them. A site's
-/// *slot* is its place in the tile.
+/// The two ways in which lanes reach the sites of a tile, and their means. A site's *slot* is its
+/// place in the tile.
 #pragma once
 
 #include "kernel/staged_loop.hpp"
@@ -17,37 +17,8 @@ using kernel::Mask;
 using kernel::only;
 using kernel::Words;
 
-/// Arrays with an element for every slot.
-template <Generator generator>
-struct TileMemory {
-  static constexpr int stride = longest_tile(generator) + 2 * kernel::lane_padding;
-  static constexpr int words = (generator == Generator::philox ? 7 : 3) * stride;
-
-  DEKKO_INLINE Span<int> states() const { return array(0); }
-  /// Negative once the site is left undone.
-  DEKKO_INLINE Span<int> counts() const { return array(1); }
-  /// The slots whose Poisson number is not settled.
-  DEKKO_INLINE Span<int> queue() const { return array(2); }
-  /// With Philox only: a word of the stream's latest block.
-  DEKKO_INLINE Span<int> block(int word) const { return array(3 + word); }
-  DEKKO_INLINE Span<int> blocks() const { return memory + 3 * stride; }
-
-  /// With extra components a tile is half as long, and these take the second halves: the count of
-  /// photo and dark, and the words of the others' sum.
-  DEKKO_INLINE Span<int> main_counts() const { return states() + stride / 2; }
-  DEKKO_INLINE Span<int> extra_sums(int half) const { return array(1 + half) + stride / 2; }
-
-  DEKKO_INLINE Span<int> array(int index) const {
-    return kernel::subspan(memory, index * stride, stride);
-  }
-
-  Span<int> memory;
-};
-
-/// Consecutive slots. Those beyond the tile's end are sampled like any other, and never put out.
+/// Consecutive slots. The last run may reach beyond the tile's end.
 struct SlotRun {
-  static constexpr bool from_queue = false;
-
   DEKKO_INLINE Ints slots() const { return kernel::lane_index() + first; }
   DEKKO_INLINE Ints load(Span<const int> from) const { return kernel::load_whole(from + first); }
   DEKKO_INLINE void store(Span<int> to, Ints value) const {
@@ -77,19 +48,8 @@ DEKKO_INLINE void for_each_run(int length, const F& f) {
   for (int first = 0; first < length; first += kernel::wave_width) f(SlotRun{first, length});
 }
 
-/// f(front, back) for two runs at once, whose long chains of operations can then overlap.
-template <class F>
-DEKKO_INLINE void for_each_two_runs(int length, const F& f) {
-  DEKKO_ROLLED
-  for (int first = 0; first < length; first += 2 * kernel::wave_width) {
-    f(SlotRun{first, length}, SlotRun{first + kernel::wave_width, length});
-  }
-}
-
-/// Slots from the queue. An idle lane has slot 0.
+/// Slots from a queue. An idle lane has slot 0.
 struct QueuedSlots {
-  static constexpr bool from_queue = true;
-
   DEKKO_INLINE Ints slots() const { return slot; }
   DEKKO_INLINE Ints load(Span<const int> from) const { return kernel::gather(from, slot); }
   DEKKO_INLINE void store(Span<int> to, Ints value) const {
@@ -132,8 +92,7 @@ class TileMeans {
   }
 
   DEKKO_INLINE bool all_alike() const { return kind_ == 0; }
-  DEKKO_INLINE bool shares_value() const { return (kind_ & ~with_factors) == 0; }
-  DEKKO_INLINE double shared_value() const { return shared_; }
+  DEKKO_INLINE bool is_zero() const { return all_alike() && shared_ == 0; }
   DEKKO_INLINE double shared_mean() const { return shared_ * scale_; }
 
   DEKKO_INLINE void prefetch(int length) const {
@@ -154,11 +113,11 @@ class TileMeans {
   template <class Slots>
   DEKKO_INLINE Doubles mean(const Slots& at, Doubles scaled) const {
     if ((kind_ & with_factors) == 0) return scaled;
-    return patterned(at, scaled);
+    return scaled * at.load_doubles(factors_);
   }
   template <class Slots>
-  DEKKO_INLINE Doubles patterned(const Slots& at, Doubles scaled) const {
-    return scaled * at.load_doubles(factors_);
+  DEKKO_INLINE Doubles mean(const Slots& at) const {
+    return mean(at, scaled(at));
   }
 
  private:

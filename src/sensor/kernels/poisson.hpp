@@ -1,0 +1,500 @@
+/// Poisson numbers for a tile's sites, in lanes.
+///
+/// A run of sites draws four words each, which settle most of them. Any other site joins the queue
+/// for its next step, with all that the step needs, and so each step runs on full waves.
+#pragma once
+
+#include <climits>
+
+#include "sensor/kernels/exact.hpp"
+
+namespace dekko::sensor {
+
+/// Sites that wait, in no order, with some words each.
+template <int Fields, int Stretches>
+class SiteQueue {
+ public:
+  static constexpr int room =
+      std::min(Stretches * tuning::queued_stretch, tuning::longest_tile) + kernel::lane_padding;
+  static constexpr int words = (1 + Fields) * room;
+
+  DEKKO_INLINE explicit SiteQueue(Span<int> memory) : memory_(memory) {}
+
+  DEKKO_INLINE int size() const { return size_; }
+
+  /// fill(store) calls store(field, value) for each field.
+  template <class Fill>
+  DEKKO_INLINE void add(Mask lanes, Ints slots, const Fill& fill) {
+    const kernel::Compaction added(lanes);
+    added.store(array(0) + size_, slots);
+    fill([&](int field, auto value) DEKKO_INLINE_LAMBDA {
+      added.store(array(1 + field) + size_, core::bit_cast<Ints>(value));
+    });
+    size_ += added.count();
+  }
+
+  /// Takes up to a stretch of sites out, and returns their number. They can be read until the next
+  /// `add`.
+  DEKKO_INLINE int take() {
+    const int n = core::min(size_, +tuning::queued_stretch);
+    size_ -= n;
+    return n;
+  }
+  DEKKO_INLINE QueuedSlots taken(int first, int n) const {
+    const Mask live = kernel::lanes_before(first, n);
+    return {kernel::load(array(0) + size_ + first, live), live};
+  }
+  DEKKO_INLINE Words field(int field, int first, Mask live) const {
+    return kernel::as_words(kernel::load(array(1 + field) + size_ + first, live));
+  }
+
+ private:
+  DEKKO_INLINE Span<int> array(int index) const {
+    return kernel::subspan(memory_, index * room, room);
+  }
+
+  Span<int> memory_;
+  int size_ = 0;
+};
+
+/// Each is served once it holds a stretch, and none gains more than a stretch in between. Only
+/// `attempts` may gain one from a run and another from `retries`.
+template <class Product>
+struct SiteQueues {
+  using Products = SiteQueue<1 + Product::words, 2>;
+  using Retries = SiteQueue<3, 2>;
+  using Attempts = SiteQueue<1, 3>;
+  using Small = SiteQueue<0, 2>;
+  static constexpr int words = Products::words + Retries::words + Attempts::words + Small::words;
+
+  DEKKO_INLINE explicit SiteQueues(Span<int> memory)
+      : products(memory),
+        retries(memory + Products::words),
+        attempts(memory + Products::words + Retries::words),
+        small(memory + words - Small::words) {}
+
+  DEKKO_INLINE int fullest() const {
+    return core::max(core::max(products.size(), retries.size()),
+                     core::max(attempts.size(), small.size()));
+  }
+
+  Products products;  ///< Dark signals that go on: the cursor, and the product.
+  Retries retries;    ///< After an attempt: the cursor, and the two words before it.
+  Attempts attempts;  ///< Before an attempt: the cursor.
+  Small small;        ///< Sites whose mean is below `rejection_from`.
+};
+
+/// A count's sign bit, which stays whatever is added.
+DEKKO_INLINE Ints undone_if(Mask mask) { return only(mask, kernel::splat(INT_MIN)); }
+
+enum class Components {
+  /// The first of the streams, and a dark signal below `rejection_from` that ends them.
+  photo_and_dark,
+  /// Any one, between the cursors that the tile keeps.
+  single
+};
+
+template <class Arithmetic, class Streams, Components Kind>
+class PoissonSampler {
+ public:
+  using Product = typename Arithmetic::Product;
+
+  /// `dark` serves `photo_and_dark`, and `cursors` serves `single`.
+  DEKKO_INLINE PoissonSampler(const Streams& streams, const TileMeans& means, const TileMeans& dark,
+                              Span<int> counts, Span<int> cursors, Span<int> queues)
+      : streams_(streams),
+        means_(means),
+        dark_(dark),
+        has_dark_(!is_single && !dark.is_zero()),
+        shared_dark_(dark.shared_mean(), kernel::all_lanes()),
+        counts_(counts),
+        cursors_(cursors),
+        queues_(queues) {}
+
+  /// Adds the numbers to the counts of the first n slots.
+  DEKKO_INLINE void add_to(int n) {
+    FirstDraws<Streams> draws(streams_);
+    DEKKO_ROLLED
+    for (int first = 0; first < n;) {
+      DEKKO_ROLLED
+      do {
+        start(first, n, draws);
+        first += tuning::queued_stretch;
+      } while (first < n && queues_.fullest() < tuning::queued_stretch);
+      serve_queues(first < n ? +tuning::queued_stretch : 1);
+    }
+  }
+
+ private:
+  static constexpr bool is_single = Kind == Components::single;
+
+  /// For positive limits whose low words are 0.
+  DEKKO_INLINE static Mask is_large(Doubles mean) {
+    const auto high_word = [](double x) {
+      return static_cast<std::uint32_t>(core::bit_cast<std::uint64_t>(x) >> 32);
+    };
+    return kernel::as_words(kernel::high_word(mean)) - high_word(detail::rejection_from) <
+           high_word(Arithmetic::mean_limit) - high_word(detail::rejection_from);
+  }
+
+  /// Until none holds `least` sites.
+  DEKKO_INLINE void serve_queues(int least) {
+    kernel::sync_wave();
+    DEKKO_ROLLED
+    while (true) {
+      // The others add to the products, so these come last unless they fill a stretch.
+      const bool is_full = queues_.products.size() >= tuning::queued_stretch;
+      if (!is_full && queues_.retries.size() >= least) {
+        retry();
+      } else if (!is_full && queues_.attempts.size() >= least) {
+        attempt_again();
+      } else if (!is_full && queues_.small.size() >= least) {
+        draw_small();
+      } else if (!is_single && queues_.products.size() >= least) {
+        finish_products();
+      } else {
+        return;
+      }
+      kernel::sync_wave();
+    }
+  }
+
+  // ---- Transformed rejection ----
+
+  /// An attempt, between its stages.
+  template <class Slots>
+  struct Pending {
+    Slots at;
+    Mask large;
+    typename Arithmetic::Attempt attempt;
+    Verdict verdict;
+    WordPair spare;  ///< The words that follow the attempt's.
+    /// Cursors before the attempt's words, after them, and after the spare ones.
+    Words before, halfway, after;
+
+    DEKKO_INLINE void start(Doubles mean, const Draw& draw) {
+      attempt.start(mean, {draw.words.a, draw.words.b});
+      spare = {draw.words.c, draw.words.d};
+      if (Arithmetic::squeezes_first) before = draw.cursors;
+      if (is_single) halfway = Streams::after(draw, 2);
+      after = Streams::after(draw, 4);
+    }
+  };
+
+  /// opening(first, pending) starts an attempt for a step of up to a stretch of sites.
+  template <class Slots, class Opening, class Settle>
+  DEKKO_INLINE static void for_each_attempt(int n, const Opening& opening, const Settle& settle) {
+    kernel::for_each_staged<Pending<Slots>, tuning::queued_stretch>(
+        n, opening,
+        [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.shape_hat(); },
+        [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.propose(); },
+        [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.find_deviance(); },
+        [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.find_odds(); },
+        [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA {
+          if constexpr (Arithmetic::squeezes_first && std::is_same_v<Slots, SlotRun>) {
+            pending.verdict = pending.attempt.squeeze();
+          } else {
+            pending.verdict = pending.attempt.judge();
+          }
+        },
+        settle);
+  }
+
+  /// The stretch of sites from `begin`.
+  DEKKO_INLINE void start(int begin, int n, FirstDraws<Streams>& draws) {
+    for_each_attempt<SlotRun>(
+        core::min(n - begin, +tuning::queued_stretch),
+        [&](int first, Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
+          const SlotRun at{begin + first, n};
+          const Doubles scaled = means_.scaled(at);
+          const Doubles mean = means_.mean(at, scaled);
+          const Mask large = at.live() & is_large(mean);
+          if (kernel::any(but(at.live(), large))) {
+            sort_out(at, but(at.live(), large), scaled, mean);
+            if (!kernel::any(large)) return false;
+          }
+          pending.at = at;
+          pending.large = large;
+          pending.start(mean, is_single ? drawn(at.slots(), cursors_of(at)) : draws.of(at));
+          return true;
+        },
+        [&](Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
+          if constexpr (Arithmetic::squeezes_first) {
+            queue_attempt(but(pending.large, pending.verdict.accepted), pending.at.slots(),
+                          pending.before);
+            pending.large &= pending.verdict.accepted;
+          }
+          settle_first_pair(pending);
+        });
+  }
+
+  /// Of lanes whose mean is not large. The huge and the bad are left undone. `scaled` is the mean
+  /// without the fixed pattern.
+  DEKKO_INLINE void sort_out(const SlotRun& at, Mask lanes, Doubles scaled, Doubles mean) {
+    const Mask small =
+        lanes & kernel::as_mask((scaled > 0) & (mean > 0) & (mean < detail::rejection_from));
+    queues_.small.add(small, at.slots(), [](const auto& /*store*/) {});
+    lanes = but(lanes, small);
+    if (!kernel::any(lanes)) return;
+    const Mask empty = lanes & kernel::as_mask((scaled > lowest_mean) & (mean <= 0));
+    add_counts(at, Ints{}, but(lanes, empty));
+    if (has_dark_) queue_product(empty, at.slots(), cursors_of(at), dark_product(at));
+  }
+
+  DEKKO_INLINE void attempt_again() {
+    const int n = queues_.attempts.take();
+    for_each_attempt<QueuedSlots>(
+        n,
+        [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
+          const QueuedSlots at = pending.at = queues_.attempts.taken(first, n);
+          pending.large = at.live;
+          pending.start(means_.mean(at), drawn(at.slot, queues_.attempts.field(0, first, at.live)));
+          return true;
+        },
+        [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA { settle_first_pair(pending); });
+  }
+
+  /// The second pair of words goes to the dark signal, or to another attempt.
+  template <class Slots>
+  DEKKO_INLINE void settle_first_pair(const Pending<Slots>& pending) {
+    const Verdict& verdict = pending.verdict;
+    const Ints slots = pending.at.slots();
+    const Mask decided = pending.large & verdict.certain;
+    const Mask accepted = decided & verdict.accepted;
+    Ints count = verdict.count;
+    Mask undone = but(pending.large, verdict.certain);
+    if (is_single) keep_cursors(pending.at, pending.halfway, accepted);
+    if (has_dark_) {
+      Factors dark{dark_product(pending.at)};
+      dark.take(pending.spare.first);
+      dark.take(pending.spare.second);
+      count = kernel::as_ints(kernel::as_words(count) + kernel::as_words(dark.above));
+      undone |= but(accepted, dark.are_clear());
+      queue_product(accepted & dark.product.is_above(), slots, pending.after, dark.product);
+    }
+    add_counts(pending.at, only(accepted, count), undone);
+    queues_.retries.add(but(decided, accepted), slots, [&](const auto& store) DEKKO_INLINE_LAMBDA {
+      store(0, pending.after);
+      store(1, pending.spare.first);
+      store(2, pending.spare.second);
+    });
+  }
+
+  DEKKO_INLINE void retry() {
+    const int n = queues_.retries.take();
+    for_each_attempt<QueuedSlots>(
+        n,
+        [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
+          const QueuedSlots at = pending.at = queues_.retries.taken(first, n);
+          const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
+            return queues_.retries.field(i, first, at.live);
+          };
+          pending.halfway = field(0);
+          pending.attempt.start(means_.mean(at), {field(1), field(2)});
+          return true;
+        },
+        [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
+          const QueuedSlots& at = pending.at;
+          const Words cursors = pending.halfway;
+          const Verdict& verdict = pending.verdict;
+          const Mask decided = at.live & verdict.certain;
+          const Mask accepted = decided & verdict.accepted;
+          add_counts(at, only(accepted, verdict.count), but(at.live, verdict.certain));
+          if (is_single) keep_cursors(at, cursors, accepted);
+          if (has_dark_) queue_product(accepted, at.slot, cursors, dark_product(at));
+          queue_attempt(but(decided, accepted), at.slot, cursors);
+        });
+  }
+
+  DEKKO_INLINE void queue_attempt(Mask lanes, Ints slots, Words cursors) {
+    queues_.attempts.add(lanes, slots,
+                         [&](const auto& store) DEKKO_INLINE_LAMBDA { store(0, cursors); });
+  }
+
+  // ---- Products of uniforms ----
+
+  /// A product only falls, so its count is that of the factors after which it is above its limit.
+  struct Factors {
+    DEKKO_INLINE void take(Words word) {
+      product.multiply(word);
+      kernel::count_if(above, product.is_above());
+      kernel::count_if(not_below, product.is_not_below());
+    }
+    DEKKO_INLINE void take_where(Mask lanes, Words word) {
+      Product next = product;
+      next.multiply(word);
+      product.become(next, lanes);
+      kernel::count_if(above, lanes & next.is_above());
+      kernel::count_if(not_below, lanes & next.is_not_below());
+    }
+    DEKKO_INLINE Mask are_clear() const { return above == not_below; }
+
+    Product product;
+    Ints above{}, not_below{};
+  };
+
+  /// Queued sites, on their way to the draw in which their products end.
+  struct Descent {
+    DEKKO_INLINE Mask passes_draw() {
+      next = product;
+      next.multiply(draw.words.a);
+      next.multiply(draw.words.b);
+      next.multiply(draw.words.c);
+      next.multiply(draw.words.d);
+      return next.is_above();
+    }
+    /// A lane that has got there stays, and makes the same draw again.
+    DEKKO_INLINE void go_on() {
+      const Mask going = next.is_above();
+      product.become(next, going);
+      draw.cursors = blend(going, Streams::after(draw, 4), draw.cursors);
+      kernel::count_if(draws, going);
+    }
+
+    QueuedSlots at;
+    Draw draw;
+    Product product;  ///< Before the draw.
+    Product next = {};
+    Ints draws{};  ///< Before this one.
+  };
+
+  struct Ending {
+    Ints count;
+    Ints used;  ///< Words of the last draw.
+    Mask undone;
+  };
+
+  DEKKO_INLINE static Ending ending_of(const Descent& descent) {
+    Factors factors{descent.product};
+    factors.take(descent.draw.words.a);
+    factors.take(descent.draw.words.b);
+    factors.take(descent.draw.words.c);
+    factors.take(descent.draw.words.d);
+    // Part of another draw may have come before these.
+    const Mask is_long = descent.draws > Product::most_factors / 4 - 2;
+    return {4 * descent.draws + factors.above, factors.above + 1,
+            static_cast<Mask>(is_long | !factors.are_clear())};
+  }
+
+  /// Takes open(first), for the steps of n queued sites, to its last draw and then to `close`.
+  template <class Open, class Close>
+  DEKKO_INLINE void descend(int n, const Open& open, const Close& close) const {
+    const auto side_by_side = [&](auto... descents) DEKKO_INLINE_LAMBDA {
+      DEKKO_ROLLED
+      while (true) {
+        fill(descents.draw...);
+        if (!kernel::any((descents.passes_draw() | ...))) break;
+        (descents.go_on(), ...);
+      }
+      (close(descents, ending_of(descents)), ...);
+    };
+    if constexpr (tuning::draws_in_pairs) {
+      for (int first = 0; first < n; first += 2 * kernel::wave_width)
+        side_by_side(open(first), open(first + kernel::wave_width));
+    } else {
+      static_assert(tuning::draws_in_pairs || tuning::queued_stretch == kernel::wave_width);
+      side_by_side(open(0));
+    }
+  }
+
+  DEKKO_INLINE void draw_small() {
+    const int n = queues_.small.take();
+    descend(
+        n,
+        [&](int first) DEKKO_INLINE_LAMBDA {
+          const QueuedSlots at = queues_.small.taken(first, n);
+          return Descent{at, {at.slot, cursors_of(at)}, Product(means_.mean(at), at.live)};
+        },
+        [&](const Descent& descent, Ending ending) DEKKO_INLINE_LAMBDA {
+          const QueuedSlots& at = descent.at;
+          const Draw& draw = descent.draw;
+          if (is_single) keep_cursors(at, Streams::after(draw, ending.used), at.live);
+          if (has_dark_) {
+            Factors dark{dark_product(at)};
+            dark.take_where(ending.used < 2, draw.words.b);
+            dark.take_where(ending.used < 3, draw.words.c);
+            dark.take_where(ending.used < 4, draw.words.d);
+            ending.count += dark.above;
+            ending.undone |= !dark.are_clear();
+            queue_product(at.live & ((ending.used == 4) | dark.product.is_above()), at.slot,
+                          Streams::after(draw, 4), dark.product);
+          }
+          add_counts(at, ending.count, ending.undone);
+        });
+  }
+
+  DEKKO_INLINE void finish_products() {
+    const int n = queues_.products.take();
+    descend(
+        n,
+        [&](int first) DEKKO_INLINE_LAMBDA {
+          const QueuedSlots at = queues_.products.taken(first, n);
+          const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
+            return queues_.products.field(i, first, at.live);
+          };
+          return Descent{at, {at.slot, field(0)}, Product::resumed([&](int i) DEKKO_INLINE_LAMBDA {
+                           return field(1 + i);
+                         })};
+        },
+        [&](const Descent& descent, Ending ending)
+            DEKKO_INLINE_LAMBDA { add_counts(descent.at, ending.count, ending.undone); });
+  }
+
+  DEKKO_INLINE void queue_product(Mask lanes, Ints slots, Words cursors, const Product& product) {
+    queues_.products.add(lanes, slots, [&](const auto& store) DEKKO_INLINE_LAMBDA {
+      store(0, cursors);
+      product.park([&](int i, Ints word) DEKKO_INLINE_LAMBDA { store(1 + i, word); });
+    });
+  }
+
+  template <class Slots>
+  DEKKO_INLINE Product dark_product(const Slots& at) const {
+    if (dark_.all_alike()) return shared_dark_;
+    return {dark_.mean(at), kernel::all_lanes()};
+  }
+
+  // ---- Streams and counts ----
+
+  template <class... Draws>
+  DEKKO_INLINE void fill(Draws&... draws) const {
+    if constexpr (is_single) {
+      (streams_.fill_anywhere(draws), ...);
+    } else {
+      streams_.fill(draws...);
+    }
+  }
+
+  DEKKO_INLINE Draw drawn(Ints slots, Words cursors) const {
+    Draw draw{slots, cursors};
+    fill(draw);
+    return draw;
+  }
+
+  /// As this component found them.
+  template <class Slots>
+  DEKKO_INLINE Words cursors_of(const Slots& at) const {
+    return is_single ? kernel::as_words(at.load(cursors_)) : streams_.start(at.slots());
+  }
+
+  template <class Slots>
+  DEKKO_INLINE void keep_cursors(const Slots& at, Words cursors, Mask lanes) const {
+    at.store(cursors_, kernel::as_ints(cursors), lanes);
+  }
+
+  template <class Slots>
+  DEKKO_INLINE void add_counts(const Slots& at, Ints added, Mask undone) const {
+    at.store(counts_, (at.load(counts_) + added) | undone_if(undone));
+    kernel::sync_wave();
+  }
+
+  const Streams& streams_;
+  const TileMeans& means_;
+  const TileMeans& dark_;
+  bool has_dark_;
+  Product shared_dark_;
+  Span<int> counts_;
+  Span<int> cursors_;
+  SiteQueues<Product> queues_;
+};
+
+}  // namespace dekko::sensor
