@@ -238,6 +238,11 @@ void Confirmation::reserve(const ExecutionSpace& exec, int points, std::int64_t 
   claims_.reserve(exec, 2 * 3 * seed_slots);
 }
 
+void Confirmation::clear(const ExecutionSpace& exec, int points) {
+  fill("dekko::seed::clear_claims", exec, first_claim_.reserve(exec, std::int64_t{4} * points),
+       4 * points, -1);
+}
+
 Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
                          int first_middle, const Status& searched, Span<Status> status) {
   reserve(exec, grid.points, searched.seed_slots);
@@ -267,7 +272,6 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
                         lists(3)};
     launch_waves("dekko::seed::select", exec, select.waves(), select);
   };
-  fill("dekko::seed::clear_claims", exec, first_claim_.span(), 4 * grid.points, -1);
   if (first_middle > 0) launch({first_round - 1, true, status}, middles);
   for (int number = first_round;; ++number) {
     launch({number, number == first_round, status}, first_middle);

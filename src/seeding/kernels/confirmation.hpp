@@ -32,6 +32,9 @@ class Confirmation {
 
   void reserve(const ExecutionSpace& exec, int points, std::int64_t seed_slots);
 
+  /// Must precede each `run`. Before the search, it does not make a GPU wait for the host.
+  void clear(const ExecutionSpace& exec, int points);
+
   /// Selects the seeds of the unconfirmed middles from `first_middle` on. Those before it come
   /// earlier in middle order and are settled. `searched` is the status after the search.
   /// Fences `exec`, and returns the last status.

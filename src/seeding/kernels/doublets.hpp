@@ -2,6 +2,7 @@
 #pragma once
 
 #include "seeding/kernels/bucket_sort.hpp"
+#include "seeding/kernels/packed_sort.hpp"
 #include "seeding/kernels/partners.hpp"
 
 namespace dekko::seeding {
@@ -41,93 +42,137 @@ template <Variant V>
 class DoubletFinder {
  public:
   DEKKO_INLINE DoubletFinder(const PartnerSearch<V>& partners, Arena arena)
-      : partners_(partners), arena_(arena) {}
+      : partners_(partners), arena_(arena), room_((arena.size - fixed_words) / arrays) {}
 
-  DEKKO_INLINE Outcome find(const Runs& runs, int tops_needed, DoubletLists& lists) {
+  /// Sets the numbers of `lists`, and calls place(lists) for its arrays, which it then fills unless
+  /// that returns false.
+  template <class Place>
+  DEKKO_INLINE Outcome find(const Runs& runs, int tops_needed, DoubletLists& lists,
+                            const Place& place) {
+    const Outcome collected = collect(runs, tops_needed, lists);
+    if (collected != Outcome::found) return collected;
+    const auto sort_packed = [&](Span<int> sorted, Span<int> memory,
+                                 int words) DEKKO_INLINE_LAMBDA {
+      const PackedSort sort(keys(), n_, sorted, memory, words);
+      if (!sort.run(range_, [&](int a, int b) { return precedes(a, b); })) return false;
+      if (place(lists))
+        split(lists, [&](int first, Mask live) { return sort.indices(first, live); });
+      return true;
+    };
+    // Two calls, so that a GPU's compiler knows the memory of the usual one.
+    const int least = PackedSort::least_words(n_), room = arena_.on_chip_size;
+    if (tuning::doublet_words > 0 && least + n_ <= room) {
+      if (sort_packed(arena_.on_chip, arena_.on_chip + n_, room - n_)) return Outcome::found;
+    } else if (n_ <= PackedSort::most_keys &&
+               sort_packed(array(sort_array),
+                           least <= room ? arena_.on_chip : array(sort_array + 1),
+                           least <= room ? room : PackedSort::most_words(n_))) {
+      return Outcome::found;
+    }
+    if constexpr (V == Variant::plain) {
+      return Outcome::crowded;
+    } else {
+      const Span<const int> sorted = sort_any();
+      if (place(lists))
+        split(lists, [&](int first, Mask live) { return kernel::load(sorted + first, live); });
+      return Outcome::found;
+    }
+  }
+
+  /// A `place` for the start of the arena.
+  DEKKO_INLINE bool place_in_arena(DoubletLists& lists) const {
+    lists.tops = arena_.words;
+    lists.bottoms = lists.tops + lists.n_tops + lane_padding;
+    lists.places = arena_.words + n_ + array_gap;
+    lists.words_used = n_ + array_gap + lists.n_bottoms + lane_padding;
+    return true;
+  }
+
+ private:
+  /// Each has room for all doublets. The lists take the first two, and a sort the last three.
+  enum Array { list_array, item_array = 2, key_array, sort_array, arrays = sort_array + 3 };
+  static constexpr int array_gap = 3 * lane_padding + 1;
+  static constexpr int fixed_words = arrays * array_gap + PackedSort::most_words(0);
+  /// An item is a point, with this bit set for a bottom. So a top precedes a bottom of equal key.
+  static constexpr int bottom_flag = 1 << 30;
+
+  DEKKO_INLINE Span<int> array(int which) const {
+    return arena_.words + which * (room_ + array_gap);
+  }
+  DEKKO_INLINE Span<int> items() const { return array(item_array); }
+  DEKKO_INLINE Span<float> keys() const { return kernel::span_cast<float>(array(key_array)); }
+
+  DEKKO_INLINE Outcome collect(const Runs& runs, int tops_needed, DoubletLists& lists) {
     using namespace kernel;
-    const auto keys = arena_.at<float>(max_items() + array_gap);
     Floats lowest = splat(float_infinity), highest = -lowest;
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
       const bool tops = pass == 0;
       lists.n_tops = n_;
-      bool fits = true;
       partners_.for_each_doublet(
-          runs, tops, [&](int first, Mask keep, const Offset<Floats>& offset) {
+          runs, tops, [&](Ints /*entry*/, Ints point, Mask keep, const Offset<Floats>& offset) {
             const Compaction kept(keep);
-            fits &= n_ + kept.count() <= max_items();
-            if (!fits) return;
-            kept.store(arena_.words + n_, partners_.points(first, keep) | (tops ? 0 : bottom_flag));
-            kept.store(keys + n_, offset.cot_theta);
+            const int at = n_;
             n_ += kept.count();
+            if (n_ > room_) return;
+            kept.store(items() + at, point | (tops ? 0 : bottom_flag));
+            kept.store(keys() + at, offset.cot_theta);
             lowest = select(keep, at_most(offset.cot_theta, lowest), lowest);
             highest = select(keep, at_least(offset.cot_theta, highest), highest);
           });
-      if (!fits) return Outcome::crowded;
+      if (n_ > room_) return Outcome::crowded;
       if (n_ - lists.n_tops < (tops ? tops_needed : 1)) return Outcome::none;
     }
     lists.n_bottoms = n_ - lists.n_tops;
-    const Interval cot_theta{reduce_min(lowest), reduce_max(highest)};
-    lists.max_abs_cot_theta = max(-cot_theta.low, cot_theta.high);
-    if (!sort(keys, cot_theta)) return Outcome::crowded;
-    split(lists);
+    range_ = {reduce_min(lowest), reduce_max(highest)};
+    lists.max_abs_cot_theta = max(-range_.low, range_.high);
     return Outcome::found;
   }
 
- private:
-  /// An item is a point, with this bit set for a bottom. So a top precedes a bottom of equal key.
-  static constexpr int bottom_flag = 1 << 30;
-  static constexpr int array_gap = 3 * lane_padding + 1;
-
-  DEKKO_INLINE int stride() const { return n_ + array_gap; }
-  /// The sort takes four arrays and at least half a bucket for each item.
-  DEKKO_INLINE int max_items() const { return (arena_.size - 6 * array_gap) / 9 * 2; }
+  /// Both sides are sorted as one list, which also tells each bottom how many tops lie below it.
+  DEKKO_INLINE bool precedes(int a, int b) const {
+    return keys()[a] != keys()[b] ? keys()[a] < keys()[b] : items()[a] < items()[b];
+  }
 
   struct ByCotTheta {
     Axis axis;
+    Span<const int> items;
+
     template <class F, class I>
-    DEKKO_INLINE I bucket(F key, I /*item*/) const {
+    DEKKO_INLINE I bucket(F key, I /*index*/) const {
       return axis.cell(key);
     }
     template <class I>
-    DEKKO_INLINE static I tie(I item) {
-      return item;
+    DEKKO_INLINE I tie(I index) const {
+      return kernel::gather(items, index);
     }
   };
 
-  /// Sorts both sides as one list, which also tells each bottom how many tops lie below it.
-  /// The sorted items replace the keys.
-  DEKKO_INLINE bool sort(Span<float> keys, Interval range) {
-    const int keys_at = static_cast<int>(kernel::span_cast<int>(keys) - arena_.words);
-    const int spare_at = keys_at + n_;
-    const int edges_at = spare_at + 2 * n_;
-    const bool on_chip = n_ < 4 * arena_.on_chip_size;
-    const int room = on_chip ? arena_.on_chip_size : arena_.size - edges_at;
-    const int buckets = core::min(tuning::buckets_per_doublet * n_, room - 1 - lane_padding);
-    const float per_unit = static_cast<float>(buckets) / core::max(range.high - range.low, 1e-20F);
-    sorted_ = arena_.words + keys_at;
-    return bucket_sort<large_buckets<V>>({keys, arena_.words},
-                                         {arena_.at<float>(spare_at), arena_.words + spare_at + n_},
-                                         n_, on_chip ? arena_.on_chip : arena_.words + edges_at,
-                                         buckets, ByCotTheta{{range.low, per_unit, 0, buckets}},
-                                         [&](Ints rank, Floats /*key*/, Ints item, Mask live) {
-                                           kernel::scatter(sorted_, rank, item, live);
-                                         });
+  /// However many doublets there are, and however alike. Returns their indices in order.
+  DEKKO_INLINE Span<const int> sort_any() const {
+    const Span<int> indices = array(sort_array);
+    kernel::for_each_independent(0, n_, [&](int i) { indices[i] = i; });
+    const float per_unit = static_cast<float>(n_) / core::max(range_.high - range_.low, 1e-20F);
+    bucket_sort<LargeBuckets::merge>(
+        {keys(), indices}, {kernel::span_cast<float>(array(sort_array + 1)), array(sort_array + 2)},
+        n_, array(list_array), n_, ByCotTheta{{range_.low, per_unit, 0, n_}, items()},
+        [&](Ints rank, Floats /*key*/, Ints index, Mask live) {
+          kernel::scatter(indices, rank, index, live);
+        });
+    return indices;
   }
 
-  DEKKO_INLINE void split(DoubletLists& lists) const {
+  template <class IndicesAt>
+  DEKKO_INLINE void split(const DoubletLists& lists, const IndicesAt& indices_at) const {
     using namespace kernel;
-    lists.tops = arena_.words;
-    lists.bottoms = lists.tops + lists.n_tops + lane_padding;
-    lists.places = arena_.words + stride();  // At or before `sorted_`, which it overwrites.
-    lists.words_used = stride() + lists.n_bottoms + lane_padding;
     int tops = 0;
     int bottoms = 0;
-    const auto fetch = [&](int first, Mask live) { return load(sorted_ + first, live); };
-    for_each_fetched_step(n_, fetch, [&](int first, Mask live, Ints item) {
+    const auto fetch = [&](int first, Mask live) {
+      return gather(items(), indices_at(first, live));
+    };
+    for_each_fetched_step(n_, fetch, [&](int first, Mask live, Ints item) DEKKO_INLINE_LAMBDA {
       const Compaction as_top(live & (item < bottom_flag));
-      const Compaction as_bottom(item >= bottom_flag);
-      sync_wave();
+      const Compaction as_bottom(live & (item >= bottom_flag));
       as_top.store(lists.tops + tops, item);
       as_bottom.store(lists.bottoms + bottoms, item - bottom_flag);
       as_bottom.store(lists.places + bottoms, first + lane_index());
@@ -139,8 +184,9 @@ class DoubletFinder {
 
   const PartnerSearch<V>& partners_;
   Arena arena_;
-  int n_ = 0;  ///< Items at the start of the arena.
-  Span<int> sorted_ = nullptr;
+  int room_;
+  int n_ = 0;
+  Interval range_{};  ///< Of cot theta.
 };
 
 }  // namespace dekko::seeding

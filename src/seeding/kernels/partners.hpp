@@ -117,7 +117,7 @@ class PartnerSearch {
     return runs;
   }
 
-  /// Calls f(first, keep, offset) as Runs::for_each_step does. `keep` is set for the doublets.
+  /// Calls f(entry, point, keep, offset) for each step of a side. `keep` is set for the doublets.
   template <class F>
   DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
     using namespace kernel;
@@ -128,6 +128,7 @@ class PartnerSearch {
     const bool needs_phi_cut = index_.needs_phi_cut;
     runs.for_each_step(tops, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Quad<Floats> at = load_front(grid_.entry_position + first, live);
+      const Ints point = load(grid_.entry_point + first, live);
       const Position<Floats> other{at.a, at.b, at.c, at.d};
       const Floats dr = (other.r - m_.at.r) * side;
       const Floats dz = (other.z - m_.at.z) * side;
@@ -136,8 +137,8 @@ class PartnerSearch {
                   meets_collision_region(cuts, m_, dr, dz) & within_cot_theta(cuts, dr, dz) &
                   (core::abs(offset.cot_theta) < float_infinity);
       if (needs_phi_cut) {
-        keep &= are_phi_neighbors(cuts_.grid, m_.detail.phi_bin,
-                                  grid_.gather_details(points(first, keep)).phi_bin);
+        keep &=
+            are_phi_neighbors(cuts_.grid, m_.detail.phi_bin, grid_.gather_details(point).phi_bin);
       }
       if (cuts.interaction_point) {
         keep &= !misses_interaction_point(cuts_.triplet, m_, offset, splat(side),
@@ -150,12 +151,8 @@ class PartnerSearch {
                                 load(grid_.entry_time_variance + first, live)};
         keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m_, time_, other, time, side));
       }
-      f(first, keep, offset);
+      f(first + lane_index(), point, keep, offset);
     });
-  }
-
-  DEKKO_INLINE Ints points(int first_entry, Mask lanes) const {
-    return kernel::load(grid_.entry_point + first_entry, lanes);
   }
 
  private:

@@ -41,11 +41,12 @@ class Prefilter {
                          PrefilteredPairs& pairs)
       : partners_(partners), cuts_(cuts), index_(index), m_(middle), s_(scratch), pairs_(pairs) {}
 
-  DEKKO_INLINE Outcome run(int tops_needed) {
+  /// The bottoms whose cot theta is `doubted` keep all pairs within their reach.
+  DEKKO_INLINE Outcome run(int tops_needed, Interval doubted) {
     using namespace kernel;
     const Runs runs = partners_.find_runs(s_.runs + 0);
     if (runs.top_entries == 0 || runs.bottom_entries() == 0) return Outcome::none;
-    if (looks_crowded(runs.bottom_entries(), runs.top_entries)) return Outcome::crowded;
+    if (uniform(looks_crowded(runs.bottom_entries(), runs.top_entries))) return Outcome::crowded;
 
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
@@ -56,13 +57,14 @@ class Prefilter {
         return Outcome::crowded;
       if (tops) bucket_tops();
     }
-    const int bottoms = meet();
+    const int bottoms = meet(doubted);
     return bottoms >= 0 && list_pairs(bottoms) ? Outcome::found : Outcome::crowded;
   }
 
   DEKKO_INLINE int doublets() const { return n_tops_ + n_found_; }
   DEKKO_INLINE int pairs() const { return n_pairs_; }
   DEKKO_INLINE float max_inverse_length() const { return max_inverse_length_; }
+  DEKKO_INLINE float max_kink_error() const { return max_kink_error_; }
 
  private:
   /// About a hundred times the rounding of the exact cuts and of the bounds.
@@ -88,19 +90,20 @@ class Prefilter {
   DEKKO_INLINE void collect(const Runs& runs, bool tops) {
     using namespace kernel;
     int n = 0;
-    partners_.for_each_doublet(runs, tops, [&](int first, Mask keep, const Offset<Floats>& offset) {
-      const Compaction kept(keep);
-      const int at = n;
-      n += kept.count();
-      if (n > max_prefiltered_bottoms) return;
-      kept.store(s_.found.cot_theta + at, offset.cot_theta);
-      kept.store(s_.found.u + at, offset.u());
-      kept.store(s_.found.v + at, offset.v());
-      kept.store(s_.found.entry + at, first + lane_index());
-      lowest_ = select(keep, at_most(offset.cot_theta, lowest_), lowest_);
-      highest_ = select(keep, at_least(offset.cot_theta, highest_), highest_);
-      nearest_ = select(keep, at_least(offset.inverse_length2, nearest_), nearest_);
-    });
+    partners_.for_each_doublet(
+        runs, tops, [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset) {
+          const Compaction kept(keep);
+          const int at = n;
+          n += kept.count();
+          if (n > max_prefiltered_bottoms) return;
+          kept.store(s_.found.cot_theta + at, offset.cot_theta);
+          kept.store(s_.found.u + at, offset.u());
+          kept.store(s_.found.v + at, offset.v());
+          kept.store(s_.found.entry + at, entry);
+          lowest_ = select(keep, at_most(offset.cot_theta, lowest_), lowest_);
+          highest_ = select(keep, at_least(offset.cot_theta, highest_), highest_);
+          nearest_ = select(keep, at_least(offset.inverse_length2, nearest_), nearest_);
+        });
     n_found_ = n;
   }
 
@@ -133,7 +136,7 @@ class Prefilter {
 
   /// No pair's kink has a larger variance. Rounding is monotonic, so putting the extremes through
   /// the test's own operations bounds it exactly.
-  DEKKO_INLINE float max_kink_error() {
+  DEKKO_INLINE float bound_kink_error() {
     using namespace kernel;
     const float inverse_length2 = reduce_max(nearest_);
     const float cot_theta = reduce_max(max(-lowest_, highest_));
@@ -146,10 +149,10 @@ class Prefilter {
 
   /// Keeps the bottoms that have pairs, and returns their number, or -1 if the middle is crowded.
   /// A kept bottom's u becomes the first top within its reach, and its v a bit for each that pairs.
-  DEKKO_INLINE int meet() {
+  DEKKO_INLINE int meet(Interval doubted) {
     using namespace kernel;
-    const float error = max_kink_error();
-    if (!(error < 1e30F)) return -1;
+    const float error = max_kink_error_ = bound_kink_error();
+    if (!uniform(error < 1e30F)) return -1;
     const auto in_block_at = [&](int top, float cot_theta, float reach2,
                                  auto... bottom) DEKKO_INLINE_LAMBDA {
       const Floats kink = cot_theta - load_block(s_.tops.cot_theta + top);
@@ -176,8 +179,10 @@ class Prefilter {
       w.live = lanes_before(first, n_found_);
       w.cot_theta = load(s_.found.cot_theta + first, w.live);
       w.entry = load(s_.found.entry + first, w.live);
-      w.bound = StiffnessBound::of(cuts_, load(s_.found.u + first, w.live),
-                                   load(s_.found.v + first, w.live), splat(max_inverse_length_));
+      w.bound = StiffnessBound::of(
+          cuts_, load(s_.found.u + first, w.live), load(s_.found.v + first, w.live),
+          blend((w.cot_theta >= doubted.low) & (w.cot_theta <= doubted.high), splat(float_infinity),
+                splat(max_inverse_length_)));
       w.reach2 = error + cuts_.scattering_min_pt * inverse_sin2(w.cot_theta);
       const Floats reach = approx_sqrt(w.reach2) * (1 + slack) + 1e-18F;
       w.begin = axis_.cell(w.cot_theta - reach);
@@ -253,6 +258,7 @@ class Prefilter {
   Floats nearest_ = kernel::splat(0.F);
   Axis axis_{};
   float max_inverse_length_ = 0;
+  float max_kink_error_ = 0;
   int n_found_ = 0;
   int n_tops_ = 0;
   int n_pairs_ = 0;

@@ -40,19 +40,21 @@ struct PrefilterKernel {
     }
   }
 
-  /// False if the middle is crowded.
-  DEKKO_INLINE bool search(int point, Scratch& scratch, FunnelCounter& funnel) const {
+  /// False if the middle is crowded, or must be searched again with the new `doubted`.
+  DEKKO_INLINE bool search(int point, Scratch& scratch, FunnelCounter& funnel,
+                           Interval& doubted) const {
     const Middle middle(grid.position(point), grid.detail(point));
     const int event = grid.event_of_point[point];
     if (!sector.contains(middle.detail.phi_bin)) return true;
     const EventIndex& index = grid.indices[event];
     const PartnerSearch<V> partners(grid, cuts, index, middle, grid.time_of<V>(point));
     Filter prefilter = make_filter(partners, index, middle, point, scratch);
-    const Outcome outcome = prefilter.run(cuts.selection.tops_needed(middle.at.z, middle.at.r));
+    const Outcome outcome =
+        prefilter.run(cuts.selection.tops_needed(middle.at.z, middle.at.r), doubted);
     if (outcome != Outcome::found) return outcome == Outcome::none;
 
     PrefilteredTriplets<V> triplets(grid, cuts, middle, point, scratch.triplets, scratch.pairs);
-    if (!triplets.find(prefilter)) return false;
+    if (!triplets.find(prefilter, doubted)) return false;
     funnel.add(event, prefilter.doublets(), triplets.triplets());
     collector.store(cuts.selection, point, triplets.chosen(), triplets);
     return true;
@@ -84,11 +86,17 @@ struct PrefilterKernel {
           once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
       if (first >= n) break;
       unsigned left = 0;
+      Interval doubted = no_doubt();
       DEKKO_ROLLED
-      for (int i = first; i < min(first + chunk, n); ++i) {
+      for (int i = first; i < min(first + chunk, n);) {
         if (V != Variant::plain && i + 1 < n) prefetch_middle(middles[i + 1]);
-        if (!search(middles[i], scratch, funnel)) left |= 1U << (i - first);
+        const bool looks_again = is_doubt(doubted);
+        const bool is_done = search(middles[i], scratch, funnel, doubted);
         sync_wave();
+        if (!is_done && !looks_again && is_doubt(doubted)) continue;
+        if (!is_done) left |= 1U << (i - first);
+        doubted = no_doubt();
+        ++i;
       }
       if (left != 0) list_crowded(middles + first, left);
     }

@@ -7,13 +7,19 @@
 /// - otherwise an earlier bottom, with a top below it. That may be the triplet's own top only if
 ///   the pair is kinked at min-pt.
 /// The prefilter has dropped the pairs that are kinked at min-pt. A triplet that is nearly so
-/// itself might span one, and then the middle goes to the sorted search.
+/// itself might span one. Then the bottoms in its span are *doubted*, and the middle is filtered
+/// again.
 #pragma once
 
 #include "seeding/kernels/candidates.hpp"
 #include "seeding/kernels/prefilter.hpp"
 
 namespace dekko::seeding {
+
+DEKKO_INLINE Interval no_doubt() { return {core::float_infinity, -core::float_infinity}; }
+DEKKO_INLINE bool is_doubt(Interval doubted) {
+  return kernel::uniform(doubted.low <= doubted.high);
+}
 
 template <Variant V>
 class PrefilteredTriplets {
@@ -50,12 +56,12 @@ class PrefilteredTriplets {
                                    int point, Scratch& scratch, PrefilteredPairs& pairs)
       : grid_(grid), cuts_(cuts), m_(middle), point_(point), s_(scratch), pairs_(pairs) {}
 
-  /// False if only the sorted search can decide.
+  /// False if it cannot decide. Then it may have widened `doubted`, with which the filter has run.
   template <class Filter>
-  DEKKO_INLINE bool find(const Filter& filter) {
+  DEKKO_INLINE bool find(const Filter& filter, Interval& doubted) {
     if constexpr (V == Variant::strips) {
       test_on_strips(filter.pairs());
-    } else if (!test(filter.pairs(), filter.max_inverse_length())) {
+    } else if (!test(filter, doubted)) {
       return false;
     }
     if (n_passed_ == 0) return true;
@@ -97,16 +103,38 @@ class PrefilteredTriplets {
     lanes.store(keys.point + at, key.point);
   }
 
-  /// A pair within this span has no larger kink, and neither term of its limit is smaller than
-  /// here.
-  DEKKO_INLINE Mask may_span_a_dropped_kink(Floats bottom, Floats top, float inverse_length) const {
+  /// Whether a pair within this span may be kinked at min-pt, if its variance is at least `error`.
+  /// A flatter bottom allows a smaller kink, but if the span does not cross 0 and scattering is
+  /// slight, the kink itself shrinks faster.
+  DEKKO_INLINE Mask may_span_a_kink(Floats bottom, Floats top, Floats error) const {
     using namespace kernel;
-    const Floats zero = splat(0.F);
-    const Floats flattest = max(max(min(bottom, top), -max(bottom, top)), zero);
-    const Floats error =
-        2.F * (min(bottom * top, zero) * m_.detail.variance_r) * inverse_length * inverse_length;
-    return (bottom - top) * (bottom - top) >
-           error + cuts_.triplet.scattering_min_pt * inverse_sin2(flattest);
+    const float scattering = cuts_.triplet.scattering_min_pt;
+    const Floats flattest = max(max(min(bottom, top), -max(bottom, top)), splat(0.F));
+    const Floats slope =
+        select(flattest > (scattering < 0.25F ? 0.F : +float_infinity), bottom, flattest);
+    const Floats limit = error + scattering * inverse_sin2(slope);
+    return (bottom - top) * (bottom - top) > limit - 1e-5F * abs(limit);
+  }
+
+  /// Widens `doubted` by the spans that may hold a kink which was dropped as below min-pt. Empties
+  /// it, and returns false, if one may hold a kink beyond the filter's reach.
+  template <class Filter>
+  DEKKO_INLINE bool doubt(const Filter& filter, Mask passes, Floats bottom, Floats top,
+                          Interval& doubted) const {
+    using namespace kernel;
+    const float length = filter.max_inverse_length();
+    const Floats least_error =
+        2.F * (min(bottom * top, splat(0.F)) * m_.detail.variance_r) * length * length;
+    const Mask doubtful = passes & may_span_a_kink(bottom, top, least_error);
+    if (!any(doubtful)) return true;
+    if (any(passes & may_span_a_kink(bottom, top, splat(filter.max_kink_error())))) {
+      doubted = no_doubt();
+      return false;
+    }
+    doubted = {
+        min(doubted.low, reduce_min(select(doubtful, min(bottom, top), splat(float_infinity)))),
+        max(doubted.high, reduce_max(select(doubtful, bottom, splat(-float_infinity))))};
+    return true;
   }
 
   DEKKO_INLINE void apply_extras(const Doublet<Floats>& b, const Doublet<Floats>& t, Ints bottom,
@@ -157,8 +185,11 @@ class PrefilteredTriplets {
     sync_wave();
   }
 
-  DEKKO_INLINE bool test(int pairs, float max_inverse_length) {
+  template <class Filter>
+  DEKKO_INLINE bool test(const Filter& filter, Interval& doubted) {
     using namespace kernel;
+    const int pairs = filter.pairs();
+    const bool looks_again = is_doubt(doubted);
     const bool window = !cuts_.triplet.exhaustive;
     DEKKO_ROLLED
     for (int first = 0; first < pairs; first += wave_width) {
@@ -175,20 +206,20 @@ class PrefilteredTriplets {
       if constexpr (V == Variant::general) apply_extras(b, t, bottom, top, verdict);
       const Circle<Floats> circle(b.u, b.v, t.u, t.v);
       if (window) {
-        if (any(verdict.passes &
-                may_span_a_dropped_kink(b.cot_theta, t.cot_theta, max_inverse_length))) {
-          return false;
-        }
-        const Compaction kinked(live & verdict.kinked_at_measured_pt);
+        if (!doubt(filter, verdict.passes, b.cot_theta, t.cot_theta, doubted)) return false;
+        const Mask at_min_pt = verdict.kinked_at_min_pt & (splat(+looks_again) != 0);
+        const Compaction kinked(live & (verdict.kinked_at_measured_pt | at_min_pt));
         store_keys(kinked, s_.kinks.bottom, n_kinks_, {b.cot_theta, bottom});
-        store_keys(kinked, s_.kinks.top, n_kinks_, {t.cot_theta, top});
+        // Such a kink shuts out its own top for later bottoms too.
+        const Ints past = top + one_if(but(at_min_pt, t.cot_theta > b.cot_theta));
+        store_keys(kinked, s_.kinks.top, n_kinks_, {t.cot_theta, past});
         n_kinks_ += kinked.count();
       }
       keep(live & verdict.passes, {b.cot_theta, bottom}, {t.cot_theta, top}, circle.curvature(),
            circle.impact(m_.at.r), top_at);
     }
     sync_wave();
-    return true;
+    return looks_again || !is_doubt(doubted);
   }
 
   /// Gives a triplet outside its window a bottom that follows all others.

@@ -70,15 +70,26 @@ struct WriteRows {
   }
 };
 
+DEKKO_INLINE void write_funnel(const GridView& grid, int event, const Funnel<Spans>& out) {
+  const EventCounts& counts = grid.counts[event];
+  out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
+  out.n_accepted[event] = counts.accepted;
+  out.n_middles[event] = grid.middles_of(event);
+  out.n_doublets[event] = counts.doublets;
+  out.n_triplets[event] = counts.triplets;
+}
+
 /// `pools.seed_count` has been scanned, and holds each point's first row. A middle with up to
 /// `sort_run_length` seeds gets them in order, which spares a sort.
 void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                     Span<Candidate> by_middle, Span<std::int64_t> offsets) {
+                     Span<Candidate> by_middle, Span<std::int64_t> offsets,
+                     const Funnel<Spans>& funnel) {
   Kokkos::parallel_for(
       "dekko::seed::group", range_policy(exec, max(grid.points, grid.events + 1)),
       KOKKOS_LAMBDA(int i) {
         const Span<const int> first_row = pools.seed_count;
         if (i <= grid.events) offsets[i] = i == 0 ? 0 : first_row[grid.offsets[i]];
+        if (i < grid.events && funnel.n_points != nullptr) write_funnel(grid, i, funnel);
         if (i >= grid.points) return;
         const int first = first_row[i], n = first_row[i + 1] - first;
         if (n == 0) return;
@@ -107,11 +118,13 @@ void RowWriter::reserve(const ExecutionSpace& exec, std::int64_t seeds) {
 
 void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                       const GridView& grid, const Pools& pools, int seed_count, int most_seeds,
-                      Scanner& scanner, Table<Seeds>& seeds) {
+                      Scanner& scanner, Table<Seeds>& seeds, Table<Funnel>* funnel) {
+  if (funnel != nullptr) funnel->resize(exec, grid.events, grid.events);
   reserve(exec, seed_count);
   seeds.resize(exec, grid.events, seed_count);
   scanner.exclusive(exec, pools.seed_count, grid.points + 1);
-  group_by_middle(exec, grid, pools, by_middle_.span(), span_of(seeds.offsets));
+  group_by_middle(exec, grid, pools, by_middle_.span(), span_of(seeds.offsets),
+                  funnel != nullptr ? spans_of(*funnel) : Funnel<Spans>{});
   const Span<const Candidate> sorted =
       segmented_sort("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
                      most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
@@ -125,20 +138,6 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
   } else {
     launch(WriteRows<ThetaEstimate::chord>{});
   }
-}
-
-void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel>& funnel) {
-  funnel.resize(exec, grid.events, grid.events);
-  const auto out = spans_of(funnel);
-  Kokkos::parallel_for(
-      "dekko::seed::write_funnel", range_policy(exec, grid.events), KOKKOS_LAMBDA(int event) {
-        const EventCounts& counts = grid.counts[event];
-        out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
-        out.n_accepted[event] = counts.accepted;
-        out.n_middles[event] = grid.middles_of(event);
-        out.n_doublets[event] = counts.doublets;
-        out.n_triplets[event] = counts.triplets;
-      });
 }
 
 }  // namespace dekko::seeding

@@ -11,10 +11,10 @@ class RowWriter {
 
   void reserve(const ExecutionSpace& exec, std::int64_t seeds);
 
-  /// Uses up the pools. `most_seeds` bounds the seeds of one middle.
+  /// Uses up the pools. `most_seeds` bounds the seeds of one middle. `funnel` may be null.
   void write(const ExecutionSpace& exec, const TableView<SpacePoints>& points, const GridView& grid,
              const Pools& pools, int seed_count, int most_seeds, kernel::Scanner& scanner,
-             Table<Seeds>& seeds);
+             Table<Seeds>& seeds, Table<Funnel>* funnel);
 
  private:
   double b_field_;
@@ -22,7 +22,5 @@ class RowWriter {
   ThetaEstimate theta_estimate_;
   kernel::Buffer<Candidate> by_middle_;
 };
-
-void write_funnel(const ExecutionSpace& exec, const GridView& grid, Table<Funnel>& funnel);
 
 }  // namespace dekko::seeding

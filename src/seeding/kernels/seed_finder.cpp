@@ -159,6 +159,7 @@ struct SeedFinder::Stages {
     };
     for (int sector = 0; sector < sectors; ++sector) {
       const int settled_middles = found.unconfirmed_middles;
+      if (cuts.selection.confirmation) confirmation.clear(exec, view.points);
       {
         const kernel::ScopedRegion region("dekko::seed::search");
         found = search.run(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.span());
@@ -173,8 +174,8 @@ struct SeedFinder::Stages {
     return found;
   }
 
-  GridView run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
-               Table<Seeds>& out) {
+  void run(const ExecutionSpace& exec, const TableView<SpacePoints>& points, Table<Seeds>& out,
+           Table<Funnel>* funnel) {
     GridView view{};
     std::optional<Status> found;
     for (int sectors = 1; !found; found = select(exec, points, view, sectors)) {
@@ -185,8 +186,8 @@ struct SeedFinder::Stages {
     }
     const kernel::ScopedRegion region("dekko::seed::rows");
     const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
-    rows.write(exec, points, view, pools(), static_cast<int>(n), found->most_seeds, scanner, out);
-    return view;
+    rows.write(exec, points, view, pools(), static_cast<int>(n), found->most_seeds, scanner, out,
+               funnel);
   }
 
   SeedOptions options;
@@ -230,12 +231,12 @@ void SeedFinder::reserve(const ExecutionSpace& exec, std::int64_t events, std::i
 
 void SeedFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                      Table<Seeds>& seeds) {
-  stages_->run(exec, points, seeds);
+  stages_->run(exec, points, seeds, nullptr);
 }
 
 void SeedFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                      Table<Seeds>& seeds, Table<Funnel>& funnel) {
-  write_funnel(exec, stages_->run(exec, points, seeds), funnel);
+  stages_->run(exec, points, seeds, &funnel);
 }
 
 void SeedFinder::measure_quality(const ExecutionSpace& exec, const TableView<SpacePoints>& points,

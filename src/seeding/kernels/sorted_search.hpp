@@ -32,13 +32,17 @@ struct SortedSteps : SortedSearch {
             kernel::on_chip_or<std::max(Runs::words, OnChipWords)>(memory), OnChipWords};
   }
 
-  DEKKO_INLINE Outcome find_doublets(int point, const Arena& arena, DoubletLists& doublets) const {
+  /// place(finder, doublets) is as in DoubletFinder::find.
+  template <class Place>
+  DEKKO_INLINE Outcome find_doublets(int point, const Arena& arena, DoubletLists& doublets,
+                                     const Place& place) const {
     const Middle middle(grid.position(point), grid.detail(point));
     const PartnerSearch<V> partners(grid, cuts, grid.indices[grid.event_of_point[point]], middle,
                                     grid.time_of<V>(point));
-    return DoubletFinder<V>(partners, arena)
-        .find(partners.find_runs(arena.on_chip),
-              cuts.selection.tops_needed(middle.at.z, middle.at.r), doublets);
+    DoubletFinder<V> finder(partners, arena);
+    return finder.find(partners.find_runs(arena.on_chip),
+                       cuts.selection.tops_needed(middle.at.z, middle.at.r), doublets,
+                       [&](DoubletLists& lists) { return place(finder, lists); });
   }
 
   DEKKO_INLINE Outcome find_seeds(int point, const Arena& arena, const DoubletLists& doublets,
@@ -81,15 +85,17 @@ struct SortedKernel : SortedSteps<V> {
     if (wave >= n) return;
     const Arena arena = this->template arena_of<tuning::triplet_words>(wave);
     FunnelCounter funnel(this->grid.counts);
-    kernel::for_each_queued(&status.next_crowded, n, tuning::sorted_search_chunk(n, this->waves),
-                            [&](int i) {
-                              const int point = this->middles[i];
-                              DoubletLists doublets;
-                              Outcome outcome = this->find_doublets(point, arena, doublets);
-                              if (outcome == Outcome::found)
-                                outcome = this->find_seeds(point, arena, doublets, funnel);
-                              this->conclude(point, outcome);
-                            });
+    kernel::for_each_queued(
+        &status.next_crowded, n, tuning::sorted_search_chunk(n, this->waves), [&](int i) {
+          const int point = this->middles[i];
+          DoubletLists doublets;
+          Outcome outcome = this->find_doublets(
+              point, arena, doublets, [](const DoubletFinder<V>& finder, DoubletLists& lists) {
+                return finder.place_in_arena(lists);
+              });
+          if (outcome == Outcome::found) outcome = this->find_seeds(point, arena, doublets, funnel);
+          this->conclude(point, outcome);
+        });
     funnel.flush();
   }
 };
@@ -116,23 +122,19 @@ struct HalfKernel : SortedSteps<V> {
 
 template <Variant V>
 struct DoubletKernel : HalfKernel<V> {
-  DEKKO_INLINE void keep(int point, const DoubletLists& from) const {
+  /// False if the pool has no room.
+  DEKKO_INLINE bool place_in_pool(int point, DoubletLists& lists) const {
     Status& status = *this->collector.status;
-    SortedMiddle m{point, 0, from.n_bottoms, from.n_tops, from.max_abs_cot_theta};
+    SortedMiddle m{point, 0, lists.n_bottoms, lists.n_tops, lists.max_abs_cot_theta};
     m.first_word = kernel::once(
         [&] { return Kokkos::atomic_fetch_add(&status.pooled_words, this->words_of(m)); });
-    if (m.first_word + this->words_of(m) > this->pool_words) {
-      kernel::once([&] { this->put_back(Kokkos::atomic_fetch_add(&status.put_back, 1)) = m; });
-      return;
-    }
-    const DoubletLists to = this->lists_of(m);
-    kernel::for_each(m.n_tops, [&](int i) { to.tops[i] = from.tops[i]; });
-    kernel::for_each(m.n_bottoms, [&](int i) {
-      const int bottom = from.bottoms[i], place = from.places[i];
-      to.bottoms[i] = bottom;
-      to.places[i] = place;
+    const bool fits = kernel::uniform(m.first_word + this->words_of(m) <= this->pool_words);
+    kernel::once([&] {
+      const int i = Kokkos::atomic_fetch_add(fits ? &status.sorted_middles : &status.put_back, 1);
+      (fits ? this->sorted[i] : this->put_back(i)) = m;
     });
-    kernel::once([&] { this->sorted[Kokkos::atomic_fetch_add(&status.sorted_middles, 1)] = m; });
+    if (fits) lists = this->lists_of(m);
+    return fits;
   }
 
   DEKKO_INLINE void operator()(int wave) const {
@@ -151,9 +153,10 @@ struct DoubletKernel : HalfKernel<V> {
       if (i >= n) return;
       const int point = this->middles[i];
       DoubletLists doublets;
-      const Outcome outcome = this->find_doublets(point, arena, doublets);
-      if (outcome == Outcome::found) keep(point, doublets);
-      this->conclude(point, outcome);
+      this->conclude(point, this->find_doublets(point, arena, doublets,
+                                                [&](const DoubletFinder<V>&, DoubletLists& lists) {
+                                                  return place_in_pool(point, lists);
+                                                }));
     }
   }
 };

@@ -42,10 +42,10 @@ DEKKO_INLINE Ints take_top(Stretches at, int idle, TopBits& left, TopBits& taken
                splat(idle));
 }
 
-/// What the lanes' bottoms ask of a top. Beyond `reach2` it is kinked at min-pt, and within
-/// `sure2` it is not.
+/// What the lanes' bottoms ask of a top. Beyond `reach` it is kinked at min-pt, and within
+/// `sure` it is not.
 struct TopBounds {
-  Floats cot_theta, reach2, sure2;
+  Floats cot_theta, reach, sure;
   StiffnessBound stiffness;
 };
 
@@ -59,6 +59,12 @@ template <Variant V>
 class SortedTops {
  public:
   using Quads = Span<const kernel::Quad<float>>;
+
+  /// Valid only about the places for which it was made.
+  struct Nearest {
+    Quads copy;
+    bool is_made;
+  };
 
   DEKKO_INLINE static int words(int n) { return 4 * 2 * stretch + (4 + fields) * padded(n); }
 
@@ -104,34 +110,34 @@ class SortedTops {
     });
   }
 
-  /// Gives the quads, of which only the first stretches about these rising places are valid. A GPU
-  /// then waits for its memory once, and not for every few tops.
-  DEKKO_INLINE Quads copy_on_chip(Ints places, Span<int> on_chip) const {
+  /// Copies the first stretches about these rising places, if they fit. A GPU then waits for its
+  /// memory once, and not for every few tops.
+  DEKKO_INLINE Nearest copy_on_chip(Ints places, Span<int> on_chip) const {
     using namespace kernel;
     const int begin = broadcast(places, 0) - stretch, n = last_lane(places) + stretch - begin;
-    if (n > tuning::tops_on_chip) return quads_;
     const Span<Quad<float>> copy = span_cast<Quad<float>>(on_chip);
+    if (n > tuning::tops_on_chip) return {copy, false};
     sync_wave();
     DEKKO_UNROLLED
     for (int first = 0; first < tuning::tops_on_chip; first += for_each_workers) {
       if (const int i = first + for_each_worker(); i < n) copy[i] = quads_[begin + i];
     }
     sync_wave();
-    return copy - begin;
+    return {copy - begin, true};
   }
 
   /// Looks at more than `least` tops on each side, and then until all lanes have left their reach.
   DEKKO_INLINE Sifted sift(Quads tops, const TopBounds& bounds, Stretches at, int least) const {
     using namespace kernel;
-    const Quads below = tops + max(at.down, -1);
-    const Quads above = tops + min(at.up, n_);
+    Quads below = tops + max(at.down, -1);
+    Quads above = tops + min(at.up, n_);
     Sifted sifted{{Ints{}, Ints{}}, {Ints{}, Ints{}}, true};
-    const auto look = [&](const Quad<float> top, int bit, Ints& near,
-                          Ints& doubtful) DEKKO_INLINE_LAMBDA {
-      const Floats kink2 = (bounds.cot_theta - top.c) * (bounds.cot_theta - top.c);
-      const Mask far = kink2 > bounds.reach2;
+    const auto look = [&](Quads place, int bit, Ints& near, Ints& doubtful) DEKKO_INLINE_LAMBDA {
+      const Quad<float> top = load_record(place);
+      const Floats kink = abs(bounds.cot_theta - top.c);
+      const Mask far = kink > bounds.reach;
       const Mask idle =
-          (kink2 <= bounds.sure2) & bounds.stiffness.rules_out(splat(top.a), splat(top.b));
+          (kink <= bounds.sure) & bounds.stiffness.rules_out(splat(top.a), splat(top.b));
       set_unless(near, bit, far);
       set_unless(doubtful, bit, idle);
       return far;
@@ -141,9 +147,11 @@ class SortedTops {
       Mask far{};
       DEKKO_UNROLLED
       for (int k = 0; k < tuning::tops_at_once; ++k, ++done) {
-        far = look(below[-done], 1 << done, sifted.near.down, sifted.doubtful.down);
-        far &= look(above[done], 1 << done, sifted.near.up, sifted.doubtful.up);
+        far = look(below - k, 1 << done, sifted.near.down, sifted.doubtful.down);
+        far &= look(above + k, 1 << done, sifted.near.up, sifted.doubtful.up);
       }
+      below = below - tuning::tops_at_once;
+      above = above + tuning::tops_at_once;
       sifted.goes_on = any(!far) | (done <= least);
     }
     return sifted;
@@ -155,10 +163,6 @@ class SortedTops {
 
   DEKKO_INLINE static int padded(int n) { return core::ceil_div(n + lane_padding, 4) * 4; }
   DEKKO_INLINE Span<float> field(int which) const { return fields_ + which * padded(n_); }
-
-  DEKKO_INLINE static void set_unless(Ints& bits, int bit, Mask skipped) {
-    bits |= skipped ? Ints{} : kernel::splat(bit);
-  }
 
   int n_;
   Span<kernel::Quad<float>> quads_;

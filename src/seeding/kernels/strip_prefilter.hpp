@@ -28,7 +28,7 @@ class StripPrefilter {
         s_(scratch),
         pairs_(pairs) {}
 
-  DEKKO_INLINE Outcome run(int tops_needed) {
+  DEKKO_INLINE Outcome run(int tops_needed, Interval /*doubted*/) {
     const Runs runs = partners_.find_runs(s_.runs + 0);
     if (runs.top_entries == 0 || runs.bottom_entries() == 0) return Outcome::none;
     n_tops_ = collect(runs, true, s_.tops);
@@ -91,20 +91,22 @@ class StripPrefilter {
     using namespace kernel;
     int n = 0;
     partners_.for_each_doublet(
-        runs, tops, [&](int first, Mask keep, const Offset<Floats>& offset) DEKKO_INLINE_LAMBDA {
-          const Compaction kept(keep);
-          const int at = n;
-          n += kept.count();
-          if (n > Size) return;
-          if (!tops) kept.store(list.cot_theta + at, offset.cot_theta);
-          kept.store(list.u + at, offset.u());
-          kept.store(list.v + at, offset.v());
-          kept.store(list.entry + at, first + lane_index());
-          // With u rising from bottom to top, and not by too little, the helix cannot overflow.
-          const Floats outwards = offset.u() * (tops ? top_side : bottom_side);
-          unbounded_ |= keep & !((outwards > 1e-6F) & (offset.inverse_length2 < 1e4F) &
-                                 (abs(offset.cot_theta) < 1e4F));
-        });
+        runs, tops,
+        [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset)
+            DEKKO_INLINE_LAMBDA {
+              const Compaction kept(keep);
+              const int at = n;
+              n += kept.count();
+              if (n > Size) return;
+              if (!tops) kept.store(list.cot_theta + at, offset.cot_theta);
+              kept.store(list.u + at, offset.u());
+              kept.store(list.v + at, offset.v());
+              kept.store(list.entry + at, entry);
+              // With u rising from bottom to top, and not by too little, the helix cannot overflow.
+              const Floats outwards = offset.u() * (tops ? top_side : bottom_side);
+              unbounded_ |= keep & !((outwards > 1e-6F) & (offset.inverse_length2 < 1e4F) &
+                                     (abs(offset.cot_theta) < 1e4F));
+            });
     return n;
   }
 

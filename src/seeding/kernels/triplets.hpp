@@ -54,6 +54,7 @@ class TripletFinder {
  private:
   static constexpr bool is_plain = V == Variant::plain;
   using Quads = typename SortedTops<V>::Quads;
+  using Nearest = typename SortedTops<V>::Nearest;
 
   /// Bottoms as in DoubletLists.
   struct Listed {
@@ -138,15 +139,18 @@ class TripletFinder {
   };
 
   /// Sets the marks and the ends of the windows, and leaves the tops that pass in `passed_`.
-  DEKKO_INLINE Rounds look_outwards(Bottoms& bottoms, Ints tops_below, Quads nearest,
+  DEKKO_INLINE Rounds look_outwards(Bottoms& bottoms, Ints tops_below, const Nearest& nearest,
                                     Mask live) const {
     using namespace kernel;
     const Doublet<Floats>& b = bottoms.test.bottom();
     const Floats reach2 = bottoms.test.reach2(doublets_.max_abs_cot_theta, tops_.max_error(),
                                               tops_.max_inverse_length());
     const Floats inverse_length = max(b.inverse_length, splat(tops_.max_inverse_length()));
-    const TopBounds bounds{blend(live, b.cot_theta, Floats{}), blend(live, reach2, splat(-1.F)),
-                           bottoms.test.sure2(reach2),
+    const Floats sure2 = bottoms.test.sure2(reach2);
+    constexpr float slack = 1e-6F;  // Covers the rounding of a root and of a square.
+    const TopBounds bounds{blend(live, b.cot_theta, Floats{}),
+                           blend(live, approx_sqrt(reach2) * (1 + slack) + 1e-18F, splat(-1.F)),
+                           blend(sure2 > 1e-30F, approx_sqrt(sure2) * (1 - slack), splat(-1.F)),
                            StiffnessBound::of(cuts_.triplet, b.u, b.v, inverse_length)};
     const int highest = in_block(tops_below, block_width - 1);
     Rounds rounds{(in_block(tops_below, 0) + highest) / 2, 0};
@@ -154,8 +158,11 @@ class TripletFinder {
     DEKKO_ROLLED
     for (bool goes_on = true; goes_on; ++rounds.count) {
       const Stretches at(rounds.origin, rounds.count);
-      const Quads tops = rounds.count == 0 ? nearest : tops_.quads();
-      const Sifted sifted = tops_.sift(tops, bounds, at, highest - at.up);
+      const bool is_on_chip = tuning::tops_on_chip > 0 && rounds.count == 0 && nearest.is_made;
+      const Quads tops = is_on_chip ? nearest.copy : tops_.quads();
+      // Two calls, so that a GPU's compiler knows which memory each reads.
+      const Sifted sifted = is_on_chip ? tops_.sift(nearest.copy, bounds, at, highest - at.up)
+                                       : tops_.sift(tops_.quads(), bounds, at, highest - at.up);
       const TopBits& near = sifted.near;
       // Clearing each bit that follows a set one keeps the conversion from rounding up.
       lowest_near =
@@ -214,7 +221,7 @@ class TripletFinder {
                     {cuts_.weight, list.bar()},
                     Ints{},
                     splat(doublets_.n_tops)};
-    const Quads nearest = tops_.copy_on_chip(tops_below, list.idle_on_chip());
+    const Nearest nearest = tops_.copy_on_chip(tops_below, list.idle_on_chip());
     list.keep_bottoms(first, live, bottoms.test.bottom());
     const Rounds rounds = look_outwards(bottoms, tops_below, nearest, live);
     Ints start{};

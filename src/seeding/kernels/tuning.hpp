@@ -1,7 +1,7 @@
 /// The sizes that suit a CPU and a GPU. They set the speed, and never a result.
 #pragma once
 
-#include "kernel/lanes.hpp"
+#include "kernel/launch.hpp"
 
 namespace dekko::seeding::tuning {
 
@@ -20,11 +20,10 @@ inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
 inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 512;
 inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
 
-/// Buckets of cot theta, for the prefilter's tops and for the sorted search's doublets.
+/// Buckets of cot theta, for the prefilter's tops.
 DEKKO_INLINE int prefilter_buckets(int tops) {
   return on_gpu ? 2 * tops | (kernel::wave_width - 1) : tops;
 }
-inline constexpr int buckets_per_doublet = on_gpu ? 1 : 2;
 
 /// Middles that a wave takes from the queue at once; at most 32.
 inline int prefilter_chunk(int points, int waves) {
@@ -45,7 +44,8 @@ inline constexpr int tops_at_once = on_gpu ? 4 : 2;
 /// Triplets that it gathers before it weighs them.
 inline constexpr int triplets_to_weigh = 48;
 /// Its words on a GPU's chip, for each wave. More would crowd out the cache.
-inline constexpr int doublet_words = on_gpu ? 1024 : 0;
+inline constexpr int doublet_words =
+    on_gpu ? (kernel::multiprocessor.on_chip_kib * 256 / 20 - 100) / 4 * 4 : 0;
 inline constexpr int triplet_words = on_gpu ? 1792 : 0;
 /// The part of those for the heap. The rest holds either tops, or triplets that are being weighed.
 inline constexpr int heap_words = on_gpu ? 256 : 0;
@@ -53,8 +53,8 @@ inline constexpr int tops_on_chip = on_gpu ? 192 : 0;
 inline constexpr bool weighs_on_chip = on_gpu;
 static_assert(heap_words + 4 * tops_on_chip <= triplet_words);
 
-/// Up to this compat-seed-limit, it pays to bound a weight before it is found.
-inline constexpr int most_bounded_siblings = 16;
+/// Whether lanes hold the weights of a middle's best triplets, in place of a heap.
+inline constexpr bool ranks_in_lanes = on_gpu;
 
 /// Bottoms that meet all tops, in the search of strips, before their triplets are weighed.
 inline constexpr int strip_bottoms_at_once = 64;
@@ -65,7 +65,7 @@ inline constexpr bool launches_halves = on_gpu;
 inline constexpr int pooled_words_per_point = 384;
 
 /// A wave's memory in the first launch of the sorted search.
-inline constexpr int first_arena_words = on_gpu ? 14336 : 65536;
+inline constexpr int first_arena_words = on_gpu ? 18432 : 98304;
 
 /// In confirmation. Following the claims is a long chain of loads, so a GPU's threads share it.
 /// Few middles get more threads each, which would else be idle.

@@ -7,41 +7,34 @@
 
 namespace dekko::seeding {
 
-/// The weight to beat. Rounding is monotonic, so putting the most compatible triplets through the
-/// weight's own sum bounds it exactly.
+/// The weight to beat, as the least that a triplet must weigh by itself.
 class WeightBar {
  public:
   /// Everything clears a `bar` that is NaN.
   DEKKO_INLINE WeightBar(const WeightCuts& cuts, float bar)
       : impact_factor_(cuts.impact_factor),
-        bar_(bar),
-        limit_(cuts.compatible_limit),
-        by_each_(core::max(cuts.compatible_weight, 0.F)),
-        after_one_(increment(cuts, 1)),
-        after_many_(increment(cuts, limit_)) {}
+        with_none_(lowered(cuts, bar, 0)),
+        with_one_(lowered(cuts, bar, 1)),
+        with_many_(lowered(cuts, bar, cuts.compatible_limit)) {}
 
   /// The weight of a triplet with no compatible one, which the others take.
   DEKKO_INLINE Floats alone(Floats impact) const { return -impact * impact_factor_; }
 
-  DEKKO_INLINE Mask cleared_by(Floats weight) const { return !(weight <= bar_); }
-  DEKKO_INLINE Mask cleared_with_one(Floats weight) const {
-    return cleared_by(weight + by_each_ + after_one_);
-  }
-  DEKKO_INLINE Mask cleared_with_many(Floats weight) const {
-    if (limit_ > tuning::most_bounded_siblings) return kernel::all_lanes();
-    DEKKO_ROLLED
-    for (int i = 0; i < limit_; ++i) weight += by_each_;
-    return cleared_by(weight + after_many_);
-  }
+  DEKKO_INLINE Mask cleared_by(Floats weight) const { return !(weight <= with_none_); }
+  DEKKO_INLINE Mask cleared_with_one(Floats weight) const { return !(weight <= with_one_); }
+  DEKKO_INLINE Mask cleared_with_many(Floats weight) const { return !(weight <= with_many_); }
 
  private:
-  DEKKO_INLINE static float increment(const WeightCuts& cuts, int compatible) {
-    return core::max(incremented(cuts, {0, compatible}).value, 0.F);
+  /// By the most that so many compatible triplets add, and by more than their sum can round.
+  DEKKO_INLINE static float lowered(const WeightCuts& cuts, float bar, int compatible) {
+    const auto n = static_cast<float>(compatible);
+    const float added = n * core::max(cuts.compatible_weight, 0.F) +
+                        core::max(incremented(cuts, {0, compatible}).value, 0.F);
+    return added == 0 ? bar : bar - added - (n + 4) * 0x1p-21F * (core::abs(bar) + added);
   }
 
-  float impact_factor_, bar_;
-  int limit_;
-  float by_each_, after_one_, after_many_;
+  float impact_factor_;
+  float with_none_, with_one_, with_many_;
 };
 
 /// Bounds all triplets of each lane's bottom. Curvatures are cut into cells that are wider than the
@@ -63,23 +56,22 @@ class BottomBound {
     near_three_ |= near_two_ & around;
     near_two_ |= near_one_ & around;
     near_one_ |= around;
-    filled_ |= cell;
     const Floats alone = bar_.alone(impact);
-    best_alone_ = blend(lanes, at_least(alone, best_alone_), best_alone_);
+    clears_alone_ |= lanes & bar_.cleared_by(alone);
     needs_one_ |= blend(bar_.cleared_with_one(alone), cell, Words{});
+    needs_many_ |= blend(bar_.cleared_with_many(alone), cell, Words{});
   }
 
   DEKKO_INLINE Mask may_clear_bar() const {
-    return bar_.cleared_by(best_alone_) | ((needs_one_ & near_two_) != 0) |
-           (bar_.cleared_with_many(best_alone_) & ((filled_ & near_three_) != 0));
+    return clears_alone_ | (((needs_one_ & near_two_) | (needs_many_ & near_three_)) != 0);
   }
 
  private:
   WeightBar bar_;
   float per_cell_;
-  Floats best_alone_ = kernel::splat(-core::float_infinity);
-  /// The cells of all triplets, and of those that one compatible triplet may lift over the bar.
-  Words filled_{}, needs_one_{};
+  Mask clears_alone_{};
+  /// The cells of the triplets that one compatible triplet may lift over the bar, or many may.
+  Words needs_one_{}, needs_many_{};
   /// The cells that have at least so many triplets in or next to them.
   Words near_one_{}, near_two_{}, near_three_{};
 };

@@ -10,7 +10,7 @@ namespace dekko::seeding {
 
 /// What a middle's search leaves in the arena.
 struct MiddleResult {
-  /// A heap of the heaviest triplets or, with confirmation, all its candidates in order.
+  /// The seeds, a heap of more than those or, with confirmation, all its candidates in order.
   Span<Candidate> kept = nullptr;
   int kept_count = 0;
   std::int64_t triplets = 0;
@@ -43,9 +43,10 @@ class TripletList {
     first += 2 * padded_bottoms;
     kept_ = arena.at<Candidate>(first);
     kept_room_ = (arena.size - first) / 8;
-    if (!selection.confirmation) kept_room_ = core::min(kept_room_, selection.list_capacity);
+    if (!logs()) kept_room_ = core::min(kept_room_, selection.list_capacity);
     first += 4 * kept_room_;
-    if (4 * kept_room_ <= tuning::heap_words) kept_ = kernel::span_cast<Candidate>(arena.on_chip);
+    if (!logs() && 4 * kept_room_ <= tuning::heap_words)
+      kept_ = kernel::span_cast<Candidate>(arena.on_chip);
     members_ = arena.at<float>(first);
     max_members_ = core::min(cuts.weight.compatible_limit, doublets.n_tops);
     if (max_members_ > (arena.size - first) / kernel::for_each_workers) return;
@@ -68,6 +69,7 @@ class TripletList {
     const Span<int> bottoms = array<int>(bottom_array), tops = array<int>(top_array);
     added.store(bottoms + first, bottom);
     added.store(tops + first, top);
+    kernel::sync_wave();
     size_ = first + added.count();
     return true;
   }
@@ -94,7 +96,9 @@ class TripletList {
   }
   /// That weight, or NaN if there is none yet.
   DEKKO_INLINE float bar() const {
-    return is_full() ? kept_[0].weight : core::bit_cast<float>(0x7FC00000);
+    if (!is_full()) return core::bit_cast<float>(0x7FC00000);
+    return ranks_in_lanes() ? kernel::broadcast(best_, cuts_.selection.list_capacity - 1)
+                            : kept_[0].weight;
   }
 
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
@@ -127,7 +131,8 @@ class TripletList {
   }
 
   /// Call it once, at the end: it turns the positions of the kept doublets into points.
-  DEKKO_INLINE MiddleResult result() const {
+  DEKKO_INLINE MiddleResult result() {
+    if (ranks_in_lanes()) choose_from_log();
     kernel::for_each(kept_count_, [&](int i) {
       kept_[i].bottom = doublets_.bottoms[kept_[i].bottom];
       kept_[i].top = doublets_.tops[kept_[i].top];
@@ -151,8 +156,17 @@ class TripletList {
   static constexpr int max_room = INT_MAX / array_count;
 
   DEKKO_INLINE bool is_full() const {
-    return !cuts_.selection.confirmation && kept_count_ == cuts_.selection.list_capacity;
+    return !cuts_.selection.confirmation && kept_count_ >= cuts_.selection.list_capacity;
   }
+
+  /// One thread of a GPU is slow to work a heap, so there the lanes hold the best weights if they
+  /// are enough.
+  DEKKO_INLINE bool ranks_in_lanes() const {
+    return tuning::ranks_in_lanes && !cuts_.selection.confirmation &&
+           cuts_.selection.list_capacity <= wave_width;
+  }
+  /// Whether all candidates that clear the bar are kept in order, and not in a heap.
+  DEKKO_INLINE bool logs() const { return cuts_.selection.confirmation || ranks_in_lanes(); }
 
   template <class T>
   DEKKO_INLINE Span<T> array(Array which) const {
@@ -280,44 +294,96 @@ class TripletList {
   DEKKO_INLINE bool keep_best() {
     using namespace kernel;
     const bool confirmation = cuts_.selection.confirmation;
-    const int capacity = confirmation ? INT_MAX : cuts_.selection.list_capacity;
     DEKKO_ROLLED
     for (int first = 0; first < size_; first += wave_width) {
       Mask wanted = lanes_before(first, size_);
-      if (confirmation) {
-        wanted &= load(array<int>(grade_array) + first, wanted) >= 0;
-      } else if (kept_count_ == capacity) {
-        wanted &= load(array<float>(weight_array) + first, wanted) > kept_[0].weight;
-      }
-      const auto lanes = ballot(wanted);
-      if (lanes == 0) continue;
-      const int before = kept_count_;
-      kept_count_ = min(before + popcount(lanes), capacity);
-      if (kept_count_ > kept_room_) return false;
-      // The lanes fetch side by side, and one thread then takes their candidates in turn.
-      const Ints arrival = load(array<int>(arrival_array) + first, wanted);
       const Floats weight = load(array<float>(weight_array) + first, wanted);
-      const Ints bottom = gather(array<int>(bottom_array), arrival);
-      const Ints top = gather(array<int>(top_array), arrival);
       const Ints tag = confirmation ? load(array<int>(grade_array) + first, wanted) : Ints{};
+      wanted &= (tag >= 0) & !(weight <= bar());
+      if (!any(wanted)) continue;
+      const int before = kept_count_;
+      kept_count_ += count(wanted);
+      if (!logs()) kept_count_ = min(kept_count_, cuts_.selection.list_capacity);
+      if (kept_count_ > kept_room_) return false;
+      const Ints arrival = load(array<int>(arrival_array) + first, wanted);
+      const CandidateLanes lanes{weight, gather(array<int>(bottom_array), arrival),
+                                 gather(array<int>(top_array), arrival), tag};
       sync_wave();
-      int size = before;
-      for_each_lane(wanted, [&](int lane) {
-        const Candidate candidate{broadcast(weight, lane), broadcast(bottom, lane),
-                                  broadcast(top, lane), broadcast(tag, lane)};
-        if (size == capacity && !(candidate.weight > kept_[0].weight)) return;
-        sync_wave();
-        once([&] {
-          if (confirmation) {
-            kept_[size] = candidate;
-          } else {
-            CandidateHeap(kept_, capacity, size).push(candidate);
-          }
-        });
-        size = min(size + 1, capacity);
-      });
+      logs() ? log(wanted, lanes, before) : push(wanted, lanes, before);
     }
     return true;
+  }
+
+  struct CandidateLanes {
+    Floats weight;
+    Ints bottom, top, tag;
+  };
+
+  DEKKO_INLINE void store_candidates(Mask wanted, const CandidateLanes& lanes, int before) const {
+    using namespace kernel;
+    const Ints place = before + set_before(wanted);
+    for_first_lanes(
+        wave_width,
+        [&](int is_wanted, int at, float weight, int bottom, int top, int tag) {
+          if (is_wanted != 0) kept_[at] = {weight, bottom, top, tag};
+        },
+        one_if(wanted), place, lanes.weight, lanes.bottom, lanes.top, lanes.tag);
+    sync_wave();
+  }
+
+  DEKKO_INLINE void log(Mask wanted, const CandidateLanes& lanes, int before) {
+    using namespace kernel;
+    store_candidates(wanted, lanes, before);
+    if (!ranks_in_lanes()) return;
+    for_each_lane(wanted, [&](int lane) {
+      const Floats weight = splat(broadcast(lanes.weight, lane));
+      const auto heavier =
+          bit_cast<Floats>(shift_up(as_ints(best_), 1, bit_cast<int>(+float_infinity)));
+      best_ = at_least(at_most(weight, heavier), best_);
+    });
+  }
+
+  /// One thread takes the lanes' candidates in turn.
+  DEKKO_INLINE void push(Mask wanted, const CandidateLanes& lanes, int size) const {
+    using namespace kernel;
+    const int capacity = cuts_.selection.list_capacity;
+    for_each_lane(wanted, [&](int lane) {
+      const Candidate candidate{broadcast(lanes.weight, lane), broadcast(lanes.bottom, lane),
+                                broadcast(lanes.top, lane), 0};
+      once([&] { CandidateHeap(kept_, capacity, size).push(candidate); });
+      size = min(size + 1, capacity);
+    });
+  }
+
+  /// Leaves the seeds or, if weights tie at the cut, the heap that the log would have made.
+  DEKKO_INLINE void choose_from_log() {
+    using namespace kernel;
+    const SelectionCuts& selection = cuts_.selection;
+    const int logged = kept_count_;
+    if (logged <= selection.seeds_per_middle) return;
+    const float least = broadcast(best_, selection.seeds_per_middle - 1);
+    const auto words = span_cast<const Quad<float>>(kept_);
+    int n = 0;
+    for_each_step(logged, [&](int first, Mask live) {
+      n += count(live & (load_front(words + first, live).a >= least));
+    });
+    if (n > selection.seeds_per_middle) {
+      kept_count_ = min(logged, selection.list_capacity);
+      once([&] {
+        CandidateHeap heap(kept_, selection.list_capacity);
+        DEKKO_ROLLED
+        for (int i = 0; i < logged; ++i) heap.push(Candidate(kept_[i]));
+      });
+      return;
+    }
+    kept_count_ = 0;
+    for_each_step(logged, [&](int first, Mask live) {
+      const Quad<Floats> own = load_front(words + first, live);
+      const Mask chosen = live & (own.a >= least);
+      sync_wave();
+      store_candidates(chosen, {own.a, as_ints(own.b), as_ints(own.c), Ints{}}, kept_count_);
+      kept_count_ += count(chosen);
+    });
   }
 
   const GridView& grid_;
@@ -330,6 +396,7 @@ class TripletList {
 
   Span<Candidate> kept_ = nullptr;
   int kept_room_ = 0;
+  Floats best_ = kernel::splat(-core::float_infinity);  ///< The heaviest of the log, falling.
   int kept_count_ = 0;
   Span<float> members_ = nullptr;
   int max_members_ = 0;
