@@ -175,14 +175,13 @@ struct CellTests {
     return tag::of(grows ? tag::merging : tag::lone_seed, node);
   }
 
+  /// Of any cells and gains.
   DEKKO_INLINE kernel::Floats plain_sigmas(int row, int dense_cell, kernel::Ints gain,
                                            kernel::Mask live) const {
-    const bool dense = batch.cell_of_row == nullptr;
-    if (dense && !kernel::any(gain != 0))
-      return kernel::load(detector.plain_sigma + dense_cell, live);
     const kernel::Ints cell =
-        dense ? core::select(live, dense_cell + kernel::lane_index(), kernel::splat(0))
-              : kernel::load(batch.cell_of_row + row, live);
+        batch.cell_of_row == nullptr
+            ? core::select(live, dense_cell + kernel::lane_index(), kernel::splat(0))
+            : kernel::load(batch.cell_of_row + row, live);
     return kernel::gather(detector.plain_sigma,
                           cell + core::min(gain, kernel::splat(detector.gains - 1)) * batch.cells);
   }
@@ -212,38 +211,56 @@ struct CellTests {
     int odd_count = 0;
     struct Row {
       kernel::Floats energy, time;
+      kernel::Floats sigma;  ///< If the event is dense and the gain is 0.
       kernel::Ints bits, gain;
     };
-    const auto fetch = [&](int step, kernel::Mask live) {
+    const bool dense = batch.cell_of_row == nullptr;
+    const Span<const float> sigmas = dense ? detector.plain_sigma + first_cell : in.energy + first;
+    const auto tag_step = [&](int step, kernel::Mask live, const Row& given) DEKKO_INLINE_LAMBDA {
       const int row = first + step;
-      return Row{kernel::load(in.energy + row, live), kernel::load(times + row, live),
-                 kernel::load_bytes(statuses + row, n - step),
-                 kernel::load_bytes(gains + row, n - step)};
+      const kernel::Floats energy = given.energy, time = given.time;
+      const kernel::Ints bits = given.bits & status_bits, gain = given.gain & gain_bits;
+      kernel::Mask odd = !((core::abs(energy) < +core::float_infinity) &
+                           (core::abs(time) < +core::float_infinity));
+      odd |= (bits & +status::bad) != 0;
+      kernel::Floats sigma = given.sigma;
+      if (!dense || kernel::any(gain != 0)) {
+        odd |= gain >= detector.gains;
+        sigma = plain_sigmas(row, first_cell + step, gain, live);
+      }
+      const kernel::Mask takes_part = sigma > 0.F;
+      const kernel::Floats s = kernel::quotient_where(takes_part, energy, sigma);
+      odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
+      kernel::Ints tags = kernel::one_if(takes_part & cuts.terminal.passed_by(s));
+      tags = core::select(takes_part & cuts.grow.passed_by(s), kernel::splat(int{tag::growable}),
+                          tags);
+      const kernel::Compaction odd_lanes(odd & live);
+      odd_lanes.store(odd_rows + odd_count, row + kernel::lane_index());
+      odd_count += odd_lanes.count();
+      kernel::store_first(batch.tags + row, tags, n - step);
     };
-    kernel::for_each_fetched_step(
-        n, fetch, [&](int step, kernel::Mask live, const Row& given) DEKKO_INLINE_LAMBDA {
-          const int row = first + step;
-          const kernel::Floats energy = given.energy, time = given.time;
-          const kernel::Ints bits = given.bits & status_bits, gain = given.gain & gain_bits;
-          kernel::Mask odd = !((core::abs(energy) < +core::float_infinity) &
-                               (core::abs(time) < +core::float_infinity));
-          odd |= ((bits & +status::bad) != 0) | (gain >= detector.gains);
-          const kernel::Floats sigma = plain_sigmas(row, first_cell + step, gain, live);
-          const kernel::Floats s = energy / sigma;
-          const kernel::Mask takes_part = sigma > 0.F;
-          odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
-          kernel::Ints tags = kernel::one_if(takes_part & cuts.terminal.passed_by(s));
-          tags = core::select(takes_part & cuts.grow.passed_by(s),
-                              kernel::splat(int{tag::growable}), tags);
-          const kernel::Compaction odd_lanes(odd & live);
-          odd_lanes.store(odd_rows + odd_count, row + kernel::lane_index());
-          odd_count += odd_lanes.count();
-          if (n - step >= kernel::wave_width) {
-            kernel::store_front(batch.tags + row, tags, live);
-          } else {
-            kernel::scatter(batch.tags, row + kernel::lane_index(), tags, live);
-          }
-        });
+    constexpr int steps = tuning::classified_steps;
+    DEKKO_ROLLED
+    for (int begin = 0; begin < n; begin += steps * kernel::wave_width) {
+      const auto each_step = [&](const auto& f) DEKKO_INLINE_LAMBDA {
+        DEKKO_UNROLLED
+        for (int k = 0; k < steps; ++k) {
+          const int ahead = k * kernel::wave_width;
+          f(k, ahead, kernel::lanes_before(ahead, n - begin));
+        }
+      };
+      Kokkos::Array<Row, steps> rows;
+      const int row = first + begin;
+      each_step([&](int k, int ahead, kernel::Mask live) DEKKO_INLINE_LAMBDA {
+        rows[k] = {kernel::load(in.energy + row + ahead, live),
+                   kernel::load(times + row + ahead, live),
+                   kernel::load(sigmas + begin + ahead, live),
+                   kernel::load_bytes(statuses + row + ahead, n - begin - ahead),
+                   kernel::load_bytes(gains + row + ahead, n - begin - ahead)};
+      });
+      each_step([&](int k, int ahead, kernel::Mask live)
+                    DEKKO_INLINE_LAMBDA { tag_step(begin + ahead, live, rows[k]); });
+    }
     kernel::sync_wave();
     return odd_count;
   }

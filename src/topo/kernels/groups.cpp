@@ -28,25 +28,23 @@ struct GroupWeigher {
     const Span<const Member> members = subspan(groups.members, begin, n);
     const RowFinder row_of = batch.rows_of(group.event);
     const double lead_phi = detector.addresses[group.lead].phi;
-    // This pass only loads, so it overlaps many misses, and leaves the sum a warm cache.
-    SmallSet seen;
-    ThreadGroup(for_each_worker(), for_each_workers)
-        .for_each_at_least_once<2>(
-            0, n,
-            [&](int i) {
-              const int soon = groups.cell_ahead(begin + i, 64);
-              prefetch(detector.addresses + soon);
-              prefetch(batch.tags + row_of(soon));
-              return members[i].cell;
-            },
-            [&](int cell) { return detector.addresses[cell].sampling; },
-            [&](int sampling) { seen.add(sampling); });
-    const SmallSet first_samplings = merge_workers(seen);
-    const auto sums = ordered_sum<kinematics::terms>(n, [&](auto& sum, Ints i, Mask live) {
-      const MemberLanes member(members, i, live);
-      const AddressLanes address(detector.addresses, member.cell);
-      kinematics::add(sum, member.share(), address.eta, address.phi, lead_phi);
-    });
+    Ints low_samplings{}, high_samplings{};
+    int ahead = begin + n;
+    const auto sums =
+        ordered_sum<kinematics::terms, SumLoop::unrolled>(n, [&](auto& sum, Ints i, Mask live) {
+          groups.look_ahead(ahead, [&](int cell) {
+            prefetch(detector.addresses + cell);
+            prefetch(batch.tags + row_of(cell));
+          });
+          const MemberLanes member(members, i, live);
+          const AddressLanes address(detector.addresses, member.cell);
+          kinematics::add(sum, member.share(), address.eta, address.phi, lead_phi);
+          const Ints bit = as_ints(splat_word(1) << as_words(address.sampling & 31));
+          low_samplings |= only(address.sampling >> 5 == 0, bit);
+          high_samplings |= only(address.sampling >> 5 == 1, bit);
+        });
+    const SmallSet first_samplings{std::uint64_t{union_of(high_samplings)} << 32 |
+                                   union_of(low_samplings)};
     int samplings = 0;
     for_each_sampling_set(detector, members, n, first_samplings,
                           [&](int, SmallSet set) { samplings += set.count(); });
@@ -55,11 +53,17 @@ struct GroupWeigher {
     const auto is_above = [&](float value, double least) {
       return (options.cut_absolute ? core::abs(value) : value) > least;
     };
-    const bool cut = options.cut &&
-                     !(is_above(et, options.et_cut) &&
-                       is_above(static_cast<float>(sums[kinematics::energy]), options.energy_cut));
+    const bool cut = uniform(options.cut && !(is_above(et, options.et_cut) &&
+                                              is_above(static_cast<float>(sums[kinematics::energy]),
+                                                       options.energy_cut)));
     if (!cut && options.tag_cells) {
-      for_each(n, [&](int i) { batch.tags[row_of(members[i].cell)] = ~(begin + i); });
+      ThreadGroup(for_each_worker(), for_each_workers)
+          .for_each_at_least_once<4>(
+              0, n,
+              [&](int i) {
+                return Kokkos::Array<int, 2>{i, members[i].cell};
+              },
+              [&](const auto& at) { batch.tags[row_of(at[1])] = ~(begin + at[0]); });
     }
     sync_wave();
     once([&] {

@@ -161,8 +161,8 @@ struct Maxima {
            (peak != Peak::none && energy_rank(parents.members[~tag]) > energy_rank(maximum));
   }
 
-  /// A cell is visited once, so the walk ends on any graph.
-  DEKKO_INLINE void walk(const Team& team, const Arena& arena, int from, LinksView links) const {
+  /// A cell is visited once, so the walk ends on any graph. False if the arena is too small.
+  DEKKO_INLINE bool walk(const Team& team, const Arena& arena, int from, LinksView links) const {
     const Member maximum = parents.members[from];
     const RowFinder row_of = batch.rows_of(parents.groups[maximum.group].event);
     if (team.leads()) arena.visit(maximum.cell);
@@ -191,10 +191,10 @@ struct Maxima {
     });
     if (team.leads()) {
       if (hit) peaks.of_member[from] = Peak::vetoed;
-      if (!hit && end >= arena.capacity) batch.status->walk_overflowed = 1;
       *arena.last = *arena.hit() = -1;
     }
     team.barrier();
+    return hit || end < arena.capacity;
   }
 };
 
@@ -204,30 +204,53 @@ struct Walks {
   int capacity;
 };
 
+/// Most walks fit a team's own memory. The others start again in its arena.
+struct Veto {
+  Maxima maxima;
+  Walks walks;
+
+  struct Shared {
+    FixedArray<int, Arena::words_per_cell * tuning::walked_on_chip> words;
+  };
+
+  DEKKO_INLINE void operator()(int first, const Team& team) const {
+    const int tasks = 2 * maxima.batch.status->secondary_maxima;
+    if (first >= tasks) return;
+    Shared on_stack;
+    const Span<int> own = team.shared(on_stack).words + 0;
+    team.for_each(0, Arena::words_per_cell * tuning::walked_on_chip, [&](int i) { own[i] = -1; });
+    team.barrier();
+    const Span<int> words =
+        walks.words + std::int64_t{first} * Arena::words_per_cell * walks.capacity;
+    DEKKO_ROLLED
+    for (int task = first; task < tasks; task += walks.arenas) {
+      const bool inward = task < tasks / 2;
+      const int from = maxima.peaks.secondary[inward ? task : task - tasks / 2];
+      const LinksView links = inward ? maxima.detector.inward : maxima.detector.outward;
+      if (maxima.walk(team, Arena(own, tuning::walked_on_chip), from, links)) continue;
+      if (!maxima.walk(team, Arena(words, walks.capacity), from, links) && team.leads())
+        maxima.batch.status->walk_overflowed = 1;
+    }
+  }
+};
+
 void veto(const ExecutionSpace& exec, const Maxima& maxima, Walks walks) {
-  launch_teams<tuning::walk_threads>(
-      "dekko::cluster::veto", exec, walks.arenas, KOKKOS_LAMBDA(int first, const Team& team) {
-        const Arena arena(
-            walks.words + std::int64_t{first} * Arena::words_per_cell * walks.capacity,
-            walks.capacity);
-        const int tasks = 2 * maxima.batch.status->secondary_maxima;
-        for (int task = first; task < tasks; task += walks.arenas) {
-          const bool inward = task < tasks / 2;
-          maxima.walk(team, arena, maxima.peaks.secondary[inward ? task : task - tasks / 2],
-                      inward ? maxima.detector.inward : maxima.detector.outward);
-        }
-      });
+  launch_teams<tuning::most_walk_threads>(
+      "dekko::cluster::veto", exec, walks.arenas, Veto{maxima, walks},
+      tuning::walk_threads(maxima.parents.sizes.items, exec.concurrency()));
 }
 
 }  // namespace
 
-int PeakFinder::arenas(const ExecutionSpace& exec) const {
-  constexpr int cells_of_all_walks = 1 << 20;
-  return clamp(cells_of_all_walks / walk_capacity_, 1, tuning::walk_teams(exec.concurrency()));
+int PeakFinder::arenas(const ExecutionSpace& exec, int members) const {
+  const int cells_of_all_walks = max(1 << 20, members / 2), concurrency = exec.concurrency();
+  return clamp(cells_of_all_walks / walk_capacity_, 1,
+               tuning::walk_teams(concurrency, tuning::walk_threads(members, concurrency)));
 }
 
 PeaksView PeakFinder::reserve(const ExecutionSpace& exec, SortSizes parents) {
-  const std::int64_t words = std::int64_t{arenas(exec)} * Arena::words_per_cell * walk_capacity_;
+  const std::int64_t words =
+      std::int64_t{arenas(exec, parents.items)} * Arena::words_per_cell * walk_capacity_;
   if (words > clean_arena_words_) {
     fill("dekko::cluster::clear_arenas", exec, arenas_.reserve(exec, words),
          static_cast<int>(words), -1);
@@ -245,7 +268,7 @@ PeaksView PeakFinder::find(const ExecutionSpace& exec, const BatchView& batch,
         LocalWords<members_per_wave> scratch;
         maxima.mark_all(first, n, scratch.span());
       });
-  veto(exec, maxima, {arenas_.span(), arenas(exec), walk_capacity_});
+  veto(exec, maxima, {arenas_.span(), arenas(exec, parents.sizes.items), walk_capacity_});
   return maxima.peaks;
 }
 
@@ -254,7 +277,7 @@ void PeakFinder::veto_again(const ExecutionSpace& exec, const BatchView& batch,
   walk_capacity_ *= 4;
   const Maxima maxima{detector_, batch, parents, cuts_, reserve(exec, parents.sizes)};
   fill("dekko::cluster::clear_overflow", exec, make_span(&batch.status->walk_overflowed, 1), 1, 0);
-  veto(exec, maxima, {arenas_.span(), arenas(exec), walk_capacity_});
+  veto(exec, maxima, {arenas_.span(), arenas(exec, parents.sizes.items), walk_capacity_});
 }
 
 }  // namespace dekko::topo

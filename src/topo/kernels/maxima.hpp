@@ -37,7 +37,7 @@ class PeakFinder {
   void veto_again(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& parents);
 
  private:
-  int arenas(const ExecutionSpace& exec) const;
+  int arenas(const ExecutionSpace& exec, int members) const;
 
   const DetectorView& detector_;
   PeakCuts cuts_;

@@ -16,17 +16,22 @@ inline constexpr int queue_alignment = on_gpu ? 128 : 64;
 inline constexpr int long_tile = on_gpu ? 512 : 4096;
 inline constexpr int short_tile = on_gpu ? 64 : long_tile;
 
+/// Steps of a tile whose loads are made together, so that a GPU overlaps them.
+inline constexpr int classified_steps = on_gpu ? 4 : 1;
+
 /// GPU threads on each multiprocessor.
-inline constexpr int classify_threads = 1536;
+inline constexpr int classify_threads = 1024;
 inline constexpr int weigh_threads = 1024;
 inline constexpr int gather_threads = 768;
 inline constexpr int one_pass_threads = 1024;
 
-/// GPU threads for the search of one event, for one walk of the veto, and at most for regrowing one
-/// parent.
+/// GPU threads for the search of one event, and at most for one walk of the veto and for regrowing
+/// one parent.
 inline constexpr int search_threads = 1024;
-inline constexpr int walk_threads = 128;
+inline constexpr int most_walk_threads = 128;
 inline constexpr int most_regrow_threads = 1024;
+/// Cells that a walk may visit in its team's own memory.
+inline constexpr int walked_on_chip = 256;
 /// The largest parent whose queue and claims a team keeps in its own memory.
 inline constexpr int regrown_on_chip = 4096;
 /// The largest that one wave regrows by itself, in its part of that memory.
@@ -48,8 +53,12 @@ inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
 inline constexpr int bids_per_wave = on_gpu ? kernel::wave_width : 256;
 
 /// Teams that keep a device of this concurrency busy.
-inline int walk_teams(int concurrency) {
-  return core::ceil_div(concurrency, on_gpu ? walk_threads : 1);
+inline int walk_teams(int concurrency, int threads) {
+  return core::ceil_div(concurrency, on_gpu ? core::max(threads, 64) : 1);
+}
+/// Most walks visit a few cells, so a batch that fills the device gives each only a wave.
+inline int walk_threads(int members, int concurrency) {
+  return members > concurrency ? kernel::wave_width : most_walk_threads;
 }
 inline int regrow_teams(int concurrency, int threads) {
   return on_gpu ? core::ceil_div(concurrency, 2 * threads) : concurrency;
