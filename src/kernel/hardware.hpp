@@ -17,8 +17,8 @@ int multiprocessors(const ExecutionSpace& exec);
 /// Throws if the GPU's waves are not as wide as those for which Kokkos was built.
 void check_wave_width(const ExecutionSpace& exec);
 
-/// For a large array of the default memory space that is read at random, before its first use.
-/// On a CPU, most of such reads otherwise miss the TLB. Only a hint, whose failure changes nothing.
+/// For an array of the default memory space, before its first use. On a CPU, a large one then takes
+/// few page faults, and reads at random hit the TLB. Only a hint, whose failure changes nothing.
 void prefer_huge_pages(void* array, std::size_t bytes);
 
 /// Where `exec` works, in the numbers of the DLPack standard.

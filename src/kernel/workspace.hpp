@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "dekko/core/table.hpp"
+#include "kernel/hardware.hpp"
 #include "kernel/lanes.hpp"
 
 namespace dekko::kernel {
@@ -96,6 +97,7 @@ class Buffer {
     const std::int64_t size = n + std::min(n, largest() - n) / 8 + lane_padding;
     release();
     view_ = View<T>(Kokkos::view_alloc(exec, Kokkos::WithoutInitializing, label_), size);
+    prefer_huge_pages(view_.data(), bytes(size));
     workspace_.add(bytes(size));
   }
 

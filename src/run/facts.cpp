@@ -1,8 +1,8 @@
 #include "run/facts.hpp"
 
 #include <fmt/chrono.h>
+#include <libdeflate.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include <fstream>
 #include <numeric>
@@ -25,11 +25,12 @@ std::uint32_t checksum(const std::filesystem::path& path, std::int64_t size, std
   std::uint32_t crc = 0;
   for (std::int64_t i = 0; i < samples && i * sample_bytes < size; ++i) {
     const std::int64_t spread = i + 1 == samples ? last : i * (last / (samples - 1));
-    file.seekg(whole ? std::min(i * sample_bytes, last) : spread);
+    // A seek empties the stream's buffer.
+    if (!whole || i * sample_bytes > last) file.seekg(whole ? last : spread);
     if (!file.read(sample.data(), std::ssize(sample))) {
       core::refuse(path.string(), ": cannot be read");
     }
-    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(sample.data()), sample.size());
+    crc = libdeflate_crc32(crc, sample.data(), sample.size());
   }
   return crc;
 }

@@ -225,9 +225,7 @@ void FrameDecoder::upload(const ExecutionSpace& exec, const StoredView& stored) 
   }
   frames.stride = ceil_div<std::int64_t>(frames.stride, 128) * 128;
   const std::int64_t bytes = frames.stride * pixel_bytes * stored.shape.frames;
-  const bool grows = bytes > s.pixels.capacity();
   const Span<std::byte> pixels = s.pixels.reserve(exec, bytes);
-  if (grows) prefer_huge_pages(address_of(pixels), bytes);
   frames.pixels = address_of(pixels);
 
   constexpr Occupancy decoding{tuning::resident_threads, BlockScratch::on_chip};

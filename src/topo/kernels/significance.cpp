@@ -93,9 +93,7 @@ Classifier::Classifier(Workspace& workspace, const DetectorView& detector, const
 
 void Classifier::reserve(const ExecutionSpace& exec, int events, int rows, bool sparse) {
   status_.reserve(exec, 1);
-  const bool grows = rows >= tags_.capacity();
-  const Span<int> tags = tags_.reserve(exec, rows + 1);
-  if (grows) prefer_huge_pages(address_of(tags), rows * sizeof(int));
+  tags_.reserve(exec, rows + 1);
   tallies_.reserve(exec, events);
   if (!sparse) return;
   const std::int64_t slots = std::int64_t{events} * detector_.cells;
