@@ -79,7 +79,6 @@
 ///
 ///     block_of(f)                      the Doubles f(0), f(1), ...
 ///     load_block(p)                    the Floats p[0], p[1], ...
-///     load_record(p)                   the Quad *p, in one load even if a part is not used
 ///     in_block(x, lane)                that lane's value
 ///     any_in_block(double_mask)        also takes a bool
 ///     block_bits(mask)                 a bit for each set lane
@@ -158,6 +157,13 @@ DEKKO_INLINE bool uniform(bool condition) {
 }
 DEKKO_INLINE int uniform(int value) { return on_gpu ? broadcast(splat(value), 0) : value; }
 
+/// Scalar code: `prefetch` for n elements.
+template <class T>
+DEKKO_INLINE void prefetch_lines(Span<T> values, int n) {
+  for (int byte = 0; prefetches && byte < n * int{sizeof(T)}; byte += 64)
+    prefetch(span_cast<const std::byte>(values) + byte);
+}
+
 DEKKO_INLINE int count(Mask mask) { return popcount(ballot(mask)); }
 
 /// `if_set` or `otherwise`, lane by lane. Also takes a bool and scalars.
@@ -182,11 +188,23 @@ DEKKO_INLINE void for_each_step(int n, const F& f) {
   for (int first = 0; first < n; first += wave_width) f(first, lanes_before(first, n));
 }
 
-/// The same with calls of f(first, live, fetch(first, live)). A GPU fetches a step ahead, so that
-/// it seldom waits for memory: `fetch` may get no live lane, and must not depend on the last `f`.
-template <class Fetch, class F>
+/// The same with calls of f(first, live, fetch(first, live)). A GPU fetches a step ahead, or
+/// several `Steps` at once if they are short, so that it seldom waits for memory. So `fetch` may
+/// get no live lane, and must not depend on an earlier `f`.
+template <int Steps = 1, class Fetch, class F>
 DEKKO_INLINE void for_each_fetched_step(int n, const Fetch& fetch, const F& f) {
-  if constexpr (on_gpu) {
+  if constexpr (on_gpu && Steps > 1) {
+    DEKKO_ROLLED
+    for (int begin = 0; begin < n; begin += Steps * wave_width) {
+      Kokkos::Array<decltype(fetch(0, Mask{})), Steps> fetched;
+      DEKKO_UNROLLED
+      for (int k = 0, first = begin; k < Steps; ++k, first += wave_width)
+        fetched[k] = fetch(first, lanes_before(first, n));
+      DEKKO_UNROLLED
+      for (int k = 0, first = begin; k < Steps; ++k, first += wave_width)
+        f(first, lanes_before(first, n), fetched[k]);
+    }
+  } else if constexpr (on_gpu) {
     auto next = fetch(0, lanes_before(0, n));
     for_each_step(n, [&](int first, Mask live) {
       const auto own = next;
@@ -244,21 +262,39 @@ DEKKO_INLINE void exclusive_scan_in_wave(Span<int> values, int n, int carry) {
 /// Covers elements `begin` to `end` of a list that lies in runs, with calls of f(first, live) in
 /// which a live lane has the place first + lane. Element i is in the first run whose end exceeds i,
 /// at i plus that run's shift, and `run` is that of `begin`. A GPU's wave spans several short runs,
-/// so there `first` differs between lanes.
-template <class F>
+/// so there `first` differs between lanes. The last argument of f is fetch(first, live), for which
+/// a GPU may go a step `Ahead`.
+template <bool Ahead, class Fetch, class F>
 DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> shifts, int run,
-                                        int begin, int end, const F& f) {
-  DEKKO_ROLLED
-  for (int i = begin; i < end;) {
-    const int stop = on_gpu ? end : ends[run];
+                                        int begin, int end, const Fetch& fetch, const F& f) {
+  const auto first_of = [&](int i) {
     if constexpr (on_gpu) {
       const int own = min(i + for_each_worker(), end - 1);
       DEKKO_ROLLED
       while (ends[run] <= own) ++run;
     }
-    f(i + shifts[run], lanes_before(i, stop));
-    i = min(i + wave_width, stop);
-    if constexpr (!on_gpu) run += i == stop ? 1 : 0;
+    return i + shifts[run];
+  };
+  if constexpr (on_gpu && Ahead) {
+    if (begin >= end) return sync_wave();
+    int next_first = first_of(begin);
+    auto next = fetch(next_first, lanes_before(begin, end));
+    DEKKO_ROLLED
+    for (int i = begin; i < end; i += wave_width) {
+      const int first = next_first;
+      const auto own = next;
+      next_first = first_of(i + wave_width);
+      next = fetch(next_first, lanes_before(i + wave_width, end));
+      f(first, lanes_before(i, end), own);
+    }
+  } else {
+    DEKKO_ROLLED
+    for (int i = begin; i < end;) {
+      const int stop = on_gpu ? end : ends[run], first = first_of(i);
+      f(first, lanes_before(i, stop), fetch(first, lanes_before(i, stop)));
+      i = min(i + wave_width, stop);
+      if constexpr (!on_gpu) run += i == stop ? 1 : 0;
+    }
   }
   sync_wave();
 }

@@ -1,6 +1,5 @@
-/// Sorts of many segments at once, whose results depend on the input alone. `segmented_sort` is
-/// stable and takes any order. `rank_sort` takes far fewer launches, but needs distinct integer
-/// keys.
+/// Sorts of many segments at once, whose results depend on the input alone. `merge_runs` is stable
+/// and takes any order. `rank_sort` takes far fewer launches, but needs distinct integer keys.
 #pragma once
 
 #include <algorithm>
@@ -19,30 +18,21 @@ struct Segment {
   int end;
 };
 
-/// Runs of this length are ordered by counting; longer segments then merge them.
-inline constexpr int sort_run_length = 16;
-
+/// Merges sorted runs in pairs.
 template <class T, class SegmentOf, class Less>
-struct SortPass {
+struct MergePass {
   Span<const T> from;
   Span<T> to;
-  int run;  ///< Length of the sorted runs to merge in pairs; 0 in the first pass.
+  int run;
   SegmentOf segment_of;
   Less less;
 
   KOKKOS_FUNCTION void operator()(int i) const {
     const T item = from[i];
     const Segment segment = segment_of(i, item);
-    const int block = run == 0 ? sort_run_length : 2 * run;
-    const int begin = i - (i - segment.begin) % block;
-    const int end = begin + min(block, segment.end - begin);
+    const int begin = i - (i - segment.begin) % (2 * run);
+    const int end = begin + min(2 * run, segment.end - begin);
     const auto precedes = [&](int j) { return j < i ? !less(item, from[j]) : less(from[j], item); };
-    if (run == 0) {
-      int place = begin;
-      for (int j = begin; j < end; ++j) place += precedes(j) ? 1 : 0;
-      to[place] = item;
-      return;
-    }
     const int split = min(begin + run, end);
     int low = i < split ? split : begin;
     for (int high = i < split ? end : split; low < high;) {
@@ -57,16 +47,16 @@ struct SortPass {
   }
 };
 
-/// Sorts each segment of `items` by `less`. `segment_of(i, items[i])` gives the segment that holds
-/// element i, and none is longer than `longest`. `spare` has room for n elements too. Returns
-/// whichever of the two arrays holds the result. Work is n log^2(longest), one element to a thread,
-/// so uneven segments cost no balance.
+/// Sorts each segment of `items` by `less`, if its runs of length `run` are sorted.
+/// `segment_of(i, items[i])` gives the segment that holds element i, and none is longer than
+/// `longest`. `spare` has room for n elements too. Returns whichever of the two arrays holds the
+/// result. Work is n log^2(longest), one element to a thread, so uneven segments cost no balance.
 template <class T, class SegmentOf, class Less>
-Span<T> segmented_sort(const char* label, const ExecutionSpace& exec, Span<T> items, Span<T> spare,
-                       int n, int longest, const SegmentOf& segment_of, const Less& less) {
-  for (int run = 0; run < longest; run = max(2 * run, +sort_run_length)) {
+Span<T> merge_runs(const char* label, const ExecutionSpace& exec, Span<T> items, Span<T> spare,
+                   int n, int run, int longest, const SegmentOf& segment_of, const Less& less) {
+  for (; run < longest; run *= 2) {
     Kokkos::parallel_for(label, range_policy(exec, n),
-                         SortPass<T, SegmentOf, Less>{items, spare, run, segment_of, less});
+                         MergePass<T, SegmentOf, Less>{items, spare, run, segment_of, less});
     std::swap(items, spare);
   }
   return items;

@@ -218,6 +218,13 @@ class Subwarp : public ThreadGroup {
   DEKKO_INLINE explicit Subwarp(int width)
       : ThreadGroup(for_each_worker() & (width - 1), width), width_(width) {}
 
+  /// Few tasks get more than `least` of a GPU's threads each, which would else be idle.
+  static int width_for(int tasks, int threads, int least) {
+    int width = least;
+    while (on_gpu && width < 32 && tasks <= threads / (2 * width)) width *= 2;
+    return width;
+  }
+
   /// Orders the subwarp's writes before its later reads. Returns the lanes that go on together.
   DEKKO_INLINE unsigned sync() const {
 #if defined(__CUDA_ARCH__)

@@ -66,7 +66,7 @@ struct ByOffsets {
   }
 };
 
-TEST(SegmentedSort, EqualsAStableSortOfEachSegment) {
+TEST(MergeRuns, EqualsAStableSortOfEachSegment) {
   for (const int longest : {1, 5, 16, 17, 32, 33, 3000}) {
     std::vector<int> lengths = random_ints(20, longest + 1);
     lengths.push_back(longest);
@@ -82,8 +82,8 @@ TEST(SegmentedSort, EqualsAStableSortOfEachSegment) {
     const DeviceArray<Item> input(items), spare(items);
     const DeviceArray<int> edges(offsets);
     Span<const Item> sorted =
-        segmented_sort("test", ExecutionSpace(), input.span(), spare.span(), offsets.back(),
-                       longest, ByOffsets{edges.span()}, ByKey{});
+        merge_runs("test", ExecutionSpace(), input.span(), spare.span(), offsets.back(), 1, longest,
+                   ByOffsets{edges.span()}, ByKey{});
     for (std::size_t s = 0; s + 1 < offsets.size(); ++s) {
       std::stable_sort(items.begin() + offsets[s], items.begin() + offsets[s + 1], ByKey{});
     }

@@ -1,4 +1,4 @@
-dekko_add_tests(seeding bucket_sort_test.cpp extra_cuts_test.cpp oracle.cpp
+dekko_add_tests(seeding bucket_sort_test.cpp extra_cuts_test.cpp oracle.cpp packed_sort_test.cpp
   seed_finder_test.cpp)
 dekko_add_driver_tests(test_acts.py)
 dekko_add_driver_tests(test_cases.py)

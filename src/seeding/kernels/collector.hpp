@@ -1,7 +1,6 @@
 /// Wave code: stores what a wave has found.
 #pragma once
 
-#include "kernel/sort.hpp"
 #include "seeding/kernels/search.hpp"
 
 namespace dekko::seeding {
@@ -47,7 +46,7 @@ struct Collector {
     if (n == 0) return;
     const int first = once([&] {
       const int seeds = min(n, cuts.seeds_per_middle);
-      if (seeds > sort_run_length) Kokkos::atomic_fetch_max(&status->most_seeds, seeds);
+      if (seeds > tuning::ranked_seeds) Kokkos::atomic_fetch_max(&status->most_seeds, seeds);
       const int first_seed = take_slots(status->seed_slots, seeds, pools.seed_capacity);
       pools.first_seed[point] = first_seed;
       if (!cuts.confirmation) {

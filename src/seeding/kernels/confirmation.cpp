@@ -88,7 +88,7 @@ struct Select {
   int width, per_wave;
   Span<int> last_changed;  ///< For each point, the last round that has changed its claims.
 
-  int waves() const { return ceil_div(middles, per_wave); }
+  DEKKO_INLINE int waves() const { return ceil_div(middles, per_wave); }
 
   struct Changes {
     int bits = 0;
@@ -160,9 +160,7 @@ struct Select {
     LocalWords<4 * own_slots*(for_each_workers / tuning::least_threads_per_middle)> memory;
     const Span<Candidate> own =
         subspan(span_cast<Candidate>(memory.span()), number * own_slots, own_slots);
-    const int cleared = ceil_div(grid.points, ceil_div(middles, per_wave));
-    for_each_independent(min(wave * cleared, grid.points), min((wave + 1) * cleared, grid.points),
-                         [&](int point) { stale_lists[point] = no_claim; });
+    clear_lists(wave);
     DEKKO_ROLLED
     for (int i = wave * per_wave + number; i < min((wave + 1) * per_wave, middles); i += subwarps) {
       const UnconfirmedMiddle m = pools.unconfirmed[i];
@@ -171,15 +169,24 @@ struct Select {
       int seeds = pools.seed_count[m.point];
       if (i >= first_middle && (check_claims(subwarp, m, order).bits != 0 || round.is_first))
         seeds = subwarp.lead([&] { return select(m, pools.seeds + first_seed, seeds, own); });
-      subwarp.for_each(3 * first_seed, 3 * (first_seed + seeds), [&](int claim) {
-        const Candidate seed = pools.seeds[claim / 3];
-        posted.post(claim,
-                    claim % 3 == 0   ? seed.bottom
-                    : claim % 3 == 1 ? m.point
-                                     : seed.top,
-                    seed.weight, order);
-      });
+      post_claims(subwarp, m.point, order, first_seed, seeds);
     }
+  }
+
+  /// This wave's part of them.
+  DEKKO_INLINE void clear_lists(int wave) const {
+    const int part = ceil_div(grid.points, waves());
+    for_each_independent(min(wave * part, grid.points), min((wave + 1) * part, grid.points),
+                         [&](int point) { stale_lists[point] = no_claim; });
+  }
+
+  DEKKO_INLINE void post_claims(const Subwarp& subwarp, int middle, const MiddleOrder& order,
+                                int first_seed, int seeds) const {
+    subwarp.for_each(3 * first_seed, 3 * (first_seed + seeds), [&](int claim) {
+      const Candidate seed = pools.seeds[claim / 3];
+      const int point = claim % 3 == 0 ? seed.bottom : claim % 3 == 1 ? middle : seed.top;
+      posted.post(claim, point, seed.weight, order);
+    });
   }
 
   DEKKO_INLINE void note_change(const Candidate& seed) const {
@@ -256,7 +263,8 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
     const std::int64_t n = 3 * searched.seed_slots;
     return Claims{lists((round + 3) % 3), subspan(claims_.span(), (round & 1) * n, n)};
   };
-  const int width = tuning::threads_per_middle(middles, exec.concurrency());
+  const int width =
+      Subwarp::width_for(middles, exec.concurrency(), tuning::least_threads_per_middle);
   const auto launch = [&](Round round, int first_selecting) {
     const Select select{round,
                         grid,

@@ -109,7 +109,7 @@ class DoubletFinder {
     for (int pass = 0; pass < 2; ++pass) {
       const bool tops = pass == 0;
       lists.n_tops = n_;
-      partners_.for_each_doublet(
+      partners_.template for_each_doublet<true>(
           runs, tops, [&](Ints /*entry*/, Ints point, Mask keep, const Offset<Floats>& offset) {
             const Compaction kept(keep);
             const int at = n_;
@@ -170,15 +170,16 @@ class DoubletFinder {
     const auto fetch = [&](int first, Mask live) {
       return gather(items(), indices_at(first, live));
     };
-    for_each_fetched_step(n_, fetch, [&](int first, Mask live, Ints item) DEKKO_INLINE_LAMBDA {
-      const Compaction as_top(live & (item < bottom_flag));
-      const Compaction as_bottom(live & (item >= bottom_flag));
-      as_top.store(lists.tops + tops, item);
-      as_bottom.store(lists.bottoms + bottoms, item - bottom_flag);
-      as_bottom.store(lists.places + bottoms, first + lane_index());
-      tops += as_top.count();
-      bottoms += as_bottom.count();
-    });
+    for_each_fetched_step<tuning::sorted_steps>(
+        n_, fetch, [&](int first, Mask live, Ints item) DEKKO_INLINE_LAMBDA {
+          const Compaction as_top(live & (item < bottom_flag));
+          const Compaction as_bottom(live & (item >= bottom_flag));
+          as_top.store(lists.tops + tops, item);
+          as_bottom.store(lists.bottoms + bottoms, item - bottom_flag);
+          as_bottom.store(lists.places + bottoms, first + lane_index());
+          tops += as_top.count();
+          bottoms += as_bottom.count();
+        });
     sync_wave();
   }
 

@@ -7,7 +7,6 @@ namespace dekko::seeding {
 namespace {
 
 using namespace kernel;
-using tuning::points_per_wave;
 
 /// An event's share of the cells follows from its rows alone, so no scan has to place it.
 DEKKO_INLINE int cells_before(std::int64_t rows, int events) {
@@ -17,12 +16,11 @@ DEKKO_INLINE int middle_cells_before(std::int64_t rows, int events) {
   return static_cast<int>(rows / 4) + events;
 }
 
-/// Calls body(event, begin, end) for the parts of events in this wave's share of the points.
-/// Stays inside that share whatever the offsets hold.
+/// Calls body(event, begin, end) for the parts of events in a run of n points. Stays inside
+/// that run whatever the offsets hold.
 template <class Body>
-DEKKO_INLINE void for_each_event_part(const GridView& grid, int wave, const Body& body) {
-  int begin = wave * points_per_wave;
-  const int last = min(begin + points_per_wave, grid.points);
+DEKKO_INLINE void for_each_event_part(const GridView& grid, int begin, int n, const Body& body) {
+  const int last = begin + n;
   while (begin < last) {
     const int event = event_of(grid.offsets, grid.events, begin);
     const auto end =
@@ -97,8 +95,8 @@ struct Locate {
     });
   }
 
-  DEKKO_INLINE void operator()(int wave) const {
-    for_each_event_part(grid, wave, [&](int event, int begin, int end) {
+  DEKKO_INLINE void operator()(int first, int n) const {
+    for_each_event_part(grid, first, n, [&](int event, int begin, int end) {
       // A loop of its own, which a CPU compiler vectorises. The entries are not yet in use.
       const auto phi = span_cast<float>(grid.entry_position);
       for_each_independent(begin, end, [&](int point) {
@@ -277,9 +275,9 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
                       .entry_point = entry_point_.span(),
                       .entry_position = entry_position_.span()};
   reset(exec, grid, seed_count, status);
-  launch_waves("dekko::seed::locate", exec, ceil_div(n, +points_per_wave),
-               Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
-                      static_cast<int>(host_volumes_.size()), status});
+  launch_runs<tuning::points_per_wave>("dekko::seed::locate", exec, n,
+                                       Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
+                                              static_cast<int>(host_volumes_.size()), status});
   plan_events(exec, grid, cuts_.grid, status);
   return grid;
 }

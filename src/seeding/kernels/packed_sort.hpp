@@ -79,7 +79,7 @@ class PackedSort {
     sync_wave();
     const int shift = bucket_shift_;
     const auto fetch_keys = [&](int first, Mask live) { return load(keys_ + first, live); };
-    for_each_fetched_step(
+    for_each_fetched_step<tuning::sorted_steps>(
         n_, fetch_keys, [&](int first, Mask live, Floats key) DEKKO_INLINE_LAMBDA {
           const Ints word = axis.cell(key) << index_bits_ | (first + lane_index());
           store_front(sorted_ + first, word, live);
@@ -89,12 +89,13 @@ class PackedSort {
     sync_wave();
     exclusive_scan_in_wave(cursors_, buckets_, 0);
     const auto fetch_words = [&](int first, Mask live) { return load(sorted_ + first, live); };
-    for_each_fetched_step(n_, fetch_words, [&](int first, Mask, Ints words) DEKKO_INLINE_LAMBDA {
-      for_first_lanes(
-          n_ - first,
-          [&](int bucket, int word) { by_bucket_[increment(&cursors_[bucket])] = word; },
-          words >> shift, words);
-    });
+    for_each_fetched_step<tuning::sorted_steps>(
+        n_, fetch_words, [&](int first, Mask, Ints words) DEKKO_INLINE_LAMBDA {
+          for_first_lanes(
+              n_ - first,
+              [&](int bucket, int word) { by_bucket_[increment(&cursors_[bucket])] = word; },
+              words >> shift, words);
+        });
     sync_wave();
   }
 
@@ -135,16 +136,16 @@ class PackedSort {
     const auto fetch = [&](int first, Mask live) {
       return Kokkos::Array<Ints, 2>{load(sorted_ + first, live), load(sorted_ + first + 1, live)};
     };
-    for_each_fetched_step(n_ - 1, fetch,
-                          [&](int first, Mask live, const auto& words) DEKKO_INLINE_LAMBDA {
-                            const Ints difference = words[0] ^ words[1];
-                            const Mask ties = live & ((difference >> index_bits_) == 0);
-                            if (!any(ties)) return;
-                            const Compaction found(ties);
-                            found.store(tied + count, first + lane_index());
-                            sync_wave();
-                            count += found.count();
-                          });
+    for_each_fetched_step<tuning::sorted_steps>(
+        n_ - 1, fetch, [&](int first, Mask live, const auto& words) DEKKO_INLINE_LAMBDA {
+          const Ints difference = words[0] ^ words[1];
+          const Mask ties = live & ((difference >> index_bits_) == 0);
+          if (!any(ties)) return;
+          const Compaction found(ties);
+          found.store(tied + count, first + lane_index());
+          sync_wave();
+          count += found.count();
+        });
     // The first of each tie puts it in order.
     for_each(count, [&](int k) {
       const int begin = tied[k];

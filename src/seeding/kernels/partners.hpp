@@ -25,14 +25,6 @@ struct Runs {
   DEKKO_INLINE Span<int> shifts() const { return memory + room; }
   DEKKO_INLINE int bottom_entries() const { return entries - top_entries; }
 
-  /// Covers a side with calls of f(first, live), in which a live lane has entry first + lane.
-  /// `first` may differ between lanes.
-  template <class F>
-  DEKKO_INLINE void for_each_step(bool tops, const F& f) const {
-    kernel::for_each_step_in_runs(ends(), shifts(), tops ? 0 : top_runs, tops ? 0 : top_entries,
-                                  tops ? top_entries : entries, f);
-  }
-
   Span<int> memory;
   int top_runs = 0;
   int top_entries = 0;
@@ -118,7 +110,7 @@ class PartnerSearch {
   }
 
   /// Calls f(entry, point, keep, offset) for each step of a side. `keep` is set for the doublets.
-  template <class F>
+  template <bool FetchAhead = false, class F>
   DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
     using namespace kernel;
     const DoubletCuts& cuts = cuts_.doublet;
@@ -126,10 +118,17 @@ class PartnerSearch {
     const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
     const Interval z = tops ? top_z_ : bottom_z_;
     const bool needs_phi_cut = index_.needs_phi_cut;
-    runs.for_each_step(tops, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
-      const Quad<Floats> at = load_front(grid_.entry_position + first, live);
-      const Ints point = load(grid_.entry_point + first, live);
-      const Position<Floats> other{at.a, at.b, at.c, at.d};
+    struct Entry {
+      Quad<Floats> at;
+      Ints point;
+    };
+    const auto fetch = [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+      return Entry{load_front(grid_.entry_position + first, live),
+                   load(grid_.entry_point + first, live)};
+    };
+    const auto test = [&](int first, Mask live, const Entry& entry) DEKKO_INLINE_LAMBDA {
+      const Ints point = entry.point;
+      const Position<Floats> other{entry.at.a, entry.at.b, entry.at.c, entry.at.d};
       const Floats dr = (other.r - m_.at.r) * side;
       const Floats dz = (other.z - m_.at.z) * side;
       const Offset<Floats> offset(m_, other, side);
@@ -152,7 +151,10 @@ class PartnerSearch {
         keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m_, time_, other, time, side));
       }
       f(first + lane_index(), point, keep, offset);
-    });
+    };
+    for_each_step_in_runs<FetchAhead>(runs.ends(), runs.shifts(), tops ? 0 : runs.top_runs,
+                                      tops ? 0 : runs.top_entries,
+                                      tops ? runs.top_entries : runs.entries, fetch, test);
   }
 
  private:

@@ -79,8 +79,8 @@ DEKKO_INLINE void write_funnel(const GridView& grid, int event, const Funnel<Spa
   out.n_triplets[event] = counts.triplets;
 }
 
-/// `pools.seed_count` has been scanned, and holds each point's first row. A middle with up to
-/// `sort_run_length` seeds gets them in order, which spares a sort.
+/// `pools.seed_count` has been scanned, and holds each point's first row. Each run of
+/// `tuning::ranked_seeds` comes out in order, and few middles have more.
 void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
                      Span<Candidate> by_middle, Span<std::int64_t> offsets,
                      const Funnel<Spans>& funnel) {
@@ -96,8 +96,9 @@ void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Poo
         const Span<const Candidate> own = subspan(pools.seeds, pools.first_seed[i], n);
         for (int k = 0; k < n; ++k) {
           const Candidate seed = own[k];
-          int place = n > sort_run_length ? k : 0;
-          for (int other = 0; other < (n > sort_run_length ? 0 : n); ++other)
+          const int begin = k - k % tuning::ranked_seeds;
+          int place = begin;
+          for (int other = begin; other < min(begin + tuning::ranked_seeds, n); ++other)
             place += static_cast<int>(HeavierFirst{}(own[other], seed));
           by_middle[first + place] = seed;
         }
@@ -126,8 +127,8 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
   group_by_middle(exec, grid, pools, by_middle_.span(), span_of(seeds.offsets),
                   funnel != nullptr ? spans_of(*funnel) : Funnel<Spans>{});
   const Span<const Candidate> sorted =
-      segmented_sort("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
-                     most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
+      merge_runs("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
+                 tuning::ranked_seeds, most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
   const auto launch = [&](auto kernel) {
     kernel = {grid,     span_of(points.x), span_of(points.y), span_of(points.z), sorted,
               b_field_, beam_[0],          beam_[1],          spans_of(seeds)};

@@ -60,9 +60,9 @@ class SortedTops {
  public:
   using Quads = Span<const kernel::Quad<float>>;
 
-  /// Valid only about the places for which it was made.
   struct Nearest {
     Quads copy;
+    int first;  ///< The top at its start.
     bool is_made;
   };
 
@@ -116,24 +116,26 @@ class SortedTops {
     using namespace kernel;
     const int begin = broadcast(places, 0) - stretch, n = last_lane(places) + stretch - begin;
     const Span<Quad<float>> copy = span_cast<Quad<float>>(on_chip);
-    if (n > tuning::tops_on_chip) return {copy, false};
+    if (n > tuning::tops_on_chip) return {copy, begin, false};
     sync_wave();
     DEKKO_UNROLLED
     for (int first = 0; first < tuning::tops_on_chip; first += for_each_workers) {
       if (const int i = first + for_each_worker(); i < n) copy[i] = quads_[begin + i];
     }
     sync_wave();
-    return {copy - begin, true};
+    return {copy, begin, true};
   }
 
   /// Looks at more than `least` tops on each side, and then until all lanes have left their reach.
-  DEKKO_INLINE Sifted sift(Quads tops, const TopBounds& bounds, Stretches at, int least) const {
+  /// `tops` start with top `first`.
+  DEKKO_INLINE Sifted sift(Quads tops, int first, const TopBounds& bounds, Stretches at,
+                           int least) const {
     using namespace kernel;
-    Quads below = tops + max(at.down, -1);
-    Quads above = tops + min(at.up, n_);
+    Quads below = tops + (max(at.down, -1) - first);
+    Quads above = tops + (min(at.up, n_) - first);
     Sifted sifted{{Ints{}, Ints{}}, {Ints{}, Ints{}}, true};
     const auto look = [&](Quads place, int bit, Ints& near, Ints& doubtful) DEKKO_INLINE_LAMBDA {
-      const Quad<float> top = load_record(place);
+      const Quad<float> top = *place;
       const Floats kink = abs(bounds.cot_theta - top.c);
       const Mask far = kink > bounds.reach;
       const Mask idle =

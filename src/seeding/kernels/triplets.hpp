@@ -31,7 +31,11 @@ class TripletFinder {
     TripletList<V> list(grid_, cuts_, m_, doublets_, tops_.quads(), arena_, list_at);
     if (!list.usable()) return Outcome::crowded;
     tops_.fill(
-        doublets_.tops, [&](Ints point) { return transform(point, top_side); },
+        doublets_.tops,
+        [&](Ints point) {
+          return make_doublet(m_, grid_.gather_positions(point), grid_.gather_details(point),
+                              top_side);
+        },
         [&](Ints point) { return lags(point, top_side); });
 
     bool fits = true;
@@ -67,10 +71,6 @@ class TripletFinder {
   DEKKO_INLINE Time<Floats> lags(Ints point, float side) const {
     if (is_plain) return {kernel::splat(0.F), kernel::splat(0.F)};
     return grid_.gather_lags(cuts_.extra, m_, time_, point, side);
-  }
-
-  DEKKO_INLINE Doublet<Floats> transform(Ints point, float side) const {
-    return make_doublet(m_, grid_.gather_positions(point), grid_.gather_details(point), side);
   }
 
   /// The lanes' bottoms, and what they have met.
@@ -159,10 +159,11 @@ class TripletFinder {
     for (bool goes_on = true; goes_on; ++rounds.count) {
       const Stretches at(rounds.origin, rounds.count);
       const bool is_on_chip = tuning::tops_on_chip > 0 && rounds.count == 0 && nearest.is_made;
-      const Quads tops = is_on_chip ? nearest.copy : tops_.quads();
+      const Quads tops = is_on_chip ? nearest.copy - nearest.first : tops_.quads();
       // Two calls, so that a GPU's compiler knows which memory each reads.
-      const Sifted sifted = is_on_chip ? tops_.sift(nearest.copy, bounds, at, highest - at.up)
-                                       : tops_.sift(tops_.quads(), bounds, at, highest - at.up);
+      const Sifted sifted =
+          is_on_chip ? tops_.sift(nearest.copy, nearest.first, bounds, at, highest - at.up)
+                     : tops_.sift(tops_.quads(), 0, bounds, at, highest - at.up);
       const TopBits& near = sifted.near;
       // Clearing each bit that follows a set one keeps the conversion from rounding up.
       lowest_near =
@@ -188,7 +189,7 @@ class TripletFinder {
   DEKKO_INLINE bool list_triplets(const Bottoms& bottoms, Ints bottom, Ints start, Rounds rounds,
                                   TripletList<V>& list) {
     using namespace kernel;
-    const Mask wanted = bottoms.bound.may_clear_bar();
+    const Mask wanted = bottoms.bound.cells_that_matter() != 0U;
     bool fits = true;
     DEKKO_ROLLED
     for (int round = 0; round < rounds.count; ++round) {
@@ -216,14 +217,17 @@ class TripletFinder {
     const Ints bottom = first + lane_index();
     Ints tops_below = only(live, listed.place - bottom);
     tops_below = blend(live, tops_below, splat(reduce_max(tops_below)));
-    Bottoms bottoms{{cuts_.triplet, m_, transform(listed.point, bottom_side)},
+    // In this order, a GPU waits for all three at once.
+    const Position<Floats> at = grid_.gather_positions(listed.point);
+    const Detail<Floats> detail = grid_.gather_details(listed.point);
+    const Nearest nearest = tops_.copy_on_chip(tops_below, list.idle_on_chip());
+    Bottoms bottoms{{cuts_.triplet, m_, make_doublet(m_, at, detail, bottom_side)},
                     lags(listed.point, bottom_side),
                     {cuts_.weight, list.bar()},
                     Ints{},
                     splat(doublets_.n_tops)};
-    const Nearest nearest = tops_.copy_on_chip(tops_below, list.idle_on_chip());
-    list.keep_bottoms(first, live, bottoms.test.bottom());
     const Rounds rounds = look_outwards(bottoms, tops_below, nearest, live);
+    list.keep_bottoms(first, live, bottoms.test.bottom(), bottoms.bound.cells_that_matter());
     Ints start{};
     if (!cuts_.triplet.exhaustive) {
       const Ints cursors = max(prefix_max(bottoms.mark), splat(cursor_));

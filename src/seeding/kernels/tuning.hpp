@@ -10,6 +10,9 @@ using kernel::on_gpu;
 inline constexpr int points_per_wave = on_gpu ? 2 * kernel::wave_width : 1024;
 inline constexpr int seeds_per_wave = on_gpu ? kernel::wave_width : 512;
 
+/// Seeds of a middle that are few enough to compare all with all.
+inline constexpr int ranked_seeds = 16;
+
 /// GPU threads on each multiprocessor. More would leave each too few registers.
 constexpr int prefilter_threads(bool strips) { return strips ? 512 : 768; }
 inline constexpr int sorted_search_threads = 512;
@@ -38,6 +41,9 @@ inline constexpr int max_ranked_bucket = 64;
 /// Whether the plain search leaves a middle with more to the general one. A GPU's small first arena
 /// bounds the cost by itself.
 inline constexpr bool defers_large_buckets = !on_gpu;
+
+/// Steps of a sort whose loads a GPU makes together.
+inline constexpr int sorted_steps = 4;
 
 /// Tops on each side of a bottom that the sorted search looks at before it asks whether to go on.
 inline constexpr int tops_at_once = on_gpu ? 4 : 2;
@@ -68,13 +74,7 @@ inline constexpr int pooled_words_per_point = 384;
 inline constexpr int first_arena_words = on_gpu ? 18432 : 98304;
 
 /// In confirmation. Following the claims is a long chain of loads, so a GPU's threads share it.
-/// Few middles get more threads each, which would else be idle.
 inline constexpr int least_threads_per_middle = on_gpu ? 8 : 1;
-inline int threads_per_middle(int middles, int concurrency) {
-  int width = least_threads_per_middle;
-  while (on_gpu && width < 32 && middles <= concurrency / (2 * width)) width *= 2;
-  return width;
-}
 inline int confirmed_per_wave(int width) { return on_gpu ? kernel::wave_width / width : 256; }
 /// Of a candidate's three lists of claims, those that a thread follows side by side.
 inline constexpr int claim_lists_at_once = on_gpu ? 3 : 1;

@@ -7,6 +7,8 @@
 
 namespace dekko::seeding {
 
+using kernel::Words;
+
 /// The weight to beat, as the least that a triplet must weigh by itself.
 class WeightBar {
  public:
@@ -37,41 +39,57 @@ class WeightBar {
   float with_none_, with_one_, with_many_;
 };
 
-/// Bounds all triplets of each lane's bottom. Curvatures are cut into cells that are wider than the
-/// window of compatible triplets, and a word has a bit for each cell, modulo 32.
-class BottomBound {
-  using Words = kernel::Words;
-
+/// Sets of cells of curvature, which are wider than the window of compatible triplets. A word has a
+/// bit for each cell, modulo 32.
+class CurvatureCells {
  public:
-  DEKKO_INLINE BottomBound(const WeightCuts& cuts, float bar)
-      : bar_(cuts, bar), per_cell_(core::min(0.98F / cuts.curvature_window, 1e15F)) {}
+  DEKKO_INLINE explicit CurvatureCells(const WeightCuts& cuts)
+      : per_cell_(core::min(0.98F / cuts.curvature_window, 1e15F)) {}
 
-  /// Extra triplets only loosen the bound.
-  DEKKO_INLINE void add(Mask lanes, Floats curvature, Floats impact) {
+  /// Empty in the unset lanes.
+  DEKKO_INLINE Words of(Mask lanes, Floats curvature) const {
     using namespace kernel;
     // Within 10^4 cells, all rounding is less than the cells' excess width.
     const Floats place = at_least(at_most(curvature * per_cell_, splat(1e4F)), splat(-1e4F));
-    const Words cell = as_words(one_if(lanes)) << as_words(to_int(place + 16384.F) & 31);
-    const Words around = cell | cell << 1 | cell >> 31 | cell >> 1 | cell << 31;
+    return as_words(one_if(lanes)) << as_words(to_int(place + 16384.F) & 31);
+  }
+  DEKKO_INLINE static Words around(Words cells) {
+    return cells | (cells << 1 | cells >> 31) | (cells >> 1 | cells << 31);
+  }
+
+ private:
+  float per_cell_;
+};
+
+/// Bounds all triplets of each lane's bottom.
+class BottomBound {
+ public:
+  DEKKO_INLINE BottomBound(const WeightCuts& cuts, float bar) : bar_(cuts, bar), cells_(cuts) {}
+
+  /// Extra triplets only loosen the bound.
+  DEKKO_INLINE void add(Mask lanes, Floats curvature, Floats impact) {
+    using kernel::blend;
+    const Words cell = cells_.of(lanes, curvature), around = CurvatureCells::around(cell);
     near_three_ |= near_two_ & around;
     near_two_ |= near_one_ & around;
     near_one_ |= around;
     const Floats alone = bar_.alone(impact);
-    clears_alone_ |= lanes & bar_.cleared_by(alone);
+    needs_none_ |= blend(bar_.cleared_by(alone), cell, Words{});
     needs_one_ |= blend(bar_.cleared_with_one(alone), cell, Words{});
     needs_many_ |= blend(bar_.cleared_with_many(alone), cell, Words{});
   }
 
-  DEKKO_INLINE Mask may_clear_bar() const {
-    return clears_alone_ | (((needs_one_ & near_two_) | (needs_many_ & near_three_)) != 0);
+  /// The cells of the triplets that may clear the bar, and of those that may lift them over it.
+  DEKKO_INLINE Words cells_that_matter() const {
+    return CurvatureCells::around(needs_none_ | (needs_one_ & near_two_) |
+                                  (needs_many_ & near_three_));
   }
 
  private:
   WeightBar bar_;
-  float per_cell_;
-  Mask clears_alone_{};
-  /// The cells of the triplets that one compatible triplet may lift over the bar, or many may.
-  Words needs_one_{}, needs_many_{};
+  CurvatureCells cells_;
+  /// The cells of the triplets that may clear the bar with no compatible triplet, one or many.
+  Words needs_none_{}, needs_one_{}, needs_many_{};
   /// The cells that have at least so many triplets in or next to them.
   Words near_one_{}, near_two_{}, near_three_{};
 };

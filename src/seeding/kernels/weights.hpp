@@ -16,9 +16,9 @@ struct MiddleResult {
   std::int64_t triplets = 0;
 };
 
-/// Doublets in the conformal plane.
-struct Conformal {
+struct KeptBottoms {
   Span<float> u = nullptr, v = nullptr;
+  Span<int> cells = nullptr;  ///< The CurvatureCells whose triplets matter.
 };
 
 /// Triplets are rare among the pairs tested, so they wait in a list until it pays to weigh them.
@@ -38,9 +38,10 @@ class TripletList {
         on_chip_(arena.on_chip + tuning::heap_words) {
     const SelectionCuts& selection = cuts.selection;
     const int padded_bottoms = core::ceil_div(doublets.n_bottoms + lane_padding, 4) * 4;
-    if (2 * padded_bottoms >= arena.size - first) return;
-    bottoms_ = {arena.at<float>(first), arena.at<float>(first + padded_bottoms)};
-    first += 2 * padded_bottoms;
+    if (3 * padded_bottoms >= arena.size - first) return;
+    bottoms_ = {arena.at<float>(first), arena.at<float>(first + padded_bottoms),
+                arena.at<int>(first + 2 * padded_bottoms)};
+    first += 3 * padded_bottoms;
     kept_ = arena.at<Candidate>(first);
     kept_room_ = (arena.size - first) / 8;
     if (!logs()) kept_room_ = core::min(kept_room_, selection.list_capacity);
@@ -56,9 +57,11 @@ class TripletList {
     use_arena();
   }
 
-  DEKKO_INLINE void keep_bottoms(int first, Mask live, const Doublet<Floats>& doublets) const {
+  DEKKO_INLINE void keep_bottoms(int first, Mask live, const Doublet<Floats>& doublets,
+                                 Words cells) const {
     kernel::store_front(bottoms_.u + first, doublets.u, live);
     kernel::store_front(bottoms_.v + first, doublets.v, live);
+    kernel::store_front(bottoms_.cells + first, kernel::as_ints(cells), live);
   }
 
   /// Adds the pairs of bottom and top, by position, in the set lanes. False if they do not fit.
@@ -104,6 +107,7 @@ class TripletList {
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
     kernel::sync_wave();
+    triplets_ += size_;
     // The places of these bottoms have served, and become the edges of their triplets.
     Span<int> edges = doublets_.places + first_bottom_ - 1 - lane_padding;
     if constexpr (V != Variant::strips) {
@@ -118,7 +122,6 @@ class TripletList {
       }
       fit_circles();
     }
-    triplets_ += size_;
     bool fits = true;
     if (size_ > 0) {
       if (!sort(edges, end_bottom - first_bottom_)) return false;
@@ -183,17 +186,26 @@ class TripletList {
     later_arrays_ = arrays_ + impact_array * later_stride_;
   }
 
+  /// Drops the triplets that do not matter. The others' weights may then come out wrong only where
+  /// they stay below the bar.
   DEKKO_INLINE void fit_circles() {
     using namespace kernel;
+    const CurvatureCells cells(cuts_.weight);
+    int n = 0;
     for_each_step(size_, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Ints bottom = max(load(array<int>(bottom_array) + first, live), splat(first_bottom_));
       const Quad<Floats> top = gather(tops_, load(array<int>(top_array) + first, live));
       const Circle<Floats> circle(gather(bottoms_.u, bottom), gather(bottoms_.v, bottom), top.a,
                                   top.b);
       store_front(array<float>(impact_array) + first, circle.impact(m_.at.r), live);
-      store_front(array<float>(curvature_array) + first, circle.curvature(), live);
-      store_front(array<int>(arrival_array) + first, first + lane_index(), live);
+      const Floats curvature = circle.curvature();
+      const Compaction kept((as_ints(cells.of(live, curvature)) & gather(bottoms_.cells, bottom)) !=
+                            0);
+      kept.store(array<float>(curvature_array) + n, curvature);
+      kept.store(array<int>(arrival_array) + n, first + lane_index());
+      n += kept.count();
     });
+    size_ = n;
     sync_wave();
   }
 
@@ -392,7 +404,7 @@ class TripletList {
   const DoubletLists& doublets_;
   Span<const kernel::Quad<float>> tops_;
   Span<int> on_chip_;
-  Conformal bottoms_;
+  KeptBottoms bottoms_;
 
   Span<Candidate> kept_ = nullptr;
   int kept_room_ = 0;

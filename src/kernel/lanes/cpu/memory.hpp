@@ -222,8 +222,6 @@ class Compaction {
   Ints source_;
 };
 
-DEKKO_INLINE Quad<float> load_record(Span<const Quad<float>> from) { return *from; }
-
 DEKKO_INLINE Floats load_block(Span<const float> from) { return load_vector<Floats>(from); }
 
 DEKKO_INLINE Ints load_whole(Span<const int> from) { return load_vector<Ints>(from); }
@@ -328,7 +326,7 @@ DEKKO_INLINE void store_by_lane(Span<std::uint32_t> rows, int stride,
 #if defined(__AVX2__)
   // NOLINTBEGIN(portability-simd-intrinsics)
   const auto row = [&](int i) { return bit_cast<__m256>(words[i]); };
-  const auto four = [&](int first, int lane) {
+  const auto four = [&](int first, int lane) DEKKO_INLINE_LAMBDA {
     const auto pair = [&](int i) {
       return lane < 2 ? _mm256_unpacklo_ps(row(i), row(i + 1))
                       : _mm256_unpackhi_ps(row(i), row(i + 1));

@@ -96,14 +96,6 @@ DEKKO_INLINE void store_where(Span<int> to, int first, int value, bool mask) {
   scatter(to, lane_index() + first, value, mask);
 }
 
-DEKKO_INLINE Quad<float> load_record(Span<const Quad<float>> from) {
-  const Quad<float> record = *from;
-#if defined(__CUDA_ARCH__)
-  asm volatile("" ::"f"(record.a), "f"(record.b), "f"(record.c), "f"(record.d));
-#endif
-  return record;
-}
-
 DEKKO_INLINE float load_block(Span<const float> from) { return *from; }
 
 DEKKO_INLINE int load_bytes(Span<const std::uint8_t> from, int n) {
