@@ -31,12 +31,17 @@ struct Kind {
   /// These belong to a hit in one bucket, and change from round to round.
   static constexpr int free = 1 << 18;
   static constexpr int anchor = 1 << 19;
-  static constexpr int claimed = 1 << 20;  ///< A segment has taken its x from this strip.
+  static constexpr int claimed = 1 << 20;   ///< A segment has taken its x from this strip.
+  static constexpr int set_bit_shift = 21;  ///< From here on: which bit stands for it in a HitSet.
 
   int bits = ignored_group;
 
   DEKKO_INLINE bool is(int flags) const { return (bits & flags) == flags; }
   DEKKO_INLINE int group() const { return bits & 0xFF; }
+  DEKKO_INLINE int set_bit() const { return bits >> set_bit_shift; }
+  DEKKO_INLINE Kind with_set_bit(int bit) const {
+    return {(bits & ((1 << set_bit_shift) - 1)) | bit << set_bit_shift};
+  }
 };
 
 /// All that a straw of one row needs, in one cache line.

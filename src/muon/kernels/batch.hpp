@@ -2,6 +2,7 @@
 /// by group and then by y, so buckets that overlap keep their own state. Sums run in slot order.
 #pragma once
 
+#include <algorithm>
 #include <climits>
 #include <cstdint>
 
@@ -11,6 +12,10 @@
 #include "muon/residuals.hpp"
 
 namespace dekko::muon {
+
+/// The step that a small bucket waits for. Only a review has a list unless the steps of a round are
+/// launched apart.
+enum Sequel { review_next, open_next, fit_next, refit_next, sequels, finished = sequels };
 
 /// All that the host needs to learn from the kernels, without padding, so that one copy fetches it.
 struct Status {
@@ -23,11 +28,10 @@ struct Status {
   int first_bad_bucket = INT_MAX;
   int large_buckets = 0;
   int irregular_buckets = 0;
-  int reviews = 0;
   int failed_fits = 0;
   int segments = 0;
   int segment_hits = 0;
-  int opened = 0;  ///< Buckets in a round whose steps are launched apart.
+  Kokkos::Array<int, sequels> queued = {};  ///< The length of each Sequel's list.
   int unused = 0;  ///< In place of padding, which the copy would read uninitialized.
 };
 
@@ -46,14 +50,14 @@ struct Bucket {
   int size;
   /// The ends of the slots with straws, with precision technologies, with the eta flag, and in use.
   int straws_end, precision_end, eta_end, used_end;
-  int layers;  ///< Groups with the eta flag.
-  int ranks;   ///< Those that hold a precision hit.
-  int need;    ///< Fewest precision layers on a segment.
-  int x_hits;
+  int layers;      ///< Groups with the eta flag.
+  int ranks;       ///< Those that hold a precision hit.
+  int need;        ///< Fewest precision layers on a segment.
+  int x_begin;     ///< The first slot with an x hit, or `size`.
   bool irregular;  ///< It may be turned, or have ids that do not give its layers.
 
   DEKKO_INLINE static Bucket of(int first_point, int start, int index, int size) {
-    return {first_point, start, index, size, 0, 0, 0, 0, 0, 0, 0, 0, false};
+    return {first_point, start, index, size, 0, 0, 0, 0, 0, 0, 0, size, false};
   }
   DEKKO_INLINE bool is_large() const { return size > small_bucket_size; }
 };
@@ -102,26 +106,43 @@ struct alignas(16) TangentBlock {
   int place;  ///< Among its bucket's blocks.
 };
 
+/// In a small bucket, each slot has a bit of its own. In a large one, a bit stands for a 64th of
+/// each layer, by y, and so a set may seem to hold more.
+struct HitSet {
+  static constexpr int size = 64;
+  static_assert(small_bucket_size <= size);
+
+  DEKKO_INLINE static HitSet of(int bit) { return {std::uint64_t{1} << bit}; }
+  DEKKO_INLINE void merge(const HitSet& other) { bits |= other.bits; }
+  DEKKO_INLINE bool has(int bit) const { return (bits >> bit & 1) != 0; }
+  DEKKO_INLINE int low() const { return static_cast<int>(bits); }
+  DEKKO_INLINE int high() const { return static_cast<int>(bits >> 32); }
+
+  std::uint64_t bits = 0;
+};
+
+/// One for each lane of a block.
+struct HitSets {
+  DEKKO_INLINE void add(kernel::Mask lanes, HitSet hits) {
+    low |= kernel::only(lanes, kernel::splat(hits.low()));
+    high |= kernel::only(lanes, kernel::splat(hits.high()));
+  }
+  /// A bit for each lane that has one of these hits.
+  DEKKO_INLINE unsigned meet(HitSet hits) const {
+    return kernel::block_bits(((low & hits.low()) | (high & hits.high())) != 0);
+  }
+
+  kernel::Ints low, high;
+};
+
 /// Tangents after their refinement.
-struct alignas(32) CandidateBlock {
+struct alignas(16 * std::min(kernel::block_width, 2)) CandidateBlock {
   static constexpr double dropped = -core::double_infinity;
 
   kernel::Doubles score;
-  /// The y of the hits that the result depends on. `low` is infinite if it is dropped for good.
-  kernel::Doubles low, high;
   Tangents tangents;
+  HitSets selected;  ///< The result depends on no other hit. Empty if it is dropped for good.
   kernel::Doubles y0, b, t0_shift;
-};
-
-/// The y of the hits that a round has taken.
-struct YRange {
-  double low = core::double_infinity;
-  double high = -core::double_infinity;
-
-  DEKKO_INLINE void merge(const YRange& other) {
-    low = core::min(low, other.low);
-    high = core::max(high, other.high);
-  }
 };
 
 struct CandidatePlace {
@@ -130,7 +151,6 @@ struct CandidatePlace {
 
 /// What a bucket's rounds, and the steps of one, hand on.
 struct alignas(16) RoundState {
-  YRange taken;
   Line line{};
   CandidatePlace winner{};
   int segments = 0, members = 0, failed_fits = 0;
@@ -278,7 +298,7 @@ struct Batch {
   // By bucket. Each `first_` array holds counts until it is scanned, and has one entry more.
   Span<Bucket> bucket;
   Span<int> large;          ///< The large buckets, in any order.
-  Span<int> reviews;        ///< The small ones that need a review, in any order.
+  Span<int> queues;         ///< A list of small ones for each Sequel, in any order.
   Span<RoundState> states;  ///< Only while steps are launched apart.
   Span<Frame> frames;       ///< Only once they are aligned.
   Span<int> first_slot;
@@ -304,6 +324,14 @@ struct Batch {
   std::int64_t tangent_capacity;
   Span<CandidateBlock> candidates;
   Span<Member> members;
+
+  DEKKO_INLINE Span<int> queue(Sequel sequel) const {
+    return kernel::subspan(queues, std::int64_t{sequel} * buckets, buckets);
+  }
+  /// Its i-th bucket, or `buckets` if there are fewer.
+  DEKKO_INLINE int queued(Sequel sequel, int i) const {
+    return i < status->queued[sequel] ? queue(sequel)[i] : buckets;
+  }
 
   DEKKO_INLINE CandidateBlock& candidates_of(const TangentBlock& pooled) const {
     return candidates[first_candidate[pooled.bucket] + pooled.place];
@@ -334,6 +362,22 @@ struct Batch {
             subspan(layers, first, b.size),
             cuts.fit_t0 ? subspan(drifts, first_drift, b.size * cuts.hypotheses) : nullptr,
             subspan(rough, first_drift, b.size * cuts.hypotheses)};
+  }
+
+  /// Of a bucket's first hits and segments, as a CPU's own prefetcher loses track of so many
+  /// arrays.
+  DEKKO_INLINE void prefetch(int index) const {
+    using namespace kernel;
+    const BucketView next = view(index);
+    const int n = min(next.bucket.size, +small_bucket_size);
+    prefetch_lines(next.slots, n);
+    prefetch_lines(next.plane, n);
+    prefetch_lines(segments_of(index), min(n / min_segment_hits, 2));
+    for (int row = 0; row < n; ++row) {
+      if (kinds[next.bucket.first_point + row].is(Kind::plain)) continue;
+      kernel::prefetch(next.hits + row);
+      kernel::prefetch(next.more + row);
+    }
   }
 
   DEKKO_INLINE Scratch scratch_of(int index) const {

@@ -21,7 +21,7 @@ class SegmentFit {
       if (!plan.fits(x0)) line.x0 = 0;
       if (!plan.fits(a)) line.a = 0;
       if (!plan.fits(t0)) line.t0 = 0;
-      Evaluation at;
+      Evaluation at(cuts);
       if (!converge(plan, line, at)) return false;
       if (at.worst_ratio >= cuts.pull_squared || at.chi2 > cuts.max_chi2_ndf * plan.ndf) {
         --count_;
@@ -39,7 +39,7 @@ class SegmentFit {
 
   /// Without removing a hit. Infinite if the fit fails.
   DEKKO_INLINE double chi2_of_all(Line line) const {
-    Evaluation at;
+    Evaluation at(view_.cuts);
     return converge(make_plan(), line, at) ? at.chi2 : core::double_infinity;
   }
 
@@ -56,6 +56,8 @@ class SegmentFit {
   };
 
   struct Evaluation {
+    DEKKO_INLINE explicit Evaluation(const Cuts& cuts) : equations(cuts.fit_t0) {}
+
     NormalEquations<parameters> equations;
     double chi2 = 0;
     double worst_ratio = 0;  ///< chi2 for each row.
@@ -109,7 +111,7 @@ class SegmentFit {
   }
 
   DEKKO_INLINE Evaluation evaluate(const Track& track, bool find_worst) const {
-    Evaluation at;
+    Evaluation at(view_.cuts);
     double worst_level = -1;
     int worst_row = 0;
     DEKKO_ROLLED

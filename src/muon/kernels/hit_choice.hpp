@@ -32,17 +32,21 @@ class HitChoice {
   /// One thread's part of a pass, after `weigh`. The first pass sets `first_choices`.
   DEKKO_INLINE bool fit(int pass, int& first_choices, Line line, Span<Member> members,
                         FittedSegment& segment) const {
-    const Span<Member> first_choice = lists_;
-    const Span<Member> chosen = pass == 0 ? members : lists_ + view_.bucket.size;
+    const Span<Member> chosen = pass == 0 ? members : second_choice();
     const int count = choose(chosen);
     if (pass == 0) {
-      copy(chosen, first_choices = count, first_choice);
-    } else if (count == first_choices && same(chosen, first_choice, count)) {
+      copy(chosen, first_choices = count, first_choice());
+    } else if (is_first_choice(chosen, count, first_choices)) {
       return false;
     }
     if (!SegmentFit(view_, chosen, count).run(line, segment)) return false;
     if (pass == 1) copy(chosen, segment.members, members);
     return true;
+  }
+
+  /// For one thread, after the second `weigh`: whether `fit` would have anything to do.
+  DEKKO_INLINE bool selects_otherwise(int first_choices) const {
+    return !is_first_choice(second_choice(), choose(second_choice()), first_choices);
   }
 
   DEKKO_INLINE static void copy(Span<const Member> from, int count, Span<Member> to) {
@@ -88,10 +92,14 @@ class HitChoice {
     return count;
   }
 
-  DEKKO_INLINE static bool same(Span<const Member> a, Span<const Member> b, int count) {
+  DEKKO_INLINE Span<Member> first_choice() const { return lists_; }
+  DEKKO_INLINE Span<Member> second_choice() const { return lists_ + view_.bucket.size; }
+
+  DEKKO_INLINE bool is_first_choice(Span<const Member> chosen, int count, int first_choices) const {
+    if (count != first_choices) return false;
     int difference = 0;
     DEKKO_ROLLED
-    for (int i = 0; i < count; ++i) difference |= a[i].bits ^ b[i].bits;
+    for (int i = 0; i < count; ++i) difference |= chosen[i].bits ^ first_choice()[i].bits;
     return difference == 0;
   }
 

@@ -69,13 +69,14 @@ struct SortIntoLayers {
       bucket.eta_end += before(Kind::phi_group);
       bucket.used_end += before(Kind::ignored_group);
       const Ints bits = load(span_cast<const int>(kinds + first), live);
-      bucket.x_hits += count((bits & Kind::measures_x) != 0);
+      const Ints from_end = only((bits & Kind::measures_x) != 0, bucket.size - slot);
+      bucket.x_begin = min(bucket.x_begin, bucket.size - reduce_max(from_end));
       turned |= any((bits & Kind::turned) != 0);
     });
     sync_wave();
     for_each(bucket.used_end, [&](int slot) {
       const int row = rows[slot];
-      view.slots[slot] = {row, kinds[row], view.hits[row].weight};
+      view.slots[slot] = {row, kinds[row].with_set_bit(slot % HitSet::size), view.hits[row].weight};
       view.keys[slot] = keys[row];
       if (slot < bucket.eta_end) project(view, slot, view.hits[row], kinds[row]);
     });
@@ -173,6 +174,9 @@ struct SortIntoLayers {
     DEKKO_ROLLED
     for (int i = layer.begin; i < layer.end; ++i) {
       view.ranks[i] = view.slots[i].kind.is(Kind::precision) ? rank : -1;
+      if (!view.bucket.is_large()) continue;
+      Kind& kind = view.slots[i].kind;
+      kind = kind.with_set_bit((i - layer.begin) * HitSet::size / (layer.end - layer.begin));
     }
   }
 };

@@ -11,6 +11,9 @@ namespace dekko::muon {
 template <int N, class Real = double>
 class NormalEquations {
  public:
+  /// The last parameter is t0, which costs nothing unless it is fitted.
+  DEKKO_INLINE explicit NormalEquations(bool fits_t0) : fits_t0_(fits_t0) {}
+
   /// A row whose derivatives are 0 from parameter `Used` on.
   template <int Used = N>
   DEKKO_INLINE void add(const Real (&by)[N], const Real& residual, const Real& weight) {
@@ -39,6 +42,7 @@ class NormalEquations {
   DEKKO_INLINE auto factor() {
     auto regular = h_[0][0] > 0.;
     for (int i = 0; i < N; ++i) {
+      if (is_left_out(i)) break;
       Real scaled[N] = {};
       Real pivot = h_[i][i];
       for (int j = 0; j < i; ++j) {
@@ -58,22 +62,31 @@ class NormalEquations {
     for (int i = 0; i < N; ++i) step[i] = g_[i];
     substitute(step);
     Real decrease = 0;
-    for (int i = 0; i < N; ++i) decrease = decrease + step[i] * g_[i];
+    for (int i = 0; i < N; ++i) {
+      if (!is_left_out(i)) decrease = decrease + step[i] * g_[i];
+    }
     return decrease;
   }
 
   /// After `factor`: replaces x by H^-1 x.
   DEKKO_INLINE void substitute(Real (&x)[N]) const {
     for (int i = 0; i < N; ++i) {
+      if (is_left_out(i)) break;
       for (int j = 0; j < i; ++j) x[i] = x[i] - h_[i][j] * x[j];
     }
     for (int i = N - 1; i >= 0; --i) {
+      if (is_left_out(i)) continue;
       x[i] = x[i] * h_[i][i];
-      for (int j = i + 1; j < N; ++j) x[i] = x[i] - h_[j][i] * x[j];
+      for (int j = i + 1; j < N; ++j) {
+        if (!is_left_out(j)) x[i] = x[i] - h_[j][i] * x[j];
+      }
     }
   }
 
  private:
+  DEKKO_INLINE bool is_left_out(int i) const { return i == N - 1 && !fits_t0_; }
+
+  bool fits_t0_;
   Real h_[N][N] = {};  ///< The lower triangle.
   Real g_[N] = {};
 };

@@ -18,7 +18,8 @@ class PlaneLines {
 
   struct Tally {
     Doubles score;
-    Lines enough;
+    kernel::Mask enough;
+    HitSets hits;
   };
 
   /// The delay lies within `slack` of the hypothesis plus `shift`.
@@ -38,7 +39,20 @@ class PlaneLines {
   template <class Take>
   DEKKO_INLINE Tally select(const Take& take) const {
     const Bucket& bucket = view_.bucket;
-    Selection<Doubles, Take> selection(view_.slots, take);
+    HitSets hits{};
+    kernel::Ints layers{}, last_layer = kernel::splat(-1);
+    const auto keep = [&](int slot, const Lines& lines) {
+      using namespace kernel;
+      take(slot, lines);
+      const Kind kind = view_.slots[slot].kind;
+      // Segments take no other hits.
+      if (!kind.is(Kind::precision)) return;
+      const Mask lanes = as_mask(lines);
+      hits.add(lanes, HitSet::of(kind.set_bit()));
+      count_if(layers, lanes & (last_layer < kind.group()));
+      last_layer = blend(lanes, splat(kind.group()), last_layer);
+    };
+    Selection<Doubles, decltype(keep)> selection(view_.slots, keep);
     // A small bucket is two runs, of straws and of strips.
     const int runs = bucket.is_large() ? bucket.layers : 2;
     DEKKO_ROLLED
@@ -52,7 +66,7 @@ class PlaneLines {
           [&](int i) { consider(i, residual(i, scale), selection); });
     }
     selection.finish();
-    return {selection.score(), selection.layers() >= Doubles(bucket.need)};
+    return {selection.score(), layers >= bucket.need, hits};
   }
 
   /// Adds the rows of a hit, in the parameters y0, b and t0.
@@ -144,38 +158,31 @@ DEKKO_INLINE void refine(const BucketView& view, CandidateBlock& block) {
   const Doubles length = sqrt(square), run = length * dz + step * dy;
   const Doubles b = (length * dy - step * dz) / run;
   // NOLINTNEXTLINE(misc-redundant-expression): a NaN.
-  const Doubles idle = double_infinity - double_infinity, far = double_infinity;
+  const Doubles idle = double_infinity - double_infinity;
   const Doubles y0 = select((square > 0.) & (run > 0.) & (abs(b) <= cuts.max_slope),
                             y - b * z - radius * sqrt(1 + b * b), idle);
 
-  Doubles low = far, high = 0. - far;
-  const auto cover = [&](int slot, const DoubleMask& lines) {
-    const Doubles at = select(lines, Doubles(view.plane[slot].y), idle);
-    low = min(at, low);
-    high = max(at, high);
-  };
-  PlaneLines::Equations equations;
+  PlaneLines::Equations equations(cuts.fit_t0);
   const PlaneLines start(view, hypothesis, y0, b, 0., cuts.t0_cell);
-  const auto add = [&](int slot, const DoubleMask& lines) {
-    cover(slot, lines);
-    start.add(slot, lines, equations);
-  };
-  const DoubleMask enough = start.select(add).enough;
+  const PlaneLines::Tally first =
+      start.select([&](int slot, const DoubleMask& lines) { start.add(slot, lines, equations); });
   block.score = CandidateBlock::dropped;
-  if (any_in_block(enough)) {
-    equations.add_to_diagonal(2, cuts.fit_t0 ? 1 / (cuts.t0_cell * cuts.t0_cell) : 1);
-    const DoubleMask moves = enough & equations.factor();
-    Doubles move[3];  // NOLINT(modernize-avoid-c-arrays)
-    equations.solve(move);
-    block.y0 = select(moves, y0 + move[0], idle);
-    block.b = b + move[1];
-    block.t0_shift = cuts.fit_t0 ? move[2] : Doubles(0);
-    const PlaneLines::Tally tally =
-        PlaneLines(view, hypothesis, block.y0, block.b, block.t0_shift, 0).select(cover);
-    block.score = select(tally.enough, tally.score, block.score);
-  }
-  block.low = select(enough, low, far);
-  block.high = high;
+  block.selected = HitSets{};
+  if (block_bits(first.enough) == 0) return;
+
+  if (cuts.fit_t0) equations.add_to_diagonal(2, 1 / (cuts.t0_cell * cuts.t0_cell));
+  const Mask moves = first.enough & as_mask(equations.factor());
+  Doubles move[3];  // NOLINT(modernize-avoid-c-arrays)
+  equations.solve(move);
+  block.y0 = select(moves, y0 + move[0], idle);
+  block.b = b + move[1];
+  block.t0_shift = move[2];
+  const PlaneLines::Tally second =
+      PlaneLines(view, hypothesis, block.y0, block.b, block.t0_shift, 0)
+          .select([](int /*slot*/, const DoubleMask& /*lines*/) {});
+  block.score = select(second.enough, second.score, block.score);
+  block.selected = HitSets{only(first.enough, first.hits.low | second.hits.low),
+                           only(first.enough, first.hits.high | second.hits.high)};
 }
 
 template <bool FitT0>

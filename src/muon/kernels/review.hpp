@@ -19,9 +19,14 @@ class Review {
   /// Returns the number of hits on all segments.
   DEKKO_INLINE int run() const {
     // The last pass only marks, so that the marks describe the final segments.
-    int passes = count_ > 1 ? count_ : 0;
     DEKKO_ROLLED
-    while (passes > 0 && compare_pairs(passes > 1)) --passes;
+    for (int passes = count_ > 1 ? count_ : 0; passes > 0; --passes) {
+      const auto exchanges = [&](int one, int other) {
+        if (passes > 1) exchange(one, other);
+        return passes > 1;
+      };
+      if (!compare_pairs(exchanges)) break;
+    }
     return subwarp_.lead([&] {
       DEKKO_ROLLED
       for (int i = 0; i < count_; ++i) {
@@ -31,11 +36,22 @@ class Review {
     });
   }
 
+  /// Whether `run` has to fit anything. If not, this has done its work.
+  DEKKO_INLINE bool needs_fits() const {
+    int ambiguous = 0;
+    DEKKO_ROLLED
+    for (int i = 0; i < count_; ++i) ambiguous |= segments_[i].ambiguous;
+    return (ambiguous & Ambiguity::other_line) != 0 ||
+           compare_pairs([](int /*one*/, int /*other*/) { return true; });
+  }
+
  private:
   DEKKO_INLINE int end_of(int i) const { return segments_[i].first_member + segments_[i].members; }
 
-  /// True if two segments have exchanged.
-  DEKKO_INLINE bool compare_pairs(bool may_exchange) const {
+  /// Marks the pairs that might exchange. For one that would gain, exchanges(one, other) may see to
+  /// that instead. True if it has.
+  template <class Exchanges>
+  DEKKO_INLINE bool compare_pairs(const Exchanges& exchanges) const {
     subwarp_.lead([&] {
       DEKKO_ROLLED
       for (int i = 0; i < count_; ++i) segments_[i].ambiguous &= ~Ambiguity::x_pairing;
@@ -50,8 +66,7 @@ class Review {
         if (!first.shares_x || !second.shares_x) continue;
         const double gain = gain_of_exchange(first, second);
         if (gain < -view_.cuts.close_score) continue;
-        if (may_exchange && gain > view_.cuts.close_score) {
-          exchange(one, other);
+        if (gain > view_.cuts.close_score && exchanges(one, other)) {
           exchanged = true;
           continue;
         }
@@ -84,7 +99,7 @@ class Review {
     Span<const Member> own = members_ + segment.first_member;
     const Span<const Member> last = own + segment.members - 1;
     const auto is_x_hit = [&](int i) { return view_.slots[i].kind.is(Kind::measures_x); };
-    for_each_passing({0, view_.bucket.used_end}, is_x_hit, [&](int i) {
+    for_each_passing({view_.bucket.x_begin, view_.bucket.used_end}, is_x_hit, [&](int i) {
       if (!view_.slots[i].kind.is(Kind::free)) {
         DEKKO_ROLLED
         while (own < last && own->slot() < i) ++own;
@@ -178,9 +193,7 @@ class Review {
 struct ReviewBuckets {
   Batch batch;
 
-  DEKKO_INLINE int small_bucket(int i) const {
-    return i < batch.status->reviews ? batch.reviews[i] : batch.buckets;
-  }
+  DEKKO_INLINE int small_bucket(int i) const { return batch.queued(review_next, i); }
 
   DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
     if (batch.first_segment[index] == 0) return;

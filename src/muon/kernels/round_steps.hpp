@@ -1,110 +1,100 @@
 /// Stage 5: the kernels that take buckets through their rounds.
 ///
 /// The steps of a round differ in how many threads they keep busy, and together they overflow a
-/// GPU's instruction cache. So while many small buckets are left, each step has a launch of its
+/// GPU's instruction cache. So while many small buckets are left, the steps have launches of their
 /// own. FinishRounds takes the others, and on a CPU all.
 #pragma once
 
+#include "muon/kernels/review.hpp"
 #include "muon/kernels/rounds.hpp"
 
 namespace dekko::muon {
 
-/// Small buckets that are between rounds. Without a list, it is all of them before their first.
-struct Unfinished {
-  Span<const int> list;
-  int count;
-
-  DEKKO_INLINE int bucket(const Batch& batch, int i) const {
-    return i >= count ? batch.buckets : list != nullptr ? list[i] : i;
-  }
-  DEKKO_INLINE RoundState state_of(const Batch& batch, int index) const {
-    return list == nullptr || batch.bucket[index].is_large() ? RoundState{} : batch.states[index];
-  }
-};
-
-/// The lists that a bucket may join when it leaves a kernel.
-struct BucketLists {
+/// A kernel whose small buckets may join a queue when they leave it.
+struct QueueingStep {
   Batch batch;
-  Unfinished unfinished;
-  Span<int> opened;
 
-  DEKKO_INLINE int small_bucket(int i) const { return unfinished.bucket(batch, i); }
+  /// Most reviews only mark segments, which is done while the bucket is in the cache.
+  DEKKO_INLINE Sequel finish(int index, const Subwarp& subwarp, const Rounds& rounds,
+                             const RoundState& state) const {
+    const bool waits = subwarp.lead([&] { return rounds.finish(state); }) == review_next &&
+                       Review(batch, index, subwarp).needs_fits();
+    return waits && subwarp.leads() ? review_next : finished;
+  }
 
   /// Wave code, so that few atomic operations meet at a counter.
   DEKKO_INLINE void conclude(int index, Sequel sequel) const {
-    const auto append = [&](Sequel wanted, Span<int> list, int* length) {
-      const kernel::Compaction joining(kernel::workers_where(sequel == wanted));
-      if (joining.count() == 0) return;
-      const int first =
-          kernel::once([&] { return Kokkos::atomic_fetch_add(length, joining.count()); });
+    DEKKO_ROLLED
+    for (int next = 0; next < sequels; ++next) {
+      const kernel::Compaction joining(kernel::workers_where(sequel == next));
+      if (joining.count() == 0) continue;
+      const Span<int> places =
+          batch.queue(static_cast<Sequel>(next)) + kernel::once([&] {
+            return Kokkos::atomic_fetch_add(&batch.status->queued[next], joining.count());
+          });
       if constexpr (kernel::for_each_workers > 1) {
-        joining.store(list + first, kernel::splat(index));
+        joining.store(places, kernel::splat(index));
       } else {
-        list[first] = index;
+        *places = index;
       }
-    };
-    append(Sequel::fit, opened, &batch.status->opened);
-    append(Sequel::review, batch.reviews, &batch.status->reviews);
+    }
   }
 };
 
-struct FinishRounds : BucketLists {
-  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
+/// For the buckets that are between rounds: at first all, and then those in the queue.
+struct BetweenRounds : QueueingStep {
+  using OwnMemory = SecondCoordinate::OwnMemory;
+
+  bool is_first;
+
+  DEKKO_INLINE int small_bucket(int i) const { return is_first ? i : batch.queued(open_next, i); }
+  DEKKO_INLINE RoundState state_of(int index) const {
+    return is_first || batch.bucket[index].is_large() ? RoundState{} : batch.states[index];
+  }
+};
+
+struct FinishRounds : BetweenRounds {
+  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp, OwnMemory& own) const {
     const Rounds rounds(batch, batch.cuts, index, subwarp);
-    RoundState state = unfinished.state_of(batch, index);
+    RoundState state = state_of(index);
     DEKKO_ROLLED
-    while (rounds.open(state)) {
+    while (rounds.open(state, own)) {
       FittedSegment& segment = rounds.segment(state);
       state.fitted =
           rounds.choice().select_and_fit(state.line, true, rounds.members(state), segment);
-      rounds.close(state);
-      rounds.rescore(state.taken);
+      const HitSet taken = rounds.hits_to_take(state);
+      rounds.close(state, taken);
+      rounds.rescore(taken);
     }
-    return subwarp.leads() ? rounds.finish(state) : Sequel::none;
+    return finish(index, subwarp, rounds, state);
   }
 };
 
-struct OpenRound : BucketLists {
-  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
+/// The next three take HitChoice::select_and_fit apart. Each launch reads a bucket from main memory
+/// anew, so only the fit, which is one thread's work, has one to itself.
+struct OpenRound : BetweenRounds {
+  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp, OwnMemory& own) const {
     const Rounds rounds(batch, batch.cuts, index, subwarp);
-    RoundState state = unfinished.state_of(batch, index);
-    const bool is_open = rounds.open(state);
-    if (!subwarp.leads()) return Sequel::none;
-    batch.states[index] = state;
-    return is_open ? Sequel::fit : rounds.finish(state);
+    RoundState state = state_of(index);
+    if (!rounds.open(state, own)) return subwarp.leads() ? rounds.finish(state) : finished;
+    if (subwarp.leads()) batch.states[index] = state;
+    rounds.choice().weigh(Track(state.line), true);
+    return subwarp.leads() ? fit_next : finished;
   }
 };
 
-/// A step for the buckets that OpenRound has listed.
-struct RoundStep {
-  Batch batch;
-  Span<const int> opened;
-
-  DEKKO_INLINE int small_bucket(int i) const {
-    return i < batch.status->opened ? opened[i] : batch.buckets;
-  }
-};
-
-/// These two are the passes of HitChoice::select_and_fit.
-struct WeighHits : RoundStep {
-  int pass;
-
-  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
-    const RoundState& state = batch.states[index];
-    if (pass > 0 && !state.fitted) return;
-    const Rounds rounds(batch, batch.cuts, index, subwarp);
-    rounds.choice().weigh(Track(pass == 0 ? state.line : rounds.segment(state).line), pass == 0);
-  }
-};
-
+/// `step` is `fit_next` for the first pass, and `refit_next` for the second.
 template <bool FitT0>
-struct FitHits : RoundStep {
-  int pass;
+struct FitHits {
+  Batch batch;
+  Sequel step;
+
+  DEKKO_INLINE int small_bucket(int i) const { return batch.queued(step, i); }
 
   DEKKO_INLINE void operator()(int index, const Subwarp& alone) const {
     const Cuts cuts = batch.known_cuts<FitT0>();
+    const int pass = step == fit_next ? 0 : 1;
     RoundState& state = batch.states[index];
-    if (pass > 0 && !state.fitted) return;
     const Rounds rounds(batch, cuts, index, alone);
     FittedSegment& segment = rounds.segment(state);
     const bool fitted =
@@ -114,38 +104,43 @@ struct FitHits : RoundStep {
   }
 };
 
-struct CloseRound : RoundStep {
-  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
+/// After the first pass, it leaves the few buckets that need a second to that.
+struct CloseRound : QueueingStep {
+  Sequel step;
+
+  DEKKO_INLINE int small_bucket(int i) const { return batch.queued(step, i); }
+
+  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
     RoundState state = batch.states[index];
-    Rounds(batch, batch.cuts, index, subwarp).close(state);
-    if (subwarp.leads()) batch.states[index] = state;
+    const Rounds rounds(batch, batch.cuts, index, subwarp);
+    if (step == fit_next && state.fitted) {
+      const HitChoice choice = rounds.choice();
+      choice.weigh(Track(rounds.segment(state).line), false);
+      if (subwarp.lead([&] { return +choice.selects_otherwise(state.first_choices); }) != 0)
+        return subwarp.leads() ? refit_next : finished;
+    }
+    const HitSet taken = rounds.hits_to_take(state);
+    const bool goes_on = rounds.return_to_pool(taken);
+    rounds.close(state, taken);
+    if (!goes_on) return finish(index, subwarp, rounds, state);
+    if (!subwarp.leads()) return finished;
+    batch.states[index] = state;
+    return open_next;
   }
 };
 
-/// A wave goes through a run of the pool of tangents, and packs those that may have lost a hit.
-template <bool FitT0>
-struct RescoreTangents {
-  Batch batch;
+/// Empties those that have been read, before OpenRound or after it.
+struct EmptyQueues {
+  Span<Status> status;
+  bool is_open;
 
-  DEKKO_INLINE void operator()(int first, int n) const {
-    using namespace kernel;
-    const Cuts cuts = batch.known_cuts<FitT0>();
-    LocalWords<WaveList::words(tuning::rescored_per_wave)> scratch;
-    const WaveList listed(scratch.span());
-    const Span<const TangentBlock> pool = batch.tangents + first;
-    for_each(n, [&](int i) {
-      const int index = pool[i].bucket;
-      if (batch.bucket[index].is_large()) return;
-      const YRange taken = batch.states[index].taken;
-      if (taken.low <= taken.high && may_have_lost(batch.candidates_of(pool[i]), taken,
-                                                   batch.slots + batch.first_slot[index])) {
-        listed.add(i);
-      }
-    });
-    for_each(listed.size(), [&](int i) {
-      const TangentBlock& pooled = pool[listed[i]];
-      refine(batch.view(pooled.bucket, cuts), batch.candidates_of(pooled));
-    });
+  KOKKOS_FUNCTION void operator()(int /*only*/) const {
+    if (is_open) {
+      status->queued[open_next] = 0;
+    } else {
+      status->queued[fit_next] = status->queued[refit_next] = 0;
+      status->tangents = 0;
+    }
   }
 };
 

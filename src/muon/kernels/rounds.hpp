@@ -1,5 +1,5 @@
 /// The rounds of one bucket, as the work of a subwarp. Each fits the best candidate, and then
-/// rescores only those that may have lost a hit to it.
+/// rescores only those that have lost a hit to it.
 #pragma once
 
 #include "muon/kernels/hit_choice.hpp"
@@ -7,9 +7,6 @@
 #include "muon/kernels/second_coordinate.hpp"
 
 namespace dekko::muon {
-
-/// What a bucket needs next.
-enum class Sequel { none, fit, review };
 
 DEKKO_INLINE bool is_anchored(Tangent tangent, Span<const Slot> slots) {
   return Kind{slots[tangent.first()].kind.bits & slots[tangent.second()].kind.bits}.is(
@@ -22,11 +19,6 @@ DEKKO_INLINE unsigned anchored_lanes(const CandidateBlock& block, Span<const Slo
     anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane], slots));
   }
   return anchored;
-}
-
-DEKKO_INLINE bool may_have_lost(const CandidateBlock& block, YRange taken, Span<const Slot> slots) {
-  return kernel::any_in_block((block.low <= taken.high) & (block.high >= taken.low)) &&
-         anchored_lanes(block, slots) != 0;
 }
 
 class Rounds {
@@ -43,15 +35,14 @@ class Rounds {
         members_(batch.members + batch.first_member[index]) {}
 
   /// Picks the best candidate and completes its line. False if there is none.
-  DEKKO_INLINE bool open(RoundState& state) const {
+  DEKKO_INLINE bool open(RoundState& state, SecondCoordinate::OwnMemory& own) const {
     const Best<Place> best = pick();
-    state.taken = {};
     if (!best.found()) return false;
     if (state.fitted && segments_[state.segments - 1].shares_x) {
       subwarp_.lead([&] { return claim(segments_[state.segments - 1]); });
     }
     const Winner winner = winner_at(best.payload);
-    const auto completed = SecondCoordinate(view_, scratch_)
+    const auto completed = SecondCoordinate(view_, scratch_, own)
                                .complete(subwarp_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
     state.winner = best.payload;
     state.line = completed.line;
@@ -68,15 +59,25 @@ class Rounds {
     return members_ + state.members;
   }
 
-  DEKKO_INLINE void close(RoundState& state) const {
+  /// The hits that `close` will take.
+  DEKKO_INLINE HitSet hits_to_take(const RoundState& state) const {
+    HitSet hits;
+    subwarp_.for_each(0, state.fitted ? segment(state).members : 0, [&](int i) {
+      const Kind kind = view_.slots[members(state)[i].slot()].kind;
+      if (kind.is(Kind::precision)) hits.merge(HitSet::of(kind.set_bit()));
+    });
+    return subwarp_.merged(hits);
+  }
+
+  DEKKO_INLINE void close(RoundState& state, HitSet taken) const {
     if (!state.fitted) {
       subwarp_.lead([&] { return give_up(winner_at(state.winner)); });
       ++state.failed_fits;
       return;
     }
     FittedSegment& fitted = segment(state);
-    const Best<Place> rival = find_rival(state.winner, members(state), fitted);
-    state.taken = take_hits(members(state), fitted.members);
+    const Best<Place> rival = find_rival(state.winner, members(state), fitted, taken);
+    take_hits(members(state), fitted.members);
     subwarp_.lead([&] {
       mark(fitted, rival, state.has_x_rival);
       return fitted.first_member = state.members;
@@ -85,11 +86,36 @@ class Rounds {
     ++state.segments;
   }
 
-  DEKKO_INLINE void rescore(YRange taken) const {
+  /// After `close`.
+  DEKKO_INLINE void rescore(HitSet taken) const {
     subwarp_.for_each_if(
-        0, taken.low <= taken.high ? blocks_ : 0,
-        [&](int i) { return may_have_lost(candidates_[i], taken, view_.slots); },
+        0, taken.bits != 0 ? blocks_ : 0,
+        [&](int i) {
+          const unsigned lost = candidates_[i].selected.meet(taken);
+          return lost != 0 && (lost & anchored_lanes(candidates_[i], view_.slots)) != 0;
+        },
         [&](int i) { refine(view_, candidates_[i]); });
+  }
+
+  /// In place of `rescore`, for a small bucket and before `close`: puts the blocks that need it
+  /// back into the pool of tangents. False if no candidate will be left.
+  DEKKO_INLINE bool return_to_pool(HitSet taken) const {
+    Any is_left;
+    subwarp_.for_each(0, blocks_, [&](int i) {
+      const CandidateBlock& block = candidates_[i];
+      unsigned anchored = anchored_lanes(block, view_.slots);
+      for (int lane = 0; lane < kernel::block_width; ++lane) {
+        if (starts_from(block.tangents[lane], taken)) anchored &= ~(1U << lane);
+      }
+      const unsigned lost = anchored & block.selected.meet(taken);
+      const unsigned scored =
+          kernel::block_bits(kernel::as_mask(block.score > +CandidateBlock::dropped));
+      is_left.set |= static_cast<int>(lost | (anchored & scored));
+      if (lost != 0)
+        batch_.tangents[kernel::add_pair(&batch_.status->tangents, 1)] = {block.tangents, index_,
+                                                                          i};
+    });
+    return subwarp_.merged(is_left).set != 0;
   }
 
   /// In one thread, after the last round. A large bucket is reviewed anyway.
@@ -104,7 +130,7 @@ class Rounds {
     batch_.first_hit[index_] = state.members;
     if (state.failed_fits > 0) Kokkos::atomic_add(&batch_.status->failed_fits, state.failed_fits);
     const bool is_doubtful = sharing > 1 || (ambiguous & Ambiguity::other_line) != 0;
-    return is_doubtful && !view_.bucket.is_large() ? Sequel::review : Sequel::none;
+    return is_doubtful && !view_.bucket.is_large() ? review_next : finished;
   }
 
  private:
@@ -149,7 +175,7 @@ class Rounds {
   /// The best candidate that starts from a hit of the segment and scores about as well as the
   /// winner, but lies more than pull-cut standard deviations from it.
   DEKKO_INLINE Best<Place> find_rival(Place won, Span<const Member> members,
-                                      const FittedSegment& segment) const {
+                                      const FittedSegment& segment, HitSet taken) const {
     using kernel::Doubles;
     const Winner winner = winner_at(won);
     const double least =
@@ -171,7 +197,8 @@ class Rounds {
         const Tangent tangent = block.tangents[lane];
         const double score = kernel::in_block(scores, lane);
         if (score < 0 || !is_anchored(tangent, view_.slots)) continue;
-        if (starts_from(tangent, members, segment.members)) {
+        if (view_.bucket.is_large() ? starts_from(tangent, members, segment.members)
+                                    : starts_from(tangent, taken)) {
           best.merge({score, order_of(tangent), {i, lane}});
         }
       }
@@ -179,6 +206,10 @@ class Rounds {
     return subwarp_.merged(best);
   }
 
+  /// In a small bucket.
+  DEKKO_INLINE static bool starts_from(Tangent tangent, HitSet hits) {
+    return hits.has(tangent.first()) | hits.has(tangent.second());
+  }
   DEKKO_INLINE static bool starts_from(Tangent tangent, Span<const Member> members, int count) {
     bool found = false;
     DEKKO_ROLLED
@@ -224,25 +255,15 @@ class Rounds {
     return 0;
   }
 
-  /// Returns the range of the hits that are no longer free. Nothing is read from a line of memory
-  /// after it has been written, as each such turn holds up a GPU's whole cache.
-  DEKKO_INLINE YRange take_hits(Span<const Member> members, int count) const {
-    const auto for_each_precision_hit = [&](const auto& f) {
-      subwarp_.for_each(0, count, [&](int i) {
-        const Kind kind = batch_.kinds[view_.bucket.first_point + members[i].row()];
-        if (kind.is(Kind::precision)) f(members[i].slot(), kind);
-      });
-    };
-    YRange taken;
-    for_each_precision_hit([&](int slot, Kind /*kind*/) {
-      taken.merge({view_.plane[slot].y, view_.plane[slot].y});
+  /// Nothing is read from a line of memory after it has been written, as each such turn holds up a
+  /// GPU's whole cache.
+  DEKKO_INLINE void take_hits(Span<const Member> members, int count) const {
+    subwarp_.for_each(0, count, [&](int i) {
+      const Kind kind = batch_.kinds[view_.bucket.first_point + members[i].row()];
+      if (!kind.is(Kind::precision)) return;
+      view_.slots[members[i].slot()].kind.bits = kind.bits & ~(Kind::free | Kind::anchor);
+      view_.plane[members[i].slot()].cut = -core::double_infinity;
     });
-    taken = subwarp_.merged(taken);
-    for_each_precision_hit([&](int slot, Kind kind) {
-      view_.slots[slot].kind.bits = kind.bits & ~(Kind::free | Kind::anchor);
-      view_.plane[slot].cut = -core::double_infinity;
-    });
-    return taken;
   }
 
   DEKKO_INLINE int give_up(const Winner& winner) const {

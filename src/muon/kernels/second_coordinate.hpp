@@ -8,35 +8,66 @@
 namespace dekko::muon {
 
 class SecondCoordinate {
+  using Doubles = kernel::Doubles;
+
  public:
   struct Completed {
     Line line;
     bool has_rival;  ///< Another line, through other x hits, scores about as well.
   };
 
-  DEKKO_INLINE SecondCoordinate(const BucketView& view, const Scratch& scratch)
+  /// A subwarp's own memory, for a bucket whose x hits lie in few slots.
+  struct OwnMemory {
+    static constexpr int room = tuning::own_x_slots;
+
+    kernel::FixedArray<XPoint, room> points;
+    kernel::FixedArray<Member, room> voters, drawing;
+    kernel::FixedArray<int, 4> padding;  ///< Keeps a GPU's subwarps on different banks.
+  };
+
+  DEKKO_INLINE SecondCoordinate(const BucketView& view, const Scratch& scratch, OwnMemory& own)
       : view_(view),
         points_(scratch.x_points),
         bounds_(scratch.values),
         voters_(scratch.lists),
-        stretch_ends_(scratch.lists + view.bucket.size) {}
+        stretch_ends_(scratch.lists + view.bucket.size),
+        drawing_(scratch.lists + 2 * view.bucket.size) {
+    if (view.bucket.used_end - view.bucket.x_begin > OwnMemory::room) return;
+    points_ = (own.points + 0) - view.bucket.x_begin;
+    voters_ = own.voters + 0;
+    drawing_ = own.drawing + 0;
+  }
 
   DEKKO_INLINE Completed complete(const Subwarp& subwarp, Line line) const {
-    if (view_.bucket.x_hits == 0) return {line, false};
+    if (view_.bucket.x_begin == view_.bucket.size) return {line, false};
     const Track track(line);
-    subwarp.for_each(0, view_.bucket.used_end, [&](int i) {
+    subwarp.for_each(view_.bucket.x_begin, view_.bucket.used_end, [&](int i) {
       if (is_x_hit(i)) points_[i] = locate(i, track);
     });
-    const int n = subwarp.lead([&] { return list_voters(); });
-    const Poll poll{n, n > most_unsorted ? sort_voters(subwarp, n) : 0};
+    Poll poll = subwarp.lead([&] { return list_voters(); });
+    if (poll.voters > most_unsorted) poll.ceiling = sort_voters(subwarp, poll.voters);
 
     Best<Across> best;
     // In a ring, each point meets itself and those up to half way round: every pair, once.
-    subwarp.for_each(0, n * (n + 1) / 2, [&](int pair) {
-      const int one = pair % n, other = one + pair / n;
-      const Trial trial = through(one, other < n ? other : other - n);
-      if (trial.order < 0) return;
-      best.merge({score(poll, trial.line, claimed_share, best.score), trial.order, trial.line});
+    const int drawing = poll.drawing, pairs = drawing * (drawing + 1) / 2;
+    subwarp.for_each(0, core::ceil_div(pairs, +kernel::block_width), [&](int block) {
+      const int first = block * kernel::block_width;
+      int one = first % drawing, ahead = first / drawing;
+      const Trials trials(pairs - first, [&] {
+        const int other = one + ahead;
+        const Trial trial = through(one, other < drawing ? other : other - drawing);
+        ahead += static_cast<int>(++one == drawing);
+        one = one < drawing ? one : 0;
+        return trial;
+      });
+      if (!trials.has_line()) return;
+      const Doubles scores = score(poll, trials, claimed_share, best.score);
+      unsigned top = kernel::block_bits(kernel::as_mask(scores >= kernel::block_max(scores)));
+      DEKKO_ROLLED
+      for (top &= trials.lines; top != 0; top &= top - 1) {
+        const int lane = kernel::lowest_in_block(top);
+        best.merge({kernel::in_block(scores, lane), trials.of[lane].order, trials.of[lane].line});
+      }
     });
     best = subwarp.merged(best);
     if (!best.found()) return {line, false};
@@ -53,7 +84,7 @@ class SecondCoordinate {
 
   /// A free x hit that can pass: slot << 16 | flags | group. Straws do not compete in their groups.
   struct Voter {
-    static constexpr int straw = Kind::straw, claimed = 1 << 9, draws_lines = 1 << 10;
+    static constexpr int straw = Kind::straw, claimed = 1 << 9;
     int bits;
 
     DEKKO_INLINE int slot() const { return bits >> 16; }
@@ -65,6 +96,7 @@ class SecondCoordinate {
 
   struct Poll {
     int voters;
+    int drawing;     ///< Those whose eta row, if any, is on the line. Only they draw lines.
     double ceiling;  ///< If they are sorted, the sum of each stretch's highest gain.
   };
   struct Across {
@@ -73,6 +105,21 @@ class SecondCoordinate {
   struct Trial {
     Across line;
     int order;  ///< Negative if there is no line.
+  };
+
+  struct Trials {
+    /// Up to n from next().
+    template <class Next>
+    DEKKO_INLINE Trials(int n, const Next& next) {
+      for (int lane = 0; lane < kernel::block_width; ++lane) {
+        of[lane] = lane < n ? next() : Trial{{}, -1};
+        lines |= static_cast<unsigned>(of[lane].order >= 0) << lane;
+      }
+    }
+    DEKKO_INLINE bool has_line() const { return lines != 0; }
+
+    Kokkos::Array<Trial, kernel::block_width> of;
+    unsigned lines = 0;  ///< A bit for each that has one.
   };
 
   DEKKO_INLINE bool is_x_hit(int i) const {
@@ -101,55 +148,70 @@ class SecondCoordinate {
             !bending || eta_chi2 < limit ? steepness : -steepness, usable ? gain : 0};
   }
 
-  DEKKO_INLINE int list_voters() const {
-    int count = 0;
+  DEKKO_INLINE Poll list_voters() const {
+    Poll poll{};
     const auto can_pass = [&](int i) { return is_x_hit(i) && points_[i].gain > 0; };
-    for_each_passing({0, view_.bucket.used_end}, can_pass, [&](int i) {
+    for_each_passing({view_.bucket.x_begin, view_.bucket.used_end}, can_pass, [&](int i) {
       const Kind kind = view_.slots[i].kind;
       const double weight = points_[i].weight;
       points_[i].weight = core::abs(weight);
-      voters_[count++].bits = i << 16 | (kind.bits & Voter::straw) | kind.group() |
-                              (kind.is(Kind::claimed) ? +Voter::claimed : 0) |
-                              (weight > 0 ? +Voter::draws_lines : 0);
+      voters_[poll.voters++].bits = i << 16 | (kind.bits & Voter::straw) | kind.group() |
+                                    (kind.is(Kind::claimed) ? +Voter::claimed : 0);
+      drawing_[poll.drawing] = Member::of(view_.slots[i].row, i);
+      poll.drawing += static_cast<int>(weight > 0);
     });
-    return count;
+    return poll;
   }
 
-  /// The line through two voters, or through one if they are the same.
+  /// The line through two of the voters that draw lines, or through one if they are the same.
   DEKKO_INLINE Trial through(int one, int other) const {
-    Voter first = voter(one), second = voter(other);
-    if (!first.is(Voter::draws_lines) || !second.is(Voter::draws_lines)) return {{}, -1};
-    const int row = view_.slots[first.slot()].row, other_row = view_.slots[second.slot()].row;
-    const XPoint& from = points_[(row < other_row ? first : second).slot()];
-    const XPoint& to = points_[(row < other_row ? second : first).slot()];
-    const int order = core::min(row, other_row) << 15 | core::max(row, other_row);
+    const Member first{core::min(drawing_[one].bits, drawing_[other].bits)};
+    const Member second{core::max(drawing_[one].bits, drawing_[other].bits)};
+    const XPoint &from = points_[first.slot()], &to = points_[second.slot()];
+    const int order = first.row() << 15 | second.row();
     if (one == other) return {{from.x, 0}, order};
-    if (!(core::abs(to.z - from.z) >= view_.cuts.min_lever_x)) return {{}, -1};
-    const double a = (to.x - from.x) / (to.z - from.z);
-    return {{from.x - a * from.z, a},
-            core::abs(a) <= view_.cuts.max_slope_x ? 1 << 30 | order : -1};
+    const bool has_lever = core::abs(to.z - from.z) >= view_.cuts.min_lever_x;
+    const double a = (to.x - from.x) / (has_lever ? to.z - from.z : 1);
+    const bool exists = has_lever & (core::abs(a) <= view_.cuts.max_slope_x);
+    return {{from.x - a * from.z, a}, exists ? 1 << 30 | order : -1};
   }
 
-  DEKKO_INLINE double chi2_of(Voter one, const Across& line) const {
-    const XPoint& point = points_[one.slot()];
-    const double miss = line.x0 + line.a * point.z - point.x;
+  /// These two take one line or a block.
+  template <class Real>
+  DEKKO_INLINE Real chi2_of(int slot, const Real& x0, const Real& a) const {
+    const XPoint& point = points_[slot];
+    const Real miss = x0 + a * point.z - point.x;
     return miss * miss * point.weight;
   }
-  DEKKO_INLINE double gain_of(Voter one, const Across& line, double share) const {
-    return (points_[one.slot()].gain - chi2_of(one, line)) * (one.is(Voter::claimed) ? share : 1);
+  template <class Real>
+  DEKKO_INLINE Real gain_of(Voter one, const Real& x0, const Real& a, double share) const {
+    return (points_[one.slot()].gain - chi2_of(one.slot(), x0, a)) *
+           (one.is(Voter::claimed) ? share : 1);
   }
 
-  /// The sum of each run's best gain. A score below `least` may come out as any such number.
-  DEKKO_INLINE double score(const Poll& poll, const Across& line, double share,
-                            double least) const {
-    if (poll.voters > most_unsorted) return score_sorted(poll, line, share, least);
-    double sum = 0, best = 0;
+  /// The sum of each run's best gain, or -infinity without a line. A score below `least` may come
+  /// out as any such number.
+  DEKKO_INLINE Doubles score(const Poll& poll, const Trials& trials, double share,
+                             double least) const {
+    using kernel::block_of;
+    const auto exists = [&](int lane) { return trials.of[lane].order >= 0; };
+    if (poll.voters > most_unsorted) {
+      return block_of([&](int lane) {
+        return exists(lane) ? score_sorted(poll, trials.of[lane].line, share, least)
+                            : -core::double_infinity;
+      });
+    }
+    const Doubles x0 = block_of([&](int lane) { return trials.of[lane].line.x0; });
+    const Doubles a = block_of([&](int lane) { return trials.of[lane].line.a; });
+    Doubles sum = block_of([&](int lane) { return exists(lane) ? 0 : -core::double_infinity; });
+    Doubles best = 0;
     int run = -1;
     for (int i = 0; i < poll.voters; ++i) {
       const Voter one = voter(i);
-      const bool same = one.run() == run;
-      sum += same ? 0 : best;
-      best = core::max(gain_of(one, line, share), same ? best : 0);
+      // A mask, as a CPU could not predict a branch.
+      const kernel::Mask same = kernel::splat(one.run()) == run;
+      sum = sum + core::select(same, Doubles(0), best);
+      best = core::max(gain_of(one, x0, a, share), core::select(same, best, Doubles(0)));
       run = one.run();
     }
     return quantised(sum + best);
@@ -162,17 +224,19 @@ class SecondCoordinate {
     Any rival;
     double least = -core::double_infinity;
     const auto is_off = [&](int one) {
-      return voter(one).is(Voter::draws_lines) &&
-             chi2_of(voter(one), chosen) > view_.cuts.pull_squared;
+      return chi2_of(drawing_[one].slot(), chosen.x0, chosen.a) > view_.cuts.pull_squared;
     };
-    for_each_passing({0, poll.voters}, is_off, [&](int one) {
-      if (least == -core::double_infinity)
-        least = score(poll, chosen, 1, least) - view_.cuts.close_score;
-      subwarp.for_each(0, poll.voters, [&](int other) {
+    for_each_passing({0, poll.drawing}, is_off, [&](int one) {
+      if (least == -core::double_infinity) {
+        const Trials own(1, [&] { return Trial{chosen, 0}; });
+        least = kernel::in_block(score(poll, own, 1, least), 0) - view_.cuts.close_score;
+      }
+      subwarp.for_each(0, core::ceil_div(poll.drawing, +kernel::block_width), [&](int block) {
         if (rival.set != 0) return;
-        const Trial trial = through(one, other);
-        rival.set =
-            static_cast<int>(trial.order >= 0 && score(poll, trial.line, 1, least) >= least);
+        int other = block * kernel::block_width;
+        const Trials trials(poll.drawing - other, [&] { return through(one, other++); });
+        rival.set = static_cast<int>(trials.has_line() &&
+                                     kernel::any_in_block(score(poll, trials, 1, least) >= least));
       });
     });
     return subwarp.merged(rival).set != 0;
@@ -280,7 +344,7 @@ class SecondCoordinate {
         const double x = points_[voter(i).slot()].x;
         const double gap = core::max(step < 0 ? low - x : x - high, 0.);
         if ((bound[top_gain] - gap * gap * weight) * scale <= best) break;
-        best = core::max(gain_of(voter(i), line, share), best);
+        best = core::max(gain_of(voter(i), line.x0, line.a, share), best);
       }
     }
     return best;
@@ -291,6 +355,7 @@ class SecondCoordinate {
   Span<double> bounds_;
   Span<Member> voters_;
   Span<Member> stretch_ends_;
+  Span<Member> drawing_;
 };
 
 }  // namespace dekko::muon

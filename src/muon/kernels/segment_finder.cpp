@@ -69,6 +69,11 @@ void launch(const char* label, const ExecutionSpace& exec, const Kernel& kernel)
   kernel::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
 }
 
+template <HasOwnMemory Body>
+constexpr kernel::Occupancy occupancy_of(int threads) {
+  return {threads, sizeof(WaveMemory<Body>) / sizeof(int)};
+}
+
 /// For all large buckets, and up to `small_buckets` others.
 template <kernel::Occupancy Wanted = kernel::Occupancy{}, class Body>
 void launch_subwarps(const char* label, const ExecutionSpace& exec, const Body& body,
@@ -103,12 +108,10 @@ struct SegmentFinder::Stages {
     reserve_points(exec, points);
     batch.bucket = bucket.reserve(exec, buckets);
     batch.large = large.reserve(exec, buckets);
-    batch.reviews = reviews.reserve(exec, buckets);
-    if (tuning::launches_steps_apart &&
-        buckets > tuning::most_buckets_in_one_launch(exec.concurrency())) {
-      batch.states = states.reserve(exec, buckets);
-      opened.reserve(exec, 2 * buckets);
-    }
+    const bool takes_steps = tuning::launches_steps_apart &&
+                             buckets > tuning::most_buckets_in_one_launch(exec.concurrency());
+    batch.queues = queues.reserve(exec, (takes_steps ? sequels : review_next + 1) * buckets);
+    batch.states = states.reserve(exec, takes_steps ? buckets : 0);
     batch.frames = frames.reserve(exec, buckets);
     batch.first_slot = first_slot.reserve(exec, buckets + 1);
     batch.first_member = first_member.reserve(exec, buckets + 1);
@@ -218,6 +221,10 @@ struct SegmentFinder::Stages {
     const kernel::ScopedRegion region("dekko::segments::refine");
     batch.candidates = candidates.reserve(exec, count);
     scanner.exclusive(exec, batch.first_candidate, batch.buckets + 1);
+    refine_pool(exec, count);
+  }
+
+  void refine_pool(const ExecutionSpace& exec, int count) const {
     if (batch.cuts.fit_t0) {
       kernel::launch_runs<tuning::refined_per_wave>("dekko::segments::refine", exec, count,
                                                     RefineTangents<true>{batch});
@@ -228,46 +235,45 @@ struct SegmentFinder::Stages {
     }
   }
 
-  /// One round of small buckets, with a launch for each step.
+  /// One round of n small buckets, with a launch for each step. Returns how many go on.
   template <bool FitT0>
-  Unfinished step_round(const ExecutionSpace& exec, Unfinished before, Span<int> list,
-                        int blocks) const {
-    RoundStep step{batch, list};
-    step.batch.large_buckets = 0;
-    const int n = before.count;
-    kernel::fill("dekko::segments::clear", exec, kernel::make_span(&batch.status->opened, 1), 1, 0);
-    launch_subwarps("dekko::segments::open_round", exec, OpenRound{{step.batch, before, list}}, n);
-    for (int pass = 0; pass < 2; ++pass) {
-      launch_subwarps("dekko::segments::weigh_hits", exec, WeighHits{step, pass}, n,
-                      tuning::hit_width);
-      launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{step, pass}, n, 1);
+  int step_round(const ExecutionSpace& exec, bool is_first, int n) const {
+    Batch small = batch;
+    small.large_buckets = 0;
+    const auto empty_queues = [&](bool is_open) {
+      Kokkos::parallel_for("dekko::segments::empty_queues", kernel::range_policy(exec, 1),
+                           EmptyQueues{batch.status, is_open});
+    };
+    empty_queues(false);
+    launch_subwarps<occupancy_of<OpenRound>(tuning::open_threads)>(
+        "dekko::segments::open_round", exec, OpenRound{{{small}, is_first}}, n);
+    empty_queues(true);
+    for (const Sequel step : {fit_next, refit_next}) {
+      launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{small, step}, n, 1);
+      launch_subwarps<kernel::Occupancy{tuning::close_threads}>(
+          "dekko::segments::close_round", exec, CloseRound{{small}, step}, n, tuning::hit_width);
     }
-    launch_subwarps("dekko::segments::close_round", exec, CloseRound{step}, n);
-    const int left = kernel::read_back(exec, batch.status).opened;
-    constexpr kernel::Occupancy rescoring{FitT0 ? 0 : tuning::refine_threads,
-                                          kernel::WaveList::words(tuning::rescored_per_wave)};
-    kernel::launch_runs<tuning::rescored_per_wave, rescoring>(
-        "dekko::segments::rescore", exec, left > 0 ? blocks : 0, RescoreTangents<FitT0>{batch});
-    return {list, left};
+    const Status found = kernel::read_back(exec, batch.status);
+    refine_pool(exec, static_cast<int>(found.tangents));
+    return found.queued[open_next];
   }
 
-  void fit(const ExecutionSpace& exec, int blocks) const {
+  void fit(const ExecutionSpace& exec) const {
     const kernel::ScopedRegion region("dekko::segments::fit");
-    Unfinished left{nullptr, batch.buckets};
+    int left = batch.buckets;
+    bool is_first = true;
     if constexpr (tuning::launches_steps_apart) {
-      const int few = tuning::most_buckets_in_one_launch(exec.concurrency());
-      for (int round = 0; left.count > few; ++round) {
-        const Span<int> list =
-            kernel::subspan(opened.span(), round % 2 * batch.buckets, batch.buckets);
-        left = batch.cuts.fit_t0 ? step_round<true>(exec, left, list, blocks)
-                                 : step_round<false>(exec, left, list, blocks);
+      for (; left > tuning::most_buckets_in_one_launch(exec.concurrency()); is_first = false) {
+        left = batch.cuts.fit_t0 ? step_round<true>(exec, is_first, left)
+                                 : step_round<false>(exec, is_first, left);
       }
     }
-    constexpr kernel::Occupancy fitting{.threads = tuning::fit_threads};
-    launch_subwarps<fitting>(
-        "dekko::segments::fit", exec, FinishRounds{{batch, left, nullptr}}, left.count,
-        tuning::rounds_width(left.count, kernel::resident_waves(exec, fitting)));
-    launch_subwarps<fitting>("dekko::segments::review", exec, ReviewBuckets{batch}, batch.buckets);
+    constexpr kernel::Occupancy fitting = occupancy_of<FinishRounds>(tuning::fit_threads);
+    const int threads = kernel::resident_waves(exec, fitting) * kernel::for_each_workers;
+    launch_subwarps<fitting>("dekko::segments::fit", exec, FinishRounds{{{batch}, is_first}}, left,
+                             Subwarp::width_for(left, threads, tuning::subwarp_width));
+    launch_subwarps<kernel::Occupancy{tuning::fit_threads}>("dekko::segments::review", exec,
+                                                            ReviewBuckets{batch}, batch.buckets);
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,
@@ -316,9 +322,8 @@ struct SegmentFinder::Stages {
   kernel::Buffer<MoreRows> more{workspace, "dekko::segments::more_rows"};
   kernel::Buffer<Bucket> bucket{workspace, "dekko::segments::buckets"};
   kernel::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
-  kernel::Buffer<int> reviews{workspace, "dekko::segments::reviews"};
+  kernel::Buffer<int> queues{workspace, "dekko::segments::queues"};
   kernel::Buffer<RoundState> states{workspace, "dekko::segments::round_states"};
-  kernel::Buffer<int> opened{workspace, "dekko::segments::opened_buckets"};  ///< Two lists.
   kernel::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
   kernel::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
   kernel::Buffer<int> first_member{workspace, "dekko::segments::first_member"};
@@ -365,9 +370,8 @@ void SegmentFinder::run(const ExecutionSpace& exec, const TableView<SpacePoints>
   Stages& s = *stages_;
   const Input input = s.prepare(exec, points, buckets);
   s.find_layers(exec, input);
-  const int blocks = s.find_tangents(exec);
-  s.refine(exec, blocks);
-  s.fit(exec, blocks);
+  s.refine(exec, s.find_tangents(exec));
+  s.fit(exec);
   s.write(exec, input, segments, hits);
 }
 

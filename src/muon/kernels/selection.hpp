@@ -58,27 +58,16 @@ class Selection {
   }
 
   DEKKO_INLINE Real score() const { return quantised(gain_); }
-  /// Those with a precision hit.
-  DEKKO_INLINE Real layers() const { return layers_; }
 
  private:
   DEKKO_INLINE void keep(int index, const Real& gain, const Lines& lines) {
-    using core::select;
-    const Kind kind = slots_[index].kind;
-    gain_ = gain_ + select(lines, gain, Real(0));
-    if (kind.is(Kind::precision)) {
-      const Real group = kind.group();
-      layers_ = layers_ + select(lines & (last_layer_ < group), Real(1), Real(0));
-      last_layer_ = select(lines, group, last_layer_);
-    }
+    gain_ = gain_ + core::select(lines, gain, Real(0));
     take_(index, lines);
   }
 
   Span<const Slot> slots_;
   const Take& take_;
   Real gain_ = 0;
-  Real layers_ = 0;
-  Real last_layer_ = -1;
 
   // The group of strips that is being considered.
   int group_ = -1;

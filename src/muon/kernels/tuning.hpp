@@ -1,8 +1,6 @@
 /// The sizes that suit a CPU and a GPU. They set the speed, and never a result.
 #pragma once
 
-#include <algorithm>
-
 #include "kernel/lanes.hpp"
 
 namespace dekko::muon::tuning {
@@ -25,19 +23,11 @@ inline constexpr int subwarp_width = on_gpu ? 4 : 1;
 /// A width that is chosen at run time. On a CPU the compiler knows it.
 DEKKO_INLINE int actual_width(int width) { return on_gpu ? width : 1; }
 
+/// Slots from a bucket's first x hit on that fit a subwarp's own memory.
+inline constexpr int own_x_slots = on_gpu ? 16 : 64;
+
 /// Threads for a bucket where most of the work is for each hit.
 inline constexpr int hit_width = on_gpu ? 8 : 1;
-/// The same for whole rounds. Few buckets get more threads each, which would else be idle.
-inline int rounds_width(int buckets, int waves) {
-  int width = subwarp_width;
-  while (2 * width <= std::min(kernel::for_each_workers, 32) &&
-         buckets <= waves * (kernel::for_each_workers / (2 * width)))
-    width *= 2;
-  return width;
-}
-
-/// Blocks of tangents that a wave looks through after such a round.
-inline constexpr int rescored_per_wave = 128;
 
 /// Whether the steps of a round are launched apart, and for how few buckets they no longer are.
 inline constexpr bool launches_steps_apart = on_gpu;
@@ -45,6 +35,8 @@ inline int most_buckets_in_one_launch(int concurrency) { return concurrency / 32
 
 /// GPU threads on each multiprocessor.
 inline constexpr int refine_threads = 768;
+inline constexpr int open_threads = 768;
+inline constexpr int close_threads = 640;
 inline constexpr int fit_threads = 384;
 
 }  // namespace dekko::muon::tuning

@@ -31,6 +31,10 @@ std::vector<Job> muon_jobs() {
                {.buckets = 20, .muons = 2, .turn_x = 300, .turn_y = 20, .turn_z = -50}, {}),
       muon_job("segments-t0", {.buckets = 20, .chambers = Chambers::twin_tubes, .max_t0 = 50},
                {.fit_t0 = true}),
+      // Muons that share hits, in enough buckets for a small GPU to launch each step apart.
+      muon_job("segments-close", {.buckets = 50, .muons = 3, .width = 200}, {}),
+      muon_job("segments-close-t0", {.buckets = 50, .muons = 2, .width = 200, .max_t0 = 50},
+               {.fit_t0 = true}),
       muon_job("segments-strips", {.buckets = 20, .chambers = Chambers::strips, .muons = 3}, {})};
 }
 
