@@ -149,7 +149,12 @@ class PoissonSampler {
       } else if (!is_full && queues_.attempts.size() >= least) {
         attempt_again();
       } else if (!is_full && queues_.small.size() >= least) {
-        draw_small();
+        const int n = queues_.small.take();
+        draw_small(
+            n,
+            [&](int first)
+                DEKKO_INLINE_LAMBDA { return queues_.small.taken(first, n).as_run_if_whole(); },
+            [&](const QueuedSlots& at) DEKKO_INLINE_LAMBDA { return means_.mean(at); });
       } else if (!is_single && queues_.products.size() >= least) {
         finish_products();
       } else {
@@ -233,6 +238,13 @@ class PoissonSampler {
   DEKKO_INLINE void sort_out(const SlotRun& at, Mask lanes, Doubles scaled, Doubles mean) {
     const Mask small =
         lanes & kernel::as_mask((scaled > 0) & (mean > 0) & (mean < detail::rejection_from));
+    if constexpr (!tuning::draws_in_pairs) {
+      // A step of a dim image fills its wave without the queue.
+      if (!kernel::any(but(at.live(), small)))
+        return draw_small(
+            at.length - at.first, [&](int /*first*/) { return at; },
+            [&](const SlotRun&) { return mean; });
+    }
     queues_.small.add(small, at.slots(), [](const auto& /*store*/) {});
     lanes = but(lanes, small);
     if (!kernel::any(lanes)) return;
@@ -247,8 +259,9 @@ class PoissonSampler {
         n,
         [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
           const QueuedSlots at = pending.at = queues_.attempts.taken(first, n);
-          pending.large = at.live;
-          pending.start(means_.mean(at), drawn(at.slot, queues_.attempts.field(0, first, at.live)));
+          pending.large = at.live();
+          pending.start(means_.mean(at),
+                        drawn(at.slot, queues_.attempts.field(0, first, at.live())));
           return true;
         },
         [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA { settle_first_pair(pending); });
@@ -287,7 +300,7 @@ class PoissonSampler {
         [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
           const QueuedSlots at = pending.at = queues_.retries.taken(first, n);
           const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
-            return queues_.retries.field(i, first, at.live);
+            return queues_.retries.field(i, first, at.live());
           };
           pending.halfway = field(0);
           pending.attempt.start(means_.mean(at), {field(1), field(2)});
@@ -297,9 +310,9 @@ class PoissonSampler {
           const QueuedSlots& at = pending.at;
           const Words cursors = pending.halfway;
           const Verdict& verdict = pending.verdict;
-          const Mask decided = at.live & verdict.certain;
+          const Mask decided = at.live() & verdict.certain;
           const Mask accepted = decided & verdict.accepted;
-          add_counts(at, only(accepted, verdict.count), but(at.live, verdict.certain));
+          add_counts(at, only(accepted, verdict.count), but(at.live(), verdict.certain));
           if (is_single) keep_cursors(at, cursors, accepted);
           if (has_dark_) queue_product(accepted, at.slot, cursors, dark_product(at));
           queue_attempt(but(decided, accepted), at.slot, cursors);
@@ -333,7 +346,8 @@ class PoissonSampler {
     Ints above{}, not_below{};
   };
 
-  /// Queued sites, on their way to the draw in which their products end.
+  /// Sites on their way to the draw in which their products end.
+  template <class Slots>
   struct Descent {
     DEKKO_INLINE Mask passes_draw() {
       next = product;
@@ -351,7 +365,7 @@ class PoissonSampler {
       kernel::count_if(draws, going);
     }
 
-    QueuedSlots at;
+    Slots at;
     Draw draw;
     Product product;  ///< Before the draw.
     Product next = {};
@@ -364,7 +378,8 @@ class PoissonSampler {
     Mask undone;
   };
 
-  DEKKO_INLINE static Ending ending_of(const Descent& descent) {
+  template <class Slots>
+  DEKKO_INLINE static Ending ending_of(const Descent<Slots>& descent) {
     Factors factors{descent.product};
     factors.take(descent.draw.words.a);
     factors.take(descent.draw.words.b);
@@ -397,18 +412,19 @@ class PoissonSampler {
     }
   }
 
-  DEKKO_INLINE void draw_small() {
-    const int n = queues_.small.take();
+  template <class SlotsAt, class MeanOf>
+  DEKKO_INLINE void draw_small(int n, const SlotsAt& slots_at, const MeanOf& mean_of) {
+    using Slots = decltype(slots_at(0));
     descend(
         n,
         [&](int first) DEKKO_INLINE_LAMBDA {
-          const QueuedSlots at = queues_.small.taken(first, n);
-          return Descent{at, {at.slot, cursors_of(at)}, Product(means_.mean(at), at.live)};
+          const Slots at = slots_at(first);
+          return Descent<Slots>{at, {at.slots(), cursors_of(at)}, Product(mean_of(at), at.live())};
         },
-        [&](const Descent& descent, Ending ending) DEKKO_INLINE_LAMBDA {
-          const QueuedSlots& at = descent.at;
+        [&](const Descent<Slots>& descent, Ending ending) DEKKO_INLINE_LAMBDA {
+          const Slots& at = descent.at;
           const Draw& draw = descent.draw;
-          if (is_single) keep_cursors(at, Streams::after(draw, ending.used), at.live);
+          if (is_single) keep_cursors(at, Streams::after(draw, ending.used), at.live());
           if (has_dark_) {
             Factors dark{dark_product(at)};
             dark.take_where(ending.used < 2, draw.words.b);
@@ -416,7 +432,7 @@ class PoissonSampler {
             dark.take_where(ending.used < 4, draw.words.d);
             ending.count += dark.above;
             ending.undone |= !dark.are_clear();
-            queue_product(at.live & ((ending.used == 4) | dark.product.is_above()), at.slot,
+            queue_product(at.live() & ((ending.used == 4) | dark.product.is_above()), at.slots(),
                           Streams::after(draw, 4), dark.product);
           }
           add_counts(at, ending.count, ending.undone);
@@ -430,13 +446,14 @@ class PoissonSampler {
         [&](int first) DEKKO_INLINE_LAMBDA {
           const QueuedSlots at = queues_.products.taken(first, n);
           const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
-            return queues_.products.field(i, first, at.live);
+            return queues_.products.field(i, first, at.live());
           };
-          return Descent{at, {at.slot, field(0)}, Product::resumed([&](int i) DEKKO_INLINE_LAMBDA {
-                           return field(1 + i);
-                         })};
+          return Descent<QueuedSlots>{
+              at, {at.slot, field(0)}, Product::resumed([&](int i) DEKKO_INLINE_LAMBDA {
+                return field(1 + i);
+              })};
         },
-        [&](const Descent& descent, Ending ending)
+        [&](const Descent<QueuedSlots>& descent, Ending ending)
             DEKKO_INLINE_LAMBDA { add_counts(descent.at, ending.count, ending.undone); });
   }
 

@@ -50,23 +50,39 @@ DEKKO_INLINE void for_each_run(int length, const F& f) {
 
 /// Slots from a queue. An idle lane has slot 0.
 struct QueuedSlots {
+  /// For slots that rise: notes whether they are a whole run, as they mostly are in a dim image.
+  DEKKO_INLINE QueuedSlots as_run_if_whole() const {
+    if constexpr (!tuning::finds_queued_runs) return *this;
+    const int first = kernel::broadcast(slot, 0);
+    return {slot, filled, kernel::last_lane(slot) - first == kernel::wave_width - 1 ? first : -1};
+  }
+
   DEKKO_INLINE Ints slots() const { return slot; }
-  DEKKO_INLINE Ints load(Span<const int> from) const { return kernel::gather(from, slot); }
+  DEKKO_INLINE Ints load(Span<const int> from) const {
+    return is_run() ? run().load(from) : kernel::gather(from, slot);
+  }
   DEKKO_INLINE void store(Span<int> to, Ints value) const {
-    kernel::scatter(to, slot, value, live);
+    is_run() ? run().store(to, value) : kernel::scatter(to, slot, value, filled);
   }
   DEKKO_INLINE void store(Span<int> to, Ints value, Mask lanes) const {
-    kernel::scatter(to, slot, value, lanes);
+    is_run() ? run().store(to, value, lanes) : kernel::scatter(to, slot, value, lanes);
   }
   DEKKO_INLINE Doubles load_doubles(Span<const float> from) const {
-    return kernel::to_double(kernel::gather(from, slot));
+    return is_run() ? run().load_doubles(from) : kernel::to_double(kernel::gather(from, slot));
   }
   DEKKO_INLINE Doubles load_doubles(Span<const double> from) const {
+    if (is_run()) return run().load_doubles(from);
     return kernel::gather_doubles(slot, [from](int i) { return from[i]; });
   }
 
+  DEKKO_INLINE Mask live() const { return filled; }
+
+  DEKKO_INLINE bool is_run() const { return tuning::finds_queued_runs && run_start >= 0; }
+  DEKKO_INLINE SlotRun run() const { return {run_start, run_start + kernel::wave_width}; }
+
   Ints slot;
-  Mask live;
+  Mask filled;
+  int run_start = -1;
 };
 
 /// The means of one component in a tile.

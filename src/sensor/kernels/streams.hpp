@@ -5,8 +5,7 @@
 ///     start(slots)          the cursors of their first words
 ///     fill(draws...)        makes their words, for cursors after a multiple of four
 ///     fill_anywhere(draw)   the same for any cursors
-///     after(draw, n)        the cursors once n of its words are used; n is 1 to 4, and may be
-///     lanes
+///     after(draw, n)        the cursors once 1 to 4 of its words are used; n may be lanes
 #pragma once
 
 #include "dekko/sensor/samplers.hpp"

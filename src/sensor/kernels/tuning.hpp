@@ -26,6 +26,9 @@ inline constexpr int readout_threads = 768;
 /// Whether two steps draw their words together. One step leaves half of a CPU idle.
 inline constexpr bool draws_in_pairs = !on_gpu;
 
+/// Whether queued sites that are neighbours are loaded as such. A GPU's gathers cost no more.
+inline constexpr bool finds_queued_runs = !on_gpu;
+
 /// Sites of a row that a wave of an effect takes, and one of their readout.
 inline constexpr int effect_stretch = on_gpu ? 512 : 2048;
 inline constexpr int readout_stretch = on_gpu ? 512 : 768;
