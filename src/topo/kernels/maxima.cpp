@@ -85,43 +85,31 @@ struct Maxima {
     return role == role::primary ? Peak::primary : Peak::secondary;
   }
 
-  /// Wave code: put(place, value) for those of n values that pass a test. A thread takes all its
-  /// places at once, as the whole launch shares the counter.
-  template <class Test, class Put>
-  DEKKO_INLINE static void append(int* counter, Span<const int> values, int n, const Test& test,
-                                  const Put& put) {
-    int count = 0;
-    for_each(n, [&](int k) { count += static_cast<int>(test(values[k])); });
-    int place = count > 0 ? Kokkos::atomic_fetch_add(counter, count) : 0;
-    for_each(n, [&](int k) {
-      if (test(values[k])) put(place++, values[k]);
-    });
-  }
-
   /// Wave code. Lists the secondary maxima among n members, and the parents that they are the first
   /// to find a maximum in. Spoils `members`.
   DEKKO_INLINE void list_peaks(Span<int> members, int n) const {
+    LocalWords<WaveList::words(members_per_wave)> scratch;
+    const auto append = [&](Span<int> list, int* length, const auto& test) {
+      const WaveList listed(scratch.span());
+      for_each(n, [&](int k) {
+        if (test(members[k])) listed.add(members[k]);
+      });
+      listed.append_to(list, length);
+    };
     Status& status = *batch.status;
-    append(
-        &status.secondary_maxima, members, n,
-        [&](int i) { return peaks.of_member[i] == Peak::secondary; },
-        [&](int place, int i) { peaks.secondary[place] = i; });
-    const Span<int> groups = members;
+    append(peaks.secondary, &status.secondary_maxima,
+           [&](int i) { return peaks.of_member[i] == Peak::secondary; });
     for_each(n, [&](int k) {
       const int group = parents.members[members[k]].group;
       const bool is_first = peaks.of_member[members[k]] != Peak::none &&
                             Kokkos::atomic_exchange(&parents.groups[group].has_peak, 1) == 0;
-      groups[k] = is_first ? group : -1;
+      members[k] = is_first ? group : -1;
     });
     const auto size_of = [&](int group) { return group < 0 ? 0 : parents.groups[group].size; };
-    append(
-        &status.large_peaked, groups, n,
-        [&](int group) { return size_of(group) > tuning::regrown_by_a_wave; },
-        [&](int place, int group) { peaks.parents[place] = group; });
-    append(
-        &status.small_peaked, groups, n,
-        [&](int group) { return group >= 0 && size_of(group) <= tuning::regrown_by_a_wave; },
-        [&](int place, int group) { peaks.parents[parents.sizes.segments - 1 - place] = group; });
+    append(peaks.large_parents, &status.large_peaked,
+           [&](int group) { return size_of(group) > tuning::regrown_by_a_wave; });
+    append(peaks.small_parents, &status.small_peaked,
+           [&](int group) { return group >= 0 && size_of(group) <= tuning::regrown_by_a_wave; });
   }
 
   /// Wave code for n members from `first`. Few are high enough, so it lists those first.
@@ -256,8 +244,8 @@ PeaksView PeakFinder::reserve(const ExecutionSpace& exec, SortSizes parents) {
          static_cast<int>(words), -1);
     clean_arena_words_ = words;
   }
-  return {peaks_.reserve(exec, parents.items), parents_.reserve(exec, parents.segments),
-          secondary_.reserve(exec, parents.items)};
+  return {peaks_.reserve(exec, parents.items), large_parents_.reserve(exec, parents.segments),
+          small_parents_.reserve(exec, parents.segments), secondary_.reserve(exec, parents.items)};
 }
 
 PeaksView PeakFinder::find(const ExecutionSpace& exec, const BatchView& batch,

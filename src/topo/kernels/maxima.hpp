@@ -15,9 +15,8 @@ struct PeakCuts {
 
 struct PeaksView {
   Span<Peak> of_member;
-  /// Those with a maximum: the large ones from the front, which are to start first, and the small
-  /// ones from the back. The status counts them.
-  Span<int> parents;
+  /// Those with a maximum, of which the large ones are to start first. The status counts them.
+  Span<int> large_parents, small_parents;
   Span<int> secondary;  ///< Members; the status counts them.
 };
 
@@ -43,7 +42,8 @@ class PeakFinder {
   PeakCuts cuts_;
   kernel::Workspace& workspace_;
   kernel::Buffer<Peak> peaks_{workspace_, "dekko::cluster::peaks"};
-  kernel::Buffer<int> parents_{workspace_, "dekko::cluster::peaked_parents"};
+  kernel::Buffer<int> large_parents_{workspace_, "dekko::cluster::large_parents"};
+  kernel::Buffer<int> small_parents_{workspace_, "dekko::cluster::small_parents"};
   kernel::Buffer<int> secondary_{workspace_, "dekko::cluster::secondary_maxima"};
   kernel::Buffer<int> arenas_{workspace_, "dekko::cluster::veto_arenas"};
   int walk_capacity_ = 1024;  ///< Cells that one walk of the veto may visit.

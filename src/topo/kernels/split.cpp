@@ -37,7 +37,7 @@ struct RegrowParents {
         const int task = ThreadGroup::peek(&counters.task);
         team.barrier();
         if (task >= parents) break;
-        const int group = all.peaks.parents[large ? task : all.parents.sizes.segments - 1 - task];
+        const int group = (large ? all.peaks.large_parents : all.peaks.small_parents)[task];
         Regrowth(all, team, group,
                  {counters, subspan(shared.queue + 0, part * room, room),
                   subspan(shared.claims + 0, part * room, room), room})
