@@ -43,8 +43,6 @@ struct QueueingStep {
 
 /// For the buckets that are between rounds: at first all, and then those in the queue.
 struct BetweenRounds : QueueingStep {
-  using OwnMemory = SecondCoordinate::OwnMemory;
-
   bool is_first;
 
   DEKKO_INLINE int small_bucket(int i) const { return is_first ? i : batch.queued(open_next, i); }
@@ -54,11 +52,11 @@ struct BetweenRounds : QueueingStep {
 };
 
 struct FinishRounds : BetweenRounds {
-  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp, OwnMemory& own) const {
+  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
     const Rounds rounds(batch, batch.cuts, index, subwarp);
     RoundState state = state_of(index);
     DEKKO_ROLLED
-    while (rounds.open(state, own)) {
+    while (rounds.open(state)) {
       FittedSegment& segment = rounds.segment(state);
       state.fitted =
           rounds.choice().select_and_fit(state.line, true, rounds.members(state), segment);
@@ -73,10 +71,10 @@ struct FinishRounds : BetweenRounds {
 /// The next three take HitChoice::select_and_fit apart. Each launch reads a bucket from main memory
 /// anew, so only the fit, which is one thread's work, has one to itself.
 struct OpenRound : BetweenRounds {
-  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp, OwnMemory& own) const {
+  DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
     const Rounds rounds(batch, batch.cuts, index, subwarp);
     RoundState state = state_of(index);
-    if (!rounds.open(state, own)) return subwarp.leads() ? rounds.finish(state) : finished;
+    if (!rounds.open(state)) return subwarp.leads() ? rounds.finish(state) : finished;
     if (subwarp.leads()) batch.states[index] = state;
     rounds.choice().weigh(Track(state.line), true);
     return subwarp.leads() ? fit_next : finished;
@@ -91,11 +89,12 @@ struct FitHits {
 
   DEKKO_INLINE int small_bucket(int i) const { return batch.queued(step, i); }
 
-  DEKKO_INLINE void operator()(int index, const Subwarp& alone) const {
+  DEKKO_INLINE void operator()(int index, const Subwarp& subwarp) const {
+    if (!subwarp.leads()) return;
     const Cuts cuts = batch.known_cuts<FitT0>();
     const int pass = step == fit_next ? 0 : 1;
     RoundState& state = batch.states[index];
-    const Rounds rounds(batch, cuts, index, alone);
+    const Rounds rounds(batch, cuts, index, subwarp);
     FittedSegment& segment = rounds.segment(state);
     const bool fitted =
         rounds.choice().fit(pass, state.first_choices, pass == 0 ? state.line : segment.line,

@@ -35,14 +35,14 @@ class Rounds {
         members_(batch.members + batch.first_member[index]) {}
 
   /// Picks the best candidate and completes its line. False if there is none.
-  DEKKO_INLINE bool open(RoundState& state, SecondCoordinate::OwnMemory& own) const {
+  DEKKO_INLINE bool open(RoundState& state) const {
     const Best<Place> best = pick();
     if (!best.found()) return false;
     if (state.fitted && segments_[state.segments - 1].shares_x) {
       subwarp_.lead([&] { return claim(segments_[state.segments - 1]); });
     }
     const Winner winner = winner_at(best.payload);
-    const auto completed = SecondCoordinate(view_, scratch_, own)
+    const auto completed = SecondCoordinate(view_, scratch_)
                                .complete(subwarp_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
     state.winner = best.payload;
     state.line = completed.line;

@@ -16,27 +16,13 @@ class SecondCoordinate {
     bool has_rival;  ///< Another line, through other x hits, scores about as well.
   };
 
-  /// A subwarp's own memory, for a bucket whose x hits lie in few slots.
-  struct OwnMemory {
-    static constexpr int room = tuning::own_x_slots;
-
-    kernel::FixedArray<XPoint, room> points;
-    kernel::FixedArray<Member, room> voters, drawing;
-    kernel::FixedArray<int, 4> padding;  ///< Keeps a GPU's subwarps on different banks.
-  };
-
-  DEKKO_INLINE SecondCoordinate(const BucketView& view, const Scratch& scratch, OwnMemory& own)
+  DEKKO_INLINE SecondCoordinate(const BucketView& view, const Scratch& scratch)
       : view_(view),
         points_(scratch.x_points),
         bounds_(scratch.values),
         voters_(scratch.lists),
         stretch_ends_(scratch.lists + view.bucket.size),
-        drawing_(scratch.lists + 2 * view.bucket.size) {
-    if (view.bucket.used_end - view.bucket.x_begin > OwnMemory::room) return;
-    points_ = (own.points + 0) - view.bucket.x_begin;
-    voters_ = own.voters + 0;
-    drawing_ = own.drawing + 0;
-  }
+        drawing_(scratch.lists + 2 * view.bucket.size) {}
 
   DEKKO_INLINE Completed complete(const Subwarp& subwarp, Line line) const {
     if (view_.bucket.x_begin == view_.bucket.size) return {line, false};

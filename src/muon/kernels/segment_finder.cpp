@@ -69,11 +69,6 @@ void launch(const char* label, const ExecutionSpace& exec, const Kernel& kernel)
   kernel::launch_waves<Wanted>(label, exec, kernel.waves(), kernel);
 }
 
-template <HasOwnMemory Body>
-constexpr kernel::Occupancy occupancy_of(int threads) {
-  return {threads, sizeof(WaveMemory<Body>) / sizeof(int)};
-}
-
 /// For all large buckets, and up to `small_buckets` others.
 template <kernel::Occupancy Wanted = kernel::Occupancy{}, class Body>
 void launch_subwarps(const char* label, const ExecutionSpace& exec, const Body& body,
@@ -245,13 +240,14 @@ struct SegmentFinder::Stages {
                            EmptyQueues{batch.status, is_open});
     };
     empty_queues(false);
-    launch_subwarps<occupancy_of<OpenRound>(tuning::open_threads)>(
-        "dekko::segments::open_round", exec, OpenRound{{{small}, is_first}}, n);
+    launch_subwarps<kernel::Occupancy{tuning::open_threads}>("dekko::segments::open_round", exec,
+                                                             OpenRound{{{small}, is_first}}, n);
     empty_queues(true);
     for (const Sequel step : {fit_next, refit_next}) {
-      launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{small, step}, n, 1);
+      launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{small, step}, n,
+                      tuning::fit_width);
       launch_subwarps<kernel::Occupancy{tuning::close_threads}>(
-          "dekko::segments::close_round", exec, CloseRound{{small}, step}, n, tuning::hit_width);
+          "dekko::segments::close_round", exec, CloseRound{{small}, step}, n, tuning::close_width);
     }
     const Status found = kernel::read_back(exec, batch.status);
     refine_pool(exec, static_cast<int>(found.tangents));
@@ -268,12 +264,11 @@ struct SegmentFinder::Stages {
                                  : step_round<false>(exec, is_first, left);
       }
     }
-    constexpr kernel::Occupancy fitting = occupancy_of<FinishRounds>(tuning::fit_threads);
+    constexpr kernel::Occupancy fitting{.threads = tuning::fit_threads};
     const int threads = kernel::resident_waves(exec, fitting) * kernel::for_each_workers;
     launch_subwarps<fitting>("dekko::segments::fit", exec, FinishRounds{{{batch}, is_first}}, left,
                              Subwarp::width_for(left, threads, tuning::subwarp_width));
-    launch_subwarps<kernel::Occupancy{tuning::fit_threads}>("dekko::segments::review", exec,
-                                                            ReviewBuckets{batch}, batch.buckets);
+    launch_subwarps<fitting>("dekko::segments::review", exec, ReviewBuckets{batch}, batch.buckets);
   }
 
   void write(const ExecutionSpace& exec, const Input& input, Table<Segments>& out,

@@ -12,18 +12,6 @@ struct EveryBucket {
   DEKKO_INLINE static int small_bucket(int i) { return i; }
 };
 
-/// Such a body takes its subwarp's memory as a third argument, and at least tuning::subwarp_width
-/// threads.
-template <class Body>
-concept HasOwnMemory = requires {
-  typename Body::OwnMemory;
-};
-
-template <HasOwnMemory Body>
-struct WaveMemory {
-  kernel::FixedArray<typename Body::OwnMemory, kernel::for_each_workers / tuning::subwarp_width> of;
-};
-
 /// Calls body(bucket, subwarp) for each large bucket, and for the small ones among
 /// body.small_bucket(0), (1) and so on. Large ones come first and get a whole wave each. Small ones
 /// share a wave, as much of a fit is serial. If the body gives a Sequel, the whole wave then calls
@@ -42,32 +30,19 @@ struct SubwarpKernel {
     const Batch& batch = body.batch;
     const int width = tuning::actual_width(this->width);
     const bool large = wave < large_buckets;
-    const int thread =
-        (wave - large_buckets) * kernel::for_each_workers + kernel::for_each_worker();
-    const int index =
-        large ? batch.large[wave] : body.small_bucket(thread >> kernel::lowest_bit(width));
+    const int shift = kernel::lowest_bit(width);
+    const int nth = (wave - large_buckets) * (kernel::for_each_workers >> shift) +
+                    (kernel::for_each_worker() >> shift);
+    const int index = large ? batch.large[wave] : body.small_bucket(nth);
     const bool has_work = index < batch.buckets && batch.bucket[index].is_large() == large;
     if (kernel::prefetches && !large) {
-      if (const int next = body.small_bucket(thread + 1); next < batch.buckets)
-        batch.prefetch(next);
+      if (const int next = body.small_bucket(nth + 1); next < batch.buckets) batch.prefetch(next);
     }
     const Subwarp subwarp(large ? +kernel::for_each_workers : width);
-    if constexpr (HasOwnMemory<Body>) {
-      using All = WaveMemory<Body>;
-      kernel::with_local<All>([&](All& all) DEKKO_INLINE_LAMBDA {
-        call(has_work, index, subwarp, all.of[kernel::for_each_worker() / subwarp.size()]);
-      });
+    if constexpr (std::is_void_v<decltype(body(index, subwarp))>) {
+      if (has_work) body(index, subwarp);
     } else {
-      call(has_work, index, subwarp);
-    }
-  }
-
-  template <class... Own>
-  DEKKO_INLINE void call(bool has_work, int index, const Subwarp& subwarp, Own&... own) const {
-    if constexpr (std::is_void_v<decltype(body(index, subwarp, own...))>) {
-      if (has_work) body(index, subwarp, own...);
-    } else {
-      const Sequel sequel = has_work ? body(index, subwarp, own...) : finished;
+      const Sequel sequel = has_work ? body(index, subwarp) : finished;
       kernel::sync_wave();
       body.conclude(index, sequel);
     }

@@ -23,11 +23,12 @@ inline constexpr int subwarp_width = on_gpu ? 4 : 1;
 /// A width that is chosen at run time. On a CPU the compiler knows it.
 DEKKO_INLINE int actual_width(int width) { return on_gpu ? width : 1; }
 
-/// Slots from a bucket's first x hit on that fit a subwarp's own memory.
-inline constexpr int own_x_slots = on_gpu ? 16 : 64;
-
 /// Threads for a bucket where most of the work is for each hit.
 inline constexpr int hit_width = on_gpu ? 8 : 1;
+/// The same for closing a round, and for its fit. One thread does a fit, but with a bucket in each
+/// the cache would hold too little of any.
+inline constexpr int close_width = on_gpu ? 16 : 1;
+inline constexpr int fit_width = on_gpu ? 2 : 1;
 
 /// Whether the steps of a round are launched apart, and for how few buckets they no longer are.
 inline constexpr bool launches_steps_apart = on_gpu;
@@ -35,7 +36,7 @@ inline int most_buckets_in_one_launch(int concurrency) { return concurrency / 32
 
 /// GPU threads on each multiprocessor.
 inline constexpr int refine_threads = 768;
-inline constexpr int open_threads = 768;
+inline constexpr int open_threads = 1024;
 inline constexpr int close_threads = 640;
 inline constexpr int fit_threads = 384;
 

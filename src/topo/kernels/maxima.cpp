@@ -95,6 +95,7 @@ struct Maxima {
         if (test(members[k])) listed.add(members[k]);
       });
       listed.append_to(list, length);
+      sync_wave();
     };
     Status& status = *batch.status;
     append(peaks.secondary, &status.secondary_maxima,
