@@ -41,8 +41,11 @@ library_packages=(libeigen3-dev libhdf5-dev zlib1g-dev libcli11-dev libtomlplusp
   libdeflate-dev liblzf-dev libzstd-dev libbz2-dev libpng-dev gemmi-dev libmsgpack-cxx-dev)
 
 need_build_packages() {
-  need_packages g++ cmake ninja-build ccache libgtest-dev libgmock-dev "${library_packages[@]}"
+  need_packages g++ cmake ninja-build ccache "${library_packages[@]}"
 }
+
+# What CMake needs to configure the tests.
+need_test_packages() { need_packages libgtest-dev libgmock-dev libboost-context-dev; }
 
 # copy_sources FOLDER: the checkout as it stands, less what git ignores.
 copy_sources() {
