@@ -136,7 +136,7 @@ struct HitSets {
 };
 
 /// Tangents after their refinement.
-struct alignas(16 * std::min(kernel::block_width, 2)) CandidateBlock {
+struct alignas(16 * std::clamp(kernel::block_width / 4, 1, 4)) CandidateBlock {
   static constexpr double dropped = -core::double_infinity;
 
   kernel::Doubles score;

@@ -22,69 +22,13 @@ DEKKO_INLINE Vector load_vector(Span<T> from) {
   return value;
 }
 
-// NOLINTBEGIN(portability-simd-intrinsics)
-#if defined(__AVX2__)
-
 template <class T>
 DEKKO_INLINE Lanes<T> load(Span<T> from, Mask mask) {
-  const T* const address = checked_lanes(from, ballot(mask));
-  if constexpr (std::is_same_v<const T, const float>) {
-    return _mm256_maskload_ps(address, bit_cast<__m256i>(mask));
-  } else {
-    return bit_cast<Ints>(_mm256_maskload_epi32(address, bit_cast<__m256i>(mask)));
-  }
+  return load_masked(checked_lanes(from, ballot(mask)), mask);
 }
-
-/// Each lane's from[at(lane)]. Eight loads and a transposition are far cheaper than four gathers.
-template <class T, class At>
-DEKKO_INLINE Quad<Floats> transposed(Span<T> from, const At& at) {
-  const auto two = [&](int lane) {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_load_ps(&from[at(lane)].a)),
-                                _mm_load_ps(&from[at(lane + 4)].a), 1);
-  };
-  const __m256 q0 = two(0), q1 = two(1), q2 = two(2), q3 = two(3);
-  const __m256 ab01 = _mm256_unpacklo_ps(q0, q1), cd01 = _mm256_unpackhi_ps(q0, q1);
-  const __m256 ab23 = _mm256_unpacklo_ps(q2, q3), cd23 = _mm256_unpackhi_ps(q2, q3);
-  return {_mm256_shuffle_ps(ab01, ab23, 0x44), _mm256_shuffle_ps(ab01, ab23, 0xEE),
-          _mm256_shuffle_ps(cd01, cd23, 0x44), _mm256_shuffle_ps(cd01, cd23, 0xEE)};
-}
-
-/// Of values that fit a T.
-template <class T>
-DEKKO_INLINE void store_narrowed(T* to, Ints value) {
-  const auto all = bit_cast<__m256i>(value);
-  __m128i packed = _mm_packus_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
-  if constexpr (sizeof(T) == 1) packed = _mm_packus_epi16(packed, packed);
-  memcpy(to, &packed, sizeof(T) * wave_width);
-}
-
-#else
-
-template <class T>
-DEKKO_INLINE Lanes<T> load(Span<T> from, Mask mask) {
-  return from_lanes<T>([=](int lane) { return mask[lane] != 0 ? from[lane] : T{}; });
-}
-
-template <class T, class At>
-DEKKO_INLINE Quad<Floats> transposed(Span<T> from, const At& at) {
-  return {from_lanes<float>([&](int lane) { return from[at(lane)].a; }),
-          from_lanes<float>([&](int lane) { return from[at(lane)].b; }),
-          from_lanes<float>([&](int lane) { return from[at(lane)].c; }),
-          from_lanes<float>([&](int lane) { return from[at(lane)].d; })};
-}
-
-template <class T>
-DEKKO_INLINE void store_narrowed(T* to, Ints value) {
-  for (int lane = 0; lane < wave_width; ++lane) to[lane] = static_cast<T>(value[lane]);
-}
-
-#endif
 
 DEKKO_INLINE Ints load_bytes(Span<const std::uint8_t> from, int n) {
-#if defined(__AVX2__)
-  if (n >= wave_width)
-    return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(checked(from, wave_width))));
-#endif
+  if (n >= wave_width) return load_unsigned(checked(from, wave_width));
   return from_lanes<int>([=](int lane) { return lane < n ? int{from[lane]} : 0; });
 }
 
@@ -92,12 +36,11 @@ template <class T>
 DEKKO_INLINE Ints load_widened(Span<T> from, Mask wanted, const void* end) {
   const std::ptrdiff_t available = static_cast<const T*>(end) - checked_lanes(from, ballot(wanted));
   if (__builtin_expect(available >= wave_width, 1)) {
-    if constexpr (sizeof(T) == sizeof(int)) return load_vector<Ints>(from);
-#if defined(__AVX2__)
-    if constexpr (sizeof(T) == 1)
-      return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(checked(from, wave_width))));
-    return bit_cast<Ints>(_mm256_cvtepu16_epi32(load_vector<__m128i>(from)));
-#endif
+    if constexpr (sizeof(T) == sizeof(int)) {
+      return load_vector<Ints>(from);
+    } else {
+      return load_unsigned(checked(from, wave_width));
+    }
   }
   Ints some{};
   for (int lane = 0; lane < min<std::ptrdiff_t>(available, wave_width); ++lane) {
@@ -105,14 +48,21 @@ DEKKO_INLINE Ints load_widened(Span<T> from, Mask wanted, const void* end) {
   }
   return some;
 }
-// NOLINTEND(portability-simd-intrinsics)
+
+template <class T>
+DEKKO_INLINE Quad<Floats> gather_words(Span<T> from, Ints index) {
+  static_assert(sizeof(T) == sizeof(Quad<float>));
+  static_assert(alignof(T) == alignof(Quad<float>));
+  const Spilled<int> at(index);
+  return transposed([&](int lane) { return &from[at[lane]]; });
+}
 
 template <class T>
 DEKKO_INLINE auto gather(Span<T> from, Ints index) {
-  const Spilled<int> at(index);
   if constexpr (std::is_same_v<const T, const Quad<float>>) {
-    return transposed(from, [&](int lane) { return at[lane]; });
+    return gather_words(from, index);
   } else {
+    const Spilled<int> at(index);
     return from_lanes<T>([&](int lane) { return from[at[lane]]; });
   }
 }
@@ -128,25 +78,9 @@ DEKKO_INLINE Ints gather_widened(Span<T> from, Ints index) {
   return from_lanes<int>([&](int lane) { return static_cast<int>(from[at[lane]]); });
 }
 
-template <class T>
-DEKKO_INLINE Quad<Floats> gather_words(Span<T> from, Ints index) {
-  static_assert(sizeof(T) == sizeof(Quad<float>));
-  static_assert(alignof(T) == alignof(Quad<float>));
-#if defined(__AVX2__)
-  // Vector loads may alias any type.
-  return gather(span_cast<const Quad<float>>(from), index);
-#else
-  std::array<Quad<float>, wave_width> records;
-  for (int lane = 0; lane < wave_width; ++lane) {
-    records[lane] = bit_cast<Quad<float>>(from[index[lane]]);
-  }
-  return gather(make_span(records.data(), wave_width), lane_index());
-#endif
-}
-
 DEKKO_INLINE Quad<Floats> load_front(Span<const Quad<float>> from, Mask leading) {
   checked_lanes(from, ballot(leading));
-  return transposed(with_padding(from), [](int lane) { return lane; });
+  return load_quads(checked(with_padding(from), wave_width));
 }
 
 template <class T>
@@ -157,26 +91,7 @@ DEKKO_INLINE void store_front(Span<T> to, Lanes<T> value, Mask leading) {
 
 DEKKO_INLINE void store_front(Span<Quad<float>> to, const Quad<Floats>& value, Mask leading) {
   checked_lanes(to, ballot(leading));
-#if defined(__AVX2__)
-  // NOLINTBEGIN(portability-simd-intrinsics)
-  const auto two = [&](int lane, __m256 quads) {
-    _mm_store_ps(&with_padding(to)[lane].a, _mm256_castps256_ps128(quads));
-    _mm_store_ps(&with_padding(to)[lane + 4].a, _mm256_extractf128_ps(quads, 1));
-  };
-  const __m256 ab01 = _mm256_unpacklo_ps(value.a, value.b),
-               ab23 = _mm256_unpackhi_ps(value.a, value.b);
-  const __m256 cd01 = _mm256_unpacklo_ps(value.c, value.d),
-               cd23 = _mm256_unpackhi_ps(value.c, value.d);
-  two(0, _mm256_shuffle_ps(ab01, cd01, 0x44));
-  two(1, _mm256_shuffle_ps(ab01, cd01, 0xEE));
-  two(2, _mm256_shuffle_ps(ab23, cd23, 0x44));
-  two(3, _mm256_shuffle_ps(ab23, cd23, 0xEE));
-  // NOLINTEND(portability-simd-intrinsics)
-#else
-  for (int lane = 0; lane < wave_width; ++lane) {
-    with_padding(to)[lane] = {value.a[lane], value.b[lane], value.c[lane], value.d[lane]};
-  }
-#endif
+  store_quads(checked(with_padding(to), wave_width), value);
 }
 
 template <class T>
@@ -196,30 +111,17 @@ DEKKO_INLINE void scatter(Span<T> to, Ints index, Lanes<T> value, Mask mask) {
 
 class Compaction {
  public:
-  explicit Compaction(Mask mask)
-      : bits_(ballot(mask)), source_(splat(sources[bits_]) >> (4 * lane_index())) {}
+  DEKKO_INLINE explicit Compaction(Mask mask) : bits_(ballot(mask)) {}
 
-  int count() const { return popcount(bits_); }
+  DEKKO_INLINE int count() const { return popcount(bits_); }
 
   template <class T>
-  void store(Span<T> to, Lanes<T> value) const {
-    store_front(to, permute(value, source_), lane_index() < count());
+  DEKKO_INLINE void store(Span<T> to, Lanes<T> value) const {
+    store_front(to, packed(bits_, value), lane_index() < count());
   }
 
  private:
-  /// For each mask, the numbers of its set lanes, four bits each.
-  static constexpr auto sources = [] {
-    std::array<int, 1 << wave_width> table{};
-    for (int bits = 0; bits < 1 << wave_width; ++bits) {
-      for (int lane = wave_width - 1; lane >= 0; --lane) {
-        if ((bits >> lane & 1) != 0) table[bits] = table[bits] << 4 | lane;
-      }
-    }
-    return table;
-  }();
-
   unsigned bits_;
-  Ints source_;
 };
 
 DEKKO_INLINE Floats load_block(Span<const float> from) { return load_vector<Floats>(from); }
@@ -300,11 +202,12 @@ DEKKO_INLINE void copy_bytes(Span<std::uint8_t> to, Span<const std::uint8_t> fro
 }
 
 DEKKO_INLINE void repeat_bytes(Span<std::uint8_t> bytes, int distance, int n) {
+  using Piece = std::uint32_t __attribute__((vector_size(std::min(4 * wave_width, copy_padding))));
   checked(bytes - distance, distance);
   std::uint8_t* to = checked(bytes, n + copy_padding);
   std::uint8_t* const end = to + n;
   if (distance == 1) {
-    const Words run = Words{} + to[-1] * 0x01010101U;
+    const Piece run = Piece{} + to[-1] * 0x01010101U;
     do {
       memcpy(to, &run, sizeof(run));
       asm("" : "+r"(to));
@@ -313,40 +216,16 @@ DEKKO_INLINE void repeat_bytes(Span<std::uint8_t> bytes, int distance, int n) {
   }
   // Each copy doubles the length of the period that is in place.
   const std::uint8_t* from = to - distance;
-  for (; to - from < std::ptrdiff_t{sizeof(Words)} && to < end; to += to - from) {
-    const auto part = load_vector<Words>(make_span(from, sizeof(Words)));
+  for (; to - from < std::ptrdiff_t{sizeof(Piece)} && to < end; to += to - from) {
+    const auto part = load_vector<Piece>(make_span(from, sizeof(Piece)));
     memcpy(to, &part, sizeof(part));
   }
-  for (; to < end; to += sizeof(Words), from += sizeof(Words)) memcpy(to, from, sizeof(Words));
+  for (; to < end; to += sizeof(Piece), from += sizeof(Piece)) memcpy(to, from, sizeof(Piece));
 }
 
 DEKKO_INLINE void store_by_lane(Span<std::uint32_t> rows, int stride,
                                 const Kokkos::Array<Words, 8>& words) {
-  std::uint32_t* const to = checked(rows, (wave_width - 1) * stride + 8);
-#if defined(__AVX2__)
-  // NOLINTBEGIN(portability-simd-intrinsics)
-  const auto row = [&](int i) { return bit_cast<__m256>(words[i]); };
-  const auto four = [&](int first, int lane) DEKKO_INLINE_LAMBDA {
-    const auto pair = [&](int i) {
-      return lane < 2 ? _mm256_unpacklo_ps(row(i), row(i + 1))
-                      : _mm256_unpackhi_ps(row(i), row(i + 1));
-    };
-    return lane % 2 == 0 ? _mm256_shuffle_ps(pair(first), pair(first + 2), 0x44)
-                         : _mm256_shuffle_ps(pair(first), pair(first + 2), 0xEE);
-  };
-  DEKKO_UNROLLED
-  for (int lane = 0; lane < 4; ++lane) {
-    const __m256 front = four(0, lane), back = four(4, lane);
-    auto* const line = reinterpret_cast<float*>(to + lane * stride);
-    _mm256_storeu_ps(line, _mm256_permute2f128_ps(front, back, 0x20));
-    _mm256_storeu_ps(line + 4 * stride, _mm256_permute2f128_ps(front, back, 0x31));
-  }
-  // NOLINTEND(portability-simd-intrinsics)
-#else
-  for (int lane = 0; lane < wave_width; ++lane) {
-    for (int i = 0; i < 8; ++i) to[lane * stride + i] = words[i][lane];
-  }
-#endif
+  store_transposed(checked(rows, (wave_width - 1) * stride + 8), stride, words);
 }
 
 }  // namespace dekko::kernel

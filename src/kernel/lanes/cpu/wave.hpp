@@ -1,60 +1,20 @@
-/// Lanes of 32 bits as the compiler's vector types. See kernel/lanes.hpp, and include that.
+/// What a CPU's wave does with lanes of 32 bits. See kernel/lanes.hpp, and include that.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
+#include "kernel/lanes/cpu/vectors.hpp"
 
-#if defined(__AVX2__)
-#include <immintrin.h>
+#if DEKKO_CPU_LANES == 16
+#include "kernel/lanes/cpu/avx512.hpp"
+#elif DEKKO_CPU_LANES == 8
+#include "kernel/lanes/cpu/avx2.hpp"
+#else
+#include "kernel/lanes/cpu/portable.hpp"
 #endif
 
 namespace dekko::kernel {
 
-inline constexpr bool on_gpu = false;
-/// Eight also with AVX-512: the lists that the kernels walk are too short to fill sixteen.
-#if defined(__AVX2__)
-inline constexpr int wave_width = 8;
-#else
-inline constexpr int wave_width = 4;
-#endif
-inline constexpr int lane_padding = wave_width;
-inline constexpr int for_each_workers = 1;
-inline constexpr bool prefetches = true;
-inline constexpr int copy_padding = 32;
-
-using Floats = float __attribute__((vector_size(4 * wave_width)));
-using Ints = int __attribute__((vector_size(4 * wave_width)));
-using Mask = Ints;
-
-template <class T>
-using Lanes = std::conditional_t<std::is_same_v<const T, const float>, Floats, Ints>;
-
-template <class T, class F, int... Lane>
-DEKKO_INLINE Lanes<T> from_lanes(const F& f, std::integer_sequence<int, Lane...> /*lanes*/) {
-  return Lanes<T>{f(Lane)...};
-}
-/// {f(0), f(1), ...}
-template <class T, class F>
-DEKKO_INLINE Lanes<T> from_lanes(const F& f) {
-  return from_lanes<T>(f, std::make_integer_sequence<int, wave_width>{});
-}
-
-DEKKO_INLINE int popcount(unsigned bits) { return __builtin_popcount(bits); }
-DEKKO_INLINE int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
-
-DEKKO_INLINE Ints lane_index() {
-  return from_lanes<int>([](int lane) { return lane; });
-}
-template <class T>
-DEKKO_INLINE Lanes<T> splat(T value) {
-  return from_lanes<T>([value](int) { return value; });
-}
-DEKKO_INLINE Ints to_int(Floats x) { return __builtin_convertvector(x, Ints); }
 DEKKO_INLINE int to_int(float x) { return static_cast<int>(x); }
 DEKKO_INLINE Ints one_if(Mask mask) { return -mask; }
-DEKKO_INLINE Floats to_float(Ints x) { return __builtin_convertvector(x, Floats); }
 DEKKO_INLINE Floats abs(Floats x) { return bit_cast<Floats>(bit_cast<Ints>(x) & 0x7FFFFFFF); }
 
 template <class F>
@@ -65,44 +25,6 @@ template <class F>
 DEKKO_INLINE F at_least(F x, F limit) {
   return max(x, limit);
 }
-
-/// Lanes in memory, where scalar code reads an index more cheaply than from a register.
-template <class T>
-struct Spilled {
-  explicit Spilled(Lanes<T> lanes) {
-    memcpy(values.data(), &lanes, sizeof(lanes));
-    asm("" : "+m"(values));
-  }
-  T operator[](int lane) const { return values[lane]; }
-  alignas(sizeof(Ints)) std::array<T, wave_width> values;
-};
-
-// NOLINTBEGIN(portability-simd-intrinsics)
-#if defined(__AVX2__)
-
-DEKKO_INLINE Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
-DEKKO_INLINE unsigned ballot(Mask mask) { return _mm256_movemask_ps(bit_cast<__m256>(mask)); }
-template <class V>
-DEKKO_INLINE V permute(V value, Ints source) {
-  return bit_cast<V>(_mm256_permutevar8x32_ps(bit_cast<__m256>(value), bit_cast<__m256i>(source)));
-}
-
-#else
-
-DEKKO_INLINE Floats sqrt(Floats x) {
-  return from_lanes<float>([x](int lane) { return sqrt(x[lane]); });
-}
-DEKKO_INLINE unsigned ballot(Mask mask) {
-  const Ints bits = mask & (splat(1) << lane_index());
-  return bits[0] | bits[1] | bits[2] | bits[3];
-}
-template <class V>
-DEKKO_INLINE V permute(V value, Ints source) {
-  source &= wave_width - 1;
-  return V{value[source[0]], value[source[1]], value[source[2]], value[source[3]]};
-}
-#endif
-// NOLINTEND(portability-simd-intrinsics)
 
 DEKKO_INLINE bool any(Mask mask) { return ballot(mask) != 0; }
 
@@ -136,7 +58,7 @@ template <class F, class... V>
 DEKKO_INLINE Ints map_lanes(const F& f, V... lanes) {
   const auto map = [&](const auto&... values) __attribute__((always_inline)) {
     std::array<int, wave_width> results;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int lane = 0; lane < wave_width; ++lane) results[lane] = f(values[lane]...);
     return bit_cast<Ints>(results);
   };
@@ -150,7 +72,7 @@ DEKKO_INLINE void for_first_lanes(int n, const F& f, V... lanes) {
       for (int lane = 0; lane < n; ++lane) f(values[lane]...);
       return;
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int lane = 0; lane < wave_width; ++lane) f(values[lane]...);
   };
   visit(Spilled<std::remove_cvref_t<decltype(lanes[0])>>(lanes)...);
