@@ -1,11 +1,13 @@
 #include "kernel/hardware.hpp"
 
+#include <cstring>
 #include <fstream>
+#include <memory>
 #include <stdexcept>
 
 #include "core/text.hpp"
 #include "kernel/gpus.hpp"
-#include "kernel/lanes.hpp"
+#include "kernel/launch.hpp"
 
 #if defined(__linux__)
 #include <sys/mman.h>
@@ -13,8 +15,10 @@
 
 #if defined(KOKKOS_ENABLE_CUDA)
 #define DEKKO_GPU_PROPERTIES(exec) (exec).cuda_device_prop()
+#define DEKKO_BY_API(cuda, hip) (cuda)
 #elif defined(KOKKOS_ENABLE_HIP)
 #define DEKKO_GPU_PROPERTIES(exec) (exec).hip_device_prop()
+#define DEKKO_BY_API(cuda, hip) (hip)
 #endif
 
 namespace dekko::kernel {
@@ -86,6 +90,48 @@ void prefer_huge_pages([[maybe_unused]] void* array, [[maybe_unused]] std::size_
   madvise(static_cast<char*>(array) + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
 }
+
+#if defined(DEKKO_GPU_PROPERTIES)
+
+namespace {
+
+/// This thread's own host memory that any GPU can write.
+Span<std::byte> pinned_page() {
+  const auto release = [](void* memory) {
+    static_cast<void>(DEKKO_BY_API(cudaFreeHost(memory), hipHostFree(memory)));
+  };
+  thread_local std::unique_ptr<void, decltype(release)> page(nullptr, release);
+  if (!page) {
+    void* memory = nullptr;
+    if (DEKKO_BY_API(cudaHostAlloc(&memory, most_bytes_read_back, cudaHostAllocPortable),
+                     hipHostMalloc(&memory, most_bytes_read_back, hipHostMallocPortable)) != 0) {
+      throw std::runtime_error("the GPU has failed to allocate a page of pinned memory");
+    }
+    page.reset(memory);
+  }
+  return make_span(static_cast<std::byte*>(page.get()), most_bytes_read_back);
+}
+
+}  // namespace
+
+// A kernel follows the one before sooner than a copy does.
+void read_bytes_back(const ExecutionSpace& exec, void* to, const void* on_device, int bytes) {
+  const Span<std::byte> page = pinned_page();
+  const Span<const std::byte> from = make_span(static_cast<const std::byte*>(on_device), bytes);
+  Kokkos::parallel_for(
+      "dekko::read_back", range_policy(exec, bytes), KOKKOS_LAMBDA(int i) { page[i] = from[i]; });
+  exec.fence();
+  std::memcpy(to, checked(page, bytes), bytes);
+}
+
+#else
+
+void read_bytes_back(const ExecutionSpace& exec, void* to, const void* on_device, int bytes) {
+  exec.fence();
+  std::memcpy(to, on_device, bytes);
+}
+
+#endif
 
 DlpackPlace dlpack_place([[maybe_unused]] const ExecutionSpace& exec) {
 #if defined(KOKKOS_ENABLE_CUDA)

@@ -111,9 +111,8 @@ class Buffer {
 template <class T>
 std::remove_const_t<T> read_back(const ExecutionSpace& exec, Span<T> on_device) {
   std::remove_const_t<T> value;
-  Kokkos::deep_copy(exec, detail::HostSpan<decltype(value)>(&value, 1),
-                    view_of<const T>(on_device, 1));
-  exec.fence();
+  static_assert(sizeof(value) <= most_bytes_read_back);
+  read_bytes_back(exec, &value, checked(on_device, 1), sizeof(value));
   return value;
 }
 

@@ -183,9 +183,16 @@ struct Select {
   DEKKO_INLINE void post_claims(const Subwarp& subwarp, int middle, const MiddleOrder& order,
                                 int first_seed, int seeds) const {
     subwarp.for_each(3 * first_seed, 3 * (first_seed + seeds), [&](int claim) {
+      const auto point_of = [&](const Candidate& seed) {
+        return claim % 3 == 0 ? seed.bottom : claim % 3 == 1 ? middle : seed.top;
+      };
       const Candidate seed = pools.seeds[claim / 3];
-      const int point = claim % 3 == 0 ? seed.bottom : claim % 3 == 1 ? middle : seed.top;
-      posted.post(claim, point, seed.weight, order);
+      // The middle's seeds come best first, and its heaviest claim on a point covers the others.
+      bool is_covered = false;
+      DEKKO_ROLLED
+      for (int i = first_seed; i < min(claim / 3, first_seed + tuning::ranked_seeds); ++i)
+        is_covered |= point_of(pools.seeds[i]) == point_of(seed);
+      if (!is_covered) posted.post(claim, point_of(seed), seed.weight, order);
     });
   }
 

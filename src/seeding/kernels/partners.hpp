@@ -113,7 +113,12 @@ class PartnerSearch {
   template <bool FetchAhead = false, class F>
   DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
     using namespace kernel;
-    const DoubletCuts& cuts = cuts_.doublet;
+    // Copies, which a compiler knows that no store changes.
+    const DoubletCuts cuts = cuts_.doublet;
+    const TripletCuts triplet_cuts = cuts_.triplet;
+    const Middle m = m_;
+    const Span<const Quad<float>> positions = grid_.entry_position;
+    const Span<const int> points = grid_.entry_point;
     const float side = tops ? top_side : bottom_side;
     const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
     const Interval z = tops ? top_z_ : bottom_z_;
@@ -123,32 +128,31 @@ class PartnerSearch {
       Ints point;
     };
     const auto fetch = [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
-      return Entry{load_front(grid_.entry_position + first, live),
-                   load(grid_.entry_point + first, live)};
+      return Entry{load_front(positions + first, live), load(points + first, live)};
     };
     const auto test = [&](int first, Mask live, const Entry& entry) DEKKO_INLINE_LAMBDA {
       const Ints point = entry.point;
       const Position<Floats> other{entry.at.a, entry.at.b, entry.at.c, entry.at.d};
-      const Floats dr = (other.r - m_.at.r) * side;
-      const Floats dz = (other.z - m_.at.z) * side;
-      const Offset<Floats> offset(m_, other, side);
+      const Floats dr = (other.r - m.at.r) * side;
+      const Floats dz = (other.z - m.at.z) * side;
+      const Offset<Floats> offset(m, other, side);
       Mask keep = live & delta_r.contains(dr) & cuts.delta_z.contains(dz) & z.contains(other.z) &
-                  meets_collision_region(cuts, m_, dr, dz) & within_cot_theta(cuts, dr, dz) &
+                  meets_collision_region(cuts, m, dr, dz) & within_cot_theta(cuts, dr, dz) &
                   (core::abs(offset.cot_theta) < float_infinity);
       if (needs_phi_cut) {
         keep &=
-            are_phi_neighbors(cuts_.grid, m_.detail.phi_bin, grid_.gather_details(point).phi_bin);
+            are_phi_neighbors(cuts_.grid, m.detail.phi_bin, grid_.gather_details(point).phi_bin);
       }
       if (cuts.interaction_point) {
-        keep &= !misses_interaction_point(cuts_.triplet, m_, offset, splat(side),
-                                          V == Variant::plain ? splat(cuts_.triplet.min_diameter2)
+        keep &= !misses_interaction_point(triplet_cuts, m, offset, splat(side),
+                                          V == Variant::plain ? splat(triplet_cuts.min_diameter2)
                                                               : min_diameter2_of(cuts_, offset));
       }
       if (cuts.itk_fast && !tops) keep &= !fails_itk_fast_bottom_cut(other.r, offset.cot_theta);
       if (V != Variant::plain && cuts_.extra.doublet_time) {
         const Time<Floats> time{load(grid_.entry_time + first, live),
                                 load(grid_.entry_time_variance + first, live)};
-        keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m_, time_, other, time, side));
+        keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m, time_, other, time, side));
       }
       f(first + lane_index(), point, keep, offset);
     };

@@ -31,7 +31,7 @@ class Prefilter {
  public:
   struct Scratch {
     PrefilteredDoublets<max_prefiltered_bottoms> found;  ///< The tops, and then the bottoms.
-    /// By bucket of cot theta, and a block that meets nothing.
+    /// By bucket of cot theta unless they are few, and then some that meet nothing.
     PrefilteredDoublets<max_prefiltered_tops + 1> tops;
     Padded<int, Runs::words> runs;
   };
@@ -55,10 +55,14 @@ class Prefilter {
       if (n_found_ < (tops ? tops_needed : 1)) return Outcome::none;
       if (n_found_ > (tops ? +max_prefiltered_tops : +max_prefiltered_bottoms))
         return Outcome::crowded;
-      if (tops) bucket_tops();
+      if (!tops) break;
+      n_tops_ = n_found_;
+      has_few_tops() ? copy_tops() : bucket_tops();
     }
-    const int bottoms = meet(doubted);
-    return bottoms >= 0 && list_pairs(bottoms) ? Outcome::found : Outcome::crowded;
+    max_kink_error_ = bound_kink_error();
+    if (!uniform(max_kink_error_ < 1e30F)) return Outcome::crowded;
+    const Paired paired = has_few_tops() ? meet_all(doubted) : meet_in_buckets(doubted);
+    return paired.count >= 0 && list_pairs(paired) ? Outcome::found : Outcome::crowded;
   }
 
   DEKKO_INLINE int doublets() const { return n_tops_ + n_found_; }
@@ -74,6 +78,33 @@ class Prefilter {
   /// Each has a bit in an int, and the last block must stop short of the sign.
   static constexpr int max_tops_in_reach = 32 - kernel::block_width;
   static constexpr int max_buckets = 2 * max_prefiltered_pairs - 1;
+
+  static constexpr int tops_in_a_word = 28;
+
+  /// Bottoms that have pairs. Each has a first top, and a bit for each from there on that pairs.
+  struct Paired {
+    DEKKO_INLINE void add(Mask lanes, Ints entry, Ints first_top, Ints top_bits) {
+      const kernel::Compaction kept(lanes & (top_bits != 0));
+      kept.store(entries + count, entry);
+      kept.store(first_tops + count, core::bit_cast<Floats>(first_top));
+      kept.store(bits + count, core::bit_cast<Floats>(top_bits));
+      count += kept.count();
+    }
+
+    Span<int> entries;
+    Span<float> first_tops, bits;
+    int count = 0;  ///< -1 if the middle is crowded.
+  };
+
+  /// A step of bottoms, and what they ask of a top.
+  struct Bottoms {
+    Floats cot_theta, reach2;
+    StiffnessBound bound;
+    Ints entry;
+    Mask live;
+  };
+
+  DEKKO_INLINE bool has_few_tops() const { return n_tops_ <= tuning::few_tops; }
 
   /// Of the buckets. They have served when the pairs are listed.
   DEKKO_INLINE Span<int> edges() const { return kernel::span_over<int>(pairs_); }
@@ -107,9 +138,23 @@ class Prefilter {
     n_found_ = n;
   }
 
+  DEKKO_INLINE void copy_tops() {
+    using namespace kernel;
+    for_each_step(n_tops_ + 3, [&](int first, Mask stored) {
+      const Mask live = lanes_before(first, n_tops_);
+      store_front(s_.tops.cot_theta + first,
+                  blend(live, load(s_.found.cot_theta + first, live), splat(float_infinity)),
+                  stored);
+      store_front(s_.tops.u + first, load(s_.found.u + first, live), stored);
+      store_front(s_.tops.v + first, load(s_.found.v + first, live), stored);
+      store_front(s_.tops.entry + first, load(s_.found.entry + first, live), stored);
+    });
+    sync_wave();
+  }
+
   DEKKO_INLINE void bucket_tops() {
     using namespace kernel;
-    const int n = n_tops_ = n_found_;
+    const int n = n_tops_;
     const int buckets = min(tuning::prefilter_buckets(n), +max_buckets);
     const float low = reduce_min(lowest_);
     axis_ = {low, static_cast<float>(buckets) / max(reduce_max(highest_) - low, 1e-20F), 0,
@@ -147,12 +192,60 @@ class Prefilter {
                       max_inverse_length_);
   }
 
-  /// Keeps the bottoms that have pairs, and returns their number, or -1 if the middle is crowded.
-  /// A kept bottom's u becomes the first top within its reach, and its v a bit for each that pairs.
-  DEKKO_INLINE int meet(Interval doubted) {
+  DEKKO_INLINE Bottoms bottoms_at(int first, Interval doubted) const {
     using namespace kernel;
-    const float error = max_kink_error_ = bound_kink_error();
-    if (!uniform(error < 1e30F)) return -1;
+    const Mask live = lanes_before(first, n_found_);
+    const Floats cot_theta = load(s_.found.cot_theta + first, live);
+    const Mask is_doubted = (cot_theta >= doubted.low) & (cot_theta <= doubted.high);
+    return {
+        cot_theta, max_kink_error_ + cuts_.scattering_min_pt * inverse_sin2(cot_theta),
+        StiffnessBound::of(cuts_, load(s_.found.u + first, live), load(s_.found.v + first, live),
+                           blend(is_doubted, splat(float_infinity), splat(max_inverse_length_))),
+        load(s_.found.entry + first, live), live};
+  }
+
+  /// The result lies behind the tops.
+  DEKKO_INLINE Paired meet_all(Interval doubted) const {
+    using namespace kernel;
+    constexpr int used = tuning::few_tops + 4, room = max_prefiltered_tops - used;
+    Paired paired{s_.tops.entry + used, s_.tops.u + used, s_.tops.v + used};
+    const auto in_fours = [](const auto& field) { return span_cast<const Quad<float>>(field + 0); };
+    const int tops = ceil_div(n_tops_, 4) * 4;
+    Mask crowded{};
+    DEKKO_ROLLED
+    for (int first = 0; first < n_found_; first += wave_width) {
+      const Bottoms b = bottoms_at(first, doubted);
+      crowded |= b.live & !(b.reach2 < 1e30F);
+      DEKKO_ROLLED
+      for (int begin = 0; begin < tops; begin += tops_in_a_word) {
+        Ints bits{};
+        const auto meet = [&](int bit, float cot_theta, float u, float v) DEKKO_INLINE_LAMBDA {
+          const Floats kink = b.cot_theta - cot_theta;
+          const Mask pairs = but(kink * kink <= b.reach2, b.bound.rules_out(splat(u), splat(v)));
+          bits = pairs ? bits | bit : bits;
+        };
+        DEKKO_ROLLED
+        for (int four = min(begin + tops_in_a_word, tops) / 4 - 1; four >= begin / 4; --four) {
+          const Quad<float>&cot_theta = in_fours(s_.tops.cot_theta)[four],
+                &u = in_fours(s_.tops.u)[four], &v = in_fours(s_.tops.v)[four];
+          bits <<= 4;
+          meet(1, cot_theta.a, u.a, v.a);
+          meet(2, cot_theta.b, u.b, v.b);
+          meet(4, cot_theta.c, u.c, v.c);
+          meet(8, cot_theta.d, u.d, v.d);
+        }
+        if (paired.count > room) return {nullptr, nullptr, nullptr, -1};
+        paired.add(b.live, b.entry, splat(begin), bits);
+      }
+    }
+    sync_wave();
+    if (any(crowded)) paired.count = -1;
+    return paired;
+  }
+
+  /// The result takes the place of the bottoms.
+  DEKKO_INLINE Paired meet_in_buckets(Interval doubted) const {
+    using namespace kernel;
     const auto in_block_at = [&](int top, float cot_theta, float reach2,
                                  auto... bottom) DEKKO_INLINE_LAMBDA {
       const Floats kink = cot_theta - load_block(s_.tops.cot_theta + top);
@@ -168,22 +261,12 @@ class Prefilter {
       return bit_cast<float>(bits);
     };
 
-    struct Work {
-      Floats cot_theta, reach2;
-      StiffnessBound bound;
-      Ints begin, end, entry, bits;
-      Mask live;
+    struct Work : Bottoms {
+      Ints begin, end, bits;
     };
     Mask crowded{};
     const auto find_reach = [&](int first, Work& w) DEKKO_INLINE_LAMBDA {
-      w.live = lanes_before(first, n_found_);
-      w.cot_theta = load(s_.found.cot_theta + first, w.live);
-      w.entry = load(s_.found.entry + first, w.live);
-      w.bound = StiffnessBound::of(
-          cuts_, load(s_.found.u + first, w.live), load(s_.found.v + first, w.live),
-          blend((w.cot_theta >= doubted.low) & (w.cot_theta <= doubted.high), splat(float_infinity),
-                splat(max_inverse_length_)));
-      w.reach2 = error + cuts_.scattering_min_pt * inverse_sin2(w.cot_theta);
+      static_cast<Bottoms&>(w) = bottoms_at(first, doubted);
       const Floats reach = approx_sqrt(w.reach2) * (1 + slack) + 1e-18F;
       w.begin = axis_.cell(w.cot_theta - reach);
       w.end = axis_.cell(w.cot_theta + reach);
@@ -201,31 +284,28 @@ class Prefilter {
       w.bits = map_lanes(in_block_at, w.begin, w.cot_theta, w.reach2, w.bound.u, w.bound.v,
                          w.bound.scaled_u, w.bound.scaled_v);
     };
-    int n = 0;
+    Paired paired{s_.found.entry + 0, s_.found.u + 0, s_.found.v + 0};
     const auto keep_paired = [&](const Work& w) DEKKO_INLINE_LAMBDA {
       const Floats bits = replace_where(
           w.end - w.begin > block_width, bit_cast<Floats>(w.bits), in_later_blocks, w.bits, w.begin,
           w.end, w.cot_theta, w.reach2, w.bound.u, w.bound.v, w.bound.scaled_u, w.bound.scaled_v);
-      const Compaction kept(w.live & (as_ints(bits) != 0));
       sync_wave();
-      kept.store(s_.found.u + n, bit_cast<Floats>(w.begin));
-      kept.store(s_.found.v + n, bits);
-      kept.store(s_.found.entry + n, w.entry);
-      n += kept.count();
+      paired.add(w.live, w.entry, w.begin, as_ints(bits));
     };
     for_each_staged<Work>(n_found_, find_reach, find_tops, test_first_block, keep_paired);
     sync_wave();
-    return any(crowded) ? -1 : n;
+    if (any(crowded)) paired.count = -1;
+    return paired;
   }
 
-  DEKKO_INLINE bool list_pairs(int bottoms) {
+  DEKKO_INLINE bool list_pairs(const Paired& bottoms) {
     using namespace kernel;
     DEKKO_ROLLED
-    for (int first = 0; first < bottoms; first += wave_width) {
-      const Mask live = lanes_before(first, bottoms);
-      const Ints entry = load(s_.found.entry + first, live);
-      const Ints begin = bit_cast<Ints>(load(s_.found.u + first, live));
-      Ints bits = bit_cast<Ints>(load(s_.found.v + first, live));
+    for (int first = 0; first < bottoms.count; first += wave_width) {
+      const Mask live = lanes_before(first, bottoms.count);
+      const Ints entry = load(bottoms.entries + first, live);
+      const Ints begin = as_ints(load(bottoms.first_tops + first, live));
+      Ints bits = as_ints(load(bottoms.bits + first, live));
       DEKKO_ROLLED
       do {
         const Mask paired = bits != 0;

@@ -22,7 +22,7 @@ struct PrefilterKernel {
 
   using Filter = std::conditional_t<V == Variant::strips, StripPrefilter, Prefilter<V>>;
 
-  struct alignas(Quad<int>) Scratch {
+  struct alignas(std::max(alignof(Quad<int>), sizeof(Ints))) Scratch {
     union {
       typename Filter::Scratch prefilter;
       typename PrefilteredTriplets<V>::Scratch triplets;
@@ -89,7 +89,7 @@ struct PrefilterKernel {
       Interval doubted = no_doubt();
       DEKKO_ROLLED
       for (int i = first; i < min(first + chunk, n);) {
-        if (V != Variant::plain && i + 1 < n) prefetch_middle(middles[i + 1]);
+        if ((prefetches || V != Variant::plain) && i + 1 < n) prefetch_middle(middles[i + 1]);
         const bool looks_again = is_doubt(doubted);
         const bool is_done = search(middles[i], scratch, funnel, doubted);
         sync_wave();

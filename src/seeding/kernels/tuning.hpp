@@ -20,8 +20,11 @@ inline constexpr int doublet_threads = 1024;
 
 /// A middle with more than these is crowded, and goes to the sorted search.
 inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
-inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 512;
+inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 511;
 inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
+
+/// Up to so many tops, it is faster to try each with every bottom than to put them into buckets.
+inline constexpr int few_tops = on_gpu ? 20 : 6 * kernel::wave_width;
 
 /// Buckets of cot theta, for the prefilter's tops.
 DEKKO_INLINE int prefilter_buckets(int tops) {

@@ -127,6 +127,9 @@ DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
 
 // ---- Memory ----
 
+/// Those of AVX2 are no faster than single loads.
+inline constexpr bool has_gathers = false;
+
 DEKKO_INLINE Floats load_masked(const float* from, Mask mask) {
   return _mm256_maskload_ps(from, bit_cast<__m256i>(mask));
 }

@@ -147,6 +147,19 @@ DEKKO_INLINE Ints load_masked(const int* from, Mask mask) {
   return bit_cast<Ints>(_mm512_maskz_loadu_epi32(static_cast<__mmask16>(ballot(mask)), from));
 }
 
+inline constexpr bool has_gathers = true;
+
+template <class T>
+DEKKO_INLINE Lanes<T> gather_lanes(const T* from, Ints index) {
+  return bit_cast<Lanes<T>>(
+      _mm512_mask_i32gather_ps(Floats{}, 0xFFFF, bit_cast<__m512i>(index), from, sizeof(T)));
+}
+template <class T>
+DEKKO_INLINE void scatter_lanes(T* to, Ints index, Lanes<T> value, Mask mask) {
+  _mm512_mask_i32scatter_ps(to, static_cast<__mmask16>(ballot(mask)), bit_cast<__m512i>(index),
+                            bit_cast<__m512>(value), sizeof(T));
+}
+
 DEKKO_INLINE Ints load_unsigned(const std::uint8_t* from) {
   return bit_cast<Ints>(_mm512_cvtepu8_epi32(_mm_loadu_epi8(from)));
 }

@@ -61,6 +61,8 @@ template <class T>
 DEKKO_INLINE auto gather(Span<T> from, Ints index) {
   if constexpr (std::is_same_v<const T, const Quad<float>>) {
     return gather_words(from, index);
+  } else if constexpr (has_gathers && !checks_bounds && sizeof(T) == sizeof(int)) {
+    return gather_lanes(address_of(from), index);
   } else {
     const Spilled<int> at(index);
     return from_lanes<T>([&](int lane) { return from[at[lane]]; });
@@ -96,6 +98,8 @@ DEKKO_INLINE void store_front(Span<Quad<float>> to, const Quad<Floats>& value, M
 
 template <class T>
 DEKKO_INLINE void scatter(Span<T> to, Ints index, Lanes<T> value, Mask mask) {
+  if constexpr (has_gathers && !checks_bounds)
+    return scatter_lanes(address_of(to), index, value, mask);
   const Spilled<int> at(index);
   const Spilled<T> values(value);
   const unsigned bits = ballot(mask);

@@ -104,6 +104,9 @@ DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
 
 // ---- Memory, whose bounds the caller has checked ----
 
+/// Whether there are gather_lanes and scatter_lanes, for elements of four bytes.
+inline constexpr bool has_gathers = false;
+
 template <class T>
 DEKKO_INLINE Lanes<T> load_masked(const T* from, Mask mask) {
   return from_lanes<T>([=](int lane) { return mask[lane] != 0 ? from[lane] : T{}; });
