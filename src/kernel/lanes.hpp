@@ -79,6 +79,8 @@
 ///
 ///     block_of(f)                      the Doubles f(0), f(1), ...
 ///     load_block(p)                    the Floats p[0], p[1], ...
+///     lane_in_block()                  0, 1, 2, ...
+///     block_min, block_max             of Doubles that are not NaN
 ///     in_block(x, lane)                that lane's value
 ///     any_in_block(double_mask)        also takes a bool
 ///     block_bits(mask)                 a bit for each set lane
@@ -309,6 +311,17 @@ DEKKO_INLINE Mask all_lanes() { return !no_lanes(); }
 /// A word less 2^31, which AVX2 can convert.
 DEKKO_INLINE Ints centred(Words x) { return as_ints(x ^ 0x80000000U); }
 
+struct DoublePair {
+  Doubles first, second;
+};
+/// Of pairs[index], which are two doubles each, aligned to 16 bytes.
+template <class T>
+DEKKO_INLINE DoublePair gather_pairs(Span<T> pairs, Ints index) {
+  const Quad<Floats> words = gather_words(span_cast<const Quad<float>>(pairs), index);
+  return {from_words(as_ints(words.b), as_ints(words.a)),
+          from_words(as_ints(words.d), as_ints(words.c))};
+}
+
 /// (word + 1/2) / 2^32, exactly.
 DEKKO_INLINE Doubles uniform_of(Words word) {
   return (to_double(centred(word)) + (0x1p31 + 0.5)) * 0x1p-32;
@@ -326,11 +339,6 @@ DEKKO_INLINE Real look_up(Table table, Real index) {
 
 DEKKO_INLINE bool any_in_block(bool mask) { return mask; }
 
-DEKKO_INLINE double block_min(const Doubles& x) {
-  double least = in_block(x, 0);
-  for (int lane = 1; lane < block_width; ++lane) least = min(least, in_block(x, lane));
-  return least;
-}
 DEKKO_INLINE double block_max(const Doubles& x) { return -block_min(0. - x); }
 
 }  // namespace dekko::kernel

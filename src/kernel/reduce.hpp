@@ -73,15 +73,6 @@ struct Totals {
 template <int N>
 using LaneTotals = Totals<N, Doubles>;
 
-template <int First, int Count>
-DEKKO_INLINE double sum_in_pairs(const Doubles& x) {
-  if constexpr (Count == 1) {
-    return in_block(x, First);
-  } else {
-    return sum_in_pairs<First, Count / 2>(x) + sum_in_pairs<First + Count / 2, Count / 2>(x);
-  }
-}
-
 enum class SumLoop {
   compact,
   unrolled,  ///< A GPU overlaps the loads of a block.
@@ -125,44 +116,88 @@ DEKKO_INLINE Totals<N> short_ordered_sum(int n, const Add& add) {
   return totals;
 }
 
-/// Calls add(sums, i, live), where the lanes `i` cover 0 to n, and returns the totals, uniform. An
-/// idle lane repeats the last item, and must add zeros. n > 0.
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+
+/// Calls add(sums, i, live), where the lanes `i` cover 0 to n, and returns the totals, uniform. Each
+/// call adds to a sum at most once. An idle lane repeats the last item, and must add zeros. n > 0.
 template <int N, SumLoop Code = SumLoop::compact, class Add>
 DEKKO_INLINE Totals<N> ordered_sum(int n, const Add& add) {
-  const auto add_stripes = [&](int first_stripe) {
-    LaneTotals<N> sums;
-    const Mask has_stripe = lane_index() < +ordered_stripes;
-    DEKKO_ROLLED
-    for (int first = first_stripe * ordered_block; first < n;
+  // Two steps of 32 items merge as the stripes do.
+  if (n <= 64) return short_ordered_sum<N>(n, add);
+  LaneTotals<N> sums;
+  const Mask has_stripe = lane_index() < +ordered_stripes;
+  DEKKO_ROLLED
+  for (int first = 0; first < n; first += ordered_stripes * ordered_block) {
+    const auto step = [&](int k) {
+      const Ints i = first + k + lane_index() * +ordered_block;
+      add(sums, min(i, splat(n - 1)), has_stripe & (i < n));
+    };
+    if constexpr (Code == SumLoop::unrolled) {
+      for (int k = 0; k < ordered_block; ++k) step(k);
+    } else {
+      DEKKO_ROLLED
+      for (int k = 0; k < ordered_block; ++k) step(k);
+    }
+  }
+  return merge_stripes(sums, stripes_for(n));
+}
+
+#else
+
+/// N sums for each of `half_width` stripes. A step brings two items of each, so that short lists
+/// fill the lanes.
+template <int N>
+struct StripeTotals {
+  DEKKO_INLINE void add(int i, const Doubles& term) { of[i] = of[i] + term.front + term.back; }
+
+  /// The stripes of `Count` sums from `First` on, merged pairwise as far as to fill one vector.
+  template <int First, int Count>
+  DEKKO_INLINE HalfDoubles merged() const {
+    if constexpr (First >= N) {
+      return HalfDoubles{};
+    } else if constexpr (Count == 1) {
+      return of[First];
+    } else {
+      const Doubles both{merged<First, Count / 2>(), merged<First + Count / 2, Count / 2>()};
+      const Doubles dealt = block_of([&](int lane) DEKKO_INLINE_LAMBDA {
+        return in_block(both, lane % half_width * 2 + lane / half_width);
+      });
+      return dealt.front + dealt.back;
+    }
+  }
+
+  template <int First = 0>
+  DEKKO_INLINE void merge_into(Totals<N>& totals) const {
+    const HalfDoubles sums = merged<First, half_width>();
+    for (int i = First; i < min(First + half_width, N); ++i) totals[i] = sums[i - First];
+    if constexpr (First + half_width < N) merge_into<First + half_width>(totals);
+  }
+
+  HalfDoubles of[N] = {};  // NOLINT(modernize-avoid-c-arrays)
+};
+
+template <int N, SumLoop = SumLoop::compact, class Add>
+DEKKO_INLINE Totals<N> ordered_sum(int n, const Add& add) {
+  const Ints in_part = lane_index() % half_width * +ordered_block + lane_index() / half_width;
+  Partials<Totals<N>, ordered_stripes / half_width> partials;
+  const int parts = ceil_div(stripes_for(n), +half_width);
+  for (int part = 0; part < parts; ++part) {
+    StripeTotals<N> sums;
+    for (int first = part * half_width * ordered_block; first < n;
          first += ordered_stripes * ordered_block) {
-      const auto step = [&](int k) {
-        const Ints i = first + k + lane_index() * +ordered_block;
-        add(sums, min(i, splat(n - 1)), has_stripe & (i < n));
-      };
-      if constexpr (on_gpu && Code == SumLoop::unrolled) {
-        for (int k = 0; k < ordered_block; ++k) step(k);
-      } else {
-        DEKKO_ROLLED
-        for (int k = 0; k < ordered_block; ++k) step(k);
+      DEKKO_ROLLED
+      for (int k = 0; k < ordered_block; k += 2) {
+        const Ints i = first + k + in_part;
+        add(sums, min(i, splat(n - 1)), i < n);
       }
     }
-    return sums;
-  };
-  if constexpr (on_gpu) {
-    // Two steps of 32 items merge as the stripes do.
-    if (n <= 64) return short_ordered_sum<N>(n, add);
-    return merge_stripes(add_stripes(0), stripes_for(n));
-  } else {
-    Partials<Totals<N>, ordered_stripes / block_width> partials;
-    const int parts = ceil_div(stripes_for(n), +block_width);
-    for (int part = 0; part < parts; ++part) {
-      const LaneTotals<N> sums = add_stripes(part * block_width);
-      for (int i = 0; i < N; ++i) partials.of[part][i] = sum_in_pairs<0, block_width>(sums[i]);
-    }
-    partials.merge(parts, 1);
-    return partials.of[0];
+    sums.merge_into(partials.of[part]);
   }
+  partials.merge(parts, 1);
+  return partials.of[0];
 }
+
+#endif
 
 /// A set of the numbers below 64.
 struct SmallSet {

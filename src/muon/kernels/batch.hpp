@@ -85,22 +85,27 @@ struct Layer {
   double first_z;  ///< Of the precision hit in the lowest row.
 };
 
-/// A common tangent of two anchors, for one t0 hypothesis.
-struct Tangent {
-  int anchors;  ///< The slots, as first << 16 | second.
-  int variant;  ///< hypothesis << 2 | (first side < 0) << 1 | (second side < 0)
+/// A common tangent of two anchors, for one t0 hypothesis. `Int` is an int, or a block of them.
+template <class Int>
+struct TangentOf {
+  Int anchors;  ///< The slots, as first << 16 | second.
+  Int variant;  ///< hypothesis << 2 | (first side < 0) << 1 | (second side < 0)
 
-  DEKKO_INLINE int first() const { return anchors >> 16; }
-  DEKKO_INLINE int second() const { return anchors & 0xFFFF; }
-  DEKKO_INLINE int first_side() const { return 1 - (variant & 2); }
-  DEKKO_INLINE int second_side() const { return 1 - 2 * (variant & 1); }
-  DEKKO_INLINE int hypothesis() const { return variant >> 2; }
+  DEKKO_INLINE Int first() const { return anchors >> 16; }
+  DEKKO_INLINE Int second() const { return anchors & 0xFFFF; }
+  DEKKO_INLINE Int first_side() const { return 1 - (variant & 2); }
+  DEKKO_INLINE Int second_side() const { return 1 - 2 * (variant & 1); }
+  DEKKO_INLINE Int hypothesis() const { return variant >> 2; }
+
+  DEKKO_INLINE TangentOf<int> operator[](int lane) const {
+    return {kernel::in_block(anchors, lane), kernel::in_block(variant, lane)};
+  }
 };
-
+using Tangent = TangentOf<int>;
 /// Of one bucket and hypothesis. The last may be repeated to fill the block.
-using Tangents = Kokkos::Array<Tangent, kernel::block_width>;
+using Tangents = TangentOf<kernel::Ints>;
 
-struct alignas(16) TangentBlock {
+struct alignas(std::max<std::size_t>(16, alignof(Tangents))) TangentBlock {
   Tangents tangents;
   int bucket;
   int place;  ///< Among its bucket's blocks.
@@ -114,7 +119,11 @@ struct HitSet {
 
   DEKKO_INLINE static HitSet of(int bit) { return {std::uint64_t{1} << bit}; }
   DEKKO_INLINE void merge(const HitSet& other) { bits |= other.bits; }
-  DEKKO_INLINE bool has(int bit) const { return (bits >> bit & 1) != 0; }
+  /// For a block.
+  DEKKO_INLINE kernel::Mask has(kernel::Ints bit) const {
+    using kernel::splat;
+    return (kernel::blend(bit < 32, splat(low()), splat(high())) >> (bit & 31) & 1) != 0;
+  }
   DEKKO_INLINE int low() const { return static_cast<int>(bits); }
   DEKKO_INLINE int high() const { return static_cast<int>(bits >> 32); }
 
@@ -136,7 +145,7 @@ struct HitSets {
 };
 
 /// Tangents after their refinement.
-struct alignas(16 * std::clamp(kernel::block_width / 4, 1, 4)) CandidateBlock {
+struct alignas(TangentBlock) CandidateBlock {
   static constexpr double dropped = -core::double_infinity;
 
   kernel::Doubles score;
@@ -160,16 +169,18 @@ struct alignas(16) RoundState {
 };
 
 /// A hit of a segment: row << 16 | slot << 1 | (side < 0), which orders as the rows do.
-struct Member {
-  int bits;
+template <class Int>
+struct MemberOf {
+  Int bits;
 
-  DEKKO_INLINE static Member of(int row, int slot, bool negative = false) {
+  DEKKO_INLINE static MemberOf of(Int row, Int slot, bool negative = false) {
     return {row << 16 | slot << 1 | static_cast<int>(negative)};
   }
-  DEKKO_INLINE int row() const { return bits >> 16; }
-  DEKKO_INLINE int slot() const { return (bits & 0xFFFF) >> 1; }
-  DEKKO_INLINE int side() const { return 1 - 2 * (bits & 1); }
+  DEKKO_INLINE Int row() const { return bits >> 16; }
+  DEKKO_INLINE Int slot() const { return (bits & 0xFFFF) >> 1; }
+  DEKKO_INLINE Int side() const { return 1 - 2 * (bits & 1); }
 };
+using Member = MemberOf<int>;
 
 struct alignas(16) FittedSegment {
   Line line;
@@ -233,6 +244,14 @@ struct BucketView {
   }
   DEKKO_INLINE double radius_of(int hypothesis, int slot) const {
     return cuts.fit_t0 ? drifts[hypothesis * bucket.size + slot].radius : plane[slot].drift;
+  }
+
+  /// For a block of slots: their y and z, and their radii.
+  DEKKO_INLINE kernel::DoublePair positions_of(kernel::Ints slot) const {
+    return kernel::gather_pairs(plane, 2 * slot);
+  }
+  DEKKO_INLINE kernel::Doubles radii_of(int hypothesis, kernel::Ints slot) const {
+    return kernel::gather_doubles(slot, [&](int i) { return radius_of(hypothesis, i); });
   }
 
   /// The slots of a layer that may have a y from `low` to `high`, which are not NaN.

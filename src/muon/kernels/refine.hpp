@@ -142,18 +142,13 @@ DEKKO_INLINE void refine(const BucketView& view, CandidateBlock& block) {
   const Cuts& cuts = view.cuts;
   const Tangents& tangents = block.tangents;
   const int hypothesis = tangents[0].hypothesis();
-  const Doubles y = block_of([&](int i) { return view.plane[tangents[i].first()].y; });
-  const Doubles z = block_of([&](int i) { return view.plane[tangents[i].first()].z; });
-  const Doubles dy = block_of([&](int i) { return view.plane[tangents[i].second()].y; }) - y;
-  const Doubles dz = block_of([&](int i) { return view.plane[tangents[i].second()].z; }) - z;
-  const Doubles radius = block_of([&](int i) {
-    return tangents[i].first_side() * view.radius_of(hypothesis, tangents[i].first());
-  });
+  const auto [y, z] = view.positions_of(tangents.first());
+  const DoublePair other = view.positions_of(tangents.second());
+  const Doubles dy = other.first - y, dz = other.second - z;
+  const Doubles radius =
+      to_double(tangents.first_side()) * view.radii_of(hypothesis, tangents.first());
   const Doubles step =
-      block_of([&](int i) {
-        return tangents[i].second_side() * view.radius_of(hypothesis, tangents[i].second());
-      }) -
-      radius;
+      to_double(tangents.second_side()) * view.radii_of(hypothesis, tangents.second()) - radius;
   const Doubles square = dy * dy + dz * dz - step * step;
   const Doubles length = sqrt(square), run = length * dz + step * dy;
   const Doubles b = (length * dy - step * dz) / run;

@@ -8,17 +8,12 @@
 
 namespace dekko::muon {
 
-DEKKO_INLINE bool is_anchored(Tangent tangent, Span<const Slot> slots) {
-  return Kind{slots[tangent.first()].kind.bits & slots[tangent.second()].kind.bits}.is(
-      Kind::anchor);
-}
-
-DEKKO_INLINE unsigned anchored_lanes(const CandidateBlock& block, Span<const Slot> slots) {
-  unsigned anchored = 0;
-  for (int lane = kernel::block_width - 1; lane >= 0; --lane) {
-    anchored += anchored + static_cast<unsigned>(is_anchored(block.tangents[lane], slots));
-  }
-  return anchored;
+DEKKO_INLINE kernel::Mask are_anchored(const Tangents& tangents, Span<const Slot> slots) {
+  constexpr int words = sizeof(Slot) / sizeof(int);
+  const Span<const int> kinds =
+      kernel::span_cast<const int>(slots) + offsetof(Slot, kind) / sizeof(int);
+  return (kernel::gather(kinds, words * tangents.first()) &
+          kernel::gather(kinds, words * tangents.second()) & +Kind::anchor) != 0;
 }
 
 class Rounds {
@@ -92,7 +87,7 @@ class Rounds {
         0, taken.bits != 0 ? blocks_ : 0,
         [&](int i) {
           const unsigned lost = candidates_[i].selected.meet(taken);
-          return lost != 0 && (lost & anchored_lanes(candidates_[i], view_.slots)) != 0;
+          return lost != 0 && (lost & kernel::block_bits(are_anchored(candidates_[i].tangents, view_.slots))) != 0;
         },
         [&](int i) { refine(view_, candidates_[i]); });
   }
@@ -103,10 +98,8 @@ class Rounds {
     Any is_left;
     subwarp_.for_each(0, blocks_, [&](int i) {
       const CandidateBlock& block = candidates_[i];
-      unsigned anchored = anchored_lanes(block, view_.slots);
-      for (int lane = 0; lane < kernel::block_width; ++lane) {
-        if (starts_from(block.tangents[lane], taken)) anchored &= ~(1U << lane);
-      }
+      const unsigned anchored = kernel::block_bits(
+          kernel::but(are_anchored(block.tangents, view_.slots), start_from(block.tangents, taken)));
       const unsigned lost = anchored & block.selected.meet(taken);
       const unsigned scored =
           kernel::block_bits(kernel::as_mask(block.score > +CandidateBlock::dropped));
@@ -146,14 +139,23 @@ class Rounds {
     subwarp_.for_each(0, blocks_, [&](int i) {
       const CandidateBlock& block = candidates_[i];
       if (!kernel::any_in_block(block.score >= best.score)) return;
-      for (unsigned anchored = anchored_lanes(block, view_.slots); anchored != 0;
-           anchored &= anchored - 1) {
-        const int lane = kernel::lowest_in_block(anchored);
-        const double score = kernel::in_block(block.score, lane);
-        if (score >= best.score) best.merge({score, order_of(block.tangents[lane]), {i, lane}});
-      }
+      take_best(i, are_anchored(block.tangents, view_.slots), best);
     });
     return subwarp_.merged(best);
+  }
+
+  /// Of these lanes of a block.
+  DEKKO_INLINE void take_best(int index, kernel::Mask lanes, Best<Place>& best) const {
+    using namespace kernel;
+    const CandidateBlock& block = candidates_[index];
+    const Doubles scores = core::select(lanes, block.score, Doubles(+CandidateBlock::dropped));
+    const double top = block_max(scores);
+    if (top < best.score || top == CandidateBlock::dropped) return;
+    DEKKO_ROLLED
+    for (unsigned tied = block_bits(as_mask(scores >= top)); tied != 0; tied &= tied - 1) {
+      const int lane = lowest_in_block(tied);
+      best.merge({top, order_of(block.tangents[lane]), {index, lane}});
+    }
   }
 
   DEKKO_INLINE std::int64_t order_of(Tangent tangent) const {
@@ -191,31 +193,27 @@ class Rounds {
       const kernel::DoubleMask rivals =
           (block.score >= least) & (distance > view_.cuts.pull_squared * (yy * bb - yb * yb));
       if (!kernel::any_in_block(rivals)) return;
-      const Doubles scores = core::select(rivals, block.score, Doubles(-1));
-      DEKKO_ROLLED
-      for (int lane = 0; lane < kernel::block_width; ++lane) {
-        const Tangent tangent = block.tangents[lane];
-        const double score = kernel::in_block(scores, lane);
-        if (score < 0 || !is_anchored(tangent, view_.slots)) continue;
-        if (view_.bucket.is_large() ? starts_from(tangent, members, segment.members)
-                                    : starts_from(tangent, taken)) {
-          best.merge({score, order_of(tangent), {i, lane}});
-        }
-      }
+      const Tangents& tangents = block.tangents;
+      const kernel::Mask lanes =
+          kernel::as_mask(rivals & (block.score >= 0.)) &
+          (view_.bucket.is_large() ? start_from(tangents, members, segment.members)
+                                   : start_from(tangents, taken));
+      if (kernel::block_bits(lanes) != 0)
+        take_best(i, lanes & are_anchored(tangents, view_.slots), best);
     });
     return subwarp_.merged(best);
   }
 
   /// In a small bucket.
-  DEKKO_INLINE static bool starts_from(Tangent tangent, HitSet hits) {
-    return hits.has(tangent.first()) | hits.has(tangent.second());
+  DEKKO_INLINE static kernel::Mask start_from(const Tangents& tangents, HitSet hits) {
+    return hits.has(tangents.first()) | hits.has(tangents.second());
   }
-  DEKKO_INLINE static bool starts_from(Tangent tangent, Span<const Member> members, int count) {
-    bool found = false;
+  DEKKO_INLINE static kernel::Mask start_from(const Tangents& tangents, Span<const Member> members,
+                                              int count) {
+    kernel::Mask found{};
     DEKKO_ROLLED
-    for (int i = 0; i < count; ++i) {
-      found |= members[i].slot() == tangent.first() || members[i].slot() == tangent.second();
-    }
+    for (int i = 0; i < count; ++i)
+      found |= (tangents.first() == members[i].slot()) | (tangents.second() == members[i].slot());
     return found;
   }
 

@@ -9,6 +9,7 @@ namespace dekko::muon {
 
 class SecondCoordinate {
   using Doubles = kernel::Doubles;
+  using Ints = kernel::Ints;
 
  public:
   struct Completed {
@@ -34,25 +35,16 @@ class SecondCoordinate {
     if (poll.voters > most_unsorted) poll.ceiling = sort_voters(subwarp, poll.voters);
 
     Best<Across> best;
-    // In a ring, each point meets itself and those up to half way round: every pair, once.
     const int drawing = poll.drawing, pairs = drawing * (drawing + 1) / 2;
     subwarp.for_each(0, core::ceil_div(pairs, +kernel::block_width), [&](int block) {
-      const int first = block * kernel::block_width;
-      int one = first % drawing, ahead = first / drawing;
-      const Trials trials(pairs - first, [&] {
-        const int other = one + ahead;
-        const Trial trial = through(one, other < drawing ? other : other - drawing);
-        ahead += static_cast<int>(++one == drawing);
-        one = one < drawing ? one : 0;
-        return trial;
-      });
+      const Trials trials = in_ring(block * kernel::block_width, pairs, drawing);
       if (!trials.has_line()) return;
       const Doubles scores = score(poll, trials, claimed_share, best.score);
       unsigned top = kernel::block_bits(kernel::as_mask(scores >= kernel::block_max(scores)));
       DEKKO_ROLLED
-      for (top &= trials.lines; top != 0; top &= top - 1) {
+      for (top &= trials.lines(); top != 0; top &= top - 1) {
         const int lane = kernel::lowest_in_block(top);
-        best.merge({kernel::in_block(scores, lane), trials.of[lane].order, trials.of[lane].line});
+        best.merge({kernel::in_block(scores, lane), kernel::in_block(trials.order, lane), trials.line(lane)});
       }
     });
     best = subwarp.merged(best);
@@ -88,24 +80,18 @@ class SecondCoordinate {
   struct Across {
     double x0, a;
   };
-  struct Trial {
-    Across line;
-    int order;  ///< Negative if there is no line.
-  };
 
+  /// A block of lines.
   struct Trials {
-    /// Up to n from next().
-    template <class Next>
-    DEKKO_INLINE Trials(int n, const Next& next) {
-      for (int lane = 0; lane < kernel::block_width; ++lane) {
-        of[lane] = lane < n ? next() : Trial{{}, -1};
-        lines |= static_cast<unsigned>(of[lane].order >= 0) << lane;
-      }
+    /// A bit for each lane that has one.
+    DEKKO_INLINE unsigned lines() const { return kernel::block_bits(order >= 0); }
+    DEKKO_INLINE bool has_line() const { return lines() != 0; }
+    DEKKO_INLINE Across line(int lane) const {
+      return {kernel::in_block(x0, lane), kernel::in_block(a, lane)};
     }
-    DEKKO_INLINE bool has_line() const { return lines != 0; }
 
-    Kokkos::Array<Trial, kernel::block_width> of;
-    unsigned lines = 0;  ///< A bit for each that has one.
+    Doubles x0, a;
+    Ints order;  ///< Negative if there is no line.
   };
 
   DEKKO_INLINE bool is_x_hit(int i) const {
@@ -149,17 +135,32 @@ class SecondCoordinate {
     return poll;
   }
 
-  /// The line through two of the voters that draw lines, or through one if they are the same.
-  DEKKO_INLINE Trial through(int one, int other) const {
-    const Member first{core::min(drawing_[one].bits, drawing_[other].bits)};
-    const Member second{core::max(drawing_[one].bits, drawing_[other].bits)};
-    const XPoint &from = points_[first.slot()], &to = points_[second.slot()];
-    const int order = first.row() << 15 | second.row();
-    if (one == other) return {{from.x, 0}, order};
-    const bool has_lever = core::abs(to.z - from.z) >= view_.cuts.min_lever_x;
-    const double a = (to.x - from.x) / (has_lever ? to.z - from.z : 1);
-    const bool exists = has_lever & (core::abs(a) <= view_.cuts.max_slope_x);
-    return {{from.x - a * from.z, a}, exists ? 1 << 30 | order : -1};
+  /// The lines through two of the voters that draw lines, or through one if they are the same.
+  DEKKO_INLINE Trials through(Ints one, Ints other, kernel::Mask live) const {
+    using namespace kernel;
+    const Span<const int> drawing = span_cast<const int>(drawing_);
+    const Ints own = gather(drawing, only(live, one)), others = gather(drawing, only(live, other));
+    const MemberOf<Ints> first{min(own, others)}, second{max(own, others)};
+    // Of an XPoint, x and z.
+    const DoublePair from = gather_pairs(points_, 2 * first.slot());
+    const DoublePair to = gather_pairs(points_, 2 * second.slot());
+    const DoubleMask has_lever = abs(to.second - from.second) >= view_.cuts.min_lever_x;
+    const Doubles a = select(has_lever, to.first - from.first, Doubles(1)) / select(has_lever, to.second - from.second, Doubles(1));
+    const Mask exists = as_mask(has_lever & (abs(a) <= view_.cuts.max_slope_x));
+    const Mask alone = one == other;
+    const Ints order = first.row() << 15 | second.row() | only(!alone, splat(1 << 30));
+    return {select(alone, from.first, from.first - a * from.second), select(alone, Doubles(0), a),
+            blend(live & (alone | exists), order, splat(-1))};
+  }
+
+  /// In a ring, each of n points meets itself and those up to half way round: every pair, once.
+  DEKKO_INLINE Trials in_ring(int first_pair, int pairs, int n) const {
+    using namespace kernel;
+    const Ints beyond = first_pair % n + lane_in_block();
+    const Ints turns =
+        block_width > 1 ? to_int((to_float(beyond) + 0.5F) * (1.F / static_cast<float>(n))) : Ints{};
+    const Ints one = beyond - turns * n, other = one + turns + first_pair / n;
+    return through(one, other - only(other >= n, splat(n)), lane_in_block() < pairs - first_pair);
   }
 
   /// These two take one line or a block.
@@ -179,17 +180,15 @@ class SecondCoordinate {
   /// out as any such number.
   DEKKO_INLINE Doubles score(const Poll& poll, const Trials& trials, double share,
                              double least) const {
-    using kernel::block_of;
-    const auto exists = [&](int lane) { return trials.of[lane].order >= 0; };
     if (poll.voters > most_unsorted) {
-      return block_of([&](int lane) {
-        return exists(lane) ? score_sorted(poll, trials.of[lane].line, share, least)
-                            : -core::double_infinity;
+      return kernel::gather_doubles(kernel::lane_in_block(), [&](int lane) {
+        return kernel::in_block(trials.order, lane) >= 0
+                   ? score_sorted(poll, trials.line(lane), share, least)
+                   : -core::double_infinity;
       });
     }
-    const Doubles x0 = block_of([&](int lane) { return trials.of[lane].line.x0; });
-    const Doubles a = block_of([&](int lane) { return trials.of[lane].line.a; });
-    Doubles sum = block_of([&](int lane) { return exists(lane) ? 0 : -core::double_infinity; });
+    const Doubles &x0 = trials.x0, &a = trials.a;
+    Doubles sum = core::select(trials.order >= 0, Doubles(0), Doubles(-core::double_infinity));
     Doubles best = 0;
     int run = -1;
     for (int i = 0; i < poll.voters; ++i) {
@@ -214,13 +213,13 @@ class SecondCoordinate {
     };
     for_each_passing({0, poll.drawing}, is_off, [&](int one) {
       if (least == -core::double_infinity) {
-        const Trials own(1, [&] { return Trial{chosen, 0}; });
+        const Trials own{chosen.x0, chosen.a, -kernel::lane_in_block()};
         least = kernel::in_block(score(poll, own, 1, least), 0) - view_.cuts.close_score;
       }
       subwarp.for_each(0, core::ceil_div(poll.drawing, +kernel::block_width), [&](int block) {
         if (rival.set != 0) return;
-        int other = block * kernel::block_width;
-        const Trials trials(poll.drawing - other, [&] { return through(one, other++); });
+        const Ints other = block * kernel::block_width + kernel::lane_in_block();
+        const Trials trials = through(kernel::splat(one), other, other < poll.drawing);
         rival.set = static_cast<int>(trials.has_line() &&
                                      kernel::any_in_block(score(poll, trials, 1, least) >= least));
       });

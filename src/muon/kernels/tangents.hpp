@@ -139,15 +139,10 @@ class TangentSearch {
   DEKKO_INLINE void draw_tangents(int hypothesis, Ints pair, Mask live, RoughLine* lines) const {
     using namespace kernel;
     const Bucket& bucket = view_.bucket;
-    const Span<const PlaneHit> plane = view_.plane;
-
     const Ints first = pair >> 16, second = pair & 0xFFFF;
-    const auto y_of = [&](int slot) { return plane[slot].y; };
-    const auto z_of = [&](int slot) { return plane[slot].z; };
-    const auto radius_of = [&](int slot) { return view_.radius_of(hypothesis, slot); };
-    const Doubles y = gather_doubles(first, y_of), z = gather_doubles(first, z_of);
-    const Doubles dy = gather_doubles(second, y_of) - y, dz = gather_doubles(second, z_of) - z;
-    const Doubles r1 = gather_doubles(first, radius_of), r2 = gather_doubles(second, radius_of);
+    const DoublePair one = view_.positions_of(first), other = view_.positions_of(second);
+    const Doubles y = one.first, z = one.second, dy = other.first - y, dz = other.second - z;
+    const Doubles r1 = view_.radii_of(hypothesis, first), r2 = view_.radii_of(hypothesis, second);
     const Doubles square = dy * dy + dz * dz, inverse = 1. / square;
     const Doubles uy = dy * inverse, uz = dz * inverse;
     const auto slope = static_cast<float>(batch_.cuts.max_slope * 1.001);
@@ -197,12 +192,8 @@ class TangentSearch {
       const int place = kernel::once(
           [&] { return Kokkos::atomic_fetch_add(&batch_.first_candidate[index_], blocks); });
       kernel::for_each(blocks, [&](int i) {
-        TangentBlock block{{}, index_, place + i};
-        for (int lane = 0; lane < kernel::block_width; ++lane) {
-          const int kept = core::min(i * kernel::block_width + lane, kept_ - 1);
-          block.tangents[lane] = {kept_anchors_[kept], kept_variants_[kept]};
-        }
-        batch_.tangents[first + i] = block;
+        const Ints kept = core::min(i * kernel::block_width + kernel::lane_in_block(), kernel::splat(kept_ - 1));
+        batch_.tangents[first + i] = {{kernel::gather(kept_anchors_, kept), kernel::gather(kept_variants_, kept)}, index_, place + i};
       });
     }
     kept_ = 0;

@@ -29,7 +29,6 @@ struct MeasureView {
   Span<SamplingPart> parts;
 };
 
-/// A CPU runs a cluster's passes in turn, and each prefetches what the next will read.
 struct FinalGroup {
   DEKKO_INLINE FinalGroup(const MeasureView& view, int index)
       : all(view),

@@ -189,8 +189,8 @@ namespace kinematics {
 enum { energy, weight, weighted_eta, weighted_phi, terms };
 
 /// `share` is a member's weight times its energy.
-template <class Real>
-DEKKO_INLINE void add(kernel::Totals<terms, Real>& sums, Real share, Real eta, Real phi,
+template <class Real, class Sums>
+DEKKO_INLINE void add(Sums& sums, Real share, Real eta, Real phi,
                       double lead_phi) {
   sums.add(energy, share);
   sums.add(weight, core::abs(share));

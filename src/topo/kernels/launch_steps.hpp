@@ -45,10 +45,26 @@ struct AllSteps {
   Steps steps;
 
   DEKKO_FLAT_KERNEL void operator()(int group) const {
-    if (!IsKept{}(steps.groups().groups[group])) return;
-    for (int pass = 0; pass < Steps::passes; ++pass) steps.gather(pass, group);
+    const GroupsView& all = steps.groups();
+    if (!IsKept{}(all.groups[group])) return;
+    const int next = next_kept(group), later = next_kept(next);
+    kernel::prefetch_lines(all.groups + core::min(later + 4, all.sizes.segments - 1), 2);
+    kernel::prefetch_lines(all.members + all.groups[later].begin, all.groups[later].size);
+    for (int pass = 0; pass < Steps::passes; ++pass) {
+      steps.prefetch(pass, next);
+      steps.gather(pass, group);
+    }
+    steps.prefetch(Steps::passes, next);
     steps.solve(group);
     steps.finish(group);
+  }
+
+  /// Or the last group, if there is none.
+  DEKKO_INLINE int next_kept(int group) const {
+    const int last = steps.groups().sizes.segments - 1;
+    while (group < last && !IsKept{}(steps.groups().groups[++group])) {
+    }
+    return group;
   }
 };
 
@@ -65,7 +81,8 @@ void launch_passes_from(const char* label, const ExecutionSpace& exec, const Ste
 /// depend on each other, then solve(group), then finish(group). `solve` is scalar code, and the
 /// others are wave code.
 ///
-/// A CPU takes a group through all steps while its members are in the cache. A GPU solves a group
+/// A CPU takes a group through all steps while its members are in the cache. Before each
+/// pass, and before `solve`, prefetch(step, next) asks for a part of the next group's data. A GPU solves a group
 /// in each thread, where a wave would idle all lanes but one. It runs the passes of a few events
 /// side by side. Those of many have a launch each, with no more registers or on-chip memory than
 /// each needs.

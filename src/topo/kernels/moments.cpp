@@ -101,6 +101,38 @@ struct Measurement {
 
   DEKKO_INLINE const GroupsView& groups() const { return all.groups; }
 
+  /// In parts that a CPU can wait for at once. The links come last, as they need their starts.
+  DEKKO_INLINE void prefetch(int step, int index) const {
+    const FinalGroup next(all, index);
+    const DetectorView& detector = all.detector;
+    const auto by_cell = [&](auto table) DEKKO_INLINE_LAMBDA {
+      for (int i = 0; i < next.n; ++i) kernel::prefetch(table + next.members[i].cell);
+    };
+    const auto by_row = [&](auto column) DEKKO_INLINE_LAMBDA {
+      for (int i = 0; column != nullptr && i < next.n; ++i)
+        kernel::prefetch(column + next.row_of(next.members[i].cell));
+    };
+    if (step == samplings) {
+      by_cell(detector.addresses);
+      prefetch_lines(records + index, 1);
+    } else if (step == perimeter) {
+      by_cell(detector.positions);
+      by_cell(detector.in_layer.starts);
+    } else if (step == shape) {
+      by_row(all.batch.in.time);
+      by_row(all.batch.in.status);
+      by_row(all.batch.in.gain);
+    } else if (step == signal) {
+      by_cell(detector.plain_sigma);
+    } else {
+      for (int i = 0; i < next.n; ++i) {
+        const Steps links = detector.in_layer.of(next.members[i].cell);
+        for (int k = 0; k < links.count; ++k)
+          kernel::prefetch(all.batch.tags + next.row_of(links.target(links.steps[k])));
+      }
+    }
+  }
+
   DEKKO_INLINE void gather(int pass, int index) const {
     const FinalGroup cluster(all, index);
     const Shower shower(cluster);

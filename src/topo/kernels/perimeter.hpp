@@ -93,12 +93,7 @@ class Perimeter {
     using namespace kernel;
     const StepsView links = c_.all.detector.in_layer;
     int listed = 0;
-    int ahead = own_.begin;
     for_each_step(c_.n, [&](int first, Mask live) {
-      c_.all.groups.look_ahead(ahead, [&](int cell) {
-        prefetch(c_.all.detector.positions + cell);
-        if (c_.all.batch.in.gain != nullptr) prefetch(c_.all.batch.in.gain + row_of_(cell));
-      });
       const Ints i = min(first + lane_index(), splat(c_.n - 1));
       const Ints from = MemberLanes(c_.members, i, live).cell;
       const Ints own_kind = kind_of(from, first_sampling);

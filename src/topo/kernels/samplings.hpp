@@ -28,8 +28,6 @@ DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<ke
   const double lead_phi = c.lead_phi();
   const auto fetch = [&](int i) {
     const Member member = c.members[i];
-    kernel::prefetch(all.batch.tags + c.row_of(member.cell));
-    kernel::prefetch(all.detector.in_layer.starts + member.cell);
     return Located{member, all.detector.addresses[member.cell]};
   };
   const auto add = [&](SamplingSums& sum, const Located& item) {

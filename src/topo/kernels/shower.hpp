@@ -105,10 +105,7 @@ class Shower {
   DEKKO_INLINE Totals<first::terms> first_pass() const {
     using core::select;
     const double lead_phi = c_.lead_phi();
-    int ahead = c_.group.begin;
     return kernel::ordered_sum<first::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
-      if (ahead < c_.group.begin + c_.n)
-        c_.all.groups.look_ahead(ahead, [&](int cell) { prefetch_signal(cell); });
       const MemberLanes member(c_.members, i, live);
       const PositionLanes at(detector_.positions, member.cell);
       const AddressLanes address(detector_.addresses, member.cell);
@@ -152,11 +149,8 @@ class Shower {
 
   DEKKO_INLINE SignalSums signal_pass() const {
     Extremes<Doubles> lanes;
-    int ahead = c_.group.begin + c_.n;
     const auto totals =
         kernel::ordered_sum<reading::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
-          c_.all.groups.look_ahead(ahead,
-                                   [&](int cell) { kernel::prefetch(detector_.addresses + cell); });
           const MemberLanes member(c_.members, i, live);
           const AddressLanes address(detector_.addresses, member.cell);
           const Ints row = c_.row_of(member.cell);
@@ -219,13 +213,6 @@ class Shower {
   DEKKO_INLINE VectorLanes offset_of(const MemberLanes& member, const Vector& centre) const {
     const PositionLanes at(detector_.positions, member.cell);
     return {at.x - centre[0], at.y - centre[1], at.z - centre[2]};
-  }
-
-  DEKKO_INLINE void prefetch_signal(int cell) const {
-    const int row = c_.row_of(cell);
-    if (batch_.in.time != nullptr) kernel::prefetch(batch_.in.time + row);
-    if (batch_.in.status != nullptr) kernel::prefetch(batch_.in.status + row);
-    kernel::prefetch(detector_.plain_sigma + cell);
   }
 
   /// 0 in idle lanes.

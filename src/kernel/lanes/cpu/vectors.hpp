@@ -71,7 +71,7 @@ DEKKO_INLINE Doubles block_of(const F& f) {
 }
 
 DEKKO_INLINE double in_block(const Doubles& x, int lane) {
-  return lane < half_width ? x.front[lane] : x.back[lane - half_width];
+  return (lane < half_width ? x.front : x.back)[lane & (half_width - 1)];
 }
 
 DEKKO_INLINE int popcount(unsigned bits) { return __builtin_popcount(bits); }

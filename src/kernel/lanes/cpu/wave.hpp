@@ -78,6 +78,7 @@ DEKKO_INLINE void for_first_lanes(int n, const F& f, V... lanes) {
   visit(Spilled<std::remove_cvref_t<decltype(lanes[0])>>(lanes)...);
 }
 
+DEKKO_INLINE Ints lane_in_block() { return lane_index(); }
 DEKKO_INLINE unsigned block_bits(Mask mask) { return ballot(mask); }
 DEKKO_INLINE int lowest_in_block(unsigned bits) { return lowest_bit(bits); }
 template <class V>

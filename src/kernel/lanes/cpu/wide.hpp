@@ -58,6 +58,13 @@ DEKKO_INLINE Doubles max(Doubles a, Doubles b) {
   return {max(a.front, b.front), max(a.back, b.back)};
 }
 
+DEKKO_INLINE double block_min(const Doubles& x) {
+  HalfDoubles least = min(x.front, x.back);
+  for (int by = 2; by < wave_width; by *= 2)
+    least = min(least, bit_cast<HalfDoubles>(exchange(bit_cast<Ints>(least), by)));
+  return least[0];
+}
+
 /// Applies f to the bits of each half.
 template <class F>
 DEKKO_INLINE Doubles map_bits(Doubles x, const F& f) {

@@ -114,6 +114,8 @@ DEKKO_INLINE void for_first_lanes(int n, const F& f, V... lanes) {
   if (lane_index() < n) f(lanes...);
 }
 
+DEKKO_INLINE int lane_in_block() { return 0; }
+DEKKO_INLINE double block_min(double x) { return x; }
 DEKKO_INLINE unsigned block_bits(bool mask) { return mask ? 1 : 0; }
 DEKKO_INLINE int lowest_in_block(unsigned /*bits*/) { return 0; }
 template <class T>
