@@ -44,7 +44,8 @@ class SecondCoordinate {
       DEKKO_ROLLED
       for (top &= trials.lines(); top != 0; top &= top - 1) {
         const int lane = kernel::lowest_in_block(top);
-        best.merge({kernel::in_block(scores, lane), kernel::in_block(trials.order, lane), trials.line(lane)});
+        best.merge({kernel::in_block(scores, lane), kernel::in_block(trials.order, lane),
+                    trials.line(lane)});
       }
     });
     best = subwarp.merged(best);
@@ -145,7 +146,8 @@ class SecondCoordinate {
     const DoublePair from = gather_pairs(points_, 2 * first.slot());
     const DoublePair to = gather_pairs(points_, 2 * second.slot());
     const DoubleMask has_lever = abs(to.second - from.second) >= view_.cuts.min_lever_x;
-    const Doubles a = select(has_lever, to.first - from.first, Doubles(1)) / select(has_lever, to.second - from.second, Doubles(1));
+    const Doubles a = select(has_lever, to.first - from.first, Doubles(1)) /
+                      select(has_lever, to.second - from.second, Doubles(1));
     const Mask exists = as_mask(has_lever & (abs(a) <= view_.cuts.max_slope_x));
     const Mask alone = one == other;
     const Ints order = first.row() << 15 | second.row() | only(!alone, splat(1 << 30));
@@ -157,8 +159,9 @@ class SecondCoordinate {
   DEKKO_INLINE Trials in_ring(int first_pair, int pairs, int n) const {
     using namespace kernel;
     const Ints beyond = first_pair % n + lane_in_block();
-    const Ints turns =
-        block_width > 1 ? to_int((to_float(beyond) + 0.5F) * (1.F / static_cast<float>(n))) : Ints{};
+    const Ints turns = block_width > 1
+                           ? to_int((to_float(beyond) + 0.5F) * (1.F / static_cast<float>(n)))
+                           : Ints{};
     const Ints one = beyond - turns * n, other = one + turns + first_pair / n;
     return through(one, other - only(other >= n, splat(n)), lane_in_block() < pairs - first_pair);
   }
@@ -212,6 +215,7 @@ class SecondCoordinate {
       return chi2_of(drawing_[one].slot(), chosen.x0, chosen.a) > view_.cuts.pull_squared;
     };
     for_each_passing({0, poll.drawing}, is_off, [&](int one) {
+      if (rival.set != 0) return;
       if (least == -core::double_infinity) {
         const Trials own{chosen.x0, chosen.a, -kernel::lane_in_block()};
         least = kernel::in_block(score(poll, own, 1, least), 0) - view_.cuts.close_score;
@@ -223,8 +227,9 @@ class SecondCoordinate {
         rival.set = static_cast<int>(trials.has_line() &&
                                      kernel::any_in_block(score(poll, trials, 1, least) >= least));
       });
+      rival = subwarp.merged(rival);
     });
-    return subwarp.merged(rival).set != 0;
+    return rival.set != 0;
   }
 
   /// Once sorted, a run is one or two *stretches*: its unclaimed voters by x, then its claimed

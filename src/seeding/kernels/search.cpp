@@ -41,7 +41,7 @@ void restart_queues(const ExecutionSpace& exec, Span<Status> status, bool new_se
   Kokkos::parallel_for(
       "dekko::seed::restart_queues", range_policy(exec, 1), KOKKOS_LAMBDA(int) {
         status->next_middle = status->next_crowded = 0;
-        status->pooled_words = status->sorted_middles = status->next_sorted = 0;
+        status->empty_doublet_pool();
         status->crowded = status->deferred;
         status->deferred = 0;
         if (new_sector) status->candidate_slots = 0;
@@ -56,7 +56,8 @@ Search::Search(Workspace& workspace, const Cuts& cuts)
       arenas_(workspace, "dekko::seed::arenas"),
       lists_(workspace, "dekko::seed::middle_lists"),
       pool_(workspace, "dekko::seed::doublet_pool"),
-      sorted_(workspace, "dekko::seed::sorted_middles") {}
+      sorted_(workspace, "dekko::seed::sorted_middles"),
+      by_size_(workspace, "dekko::seed::middles_by_size") {}
 
 int Search::waves_for(const ExecutionSpace& exec, Variant variant, int middles,
                       int arena_words) const {
@@ -79,6 +80,7 @@ void Search::reserve(const ExecutionSpace& exec, int points) {
   lists_.reserve(exec, std::int64_t{2} * points);
   if (!tuning::launches_halves || variant_of(cuts_) == Variant::strips) return;
   sorted_.reserve(exec, points);
+  by_size_.reserve(exec, std::int64_t{tuning::size_classes} * points);
   pool_.reserve(exec, std::max<std::int64_t>(pool_words(points), first_arena_words));
 }
 
@@ -108,7 +110,7 @@ Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools
             static_cast<int>(std::max<std::int64_t>(pool_words(grid.points), kernel.arena_words));
         kernel.waves = std::min(kernel.waves, 16 * (words / kernel.arena_words));
         result = search_in_halves<own>(
-            exec, {{kernel}, pool_.reserve(exec, words), words, sorted_.span()});
+            exec, {{kernel}, pool_.reserve(exec, words), words, sorted_.span(), by_size_.span()});
       } else {
         launch_waves<sorted_occupancy>("dekko::seed::search", exec, kernel.waves,
                                        SortedKernel<own>{{kernel}});

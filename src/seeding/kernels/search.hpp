@@ -78,6 +78,7 @@ class Search {
   kernel::Buffer<int> lists_;  ///< Two lists of middles: one to search, and one of those deferred.
   kernel::Buffer<int> pool_;
   kernel::Buffer<SortedMiddle> sorted_;
+  kernel::Buffer<int> by_size_;
 };
 
 }  // namespace dekko::seeding

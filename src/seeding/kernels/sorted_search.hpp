@@ -108,6 +108,11 @@ struct HalfKernel : SortedSteps<V> {
   int pool_words;
   /// From the front those in the pool, and from the back those for which it had no room.
   Span<SortedMiddle> sorted;
+  Span<int> by_size;  ///< For each size class, a list of places in `sorted`.
+
+  DEKKO_INLINE int& of_size(int size_class, int i) const {
+    return by_size[std::int64_t{size_class} * this->grid.points + i];
+  }
 
   DEKKO_INLINE SortedMiddle& put_back(int i) const { return sorted[this->grid.points - 1 - i]; }
 
@@ -132,6 +137,11 @@ struct DoubletKernel : HalfKernel<V> {
     kernel::once([&] {
       const int i = Kokkos::atomic_fetch_add(fits ? &status.sorted_middles : &status.put_back, 1);
       (fits ? this->sorted[i] : this->put_back(i)) = m;
+      if (!fits) return;
+      const auto words = static_cast<float>(this->words_of(m));
+      const int size_class = tuning::size_class(words * static_cast<float>(i + 1) /
+                                                (static_cast<float>(m.first_word) + words));
+      this->of_size(size_class, Kokkos::atomic_fetch_add(&status.of_size[size_class], 1)) = i;
     });
     if (fits) lists = this->lists_of(m);
     return fits;
@@ -170,7 +180,10 @@ struct TripletKernel : HalfKernel<V> {
     const Arena arena = this->template arena_of<tuning::triplet_words>(wave);
     FunnelCounter funnel(this->grid.counts);
     kernel::for_each_queued(&status.next_sorted, n, 1, [&](int i) {
-      const SortedMiddle m = this->sorted[i];
+      int size_class = 0;
+      DEKKO_ROLLED
+      while (i >= status.of_size[size_class]) i -= status.of_size[size_class++];
+      const SortedMiddle m = this->sorted[kernel::uniform(this->of_size(size_class, i))];
       this->conclude(m.point, this->find_seeds(m.point, arena, this->lists_of(m), funnel));
     });
     funnel.flush();
@@ -187,7 +200,7 @@ struct EmptyPool : HalfKernel<V> {
                      [&](int i) { this->middles[next + i] = this->put_back(i).point; });
     kernel::once([&] {
       status.next_crowded = next;
-      status.pooled_words = status.sorted_middles = status.put_back = status.next_sorted = 0;
+      status.empty_doublet_pool();
     });
   }
 };

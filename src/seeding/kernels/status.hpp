@@ -3,6 +3,8 @@
 #include <climits>
 #include <cstdint>
 
+#include "seeding/kernels/tuning.hpp"
+
 namespace dekko::seeding {
 
 /// All that the host needs to learn from the kernels, so that one copy fetches it.
@@ -21,12 +23,18 @@ struct Status {
   int pooled_words = 0;         ///< Of doublets, between the halves of the sorted search.
   int sorted_middles = 0;
   int put_back = 0;
+  Kokkos::Array<int, tuning::size_classes> of_size = {};  ///< Of the sorted middles.
   /// The queues of middles. Every wave takes from them, so they have a cache line of their own. Its
   /// length leaves the struct no padding, which the copy would read uninitialized.
-  int gap[31] = {};  // NOLINT(modernize-avoid-c-arrays)
+  int gap[31 - tuning::size_classes] = {};  // NOLINT(modernize-avoid-c-arrays)
   int next_middle = 0;
   int next_crowded = 0;
   int next_sorted = 0;
+
+  DEKKO_INLINE void empty_doublet_pool() {
+    pooled_words = sorted_middles = put_back = next_sorted = 0;
+    of_size = {};
+  }
 };
 
 }  // namespace dekko::seeding

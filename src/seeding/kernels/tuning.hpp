@@ -72,6 +72,13 @@ inline constexpr int strip_bottoms_at_once = 64;
 /// doublets between them.
 inline constexpr bool launches_halves = on_gpu;
 inline constexpr int pooled_words_per_point = 384;
+/// The middles with most doublets are searched first, so that a launch does not end with a few of
+/// them. These are the edges of their classes, in units of the mean.
+inline constexpr int size_classes = 5;
+DEKKO_INLINE int size_class(float size) {
+  return static_cast<int>(size < 1.4F) + static_cast<int>(size < 1.1F) +
+         static_cast<int>(size < 0.85F) + static_cast<int>(size < 0.6F);
+}
 
 /// A wave's memory in the first launch of the sorted search.
 inline constexpr int first_arena_words = on_gpu ? 18432 : 98304;
