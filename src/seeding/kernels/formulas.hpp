@@ -193,33 +193,36 @@ struct Circle {
   F slope, norm2, intercept;
 };
 
-/// Tells without a division that a bottom and a top are below min-pt. It errs only the other way.
+/// Tells in five operations that a bottom and a top are below min-pt. It errs only the other way.
+///
+/// A line's distance from the origin is its curvature. So the lines through the bottom that are
+/// stiff enough lie between its two tangents to the circle of the largest curvature.
 struct StiffnessBound {
   using Floats = kernel::Floats;
 
   /// `inverse_length` is at least the bottom's and each top's.
   DEKKO_INLINE static StiffnessBound of(const TripletCuts& cuts, Floats u, Floats v,
                                         Floats inverse_length) {
-    constexpr float slack = 1e-5F;  // About a hundred times the rounding of either test.
+    using namespace kernel;
+    constexpr float slack = 1e-5F;  // About a hundred times the rounding of the exact test.
     const Floats largest = cuts.max_curvature + inverse_length;
-    // Within these limits the exact test's circle cannot overflow.
-    const kernel::Mask holds = (largest < 1e3F) & (u < -1e-9F * inverse_length - 1e-15F);
-    const Floats diameter =
-        kernel::approx_quotient(kernel::splat(1.F), cuts.max_curvature + slack * largest + 1e-9F);
-    return {u, v, kernel::blend(holds, -u * diameter, Floats{}),
-            kernel::blend(holds, v * diameter, Floats{})};
+    const Floats curvature = cuts.max_curvature + slack * largest + 1e-9F;
+    const Floats outside = u * u - curvature * curvature;
+    // Within these limits no tangent is steep, and the exact test's circle cannot overflow.
+    const Mask holds = (largest < 1e3F) & (outside > 0.25F * curvature * curvature);
+    const Floats scale = approx_quotient(splat(1.F), outside);
+    const Floats slope = u * v * scale, spread = curvature * approx_sqrt(outside + v * v) * scale;
+    return {u, v, blend(holds, slope, Floats{}),
+            blend(holds, spread + slack * (abs(slope) + spread), splat(float_infinity))};
   }
 
   DEKKO_INLINE kernel::Mask rules_out(Floats top_u, Floats top_v) const {
-    using kernel::approx_fma;
-    // The circle's intercept and norm, times du. The last term outweighs any underflow.
-    const Floats du = top_u - u, dv = top_v - v;
-    const Floats intercept = approx_fma(scaled_v, du, scaled_u * dv);
-    return intercept * intercept > approx_fma(du, du, approx_fma(dv, dv, kernel::splat(1e-30F)));
+    const Floats du = top_u - u;
+    return core::abs(kernel::approx_fma(slope, du, v - top_v)) > core::abs(spread * du);
   }
 
   Floats u, v;
-  Floats scaled_u, scaled_v;  ///< -u and v, times the least diameter.
+  Floats slope, spread;  ///< The tangents have their sum and their difference as slopes.
 };
 
 /// The variance of a kink. `errors` is the sum of both doublets'.

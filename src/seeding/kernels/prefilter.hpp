@@ -282,13 +282,13 @@ class Prefilter {
     // Most lanes need one block, and a CPU overlaps those while none of them branches.
     const auto test_first_block = [&](Work& w) DEKKO_INLINE_LAMBDA {
       w.bits = map_lanes(in_block_at, w.begin, w.cot_theta, w.reach2, w.bound.u, w.bound.v,
-                         w.bound.scaled_u, w.bound.scaled_v);
+                         w.bound.slope, w.bound.spread);
     };
     Paired paired{s_.found.entry + 0, s_.found.u + 0, s_.found.v + 0};
     const auto keep_paired = [&](const Work& w) DEKKO_INLINE_LAMBDA {
       const Floats bits = replace_where(
           w.end - w.begin > block_width, bit_cast<Floats>(w.bits), in_later_blocks, w.bits, w.begin,
-          w.end, w.cot_theta, w.reach2, w.bound.u, w.bound.v, w.bound.scaled_u, w.bound.scaled_v);
+          w.end, w.cot_theta, w.reach2, w.bound.u, w.bound.v, w.bound.slope, w.bound.spread);
       sync_wave();
       paired.add(w.live, w.entry, w.begin, as_ints(bits));
     };
