@@ -152,6 +152,26 @@ inline int resident_waves(const ExecutionSpace& exec, Occupancy wanted) {
 /// As many threads as any multiprocessor holds.
 inline constexpr Occupancy full_occupancy{.threads = 2048};
 
+/// Atomic operations that are plain ones on an instance of one thread, as a batch job often has.
+/// A CPU cannot overlap the cache misses of atomic ones.
+class Atomics {
+ public:
+  explicit Atomics(const ExecutionSpace& exec) : is_alone_(exec.concurrency() == 1) {}
+
+  DEKKO_INLINE int fetch_add(int* to, int value) const {
+    return !on_gpu && is_alone_ ? (*to += value) - value : Kokkos::atomic_fetch_add(to, value);
+  }
+  DEKKO_INLINE int exchange(int* to, int value) const {
+    if (on_gpu || !is_alone_) return Kokkos::atomic_exchange(to, value);
+    const int old = *to;
+    *to = value;
+    return old;
+  }
+
+ private:
+  bool is_alone_;
+};
+
 /// Not a lambda: nvcc gives each file its own means of copying one, and the linker mixes them up.
 template <class T>
 struct Fill {

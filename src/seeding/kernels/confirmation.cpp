@@ -31,9 +31,10 @@ struct Round {
 struct Claims {
   Span<int> first_claim;
   Span<Claim> claims;
+  Atomics atomics;
 
   DEKKO_INLINE void post(int claim, int point, float weight, const MiddleOrder& middle) const {
-    claims[claim] = {middle, weight, Kokkos::atomic_exchange(&first_claim[point], claim)};
+    claims[claim] = {middle, weight, atomics.exchange(&first_claim[point], claim)};
   }
 
   /// Bit k tells whether a seed of an earlier middle, heavier than `weight`, holds point k.
@@ -268,7 +269,8 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
   };
   const auto claims_of = [&](int round) {
     const std::int64_t n = 3 * searched.seed_slots;
-    return Claims{lists((round + 3) % 3), subspan(claims_.span(), (round & 1) * n, n)};
+    return Claims{lists((round + 3) % 3), subspan(claims_.span(), (round & 1) * n, n),
+                  Atomics(exec)};
   };
   const int width =
       Subwarp::width_for(middles, exec.concurrency(), tuning::least_threads_per_middle);

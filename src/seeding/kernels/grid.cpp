@@ -153,9 +153,10 @@ struct Enter {
   DoubletCuts doublet;
   Span<const Status> status;
   Span<EntryPlaces> places;
+  Atomics atomics;
 
   DEKKO_INLINE int take_slot(int cell, int& place) const {
-    if (!Write) place = Kokkos::atomic_fetch_add(&grid.edges[cell], 1);
+    if (!Write) place = atomics.fetch_add(&grid.edges[cell], 1);
     return Write ? grid.edges[cell] + place : 0;
   }
 
@@ -284,11 +285,13 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
 
 void Grid::index(const ExecutionSpace& exec, const GridView& grid, Span<const Status> status,
                  Scanner& scanner) const {
-  Kokkos::parallel_for("dekko::seed::count_entries", range_policy(exec, grid.points),
-                       Enter<false>{grid, cuts_.grid, cuts_.doublet, status, places_.span()});
+  Kokkos::parallel_for(
+      "dekko::seed::count_entries", range_policy(exec, grid.points),
+      Enter<false>{grid, cuts_.grid, cuts_.doublet, status, places_.span(), Atomics(exec)});
   scanner.exclusive(exec, grid.edges, grid.cells + 1);
-  Kokkos::parallel_for("dekko::seed::write_entries", range_policy(exec, grid.points),
-                       Enter<true>{grid, cuts_.grid, cuts_.doublet, status, places_.span()});
+  Kokkos::parallel_for(
+      "dekko::seed::write_entries", range_policy(exec, grid.points),
+      Enter<true>{grid, cuts_.grid, cuts_.doublet, status, places_.span(), Atomics(exec)});
 }
 
 }  // namespace dekko::seeding

@@ -216,26 +216,26 @@ class Prefilter {
     for (int first = 0; first < n_found_; first += wave_width) {
       const Bottoms b = bottoms_at(first, doubted);
       crowded |= b.live & !(b.reach2 < 1e30F);
+      const auto bit_if_apart = [&](int bit, float cot_theta, float u,
+                                    float v) DEKKO_INLINE_LAMBDA {
+        const Floats kink = b.cot_theta - cot_theta;
+        return blend((kink * kink > b.reach2) | b.bound.rules_out(splat(u), splat(v)), splat(bit),
+                     Ints{});
+      };
       DEKKO_ROLLED
       for (int begin = 0; begin < tops; begin += tops_in_a_word) {
-        Ints bits{};
-        const auto meet = [&](int bit, float cot_theta, float u, float v) DEKKO_INLINE_LAMBDA {
-          const Floats kink = b.cot_theta - cot_theta;
-          const Mask pairs = but(kink * kink <= b.reach2, b.bound.rules_out(splat(u), splat(v)));
-          bits = pairs ? bits | bit : bits;
-        };
+        Ints apart = splat(-1);
         DEKKO_ROLLED
         for (int four = min(begin + tops_in_a_word, tops) / 4 - 1; four >= begin / 4; --four) {
-          const Quad<float>&cot_theta = in_fours(s_.tops.cot_theta)[four],
-                &u = in_fours(s_.tops.u)[four], &v = in_fours(s_.tops.v)[four];
-          bits <<= 4;
-          meet(1, cot_theta.a, u.a, v.a);
-          meet(2, cot_theta.b, u.b, v.b);
-          meet(4, cot_theta.c, u.c, v.c);
-          meet(8, cot_theta.d, u.d, v.d);
+          const Quad<float>& cot_theta = in_fours(s_.tops.cot_theta)[four];
+          const Quad<float>& u = in_fours(s_.tops.u)[four];
+          const Quad<float>& v = in_fours(s_.tops.v)[four];
+          apart = as_ints(as_words(apart) << 4) |
+                  (bit_if_apart(1, cot_theta.a, u.a, v.a) | bit_if_apart(2, cot_theta.b, u.b, v.b) |
+                   bit_if_apart(4, cot_theta.c, u.c, v.c) | bit_if_apart(8, cot_theta.d, u.d, v.d));
         }
         if (paired.count > room) return {nullptr, nullptr, nullptr, -1};
-        paired.add(b.live, b.entry, splat(begin), bits);
+        paired.add(b.live, b.entry, splat(begin), ~apart);
       }
     }
     sync_wave();

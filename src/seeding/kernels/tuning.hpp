@@ -24,7 +24,7 @@ inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 511;
 inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
 
 /// Up to so many tops, it is faster to try each with every bottom than to put them into buckets.
-inline constexpr int few_tops = on_gpu ? 20 : 6 * kernel::wave_width;
+inline constexpr int few_tops = on_gpu ? 20 : 7 * kernel::wave_width / 2;
 
 /// Buckets of cot theta, for the prefilter's tops.
 DEKKO_INLINE int prefilter_buckets(int tops) {
