@@ -159,6 +159,15 @@ DEKKO_INLINE bool uniform(bool condition) {
 }
 DEKKO_INLINE int uniform(int value) { return on_gpu ? broadcast(splat(value), 0) : value; }
 
+/// For a span that a hot loop indexes. nvcc would add up its offsets anew each time, in 64 bits.
+template <class T>
+DEKKO_INLINE Span<T> precomputed(Span<T> span) {
+#if defined(__CUDA_ARCH__) && !defined(DEKKO_CHECK_BOUNDS)
+  asm("" : "+l"(span));
+#endif
+  return span;
+}
+
 /// Scalar code: `prefetch` for n elements.
 template <class T>
 DEKKO_INLINE void prefetch_lines(Span<T> values, int n) {

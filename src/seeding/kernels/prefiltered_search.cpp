@@ -81,14 +81,14 @@ struct PrefilterKernel {
     const Span<const int> middles = grid.middles();
     const int n = grid.middle_count();
     FunnelCounter funnel(grid.counts);
-    for (;;) {
+    for (int taken = chunk;;) {
       const int first =
-          once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
+          once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, taken); });
       if (first >= n) break;
       unsigned left = 0;
       Interval doubted = no_doubt();
       DEKKO_ROLLED
-      for (int i = first; i < min(first + chunk, n);) {
+      for (int i = first; i < min(first + taken, n);) {
         if ((prefetches || V != Variant::plain) && i + 1 < n) prefetch_middle(middles[i + 1]);
         const bool looks_again = is_doubt(doubted);
         const bool is_done = search(middles[i], scratch, funnel, doubted);
@@ -99,6 +99,7 @@ struct PrefilterKernel {
         ++i;
       }
       if (left != 0) list_crowded(middles + first, left);
+      taken = popcount(left) == taken ? max(chunk, +tuning::crowded_chunk) : chunk;
     }
     funnel.flush();
   }

@@ -79,23 +79,35 @@ class SortedTops {
   DEKKO_INLINE float max_error() const { return max_error_; }
   DEKKO_INLINE float max_inverse_length() const { return max_inverse_length_; }
 
-  DEKKO_INLINE Floats inverse_length(Ints top) const { return kernel::gather(field(lengths), top); }
+  DEKKO_INLINE Span<const float> inverse_lengths() const { return field(lengths); }
   DEKKO_INLINE Time<Floats> lag(Ints top) const {
     return {kernel::gather(field(lags), top), kernel::gather(field(lag_variances), top)};
   }
 
-  /// doublet_of(points) and lag_of(points) take lanes.
-  template <class DoubletOf, class LagOf>
-  DEKKO_INLINE void fill(Span<const int> points, const DoubletOf& doublet_of, const LagOf& lag_of) {
+  /// lag_of(points) takes lanes.
+  template <class LagOf>
+  DEKKO_INLINE void fill(const GridView& grid, const Middle& middle, Span<const int> points,
+                         const LagOf& lag_of) {
     using namespace kernel;
     Floats max_error = splat(0.F), max_inverse_length = max_error;
-    const auto fetch = [&](int first, Mask live) { return load(points + first, live); };
-    for_each_fetched_step(n_, fetch, [&](int first, Mask live, Ints point) DEKKO_INLINE_LAMBDA {
-      const Doublet<Floats> t = doublet_of(point);
+    struct Top {
+      Ints point;
+      Position<Floats> at;
+      Detail<Floats> detail;
+    };
+    // The points are loaded a step before the gathers that need them.
+    Ints next = load(points, lanes_before(0, n_));
+    const auto fetch = [&](int first, Mask /*live*/) DEKKO_INLINE_LAMBDA {
+      const Ints point = next;
+      next = load(points + first + wave_width, lanes_before(first + wave_width, n_));
+      return Top{point, grid.gather_positions(point), grid.gather_details(point)};
+    };
+    for_each_fetched_step(n_, fetch, [&](int first, Mask live, const Top& top) DEKKO_INLINE_LAMBDA {
+      const Doublet<Floats> t = make_doublet(middle, top.at, top.detail, top_side);
       store_front(quads_ + first, Quad<Floats>{t.u, t.v, t.cot_theta, t.error}, live);
       store_front(field(lengths) + first, t.inverse_length, live);
       if constexpr (V != Variant::plain) {
-        const Time<Floats> lag = lag_of(point);
+        const Time<Floats> lag = lag_of(top.point);
         store_front(field(lags) + first, lag.value, live);
         store_front(field(lag_variances) + first, lag.variance, live);
       }
@@ -140,8 +152,8 @@ class SortedTops {
       const Mask far = kink > bounds.reach;
       const Mask idle =
           (kink <= bounds.sure) & bounds.stiffness.rules_out(splat(top.a), splat(top.b));
-      set_unless(near, bit, far);
-      set_unless(doubtful, bit, idle);
+      set_unless(near, splat(bit), far);
+      set_unless(doubtful, splat(bit), idle);
       return far;
     };
     DEKKO_ROLLED

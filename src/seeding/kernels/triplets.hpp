@@ -30,13 +30,7 @@ class TripletFinder {
     if (list_at >= arena_.size) return Outcome::crowded;
     TripletList<V> list(grid_, cuts_, m_, doublets_, tops_.quads(), arena_, list_at);
     if (!list.usable()) return Outcome::crowded;
-    tops_.fill(
-        doublets_.tops,
-        [&](Ints point) {
-          return make_doublet(m_, grid_.gather_positions(point), grid_.gather_details(point),
-                              top_side);
-        },
-        [&](Ints point) { return lags(point, top_side); });
+    tops_.fill(grid_, m_, doublets_.tops, [&](Ints point) { return lags(point, top_side); });
 
     bool fits = true;
     const auto fetch = [&](int first, Mask live) {
@@ -89,7 +83,9 @@ class TripletFinder {
     const Doublet<Floats>& b = bottoms.test.bottom();
     const Mask window = splat(cuts_.triplet.exhaustive ? 0 : 1) != 0;
     // In the plain tests they only multiply the middle's variances.
-    const bool needs_lengths = !is_plain || m_.detail.variance_r + m_.detail.variance_z != 0;
+    const bool needs_lengths =
+        !is_plain || uniform(m_.detail.variance_r + m_.detail.variance_z != 0);
+    const Span<const float> inverse_lengths = precomputed(tops_.inverse_lengths());
     const int idle = min(at.up, doublets_.n_tops - 1);
     struct Work {
       TopBits taken;
@@ -102,7 +98,7 @@ class TripletFinder {
       w.top = take_top(at, idle, left, w.taken);
       const Quad<Floats> words = gather(tops, w.top);
       w.t = {words.c, words.d, words.a, words.b,
-             needs_lengths ? tops_.inverse_length(w.top) : Floats{}};
+             needs_lengths ? gather(inverse_lengths, w.top) : Floats{}};
       return true;
     };
     const auto judge = [&](Work& w) DEKKO_INLINE_LAMBDA {
@@ -126,7 +122,8 @@ class TripletFinder {
     };
     TopBits passed{Ints{}, Ints{}};
     const auto note = [&](const Work& w) DEKKO_INLINE_LAMBDA {
-      passed = {passed.down | only(w.passes, w.taken.down), passed.up | only(w.passes, w.taken.up)};
+      set_unless(passed.down, w.taken.down, !w.passes);
+      set_unless(passed.up, w.taken.up, !w.passes);
       bottoms.bound.add(w.passes, with_sign_of(approx_sqrt(w.curvature2), w.intercept), w.impact);
     };
     while_staged<Work>([&] { return any((left.down | left.up) != 0); }, fetch, judge, note);

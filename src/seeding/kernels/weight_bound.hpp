@@ -2,6 +2,7 @@
 /// then only counted.
 #pragma once
 
+#include "kernel/lanes/approximate.hpp"
 #include "seeding/kernels/partners.hpp"
 #include "seeding/kernels/tuning.hpp"
 
@@ -48,16 +49,25 @@ class CurvatureCells {
 
   /// Empty in the unset lanes.
   DEKKO_INLINE Words of(Mask lanes, Floats curvature) const {
-    using namespace kernel;
-    // Within 10^4 cells, all rounding is less than the cells' excess width.
-    const Floats place = at_least(at_most(curvature * per_cell_, splat(1e4F)), splat(-1e4F));
-    return as_words(one_if(lanes)) << as_words(to_int(place + 16384.F) & 31);
+    return kernel::as_words(kernel::one_if(lanes)) << number_of(curvature);
+  }
+  /// around(of(lanes, curvature)), in fewer operations.
+  DEKKO_INLINE Words around(Mask lanes, Floats curvature) const {
+    const Words first = kernel::blend(lanes, kernel::splat_word(0x80000003U), Words{});
+    return first << number_of(curvature) | first >> (-number_of(curvature) & 31);
   }
   DEKKO_INLINE static Words around(Words cells) {
     return cells | (cells << 1 | cells >> 31) | (cells >> 1 | cells << 31);
   }
 
  private:
+  DEKKO_INLINE Words number_of(Floats curvature) const {
+    using namespace kernel;
+    // Within 10^4 cells, all rounding is less than the cells' excess width.
+    const Floats place = at_least(at_most(curvature * per_cell_, splat(1e4F)), splat(-1e4F));
+    return as_words(as_ints(place + float_rounder) & 31);
+  }
+
   float per_cell_;
 };
 
@@ -68,28 +78,30 @@ class BottomBound {
 
   /// Extra triplets only loosen the bound.
   DEKKO_INLINE void add(Mask lanes, Floats curvature, Floats impact) {
-    using kernel::blend;
-    const Words cell = cells_.of(lanes, curvature), around = CurvatureCells::around(cell);
+    using kernel::set_unless;
+    const Ints cell = kernel::as_ints(cells_.of(lanes, curvature));
+    const Words around = cells_.around(lanes, curvature);
     near_three_ |= near_two_ & around;
     near_two_ |= near_one_ & around;
     near_one_ |= around;
     const Floats alone = bar_.alone(impact);
-    needs_none_ |= blend(bar_.cleared_by(alone), cell, Words{});
-    needs_one_ |= blend(bar_.cleared_with_one(alone), cell, Words{});
-    needs_many_ |= blend(bar_.cleared_with_many(alone), cell, Words{});
+    set_unless(needs_none_, cell, !bar_.cleared_by(alone));
+    set_unless(needs_one_, cell, !bar_.cleared_with_one(alone));
+    set_unless(needs_many_, cell, !bar_.cleared_with_many(alone));
   }
 
   /// The cells of the triplets that may clear the bar, and of those that may lift them over it.
   DEKKO_INLINE Words cells_that_matter() const {
-    return CurvatureCells::around(needs_none_ | (needs_one_ & near_two_) |
-                                  (needs_many_ & near_three_));
+    using kernel::as_words;
+    return CurvatureCells::around(as_words(needs_none_) | (as_words(needs_one_) & near_two_) |
+                                  (as_words(needs_many_) & near_three_));
   }
 
  private:
   WeightBar bar_;
   CurvatureCells cells_;
   /// The cells of the triplets that may clear the bar with no compatible triplet, one or many.
-  Words needs_none_{}, needs_one_{}, needs_many_{};
+  Ints needs_none_{}, needs_one_{}, needs_many_{};
   /// The cells that have at least so many triplets in or next to them.
   Words near_one_{}, near_two_{}, near_three_{};
 };

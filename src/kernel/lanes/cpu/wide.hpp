@@ -38,7 +38,7 @@ DEKKO_INLINE V blend(Mask mask, V if_set, V otherwise) {
 DEKKO_INLINE Ints only(Mask mask, Ints value) { return mask & value; }
 DEKKO_INLINE Mask but(Mask mask, Mask except) { return mask & ~except; }
 DEKKO_INLINE void count_if(Ints& n, Mask mask) { n -= mask; }
-DEKKO_INLINE void set_unless(Ints& word, int bits, Mask mask) { word |= but(splat(bits), mask); }
+DEKKO_INLINE void set_unless(Ints& word, Ints bits, Mask mask) { word |= but(bits, mask); }
 
 DEKKO_INLINE Ints count_bits(Ints word) {
   auto x = bit_cast<Words>(word);
