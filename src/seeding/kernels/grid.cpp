@@ -30,12 +30,50 @@ DEKKO_INLINE void for_each_event_part(const GridView& grid, int begin, int n, co
   }
 }
 
+DEKKO_INLINE int locating_waves(int points) {
+  return max(ceil_div(points, +tuning::points_per_wave), 1);
+}
+
+/// From one part to the next, the number of the event or of the wave rises, and so does their sum.
+DEKKO_INLINE int survey_place(int event, int point) {
+  return event + point / tuning::points_per_wave;
+}
+
+/// The phi bins of points that are not accepted.
+constexpr float outside_bin = -1, faulty_bin = -2;
+
+/// A Survey in each lane.
+struct SurveyLanes {
+  DEKKO_INLINE void merge(Mask lanes, const Quad<Floats>& box, Floats variance_r,
+                          Floats variance_z) {
+    r_low = select(lanes, min(r_low, box.a), r_low);
+    r_high = select(lanes, max(r_high, box.b), r_high);
+    z_low = select(lanes, min(z_low, box.c), z_low);
+    z_high = select(lanes, max(z_high, box.d), z_high);
+    max_variance_r = select(lanes, max(max_variance_r, variance_r), max_variance_r);
+    max_variance_z = select(lanes, max(max_variance_z, variance_z), max_variance_z);
+  }
+
+  DEKKO_INLINE Survey merged() const {
+    return {reduce_min(r_low),    reduce_max(r_high),         reduce_min(z_low),
+            reduce_max(z_high),   reduce_max(max_variance_r), reduce_max(max_variance_z),
+            reduce_sum(accepted), reduce_min(first_bad_row)};
+  }
+
+  Floats r_low = splat(float_infinity), r_high = -r_low, z_low = r_low, z_high = r_high;
+  Floats max_variance_r{}, max_variance_z{};
+  Ints accepted{}, first_bad_row = splat(INT_MAX);
+};
+
+/// It also clears what later kernels count in, which spares a launch.
 struct Locate {
   GridView grid;
   GridCuts cuts;
   SpacePoints<ConstSpans> in;
   Span<const int> volumes;
   int volume_count;
+  Span<Survey> surveys;
+  Span<int> seed_count;
   Span<Status> status;
 
   DEKKO_INLINE bool in_volumes(int point) const {
@@ -47,10 +85,11 @@ struct Locate {
   DEKKO_INLINE void locate(int event, int point, float phi) const {
     const Position<float> p = beam_frame(cuts, in.x[point], in.y[point], in.z[point]);
     Quad<float> detail{in.variance_r != nullptr ? in.variance_r[point] : cuts.variance_r,
-                       in.variance_z != nullptr ? in.variance_z[point] : cuts.variance_z, -1, 0};
+                       in.variance_z != nullptr ? in.variance_z[point] : cuts.variance_z,
+                       +outside_bin, 0};
     if (!(is_finite(in.x[point]) && is_finite(in.y[point]) && is_finite(p.z) &&
           is_finite(detail.a) && is_finite(detail.b) && detail.a >= 0 && detail.b >= 0)) {
-      Kokkos::atomic_fetch_min(&status->first_bad_row, point);
+      detail.c = faulty_bin;
     } else if (cuts.r.contains(p.r) && cuts.z.contains(p.z) && cuts.phi.contains(phi) &&
                !(cuts.itk_fast && fails_itk_fast_cut(p)) && in_volumes(point) &&
                !(cuts.strips_only && is_pixel(strips_of(cuts, in, point)))) {
@@ -62,40 +101,32 @@ struct Locate {
     grid.event_of_point[point] = event;
   }
 
-  DEKKO_INLINE void survey(EventCounts& counts, int begin, int end) const {
-    Floats r_low = splat(float_infinity), r_high = -r_low, z_low = r_low, z_high = r_high;
-    Floats variance_r = splat(0.F), variance_z = variance_r;
-    int accepted = 0;
-    for (int first = begin; first < end; first += wave_width) {
-      const Ints point = min(first + lane_index(), splat(end - 1));
-      const Detail<Floats> detail = grid.gather_details(point);
-      const Mask live = lanes_before(first, end) & (detail.phi_bin >= 0.F);
-      const Position<Floats> p = grid.gather_positions(point);
-      r_low = select(live, min(r_low, p.r), r_low);
-      r_high = select(live, max(r_high, p.r), r_high);
-      z_low = select(live, min(z_low, p.z), z_low);
-      z_high = select(live, max(z_high, p.z), z_high);
-      variance_r = select(live, max(variance_r, detail.variance_r), variance_r);
-      variance_z = select(live, max(variance_z, detail.variance_z), variance_z);
-      accepted += count(live);
-    }
-    if (accepted == 0) return;
-    const Quad<int> extremes{to_ordered(reduce_min(r_low)), to_ordered(reduce_max(r_high)),
-                             to_ordered(reduce_min(z_low)), to_ordered(reduce_max(z_high))};
-    const int variance_r_high = to_ordered(reduce_max(variance_r));
-    const int variance_z_high = to_ordered(reduce_max(variance_z));
-    once([&] {
-      Kokkos::atomic_add(&counts.accepted, accepted);
-      Kokkos::atomic_fetch_min(&counts.r_low, extremes.a);
-      Kokkos::atomic_fetch_max(&counts.r_high, extremes.b);
-      Kokkos::atomic_fetch_min(&counts.z_low, extremes.c);
-      Kokkos::atomic_fetch_max(&counts.z_high, extremes.d);
-      Kokkos::atomic_fetch_max(&counts.variance_r_high, variance_r_high);
-      Kokkos::atomic_fetch_max(&counts.variance_z_high, variance_z_high);
+  DEKKO_INLINE Survey survey(int begin, int end) const {
+    SurveyLanes lanes;
+    for_each_step(end - begin, [&](int step, Mask live) {
+      const int first = begin + step;
+      const Quad<Floats> p = load_front(grid.positions + first, live);
+      const Quad<Floats> detail = load_front(grid.details + first, live);
+      const Mask accepted = live & (detail.c >= 0.F);
+      lanes.merge(accepted, {p.d, p.d, p.c, p.c}, detail.a, detail.b);
+      count_if(lanes.accepted, accepted);
+      lanes.first_bad_row = min(lanes.first_bad_row, blend(live & (detail.c == +faulty_bin),
+                                                           first + lane_index(), splat(INT_MAX)));
     });
+    return lanes.merged();
   }
 
-  DEKKO_INLINE void operator()(int first, int n) const {
+  DEKKO_INLINE void clear_share(int wave, Span<int> values, int n) const {
+    const int share = ceil_div(n, locating_waves(grid.points)), begin = min(wave * share, n);
+    for_each_independent(begin, min(begin + share, n), [&](int i) { values[i] = 0; });
+  }
+
+  DEKKO_INLINE void operator()(int wave) const {
+    if (wave == 0) once([&] { *status = Status{}; });
+    clear_share(wave, grid.edges, grid.cells + 1);
+    clear_share(wave, seed_count, grid.points + 1);
+    const int first = wave * tuning::points_per_wave;
+    const int n = min(grid.points - first, +tuning::points_per_wave);
     for_each_event_part(grid, first, n, [&](int event, int begin, int end) {
       // A loop of its own, which a CPU compiler vectorises. The entries are not yet in use.
       const auto phi = span_cast<float>(grid.entry_position);
@@ -103,7 +134,8 @@ struct Locate {
         phi[point] = azimuth(beam_frame(cuts, in.x[point], in.y[point], 0));
       });
       for_each(end - begin, [&](int i) { locate(event, begin + i, phi[begin + i]); });
-      survey(grid.counts[event], begin, end);
+      const Survey found = survey(begin, end);
+      once([&] { surveys[survey_place(event, begin)] = found; });
     });
   }
 };
@@ -116,9 +148,9 @@ DEKKO_INLINE Axis make_axis(float low, float high, int cells) {
 
 /// About one entry to a cell. Few enough rows that their runs are long, and that one GPU wave
 /// looks all of them up at once.
-DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, int event) {
-  const EventCounts& counts = grid.counts[event];
-  const int n = counts.accepted;
+DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, int event,
+                                   const Survey& survey) {
+  const int n = survey.accepted;
   const int bins = cuts.phi_bins;
   EventIndex index{};
   index.bins_per_column = max(max(cuts.phi_neighbors, 1), ceil_div(bins, max(n / 64, 1)));
@@ -133,12 +165,11 @@ DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, i
   const int entries = (index.shares_entries ? 3 * n : n) / index.columns;
   const int rows =
       clamp(static_cast<int>(core::sqrt(static_cast<float>(entries)) / 2), 1, +max_rows);
-  index.r = {from_ordered(counts.r_low), from_ordered(counts.r_high)};
-  index.max_variance_r = from_ordered(counts.variance_r_high);
-  index.max_variance_z = from_ordered(counts.variance_z_high);
+  index.r = {survey.r_low, survey.r_high};
+  index.max_variance_r = survey.max_variance_r;
+  index.max_variance_z = survey.max_variance_z;
   index.rows = make_axis(index.r.low, index.r.high, rows);
-  index.slices = make_axis(from_ordered(counts.z_low), from_ordered(counts.z_high),
-                           clamp(entries / rows, 1, 1 << 16));
+  index.slices = make_axis(survey.z_low, survey.z_high, clamp(entries / rows, 1, 1 << 16));
   index.first_cell = cells_before(grid.offsets[event], event);
   index.first_middle_cell = middle_cells_before(grid.offsets[event], event);
   return index;
@@ -195,27 +226,41 @@ struct Enter {
   }
 };
 
-void reset(const ExecutionSpace& exec, const GridView& grid, Span<int> seed_count,
-           Span<Status> status) {
-  Kokkos::parallel_for(
-      "dekko::seed::reset", range_policy(exec, grid.cells + 1), KOKKOS_LAMBDA(int i) {
-        grid.edges[i] = 0;
-        if (i <= grid.points) seed_count[i] = 0;
-        if (i < grid.events) grid.counts[i] = EventCounts{};
-        if (i == 0) *status = Status{};
-      });
+/// Wave code.
+DEKKO_INLINE Survey survey_event(const GridView& grid, Span<const Survey> surveys, int event) {
+  const auto begin = static_cast<int>(grid.offsets[event]),
+             end = static_cast<int>(grid.offsets[event + 1]);
+  const int place = survey_place(event, begin);
+  const int parts = begin < end ? survey_place(event, end - 1) + 1 - place : 0;
+  const auto quads = span_cast<const Quad<float>>(surveys + place);
+  const auto fetch = [&](int first, Mask /*live*/) {
+    const Ints part = min(first + lane_index(), splat(parts - 1));
+    return Kokkos::Array<Quad<Floats>, 2>{gather(quads, 2 * part), gather(quads, 2 * part + 1)};
+  };
+  SurveyLanes lanes;
+  for_each_fetched_step<8>(parts, fetch, [&](int /*first*/, Mask live, const auto& part) {
+    lanes.merge(live, part[0], part[1].a, part[1].b);
+    lanes.accepted += only(live, as_ints(part[1].c));
+    lanes.first_bad_row = min(lanes.first_bad_row, as_ints(part[1].d));
+  });
+  return lanes.merged();
 }
 
 void plan_events(const ExecutionSpace& exec, const GridView& grid, const GridCuts& cuts,
-                 Span<Status> status) {
-  Kokkos::parallel_for(
-      "dekko::seed::plan", range_policy(exec, grid.events), KOKKOS_LAMBDA(int event) {
+                 Span<const Survey> surveys, Span<Status> status) {
+  // Few waves, with the registers to load many parts at once.
+  launch_waves<Occupancy{256}>(
+      "dekko::seed::plan", exec, grid.events, KOKKOS_LAMBDA(int event) {
         const int fault = offset_fault(grid.offsets, grid.events, grid.points, event);
-        if (fault >= 0) {
-          Kokkos::atomic_fetch_min(&status->first_bad_offset, fault);
-        } else {
-          grid.indices[event] = plan_event(grid, cuts, event);
-        }
+        if (fault >= 0)
+          return once([&] { Kokkos::atomic_fetch_min(&status->first_bad_offset, fault); });
+        const Survey survey = survey_event(grid, surveys, event);
+        once([&] {
+          if (survey.first_bad_row != INT_MAX)
+            Kokkos::atomic_fetch_min(&status->first_bad_row, survey.first_bad_row);
+          grid.counts[event] = {.accepted = survey.accepted};
+          grid.indices[event] = plan_event(grid, cuts, event, survey);
+        });
       });
 }
 
@@ -234,6 +279,7 @@ Grid::Grid(Workspace& workspace, const SeedOptions& options, const Cuts& cuts)
       details_(workspace, "dekko::seed::details"),
       entry_position_(workspace, "dekko::seed::entry_position"),
       places_(workspace, "dekko::seed::entry_places"),
+      surveys_(workspace, "dekko::seed::surveys"),
       counts_(workspace, "dekko::seed::counts"),
       indices_(workspace, "dekko::seed::indices") {}
 
@@ -248,6 +294,13 @@ void Grid::reserve(const ExecutionSpace& exec, int events, int points) {
   details_.reserve(exec, n);
   event_of_point_.reserve(exec, n);
   places_.reserve(exec, n);
+  const std::int64_t had = surveys_.capacity();
+  surveys_.reserve(exec, locating_waves(points) + events);
+  // With bad offsets, an event may read parts that no wave has written.
+  if (surveys_.capacity() > had) {
+    fill("dekko::seed::clear_surveys", exec, surveys_.whole(),
+         static_cast<int>(surveys_.capacity()), Survey{});
+  }
   counts_.reserve(exec, events);
   indices_.reserve(exec, events);
   edges_.reserve(exec, cells_before(n, events) + 2 * middle_cells_before(n, events) + 1);
@@ -275,11 +328,10 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
                       .cells = cells_before(n, events) + 2 * middle_cells_before(n, events),
                       .entry_point = entry_point_.span(),
                       .entry_position = entry_position_.span()};
-  reset(exec, grid, seed_count, status);
-  launch_runs<tuning::points_per_wave>("dekko::seed::locate", exec, n,
-                                       Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
-                                              static_cast<int>(host_volumes_.size()), status});
-  plan_events(exec, grid, cuts_.grid, status);
+  launch_waves("dekko::seed::locate", exec, locating_waves(n),
+               Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
+                      static_cast<int>(host_volumes_.size()), surveys_.span(), seed_count, status});
+  plan_events(exec, grid, cuts_.grid, surveys_.span(), status);
   return grid;
 }
 

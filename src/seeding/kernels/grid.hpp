@@ -59,10 +59,13 @@ struct EventCounts {
   std::int64_t doublets = 0;
   std::int64_t triplets = 0;
   int accepted = 0;
+};
 
-  /// Extremes of the accepted points, as integers of the same order, for atomics.
-  int r_low = INT_MAX, r_high = INT_MIN, z_low = INT_MAX, z_high = INT_MIN;
-  int variance_r_high = 0, variance_z_high = 0;
+/// Of the points that one wave has located in one event. The extremes are of the accepted ones.
+struct alignas(16) Survey {
+  float r_low, r_high, z_low, z_high;
+  float max_variance_r, max_variance_z;
+  int accepted, first_bad_row;
 };
 
 /// The grid of one batch on the device. A *point* is a row of the batch.
@@ -178,6 +181,7 @@ class Grid {
   kernel::Buffer<int> volumes_, event_of_point_, edges_, entry_point_;
   kernel::Buffer<kernel::Quad<float>> positions_, details_, entry_position_;
   kernel::Buffer<EntryPlaces> places_;
+  kernel::Buffer<Survey> surveys_;
   kernel::Buffer<EventCounts> counts_;
   kernel::Buffer<EventIndex> indices_;
 };

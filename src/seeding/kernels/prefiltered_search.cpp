@@ -81,14 +81,14 @@ struct PrefilterKernel {
     const Span<const int> middles = grid.middles();
     const int n = grid.middle_count();
     FunnelCounter funnel(grid.counts);
-    for (int taken = chunk;;) {
+    for (;;) {
       const int first =
-          once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, taken); });
+          once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
       if (first >= n) break;
       unsigned left = 0;
       Interval doubted = no_doubt();
       DEKKO_ROLLED
-      for (int i = first; i < min(first + taken, n);) {
+      for (int i = first; i < min(first + chunk, n);) {
         if ((prefetches || V != Variant::plain) && i + 1 < n) prefetch_middle(middles[i + 1]);
         const bool looks_again = is_doubt(doubted);
         const bool is_done = search(middles[i], scratch, funnel, doubted);
@@ -99,7 +99,6 @@ struct PrefilterKernel {
         ++i;
       }
       if (left != 0) list_crowded(middles + first, left);
-      taken = popcount(left) == taken ? max(chunk, +tuning::crowded_chunk) : chunk;
     }
     funnel.flush();
   }

@@ -84,9 +84,15 @@ void Search::reserve(const ExecutionSpace& exec, int points) {
   pool_.reserve(exec, std::max<std::int64_t>(pool_words(points), first_arena_words));
 }
 
-Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                   PhiSector sector, Span<Status> status) {
+void Search::start(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
+                   PhiSector sector, Span<Status> status) const {
   if (sector.begin > 0) restart_queues(exec, status, true);
+  search_prefiltered(exec, grid, cuts_, pools, sector, subspan(lists_.span(), 0, grid.points),
+                     status);
+}
+
+Status Search::finish(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
+                      Span<Status> status) {
   const Span<int> lists = lists_.span();
   SortedSearch kernel{grid,
                       cuts_,
@@ -96,7 +102,6 @@ Status Search::run(const ExecutionSpace& exec, const GridView& grid, const Pools
                       0,
                       subspan(lists, 0, grid.points),
                       subspan(lists, grid.points, grid.points)};
-  search_prefiltered(exec, grid, cuts_, pools, sector, kernel.middles, status);
   Variant variant = variant_of(cuts_);
   for (int middles = grid.points;;) {
     kernel.waves = waves_for(exec, variant, middles, kernel.arena_words);

@@ -63,10 +63,13 @@ class Search {
 
   void reserve(const ExecutionSpace& exec, int points);
 
-  /// Searches every middle of the sector, fences `exec` and returns the status. Results that do not
-  /// fit the pools are only counted.
-  Status run(const ExecutionSpace& exec, const GridView& grid, const Pools& pools, PhiSector sector,
-             Span<Status> status);
+  /// Queues the prefilter for every middle of the sector. Results that do not fit the pools are
+  /// only counted.
+  void start(const ExecutionSpace& exec, const GridView& grid, const Pools& pools, PhiSector sector,
+             Span<Status> status) const;
+  /// Searches those that it has left, fences `exec` and returns the status.
+  Status finish(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
+                Span<Status> status);
 
  private:
   int waves_for(const ExecutionSpace& exec, Variant variant, int middles, int arena_words) const;

@@ -159,10 +159,12 @@ struct SeedFinder::Stages {
     };
     for (int sector = 0; sector < sectors; ++sector) {
       const int settled_middles = found.unconfirmed_middles;
-      if (cuts.selection.confirmation) confirmation.clear(exec, view.points);
       {
         const kernel::ScopedRegion region("dekko::seed::search");
-        found = search.run(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.span());
+        search.start(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.span());
+        // Here a GPU does not wait for this launch.
+        if (cuts.selection.confirmation) confirmation.clear(exec, view.points);
+        found = search.finish(exec, view, pools(), status.span());
       }
       refuse_faults(exec, points, view, found);
       if (!make_room(exec, found, sectors)) return std::nullopt;

@@ -35,8 +35,6 @@ DEKKO_INLINE int prefilter_buckets(int tops) {
 inline int prefilter_chunk(int points, int waves) {
   return on_gpu ? core::clamp(points / core::max(32 * waves, 1), 1, 4) : 32;
 }
-/// The least after some that were all crowded, which is soon seen.
-inline constexpr int crowded_chunk = 3;
 DEKKO_INLINE int sorted_search_chunk(int middles, int waves) {
   return on_gpu ? 1 : core::clamp(middles / waves / 16, 1, 32);
 }

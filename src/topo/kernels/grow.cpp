@@ -91,12 +91,23 @@ struct EventSearch {
     return node;
   }
 
-  /// The better seed stays the root, and so a root is its cluster's seed_cell.
+  /// The better seed stays the root, and so a root is its cluster's seed_cell. Both paths are
+  /// walked and split side by side, as most meet before their root.
   DEKKO_INLINE void unite(int a, int b) const {
-    while ((a = root_of(a)) != (b = root_of(b))) {
-      const bool a_leads = precedes(nodes[a].path, nodes[b].path);
-      const int worse = a_leads ? b : a;
-      if (ThreadGroup::compare_exchange(&parents[worse], worse, a_leads ? a : b) == worse) return;
+    for (int below_a = a, below_b = b;;) {
+      const int above_a = ThreadGroup::peek(&parents[a]), above_b = ThreadGroup::peek(&parents[b]);
+      if (above_a != a && below_a != a) parents[below_a] = above_a;
+      if (above_b != b && below_b != b) parents[below_b] = above_b;
+      if (above_a == above_b) return;
+      if (above_a == a && above_b == b) {
+        const bool a_leads = precedes(nodes[a].path, nodes[b].path);
+        const int worse = a_leads ? b : a;
+        if (ThreadGroup::compare_exchange(&parents[worse], worse, a_leads ? a : b) == worse) return;
+      }
+      below_a = a;
+      below_b = b;
+      a = above_a;
+      b = above_b;
     }
   }
 
@@ -222,8 +233,8 @@ struct MergeAndEdge {
         const Ints other = tag::node(seen), stage = tag::stage(seen);
         const Quad<Floats> words = gather_words(search.nodes, other);
         const Mask better = precedes(path, PathLanes{as_ints(words.b), words.c, as_ints(words.d)});
-        touching.add((stage == int{tag::merging}) & (gather(search.parents, other) != parent), node,
-                     other);
+        const Ints other_parent = gather(search.parents, other);
+        touching.add((stage == int{tag::merging}) & (other_parent != parent), parent, other_parent);
         edging.add((stage == int{tag::terminal}) | ((stage == int{tag::edge}) & better), node,
                    cell);
         link += width;
