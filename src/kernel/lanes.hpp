@@ -45,6 +45,7 @@
 ///     Compaction(mask).store(p, value) the set lanes' values, packed at p (*)
 ///     gather(p, index)                 p[index]; every lane's index must be valid
 ///     gather_widened, gather_words     the same of narrow unsigned integers; of four-word records
+///     gather_pairs                     the same of two doubles
 ///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more

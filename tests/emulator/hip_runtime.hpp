@@ -46,7 +46,7 @@ T atomicAdd(T* to, std::type_identity_t<T> value) {
 }
 
 using hipDeviceProp_t = emulator::Properties;
-enum { hipSuccess, hipErrorNotSupported, hipHostRegisterDefault };
+enum { hipSuccess, hipErrorNotSupported, hipHostRegisterDefault, hipHostMallocPortable };
 
 // There is one device, which locks no pages.
 inline int hipGetDeviceCount(int* count) { return *count = 1, hipSuccess; }
@@ -54,5 +54,9 @@ inline int hipGetDevice(int* device) { return *device = 0, hipSuccess; }
 inline int hipSetDevice(int device) { return device == 0 ? hipSuccess : hipErrorNotSupported; }
 inline int hipHostRegister(void*, std::size_t, int) { return hipErrorNotSupported; }
 inline int hipHostUnregister(void*) { return hipErrorNotSupported; }
+inline int hipHostMalloc(void** memory, std::size_t bytes, int) {
+  return *memory = ::operator new(bytes), hipSuccess;
+}
+inline int hipHostFree(void* memory) { return ::operator delete(memory), hipSuccess; }
 inline int hipGetLastError() { return hipSuccess; }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

@@ -5,7 +5,7 @@
 
 #include "core/special_functions.hpp"
 #include "dekko/core/random.hpp"
-#include "kernel/reduce.hpp"
+#include "kernel/ordered_sum.hpp"
 #include "kernel/sort.hpp"
 #include "kernel/workspace.hpp"
 
@@ -112,8 +112,11 @@ DEKKO_INLINE double term(int i) { return 1 / (i + 0.3); }
 void sum_lists(const View<double>& sums, const View<double>& thirds) {
   launch_waves(
       "ordered_sum", ExecutionSpace(), static_cast<int>(sums.size()), KOKKOS_LAMBDA(int n) {
-        const auto total = ordered_sum<1>(n + 1, [](auto& sum, Ints i, Mask live) {
-          sum.add(0, to_double(one_if(live)) / (to_double(i) + 0.3));
+        // More sums than a vector holds. A power of two scales each, which changes no digit.
+        constexpr int copies = 11;
+        const auto total = ordered_sum<copies>(n + 1, [](auto& sum, Ints i, Mask live) {
+          for (int k = 0; k < copies; ++k)
+            sum.add(k, to_double(one_if(live) << k) / (to_double(i) + 0.3));
         });
         constexpr SmallSet kinds{0b10001};
         ordered_sums_by_kind<Totals<1>>(
@@ -127,7 +130,7 @@ void sum_lists(const View<double>& sums, const View<double>& thirds) {
                 if (kind == 4) thirds(n) = sum[0];
               });
             });
-        once([&] { sums(n) = total[0]; });
+        once([&] { sums(n) = total[n % copies] / (1 << n % copies); });
       });
 }
 

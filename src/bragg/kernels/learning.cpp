@@ -1,6 +1,7 @@
 #include "bragg/kernels/learning.hpp"
 
 #include "bragg/kernels/profile.hpp"
+#include "kernel/ordered_sum.hpp"
 
 namespace dekko::bragg {
 

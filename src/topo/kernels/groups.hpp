@@ -1,7 +1,7 @@
 /// Groups: clusters as the stages hand them on, numbered in any order.
 #pragma once
 
-#include "kernel/reduce.hpp"
+#include "kernel/ordered_sum.hpp"
 #include "kernel/sort.hpp"
 #include "kernel/team.hpp"
 #include "topo/kernels/batch.hpp"
@@ -190,8 +190,7 @@ enum { energy, weight, weighted_eta, weighted_phi, terms };
 
 /// `share` is a member's weight times its energy.
 template <class Real, class Sums>
-DEKKO_INLINE void add(Sums& sums, Real share, Real eta, Real phi,
-                      double lead_phi) {
+DEKKO_INLINE void add(Sums& sums, Real share, Real eta, Real phi, double lead_phi) {
   sums.add(energy, share);
   sums.add(weight, core::abs(share));
   sums.add(weighted_eta, core::abs(share) * eta);
