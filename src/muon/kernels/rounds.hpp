@@ -87,7 +87,9 @@ class Rounds {
         0, taken.bits != 0 ? blocks_ : 0,
         [&](int i) {
           const unsigned lost = candidates_[i].selected.meet(taken);
-          return lost != 0 && (lost & kernel::block_bits(are_anchored(candidates_[i].tangents, view_.slots))) != 0;
+          return lost != 0 &&
+                 (lost & kernel::block_bits(are_anchored(candidates_[i].tangents, view_.slots))) !=
+                     0;
         },
         [&](int i) { refine(view_, candidates_[i]); });
   }
@@ -98,8 +100,8 @@ class Rounds {
     Any is_left;
     subwarp_.for_each(0, blocks_, [&](int i) {
       const CandidateBlock& block = candidates_[i];
-      const unsigned anchored = kernel::block_bits(
-          kernel::but(are_anchored(block.tangents, view_.slots), start_from(block.tangents, taken)));
+      const unsigned anchored = kernel::block_bits(kernel::but(
+          are_anchored(block.tangents, view_.slots), start_from(block.tangents, taken)));
       const unsigned lost = anchored & block.selected.meet(taken);
       const unsigned scored =
           kernel::block_bits(kernel::as_mask(block.score > +CandidateBlock::dropped));

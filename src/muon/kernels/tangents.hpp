@@ -192,8 +192,12 @@ class TangentSearch {
       const int place = kernel::once(
           [&] { return Kokkos::atomic_fetch_add(&batch_.first_candidate[index_], blocks); });
       kernel::for_each(blocks, [&](int i) {
-        const Ints kept = core::min(i * kernel::block_width + kernel::lane_in_block(), kernel::splat(kept_ - 1));
-        batch_.tangents[first + i] = {{kernel::gather(kept_anchors_, kept), kernel::gather(kept_variants_, kept)}, index_, place + i};
+        const Ints kept =
+            core::min(i * kernel::block_width + kernel::lane_in_block(), kernel::splat(kept_ - 1));
+        batch_.tangents[first + i] = {
+            {kernel::gather(kept_anchors_, kept), kernel::gather(kept_variants_, kept)},
+            index_,
+            place + i};
       });
     }
     kept_ = 0;

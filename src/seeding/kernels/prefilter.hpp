@@ -78,7 +78,7 @@ class Prefilter {
   /// Each has a bit in an int, and the last block must stop short of the sign.
   static constexpr int max_tops_in_reach = 32 - kernel::block_width;
   static constexpr int max_buckets = 2 * max_prefiltered_pairs - 1;
-
+  /// Whole fours of few tops, short of the sign.
   static constexpr int tops_in_a_word = 28;
 
   /// Bottoms that have pairs. Each has a first top, and a bit for each from there on that pairs.

@@ -82,10 +82,10 @@ void launch_passes_from(const char* label, const ExecutionSpace& exec, const Ste
 /// others are wave code.
 ///
 /// A CPU takes a group through all steps while its members are in the cache. Before each
-/// pass, and before `solve`, prefetch(step, next) asks for a part of the next group's data. A GPU solves a group
-/// in each thread, where a wave would idle all lanes but one. It runs the passes of a few events
-/// side by side. Those of many have a launch each, with no more registers or on-chip memory than
-/// each needs.
+/// pass, and before `solve`, prefetch(step, next) asks for a part of the next group's data. A GPU
+/// solves a group in each thread, where a wave would idle all lanes but one. It runs the passes of
+/// a few events side by side. Those of many have a launch each, with no more registers or on-chip
+/// memory than each needs.
 template <class Steps>
 void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& steps) {
   using namespace kernel;
