@@ -62,9 +62,9 @@ struct AllSteps {
   /// Or the last group, if there is none.
   DEKKO_INLINE int next_kept(int group) const {
     const int last = steps.groups().sizes.segments - 1;
-    while (group < last && !IsKept{}(steps.groups().groups[++group])) {
-    }
-    return group;
+    int next = core::min(group + 1, last);
+    while (next < last && !IsKept{}(steps.groups().groups[next])) ++next;
+    return next;
   }
 };
 
