@@ -62,7 +62,9 @@ function(dekko_common_options target)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang|IntelLLVM")
     # Lane masks combine with & and |, and on a GPU they are bools. clang 14 takes a pair of
     # vectors for a wider one, and warns that AVX-512 would pass it otherwise.
-    target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical -Wno-psabi)
+    # The request to vectorise a loop is only a hint.
+    target_compile_options(${target} PRIVATE -Wno-bitwise-instead-of-logical -Wno-psabi
+      -Wno-pass-failed)
   endif()
   if(DEKKO_WERROR AND CMAKE_CURRENT_SOURCE_DIR MATCHES "/(src|python)$")
     target_compile_options(${target} PRIVATE -Werror)

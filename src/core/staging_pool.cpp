@@ -18,18 +18,19 @@ constexpr std::size_t huge_page = std::size_t{2} << 20;
 struct MappedBlock : StagingBlock {
   explicit MappedBlock(std::size_t bytes)
       : StagingBlock{nullptr, bytes},
-        mapping(mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE,
+        mapping(mmap(nullptr, bytes + 2 * huge_page, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
     if (mapping == MAP_FAILED) throw std::bad_alloc();
     memory =
         static_cast<std::byte*>(mapping) + -reinterpret_cast<std::uintptr_t>(mapping) % huge_page;
 #if defined(MADV_HUGEPAGE)
-    madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    // Half a huge page is cleared sooner than its small ones are faulted in.
+    madvise(memory, (bytes + huge_page / 2) / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
   }
   ~MappedBlock() {
     page_lock.reset();
-    munmap(mapping, capacity + huge_page);
+    munmap(mapping, capacity + 2 * huge_page);
   }
   MappedBlock(const MappedBlock&) = delete;
   MappedBlock& operator=(const MappedBlock&) = delete;
