@@ -25,19 +25,18 @@ namespace tools = Kokkos::Tools::Experimental;
 struct Monitor {
   std::int64_t bytes = 0;
   std::int64_t peak_bytes = 0;
+  bool is_started = false;
   StageTimes* times = nullptr;
   std::vector<std::pair<std::string, Stopwatch>> open_stages;
 };
 Monitor monitor;
 
 void open_stage(const char* name) {
-  if (monitor.times == nullptr) return;
   wait_for_device();
   monitor.open_stages.emplace_back(name, Stopwatch());
 }
 
 void close_stage() {
-  if (monitor.times == nullptr) return;
   wait_for_device();
   const auto& [name, stopwatch] = monitor.open_stages.back();
   const std::string stage = name.substr(name.rfind(':') + 1);
@@ -47,10 +46,17 @@ void close_stage() {
   monitor.open_stages.pop_back();
 }
 
+/// Kokkos fences the whole device before each of these callbacks, so only a timer may have them.
+void watch_stages() {
+  if (!monitor.is_started) return;
+  tools::set_push_region_callback(monitor.times != nullptr ? open_stage : nullptr);
+  tools::set_pop_region_callback(monitor.times != nullptr ? close_stage : nullptr);
+}
+
 void start_monitor() {
   if (Kokkos::Profiling::profileLibraryLoaded()) return;
-  tools::set_push_region_callback(open_stage);
-  tools::set_pop_region_callback(close_stage);
+  monitor.is_started = true;
+  watch_stages();
   tools::set_allocate_data_callback(
       [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
         monitor.bytes += static_cast<std::int64_t>(size);
@@ -144,8 +150,15 @@ KokkosSession::~KokkosSession() {
   if (is_initialized_) Kokkos::finalize();
 }
 
-StageTimer::StageTimer(StageTimes& times) { monitor.times = &times; }
-StageTimer::~StageTimer() { monitor.times = nullptr; }
+StageTimer::StageTimer(StageTimes& times) {
+  monitor.times = &times;
+  watch_stages();
+}
+
+StageTimer::~StageTimer() {
+  monitor.times = nullptr;
+  watch_stages();
+}
 
 std::int64_t peak_view_bytes() { return monitor.peak_bytes; }
 

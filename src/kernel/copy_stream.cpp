@@ -1,38 +1,15 @@
 #include "kernel/copy_stream.hpp"
 
-#include <Kokkos_Core.hpp>
 #include <cstring>
-#include <stdexcept>
-#include <string>
 
+#include "kernel/gpu_runtime.hpp"
 #include "kernel/gpus.hpp"
-
-#if defined(KOKKOS_ENABLE_CUDA)
-#define DEKKO_GPU(name) cuda##name
-#elif defined(KOKKOS_ENABLE_HIP)
-#define DEKKO_GPU(name) hip##name
-#endif
 
 namespace dekko::kernel {
 
 #if defined(DEKKO_GPU)
 
-namespace {
-
 using GpuStream = DEKKO_GPU(Stream_t);
-
-bool succeeds(DEKKO_GPU(Error_t) status) {
-  if (status == DEKKO_GPU(Success)) return true;
-  static_cast<void>(DEKKO_GPU(GetLastError)());  // Or Kokkos would take it for its own.
-  return false;
-}
-
-void require_success(DEKKO_GPU(Error_t) status) {
-  if (succeeds(status)) return;
-  throw std::runtime_error(std::string("the GPU has failed: ") + DEKKO_GPU(GetErrorString)(status));
-}
-
-}  // namespace
 
 CopyStream::CopyStream() : gpu_(current_gpu()) {
   GpuStream stream = nullptr;

@@ -1,13 +1,12 @@
 #include "kernel/hardware.hpp"
 
-#include <cstring>
 #include <fstream>
-#include <memory>
 #include <stdexcept>
 
 #include "core/text.hpp"
+#include "kernel/gpu_runtime.hpp"
 #include "kernel/gpus.hpp"
-#include "kernel/launch.hpp"
+#include "kernel/lanes.hpp"
 
 #if defined(__linux__)
 #include <sys/mman.h>
@@ -15,10 +14,8 @@
 
 #if defined(KOKKOS_ENABLE_CUDA)
 #define DEKKO_GPU_PROPERTIES(exec) (exec).cuda_device_prop()
-#define DEKKO_BY_API(cuda, hip) (cuda)
 #elif defined(KOKKOS_ENABLE_HIP)
 #define DEKKO_GPU_PROPERTIES(exec) (exec).hip_device_prop()
-#define DEKKO_BY_API(cuda, hip) (hip)
 #endif
 
 namespace dekko::kernel {
@@ -56,29 +53,23 @@ void check_wave_width([[maybe_unused]] const ExecutionSpace& exec) {
 
 int visible_gpus() {
   int count = 0;
-#if defined(KOKKOS_ENABLE_CUDA)
-  if (cudaGetDeviceCount(&count) != cudaSuccess) return 0;
-#elif defined(KOKKOS_ENABLE_HIP)
-  if (hipGetDeviceCount(&count) != hipSuccess) return 0;
+#if defined(DEKKO_GPU)
+  if (!succeeds(DEKKO_GPU(GetDeviceCount)(&count))) return 0;
 #endif
   return count;
 }
 
 int current_gpu() {
   int gpu = 0;
-#if defined(KOKKOS_ENABLE_CUDA)
-  if (cudaGetDevice(&gpu) != cudaSuccess) return 0;
-#elif defined(KOKKOS_ENABLE_HIP)
-  if (hipGetDevice(&gpu) != hipSuccess) return 0;
+#if defined(DEKKO_GPU)
+  if (!succeeds(DEKKO_GPU(GetDevice)(&gpu))) return 0;
 #endif
   return gpu;
 }
 
 void make_current([[maybe_unused]] int gpu) {
-#if defined(KOKKOS_ENABLE_CUDA)
-  cudaSetDevice(gpu);
-#elif defined(KOKKOS_ENABLE_HIP)
-  static_cast<void>(hipSetDevice(gpu));
+#if defined(DEKKO_GPU)
+  succeeds(DEKKO_GPU(SetDevice)(gpu));
 #endif
 }
 
@@ -90,48 +81,6 @@ void prefer_huge_pages([[maybe_unused]] void* array, [[maybe_unused]] std::size_
   madvise(static_cast<char*>(array) + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
 }
-
-#if defined(DEKKO_GPU_PROPERTIES)
-
-namespace {
-
-/// This thread's own host memory that any GPU can write.
-Span<std::byte> pinned_page() {
-  const auto release = [](void* memory) {
-    static_cast<void>(DEKKO_BY_API(cudaFreeHost(memory), hipHostFree(memory)));
-  };
-  thread_local std::unique_ptr<void, decltype(release)> page(nullptr, release);
-  if (!page) {
-    void* memory = nullptr;
-    if (DEKKO_BY_API(cudaHostAlloc(&memory, most_bytes_read_back, cudaHostAllocPortable),
-                     hipHostMalloc(&memory, most_bytes_read_back, hipHostMallocPortable)) != 0) {
-      throw std::runtime_error("the GPU has failed to allocate a page of pinned memory");
-    }
-    page.reset(memory);
-  }
-  return make_span(static_cast<std::byte*>(page.get()), most_bytes_read_back);
-}
-
-}  // namespace
-
-// A kernel follows the one before sooner than a copy does.
-void read_bytes_back(const ExecutionSpace& exec, void* to, const void* on_device, int bytes) {
-  const Span<std::byte> page = pinned_page();
-  const Span<const std::byte> from = make_span(static_cast<const std::byte*>(on_device), bytes);
-  Kokkos::parallel_for(
-      "dekko::read_back", range_policy(exec, bytes), KOKKOS_LAMBDA(int i) { page[i] = from[i]; });
-  exec.fence();
-  std::memcpy(to, checked(page, bytes), bytes);
-}
-
-#else
-
-void read_bytes_back(const ExecutionSpace& exec, void* to, const void* on_device, int bytes) {
-  exec.fence();
-  std::memcpy(to, on_device, bytes);
-}
-
-#endif
 
 DlpackPlace dlpack_place([[maybe_unused]] const ExecutionSpace& exec) {
 #if defined(KOKKOS_ENABLE_CUDA)

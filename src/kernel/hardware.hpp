@@ -21,11 +21,6 @@ void check_wave_width(const ExecutionSpace& exec);
 /// few page faults, and reads at random hit the TLB. Only a hint, whose failure changes nothing.
 void prefer_huge_pages(void* array, std::size_t bytes);
 
-/// Copies up to `most_bytes_read_back` from the device, after all earlier work on `exec`, and
-/// fences it.
-void read_bytes_back(const ExecutionSpace& exec, void* to, const void* on_device, int bytes);
-inline constexpr int most_bytes_read_back = 4096;
-
 /// Where `exec` works, in the numbers of the DLPack standard.
 struct DlpackPlace {
   int device_type;

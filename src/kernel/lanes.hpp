@@ -45,7 +45,7 @@
 ///     Compaction(mask).store(p, value) the set lanes' values, packed at p (*)
 ///     gather(p, index)                 p[index]; every lane's index must be valid
 ///     gather_widened, gather_words     the same of narrow unsigned integers; of four-word records
-///     gather_pairs                     the same of two doubles
+///     gather_pairs                     the same of a record's first two doubles
 ///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
@@ -55,6 +55,12 @@
 ///     prefetch(p)                      a hint for one element, which is taken if `prefetches`
 ///     prefetch_bytes(p, bytes)         a hint that up to 4 KiB will be read soon
 ///     prefetch_rows(p, pitch, n, bytes)   the same for n short rows
+///
+/// Scalar code whose loads lie in branches, or depend on each other, waits for memory at each. A
+/// GPU waits only once if the code first touches all that it will read. A CPU does nothing.
+///
+///     touch(p, wanted)                 starts to load the 32 bytes that hold *p into the first
+///     cache await(touch(p) | touch(q))       waits for them
 ///
 /// Copies by a whole wave. The first two may overwrite `copy_padding` more bytes.
 ///
@@ -78,7 +84,6 @@
 /// A *block* is the `block_width` lanes that one thread holds: a vector on a CPU, and one number on
 /// a GPU. These work in scalar code too, where a GPU's threads may have diverged.
 ///
-///     block_of(f)                      the Doubles f(0), f(1), ...
 ///     load_block(p)                    the Floats p[0], p[1], ...
 ///     lane_in_block()                  0, 1, 2, ...
 ///     block_min, block_max             of Doubles that are not NaN
@@ -324,10 +329,12 @@ DEKKO_INLINE Ints centred(Words x) { return as_ints(x ^ 0x80000000U); }
 struct DoublePair {
   Doubles first, second;
 };
-/// Of pairs[index], which are two doubles each, aligned to 16 bytes.
+/// The first two doubles of records[index].
 template <class T>
-DEKKO_INLINE DoublePair gather_pairs(Span<T> pairs, Ints index) {
-  const Quad<Floats> words = gather_words(span_cast<const Quad<float>>(pairs), index);
+DEKKO_INLINE DoublePair gather_pairs(Span<T> records, Ints index) {
+  static_assert(alignof(T) >= alignof(Quad<float>));
+  constexpr int stride = sizeof(T) / sizeof(Quad<float>);
+  const Quad<Floats> words = gather_words(span_cast<const Quad<float>>(records), stride * index);
   return {from_words(as_ints(words.b), as_ints(words.a)),
           from_words(as_ints(words.d), as_ints(words.c))};
 }

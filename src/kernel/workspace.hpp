@@ -11,6 +11,7 @@
 #include "dekko/core/table.hpp"
 #include "kernel/hardware.hpp"
 #include "kernel/lanes.hpp"
+#include "kernel/read_back.hpp"
 
 namespace dekko::kernel {
 
@@ -106,15 +107,6 @@ class Buffer {
   View<T> view_;
   std::int64_t size_ = 0;
 };
-
-/// Copies one value from the device, after all earlier work on `exec`. Fences `exec`.
-template <class T>
-std::remove_const_t<T> read_back(const ExecutionSpace& exec, Span<T> on_device) {
-  std::remove_const_t<T> value;
-  static_assert(sizeof(value) <= most_bytes_read_back);
-  read_bytes_back(exec, &value, checked(on_device, 1), sizeof(value));
-  return value;
-}
 
 /// Puts `values` into `buffer` and fences `exec`. For small tables that are made once.
 template <class T>

@@ -46,6 +46,7 @@ T atomicAdd(T* to, std::type_identity_t<T> value) {
 }
 
 using hipDeviceProp_t = emulator::Properties;
+using hipError_t = int;
 enum { hipSuccess, hipErrorNotSupported, hipHostRegisterDefault, hipHostMallocPortable };
 
 // There is one device, which locks no pages.
@@ -59,4 +60,5 @@ inline int hipHostMalloc(void** memory, std::size_t bytes, int) {
 }
 inline int hipHostFree(void* memory) { return ::operator delete(memory), hipSuccess; }
 inline int hipGetLastError() { return hipSuccess; }
+inline const char* hipGetErrorString(int) { return "not supported"; }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

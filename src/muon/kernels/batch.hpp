@@ -163,7 +163,7 @@ struct alignas(16) RoundState {
   Line line{};
   CandidatePlace winner{};
   int segments = 0, members = 0, failed_fits = 0;
-  int first_choices = 0;
+  int choices = 0;  ///< The number of hits that the next fit starts from.
   bool has_x_rival = false;
   bool fitted = false;
 };
@@ -248,7 +248,7 @@ struct BucketView {
 
   /// For a block of slots: their y and z, and their radii.
   DEKKO_INLINE kernel::DoublePair positions_of(kernel::Ints slot) const {
-    return kernel::gather_pairs(plane, 2 * slot);
+    return kernel::gather_pairs(plane, slot);
   }
   DEKKO_INLINE kernel::Doubles radii_of(int hypothesis, kernel::Ints slot) const {
     return kernel::gather_doubles(slot, [&](int i) { return radius_of(hypothesis, i); });
@@ -259,6 +259,18 @@ struct BucketView {
     const int group = group_of_key(keys[layer.begin]);
     const int begin = first_from(sort_key(group, low), layer.begin, layer.end);
     return {begin, first_from(sort_key(group, high) + 1, begin, layer.end)};
+  }
+
+  /// What `rows_of` will read, unless the hit is a straw that is not plain.
+  DEKKO_INLINE int touch_hit(int slot, int row) const {
+    using kernel::touch;
+    const bool is_straw = slot < bucket.straws_end;
+    const auto both_halves = [&](auto record) {
+      return touch(record, !is_straw) |
+             touch(kernel::span_cast<const double>(record) + 4, !is_straw);
+    };
+    return touch(slots + slot) | touch(plane + slot, is_straw) | both_halves(hits + row) |
+           both_halves(more + row);
   }
 
   /// As for_each_row.
@@ -318,8 +330,9 @@ struct Batch {
   Span<Bucket> bucket;
   Span<int> large;          ///< The large buckets, in any order.
   Span<int> queues;         ///< A list of small ones for each Sequel, in any order.
-  Span<RoundState> states;  ///< Only while steps are launched apart.
-  Span<Frame> frames;       ///< Only once they are aligned.
+  Span<RoundState> states;  ///< These two only while steps are launched apart.
+  Span<int> ordered;
+  Span<Frame> frames;  ///< Only once they are aligned.
   Span<int> first_slot;
   Span<int> first_member;
   Span<int> first_candidate;

@@ -70,7 +70,8 @@ class SegmentFit {
     double low = core::double_infinity, high = -core::double_infinity;
     DEKKO_ROLLED
     for (int i = 0; i < count_; ++i) {
-      const Slot slot = view_.slots[members_[i].slot()];
+      const Member member = members_[i];
+      const Slot slot = view_.slots[member.slot()];
       seen |= slot.kind.bits;
       plan.ndf += count_rows(slot.kind);
       if (slot.kind.is(Kind::precision)) {
@@ -80,8 +81,8 @@ class SegmentFit {
       }
       if (slot.kind.is(Kind::measures_x)) {
         plan.shares_x |= !slot.kind.is(Kind::straw);
-        low = core::min(low, view_.hits[slot.row].position.z);
-        high = core::max(high, view_.hits[slot.row].position.z);
+        low = core::min(low, view_.hits[member.row()].position.z);
+        high = core::max(high, view_.hits[member.row()].position.z);
       }
     }
     const bool timed = view_.cuts.fit_t0 && (seen & (Kind::straw | Kind::time_row)) != 0;
@@ -117,6 +118,8 @@ class SegmentFit {
     DEKKO_ROLLED
     for (int i = 0; i < count_; ++i) {
       const Member member = members_[i];
+      kernel::await(view_.touch_hit(member.slot(), member.row()) |
+                    kernel::touch(members_ + i + 1, i + 1 < count_));
       const Slot slot = view_.slots[member.slot()];
       double chi2 = 0;
       const auto spatial = [&](const Row& row) {

@@ -190,7 +190,15 @@ struct RefineTangents {
       const TangentBlock& pooled = batch.tangents[first + i];
       CandidateBlock block{};
       block.tangents = pooled.tangents;
-      refine(batch.view(pooled.bucket, cuts), block);
+      const BucketView view = batch.view(pooled.bucket, cuts);
+      // A bucket's blocks lie together, and share the touching of its hits.
+      const auto touch_slot = [&](int slot) {
+        const bool exists = slot < view.bucket.eta_end;
+        return kernel::touch(view.plane + slot, exists) | kernel::touch(view.slots + slot, exists);
+      };
+      kernel::await(touch_slot(pooled.place % 12) | touch_slot(pooled.place % 12 + 12) |
+                    kernel::touch(batch.first_candidate + pooled.bucket));
+      refine(view, block);
       batch.candidates_of(pooled) = block;
     });
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "muon/kernels/hit_choice.hpp"
+#include "muon/kernels/selection.hpp"
 
 namespace dekko::muon {
 

@@ -45,13 +45,14 @@ struct QueueingStep {
 struct BetweenRounds : QueueingStep {
   bool is_first;
 
-  DEKKO_INLINE int small_bucket(int i) const { return is_first ? i : batch.queued(open_next, i); }
   DEKKO_INLINE RoundState state_of(int index) const {
     return is_first || batch.bucket[index].is_large() ? RoundState{} : batch.states[index];
   }
 };
 
 struct FinishRounds : BetweenRounds {
+  DEKKO_INLINE int small_bucket(int i) const { return is_first ? i : batch.queued(open_next, i); }
+
   DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
     const Rounds rounds(batch, batch.cuts, index, subwarp);
     RoundState state = state_of(index);
@@ -71,13 +72,18 @@ struct FinishRounds : BetweenRounds {
 /// The next three take HitChoice::select_and_fit apart. Each launch reads a bucket from main memory
 /// anew, so only the fit, which is one thread's work, has one to itself.
 struct OpenRound : BetweenRounds {
+  int n;
+
+  DEKKO_INLINE int small_bucket(int i) const { return i < n ? batch.ordered[i] : batch.buckets; }
+
   DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
     const Rounds rounds(batch, batch.cuts, index, subwarp);
     RoundState state = state_of(index);
     if (!rounds.open(state)) return subwarp.leads() ? rounds.finish(state) : finished;
-    if (subwarp.leads()) batch.states[index] = state;
-    rounds.choice().weigh(Track(state.line), true);
-    return subwarp.leads() ? fit_next : finished;
+    rounds.choice().select(0, state.line, true, rounds.members(state), state.choices);
+    if (!subwarp.leads()) return finished;
+    batch.states[index] = state;
+    return fit_next;
   }
 };
 
@@ -96,9 +102,8 @@ struct FitHits {
     RoundState& state = batch.states[index];
     const Rounds rounds(batch, cuts, index, subwarp);
     FittedSegment& segment = rounds.segment(state);
-    const bool fitted =
-        rounds.choice().fit(pass, state.first_choices, pass == 0 ? state.line : segment.line,
-                            rounds.members(state), segment);
+    const bool fitted = rounds.choice().fit(
+        pass, state.choices, pass == 0 ? state.line : segment.line, rounds.members(state), segment);
     if (pass == 0) state.fitted = fitted;
   }
 };
@@ -112,11 +117,13 @@ struct CloseRound : QueueingStep {
   DEKKO_INLINE Sequel operator()(int index, const Subwarp& subwarp) const {
     RoundState state = batch.states[index];
     const Rounds rounds(batch, batch.cuts, index, subwarp);
-    if (step == fit_next && state.fitted) {
-      const HitChoice choice = rounds.choice();
-      choice.weigh(Track(rounds.segment(state).line), false);
-      if (subwarp.lead([&] { return +choice.selects_otherwise(state.first_choices); }) != 0)
-        return subwarp.leads() ? refit_next : finished;
+    rounds.touch(state);
+    if (step == fit_next && state.fitted &&
+        rounds.choice().select(1, rounds.segment(state).line, false, rounds.members(state),
+                               state.choices)) {
+      if (!subwarp.leads()) return finished;
+      batch.states[index].choices = state.choices;
+      return refit_next;
     }
     const HitSet taken = rounds.hits_to_take(state);
     const bool goes_on = rounds.return_to_pool(taken);
@@ -128,18 +135,38 @@ struct CloseRound : QueueingStep {
   }
 };
 
-/// Empties those that have been read, before OpenRound or after it.
-struct EmptyQueues {
-  Span<Status> status;
-  bool is_open;
+/// Before OpenRound. Its time grows as the cube of a bucket's x hits, and a wave waits for its
+/// slowest bucket, so this sorts runs of the n buckets by those. It also empties the round's
+/// queues.
+struct OrderBuckets {
+  static constexpr int run = 256;
 
-  KOKKOS_FUNCTION void operator()(int /*only*/) const {
-    if (is_open) {
-      status->queued[open_next] = 0;
-    } else {
-      status->queued[fit_next] = status->queued[refit_next] = 0;
-      status->tangents = 0;
-    }
+  Batch batch;
+  bool is_first;
+  int n;
+
+  DEKKO_INLINE void operator()(int number, const kernel::Team& team) const {
+    using Keys = kernel::FixedArray<int, run>;
+    Keys on_stack;
+    Keys& keys = team.shared(on_stack);
+    const int first = number * run, count = core::min(n - first, +run);
+    const auto bucket_at = [&](int i) {
+      return is_first ? first + i : batch.queue(open_next)[first + i];
+    };
+    team.for_each(0, count, [&](int i) {
+      const Bucket& bucket = batch.bucket[bucket_at(i)];
+      keys[i] = (bucket.x_begin - bucket.used_end) * run + i;
+    });
+    team.barrier();
+    team.for_each(0, count, [&](int i) {
+      int place = first;
+      for (int other = 0; other < count; ++other) place += static_cast<int>(keys[other] < keys[i]);
+      batch.ordered[place] = bucket_at(i);
+    });
+    if (number > 0 || !team.leads()) return;
+    Status& status = *batch.status;
+    status.queued[open_next] = status.queued[fit_next] = status.queued[refit_next] = 0;
+    status.tangents = 0;
   }
 };
 

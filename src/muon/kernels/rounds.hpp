@@ -54,6 +54,19 @@ class Rounds {
     return members_ + state.members;
   }
 
+  /// After a fit: most of what `close` will read, but for the strips.
+  DEKKO_INLINE void touch(const RoundState& state) const {
+    const int segments = state.segments + static_cast<int>(state.fitted);
+    kernel::await(
+        touch_some<1>(subwarp_, view_.slots, view_.bucket.used_end) |
+        touch_some<2>(subwarp_, view_.plane, view_.bucket.straws_end) |
+        touch_some<3>(subwarp_, candidates_, blocks_) |
+        touch_some<1>(subwarp_, segments_, segments) |
+        touch_some<1>(subwarp_, members_, state.members + state.choices) |
+        touch_some<1>(subwarp_, scratch_.lists, state.choices) |
+        touch_some<1>(subwarp_, batch_.kinds + view_.bucket.first_point, view_.bucket.size));
+  }
+
   /// The hits that `close` will take.
   DEKKO_INLINE HitSet hits_to_take(const RoundState& state) const {
     HitSet hits;

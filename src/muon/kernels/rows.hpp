@@ -38,6 +38,9 @@ struct WriteRows : EveryBucket {
     const int count = batch.first_segment[index + 1] - batch.first_segment[index];
     const Span<const FittedSegment> segments = batch.segments_of(index);
     const BucketView view = batch.view(index);
+    kernel::await(touch_some<2>(subwarp, segments, count) |
+                  touch_some<1>(subwarp, batch.members + batch.first_member[index],
+                                batch.first_hit[index + 1] - batch.first_hit[index]));
     DEKKO_ROLLED
     for (int i = 0; i < count; ++i) {
       const FittedSegment& segment = segments[i];
@@ -86,6 +89,7 @@ struct WriteRows : EveryBucket {
     const int count = segment.members;
     subwarp.for_each(0, count, [&](int i) {
       const Member member = members[i];
+      kernel::await(view.touch_hit(member.slot(), member.row()));
       int row = first_hit;
       for (int other = 0; other < count; ++other) {
         row += static_cast<int>(members[other].bits < member.bits);

@@ -61,12 +61,13 @@ class SecondCoordinate {
   /// More voters are sorted by x within their groups, so that a trial looks only at the nearest.
   static constexpr int most_unsorted = 32;
 
-  /// A free x hit that can pass: slot << 16 | flags | group. Straws do not compete in their groups.
+  /// A free x hit that can pass: point << 16 | flags | group. Straws do not compete in their
+  /// groups.
   struct Voter {
     static constexpr int straw = Kind::straw, claimed = 1 << 9;
     int bits;
 
-    DEKKO_INLINE int slot() const { return bits >> 16; }
+    DEKKO_INLINE int point() const { return bits >> 16; }
     DEKKO_INLINE bool is(int flag) const { return (bits & flag) != 0; }
     /// Equal for voters of which a line takes at most one.
     DEKKO_INLINE int run() const { return is(straw) ? bits : bits & 0xFF; }
@@ -103,6 +104,7 @@ class SecondCoordinate {
   /// The weight is negative if the hit's eta row misses the line.
   DEKKO_INLINE XPoint locate(int i, const Track& track) const {
     const Slot slot = view_.slots[i];
+    kernel::await(view_.touch_hit(i, slot.row));
     const double limit = view_.cuts.pull_squared;
     double eta_chi2 = 0, time_chi2 = 0, residual = 0, weight = 0, by_x0 = 0;
     const auto spatial = [&](const Row& row) {
@@ -121,17 +123,19 @@ class SecondCoordinate {
             !bending || eta_chi2 < limit ? steepness : -steepness, usable ? gain : 0};
   }
 
+  /// Moves their points to the front, in their order.
   DEKKO_INLINE Poll list_voters() const {
     Poll poll{};
     const auto can_pass = [&](int i) { return is_x_hit(i) && points_[i].gain > 0; };
     for_each_passing({view_.bucket.x_begin, view_.bucket.used_end}, can_pass, [&](int i) {
       const Kind kind = view_.slots[i].kind;
-      const double weight = points_[i].weight;
-      points_[i].weight = core::abs(weight);
-      voters_[poll.voters++].bits = i << 16 | (kind.bits & Voter::straw) | kind.group() |
-                                    (kind.is(Kind::claimed) ? +Voter::claimed : 0);
-      drawing_[poll.drawing] = Member::of(view_.slots[i].row, i);
-      poll.drawing += static_cast<int>(weight > 0);
+      const XPoint point = points_[i];
+      const int place = poll.voters++;
+      points_[place] = {point.x, point.z, core::abs(point.weight), point.gain};
+      voters_[place].bits = place << 16 | (kind.bits & Voter::straw) | kind.group() |
+                            (kind.is(Kind::claimed) ? +Voter::claimed : 0);
+      drawing_[poll.drawing] = Member::of(view_.slots[i].row, place);
+      poll.drawing += static_cast<int>(point.weight > 0);
     });
     return poll;
   }
@@ -143,8 +147,8 @@ class SecondCoordinate {
     const Ints own = gather(drawing, only(live, one)), others = gather(drawing, only(live, other));
     const MemberOf<Ints> first{min(own, others)}, second{max(own, others)};
     // Of an XPoint, x and z.
-    const DoublePair from = gather_pairs(points_, 2 * first.slot());
-    const DoublePair to = gather_pairs(points_, 2 * second.slot());
+    const DoublePair from = gather_pairs(points_, first.slot());
+    const DoublePair to = gather_pairs(points_, second.slot());
     const DoubleMask has_lever = abs(to.second - from.second) >= view_.cuts.min_lever_x;
     const Doubles a = select(has_lever, to.first - from.first, Doubles(1)) /
                       select(has_lever, to.second - from.second, Doubles(1));
@@ -168,15 +172,14 @@ class SecondCoordinate {
 
   /// These two take one line or a block.
   template <class Real>
-  DEKKO_INLINE Real chi2_of(int slot, const Real& x0, const Real& a) const {
-    const XPoint& point = points_[slot];
+  DEKKO_INLINE Real chi2_of(const XPoint& point, const Real& x0, const Real& a) const {
     const Real miss = x0 + a * point.z - point.x;
     return miss * miss * point.weight;
   }
   template <class Real>
-  DEKKO_INLINE Real gain_of(Voter one, const Real& x0, const Real& a, double share) const {
-    return (points_[one.slot()].gain - chi2_of(one.slot(), x0, a)) *
-           (one.is(Voter::claimed) ? share : 1);
+  DEKKO_INLINE Real gain_of(Voter one, const XPoint& point, const Real& x0, const Real& a,
+                            double share) const {
+    return (point.gain - chi2_of(point, x0, a)) * (one.is(Voter::claimed) ? share : 1);
   }
 
   /// The sum of each run's best gain, or -infinity without a line. A score below `least` may come
@@ -199,7 +202,8 @@ class SecondCoordinate {
       // A mask, as a CPU could not predict a branch.
       const kernel::Mask same = kernel::splat(one.run()) == run;
       sum = sum + core::select(same, Doubles(0), best);
-      best = core::max(gain_of(one, x0, a, share), core::select(same, best, Doubles(0)));
+      best =
+          core::max(gain_of(one, points_[i], x0, a, share), core::select(same, best, Doubles(0)));
       run = one.run();
     }
     return quantised(sum + best);
@@ -212,7 +216,7 @@ class SecondCoordinate {
     Any rival;
     double least = -core::double_infinity;
     const auto is_off = [&](int one) {
-      return chi2_of(drawing_[one].slot(), chosen.x0, chosen.a) > view_.cuts.pull_squared;
+      return chi2_of(points_[drawing_[one].slot()], chosen.x0, chosen.a) > view_.cuts.pull_squared;
     };
     for_each_passing({0, poll.drawing}, is_off, [&](int one) {
       if (rival.set != 0) return;
@@ -240,7 +244,7 @@ class SecondCoordinate {
   DEKKO_INLINE bool precedes(int one, int other) const {
     const bool claimed = voter(other).is(Voter::claimed);
     if (voter(one).is(Voter::claimed) != claimed) return claimed;
-    return points_[voter(one).slot()].x < points_[voter(other).slot()].x;
+    return points_[voter(one).point()].x < points_[voter(other).point()].x;
   }
 
   /// Returns the ceiling.
@@ -276,7 +280,7 @@ class SecondCoordinate {
     int end = begin;
     DEKKO_ROLLED
     for (; end < n && voter(end).stretch() == voter(begin).stretch(); ++end) {
-      const XPoint& point = points_[voter(end).slot()];
+      const XPoint& point = points_[voter(end).point()];
       gain = core::max(point.gain, gain);
       weight = core::min(point.weight, weight);
       low = core::min(point.z, low);
@@ -323,7 +327,7 @@ class SecondCoordinate {
     DEKKO_ROLLED
     for (int length = end - begin; length > 0;) {
       const int half = length / 2;
-      const bool below = points_[voter(middle + half).slot()].x < low;
+      const bool below = points_[voter(middle + half).point()].x < low;
       middle += below ? half + 1 : 0;
       length = below ? length - half - 1 : half;
     }
@@ -331,21 +335,21 @@ class SecondCoordinate {
     for (int step = -1; step <= 1; step += 2) {
       DEKKO_ROLLED
       for (int i = step < 0 ? middle - 1 : middle; i >= begin && i < end; i += step) {
-        const double x = points_[voter(i).slot()].x;
-        const double gap = core::max(step < 0 ? low - x : x - high, 0.);
+        const XPoint& point = points_[voter(i).point()];
+        const double gap = core::max(step < 0 ? low - point.x : point.x - high, 0.);
         if ((bound[top_gain] - gap * gap * weight) * scale <= best) break;
-        best = core::max(gain_of(voter(i), line.x0, line.a, share), best);
+        best = core::max(gain_of(voter(i), point, line.x0, line.a, share), best);
       }
     }
     return best;
   }
 
   const BucketView& view_;
-  Span<XPoint> points_;  ///< By slot. The others go by voter.
+  Span<XPoint> points_;  ///< By slot until the voters are listed. The others go by voter.
   Span<double> bounds_;
   Span<Member> voters_;
   Span<Member> stretch_ends_;
-  Span<Member> drawing_;
+  Span<Member> drawing_;  ///< With the point in place of the slot.
 };
 
 }  // namespace dekko::muon

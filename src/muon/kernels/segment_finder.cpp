@@ -107,6 +107,7 @@ struct SegmentFinder::Stages {
                              buckets > tuning::most_buckets_in_one_launch(exec.concurrency());
     batch.queues = queues.reserve(exec, (takes_steps ? sequels : review_next + 1) * buckets);
     batch.states = states.reserve(exec, takes_steps ? buckets : 0);
+    batch.ordered = ordered.reserve(exec, takes_steps ? buckets : 0);
     batch.frames = frames.reserve(exec, buckets);
     batch.first_slot = first_slot.reserve(exec, buckets + 1);
     batch.first_member = first_member.reserve(exec, buckets + 1);
@@ -235,14 +236,11 @@ struct SegmentFinder::Stages {
   int step_round(const ExecutionSpace& exec, bool is_first, int n) const {
     Batch small = batch;
     small.large_buckets = 0;
-    const auto empty_queues = [&](bool is_open) {
-      Kokkos::parallel_for("dekko::segments::empty_queues", kernel::range_policy(exec, 1),
-                           EmptyQueues{batch.status, is_open});
-    };
-    empty_queues(false);
+    kernel::launch_teams<OrderBuckets::run>("dekko::segments::order_buckets", exec,
+                                            core::ceil_div(n, +OrderBuckets::run),
+                                            OrderBuckets{batch, is_first, n});
     launch_subwarps<kernel::Occupancy{tuning::open_threads}>("dekko::segments::open_round", exec,
-                                                             OpenRound{{{small}, is_first}}, n);
-    empty_queues(true);
+                                                             OpenRound{{{small}, is_first}, n}, n);
     for (const Sequel step : {fit_next, refit_next}) {
       launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{small, step}, n,
                       tuning::fit_width);
@@ -319,6 +317,7 @@ struct SegmentFinder::Stages {
   kernel::Buffer<int> large{workspace, "dekko::segments::large_buckets"};
   kernel::Buffer<int> queues{workspace, "dekko::segments::queues"};
   kernel::Buffer<RoundState> states{workspace, "dekko::segments::round_states"};
+  kernel::Buffer<int> ordered{workspace, "dekko::segments::ordered_buckets"};
   kernel::Buffer<Frame> frames{workspace, "dekko::segments::frames"};
   kernel::Buffer<int> first_slot{workspace, "dekko::segments::first_slot"};
   kernel::Buffer<int> first_member{workspace, "dekko::segments::first_member"};

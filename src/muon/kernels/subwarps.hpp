@@ -49,6 +49,18 @@ struct SubwarpKernel {
   }
 };
 
+/// Touches n elements, as far as each thread gets with `Loads` of them.
+template <int Loads, class T>
+DEKKO_INLINE int touch_some(const Subwarp& subwarp, Span<T> values, int n) {
+  int touched = 0;
+  for (int load = 0; load < Loads; ++load) {
+    const int word = 8 * (subwarp.rank() + load * subwarp.size());
+    touched |= kernel::touch(kernel::span_cast<const int>(values) + word,
+                             word < n * int{sizeof(T) / sizeof(int)});
+  }
+  return touched;
+}
+
 /// The highest score, and of equal ones the first in `order`.
 template <class Payload>
 struct Best {

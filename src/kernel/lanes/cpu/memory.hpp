@@ -181,6 +181,12 @@ DEKKO_INLINE void prefetch(Span<T> element) {
   asm volatile("");  // g++ deletes a loop that only prefetches.
 }
 
+template <class T>
+DEKKO_INLINE int touch(Span<T> /*element*/, bool /*wanted*/ = true) {
+  return 0;
+}
+DEKKO_INLINE void await(int /*touched*/) {}
+
 DEKKO_INLINE void prefetch_rows(Span<const std::byte> first, int pitch, int rows, int bytes) {
   for (int row = 0; row < rows; ++row, first += pitch) {
     prefetch(first);

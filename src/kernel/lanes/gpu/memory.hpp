@@ -122,6 +122,29 @@ DEKKO_INLINE Quad<float> gather_words(Span<T> from, int index) {
 template <class T>
 DEKKO_INLINE void prefetch(Span<T> /*element*/) {}
 
+/// A real load, as CUDA's prefetches stop at the second cache.
+template <class T>
+DEKKO_INLINE int touch([[maybe_unused]] Span<T> element, [[maybe_unused]] bool wanted = true) {
+  int word = 0;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+  static_assert(alignof(T) >= sizeof(word));
+  asm volatile("{ .reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(address_of(element)), "r"(one_if(wanted)));
+#elif defined(DEKKO_CHECK_BOUNDS)
+  if (wanted) checked(element, 1);
+#endif
+  return word;
+}
+
+/// The compiler would drop loads that nothing depends on.
+DEKKO_INLINE void await([[maybe_unused]] int touched) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+  constexpr int unlikely = 0x12488421;
+  if (touched == unlikely) __nanosleep(0);
+#endif
+}
+
 DEKKO_INLINE void copy_bytes(Span<std::uint8_t> to, Span<const std::uint8_t> from, int n,
                              const std::uint8_t* /*end*/) {
   if (n > wave_width) return for_each(n, [&](unsigned i) { to[i] = from[i]; });

@@ -105,11 +105,6 @@ DEKKO_INLINE double root_of_positive(double x) {
 }
 
 template <class F>
-DEKKO_INLINE double block_of(const F& f) {
-  return f(0);
-}
-
-template <class F>
 DEKKO_INLINE double gather_doubles(int index, const F& f) {
   return f(index);
 }
