@@ -49,6 +49,7 @@
 ///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
+///     load(p, first, mask), load_front(p, first, mask),
 ///     load_doubles(p, first, end), store_first(p, value, first, end)
 ///                                      the same of p + first and end - first, with less addressing
 ///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
@@ -181,6 +182,23 @@ DEKKO_INLINE void prefetch_lines(Span<T> values, int n) {
     prefetch(span_cast<const std::byte>(values) + byte);
 }
 
+template <class T>
+DEKKO_INLINE auto load(Span<T> from, int first, Mask mask) {
+  if constexpr (on_gpu) {
+    return mask ? from[first + lane_index()] : std::remove_const_t<T>{};
+  } else {
+    return load(from + first, mask);
+  }
+}
+template <class T>
+DEKKO_INLINE auto load_front(Span<T> from, int first, Mask leading) {
+  if constexpr (on_gpu) {
+    return load(from, first, leading);
+  } else {
+    return load_front(from + first, leading);
+  }
+}
+
 DEKKO_INLINE int count(Mask mask) { return popcount(ballot(mask)); }
 
 /// `if_set` or `otherwise`, lane by lane. Also takes a bool and scalars.
@@ -265,15 +283,25 @@ DEKKO_INLINE void for_each_lane(Mask mask, const F& f) {
   for (auto bits = ballot(mask); bits != 0; bits &= bits - 1) f(lowest_bit(bits));
 }
 
-/// Replaces each of n values by `carry` plus the sum of those before it. Needs `lane_padding`.
-DEKKO_INLINE void exclusive_scan_in_wave(Span<int> values, int n, int carry) {
-  for_each_step(n, [&](int first, Mask live) {
-    const Ints value = load(values + first, live);
+/// For each of n values, `carry` plus the sum of those before it. The arrays may be the same, and
+/// need `lane_padding`. `Steps` is as in `for_each_fetched_step`.
+template <int Steps>
+DEKKO_INLINE void exclusive_scan_in_wave(Span<const int> values, Span<int> sums, int n, int carry) {
+  const auto fetch = [&](int first, Mask live) { return load(values, first, live); };
+  const auto scan = [&](int first, Mask live, Ints value) {
     const Ints sum = prefix_sum(value);
-    store_front(values + first, sum - value + carry, live);
+    store_front(sums + first, sum - value + carry, live);
     carry += last_lane(sum);
-  });
+  };
+  if constexpr (Steps > 1) {
+    for_each_fetched_step<Steps>(n, fetch, scan);
+  } else {
+    for_each_step(n, [&](int first, Mask live) { scan(first, live, fetch(first, live)); });
+  }
   sync_wave();
+}
+DEKKO_INLINE void exclusive_scan_in_wave(Span<int> values, int n, int carry) {
+  exclusive_scan_in_wave<1>(values, values, n, carry);
 }
 
 /// Covers elements `begin` to `end` of a list that lies in runs, with calls of f(first, live) in

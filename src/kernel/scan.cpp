@@ -9,12 +9,13 @@ namespace {
 /// cheap while tiles are few.
 constexpr int max_tiles = on_gpu ? 2048 : 256;
 constexpr int min_tile_size = on_gpu ? 256 : 8192;
+constexpr int steps_at_once = 8;
 
 DEKKO_INLINE int sum_in_wave(Span<const int> values, int n) {
   Ints sum = splat(0);
-  for (int first = 0; first < n; first += wave_width) {
-    sum += load(values + first, lanes_before(first, n));
-  }
+  for_each_fetched_step<steps_at_once>(
+      n, [&](int first, Mask live) { return load(values, first, live); },
+      [&](int /*first*/, Mask /*live*/, Ints value) { sum += value; });
   return reduce_sum(sum);
 }
 
@@ -22,7 +23,7 @@ DEKKO_INLINE int sum_in_wave(Span<const int> values, int n) {
 
 void Scanner::reserve(const ExecutionSpace& exec) { tile_sums_.reserve(exec, max_tiles); }
 
-void Scanner::exclusive(const ExecutionSpace& exec, Span<int> values, int n) {
+void Scanner::exclusive(const ExecutionSpace& exec, Span<const int> values, Span<int> sums, int n) {
   reserve(exec);
   const Span<int> tile_sums = tile_sums_.span();
   // Whole steps, so that no tile's padding reaches into the next.
@@ -37,7 +38,8 @@ void Scanner::exclusive(const ExecutionSpace& exec, Span<int> values, int n) {
   launch_waves(
       "dekko::scan::scan_tiles", exec, tiles, KOKKOS_LAMBDA(int tile) {
         const int begin = tile * size;
-        exclusive_scan_in_wave(values + begin, min(size, n - begin), sum_in_wave(tile_sums, tile));
+        exclusive_scan_in_wave<steps_at_once>(values + begin, sums + begin, min(size, n - begin),
+                                              sum_in_wave(tile_sums, tile));
       });
 }
 

@@ -14,7 +14,11 @@ class Scanner {
 
   /// Replaces each of the n values by the sum of those before it. To get the total, scan one more
   /// element, which is 0. `values` must be followed by `lane_padding` elements, as a Buffer is.
-  void exclusive(const ExecutionSpace& exec, Span<int> values, int n);
+  void exclusive(const ExecutionSpace& exec, Span<int> values, int n) {
+    exclusive(exec, values, values, n);
+  }
+  /// The same into another such array.
+  void exclusive(const ExecutionSpace& exec, Span<const int> values, Span<int> sums, int n);
 
  private:
   Buffer<int> tile_sums_;

@@ -86,7 +86,14 @@ class ThreadGroup {
   DEKKO_INLINE void for_each_in_subwarps(int begin, int end, const F& f) const {
     constexpr int width = on_gpu ? Width : 1;
     const ThreadGroup subwarp(rank() % width, width);
-    ThreadGroup(rank() / width, size() / width).for_each(begin, end, [&](int i) { f(i, subwarp); });
+    constexpr int per_warp = on_gpu ? 32 / width : 1;
+    const int own = rank() / width % per_warp;
+    ThreadGroup(rank() / width - own, size() / width).for_each(begin, end, [&](int first) {
+      if (first + own < end) f(first + own, subwarp);
+#if defined(__CUDA_ARCH__)
+      __syncwarp();  // After a loop of atomic operations, a warp would stay in pieces.
+#endif
+    });
   }
 
   /// (*counter)++. The threads of a CUDA warp that share a counter make one atomic operation.
@@ -112,6 +119,13 @@ class ThreadGroup {
     return old;
   }
 
+  /// The same if `wanted`, for a value that was just seen there. A CPU spares the branch.
+  DEKKO_INLINE static int compare_exchange_if(bool wanted, int* to, int seen, int desired) {
+    if (on_gpu) return wanted ? Kokkos::atomic_compare_exchange(to, seen, desired) : seen;
+    *to = seen ^ ((seen ^ desired) & -static_cast<int>(wanted));
+    return seen;
+  }
+
   /// compare_exchange(to, -1, value) among values >= -1, which a CPU does without a branch.
   DEKKO_INLINE static int take_if_free(int* to, int value) {
     if (on_gpu) return Kokkos::atomic_compare_exchange(to, -1, value);
@@ -134,15 +148,6 @@ class ThreadGroup {
   /// Adds 0 or 1. A CPU spares the branch, and a GPU the atomic operation.
   DEKKO_INLINE static void count(int* counter, int zero_or_one) {
     if (!on_gpu || zero_or_one != 0) add(counter, zero_or_one);
-  }
-
-  /// Writes a value that other threads may be reading.
-  DEKKO_INLINE static void publish(int* to, int value) {
-    if (on_gpu) {
-      Kokkos::atomic_exchange(to, value);
-    } else {
-      *to = value;
-    }
   }
 
   /// Reads a value that other threads may be changing.

@@ -129,7 +129,7 @@ void select_spans(const Geometry& geometry, const KnownLinks& links, const Clust
   }
 }
 
-void list_sources(Prepared& out) {
+bool splits_both_ways(const Prepared& out) {
   const auto cells = static_cast<int>(out.spans.size());
   const auto up_to = [&](int LinkSpan::*end) {
     return [&out, end](int cell) {
@@ -137,14 +137,7 @@ void list_sources(Prepared& out) {
                        out.targets.data() + out.spans[cell].*end);
     };
   };
-  HostLinks back = reversed(cells, up_to(&LinkSpan::split_end));
-  if (same_links(back, up_to(&LinkSpan::end))) return;
-  out.source_spans.reserve(cells);
-  for (int cell = 0; cell < cells; ++cell) {
-    const int end = back.offsets[cell + 1];
-    out.source_spans.push_back({back.offsets[cell], end, end, end});
-  }
-  out.sources = std::move(back.targets);
+  return same_links(reversed(cells, up_to(&LinkSpan::split_end)), up_to(&LinkSpan::end));
 }
 
 void list_layers(const Geometry& geometry, const KnownLinks& links, Prepared& out) {
@@ -190,7 +183,7 @@ void select_links(const Geometry& geometry, const ClusterOptions& o, Prepared& o
   if (o.time_cut && o.crosstalk) out.in_phi = of_kinds(links, kind::previous_phi | kind::next_phi);
   judge_followed_links(links, o, out);
   if (o.split) {
-    list_sources(out);
+    out.splits_both_ways = splits_both_ways(out);
     out.inward = of_kinds(links, mask & (kind::previous_sampling | kind::previous_calorimeter));
     out.outward = of_kinds(links, mask & (kind::next_sampling | kind::next_calorimeter));
   }

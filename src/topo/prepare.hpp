@@ -79,14 +79,11 @@ struct Prepared {
   int cells_near_axis = 0;
   std::vector<LinkSpan> spans;
   std::vector<int> targets;
-  HostLinks in_phi;   ///< For crosstalk.
-  HostLinks inward;   ///< For the veto.
-  HostLinks outward;  ///< For the veto.
-  /// The links that regrowing may follow, by their target. Empty if that is every selected link and
-  /// each has its reverse: then `spans` and `targets` serve.
-  std::vector<LinkSpan> source_spans;
-  std::vector<int> sources;
-  HostSteps in_layer;  ///< For isolation.
+  HostLinks in_phi;               ///< For crosstalk.
+  HostLinks inward;               ///< For the veto.
+  HostLinks outward;              ///< For the veto.
+  bool splits_both_ways = false;  ///< Regrowing can follow each link of growing, both ways.
+  HostSteps in_layer;             ///< For isolation.
   /// The reverse of `in_layer`. Empty if they are the same, as they mostly are.
   HostSteps into_cell;
 

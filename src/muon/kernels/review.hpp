@@ -80,36 +80,56 @@ class Review {
     return exchanged;
   }
 
-  /// Scores are whole numbers, so the order of their sum does not matter.
+  /// A term is the score of one segment with the x0 and a of one. Scores are whole numbers, so the
+  /// order of their sum does not matter.
   DEKKO_INLINE double gain_of_exchange(const FittedSegment& first,
                                        const FittedSegment& second) const {
+    constexpr int terms = 4;
+    static_assert(sizeof(XPoint) == terms * sizeof(double));
+    const Span<double> gains = kernel::span_cast<double>(scratch_.x_points);
+    const SlotRange range{view_.bucket.x_begin, view_.bucket.used_end};
+    const int threads = core::min(subwarp_.size(), +terms);
+    const kernel::ThreadGroup by_term(subwarp_.rank() % threads, threads),
+        by_slot(subwarp_.rank() / threads, subwarp_.size() / threads);
+    subwarp_.sync();
+    by_term.for_each(0, terms, [&](int term) {
+      const Line &own = (term < 2 ? first : second).line,
+                 &donor = (term % 2 == 0 ? first : second).line;
+      const Track track({own.y0, own.b, donor.x0, donor.a, own.t0});
+      by_slot.for_each(range.begin, range.end, [&](int i) {
+        int side = 0;
+        gains[terms * i + term] =
+            view_.slots[i].kind.is(Kind::measures_x) ? view_.gain_of(i, track, side) : 0;
+      });
+    });
+    subwarp_.sync();
     Sum gain;
-    subwarp_.for_each(0, 4, [&](int term) {
-      const FittedSegment& own = term < 2 ? first : second;
-      const double score = x_score(own, (term % 2 == 0 ? first : second).line);
+    subwarp_.for_each(0, terms, [&](int term) {
+      const double score =
+          x_score(term < 2 ? first : second, range, [&](int i) { return gains[terms * i + term]; });
       gain.value += term == 1 || term == 2 ? score : -score;
     });
     return subwarp_.merged(gain).value;
   }
 
-  /// Of the x hits that a segment has or could take, if it had the x0 and a of `donor`.
-  DEKKO_INLINE double x_score(const FittedSegment& segment, const Line& donor) const {
-    const Track track({segment.line.y0, segment.line.b, donor.x0, donor.a, segment.line.t0});
+  /// Of the x hits that a segment has or could take.
+  template <class GainOf>
+  DEKKO_INLINE double x_score(const FittedSegment& segment, SlotRange range,
+                              const GainOf& gain_of) const {
     const auto nothing = [](int /*slot*/, bool /*line*/) {};
     Selection<double, decltype(nothing)> selection(view_.slots, nothing);
     Span<const Member> own = members_ + segment.first_member;
     const Span<const Member> last = own + segment.members - 1;
-    const auto is_x_hit = [&](int i) { return view_.slots[i].kind.is(Kind::measures_x); };
-    for_each_passing({view_.bucket.x_begin, view_.bucket.used_end}, is_x_hit, [&](int i) {
-      if (!view_.slots[i].kind.is(Kind::free)) {
-        DEKKO_ROLLED
-        while (own < last && own->slot() < i) ++own;
-        if (own->slot() != i) return;
-      }
-      int side = 0;
-      const double gain = view_.gain_of(i, track, side);
-      if (gain > 0) selection.consider(i, gain, true);
-    });
+    for_each_passing(
+        range, [&](int i) { return gain_of(i) > 0; },
+        [&](int i) {
+          if (!view_.slots[i].kind.is(Kind::free)) {
+            DEKKO_ROLLED
+            while (own < last && own->slot() < i) ++own;
+            if (own->slot() != i) return;
+          }
+          selection.consider(i, gain_of(i), true);
+        });
     selection.finish();
     return selection.score();
   }

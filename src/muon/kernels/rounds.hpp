@@ -33,9 +33,8 @@ class Rounds {
   DEKKO_INLINE bool open(RoundState& state) const {
     const Best<Place> best = pick();
     if (!best.found()) return false;
-    if (state.fitted && segments_[state.segments - 1].shares_x) {
-      subwarp_.lead([&] { return claim(segments_[state.segments - 1]); });
-    }
+    if (state.fitted && segments_[state.segments - 1].shares_x)
+      claim(segments_[state.segments - 1]);
     const Winner winner = winner_at(best.payload);
     const auto completed = SecondCoordinate(view_, scratch_)
                                .complete(subwarp_, {winner.y0, winner.b, 0, 0, t0_of(winner)});
@@ -242,13 +241,14 @@ class Rounds {
     segment.rival = {line.y0, line.b, t0_of(line)};
   }
 
-  /// Marks the strips that gave a segment its x, in every hit that they are part of.
-  DEKKO_INLINE int claim(const FittedSegment& segment) const {
-    DEKKO_ROLLED
-    for (int i = 0; i < segment.members; ++i) {
+  /// Marks the strips that gave a segment its x, in every hit that they are part of. Each is of
+  /// another group, so no two threads mark the same hit.
+  DEKKO_INLINE void claim(const FittedSegment& segment) const {
+    subwarp_.sync();
+    subwarp_.for_each(0, segment.members, [&](int i) {
       const int slot = members_[segment.first_member + i].slot();
       const Slot own = view_.slots[slot];
-      if (own.kind.is(Kind::straw) || !own.kind.is(Kind::measures_x)) continue;
+      if (own.kind.is(Kind::straw) || !own.kind.is(Kind::measures_x)) return;
       const MoreRows& more = view_.more[own.row];
       const double weight = own.kind.is(Kind::second_row) ? more.second_weight : own.weight;
       const auto in_group = [&](int other) {
@@ -264,8 +264,8 @@ class Rounds {
                 more.second);
         if (apart * apart * weight < 1) view_.slots[other].kind.bits |= Kind::claimed;
       }
-    }
-    return 0;
+    });
+    subwarp_.sync();
   }
 
   /// Nothing is read from a line of memory after it has been written, as each such turn holds up a

@@ -240,7 +240,8 @@ struct SegmentFinder::Stages {
                                             core::ceil_div(n, +OrderBuckets::run),
                                             OrderBuckets{batch, is_first, n});
     launch_subwarps<kernel::Occupancy{tuning::open_threads}>("dekko::segments::open_round", exec,
-                                                             OpenRound{{{small}, is_first}, n}, n);
+                                                             OpenRound{{{small}, is_first}, n}, n,
+                                                             tuning::hit_width);
     for (const Sequel step : {fit_next, refit_next}) {
       launch_subwarps("dekko::segments::fit_hits", exec, FitHits<FitT0>{small, step}, n,
                       tuning::fit_width);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernel/lanes.hpp"
-#include "muon/kernels/batch.hpp"
+#include "muon/kernels/subwarps.hpp"
 
 namespace dekko::muon {
 
@@ -32,6 +32,11 @@ class TangentSearch {
   DEKKO_INLINE void run(int part, int parts) {
     const Bucket& bucket = view_.bucket;
     if (bucket.ranks < bucket.need) return;
+    const kernel::Subwarp wave(kernel::for_each_workers);
+    kernel::await(touch_some<1>(wave, view_.ranks, bucket.precision_end) |
+                  touch_some<1>(wave, view_.plane, bucket.precision_end) |
+                  touch_some<1>(wave, view_.layers, bucket.layers) |
+                  touch_some<1>(wave, view_.rough, bucket.eta_end));
     const int end = bucket.precision_end * (part + 1) / parts;
     DEKKO_ROLLED
     for (int hypothesis = 0; hypothesis < batch_.cuts.hypotheses; ++hypothesis) {

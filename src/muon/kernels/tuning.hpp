@@ -35,8 +35,8 @@ inline constexpr bool launches_steps_apart = on_gpu;
 inline int most_buckets_in_one_launch(int concurrency) { return concurrency / 32; }
 
 /// GPU threads on each multiprocessor.
-inline constexpr int refine_threads = 768;
-inline constexpr int open_threads = 1024;
+inline constexpr int refine_threads = 896;
+inline constexpr int open_threads = 768;
 inline constexpr int close_threads = 640;
 inline constexpr int fit_threads = 384;
 

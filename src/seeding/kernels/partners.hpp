@@ -123,12 +123,14 @@ class PartnerSearch {
     const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
     const Interval z = tops ? top_z_ : bottom_z_;
     const bool needs_phi_cut = index_.needs_phi_cut;
+    // A GPU would issue the instructions of a short branch even where it is not taken.
+    const bool has_rare_cuts = uniform(needs_phi_cut || cuts.interaction_point || cuts.itk_fast);
     struct Entry {
       Quad<Floats> at;
       Ints point;
     };
     const auto fetch = [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
-      return Entry{load_front(positions + first, live), load(points + first, live)};
+      return Entry{load_front(positions, first, live), load(points, first, live)};
     };
     const auto test = [&](int first, Mask live, const Entry& entry) DEKKO_INLINE_LAMBDA {
       const Ints point = entry.point;
@@ -139,19 +141,21 @@ class PartnerSearch {
       Mask keep = live & delta_r.contains(dr) & cuts.delta_z.contains(dz) & z.contains(other.z) &
                   meets_collision_region(cuts, m, dr, dz) & within_cot_theta(cuts, dr, dz) &
                   (core::abs(offset.cot_theta) < float_infinity);
-      if (needs_phi_cut) {
-        keep &=
-            are_phi_neighbors(cuts_.grid, m.detail.phi_bin, grid_.gather_details(point).phi_bin);
+      if (has_rare_cuts) {
+        if (needs_phi_cut) {
+          const Floats phi_bin = grid_.gather_details(load(points, first, live)).phi_bin;
+          keep &= are_phi_neighbors(cuts_.grid, m.detail.phi_bin, phi_bin);
+        }
+        if (cuts.interaction_point) {
+          keep &= !misses_interaction_point(triplet_cuts, m, offset, splat(side),
+                                            V == Variant::plain ? splat(triplet_cuts.min_diameter2)
+                                                                : min_diameter2_of(cuts_, offset));
+        }
+        if (cuts.itk_fast && !tops) keep &= !fails_itk_fast_bottom_cut(other.r, offset.cot_theta);
       }
-      if (cuts.interaction_point) {
-        keep &= !misses_interaction_point(triplet_cuts, m, offset, splat(side),
-                                          V == Variant::plain ? splat(triplet_cuts.min_diameter2)
-                                                              : min_diameter2_of(cuts_, offset));
-      }
-      if (cuts.itk_fast && !tops) keep &= !fails_itk_fast_bottom_cut(other.r, offset.cot_theta);
       if (V != Variant::plain && cuts_.extra.doublet_time) {
-        const Time<Floats> time{load(grid_.entry_time + first, live),
-                                load(grid_.entry_time_variance + first, live)};
+        const Time<Floats> time{load(grid_.entry_time, first, live),
+                                load(grid_.entry_time_variance, first, live)};
         keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m, time_, other, time, side));
       }
       f(first + lane_index(), point, keep, offset);

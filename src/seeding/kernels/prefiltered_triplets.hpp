@@ -256,9 +256,9 @@ class PrefilteredTriplets {
       for (int i = 0; i < n_passed_; ++i) {
         const Key other = splat_key(s_.bottom, i);
         const Mask sibling = (other.point == bottom.point) & (other.cot_theta == bottom.cot_theta);
-        begin += one_if(other < bottom);
-        siblings += one_if(sibling);
-        elder += one_if(sibling & ((s_.curvature[i] < curvature) | ((s_.curvature[i] == curvature) &
+        count_if(begin, other < bottom);
+        count_if(siblings, sibling);
+        count_if(elder, sibling & ((s_.curvature[i] < curvature) | ((s_.curvature[i] == curvature) &
                                                                     (splat_key(s_.top, i) < top))));
       }
       const Mask inside = live & (bottom.cot_theta < float_infinity);
@@ -306,7 +306,7 @@ class PrefilteredTriplets {
       Ints heavier = splat(0);
       if (n_ > wanted) {
         DEKKO_ROLLED
-        for (int i = 0; i < n_; ++i) heavier += one_if(s_.weight[i] > weight);
+        for (int i = 0; i < n_; ++i) count_if(heavier, s_.weight[i] > weight);
       }
       const Compaction chosen(live & (heavier < wanted) & (load(s_.grade + first, live) >= 0));
       chosen.store(s_.chosen + n_chosen_, first + lane_index());

@@ -79,15 +79,13 @@ DEKKO_INLINE void write_funnel(const GridView& grid, int event, const Funnel<Spa
   out.n_triplets[event] = counts.triplets;
 }
 
-/// `pools.seed_count` has been scanned, and holds each point's first row. Each run of
-/// `tuning::ranked_seeds` comes out in order, and few middles have more.
+/// Each run of `tuning::ranked_seeds` comes out in order, and few middles have more.
 void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                     Span<Candidate> by_middle, Span<std::int64_t> offsets,
-                     const Funnel<Spans>& funnel) {
+                     Span<const int> first_row, Span<Candidate> by_middle,
+                     Span<std::int64_t> offsets, const Funnel<Spans>& funnel) {
   Kokkos::parallel_for(
       "dekko::seed::group", range_policy(exec, max(grid.points, grid.events + 1)),
       KOKKOS_LAMBDA(int i) {
-        const Span<const int> first_row = pools.seed_count;
         if (i <= grid.events) offsets[i] = i == 0 ? 0 : first_row[grid.offsets[i]];
         if (i < grid.events && funnel.n_points != nullptr) write_funnel(grid, i, funnel);
         if (i >= grid.points) return;
@@ -111,24 +109,30 @@ RowWriter::RowWriter(Workspace& workspace, const SeedOptions& options)
     : b_field_(has_field(options) ? options.b_field : 0),
       beam_(options.beam_position),
       theta_estimate_(has_field(options) ? options.theta_estimate : ThetaEstimate::chord),
+      first_row_(workspace, "dekko::seed::first_row"),
       by_middle_(workspace, "dekko::seed::by_middle") {}
 
-void RowWriter::reserve(const ExecutionSpace& exec, std::int64_t seeds) {
+void RowWriter::reserve(const ExecutionSpace& exec, int points, std::int64_t seeds) {
+  first_row_.reserve(exec, points + 1);
   by_middle_.reserve(exec, seeds);
+}
+
+void RowWriter::count(const ExecutionSpace& exec, int points, const Pools& pools,
+                      Scanner& scanner) {
+  scanner.exclusive(exec, pools.seed_count, first_row_.reserve(exec, points + 1), points + 1);
 }
 
 void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                       const GridView& grid, const Pools& pools, int seed_count, int most_seeds,
-                      Scanner& scanner, Table<Seeds>& seeds, Table<Funnel>* funnel) {
+                      Table<Seeds>& seeds, Table<Funnel>* funnel) {
   if (funnel != nullptr) funnel->resize(exec, grid.events, grid.events);
-  reserve(exec, seed_count);
+  by_middle_.reserve(exec, seed_count);
   seeds.resize(exec, grid.events, seed_count);
-  scanner.exclusive(exec, pools.seed_count, grid.points + 1);
-  group_by_middle(exec, grid, pools, by_middle_.span(), span_of(seeds.offsets),
+  group_by_middle(exec, grid, pools, first_row_.span(), by_middle_.span(), span_of(seeds.offsets),
                   funnel != nullptr ? spans_of(*funnel) : Funnel<Spans>{});
-  const Span<const Candidate> sorted =
-      merge_runs("dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count,
-                 tuning::ranked_seeds, most_seeds, SeedsOfMiddle{pools.seed_count}, HeavierFirst{});
+  const Span<const Candidate> sorted = merge_runs(
+      "dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count, tuning::ranked_seeds,
+      most_seeds, SeedsOfMiddle{first_row_.span()}, HeavierFirst{});
   const auto launch = [&](auto kernel) {
     kernel = {grid,     span_of(points.x), span_of(points.y), span_of(points.z), sorted,
               b_field_, beam_[0],          beam_[1],          spans_of(seeds)};

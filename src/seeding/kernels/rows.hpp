@@ -9,17 +9,23 @@ class RowWriter {
  public:
   RowWriter(kernel::Workspace& workspace, const SeedOptions& options);
 
-  void reserve(const ExecutionSpace& exec, std::int64_t seeds);
+  void reserve(const ExecutionSpace& exec, int points, std::int64_t seeds);
 
-  /// Uses up the pools. `most_seeds` bounds the seeds of one middle. `funnel` may be null.
+  /// Finds each middle's first row. It changes no pool, so it may run before they are known to be
+  /// final.
+  void count(const ExecutionSpace& exec, int points, const Pools& pools, kernel::Scanner& scanner);
+
+  /// After `count`. Uses up the pools. `most_seeds` bounds the seeds of one middle. `funnel` may be
+  /// null.
   void write(const ExecutionSpace& exec, const TableView<SpacePoints>& points, const GridView& grid,
-             const Pools& pools, int seed_count, int most_seeds, kernel::Scanner& scanner,
-             Table<Seeds>& seeds, Table<Funnel>* funnel);
+             const Pools& pools, int seed_count, int most_seeds, Table<Seeds>& seeds,
+             Table<Funnel>* funnel);
 
  private:
   double b_field_;
   Pair<float> beam_;
   ThetaEstimate theta_estimate_;
+  kernel::Buffer<int> first_row_;
   kernel::Buffer<Candidate> by_middle_;
 };
 

@@ -20,9 +20,10 @@ constexpr int max_arena_words = 1 << 30;
 constexpr std::int64_t all_arenas_bytes = std::int64_t{256} << 20;
 constexpr std::int64_t pool_bytes = std::int64_t{160} << 20;
 
-/// Searches all crowded middles, fences `exec` and returns the status.
+/// Searches all crowded middles, and returns the status.
 template <Variant V>
-Status search_in_halves(const ExecutionSpace& exec, const HalfKernel<V>& kernel) {
+Status search_in_halves(const ExecutionSpace& exec, const HalfKernel<V>& kernel,
+                        const std::function<void()>& meanwhile) {
   const int triplet_waves = std::min(kernel.waves, resident_waves(exec, sorted_occupancy));
   const Span<Status> status = kernel.collector.status;
   while (true) {
@@ -30,7 +31,7 @@ Status search_in_halves(const ExecutionSpace& exec, const HalfKernel<V>& kernel)
                                     DoubletKernel<V>{kernel});
     launch_waves<sorted_occupancy>("dekko::seed::triplets", exec, triplet_waves,
                                    TripletKernel<V>{kernel});
-    const Status result = read_back(exec, status);
+    const Status result = read_back(exec, status, meanwhile);
     if (result.next_crowded >= result.crowded && result.put_back == 0) return result;
     launch_waves("dekko::seed::empty_pool", exec, 1, EmptyPool<V>{kernel});
   }
@@ -92,7 +93,7 @@ void Search::start(const ExecutionSpace& exec, const GridView& grid, const Pools
 }
 
 Status Search::finish(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                      Span<Status> status) {
+                      Span<Status> status, const std::function<void()>& meanwhile) {
   const Span<int> lists = lists_.span();
   SortedSearch kernel{grid,
                       cuts_,
@@ -115,11 +116,12 @@ Status Search::finish(const ExecutionSpace& exec, const GridView& grid, const Po
             static_cast<int>(std::max<std::int64_t>(pool_words(grid.points), kernel.arena_words));
         kernel.waves = std::min(kernel.waves, 16 * (words / kernel.arena_words));
         result = search_in_halves<own>(
-            exec, {{kernel}, pool_.reserve(exec, words), words, sorted_.span(), by_size_.span()});
+            exec, {{kernel}, pool_.reserve(exec, words), words, sorted_.span(), by_size_.span()},
+            meanwhile);
       } else {
         launch_waves<sorted_occupancy>("dekko::seed::search", exec, kernel.waves,
                                        SortedKernel<own>{{kernel}});
-        result = read_back(exec, status);
+        result = read_back(exec, status, meanwhile);
       }
     });
     if (result.deferred == 0) return result;

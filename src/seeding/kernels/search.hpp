@@ -67,9 +67,10 @@ class Search {
   /// only counted.
   void start(const ExecutionSpace& exec, const GridView& grid, const Pools& pools, PhiSector sector,
              Span<Status> status) const;
-  /// Searches those that it has left, fences `exec` and returns the status.
+  /// Searches those that it has left, and returns the status. `meanwhile` is as in read_back, and
+  /// may be called several times.
   Status finish(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                Span<Status> status);
+                Span<Status> status, const std::function<void()>& meanwhile);
 
  private:
   int waves_for(const ExecutionSpace& exec, Variant variant, int middles, int arena_words) const;

@@ -164,7 +164,9 @@ struct SeedFinder::Stages {
         search.start(exec, view, pools(), {edge(sector), edge(sector + 1)}, status.span());
         // Here a GPU does not wait for this launch.
         if (cuts.selection.confirmation) confirmation.clear(exec, view.points);
-        found = search.finish(exec, view, pools(), status.span());
+        found = search.finish(exec, view, pools(), status.span(), [&] {
+          if (!cuts.selection.confirmation) rows.count(exec, view.points, pools(), scanner);
+        });
       }
       refuse_faults(exec, points, view, found);
       if (!make_room(exec, found, sectors)) return std::nullopt;
@@ -188,8 +190,8 @@ struct SeedFinder::Stages {
     }
     const kernel::ScopedRegion region("dekko::seed::rows");
     const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
-    rows.write(exec, points, view, pools(), static_cast<int>(n), found->most_seeds, scanner, out,
-               funnel);
+    if (cuts.selection.confirmation) rows.count(exec, view.points, pools(), scanner);
+    rows.write(exec, points, view, pools(), static_cast<int>(n), found->most_seeds, out, funnel);
   }
 
   SeedOptions options;
@@ -225,7 +227,7 @@ void SeedFinder::reserve(const ExecutionSpace& exec, std::int64_t events, std::i
   }
   Stages& s = *stages_;
   s.reserve(exec, static_cast<int>(events), static_cast<int>(points));
-  s.rows.reserve(exec, s.seeds.capacity());
+  s.rows.reserve(exec, static_cast<int>(points), s.seeds.capacity());
   if (s.cuts.selection.confirmation) {
     s.confirmation.reserve(exec, static_cast<int>(points), s.seeds.capacity());
   }

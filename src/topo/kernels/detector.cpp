@@ -71,9 +71,7 @@ Detector::Detector(const ExecutionSpace& exec, const Geometry& geometry, Prepare
   view_.in_phi = put_links(prepared.in_phi);
   view_.inward = put_links(prepared.inward);
   view_.outward = put_links(prepared.outward);
-  const bool both_ways = prepared.source_spans.empty();
-  view_.source_spans = both_ways ? view_.spans : put(prepared.source_spans);
-  view_.sources = both_ways ? view_.targets : put(prepared.sources);
+  view_.splits_both_ways = prepared.splits_both_ways;
   view_.in_layer = put_steps(prepared.in_layer);
   view_.into_cell =
       prepared.into_cell.starts.empty() ? view_.in_layer : put_steps(prepared.into_cell);

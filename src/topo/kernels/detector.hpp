@@ -81,12 +81,11 @@ struct DetectorView {
   int front_rows;
   int id_bits;
   int cells_near_axis;
+  bool splits_both_ways;
   Span<const Position> positions;
   Span<const Address> addresses;
   Span<const LinkSpan> spans;
   Span<const int> targets;
-  Span<const LinkSpan> source_spans;
-  Span<const int> sources;
   LinksView in_phi, inward, outward;
   StepsView in_layer, into_cell;
   Span<const float> sigma;
@@ -96,9 +95,6 @@ struct DetectorView {
   Span<const std::uint64_t> ids;
   Span<const int> cell_by_id;
   Span<const FrontRow> front;
-
-  /// Whether regrowing can follow each link of growing, both ways.
-  DEKKO_INLINE bool splits_both_ways() const { return source_spans == spans; }
 
   /// For a loop over cell_at(i), i < end: fetches the links of the cells that are soon to come.
   template <class CellAt>

@@ -7,8 +7,8 @@ namespace dekko::topo {
 
 /// A wave's share of the groups: every `waves`th, as neighbours are often alike in size.
 struct GroupShare {
-  /// Wave code: f(index) for the groups that pass a test. A GPU asks early for the members of the
-  /// last.
+  /// Wave code: f(index, lane) for the groups that pass a test. A GPU asks early for the members of
+  /// the last.
   template <class Test, class F>
   DEKKO_INLINE void for_each_if(const GroupsView& view, const Test& test, const F& f) const {
     const int own = index_of(kernel::for_each_worker());
@@ -19,7 +19,7 @@ struct GroupShare {
                              last.size * int{sizeof(Member)});
     }
     kernel::for_each_lane(kernel::workers_where(passes), [&](int lane) {
-      f(index_of(lane));
+      f(index_of(lane), lane);
       kernel::sync_wave();
     });
   }

@@ -13,16 +13,31 @@ struct GroupWeigher {
   GroupsView groups;
   WeighOptions options;
 
+  struct Sums {
+    Totals<kinematics::terms> totals;
+    SmallSet first_samplings;
+    int samplings = 0;
+  };
+
+  /// The wave sums each group in turn. What follows from the sums is scalar code, so there each of
+  /// a GPU's threads takes a group.
   DEKKO_INLINE void operator()(int /*pass*/, const GroupShare& share) const {
+    Sums own;
     share.for_each_if(
         groups, [](const Group& group) { return group.row >= 0 && group.samplings == 0; },
-        [&](int index) { weigh(groups.groups[index]); });
-    const int own = share.index_of(for_each_worker());
-    if (options.final && own < groups.sizes.segments) tally(groups.groups[own]);
+        [&](int index, int lane) {
+          const Sums sums = add_up(groups.groups[index]);
+          if (lane == for_each_worker()) own = sums;
+        });
+    const int index = share.index_of(for_each_worker());
+    const bool is_new = own.samplings > 0 && conclude(groups.groups[index], own);
+    if (options.final && index < groups.sizes.segments) tally(groups.groups[index]);
+    for_each_lane(workers_where(is_new && options.tag_cells),
+                  [&](int lane) { tag_cells(groups.groups[share.index_of(lane)]); });
   }
 
   /// Wave code.
-  DEKKO_INLINE void weigh(Group& group) const {
+  DEKKO_INLINE Sums add_up(const Group& group) const {
     const int begin = group.begin;
     const int n = group.size;
     const Span<const Member> members = subspan(groups.members, begin, n);
@@ -48,33 +63,39 @@ struct GroupWeigher {
     int samplings = 0;
     for_each_sampling_set(detector, members, n, first_samplings,
                           [&](int, SmallSet set) { samplings += set.count(); });
-    const double eta = group.near_axis != 0 ? group.eta : kinematics::eta(sums);
-    const auto et = static_cast<float>(sums[kinematics::energy] / core::cosh(eta));
+    return {sums, first_samplings, samplings};
+  }
+
+  /// False if the group is cut.
+  DEKKO_INLINE bool conclude(Group& group, const Sums& sums) const {
+    const double energy = sums.totals[kinematics::energy];
+    const double eta = group.near_axis != 0 ? group.eta : kinematics::eta(sums.totals);
+    const auto et = static_cast<float>(energy / core::cosh(eta));
     const auto is_above = [&](float value, double least) {
       return (options.cut_absolute ? core::abs(value) : value) > least;
     };
-    const bool cut = uniform(options.cut && !(is_above(et, options.et_cut) &&
-                                              is_above(static_cast<float>(sums[kinematics::energy]),
-                                                       options.energy_cut)));
-    if (!cut && options.tag_cells) {
-      ThreadGroup(for_each_worker(), for_each_workers)
-          .for_each_at_least_once<4>(
-              0, n,
-              [&](int i) {
-                return Kokkos::Array<int, 2>{i, members[i].cell};
-              },
-              [&](const auto& at) { batch.tags[row_of(at[1])] = ~(begin + at[0]); });
-    }
-    sync_wave();
-    once([&] {
-      group.energy = sums[kinematics::energy];
-      group.eta = static_cast<float>(eta);
-      if (group.near_axis == 0) group.phi = static_cast<float>(kinematics::phi(sums));
-      group.et = et;
-      group.samplings = samplings;
-      group.first_samplings = first_samplings;
-      if (cut) group.row = -1;
-    });
+    const bool is_kept = !options.cut || (is_above(et, options.et_cut) &&
+                                          is_above(static_cast<float>(energy), options.energy_cut));
+    if (group.near_axis == 0) group.phi = static_cast<float>(kinematics::phi(sums.totals));
+    group.energy = energy;
+    group.eta = static_cast<float>(eta);
+    group.et = et;
+    group.samplings = sums.samplings;
+    group.first_samplings = sums.first_samplings;
+    if (!is_kept) group.row = -1;
+    return is_kept;
+  }
+
+  /// Wave code.
+  DEKKO_INLINE void tag_cells(const Group& group) const {
+    const RowFinder row_of = batch.rows_of(group.event);
+    ThreadGroup(for_each_worker(), for_each_workers)
+        .for_each_at_least_once<4>(
+            group.begin, group.begin + group.size,
+            [&](int i) {
+              return Kokkos::Array<int, 2>{i, groups.members[i].cell};
+            },
+            [&](const auto& at) { batch.tags[row_of(at[1])] = ~at[0]; });
   }
 
   DEKKO_INLINE void tally(Group& group) const {

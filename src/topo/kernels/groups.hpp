@@ -83,11 +83,6 @@ struct GroupsView {
   }
   DEKKO_INLINE static int segment_of(const Member& member) { return member.group; }
 
-  /// For a CPU that takes members in turn, and prefetches.
-  DEKKO_INLINE int cell_ahead(int member, int by) const {
-    return members[core::min(member + by, sizes.items - 1)].cell;
-  }
-
   /// For a CPU's lanes: f(cell) for a step's worth of members from `next`, which moves on.
   template <class F>
   DEKKO_INLINE void look_ahead(int& next, const F& f) const {

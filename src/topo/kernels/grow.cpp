@@ -229,11 +229,11 @@ struct MergeAndEdge {
         const Mask live = is_live();
         const Ints cell = load(detector.targets + link, live);
         const Ints seen = only(live, gather(search.tags, search.row_of(cell)));
-        // A tag that names no node gives node 0, which is there to be read.
+        // Node 0 is there to be read.
         const Ints other = tag::node(seen), stage = tag::stage(seen);
-        const Quad<Floats> words = gather_words(search.nodes, other);
+        const Quad<Floats> words = gather_words(search.nodes, only(stage == int{tag::edge}, other));
         const Mask better = precedes(path, PathLanes{as_ints(words.b), words.c, as_ints(words.d)});
-        const Ints other_parent = gather(search.parents, other);
+        const Ints other_parent = gather(search.parents, only(stage == int{tag::merging}, other));
         touching.add((stage == int{tag::merging}) & (other_parent != parent), parent, other_parent);
         edging.add((stage == int{tag::terminal}) | ((stage == int{tag::edge}) & better), node,
                    cell);

@@ -17,8 +17,9 @@ struct GatherStep {
   Steps steps;
 
   DEKKO_INLINE void operator()(int pass, const GroupShare& share) const {
-    share.for_each_if(steps.groups(), IsKept{},
-                      [&](int group) { steps.gather(Pass == all_passes ? pass : Pass, group); });
+    share.for_each_if(steps.groups(), IsKept{}, [&](int group, int /*lane*/) {
+      steps.gather(Pass == all_passes ? pass : Pass, group);
+    });
   }
 };
 
@@ -26,9 +27,8 @@ template <class Steps>
 struct SolveStep {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int group) const {
-    if (IsKept{}(steps.groups().groups[group])) steps.solve(group);
-  }
+  /// By rows, so that neighbouring threads write neighbouring results.
+  DEKKO_INLINE void operator()(int row) const { steps.solve(steps.rows().keys[row].group); }
 };
 
 template <class Steps>
@@ -36,7 +36,8 @@ struct FinishStep {
   Steps steps;
 
   DEKKO_INLINE void operator()(int /*pass*/, const GroupShare& share) const {
-    share.for_each_if(steps.groups(), IsKept{}, [&](int group) { steps.finish(group); });
+    share.for_each_if(steps.groups(), IsKept{},
+                      [&](int group, int /*lane*/) { steps.finish(group); });
   }
 };
 
@@ -98,7 +99,7 @@ void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& st
       launch_shares<wanted>(label, exec, steps.groups(), Steps::passes,
                             GatherStep<Steps, all_passes>{steps});
     }
-    Kokkos::parallel_for(label, range_policy(exec, groups), SolveStep<Steps>{steps});
+    Kokkos::parallel_for(label, range_policy(exec, steps.rows().clusters), SolveStep<Steps>{steps});
     launch_shares(label, exec, steps.groups(), 1, FinishStep<Steps>{steps});
   } else {
     launch_waves(label, exec, groups, AllSteps<Steps>{steps});

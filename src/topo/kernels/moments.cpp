@@ -100,6 +100,7 @@ struct Measurement {
   Moments<Spans> to;
 
   DEKKO_INLINE const GroupsView& groups() const { return all.groups; }
+  DEKKO_INLINE const RowsView& rows() const { return all.rows; }
 
   /// In parts that a CPU can wait for at once. The links come last, as they need their starts.
   DEKKO_INLINE void prefetch(int step, int index) const {

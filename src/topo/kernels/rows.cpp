@@ -107,24 +107,23 @@ DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups,
   }
 }
 
-/// A wave for each group, and then some for the bids.
+/// A wave for each cluster, and then some for the bids.
 void write_members(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
                    RowsView rows, bool tag_owners, Table<Members>& out) {
   const int bids = tag_owners ? groups.sizes.items - groups.first_shared : 0;
   const auto to = spans_of(out);
   launch_waves(
-      "dekko::cluster::write_members", exec, groups.sizes.segments + ceil_div(bids, +bids_per_wave),
+      "dekko::cluster::write_members", exec, rows.clusters + ceil_div(bids, +bids_per_wave),
       KOKKOS_LAMBDA(int index) {
-        if (index >= groups.sizes.segments) {
-          const int first = groups.first_shared + (index - groups.sizes.segments) * bids_per_wave;
+        if (index >= rows.clusters) {
+          const int first = groups.first_shared + (index - rows.clusters) * bids_per_wave;
           return for_each(min(+bids_per_wave, groups.sizes.items - first),
                           [&](int i) { bid_for_cell(batch, groups, first + i); });
         }
-        const Group group = groups.groups[index];
-        if (group.row < 0) return;
+        const RowKey key = rows.keys[index];
+        const int first = rows.starts[index], cluster = index - rows.first_cluster[key.event];
+        const Group group = groups.groups[key.group];
         const Span<const Member> members = groups.members + group.begin;
-        const int first = rows.starts[group.row];
-        const int cluster = group.row - rows.first_cluster[group.event];
         for_each_independent(0, group.size, [&](int i) {
           to.cluster[first + i] = cluster;
           to.cell[first + i] = members[i].cell;
@@ -167,7 +166,7 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
                 {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
   write_clusters(exec, groups, keys, n, starts_.span(), out.clusters);
   scanner_.exclusive(exec, starts_.span(), moments ? 2 * n : n);
-  const RowsView rows{n, found.members, events.clusters, starts_.span()};
+  const RowsView rows{n, found.members, events.clusters, keys, starts_.span()};
   write_members(exec, batch, groups, rows, moments, out.members);
   return rows;
 }

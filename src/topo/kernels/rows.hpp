@@ -20,6 +20,7 @@ struct RowsView {
   int clusters;
   int members;
   Span<const int> first_cluster;  ///< Of each event.
+  Span<const RowKey> keys;
 
   /// Each cluster's first member row and then, `members` higher, its first row of samplings.
   Span<const int> starts;

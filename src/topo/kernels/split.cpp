@@ -12,7 +12,7 @@ struct RegrowParents {
 
   struct Shared {
     FixedArray<Regrowth::Counters, most_regrow_threads / wave_width> counters;
-    FixedArray<int, tuning::regrown_on_chip> queue, claims;
+    FixedArray<int, RegrowWords::arrays * tuning::regrown_on_chip> words;
   };
 
   DEKKO_INLINE void operator()(int /*team*/, const Team& whole) const {
@@ -38,10 +38,14 @@ struct RegrowParents {
         team.barrier();
         if (task >= parents) break;
         const int group = (large ? all.peaks.large_parents : all.peaks.small_parents)[task];
-        Regrowth(all, team, group,
-                 {counters, subspan(shared.queue + 0, part * room, room),
-                  subspan(shared.claims + 0, part * room, room), room})
-            .run();
+        const Group& parent = all.parents.groups[group];
+        // A GPU is slow to read what it has just written to main memory.
+        const RegrowWords words =
+            parent.size <= room
+                ? RegrowWords::in(shared.words + 0, tuning::regrown_on_chip, part * room,
+                                  parent.size)
+                : RegrowWords::in(all.words, all.parents.sizes.items, parent.begin, parent.size);
+        Regrowth(all, team, group, counters, words).run();
       }
     }
   }
@@ -65,17 +69,17 @@ void collect_children(const ExecutionSpace& exec, const RegrowView& all, int spl
         threads.for_each(parent.begin, parent.begin + parent.size, [&](int i) {
           const Member member = all.parents.members[i];
           const ChildPlaces own = all.places[i];
-          const int first = all.states[i].first;
           const auto put = [&](int leader, int place) {
-            const GroupPlace child = all.places[leader].cluster;
+            const GroupPlace child = all.children[leader].place;
             children.members[child.begin + place] = {member.cell, child.group, member.energy,
                                                      own.second < 0 ? 1.F : 0.F};
           };
-          put(first, own.first_place);
+          put(own.first, own.first_place);
           if (own.second >= 0) put(own.second, own.second_place);
-          if (first != i) return;
-          children.groups[own.cluster.group] = {parent.event, own.cluster.begin, own.size,
-                                                member.cell, parent.seed};
+          if (own.first != i) return;
+          const Child led = all.children[i];
+          children.groups[led.place.group] = {parent.event, led.place.begin, led.size, member.cell,
+                                              parent.seed};
         });
       });
 }
@@ -84,8 +88,8 @@ struct Sharing {
   DetectorView detector;
   BatchView batch;
   GroupsView children;
-  Span<const RegrowState> states;
   Span<const ChildPlaces> places;
+  Span<const Child> by_leader;
   Span<Centroid> centroids;
   bool abs_energy;
   double shower_scale;
@@ -119,11 +123,10 @@ struct Sharing {
   /// Each of a shared cell's two members has a formula of its own, so the smaller stays precise.
   DEKKO_INLINE float weight_of(const Member& member) const {
     const int event = children.groups[member.group].event;
-    const int in_parent = ~batch.tags[batch.rows_of(event)(member.cell)];
-    const int first = places[states[in_parent].first].cluster.group;
+    const ChildPlaces in = places[~batch.tags[batch.rows_of(event)(member.cell)]];
+    const int first = by_leader[in.first].place.group, second = by_leader[in.second].place.group;
     const Centroid own = centroids[member.group];
-    const Centroid other =
-        centroids[first != member.group ? first : places[places[in_parent].second].cluster.group];
+    const Centroid other = centroids[first != member.group ? first : second];
     const Position at = detector.positions[member.cell];
     const auto distance = [&](const Centroid& c) {
       return core::sqrt((at.x - c.x) * (at.x - c.x) + (at.y - c.y) * (at.y - c.y) +
@@ -165,10 +168,9 @@ void append_children(const ExecutionSpace& exec, const Sharing& sharing, const G
 
 void Splitter::reserve(const ExecutionSpace& exec, SortSizes parents, SortSizes children) {
   peak_finder_.reserve(exec, parents);
-  states_.reserve(exec, parents.items);
+  words_.reserve(exec, std::int64_t{RegrowWords::arrays} * parents.items);
   places_.reserve(exec, parents.items);
-  claims_.reserve(exec, parents.items);
-  queue_.reserve(exec, parents.items);
+  by_leader_.reserve(exec, parents.items);
   split_parents_.reserve(exec, parents.segments);
   children_.reserve(exec, children);
   centroids_.reserve(exec, children.segments);
@@ -183,11 +185,10 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
                         .parents = parents,
                         .peaks = peak_finder_.find(exec, batch, parents),
                         .share = options_.share,
-                        .connected = origin == Origin::grown && detector_.splits_both_ways(),
-                        .states = states_.span(),
+                        .connected = origin == Origin::grown && detector_.splits_both_ways,
+                        .words = words_.span(),
                         .places = places_.span(),
-                        .claims = claims_.span(),
-                        .queue = queue_.span(),
+                        .children = by_leader_.span(),
                         .split_parents = split_parents_.span()};
   Status found;
   for (;; peak_finder_.veto_again(exec, batch, parents)) {
@@ -202,8 +203,8 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
   const Sharing sharing{.detector = detector_,
                         .batch = batch,
                         .children = children_.sorted(exec, unsorted),
-                        .states = view.states,
                         .places = view.places,
+                        .by_leader = view.children,
                         .centroids = centroids_.reserve(exec, unsorted.sizes.segments),
                         .abs_energy = options_.abs_energy,
                         .shower_scale = options_.shower_scale};

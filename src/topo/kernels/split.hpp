@@ -31,10 +31,9 @@ class Splitter {
   kernel::Workspace& workspace_;
   PeakFinder peak_finder_{workspace_, detector_, options_};
   GroupStore children_{workspace_};
-  kernel::Buffer<RegrowState> states_{workspace_, "dekko::cluster::states"};
+  kernel::Buffer<int> words_{workspace_, "dekko::cluster::regrow_words"};
   kernel::Buffer<ChildPlaces> places_{workspace_, "dekko::cluster::places"};
-  kernel::Buffer<int> claims_{workspace_, "dekko::cluster::claims"};
-  kernel::Buffer<int> queue_{workspace_, "dekko::cluster::split_queue"};
+  kernel::Buffer<Child> by_leader_{workspace_, "dekko::cluster::children_by_leader"};
   kernel::Buffer<int> split_parents_{workspace_, "dekko::cluster::split_parents"};
   kernel::Buffer<Centroid> centroids_{workspace_, "dekko::cluster::centroids"};
 };

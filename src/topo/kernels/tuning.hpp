@@ -32,13 +32,15 @@ inline constexpr int most_walk_threads = 128;
 inline constexpr int most_regrow_threads = 1024;
 /// Cells that a walk may visit in its team's own memory.
 inline constexpr int walked_on_chip = 256;
-/// The largest parent whose queue and claims a team keeps in its own memory.
-inline constexpr int regrown_on_chip = 4096;
+/// The largest parent that a team regrows in its own memory.
+inline constexpr int regrown_on_chip = 3584;
 /// The largest that one wave regrows by itself, in its part of that memory.
 inline constexpr int regrown_by_a_wave =
     on_gpu ? regrown_on_chip / (most_regrow_threads / 32) : 400;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
+/// Links that each of those takes at once in regrowing.
+inline constexpr int bid_links = 5;
 
 /// Lanes for the links of one node, in merging.
 inline constexpr int merge_width = on_gpu ? 8 : kernel::wave_width;
@@ -46,7 +48,7 @@ inline constexpr int merge_width = on_gpu ? 8 : kernel::wave_width;
 inline constexpr bool shares_merging = on_gpu;
 
 /// Links that wait until a wave acts on them all.
-inline constexpr int waiting_links = on_gpu ? 48 : 32;
+inline constexpr int waiting_links = on_gpu ? 31 : 32;
 
 /// Members that a wave tests for maxima, and shared members that it finds an owner for.
 inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
@@ -76,7 +78,7 @@ inline bool launches_passes_apart(int groups, int concurrency) { return groups >
 
 /// Groups that a wave takes in turn. With one each, a GPU's block waits for its longest.
 inline int groups_per_wave(int groups, int concurrency) {
-  return on_gpu ? core::clamp(groups / (concurrency / 32 + 1), 1, 2) : 1;
+  return on_gpu ? core::clamp(groups / (concurrency / 32 + 1), 1, 4) : 1;
 }
 
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
