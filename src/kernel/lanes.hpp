@@ -215,6 +215,10 @@ DEKKO_INLINE Mask workers_where(bool condition) {
   return lane_index() < (condition ? +for_each_workers : 0);
 }
 
+DEKKO_INLINE bool any_worker(bool condition) {
+  return on_gpu ? any(workers_where(condition)) : condition;
+}
+
 /// Covers elements 0 to n with calls of f(first, live): lane i has element first + i, if it is
 /// live.
 template <class F>

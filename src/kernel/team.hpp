@@ -202,6 +202,15 @@ class Team : public ThreadGroup {
     sync_wave();
   }
 
+  /// The next number of a queue that all teams share. The team shares the word that passes it on.
+  DEKKO_INLINE int take(int* taken, int& word) const {
+    if (leads()) word = Kokkos::atomic_fetch_add(taken, 1);
+    barrier();
+    const int number = peek(&word);
+    barrier();
+    return number;
+  }
+
   /// The team's one `T`, which is not initialized: on the chip of a GPU, or else `on_stack`.
   template <class T>
   DEKKO_INLINE static T& shared([[maybe_unused]] T& on_stack) {

@@ -63,7 +63,7 @@ enum class Fault {
 /// gives a new group both its number and its place.
 using GroupCounts = kernel::CountPair;
 
-/// All that the host needs to learn from the kernels, so that one copy fetches it.
+/// All that the host needs to learn from the kernels, without padding, so that one copy fetches it.
 struct Status {
   static constexpr unsigned long long no_fault = ~0ULL;
 
@@ -80,13 +80,13 @@ struct Status {
   int small_peaked = 0;
   int taken_large = 0;  ///< Of those, for regrowing.
   int taken_small = 0;
+  int walks_taken = 0;  ///< After each team's first.
   int walk_overflowed = 0;
   int clusters = 0;
   int members = 0;
   int sampling_rows = 0;
   int most_clusters = 0;  ///< Of one event.
   int split_parents = 0;
-  int padding = 0;  ///< So that the copy to the host reads no unset byte.
 };
 
 /// Keeps the fault of the lowest row, so that the message does not depend on timing.

@@ -200,25 +200,29 @@ struct Veto {
 
   struct Shared {
     FixedArray<int, Arena::words_per_cell * tuning::walked_on_chip> words;
+    int task;
   };
 
   DEKKO_INLINE void operator()(int first, const Team& team) const {
-    const int tasks = 2 * maxima.batch.status->secondary_maxima;
+    Status& status = *maxima.batch.status;
+    const int tasks = 2 * status.secondary_maxima;
     if (first >= tasks) return;
     Shared on_stack;
-    const Span<int> own = team.shared(on_stack).words + 0;
+    Shared& shared = team.shared(on_stack);
+    const Span<int> own = shared.words + 0;
     team.for_each(0, Arena::words_per_cell * tuning::walked_on_chip, [&](int i) { own[i] = -1; });
     team.barrier();
     const Span<int> words =
         walks.words + std::int64_t{first} * Arena::words_per_cell * walks.capacity;
     DEKKO_ROLLED
-    for (int task = first; task < tasks; task += walks.arenas) {
+    for (int task = first; task < tasks;
+         task = walks.arenas + team.take(&status.walks_taken, shared.task)) {
       const bool inward = task < tasks / 2;
       const int from = maxima.peaks.secondary[inward ? task : task - tasks / 2];
       const LinksView links = inward ? maxima.detector.inward : maxima.detector.outward;
       if (maxima.walk(team, Arena(own, tuning::walked_on_chip), from, links)) continue;
       if (!maxima.walk(team, Arena(words, walks.capacity), from, links) && team.leads())
-        maxima.batch.status->walk_overflowed = 1;
+        status.walk_overflowed = 1;
     }
   }
 };
@@ -265,7 +269,9 @@ void PeakFinder::veto_again(const ExecutionSpace& exec, const BatchView& batch,
                             const GroupsView& parents) {
   walk_capacity_ *= 4;
   const Maxima maxima{detector_, batch, parents, cuts_, reserve(exec, parents.sizes)};
-  fill("dekko::cluster::clear_overflow", exec, make_span(&batch.status->walk_overflowed, 1), 1, 0);
+  Kokkos::parallel_for(
+      "dekko::cluster::restart_walks", range_policy(exec, 1),
+      KOKKOS_LAMBDA(int) { batch.status->walk_overflowed = batch.status->walks_taken = 0; });
   veto(exec, maxima, {arenas_.span(), arenas(exec, parents.sizes.items), walk_capacity_});
 }
 

@@ -183,26 +183,52 @@ class Regrowth {
     }
   }
 
-  /// Of two bidders from different clusters, the later one bids for the other place. One from the
-  /// winner's cluster gets there only after losing to an earlier one, which gets there too.
-  DEKKO_INLINE void bid(const Bidder& own, int to) const {
-    const Bidder met = outbid(&earliest_[to], own);
+  /// Wave code, where each thread has a bid or none. Of two bidders from different clusters, the
+  /// later one bids for the other place. One from the winner's cluster gets there only after losing
+  /// to an earlier one, which gets there too.
+  DEKKO_INLINE void bid(bool has_bid, const Bidder& own, int to) const {
+    const Bidder met = has_bid ? outbid(&earliest_[to], own) : own;
+    // After a loop of atomic operations, a GPU's wave would stay in pieces.
+    kernel::sync_wave();
     if (met.member == nobody) {
       queue_[kernel::ThreadGroup::add(&counters_.queued, 1)] = to;
     } else if (cluster_of(met.member) != cluster_of(own.member) && all_.share &&
                own.round < shared) {
       outbid(&other_[to], own.precedes(met) ? met : own);
     }
+    kernel::sync_wave();
   }
 
-  DEKKO_INLINE void bid_for_links(const kernel::ThreadGroup& subwarp, int member) const {
+  /// Wave code for a few members of the queue from `first` on, which bid if they are of one kind.
+  DEKKO_INLINE void bid_for_links(int first, int queue_end, bool from_shared) const {
+    using namespace kernel;
+    constexpr int width = tuning::bid_width, steps = tuning::bid_steps;
+    const int nth = for_each_worker() / width;
+    const int member = queue_[min(first + nth, queue_end - 1)];
+    const bool bids = first + nth < queue_end && (round_of(member) >= shared) == from_shared;
+    if (!any_worker(bids)) return;
     const Bidder own = bidder(member);
     const LinkSpan span = all_.detector.spans[all_.parents.members[member].cell];
-    subwarp.for_each_match<tuning::bid_links>(
-        all_.detector.targets, span.begin, span.split_end,
-        [&](kernel::Ints cell) { return sibling_in(cell, member); },
-        [&](kernel::Ints to) { return kernel::gather(earliest_, to) >= +nobody; },
-        [&](int cell) { bid(own, sibling_in(cell, member)); });
+    const int end = bids ? span.split_end : span.begin;
+    // `link` is that of lane 0, if that were among this member's lanes.
+    DEKKO_ROLLED
+    for (int link = span.begin - nth * width; any(lanes_before(link, end)); link += steps * width) {
+      const auto live = [&](int step) { return lanes_before(link + step * width, end); };
+      Kokkos::Array<Ints, steps> linked;
+      for (int k = 0; k < steps; ++k)
+        linked[k] = load(all_.detector.targets, link + k * width, live(k));
+      for (int k = 0; k < steps; ++k) linked[k] = sibling_in(linked[k], member);
+      unsigned open = 0;
+      for (int k = 0; k < steps; ++k)
+        open |= block_bits(live(k) & (gather(earliest_, linked[k]) >= +nobody)) << k * block_width;
+      DEKKO_ROLLED
+      for (; any_worker(open != 0); open &= open - 1) {
+        const unsigned bit = open & -open;
+        Ints to = linked[0];
+        for (int k = 1; k < steps; ++k) to = bit >> k * block_width != 0 ? linked[k] : to;
+        bid(open != 0, own, in_block(to, lowest_in_block(open) % block_width));
+      }
+    }
   }
 
   /// Gives a member that was reached in `round` the clusters of its bidders.
@@ -218,13 +244,15 @@ class Regrowth {
   /// Rounds from the unshared cells, then rounds from the shared ones. A member enters the queue
   /// once, so they end. Returns the number of members that were reached.
   DEKKO_INLINE int spread(int peaks) const {
+    constexpr int per_wave = kernel::wave_width / tuning::bid_width;
+    const int wave = team_.rank() / kernel::for_each_workers,
+              waves = team_.size() / kernel::for_each_workers;
     int end = peaks;
     for (int round = 1, begin = 0; begin < end && end < size(); ++round) {
-      team_.for_each_in_subwarps<tuning::link_threads>(
-          begin, end, [&](int at, const kernel::ThreadGroup& subwarp) {
-            const int own = queue_[at];
-            if ((round_of(own) >= shared) == (round >= shared)) bid_for_links(subwarp, own);
-          });
+      DEKKO_ROLLED
+      for (int first = kernel::uniform(begin + wave * per_wave); first < end;
+           first += waves * per_wave)
+        bid_for_links(first, end, round >= shared);
       team_.barrier();
       begin = end;
       end = kernel::ThreadGroup::peek(&counters_.queued);

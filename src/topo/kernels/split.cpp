@@ -30,12 +30,8 @@ struct RegrowParents {
       const int parents = large ? status.large_peaked : status.small_peaked;
       DEKKO_ROLLED
       while (true) {
-        if (team.leads())
-          counters.task =
-              Kokkos::atomic_fetch_add(large ? &status.taken_large : &status.taken_small, 1);
-        team.barrier();
-        const int task = ThreadGroup::peek(&counters.task);
-        team.barrier();
+        const int task =
+            team.take(large ? &status.taken_large : &status.taken_small, counters.task);
         if (task >= parents) break;
         const int group = (large ? all.peaks.large_parents : all.peaks.small_parents)[task];
         const Group& parent = all.parents.groups[group];

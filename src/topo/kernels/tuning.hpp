@@ -39,8 +39,9 @@ inline constexpr int regrown_by_a_wave =
     on_gpu ? regrown_on_chip / (most_regrow_threads / 32) : 400;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
-/// Links that each of those takes at once in regrowing.
-inline constexpr int bid_links = 5;
+/// Lanes for the links of one member in regrowing, and the steps that they take at once.
+inline constexpr int bid_width = on_gpu ? 4 : kernel::wave_width;
+inline constexpr int bid_steps = on_gpu ? 5 : 1;
 
 /// Lanes for the links of one node, in merging.
 inline constexpr int merge_width = on_gpu ? 8 : kernel::wave_width;
