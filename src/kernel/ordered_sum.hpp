@@ -79,9 +79,14 @@ DEKKO_INLINE Totals<N> short_ordered_sum(int n, const Add& add) {
       crossed.add(group, sum);
     }
   }
+  // One load brings two totals, where a shuffle would bring half of one.
+  sync_wave();
+  for (int group = 0; group < groups && lane < items && lane % blocks == 0; ++group)
+    crossing[group * terms + lane / blocks] = crossed[group];
+  sync_wave();
   Totals<N> totals;
   DEKKO_UNROLLED
-  for (int i = 0; i < N; ++i) totals[i] = from_lane(crossed[i / terms], i % terms * blocks);
+  for (int i = 0; i < N; ++i) totals[i] = crossing[i];
   return totals;
 }
 

@@ -72,14 +72,14 @@ struct RankPass {
   Span<const T> from;
   Span<T> to;
   int run;
+  int block;  ///< The length of the runs that it leaves; a power of two.
   Layout layout;
 
   KOKKOS_FUNCTION void operator()(int i) const {
     const T item = from[i];
     const auto key = item.key();
     const Segment segment = layout.segment(layout.segment_of(item));
-    const int block = run == 1 ? rank_run_length : min(run, INT_MAX / rank_fan_in) * rank_fan_in;
-    const int begin = i - (i - segment.begin) % block;
+    const int begin = i - ((i - segment.begin) & (block - 1));
     const int end = begin + min(block, segment.end - begin);
     int place = begin;
     if (run == 1) {
@@ -181,10 +181,12 @@ template <class T, class Layout>
 Span<T> rank_sort(const char* label, const ExecutionSpace& exec, Span<T> items, Span<T> spare,
                   SortSizes sizes, const Layout& layout) {
   if constexpr (on_gpu) {
-    for (std::int64_t run = 1; run < sizes.longest;
-         run *= run == 1 ? +rank_run_length : +rank_fan_in) {
+    for (int run = 1, block = 0; run < sizes.longest; run = block) {
+      // Longer first runs, if they spare a launch.
+      block = run > 1 ? run * min(+rank_fan_in, (1 << 30) / run)
+                      : (sizes.longest <= 2 * rank_run_length ? 2 : 1) * rank_run_length;
       Kokkos::parallel_for(label, range_policy(exec, sizes.items),
-                           RankPass<T, Layout>{items, spare, static_cast<int>(run), layout});
+                           RankPass<T, Layout>{items, spare, run, block, layout});
       std::swap(items, spare);
     }
     return items;

@@ -97,9 +97,9 @@ TEST(RankSort, OrdersSegmentsOfAnyLength) {
 TEST(RankSort, ThePassesOfAGpuAgree) {
   Lists lists;
   std::vector<Keyed> spare(lists.items.size());
-  for (const int run : {1, 256, 4096}) {
+  for (const auto& [run, block] : {std::pair{1, 256}, {256, 4096}, {4096, 65536}}) {
     const RankPass<Keyed, Layout> pass{
-        span_of(lists.items), span_of(spare), run, {span_of(lists.offsets)}};
+        span_of(lists.items), span_of(spare), run, block, {span_of(lists.offsets)}};
     for (int i = 0; i < std::ssize(spare); ++i) pass(i);
     lists.items.swap(spare);
   }

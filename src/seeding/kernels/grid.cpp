@@ -217,9 +217,10 @@ struct Enter {
     if (z_bin.loop_position >= 0 && middle_radii(cuts, z_bin, index.r).contains(p.r)) {
       const bool idle = p.r - index.r.low < doublet.bottom_delta_r.low ||
                         index.r.high - p.r < doublet.top_delta_r.low;
-      const int slot = take_slot((idle ? grid.first_idle_cell : grid.first_middle_cell) +
-                                     index.first_middle_cell + column * index.rows.cells + row,
-                                 own.as_middle);
+      const int slot = take_slot(
+          (idle ? grid.first_idle_cell : grid.first_middle_cell) + index.first_middle_cell +
+              tuning::middle_cell(column, index.columns, row, index.rows.cells),
+          own.as_middle);
       if (Write && !idle) grid.entry_point[slot] = point;
     }
     if (!Write) places[point] = own;

@@ -24,6 +24,16 @@ struct HeavierFirst {
   }
 };
 
+DEKKO_INLINE void write_funnel(const GridView& grid, int event, const Funnel<Spans>& out) {
+  const EventCounts& counts = grid.counts[event];
+  out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
+  out.n_accepted[event] = counts.accepted;
+  out.n_middles[event] = grid.middles_of(event);
+  out.n_doublets[event] = counts.doublets;
+  out.n_triplets[event] = counts.triplets;
+}
+
+/// The first waves take the events.
 template <ThetaEstimate Estimate>
 struct WriteRows {
   GridView grid;
@@ -32,11 +42,34 @@ struct WriteRows {
   double b_field;
   double beam_x, beam_y;
   Seeds<Spans> out;
+  int rows;
+  Span<const int> first_row;
+  Span<std::int64_t> offsets;
+  Funnel<Spans> funnel;
 
   DEKKO_INLINE Eigen::Vector3d unshifted(int point) const { return {x[point], y[point], z[point]}; }
 
-  DEKKO_INLINE void operator()(int begin, int n) const {
-    const int end = begin + n;
+  DEKKO_INLINE int event_waves() const {
+    return ceil_div(grid.events + 1, +tuning::seeds_per_wave);
+  }
+  int waves() const { return event_waves() + ceil_div(rows, +tuning::seeds_per_wave); }
+
+  DEKKO_INLINE void operator()(int wave) const {
+    const bool has_events = wave < event_waves();
+    const int begin = (has_events ? wave : wave - event_waves()) * tuning::seeds_per_wave;
+    const int end = min(begin + tuning::seeds_per_wave, has_events ? grid.events + 1 : rows);
+    has_events ? write_events(begin, end) : write_seeds(begin, end);
+  }
+
+  DEKKO_INLINE void write_events(int begin, int end) const {
+    for_each(end - begin, [&](int i) {
+      const int event = begin + i;
+      offsets[event] = event == 0 ? 0 : first_row[grid.offsets[event]];
+      if (event < grid.events && funnel.n_points != nullptr) write_funnel(grid, event, funnel);
+    });
+  }
+
+  DEKKO_INLINE void write_seeds(int begin, int end) const {
     for_each(end - begin, [&](int i) {
       const int row = begin + i;
       const Candidate seed = seeds[row];
@@ -70,27 +103,14 @@ struct WriteRows {
   }
 };
 
-DEKKO_INLINE void write_funnel(const GridView& grid, int event, const Funnel<Spans>& out) {
-  const EventCounts& counts = grid.counts[event];
-  out.n_points[event] = grid.offsets[event + 1] - grid.offsets[event];
-  out.n_accepted[event] = counts.accepted;
-  out.n_middles[event] = grid.middles_of(event);
-  out.n_doublets[event] = counts.doublets;
-  out.n_triplets[event] = counts.triplets;
-}
-
 /// Each run of `tuning::ranked_seeds` comes out in order, and few middles have more.
-void group_by_middle(const ExecutionSpace& exec, const GridView& grid, const Pools& pools,
-                     Span<const int> first_row, Span<Candidate> by_middle,
-                     Span<std::int64_t> offsets, const Funnel<Spans>& funnel) {
+void group_by_middle(const ExecutionSpace& exec, int points, const Pools& pools,
+                     Span<const int> first_row, Span<Candidate> by_middle, std::int64_t room) {
   Kokkos::parallel_for(
-      "dekko::seed::group", range_policy(exec, max(grid.points, grid.events + 1)),
-      KOKKOS_LAMBDA(int i) {
-        if (i <= grid.events) offsets[i] = i == 0 ? 0 : first_row[grid.offsets[i]];
-        if (i < grid.events && funnel.n_points != nullptr) write_funnel(grid, i, funnel);
-        if (i >= grid.points) return;
+      "dekko::seed::group", range_policy(exec, points), KOKKOS_LAMBDA(int i) {
         const int first = first_row[i], n = first_row[i + 1] - first;
-        if (n == 0) return;
+        if (n == 0 || pools.first_seed[i] < 0 || first < 0 || std::int64_t{first} + n > room)
+          return;
         const Span<const Candidate> own = subspan(pools.seeds, pools.first_seed[i], n);
         for (int k = 0; k < n; ++k) {
           const Candidate seed = own[k];
@@ -117,9 +137,11 @@ void RowWriter::reserve(const ExecutionSpace& exec, int points, std::int64_t see
   by_middle_.reserve(exec, seeds);
 }
 
-void RowWriter::count(const ExecutionSpace& exec, int points, const Pools& pools,
+void RowWriter::group(const ExecutionSpace& exec, int points, const Pools& pools,
                       Scanner& scanner) {
   scanner.exclusive(exec, pools.seed_count, first_row_.reserve(exec, points + 1), points + 1);
+  group_by_middle(exec, points, pools, first_row_.span(), by_middle_.whole(),
+                  by_middle_.capacity());
 }
 
 void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
@@ -128,15 +150,24 @@ void RowWriter::write(const ExecutionSpace& exec, const TableView<SpacePoints>& 
   if (funnel != nullptr) funnel->resize(exec, grid.events, grid.events);
   by_middle_.reserve(exec, seed_count);
   seeds.resize(exec, grid.events, seed_count);
-  group_by_middle(exec, grid, pools, first_row_.span(), by_middle_.span(), span_of(seeds.offsets),
-                  funnel != nullptr ? spans_of(*funnel) : Funnel<Spans>{});
   const Span<const Candidate> sorted = merge_runs(
       "dekko::seed::sort", exec, by_middle_.span(), pools.seeds, seed_count, tuning::ranked_seeds,
       most_seeds, SeedsOfMiddle{first_row_.span()}, HeavierFirst{});
   const auto launch = [&](auto kernel) {
-    kernel = {grid,     span_of(points.x), span_of(points.y), span_of(points.z), sorted,
-              b_field_, beam_[0],          beam_[1],          spans_of(seeds)};
-    launch_runs<tuning::seeds_per_wave>("dekko::seed::write_rows", exec, seed_count, kernel);
+    kernel = {grid,
+              span_of(points.x),
+              span_of(points.y),
+              span_of(points.z),
+              sorted,
+              b_field_,
+              beam_[0],
+              beam_[1],
+              spans_of(seeds),
+              seed_count,
+              first_row_.span(),
+              span_of(seeds.offsets),
+              funnel != nullptr ? spans_of(*funnel) : Funnel<Spans>{}};
+    launch_waves("dekko::seed::write_rows", exec, kernel.waves(), kernel);
   };
   if (theta_estimate_ == ThetaEstimate::arc) {
     launch(WriteRows<ThetaEstimate::arc>{});

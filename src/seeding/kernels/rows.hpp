@@ -11,12 +11,13 @@ class RowWriter {
 
   void reserve(const ExecutionSpace& exec, int points, std::int64_t seeds);
 
-  /// Finds each middle's first row. It changes no pool, so it may run before they are known to be
-  /// final.
-  void count(const ExecutionSpace& exec, int points, const Pools& pools, kernel::Scanner& scanner);
+  /// Orders the seeds by middle, as far as there is room. It changes no pool, so it may run before
+  /// the pools are known to be final.
+  void group(const ExecutionSpace& exec, int points, const Pools& pools, kernel::Scanner& scanner);
+  bool has_room_for(std::int64_t seeds) const { return seeds <= by_middle_.capacity(); }
 
-  /// After `count`. Uses up the pools. `most_seeds` bounds the seeds of one middle. `funnel` may be
-  /// null.
+  /// After a `group` that had room. Uses up the pools. `most_seeds` bounds the seeds of one middle.
+  /// `funnel` may be null.
   void write(const ExecutionSpace& exec, const TableView<SpacePoints>& points, const GridView& grid,
              const Pools& pools, int seed_count, int most_seeds, Table<Seeds>& seeds,
              Table<Funnel>* funnel);

@@ -150,6 +150,9 @@ struct SeedFinder::Stages {
     pool.reserve(exec, slots);
   }
 
+  /// Whether the seeds are grouped while the status of the search is on its way.
+  bool groups_early() const { return kernel::on_gpu && !cuts.selection.confirmation; }
+
   /// Leaves the seeds in their pool and returns the status, or nothing if the pools were too small.
   std::optional<Status> select(const ExecutionSpace& exec, const TableView<SpacePoints>& points,
                                const GridView& view, int& sectors) {
@@ -165,7 +168,7 @@ struct SeedFinder::Stages {
         // Here a GPU does not wait for this launch.
         if (cuts.selection.confirmation) confirmation.clear(exec, view.points);
         found = search.finish(exec, view, pools(), status.span(), [&] {
-          if (!cuts.selection.confirmation) rows.count(exec, view.points, pools(), scanner);
+          if (groups_early()) rows.group(exec, view.points, pools(), scanner);
         });
       }
       refuse_faults(exec, points, view, found);
@@ -190,7 +193,10 @@ struct SeedFinder::Stages {
     }
     const kernel::ScopedRegion region("dekko::seed::rows");
     const std::int64_t n = cuts.selection.confirmation ? found->confirmed_seeds : found->seed_slots;
-    if (cuts.selection.confirmation) rows.count(exec, view.points, pools(), scanner);
+    if (!groups_early() || !rows.has_room_for(n)) {
+      rows.reserve(exec, view.points, n);
+      rows.group(exec, view.points, pools(), scanner);
+    }
     rows.write(exec, points, view, pools(), static_cast<int>(n), found->most_seeds, out, funnel);
   }
 

@@ -31,6 +31,12 @@ DEKKO_INLINE int prefilter_buckets(int tops) {
   return on_gpu ? 2 * tops | (kernel::wave_width - 1) : tops;
 }
 
+/// The order of the middles. A CPU keeps a column's partners in its cache. A GPU goes outwards, so
+/// that its launch ends with the sparse outer rows.
+DEKKO_INLINE int middle_cell(int column, int columns, int row, int rows) {
+  return on_gpu ? row * columns + column : column * rows + row;
+}
+
 /// Middles that a wave takes from the queue at once; at most 32.
 inline int prefilter_chunk(int points, int waves) {
   return on_gpu ? core::clamp(points / core::max(32 * waves, 1), 1, 4) : 32;

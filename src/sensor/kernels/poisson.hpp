@@ -7,82 +7,9 @@
 #include <climits>
 
 #include "sensor/kernels/exact.hpp"
+#include "sensor/kernels/site_queues.hpp"
 
 namespace dekko::sensor {
-
-/// Sites that wait, in no order, with some words each.
-template <int Fields, int Stretches>
-class SiteQueue {
- public:
-  static constexpr int room =
-      std::min(Stretches * tuning::queued_stretch, tuning::longest_tile) + kernel::lane_padding;
-  static constexpr int words = (1 + Fields) * room;
-
-  DEKKO_INLINE explicit SiteQueue(Span<int> memory) : memory_(memory) {}
-
-  DEKKO_INLINE int size() const { return size_; }
-
-  /// fill(store) calls store(field, value) for each field.
-  template <class Fill>
-  DEKKO_INLINE void add(Mask lanes, Ints slots, const Fill& fill) {
-    const kernel::Compaction added(lanes);
-    added.store(array(0) + size_, slots);
-    fill([&](int field, auto value) DEKKO_INLINE_LAMBDA {
-      added.store(array(1 + field) + size_, core::bit_cast<Ints>(value));
-    });
-    size_ += added.count();
-  }
-
-  /// Takes up to a stretch of sites out, and returns their number. They can be read until the next
-  /// `add`.
-  DEKKO_INLINE int take() {
-    const int n = core::min(size_, +tuning::queued_stretch);
-    size_ -= n;
-    return n;
-  }
-  DEKKO_INLINE QueuedSlots taken(int first, int n) const {
-    const Mask live = kernel::lanes_before(first, n);
-    return {kernel::load(array(0) + size_ + first, live), live};
-  }
-  DEKKO_INLINE Words field(int field, int first, Mask live) const {
-    return kernel::as_words(kernel::load(array(1 + field) + size_ + first, live));
-  }
-
- private:
-  DEKKO_INLINE Span<int> array(int index) const {
-    return kernel::subspan(memory_, index * room, room);
-  }
-
-  Span<int> memory_;
-  int size_ = 0;
-};
-
-/// Each is served once it holds a stretch, and none gains more than a stretch in between. Only
-/// `attempts` may gain one from a run and another from `retries`.
-template <class Product>
-struct SiteQueues {
-  using Products = SiteQueue<1 + Product::words, 2>;
-  using Retries = SiteQueue<3, 2>;
-  using Attempts = SiteQueue<1, 3>;
-  using Small = SiteQueue<0, 2>;
-  static constexpr int words = Products::words + Retries::words + Attempts::words + Small::words;
-
-  DEKKO_INLINE explicit SiteQueues(Span<int> memory)
-      : products(memory),
-        retries(memory + Products::words),
-        attempts(memory + Products::words + Retries::words),
-        small(memory + words - Small::words) {}
-
-  DEKKO_INLINE int fullest() const {
-    return core::max(core::max(products.size(), retries.size()),
-                     core::max(attempts.size(), small.size()));
-  }
-
-  Products products;  ///< Dark signals that go on: the cursor, and the product.
-  Retries retries;    ///< After an attempt: the cursor, and the two words before it.
-  Attempts attempts;  ///< Before an attempt: the cursor.
-  Small small;        ///< Sites whose mean is below `rejection_from`.
-};
 
 /// A count's sign bit, which stays whatever is added.
 DEKKO_INLINE Ints undone_if(Mask mask) { return only(mask, kernel::splat(INT_MIN)); }
@@ -144,10 +71,9 @@ class PoissonSampler {
     while (true) {
       // The others add to the products, so these come last unless they fill a stretch.
       const bool is_full = queues_.products.size() >= tuning::queued_stretch;
-      if (!is_full && queues_.retries.size() >= least) {
-        retry();
-      } else if (!is_full && queues_.attempts.size() >= least) {
-        attempt_again();
+      const bool has_retries = queues_.retries.size() >= least;
+      if (!is_full && (has_retries || queues_.attempts.size() >= least)) {
+        attempt_queued(has_retries);
       } else if (!is_full && queues_.small.size() >= least) {
         const int n = queues_.small.take();
         draw_small(
@@ -253,18 +179,30 @@ class PoissonSampler {
     if (has_dark_) queue_product(empty, at.slots(), cursors_of(at), dark_product(at));
   }
 
-  DEKKO_INLINE void attempt_again() {
-    const int n = queues_.attempts.take();
+  /// Both queues share one copy of the attempt's code, for the sake of a GPU's instruction cache.
+  DEKKO_INLINE void attempt_queued(bool retries) {
+    const int n = retries ? queues_.retries.take() : queues_.attempts.take();
     for_each_attempt<QueuedSlots>(
         n,
         [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
-          const QueuedSlots at = pending.at = queues_.attempts.taken(first, n);
+          const QueuedSlots at = pending.at =
+              retries ? queues_.retries.taken(first, n) : queues_.attempts.taken(first, n);
           pending.large = at.live();
-          pending.start(means_.mean(at),
-                        drawn(at.slot, queues_.attempts.field(0, first, at.live())));
+          const Doubles mean = means_.mean(at);
+          if (retries) {
+            const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
+              return queues_.retries.field(i, first, at.live());
+            };
+            pending.halfway = field(0);
+            pending.attempt.start(mean, {field(1), field(2)});
+          } else {
+            pending.start(mean, drawn(at.slot, queues_.attempts.field(0, first, at.live())));
+          }
           return true;
         },
-        [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA { settle_first_pair(pending); });
+        [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
+          retries ? settle_second_pair(pending) : settle_first_pair(pending);
+        });
   }
 
   /// The second pair of words goes to the dark signal, or to another attempt.
@@ -293,30 +231,16 @@ class PoissonSampler {
     });
   }
 
-  DEKKO_INLINE void retry() {
-    const int n = queues_.retries.take();
-    for_each_attempt<QueuedSlots>(
-        n,
-        [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
-          const QueuedSlots at = pending.at = queues_.retries.taken(first, n);
-          const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
-            return queues_.retries.field(i, first, at.live());
-          };
-          pending.halfway = field(0);
-          pending.attempt.start(means_.mean(at), {field(1), field(2)});
-          return true;
-        },
-        [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
-          const QueuedSlots& at = pending.at;
-          const Words cursors = pending.halfway;
-          const Verdict& verdict = pending.verdict;
-          const Mask decided = at.live() & verdict.certain;
-          const Mask accepted = decided & verdict.accepted;
-          add_counts(at, only(accepted, verdict.count), but(at.live(), verdict.certain));
-          if (is_single) keep_cursors(at, cursors, accepted);
-          if (has_dark_) queue_product(accepted, at.slot, cursors, dark_product(at));
-          queue_attempt(but(decided, accepted), at.slot, cursors);
-        });
+  DEKKO_INLINE void settle_second_pair(const Pending<QueuedSlots>& pending) {
+    const QueuedSlots& at = pending.at;
+    const Words cursors = pending.halfway;
+    const Verdict& verdict = pending.verdict;
+    const Mask decided = at.live() & verdict.certain;
+    const Mask accepted = decided & verdict.accepted;
+    add_counts(at, only(accepted, verdict.count), but(at.live(), verdict.certain));
+    if (is_single) keep_cursors(at, cursors, accepted);
+    if (has_dark_) queue_product(accepted, at.slot, cursors, dark_product(at));
+    queue_attempt(but(decided, accepted), at.slot, cursors);
   }
 
   DEKKO_INLINE void queue_attempt(Mask lanes, Ints slots, Words cursors) {

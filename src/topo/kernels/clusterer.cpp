@@ -156,7 +156,7 @@ void Clusterer::reserve(const ExecutionSpace& exec, std::int64_t events, std::in
   // Parents that were split keep their place, before their children.
   const int copies = s.options.split ? 2 : 1;
   s.grown.reserve(exec, {copies * sizes.items, copies * sizes.segments, 0});
-  s.writer.reserve(exec, static_cast<int>(events), sizes.segments);
+  s.writer.reserve(exec, static_cast<int>(events), copies * sizes.segments);
   if (s.options.split) s.splitter.reserve(exec, sizes, sizes);
   if (s.options.moments) s.meter.reserve(exec, members, copies * sizes.segments);
 }

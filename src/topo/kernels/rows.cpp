@@ -47,23 +47,10 @@ void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStar
       });
 }
 
-/// Also writes the offsets of all four tables.
-void make_keys(const ExecutionSpace& exec, int events, EventStarts starts, const GroupsView& groups,
-               Span<RowKey> keys, bool moments, Clustering& out) {
-  const Span<std::int64_t> cluster_offsets = span_of(out.clusters.offsets);
-  const Span<std::int64_t> member_offsets = span_of(out.members.offsets);
-  const Span<std::int64_t> moment_offsets = span_of(out.moments.offsets);
-  const Span<std::int64_t> sampling_offsets = span_of(out.samplings.offsets);
+void make_keys(const ExecutionSpace& exec, EventStarts starts, const GroupsView& groups,
+               Span<RowKey> keys) {
   Kokkos::parallel_for(
-      "dekko::cluster::row_keys", range_policy(exec, max(groups.sizes.segments, events + 1)),
-      KOKKOS_LAMBDA(int i) {
-        if (i <= events) {
-          cluster_offsets[i] = starts.clusters[i];
-          member_offsets[i] = starts.members[i];
-          moment_offsets[i] = moments ? starts.clusters[i] : 0;
-          sampling_offsets[i] = starts.samplings[i];
-        }
-        if (i >= groups.sizes.segments) return;
+      "dekko::cluster::row_keys", range_policy(exec, groups.sizes.segments), KOKKOS_LAMBDA(int i) {
         const Group& group = groups.groups[i];
         if (group.row < 0) return;
         const std::int64_t falling_et = ~to_ordered(group.et + 0.F);  // -0 + 0 is +0.
@@ -72,11 +59,25 @@ void make_keys(const ExecutionSpace& exec, int events, EventStarts starts, const
       });
 }
 
-void write_clusters(const ExecutionSpace& exec, const GroupsView& groups, Span<const RowKey> keys,
-                    int n, Span<int> starts, Table<Clusters>& out) {
-  const auto to = spans_of(out);
+/// Also writes the offsets of all four tables.
+void write_clusters(const ExecutionSpace& exec, int events, EventStarts firsts,
+                    const GroupsView& groups, Span<const RowKey> keys, int n, Span<int> starts,
+                    bool moments, Clustering& out) {
+  const Span<std::int64_t> cluster_offsets = span_of(out.clusters.offsets);
+  const Span<std::int64_t> member_offsets = span_of(out.members.offsets);
+  const Span<std::int64_t> moment_offsets = span_of(out.moments.offsets);
+  const Span<std::int64_t> sampling_offsets = span_of(out.samplings.offsets);
+  const auto to = spans_of(out.clusters);
   Kokkos::parallel_for(
-      "dekko::cluster::write_clusters", range_policy(exec, n), KOKKOS_LAMBDA(int row) {
+      "dekko::cluster::write_clusters", range_policy(exec, max(n, events + 1)),
+      KOKKOS_LAMBDA(int row) {
+        if (row <= events) {
+          cluster_offsets[row] = firsts.clusters[row];
+          member_offsets[row] = firsts.members[row];
+          moment_offsets[row] = moments ? firsts.clusters[row] : 0;
+          sampling_offsets[row] = firsts.samplings[row];
+        }
+        if (row >= n) return;
         Group& group = groups.groups[keys[row].group];
         group.row = row;
         to.lead_cell[row] = group.lead;
@@ -134,25 +135,25 @@ void write_members(const ExecutionSpace& exec, const BatchView& batch, const Gro
 
 }  // namespace
 
-void RowWriter::reserve(const ExecutionSpace& exec, int events, int clusters) {
+void RowWriter::reserve(const ExecutionSpace& exec, int events, int groups) {
   event_starts_.reserve(exec, 3 * std::int64_t{events + 1 + lane_padding});
   scanner_.reserve(exec);
-  keys_.reserve(exec, clusters);
-  spare_keys_.reserve(exec, clusters);
-  starts_.reserve(exec, 2 * std::int64_t{clusters});
+  keys_.reserve(exec, groups);
+  spare_keys_.reserve(exec, groups);
+  starts_.reserve(exec, 2 * std::int64_t{groups});
 }
 
 RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
                           const GroupsView& groups, bool moments, Clustering& out) {
-  reserve(exec, batch.events, 0);
+  reserve(exec, batch.events, groups.sizes.segments);
   const Span<int> first = event_starts_.span();
   const int stride = batch.events + 1 + lane_padding;
   const EventStarts events{subspan(first, 0, stride), subspan(first, stride, stride),
                            subspan(first, 2 * stride, stride)};
   add_up_events(exec, batch, events);
-  const Status found = read_back(exec, batch.status);
+  const Status found =
+      read_back(exec, batch.status, [&] { make_keys(exec, events, groups, keys_.span()); });
   const int n = found.clusters;
-  reserve(exec, batch.events, n);
   out.clusters.resize(exec, batch.events, n);
   out.members.resize(exec, batch.events, found.members);
   out.moments.resize(exec, batch.events, moments ? n : 0);
@@ -160,11 +161,10 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   out.seeds = found.seeds;
   out.clustered_cells = found.members - found.shared_cells;
 
-  make_keys(exec, batch.events, events, groups, keys_.span(), moments, out);
   const Span<const RowKey> keys =
       rank_sort("dekko::cluster::sort_clusters", exec, keys_.span(), spare_keys_.span(),
                 {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
-  write_clusters(exec, groups, keys, n, starts_.span(), out.clusters);
+  write_clusters(exec, batch.events, events, groups, keys, n, starts_.span(), moments, out);
   scanner_.exclusive(exec, starts_.span(), moments ? 2 * n : n);
   const RowsView rows{n, found.members, events.clusters, keys, starts_.span()};
   write_members(exec, batch, groups, rows, moments, out.members);

@@ -37,7 +37,7 @@ class RowWriter {
         starts_(workspace, "dekko::cluster::row_starts"),
         event_starts_(workspace, "dekko::cluster::event_starts") {}
 
-  void reserve(const ExecutionSpace& exec, int events, int clusters);
+  void reserve(const ExecutionSpace& exec, int events, int groups);
 
   /// Takes groups that `weigh_groups` has tallied. With `moments`, sizes the other two tables too
   /// and leaves each shared cell's tag to its owner.
