@@ -46,8 +46,8 @@ target_link_libraries(dekko_arguments PRIVATE dekko_io CLI11::CLI11)
 
 # The program, less the files that need Kokkos.
 add_library(dekko_cli OBJECT
-  cli/bench.cpp cli/info.cpp cli/join.cpp cli/launcher.cpp cli/main.cpp cli/report.cpp
-  cli/verify.cpp)
+  cli/bench.cpp cli/heap.cpp cli/info.cpp cli/join.cpp cli/launcher.cpp cli/main.cpp
+  cli/report.cpp cli/verify.cpp)
 dekko_host_target(dekko_cli)
 target_link_libraries(dekko_cli PRIVATE dekko_hashes HDF5::HDF5 fmt::fmt-header-only
   nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "cli/actions.hpp"
+#include "cli/heap.hpp"
 #include "cli/join.hpp"
 #include "cli/kokkos_session.hpp"
 #include "cli/report.hpp"
@@ -102,6 +103,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   std::signal(SIGXFSZ, SIG_IGN);
   // Linking with -ffast-math, as icpx does by default, has denormal numbers flushed to zero.
   std::fesetenv(FE_DFL_ENV);
+  start_heap_in_huge_pages();
   dekko::kernel::unbind_new_threads();
   dekko::run::Ranks ranks;
   const dekko::run::Outcome outcome = ranks.conclude(attempt({argv + 1, argv + argc}, ranks));
