@@ -25,18 +25,19 @@ namespace tools = Kokkos::Tools::Experimental;
 struct Monitor {
   std::int64_t bytes = 0;
   std::int64_t peak_bytes = 0;
-  bool is_started = false;
   StageTimes* times = nullptr;
   std::vector<std::pair<std::string, Stopwatch>> open_stages;
 };
 Monitor monitor;
 
 void open_stage(const char* name) {
+  if (monitor.times == nullptr) return;
   wait_for_device();
   monitor.open_stages.emplace_back(name, Stopwatch());
 }
 
 void close_stage() {
+  if (monitor.times == nullptr) return;
   wait_for_device();
   const auto& [name, stopwatch] = monitor.open_stages.back();
   const std::string stage = name.substr(name.rfind(':') + 1);
@@ -46,17 +47,25 @@ void close_stage() {
   monitor.open_stages.pop_back();
 }
 
-/// Kokkos fences the whole device before each of these callbacks, so only a timer may have them.
-void watch_stages() {
-  if (!monitor.is_started) return;
-  tools::set_push_region_callback(monitor.times != nullptr ? open_stage : nullptr);
-  tools::set_pop_region_callback(monitor.times != nullptr ? close_stage : nullptr);
+/// Unless a tool declines, Kokkos fences the whole device before each region's callback. That would
+/// stall the launches, and wait for the copies that run beside them.
+void decline_fences(std::uint32_t /*settings*/, tools::ToolSettings* settings) {
+  settings->requires_global_fencing = false;
 }
 
+void set_settings_callback(tools::requestToolSettingsFunction callback) {
+  tools::EventSet callbacks = tools::get_callbacks();
+  callbacks.request_tool_settings = callback;
+  tools::set_callbacks(callbacks);
+}
+
+/// Kokkos asks for the settings as it starts. A user's tool replaces the callback with its own.
 void start_monitor() {
+  if (tools::get_callbacks().request_tool_settings == decline_fences)
+    set_settings_callback(nullptr);
   if (Kokkos::Profiling::profileLibraryLoaded()) return;
-  monitor.is_started = true;
-  watch_stages();
+  tools::set_push_region_callback(open_stage);
+  tools::set_pop_region_callback(close_stage);
   tools::set_allocate_data_callback(
       [](Kokkos::Tools::SpaceHandle, const char*, const void*, std::uint64_t size) {
         monitor.bytes += static_cast<std::int64_t>(size);
@@ -129,6 +138,7 @@ void KokkosSession::initialize(const std::vector<std::string>& flags,
   std::transform(words.begin(), words.end(), pointers.begin(),
                  [](std::string& word) { return word.data(); });
   int count = static_cast<int>(words.size());
+  set_settings_callback(decline_fences);
   Kokkos::initialize(count, pointers.data());
   if (count > 1) {
     Kokkos::finalize();
@@ -150,15 +160,8 @@ KokkosSession::~KokkosSession() {
   if (is_initialized_) Kokkos::finalize();
 }
 
-StageTimer::StageTimer(StageTimes& times) {
-  monitor.times = &times;
-  watch_stages();
-}
-
-StageTimer::~StageTimer() {
-  monitor.times = nullptr;
-  watch_stages();
-}
+StageTimer::StageTimer(StageTimes& times) { monitor.times = &times; }
+StageTimer::~StageTimer() { monitor.times = nullptr; }
 
 std::int64_t peak_view_bytes() { return monitor.peak_bytes; }
 

@@ -1,6 +1,12 @@
 dekko_add_tests(cli launcher_test.cpp verify_test.cpp
   ../../src/cli/kokkos_session.cpp ../../src/cli/launcher.cpp)
 target_link_libraries(cli_tests PRIVATE dekko::run dekko_hashes)
+add_executable(session_tests session_test.cpp ../support/kokkos_watch.cpp
+  ../../src/cli/kokkos_session.cpp)
+dekko_kernel_target(session_tests)
+target_include_directories(session_tests PRIVATE ..)
+target_link_libraries(session_tests PRIVATE dekko::run GTest::gmock_main)
+gtest_discover_tests(session_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 dekko_add_driver_tests(test_driver.py)
 dekko_add_driver_tests(test_near_names.py)
 dekko_add_driver_tests(test_outputs.py)

@@ -44,10 +44,26 @@ TEST(Scan, EqualsASerialSum) {
   for (const int n : {0, 1, 7, 8, 33, 255, 257, 8192, 8193, 100'003, 3'000'001}) {
     std::vector<int> values = random_ints(n, 9);
     const DeviceArray<int> array(values);
+    const DeviceArray<int> sums(std::vector<int>(n, -1));
+    scanner.exclusive(ExecutionSpace(), array.span(), sums.span(), n);
+    EXPECT_EQ(array.values(), values) << n;
     scanner.exclusive(ExecutionSpace(), array.span(), n);
     std::exclusive_scan(values.begin(), values.end(), values.begin(), 0);
+    EXPECT_EQ(sums.values(), values) << n;
     EXPECT_EQ(array.values(), values) << n;
   }
+}
+
+TEST(ReadBack, GivesTheValueFromBeforeTheWorkThatFollows) {
+  const ExecutionSpace exec;
+  const DeviceArray<int> word({0});
+  const auto set = [&](int value) { fill("set", exec, word.span(), 1, value); };
+  set(-7);
+  EXPECT_EQ(read_back(exec, word.span(), [&] { set(1 << 20); }), -7);
+  EXPECT_THROW(read_back(exec, word.span(), [] { throw std::runtime_error("no room"); }),
+               std::runtime_error);
+  set(3);
+  EXPECT_EQ(read_back(exec, word.span()), 3);
 }
 
 struct Item {

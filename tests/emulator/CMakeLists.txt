@@ -40,7 +40,8 @@ foreach(lanes 64 32)
   set_target_properties(emulated_${lanes} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
 dekko_emulated_tests(emulator_64 64 verify_test.cpp)
-dekko_emulated_tests(emulator_32 32 verify_test.cpp cards_test.cpp ../core/bounds_test.cpp)
+dekko_emulated_tests(emulator_32 32 verify_test.cpp cards_test.cpp warm_test.cpp
+  ../core/bounds_test.cpp)
 
 # The muon kernels again, with a fault that no card of 32 lanes would show.
 set(lanes_header ${PROJECT_SOURCE_DIR}/src/kernel/lanes/gpu/wave.hpp)

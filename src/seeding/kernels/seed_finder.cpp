@@ -150,8 +150,7 @@ struct SeedFinder::Stages {
     pool.reserve(exec, slots);
   }
 
-  /// Whether the seeds are grouped while the status of the search is on its way.
-  bool groups_early() const { return kernel::on_gpu && !cuts.selection.confirmation; }
+  bool groups_early() const { return tuning::groups_early && !cuts.selection.confirmation; }
 
   /// Leaves the seeds in their pool and returns the status, or nothing if the pools were too small.
   std::optional<Status> select(const ExecutionSpace& exec, const TableView<SpacePoints>& points,

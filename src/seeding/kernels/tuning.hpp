@@ -10,6 +10,9 @@ using kernel::on_gpu;
 inline constexpr int points_per_wave = on_gpu ? 2 * kernel::wave_width : 1024;
 inline constexpr int seeds_per_wave = on_gpu ? kernel::wave_width : 512;
 
+/// Whether the seeds are grouped while the status of the search is on its way.
+inline constexpr bool groups_early = on_gpu;
+
 /// Seeds of a middle that are few enough to compare all with all.
 inline constexpr int ranked_seeds = 16;
 

@@ -272,7 +272,7 @@ struct MergeAndEdge {
 void merge_and_edge(const ExecutionSpace& exec, const DetectorView& detector,
                     const BatchView& batch, const SearchView& all) {
   const int wanted = ceil_div(threads_per_event(batch, 4), +wave_width);
-  const int enough = ceil_div(8 * resident_waves(exec, full_occupancy), max(batch.events, 1));
+  const int enough = ceil_div(4 * resident_waves(exec, full_occupancy), max(batch.events, 1));
   const int waves_per_event = tuning::shares_merging ? min(wanted, enough) : 1;
   launch_waves("dekko::cluster::merge_and_edge", exec, batch.events * waves_per_event,
                MergeAndEdge{detector, batch, all, waves_per_event});

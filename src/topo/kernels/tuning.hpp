@@ -79,7 +79,7 @@ inline bool launches_passes_apart(int groups, int concurrency) { return groups >
 
 /// Groups that a wave takes in turn. With one each, a GPU's block waits for its longest.
 inline int groups_per_wave(int groups, int concurrency) {
-  return on_gpu ? core::clamp(groups / (concurrency / 32 + 1), 1, 4) : 1;
+  return on_gpu ? core::clamp(groups / (concurrency / 32 + 1), 1, 3) : 1;
 }
 
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
