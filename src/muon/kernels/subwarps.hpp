@@ -49,14 +49,14 @@ struct SubwarpKernel {
   }
 };
 
-/// Touches n elements, as far as each thread gets with `Loads` of them.
+/// Touches n elements, as far as the threads get with `Loads` times 32 bytes each.
 template <int Loads, class T>
 DEKKO_INLINE int touch_some(const Subwarp& subwarp, Span<T> values, int n) {
+  const Span<const int> words = kernel::span_cast<const int>(values);
   int touched = 0;
   for (int load = 0; load < Loads; ++load) {
     const int word = 8 * (subwarp.rank() + load * subwarp.size());
-    touched |= kernel::touch(kernel::span_cast<const int>(values) + word,
-                             word < n * int{sizeof(T) / sizeof(int)});
+    touched |= kernel::touch(words + word, word < n * int{sizeof(T) / 4});
   }
   return touched;
 }
