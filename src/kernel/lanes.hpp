@@ -60,8 +60,8 @@
 /// Scalar code whose loads lie in branches, or depend on each other, waits for memory at each. A
 /// GPU waits only once if the code first touches all that it will read. A CPU does nothing.
 ///
-///     touch(p, wanted)                 starts to load the 32 bytes that hold *p into the first
-///     cache await(touch(p) | touch(q))       waits for them
+///     touch(p, wanted)                 starts to bring the 32 bytes around *p to the first cache
+///     await(touch(p) | touch(q))       waits for them
 ///
 /// Copies by a whole wave. The first two may overwrite `copy_padding` more bytes.
 ///
