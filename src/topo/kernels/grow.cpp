@@ -31,21 +31,20 @@ struct EventSearch {
         sizes(all.sizes + row_of.first),
         lengths(all.lengths + event) {}
 
-  /// Lets node `from` claim a cell that is `open`, or `claimed` by a worse path. True for the first
-  /// claim. Each retry follows a better claim, so the loop ends.
-  DEKKO_INLINE bool claim(int from, const Path& path, int* tag, int seen, tag::Stage open,
+  /// Lets node `from` claim a cell that is `open`, or `claimed` by a worse path. The first claim
+  /// appends the cell to the queue. Each retry follows a better claim, so the loop ends.
+  DEKKO_INLINE void claim(int from, const Path& path, int cell, int* tag, int seen, tag::Stage open,
                           tag::Stage claimed) const {
     while (seen == open ||
            (tag::stage(seen) == claimed && precedes(path, nodes[tag::node(seen)].path))) {
       const int old = ThreadGroup::compare_exchange(tag, seen, tag::of(claimed, from));
-      if (old == seen) return old == open;
+      if (old == seen) {
+        if (old == open)
+          nodes[lengths->seeds + ThreadGroup::next(&lengths->others)].path.cell = cell;
+        return;
+      }
       seen = old;
     }
-    return false;
-  }
-
-  DEKKO_INLINE void append(int cell) const {
-    nodes[lengths->seeds + ThreadGroup::next(&lengths->others)].path.cell = cell;
   }
 
   /// Proposes the paths of one level's nodes to the G cells that they link to.
@@ -64,7 +63,7 @@ struct EventSearch {
               [](Ints seen) { return (tag::stage(seen) | 1) == int{tag::candidate}; },
               [&](int cell) {
                 int* const tag = &tags[row_of(cell)];
-                if (claim(node, path, tag, *tag, tag::growable, tag::candidate)) append(cell);
+                claim(node, path, cell, tag, *tag, tag::growable, tag::candidate);
               });
         });
   }
@@ -182,20 +181,12 @@ class WaitingLinks {
     n_ += added.count();
   }
 
-  /// If more than `kept` wait: act(node, other) for all, and then(other) where that gave true. A
-  /// GPU's wave comes together between the two.
-  template <class Act, class Then>
-  DEKKO_INLINE void drain(int kept, const Act& act, const Then& then) {
+  /// act(node, other) for all, if there are more than `kept`.
+  template <class Act>
+  DEKKO_INLINE void drain(int kept, const Act& act) {
     if (n_ <= kept) return;
     sync_wave();
-    DEKKO_ROLLED
-    for (int first = 0; first < n_; first += for_each_workers) {
-      const int i = first + for_each_worker();
-      const bool goes_on = i < n_ && act(nodes_[i], others_[i]);
-      sync_wave();
-      if (goes_on) then(others_[i]);
-      sync_wave();
-    }
+    for_each(n_, [&](int i) { act(nodes_[i], others_[i]); });
     n_ = 0;
   }
 
@@ -249,21 +240,11 @@ struct MergeAndEdge {
         link += width;
         more = any(is_live());
         const int kept = more || first + wave_width / width < end ? +tuning::waiting_links : 0;
-        touching.drain(
-            kept,
-            [&](int one, int another) {
-              search.unite(one, another);
-              return false;
-            },
-            [](int /*other*/) {});
-        edging.drain(
-            kept,
-            [&](int from, int target) {
-              int* const tag = &search.tags[search.row_of(target)];
-              return search.claim(from, search.nodes[from].path, tag, *tag, tag::terminal,
-                                  tag::edge);
-            },
-            [&](int target) { search.append(target); });
+        touching.drain(kept, [&](int one, int another) { search.unite(one, another); });
+        edging.drain(kept, [&](int from, int target) {
+          int* const tag = &search.tags[search.row_of(target)];
+          search.claim(from, search.nodes[from].path, target, tag, *tag, tag::terminal, tag::edge);
+        });
       }
     }
   }

@@ -146,11 +146,10 @@ class Regrowth {
     }
   }
 
-  /// The member in a cell, or `own` if that is outside the parent. For a scalar or for lanes.
-  template <class Cell>
-  DEKKO_INLINE Cell sibling_in(Cell cell, int own) const {
-    const Cell member = ~kernel::gather(all_.batch.tags, row_of_(cell));
-    return core::select(holds(parent_, member), member, Cell{} + own);
+  /// The member in a cell, or `own` if that is outside the parent.
+  DEKKO_INLINE kernel::Ints sibling_in(kernel::Ints cell, int own) const {
+    const kernel::Ints member = ~kernel::gather(all_.batch.tags, row_of_(cell));
+    return core::select(holds(parent_, member), member, kernel::Ints{} + own);
   }
 
   struct Bidder {
