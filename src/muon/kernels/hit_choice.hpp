@@ -36,13 +36,15 @@ class HitChoice {
     const Span<Member> list = pass == 0 ? first_choice() : second_choice();
     count = choose(list);
     subwarp_.sync();
-    if (pass == 1 && count != before) return true;
+    if (pass == 0) {
+      subwarp_.for_each(0, count, [&](int i) { members[i] = list[i]; });
+      return true;
+    }
+    if (count != before) return true;
     Any differs;
-    subwarp_.for_each(0, count, [&](int i) {
-      if (pass == 0) members[i] = list[i];
-      differs.set |= list[i].bits ^ first_choice()[i].bits;
-    });
-    return pass == 0 || subwarp_.merged(differs).set != 0;
+    subwarp_.for_each(0, count,
+                      [&](int i) { differs.set |= list[i].bits ^ first_choice()[i].bits; });
+    return subwarp_.merged(differs).set != 0;
   }
 
   /// In one thread, after `select`.

@@ -5,6 +5,7 @@
 
 #include "muon/kernels/normal_equations.hpp"
 #include "muon/kernels/selection.hpp"
+#include "muon/kernels/tuning.hpp"
 
 namespace dekko::muon {
 
@@ -196,7 +197,8 @@ struct RefineTangents {
         const bool exists = slot < view.bucket.eta_end;
         return kernel::touch(view.plane + slot, exists) | kernel::touch(view.slots + slot, exists);
       };
-      kernel::await(touch_slot(pooled.place % 12) | touch_slot(pooled.place % 12 + 12) |
+      const int own = pooled.place % tuning::touched_slots;
+      kernel::await(touch_slot(own) | touch_slot(own + tuning::touched_slots) |
                     kernel::touch(batch.first_candidate + pooled.bucket));
       refine(view, block);
       batch.candidates_of(pooled) = block;

@@ -139,7 +139,7 @@ struct CloseRound : QueueingStep {
 /// slowest bucket, so this sorts runs of the n buckets by those. It also empties the round's
 /// queues.
 struct OrderBuckets {
-  static constexpr int run = 256;
+  static constexpr int run = tuning::ordered_buckets;
 
   Batch batch;
   bool is_first;

@@ -34,6 +34,12 @@ inline constexpr int fit_width = on_gpu ? 2 : 1;
 inline constexpr bool launches_steps_apart = on_gpu;
 inline int most_buckets_in_one_launch(int concurrency) { return concurrency / 32; }
 
+/// Buckets that one team sorts before a round.
+inline constexpr int ordered_buckets = 256;
+
+/// A GPU's thread touches two slots this far apart before it refines a block of tangents.
+inline constexpr int touched_slots = 12;
+
 /// GPU threads on each multiprocessor.
 inline constexpr int refine_threads = 896;
 inline constexpr int open_threads = 768;
