@@ -59,8 +59,8 @@ void set_settings_callback(tools::requestToolSettingsFunction callback) {
   tools::set_callbacks(callbacks);
 }
 
-/// Kokkos asks for the settings as it starts. A user's tool replaces the callback with its own.
 void start_monitor() {
+  // Kokkos has asked for the settings by now. A user's tool has replaced the callback with its own.
   if (tools::get_callbacks().request_tool_settings == decline_fences)
     set_settings_callback(nullptr);
   if (Kokkos::Profiling::profileLibraryLoaded()) return;

@@ -49,7 +49,7 @@
 ///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
-///     load(p, first, mask), load_front(p, first, mask),
+///     load(p, first, mask)             load(p + first, mask), with less addressing; load_front too
 ///     load_doubles(p, first, end), store_first(p, value, first, end)
 ///                                      the same of p + first and end - first, with less addressing
 ///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
