@@ -36,16 +36,33 @@ DEKKO_INLINE void while_staged(const GoesOn& goes_on, const Opening& opening,
 }
 
 /// The same for the steps that cover elements 0 to n, with opening(first, work). With a `Most` of
-/// one step, which bounds n, there is just that step.
-template <class Work, int Most = INT_MAX, class Opening, class... Later>
+/// one turn, which bounds n, there is just that turn.
+///
+/// A GPU may take several steps `Together`, which then share their constants and their loop. There
+/// `opening` may get a step past the end, and all go on if it returns true for any.
+template <class Work, int Together = 1, int Most = INT_MAX, class Opening, class... Later>
 DEKKO_INLINE void for_each_staged(int n, const Opening& opening, const Later&... later) {
   int first = 0;
-  while_staged<Work>([&] { return Most <= wave_width ? first == 0 : first < n; },
-                     [&](Work& work) DEKKO_INLINE_LAMBDA {
-                       first += wave_width;
-                       return opening(first - wave_width, work);
-                     },
-                     later...);
+  const auto goes_on = [&] { return Most <= Together * wave_width ? first == 0 : first < n; };
+  const auto open_next = [&](Work& work) DEKKO_INLINE_LAMBDA {
+    first += wave_width;
+    return opening(first - wave_width, work);
+  };
+  if constexpr (Together == 1) {
+    while_staged<Work>(goes_on, open_next, later...);
+  } else {
+    DEKKO_ROLLED
+    while (goes_on()) {
+      Kokkos::Array<Work, Together> works;
+      const auto run = [&](const auto& stage) DEKKO_INLINE_LAMBDA {
+        DEKKO_UNROLLED
+        for (int k = 0; k < Together; ++k) stage(works[k]);
+      };
+      bool is_wanted = false;
+      run([&](Work& work) DEKKO_INLINE_LAMBDA { is_wanted |= open_next(work); });
+      if (is_wanted) (run(later), ...);
+    }
+  }
 }
 
 }  // namespace dekko::kernel

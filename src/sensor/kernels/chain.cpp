@@ -15,11 +15,14 @@ namespace {
 class FlagWriter {
  public:
   DEKKO_INLINE FlagWriter(const Plan& plan, const Tile& tile, int wave)
-      : flags_(kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length)),
+      : flags_(kernel::precomputed(
+            kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length))),
         undone_(plan.undone + wave) {}
 
   /// Slots then count from this one of the tile.
   DEKKO_INLINE void start_part(int first) { first_ = first; }
+
+  DEKKO_INLINE void store_none(const SlotRun& at) const { at.put_out(flags_ + first_, Ints{}); }
 
   DEKKO_INLINE void store(const SlotRun& at, Ints flags, Mask done) {
     const Mask live = at.live();
@@ -48,9 +51,16 @@ class FlagWriter {
   int undone_sites_ = 0;
 };
 
-template <class Arithmetic, class Streams>
+/// Whether a plain charge is counted, or has a linear readout with one noise and no map of offsets.
+bool is_plain(const Plan& plan) {
+  return has_plain_charge(plan) &&
+         (plan.counts != nullptr ||
+          (plan.rough.is_linear && plan.read_noise_count == 1 && plan.offsets.of_sites == nullptr));
+}
+
+template <class Arithmetic, class Streams, bool Plain>
 struct ChainKernel {
-  using Sampler = ChargeSampler<Arithmetic, Streams>;
+  using Sampler = ChargeSampler<Arithmetic, Streams, Plain>;
 
   Plan plan;
 
@@ -61,7 +71,7 @@ struct ChainKernel {
     const Sampler sampler(plan, tile, scratch.span());
     FlagWriter flags(plan, tile, wave);
     DEKKO_ROLLED
-    for (int first = 0; first < tile.length; first += sampler.longest_part()) {
+    for (int first = 0; first < (Plain ? 1 : tile.length); first += sampler.longest_part()) {
       const Tile part = tile.part(first, sampler.longest_part());
       sampler.sample(part);
       flags.start_part(first);
@@ -90,63 +100,83 @@ struct ChainKernel {
   }
 
   DEKKO_INLINE void read_out(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
-    if constexpr (Arithmetic::reads_linear) {
-      if (plan.rough.is_linear) return convert<true>(tile, sampler, flags);
-    }
-    convert<false>(tile, sampler, flags);
-  }
-
-  template <bool linear>
-  DEKKO_INLINE void convert(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
     const Span<std::uint16_t> codes =
-        kernel::subspan(plan.codes, plan.piece.slab_place(tile), tile.length);
+        kernel::precomputed(kernel::subspan(plan.codes, plan.piece.slab_place(tile), tile.length));
     const Offsets& offsets = plan.offsets;
     const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[tile.row] : 0;
-    const bool has_site_offsets = offsets.of_sites != nullptr;
+    const bool has_site_offsets = !Plain && offsets.of_sites != nullptr;
     const Span<const double> site_offsets =
         has_site_offsets ? offsets.of_sites + tile.piece_row * offsets.row_stride + tile.column
                          : nullptr;
+    const auto offset_of = [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
+      return has_site_offsets ? row_offset + at.load_doubles(site_offsets) : Doubles(row_offset);
+    };
+    const auto put_out = [&](const SlotRun& at, const Reading& reading) DEKKO_INLINE_LAMBDA {
+      at.put_out(codes, reading.code);
+      flags.store(at, reading.flags, reading.certain);
+    };
     using Noise = typename Arithmetic::ReadNoise;
-    for_each_noisy_run<Noise, Streams, linear>(
-        plan, tile,
+    if constexpr (Arithmetic::reads_linear) {
+      struct Unflagged {
+        Reading reading;
+        Noise noise;
+      };
+      if (Plain || plan.rough.is_linear) {
+        return for_each_noisy_run < Noise, Streams, true,
+               Plain ? tuning::plain_readout_steps
+                     : 1 > (
+                               plan, tile, Plain ? 1 : plan.read_noise_count,
+                               [&](const SlotRun& at, const Noise& noise) DEKKO_INLINE_LAMBDA {
+                                 return Unflagged{noise.read_unflagged(
+                                                      plan.rough, sampler.count(at), offset_of(at)),
+                                                  noise};
+                               },
+                               [&](const SlotRun& at, const Unflagged& first) DEKKO_INLINE_LAMBDA {
+                                 at.put_out(codes, first.reading.code);
+                                 flags.store_none(at);
+                                 if (!kernel::any(but(at.live(), first.reading.certain))) return;
+                                 const Ints count = sampler.count(at);
+                                 Reading reading = first.noise.read_linear(
+                                     plan, kernel::to_double(count), offset_of(at));
+                                 reading.certain &= count >= 0;
+                                 put_out(at, reading);
+                               });
+      }
+    }
+    for_each_noisy_run<Noise, Streams>(
+        plan, tile, plan.read_noise_count,
         [&](const SlotRun& at, const Noise& noise) DEKKO_INLINE_LAMBDA {
-          auto charge = sampler.template charge<!linear>(at);
-          Doubles offset = row_offset;
-          if (has_site_offsets) offset = offset + at.load_doubles(site_offsets);
-          Reading reading;
-          if constexpr (linear) {
-            reading = noise.read_linear(plan, charge.electrons, offset);
-          } else {
-            reading = noise.read(plan, charge.electrons, offset);
-          }
+          const auto charge = sampler.charge(at);
+          Reading reading = noise.read(plan, charge.electrons, offset_of(at));
           reading.certain = but(reading.certain, charge.undone);
           return reading;
         },
-        [&](const SlotRun& at, const Reading& reading) DEKKO_INLINE_LAMBDA {
-          at.put_out(codes, reading.code);
-          flags.store(at, reading.flags, reading.certain);
-        });
+        put_out);
   }
 };
 
-template <class Arithmetic, class Streams>
-void launch(const ExecutionSpace& exec, const Plan& plan) {
-  constexpr kernel::Occupancy occupancy{tuning::chain_threads,
-                                        ChargeSampler<Arithmetic, Streams>::words};
-  kernel::launch_waves<occupancy>("dekko::sensor::chain", exec, plan.piece.waves(),
-                                  ChainKernel<Arithmetic, Streams>{plan});
+template <class Kernel>
+void launch(const ExecutionSpace& exec, const Kernel& chain) {
+  constexpr kernel::Occupancy occupancy{tuning::chain_threads, Kernel::Sampler::words};
+  kernel::launch_waves<occupancy>("dekko::sensor::chain", exec, chain.plan.piece.waves(), chain);
+}
+
+template <class Streams>
+void run_with(const ExecutionSpace& exec, const Plan& plan, Precision precision) {
+  if (precision != Precision::guarded)
+    return launch(exec, ChainKernel<Exact, Streams, false>{plan});
+  if constexpr (tuning::has_plain_chain) {
+    if (is_plain(plan)) return launch(exec, ChainKernel<Guarded, Streams, true>{plan});
+  }
+  launch(exec, ChainKernel<Guarded, Streams, false>{plan});
 }
 
 }  // namespace
 
 void run_chain(const ExecutionSpace& exec, const Plan& plan, Generator generator,
                Precision precision) {
-  const bool guarded = precision == Precision::guarded;
-  if (generator == Generator::xorshift) {
-    guarded ? launch<Guarded, XorshiftLanes>(exec, plan) : launch<Exact, XorshiftLanes>(exec, plan);
-  } else {
-    guarded ? launch<Guarded, PhiloxLanes>(exec, plan) : launch<Exact, PhiloxLanes>(exec, plan);
-  }
+  generator == Generator::xorshift ? run_with<XorshiftLanes>(exec, plan, precision)
+                                   : run_with<PhiloxLanes>(exec, plan, precision);
 }
 
 }  // namespace dekko::sensor

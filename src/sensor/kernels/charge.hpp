@@ -5,50 +5,60 @@
 
 namespace dekko::sensor {
 
-template <class Arithmetic, class Streams>
+/// Whether the charge is a photo signal in float32 and one small dark signal for all sites.
+inline bool has_plain_charge(const Plan& plan) {
+  const Component& dark = plan.components[dark_image];
+  const double dark_mean = dark.values.constant * dark.scale;
+  return plan.component_count == first_extra_image &&
+         TileMeans::kind_of(plan.components[photo_image]) == TileMeans::of_floats &&
+         !dark.values.has_values() && TileMeans::kind_of(dark) == TileMeans::alike &&
+         dark_mean >= 0 && dark_mean < detail::rejection_from;
+}
+
+/// A `Plain` one takes only a plain charge.
+template <class Arithmetic, class Streams, bool Plain>
 class ChargeSampler {
  public:
-  static constexpr int words =
-      tuning::longest_tile + SiteQueues<typename Arithmetic::Product>::words;
+  static constexpr int steps = Plain ? tuning::plain_steps : 1;
+  static constexpr int words = tuning::longest_tile + SiteQueues<Arithmetic, steps>::words;
 
   DEKKO_INLINE ChargeSampler(const Plan& plan, const Tile& tile, Span<int> memory)
-      : plan_(plan), memory_(memory), has_extra_(plan.component_count > first_extra_image) {
+      : plan_(plan), memory_(memory), has_extra_(components() > first_extra_image) {
     means_of(photo_image, tile).prefetch(tile.length);
-    keeps_cursors_ = !is_small(means_of(dark_image, tile), tile.length);
+    keeps_cursors_ = !Plain && !is_small(means_of(dark_image, tile), tile.length);
     DEKKO_ROLLED
-    for (int c = first_extra_image; c < plan.component_count; ++c)
+    for (int c = first_extra_image; c < components(); ++c)
       keeps_cursors_ |= !plan.components[c].deterministic;
   }
 
   /// The more arrays a site needs, the fewer sites the memory holds.
   DEKKO_INLINE int longest_part() const {
-    constexpr int steps = tuning::longest_tile / kernel::wave_width;
-    return kernel::wave_width * (has_extra_ ? steps / arrays : keeps_cursors_ ? steps / 2 : steps);
+    constexpr int runs = tuning::longest_tile / kernel::wave_width;
+    return kernel::wave_width * (has_extra_ ? runs / arrays : keeps_cursors_ ? runs / 2 : runs);
   }
 
   /// Takes a part of the tile.
   DEKKO_INLINE void sample(const Tile& part) const {
     const Streams streams(plan_, part, charge_stream);
     const Span<int> queues = memory_ + tuning::longest_tile;
-    kernel::for_each(core::ceil_div(part.length, +kernel::wave_width) * (kernel::wave_width / 4),
-                     [&](int i) { kernel::span_cast<kernel::Quad<int>>(array(counts))[i] = {}; });
     if (keeps_cursors_) {
       for_each_run(part.length, [&](const SlotRun& at) DEKKO_INLINE_LAMBDA {
+        at.store(array(counts), Ints{});
         at.store(array(cursors), kernel::as_ints(streams.start(at.slots())));
       });
     } else {
       const TileMeans photo = means_of(photo_image, part), dark = means_of(dark_image, part);
-      PoissonSampler<Arithmetic, Streams, Components::photo_and_dark>(
+      PoissonSampler<Arithmetic, Streams, Components::photo_and_dark, steps>(
           streams, photo, dark, array(counts), nullptr, queues)
           .add_to(part.length);
     }
     DEKKO_ROLLED
-    for (int c = keeps_cursors_ ? 0 : +first_extra_image; c < plan_.component_count; ++c) {
+    for (int c = keeps_cursors_ ? 0 : +first_extra_image; c < components(); ++c) {
       const TileMeans means = means_of(c, part);
       const bool deterministic = plan_.components[c].deterministic;
       if (c == first_extra_image) start_extra(part.length);
       if (!deterministic && !means.is_zero()) {
-        PoissonSampler<Arithmetic, Streams, Components::single>(
+        PoissonSampler<Arithmetic, Streams, Components::single, 1>(
             streams, means, means, array(counts), array(cursors), queues)
             .add_to(part.length);
       }
@@ -61,15 +71,14 @@ class ChargeSampler {
     Mask undone;
   };
 
+  /// After `sample`, if there is no extra component. Negative if the site is left undone.
+  DEKKO_INLINE Ints count(const SlotRun& at) const { return at.load(array(counts)); }
+
   /// After `sample`.
-  template <bool may_have_extra = true>
   DEKKO_INLINE Charge charge(const SlotRun& at) const {
-    if (!may_have_extra || !has_extra_) {
-      const Ints count = at.load(array(counts));
-      return {kernel::to_double(count), count < 0};
-    }
-    const Ints count = at.load(array(main_counts));
-    return {kernel::to_double(count) + extra_sum(at), count < 0};
+    if (!has_extra_) return {kernel::to_double(count(at)), count(at) < 0};
+    const Ints main = at.load(array(main_counts));
+    return {kernel::to_double(main) + extra_sum(at), main < 0};
   }
 
  private:
@@ -81,8 +90,12 @@ class ChargeSampler {
     return kernel::subspan(memory_, which * longest_part(), longest_part());
   }
 
+  DEKKO_INLINE int components() const { return Plain ? +first_extra_image : plan_.component_count; }
+
   DEKKO_INLINE TileMeans means_of(int component, const Tile& tile) const {
-    return {plan_.components[component], plan_.piece, tile};
+    const Component& own = plan_.components[component];
+    const int plain_kind = component == photo_image ? +TileMeans::of_floats : +TileMeans::alike;
+    return {own, Plain ? plain_kind : TileMeans::kind_of(own), plan_.piece, tile};
   }
 
   /// Whether all n means are sound, and below `rejection_from`.

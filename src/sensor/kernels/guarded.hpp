@@ -155,14 +155,24 @@ struct Guarded {
 
     /// For a RoughConverter that is linear.
     DEKKO_INLINE Reading read_linear(const Plan& plan, Doubles charge, Doubles offset) const {
-      const RoughConverter& adc = plan.rough;
       Doubles full_well = plan.converter.full_well;
-      const Doubles signal = core::min(charge, full_well) + kernel::to_double(sum_) + offset;
-      Reading reading =
-          read_fixed_point(adc, signal * adc.codes_per_electron + adc.fixed_point_black,
-                           fma(sizes_, adc.band_per_size, adc.least_band));
+      Reading reading = read_fixed_point(
+          plan.rough, fixed_point_of(plan.rough, core::min(charge, full_well), offset),
+          fixed_point_band(plan.rough));
       reading.flags |= flag_if(kernel::as_mask(charge > full_well), flag::full_well);
       return reading;
+    }
+
+    /// The same in fewer operations, but not certain if a flag is set or the count is negative.
+    DEKKO_INLINE Reading read_unflagged(const RoughConverter& adc, Ints count,
+                                        Doubles offset) const {
+      using kernel::as_words;
+      const Doubles fixed_point = fixed_point_of(adc, kernel::to_double(count), offset);
+      const Words code =
+          as_words(kernel::high_word(fixed_point)) - RoughConverter::high_word_of_zero;
+      const Mask in_range = (as_words(count) <= adc.fullest_count) & (code < adc.white_code);
+      return {kernel::as_ints(code), Ints{},
+              static_cast<Mask>(in_range & is_off_edge(fixed_point, fixed_point_band(adc)))};
     }
 
     /// Of a level that is known within half of `band`, in the units of RoughConverter.
@@ -170,11 +180,10 @@ struct Guarded {
                                                  Floats band) {
       const Ints code = kernel::high_word(fixed_point);
       const Ints zero = kernel::splat(RoughConverter::high_word_of_zero);
-      const Ints white = kernel::splat(adc.high_word_of_white);
-      const Floats from_edge = core::abs(kernel::to_float(kernel::low_word(fixed_point)));
+      const Ints white = zero + static_cast<int>(adc.white_code);
       return {core::clamp(code, zero, white) - zero,
               flag_if(code >= white, flag::white) | flag_if(code < zero, flag::below_zero),
-              from_edge > band};
+              is_off_edge(fixed_point, band)};
     }
 
     DEKKO_INLINE Reading read(const Plan& plan, Doubles charge, Doubles offset) const {
@@ -212,6 +221,18 @@ struct Guarded {
     }
 
    private:
+    DEKKO_INLINE Doubles fixed_point_of(const RoughConverter& adc, Doubles charge,
+                                        Doubles offset) const {
+      return (charge + kernel::to_double(sum_) + offset) * adc.codes_per_electron +
+             adc.fixed_point_black;
+    }
+    DEKKO_INLINE Floats fixed_point_band(const RoughConverter& adc) const {
+      return fma(sizes_, adc.band_per_size, adc.least_band);
+    }
+    DEKKO_INLINE static Mask is_off_edge(Doubles fixed_point, Floats band) {
+      return core::abs(kernel::to_float(kernel::low_word(fixed_point))) > band;
+    }
+
     Floats sum_;
     Floats sizes_;
   };

@@ -138,7 +138,8 @@ struct RoughConverter {
   /// The rest serves a linear converter.
   double codes_per_electron;
   double fixed_point_black;  ///< With the 1/2 that rounds.
-  int high_word_of_white;
+  std::uint32_t white_code;
+  std::uint32_t fullest_count;      ///< The largest that is not above the full well.
   float band_per_size, least_band;  ///< In units of the low word.
 };
 

@@ -21,7 +21,7 @@ enum class Components {
   single
 };
 
-template <class Arithmetic, class Streams, Components Kind>
+template <class Arithmetic, class Streams, Components Kind, int Steps>
 class PoissonSampler {
  public:
   using Product = typename Arithmetic::Product;
@@ -38,7 +38,7 @@ class PoissonSampler {
         cursors_(cursors),
         queues_(queues) {}
 
-  /// Adds the numbers to the counts of the first n slots.
+  /// Makes the numbers of the first n slots. Those of a `single` component add to their counts.
   DEKKO_INLINE void add_to(int n) {
     FirstDraws<Streams> draws(streams_);
     DEKKO_ROLLED
@@ -46,7 +46,7 @@ class PoissonSampler {
       DEKKO_ROLLED
       do {
         start(first, n, draws);
-        first += tuning::queued_stretch;
+        first += started;
       } while (first < n && queues_.fullest() < tuning::queued_stretch);
       serve_queues(first < n ? +tuning::queued_stretch : 1);
     }
@@ -54,6 +54,7 @@ class PoissonSampler {
 
  private:
   static constexpr bool is_single = Kind == Components::single;
+  static constexpr int started = Steps * tuning::queued_stretch;
 
   /// For positive limits whose low words are 0.
   DEKKO_INLINE static Mask is_large(Doubles mean) {
@@ -97,13 +98,14 @@ class PoissonSampler {
   struct Pending {
     Slots at;
     Mask large;
+    Doubles mean;
     typename Arithmetic::Attempt attempt;
     Verdict verdict;
     WordPair spare;  ///< The words that follow the attempt's.
     /// Cursors before the attempt's words, after them, and after the spare ones.
     Words before, halfway, after;
 
-    DEKKO_INLINE void start(Doubles mean, const Draw& draw) {
+    DEKKO_INLINE void start(const Draw& draw) {
       attempt.start(mean, {draw.words.a, draw.words.b});
       spare = {draw.words.c, draw.words.d};
       if (Arithmetic::squeezes_first) before = draw.cursors;
@@ -112,11 +114,13 @@ class PoissonSampler {
     }
   };
 
-  /// opening(first, pending) starts an attempt for a step of up to a stretch of sites.
-  template <class Slots, class Opening, class Settle>
-  DEKKO_INLINE static void for_each_attempt(int n, const Opening& opening, const Settle& settle) {
-    kernel::for_each_staged<Pending<Slots>, tuning::queued_stretch>(
-        n, opening,
+  /// opening(first, pending) finds the means for a step of up to a stretch of sites, and
+  /// draw(pending) starts their attempts.
+  template <class Slots, int Together, class Opening, class Drawing, class Settle>
+  DEKKO_INLINE static void for_each_attempt(int n, const Opening& opening, const Drawing& draw,
+                                            const Settle& settle) {
+    kernel::for_each_staged<Pending<Slots>, Together, Together * tuning::queued_stretch>(
+        n, opening, draw,
         [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.shape_hat(); },
         [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.propose(); },
         [](Pending<Slots>& pending) DEKKO_INLINE_LAMBDA { pending.attempt.find_deviance(); },
@@ -131,23 +135,27 @@ class PoissonSampler {
         settle);
   }
 
-  /// The stretch of sites from `begin`.
+  /// The sites that start together, from `begin`.
   DEKKO_INLINE void start(int begin, int n, FirstDraws<Streams>& draws) {
-    for_each_attempt<SlotRun>(
-        core::min(n - begin, +tuning::queued_stretch),
+    Mask odd = kernel::no_lanes();
+    for_each_attempt<SlotRun, Steps>(
+        core::min(n - begin, +started),
         [&](int first, Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
-          const SlotRun at{begin + first, n};
-          const Doubles scaled = means_.scaled(at);
-          const Doubles mean = means_.mean(at, scaled);
-          const Mask large = at.live() & is_large(mean);
-          if (kernel::any(but(at.live(), large))) {
-            sort_out(at, but(at.live(), large), scaled, mean);
-            if (!kernel::any(large)) return false;
+          const SlotRun at = pending.at = {begin + first, n};
+          const Doubles scaled = means_.scaled(at), mean = pending.mean = means_.mean(at, scaled);
+          const Mask large = pending.large = at.live() & is_large(mean);
+          if (!is_single) at.store(counts_, Ints{});
+          if constexpr (Steps > 1) {
+            odd |= but(at.live(), large);
+          } else {
+            if (!kernel::any(but(at.live(), large))) return true;
+            sort_out(at, scaled, mean);
           }
-          pending.at = at;
-          pending.large = large;
-          pending.start(mean, is_single ? drawn(at.slots(), cursors_of(at)) : draws.of(at));
-          return true;
+          return kernel::any(large);
+        },
+        [&](Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
+          const SlotRun& at = pending.at;
+          pending.start(is_single ? drawn(at.slots(), cursors_of(at)) : draws.of(at));
         },
         [&](Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
           if constexpr (Arithmetic::squeezes_first) {
@@ -157,11 +165,20 @@ class PoissonSampler {
           }
           settle_first_pair(pending);
         });
+    // Steps that go together share one copy of this code.
+    const int end = Steps > 1 && kernel::any(odd) ? core::min(n, begin + started) : begin;
+    DEKKO_ROLLED
+    for (int first = begin; first < end; first += kernel::wave_width) {
+      const SlotRun at{first, n};
+      const Doubles scaled = means_.scaled(at);
+      sort_out(at, scaled, means_.mean(at, scaled));
+    }
   }
 
-  /// Of lanes whose mean is not large. The huge and the bad are left undone. `scaled` is the mean
+  /// The lanes whose mean is not large. The huge and the bad are left undone. `scaled` is the mean
   /// without the fixed pattern.
-  DEKKO_INLINE void sort_out(const SlotRun& at, Mask lanes, Doubles scaled, Doubles mean) {
+  DEKKO_INLINE void sort_out(const SlotRun& at, Doubles scaled, Doubles mean) {
+    Mask lanes = but(at.live(), is_large(mean));
     const Mask small =
         lanes & kernel::as_mask((scaled > 0) & (mean > 0) & (mean < detail::rejection_from));
     if constexpr (!tuning::draws_in_pairs) {
@@ -182,24 +199,25 @@ class PoissonSampler {
   /// Both queues share one copy of the attempt's code, for the sake of a GPU's instruction cache.
   DEKKO_INLINE void attempt_queued(bool retries) {
     const int n = retries ? queues_.retries.take() : queues_.attempts.take();
-    for_each_attempt<QueuedSlots>(
+    for_each_attempt<QueuedSlots, 1>(
         n,
         [&](int first, Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
           const QueuedSlots at = pending.at =
               retries ? queues_.retries.taken(first, n) : queues_.attempts.taken(first, n);
           pending.large = at.live();
-          const Doubles mean = means_.mean(at);
+          pending.mean = means_.mean(at);
           if (retries) {
             const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
               return queues_.retries.field(i, first, at.live());
             };
             pending.halfway = field(0);
-            pending.attempt.start(mean, {field(1), field(2)});
+            pending.attempt.start(pending.mean, {field(1), field(2)});
           } else {
-            pending.start(mean, drawn(at.slot, queues_.attempts.field(0, first, at.live())));
+            pending.start(drawn(at.slot, queues_.attempts.field(0, first, at.live())));
           }
           return true;
         },
+        [](Pending<QueuedSlots>& /*pending*/) {},
         [&](Pending<QueuedSlots>& pending) DEKKO_INLINE_LAMBDA {
           retries ? settle_second_pair(pending) : settle_first_pair(pending);
         });
@@ -223,7 +241,11 @@ class PoissonSampler {
       undone |= but(accepted, dark.are_clear());
       queue_product(accepted & dark.product.is_above(), slots, pending.after, dark.product);
     }
-    add_counts(pending.at, only(accepted, count), undone);
+    if constexpr (Steps > 1 && !is_single && std::is_same_v<Slots, SlotRun>) {
+      pending.at.store(counts_, only(accepted, count) | undone_if(undone));
+    } else {
+      add_counts(pending.at, only(accepted, count), undone);
+    }
     queues_.retries.add(but(decided, accepted), slots, [&](const auto& store) DEKKO_INLINE_LAMBDA {
       store(0, pending.after);
       store(1, pending.spare.first);
@@ -435,7 +457,7 @@ class PoissonSampler {
   Product shared_dark_;
   Span<int> counts_;
   Span<int> cursors_;
-  SiteQueues<Product> queues_;
+  SiteQueues<Arithmetic, Steps> queues_;
 };
 
 }  // namespace dekko::sensor

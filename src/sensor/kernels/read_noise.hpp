@@ -5,14 +5,14 @@
 
 namespace dekko::sensor {
 
-/// Adds the plan's read noises after the first, of which there is seldom one.
+/// Adds the read noises after the first, of which there is seldom one.
 template <class Streams, class Noise>
-DEKKO_INLINE void add_later_noises(const Plan& plan, const Streams& streams, Ints slots,
-                                   Noise& noise) {
-  if (plan.read_noise_count < 2) return;
+DEKKO_INLINE void add_later_noises(const Plan& plan, int sources, const Streams& streams,
+                                   Ints slots, Noise& noise) {
+  if (sources < 2) return;
   Draw draw{slots, streams.start(slots)};
   DEKKO_ROLLED
-  for (int i = 1; i < plan.read_noise_count; ++i) {
+  for (int i = 1; i < sources; ++i) {
     if (i % 2 == 0) draw.cursors = Streams::after(draw, 4);
     if (i % 2 == 0 || i == 1) streams.fill(draw);
     const WordPair words =
@@ -22,10 +22,11 @@ DEKKO_INLINE void add_later_noises(const Plan& plan, const Streams& streams, Int
 }
 
 /// put_out(at, convert(at, noise)) for the runs of a tile. `Noise` is the ReadNoise of guarded.hpp
-/// or exact.hpp.
-template <class Noise, class Streams, bool SurelyNoisy = false, class Convert, class PutOut>
-DEKKO_INLINE void for_each_noisy_run(const Plan& plan, const Tile& tile, const Convert& convert,
-                                     const PutOut& put_out) {
+/// or exact.hpp, and `sources` is the plan's number of read noises.
+template <class Noise, class Streams, bool SurelyNoisy = false, int Steps = 1, class Convert,
+          class PutOut>
+DEKKO_INLINE void for_each_noisy_run(const Plan& plan, const Tile& tile, int sources,
+                                     const Convert& convert, const PutOut& put_out) {
   struct Pending {
     int first;
     WordPair words;
@@ -34,8 +35,8 @@ DEKKO_INLINE void for_each_noisy_run(const Plan& plan, const Tile& tile, const C
   };
   const Streams streams(plan, tile, read_stream);
   FirstDraws<Streams> draws(streams);
-  const bool is_noisy = SurelyNoisy || plan.read_noise_count > 0;
-  for_each_staged<Pending>(
+  const bool is_noisy = SurelyNoisy || sources > 0;
+  for_each_staged<Pending, Steps>(
       tile.length,
       [&](int first, Pending& pending) DEKKO_INLINE_LAMBDA {
         pending.first = first;
@@ -52,7 +53,7 @@ DEKKO_INLINE void for_each_noisy_run(const Plan& plan, const Tile& tile, const C
         Noise noise;
         noise.clear();
         if (is_noisy) noise.add(plan, 0, pending.radius, pending.cosine);
-        add_later_noises(plan, streams, at.slots(), noise);
+        add_later_noises(plan, sources, streams, at.slots(), noise);
         pending.converted = convert(at, noise);
       },
       [&](Pending& pending) DEKKO_INLINE_LAMBDA {
@@ -70,7 +71,7 @@ DEKKO_INLINE Noise read_noise_of(const Plan& plan, const Tile& tile, const SlotR
   Draw draw{at.slots(), streams.start(at.slots())};
   streams.fill(draw);
   noise.add(plan, 0, Noise::radius_of(draw.words.a), Noise::cosine_of(draw.words.b));
-  add_later_noises(plan, streams, draw.slots, noise);
+  add_later_noises(plan, plan.read_noise_count, streams, draw.slots, noise);
   return noise;
 }
 

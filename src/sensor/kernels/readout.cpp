@@ -281,7 +281,7 @@ struct AmplifiedKernel {
     const Span<std::uint8_t> all_flags = kernel::subspan(chain.flags, own.to, length);
     FlagTally tally;
     for_each_noisy_run<Guarded::ReadNoise, Streams>(
-        chain, own.tile,
+        chain, own.tile, sources,
         [&](const SlotRun& at, const Guarded::ReadNoise& rough) DEKKO_INLINE_LAMBDA {
           const Sites sites = tile.at(at);
           Reading reading{};

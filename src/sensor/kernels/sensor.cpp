@@ -79,7 +79,8 @@ RoughConverter rough_converter_of(const Plan& plan) {
   rough.is_linear = plan.read_noise_count > 0 && plan.component_count == first_extra_image;
   rough.codes_per_electron = 1 / adc.gain;
   rough.fixed_point_black = RoughConverter::fixed_point_zero + adc.black_level + 0.5;
-  rough.high_word_of_white = RoughConverter::high_word_of_zero + static_cast<int>(adc.white_level);
+  rough.white_code = static_cast<std::uint32_t>(adc.white_level);
+  rough.fullest_count = static_cast<std::uint32_t>(std::min(adc.full_well, double{INT_MAX}));
   rough.band_per_size = narrowed(0x1p32 * rough.noise_band / adc.gain);
   // The roundings of the level, and that of the noise when it joins a charge below 2^26.
   rough.least_band = narrowed(64 + 0x1p32 * 0x1p-25 / adc.gain);

@@ -54,14 +54,14 @@ class SiteQueue {
   int size_ = 0;
 };
 
-/// Each is served once it holds a stretch, and none gains more than a stretch in between. Only
-/// `attempts` may gain one from a run and another from `retries`.
-template <class Product>
+/// Each is served once it holds a stretch, and none gains more than a stretch for each of `Steps`
+/// in between. Only `attempts` may also gain those that were left in `retries`.
+template <class Arithmetic, int Steps>
 struct SiteQueues {
-  using Products = SiteQueue<1 + Product::words, 2>;
-  using Retries = SiteQueue<3, 2>;
-  using Attempts = SiteQueue<1, 3>;
-  using Small = SiteQueue<0, 2>;
+  using Products = SiteQueue<1 + Arithmetic::Product::words, 1 + Steps>;
+  using Retries = SiteQueue<3, 1 + Steps>;
+  using Attempts = SiteQueue<1, 2 + Steps>;
+  using Small = SiteQueue<0, 1 + Steps>;
   static constexpr int words = Products::words + Retries::words + Attempts::words + Small::words;
 
   DEKKO_INLINE explicit SiteQueues(Span<int> memory)

@@ -88,26 +88,33 @@ struct QueuedSlots {
 /// The means of one component in a tile.
 class TileMeans {
  public:
-  DEKKO_INLINE TileMeans(const Component& component, const Piece& piece, const Tile& tile)
-      : scale_(component.scale) {
+  /// The bits of a kind. A GPU tests a bit faster than a pointer.
+  static constexpr int alike = 0, of_floats = 1, of_doubles = 2, with_factors = 4;
+
+  DEKKO_INLINE static int kind_of(const Component& component) {
     const Plane& values = component.values;
-    const std::int64_t place = values.place(tile.frame, tile.row, tile.column);
-    if (values.column_stride == 0) {
-      shared_ = values.at(place);
-    } else if (values.floats != nullptr) {
-      kind_ = of_floats;
-      values_ = kernel::span_cast<const std::byte>(values.floats + place);
-    } else {
-      kind_ = of_doubles;
-      values_ = kernel::span_cast<const std::byte>(values.doubles + place);
-    }
-    if (component.factors != nullptr) {
-      kind_ |= with_factors;
-      factors_ = component.factors + piece.map_place(tile);
-    }
+    return (values.column_stride == 0  ? +alike
+            : values.floats != nullptr ? +of_floats
+                                       : +of_doubles) |
+           (component.factors != nullptr ? +with_factors : 0);
   }
 
-  DEKKO_INLINE bool all_alike() const { return kind_ == 0; }
+  /// `kind` is kind_of(component). A constant spares the branches.
+  DEKKO_INLINE TileMeans(const Component& component, int kind, const Piece& piece, const Tile& tile)
+      : kind_(kind), scale_(component.scale) {
+    const Plane& values = component.values;
+    const std::int64_t place = values.place(tile.frame, tile.row, tile.column);
+    if ((kind & of_floats) != 0) {
+      values_ = kernel::precomputed(kernel::span_cast<const std::byte>(values.floats + place));
+    } else if ((kind & of_doubles) != 0) {
+      values_ = kernel::span_cast<const std::byte>(values.doubles + place);
+    } else {
+      shared_ = values.at(place);
+    }
+    if ((kind & with_factors) != 0) factors_ = component.factors + piece.map_place(tile);
+  }
+
+  DEKKO_INLINE bool all_alike() const { return kind_ == alike; }
   DEKKO_INLINE bool is_zero() const { return all_alike() && shared_ == 0; }
   DEKKO_INLINE double shared_mean() const { return shared_ * scale_; }
 
@@ -137,9 +144,7 @@ class TileMeans {
   }
 
  private:
-  static constexpr int of_floats = 1, of_doubles = 2, with_factors = 4;
-
-  int kind_ = 0;  ///< A GPU tests a bit faster than a pointer.
+  int kind_;
   Span<const std::byte> values_ = nullptr;
   Span<const double> factors_ = nullptr;
   double shared_ = 0;

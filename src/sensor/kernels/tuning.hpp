@@ -15,8 +15,16 @@ inline constexpr int longest_tile = 960;
 /// A batch of few rows gets shorter tiles, until it has this many.
 inline std::int64_t enough_tiles(int concurrency) { return on_gpu ? concurrency / 16 : 0; }
 inline constexpr int shortest_tile = 128;
-/// Sites that start before the queues are served, and that a queue gives out at once.
+/// Sites that a queue gives out at once. So many start before the queues are served, for each of
+/// the steps that go together.
 inline constexpr int queued_stretch = on_gpu ? kernel::wave_width : longest_tile;
+
+/// Whether a plain chain has a kernel of its own, and the steps that it takes together. With more
+/// than one, the general kernel would overflow a GPU's instruction cache.
+inline constexpr bool has_plain_chain = on_gpu;
+inline constexpr int plain_steps = 64 / kernel::wave_width;
+inline constexpr int plain_readout_steps = 3;
+static_assert(longest_tile % (plain_steps * plain_readout_steps * kernel::wave_width) == 0);
 
 /// GPU threads on each multiprocessor. The readout of the effects is in float64, and so needs more
 /// registers.
