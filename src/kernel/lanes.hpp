@@ -308,6 +308,30 @@ DEKKO_INLINE void exclusive_scan_in_wave(Span<int> values, int n, int carry) {
   exclusive_scan_in_wave<1>(values, values, n, carry);
 }
 
+/// The same from 0, for some hundred values. A GPU's lanes take several neighbours each, which
+/// spares most shuffles. An odd number of them lie in different banks of on-chip memory.
+DEKKO_INLINE void exclusive_scan_in_parts(Span<int> values, int n) {
+  if constexpr (on_gpu) {
+    constexpr int part = 5;
+    int carry = 0;
+    DEKKO_ROLLED
+    for (int first = 0; first < n; first += part * wave_width) {
+      const int begin = first + part * for_each_worker(), left = n - begin;
+      const Span<int> own = values + begin;
+      Kokkos::Array<int, part + 1> before{};
+      for (int k = 0; k < part; ++k) before[k + 1] = before[k] + (k < left ? own[k] : 0);
+      const Ints sum = prefix_sum(splat(before[part])) + carry;
+      for (int k = 0; k < part; ++k) {
+        if (k < left) own[k] = in_block(sum, 0) - before[part] + before[k];
+      }
+      carry = last_lane(sum);
+    }
+    sync_wave();
+  } else {
+    exclusive_scan_in_wave(values, n, 0);
+  }
+}
+
 /// Covers elements `begin` to `end` of a list that lies in runs, with calls of f(first, live) in
 /// which a live lane has the place first + lane. Element i is in the first run whose end exceeds i,
 /// at i plus that run's shift, and `run` is that of `begin`. A GPU's wave spans several short runs,

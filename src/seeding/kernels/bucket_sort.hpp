@@ -142,7 +142,7 @@ DEKKO_INLINE bool bucket_sort(KeyedItems input, KeyedItems spare, int n, Span<in
     sync_wave();
   };
   for_each_pair([&](int bucket, float /*key*/, int /*item*/) { increment(&cursors[bucket]); });
-  exclusive_scan_in_wave(cursors, buckets, 0);
+  exclusive_scan_in_parts(cursors, buckets);
   for_each_pair([&](int bucket, float key, int item) {
     const int slot = increment(&cursors[bucket]);
     spare.keys[slot] = key;

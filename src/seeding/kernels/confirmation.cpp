@@ -36,32 +36,53 @@ struct Claims {
   DEKKO_INLINE void post(int claim, int point, float weight, const MiddleOrder& middle) const {
     claims[claim] = {middle, weight, atomics.exchange(&first_claim[point], claim)};
   }
+};
+
+/// Follows the claims on the three points of one middle's candidates. Those often share a point,
+/// so it remembers how far it has come in each list.
+class ClaimSearch {
+ public:
+  DEKKO_INLINE ClaimSearch(const Claims& lists, const MiddleOrder& middle)
+      : lists_(lists), middle_(middle) {}
 
   /// Bit k tells whether a seed of an earlier middle, heavier than `weight`, holds point k.
-  DEKKO_INLINE int hold(const Kokkos::Array<int, 3>& points, float weight,
-                        const MiddleOrder& middle) const {
+  DEKKO_INLINE int hold(const Kokkos::Array<int, 3>& points, float weight) {
     constexpr int together = tuning::claim_lists_at_once;
-    int held = 0;
+    DEKKO_UNROLLED
+    for (int k = 0; k < 3; ++k) {
+      const int head = lists_.first_claim[points[k]];
+      const bool is_known = points[k] == points_[k];
+      next_[k] = is_known ? next_[k] : head;
+      heaviest_[k] = is_known ? heaviest_[k] : -float_infinity;
+    }
+    points_ = points;
+    const auto open = [&](int k) { return heaviest_[k] > weight ? no_claim : next_[k]; };
     DEKKO_UNROLLED
     for (int first = 0; first < 3; first += together) {
-      Kokkos::Array<int, together> at;
-      for (int k = 0; k < together; ++k) at[k] = first_claim[points[first + k]];
       while (true) {
         int last = no_claim;
-        for (int k = 0; k < together; ++k) last = max(last, at[k]);
+        for (int k = first; k < first + together; ++k) last = max(last, open(k));
         if (last == no_claim) break;
         DEKKO_UNROLLED
-        for (int k = 0; k < together; ++k) {
-          const bool goes_on = at[k] != no_claim;
-          const Claim claim = claims[goes_on ? at[k] : last];
-          const bool holds = goes_on & (claim.weight > weight) & claim.middle.precedes(middle);
-          held |= static_cast<int>(holds) << (first + k);
-          at[k] = (goes_on & !holds) ? claim.next : no_claim;
+        for (int k = first; k < first + together; ++k) {
+          const bool goes_on = open(k) != no_claim;
+          const Claim claim = lists_.claims[goes_on ? next_[k] : last];
+          const bool counts = goes_on & claim.middle.precedes(middle_);
+          heaviest_[k] = max(counts ? claim.weight : -float_infinity, heaviest_[k]);
+          next_[k] = goes_on ? claim.next : next_[k];
         }
       }
     }
+    int held = 0;
+    for (int k = 0; k < 3; ++k) held |= static_cast<int>(heaviest_[k] > weight) << k;
     return held;
   }
+
+ private:
+  const Claims& lists_;
+  const MiddleOrder& middle_;
+  Kokkos::Array<int, 3> points_{-1, -1, -1}, next_{};
+  Kokkos::Array<float, 3> heaviest_{};  ///< Of the earlier middles' claims before `next_`.
 };
 
 /// Added to a candidate's Grade: which of its points are held.
@@ -103,11 +124,11 @@ struct Select {
     const auto is_stale = [&](int point) { return last_changed[point] >= round.number - 1; };
     const bool all = round.is_first ? first_middle > 0 : is_stale(m.point);
     Changes changes;
+    ClaimSearch claims(earlier, order);
     subwarp.for_each(0, m.candidates, [&](int k) {
       Candidate& candidate = pools.candidates[m.first_candidate + k];
       if (!(all | is_stale(candidate.bottom) | is_stale(candidate.top))) return;
-      const int held =
-          earlier.hold({m.point, candidate.bottom, candidate.top}, candidate.weight, order);
+      const int held = claims.hold({m.point, candidate.bottom, candidate.top}, candidate.weight);
       const int tag = (candidate.tag & ~all_held) | held * middle_held;
       if (tag == candidate.tag) return;
       changes.bits = 1;
@@ -164,6 +185,7 @@ struct Select {
     clear_lists(wave);
     DEKKO_ROLLED
     for (int i = wave * per_wave + number; i < min((wave + 1) * per_wave, middles); i += subwarps) {
+      if (prefetches) prefetch_after(i);
       const UnconfirmedMiddle m = pools.unconfirmed[i];
       const MiddleOrder order = order_of(grid, m.point);
       const int first_seed = pools.first_seed[m.point];
@@ -172,6 +194,19 @@ struct Select {
         seeds = subwarp.lead([&] { return select(m, pools.seeds + first_seed, seeds, own); });
       post_claims(subwarp, m.point, order, first_seed, seeds);
     }
+  }
+
+  DEKKO_INLINE void prefetch_after(int i) const {
+    const int point = pools.unconfirmed[min(i + 8, middles - 1)].point;
+    prefetch(grid.details + point);
+    prefetch(grid.positions + point);
+    prefetch(pools.first_seed + point);
+    prefetch(pools.seed_count + point);
+    const int next = pools.unconfirmed[min(i + 3, middles - 1)].point;
+    prefetch(pools.seeds + pools.first_seed[next]);
+    prefetch(earlier.first_claim + next);
+    prefetch(posted.first_claim + next);
+    prefetch(last_changed + next);
   }
 
   /// This wave's part of them.

@@ -87,7 +87,7 @@ class PackedSort {
               n_ - first, [&](int bucket) { increment(&cursors_[bucket]); }, word >> shift);
         });
     sync_wave();
-    exclusive_scan_in_wave(cursors_, buckets_, 0);
+    exclusive_scan_in_parts(cursors_, buckets_);
     const auto fetch_words = [&](int first, Mask live) { return load(sorted_ + first, live); };
     for_each_fetched_step<tuning::sorted_steps>(
         n_, fetch_words, [&](int first, Mask, Ints words) DEKKO_INLINE_LAMBDA {

@@ -164,7 +164,7 @@ class Prefilter {
     sync_wave();
     const Span<int> cursors = edges() + 1;
     for_each(n, [&](int i) { increment(&cursors[axis_.cell(s_.found.cot_theta[i])]); });
-    exclusive_scan_in_wave(cursors, buckets, 0);
+    exclusive_scan_in_parts(cursors, buckets);
     const Mask beyond = lanes_before(0, block_width);
     store_front(s_.tops.cot_theta + n, splat(float_infinity), beyond);
     store_front(s_.tops.u + n, splat(0.F), beyond);

@@ -63,7 +63,7 @@ inline constexpr int tops_at_once = on_gpu ? 4 : 2;
 inline constexpr int triplets_to_weigh = 48;
 /// Its words on a GPU's chip, for each wave. More would crowd out the cache.
 inline constexpr int doublet_words =
-    on_gpu ? (kernel::multiprocessor.on_chip_kib * 256 / 20 - 100) / 4 * 4 : 0;
+    on_gpu ? (kernel::multiprocessor.on_chip_kib * 256 / 24 - 100) / 4 * 4 : 0;
 inline constexpr int triplet_words = on_gpu ? 1792 : 0;
 /// The part of those for the heap. The rest holds either tops, or triplets that are being weighed.
 inline constexpr int heap_words = on_gpu ? 256 : 0;
