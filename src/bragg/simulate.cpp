@@ -17,7 +17,7 @@ bool in_gap(int column, int row) { return column % (487 + 7) >= 487 || row % (19
 /// The share of a normal distribution between two distances from its centre, in sigmas.
 double normal_share(double from, double to) {
   constexpr double per_root_two = 0.7071067811865476;
-  return (core::signed_erf(to * per_root_two) - core::signed_erf(from * per_root_two)) / 2;
+  return (core::erf(to * per_root_two) - core::erf(from * per_root_two)) / 2;
 }
 
 /// At the length of a scattering vector, as a share of its peaks. `pixel` is a pixel's step in it.

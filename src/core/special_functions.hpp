@@ -53,34 +53,32 @@ DEKKO_INLINE Real scaled_erfc(Real x) {
   return (even + u * odd) * scale;
 }
 
-/// For x >= 0, within 1e-15 relative.
-DEKKO_INLINE double erf(double x) {
-  if (x < 0.5) return erf_near_zero(x);
-  return x > 6.5 ? 1 : 1 - exp(-x * x) * scaled_erfc(x);
-}
-
-/// The same for any x but NaN, without a branch, for lanes.
+/// For any x but NaN, within 1e-15 relative. It has no branch, and so serves lanes.
 template <class Real>
-DEKKO_INLINE Real signed_erf(Real x) {
+DEKKO_INLINE Real erf(Real x) {
   const Real size = min(abs(x), Real(6.5));
   const Real value = select(size < 0.5, erf_near_zero(size),
                             1 - exp_in_range(0 - size * size) * scaled_erfc(size));
   return select(x < 0, 0 - value, value);
 }
 
-/// For y >= 0, within 1e-14 relative. Infinite from 1 on.
-DEKKO_INLINE double inverse_erf(double y) {
-  if (!(y < 1)) return double_infinity;
+/// For y >= 0, within 1e-14 relative. Infinite unless |y| < 1.
+template <class Real>
+DEKKO_INLINE Real inverse_erf(Real any_y) {
+  const auto is_finite = abs(any_y) < 1;
+  const Real y = select(is_finite, any_y, Real(0.5));
   // A Chebyshev fit, good to 7e-5, and one step of fourth order.
-  const double t = sqrt(max(-log((1 - y) * (1 + y)), 0.)) - 3;
-  const double x = y * horner(t, 2.832984247, 1.001378007, 0.00941142509, -0.006385208553,
-                              0.005609099594, -0.005154464308, 0.00173534464, 0.0007606223403,
-                              -0.0005221725279, -4.911257533e-05, 6.357760151e-05, 1.11321767e-06,
-                              -3.852753886e-06, 8.549947288e-09, 9.518326021e-08);
-  const double growth = exp(x * x);
-  const double miss = x < 0.5 ? (y - erf_near_zero(x)) * growth : scaled_erfc(x) - (1 - y) * growth;
-  const double step = miss / two_over_root_pi;
-  return x + step * horner(step, 1., x, (4 * x * x + 1) / 3);
+  const Real t = sqrt(max(0 - log_of_normal((1 - y) * (1 + y)), Real(0))) - 3;
+  const Real x = y * horner(t, 2.832984247, 1.001378007, 0.00941142509, -0.006385208553,
+                            0.005609099594, -0.005154464308, 0.00173534464, 0.0007606223403,
+                            -0.0005221725279, -4.911257533e-05, 6.357760151e-05, 1.11321767e-06,
+                            -3.852753886e-06, 8.549947288e-09, 9.518326021e-08);
+  const Real growth = exp_in_range(x * x);
+  const Real miss =
+      select(x < 0.5, (y - erf_near_zero(x)) * growth, scaled_erfc(x) - (1 - y) * growth);
+  const Real step = miss / two_over_root_pi;
+  return select(is_finite, x + step * (1 + step * (x + step * ((4 * x * x + 1) / 3))),
+                Real(double_infinity));
 }
 
 }  // namespace dekko::core

@@ -150,6 +150,13 @@ class ThreadGroup {
     if (!on_gpu || zero_or_one != 0) add(counter, zero_or_one);
   }
 
+  /// list[(*length)++] = value, if `wanted`. A CPU spares the branch while the list has `room`, and
+  /// may then spoil the place behind its end.
+  DEKKO_INLINE static void append_if(bool wanted, Span<int> list, int* length, int room,
+                                     int value) {
+    if (on_gpu ? wanted : *length < room) list[add(length, static_cast<int>(wanted))] = value;
+  }
+
   /// Reads a value that other threads may be changing.
   template <class T>
   DEKKO_INLINE static T peek(const T* from) {

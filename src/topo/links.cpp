@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <numeric>
 #include <span>
 
@@ -74,26 +73,41 @@ bool same_links(const HostLinks& links, const TargetsOf& targets_of) {
   return true;
 }
 
+/// `words` is scratch.
+void list_steps(std::span<const int> targets, int cell, const std::vector<int>& sampling,
+                std::vector<int>& words, std::vector<StepQuad>& quads) {
+  words.assign(targets.begin(), targets.end());
+  std::sort(words.begin(), words.end());
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const int target = words[i];
+    const bool repeats = i + 1 < words.size() && words[i + 1] == target + 1;
+    words[i] = (target - cell) * (1 << step::bits) + (repeats ? step::repeats : 0) +
+               (sampling[target] != sampling[cell] ? step::leaves_sampling : 0);
+  }
+  std::partition(words.begin(), words.end(), [](int word) { return (word & step::repeats) == 0; });
+  words.resize(std::max<std::size_t>((words.size() + 3) / 4, 1) * 4);
+  quads.clear();
+  for (std::size_t i = 0; i < words.size(); i += 4) {
+    quads.push_back({words[i], words[i + 1], words[i + 2],
+                     words[i + 3] | (i + 4 < words.size() ? step::goes_on : 0)});
+  }
+}
+
 HostSteps as_steps(const HostLinks& links, const std::vector<int>& sampling) {
   // The last list with each hash. One that is forgotten is only stored again.
   constexpr int hash_bits = 16;
   std::vector<int> known(1 << hash_bits);
-  HostSteps out{{}, {0}};
+  HostSteps out;
   out.starts.reserve(sampling.size());
-  std::vector<int> list;
+  std::vector<int> words;
+  std::vector<StepQuad> list;
   for (int cell = 0; cell < std::ssize(sampling); ++cell) {
-    list.assign(1, links.offsets[cell + 1] - links.offsets[cell]);
+    list_steps(list_of(links, cell), cell, sampling, words, list);
     std::uint64_t sum = 0;
-    for (const int target : list_of(links, cell)) {
-      list.push_back(2 * (target - cell) + (sampling[target] != sampling[cell] ? 1 : 0));
-      sum = sum * 65599 + list.back();
-    }
+    for (const int word : words) sum = sum * 65599 + word;
     int& start = known[id_hash(sum, hash_bits)];
-    if (out.steps[start] != list[0] ||
-        !std::equal(list.begin(), list.end(), out.steps.begin() + start)) {
-      if (out.steps.size() + list.size() > INT_MAX) {
-        throw MemoryLimitError("has more than 2^31 cells and links within layers together");
-      }
+    // Lists of different lengths differ where the shorter ends.
+    if (!std::equal(list.begin(), list.end(), out.steps.begin() + start)) {
       start = static_cast<int>(out.steps.size());
       out.steps.insert(out.steps.end(), list.begin(), list.end());
     }
@@ -143,7 +157,7 @@ bool splits_both_ways(const Prepared& out) {
 void list_layers(const Geometry& geometry, const KnownLinks& links, Prepared& out) {
   // Isolation would count only the cells that the survey has met.
   if (geometry.surveyed_hits > 0) {
-    out.in_layer = {std::vector<int>(geometry.size()), {0}};
+    out.in_layer = {std::vector<int>(geometry.size())};
     return;
   }
   const HostLinks forth = of_kinds(links, layer_kinds);

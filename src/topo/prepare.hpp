@@ -50,13 +50,27 @@ struct HostLinks {
   std::vector<int> targets;
 };
 
-/// Links as steps from a cell's own index. Cells with the same steps share one list, so that those
-/// of a regular detector fit a processor's cache.
+/// A link as one word: its step from the cell's own index, above some bits. 0 is no link.
+namespace step {
+inline constexpr int leaves_sampling = 1;
+/// A cell with the same steps and the next lower index links to the same cell. These come last.
+inline constexpr int repeats = 2;
+/// Set in the last of a StepQuad that another follows.
+inline constexpr int goes_on = 4;
+inline constexpr int bits = 3;
+}  // namespace step
+
+struct alignas(16) StepQuad {
+  int a, b, c, d;
+
+  bool operator==(const StepQuad&) const = default;
+};
+
+/// Links as steps. Cells with the same steps share one list, so that those of a regular detector
+/// fit a processor's cache. The first list is empty.
 struct HostSteps {
   std::vector<int> starts;
-  /// At each start a count, and then for each link twice its step, plus 1 if it leaves the
-  /// sampling.
-  std::vector<int> steps;
+  std::vector<StepQuad> steps = {{}};
 };
 
 /// Where the search for an id starts, in a table of 2^bits places.

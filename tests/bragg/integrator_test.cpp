@@ -365,8 +365,7 @@ TEST(Integrator, RefusesBadInputAndStaysUsable) {
 }
 
 TEST(Integrator, SignedErfIsTheLibrarys) {
-  for (int i = -800; i <= 800; ++i)
-    EXPECT_NEAR(core::signed_erf(i / 100.), std::erf(i / 100.), 1e-15);
+  for (int i = -800; i <= 800; ++i) EXPECT_NEAR(core::erf(i / 100.), std::erf(i / 100.), 1e-15);
 }
 
 }  // namespace

@@ -21,10 +21,7 @@ struct JoinKernel {
   /// Stores the share of the rocking curve on each frame, and returns their sum.
   DEKKO_INLINE double share_out(const SliceRun& run) const {
     const double speed = run.is_still() ? 0 : run.speed(sigma_m[run.experiment]);
-    const auto curve = [&](std::int64_t j) {
-      const double x = run.distance(j) * speed;
-      return x < 0 ? -0.5 * core::erf(-x) : 0.5 * core::erf(x);
-    };
+    const auto curve = [&](std::int64_t j) { return 0.5 * core::erf(run.distance(j) * speed); };
     double sum = 0, below = curve(run.begin);
     for (std::int64_t j = run.begin; j < run.end; ++j) {
       const double above = curve(j + 1);

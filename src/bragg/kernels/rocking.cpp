@@ -47,11 +47,11 @@ struct ScoreKernel {
   }
 
   DEKKO_INLINE Doubles explained(const SliceRun& run, Doubles speed) const {
-    Doubles below = signed_erf(run.distance(run.begin) * speed);
+    Doubles below = erf(run.distance(run.begin) * speed);
     Doubles along = 0, noise = 0, squares = 1e-300;
     DEKKO_ROLLED
     for (std::int64_t j = run.begin; j < run.end; ++j) {
-      const Doubles above = signed_erf(run.distance(j + 1) * speed), share = above - below;
+      const Doubles above = erf(run.distance(j + 1) * speed), share = above - below;
       along = along + share * runs.slices.i_prf[j];
       noise = noise + share * share * runs.slices.var_prf[j];
       squares = squares + share * share;

@@ -4,7 +4,6 @@
 #include <climits>
 #include <cstdint>
 
-#include "core/special_functions.hpp"
 #include "dekko/topo/columns.hpp"
 #include "kernel/launch.hpp"
 #include "kernel/table_access.hpp"
@@ -37,6 +36,14 @@ template <class Tag>
 DEKKO_INLINE Tag node(Tag tag) {
   return tag >> 3;
 }
+/// Whether it is growable or a candidate.
+template <class Tag>
+DEKKO_INLINE auto grows(Tag tag) {
+  static_assert((growable | 1) == candidate);
+  return (stage(tag) | 1) == int{candidate};
+}
+/// Of a G or T cell: whether no node has reached it.
+DEKKO_INLINE bool is_open(int tag) { return tag < candidate; }
 }  // namespace tag
 
 enum class Fault {
@@ -152,39 +159,6 @@ struct BatchView {
 
 DEKKO_INLINE bool is_bad(int bits, bool predicted_as_good) {
   return (bits & status::bad) != 0 && !(predicted_as_good && (bits & status::predicted) != 0);
-}
-
-/// The width of the one Gaussian whose tail beyond `energy` is that of the two, with pile-up.
-DEKKO_INLINE float equivalent_sigma(TwoGaussians noise, float energy) {
-  constexpr double root_two = 1.4142135623730951;
-  const double size = core::abs(energy);
-  const double x1 = size / noise.sigma1;
-  double z = x1;
-  if (noise.ratio != 0 && noise.sigma2 != 0) {
-    const double x2 = size / noise.sigma2;
-    const double second = double{noise.ratio} * noise.sigma2;
-    if (core::min(x1, x2) > 7.5) {
-      z = core::min(x1, x2);
-    } else if (core::max(x1, x2) < 0.9) {
-      z = core::max(x1, x2);
-    } else {
-      const double mixed = noise.sigma1 * core::erf(x1 / root_two) +
-                           core::abs(second) * core::erf(core::abs(x2) / root_two);
-      z = root_two * core::inverse_erf(mixed / (noise.sigma1 + second));
-    }
-  }
-  const float width = energy == 0 ? 0 : core::abs(energy) / static_cast<float>(z);
-  return core::sqrt(width * width + noise.pileup * noise.pileup);
-}
-
-DEKKO_INLINE float sigma_of(const DetectorView& detector, int cell, int gain, float energy) {
-  const int row = gain * detector.cells + cell;
-  const float plain = detector.plain_sigma[row];
-  if (plain > 0) return plain;
-  if (detector.two_gaussians != nullptr && detector.two_gaussians[row].sigma1 > 0) {
-    return equivalent_sigma(detector.two_gaussians[row], energy);
-  }
-  return detector.sigma[row];
 }
 
 }  // namespace dekko::topo

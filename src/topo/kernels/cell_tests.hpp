@@ -3,6 +3,7 @@
 
 #include "kernel/lanes.hpp"
 #include "topo/kernels/grow.hpp"
+#include "topo/kernels/noise.hpp"
 
 namespace dekko::topo {
 
@@ -101,7 +102,9 @@ struct CellTests {
                         !is_bad(batch.status_of(row), cuts.predicted_as_good);
     const float s = usable ? energy / sigma : +floor_significance;
     if ((traits & role::selected) == 0 || is_dropped(row)) return {sigma, s, 0};
-    int passes = tests_passed_by(s);
+    int passes = (cuts.terminal.passed_by(s) ? passes_terminal : 0) |
+                 (cuts.grow.passed_by(s) ? passes_grow : 0) |
+                 (cuts.seed.passed_by(s) ? passes_seed : 0);
     if ((passes & passes_seed) != 0) {
       passes &= ~passes_seed;
       if (is_cut(row, cell, traits, s)) {
@@ -125,42 +128,58 @@ struct CellTests {
     return true;
   }
 
-  DEKKO_INLINE int tests_passed_by(float s) const {
-    return (cuts.terminal.passed_by(s) ? passes_terminal : 0) |
-           (cuts.grow.passed_by(s) ? passes_grow : 0) | (cuts.seed.passed_by(s) ? passes_seed : 0);
+  /// The tag of a cell that is no seed. For lanes.
+  DEKKO_INLINE kernel::Ints tag_at(kernel::Floats s) const {
+    return core::select(cuts.grow.passed_by(s), kernel::splat(int{tag::growable}),
+                        kernel::one_if(cuts.terminal.passed_by(s)));
   }
 
-  /// The tests that a selected cell of two Gaussians passes, or -1 if that takes the error
-  /// functions. Its width lies between theirs, so most cells pass the same tests at both ends of
-  /// that range.
-  DEKKO_INLINE int bracketed_passes(int row, int cell) const {
+  /// Wave code: tags those of n listed rows that have two Gaussians and need no error function, and
+  /// leaves the others in the list. The width lies between those of the two, so most cells pass the
+  /// same tests at both ends of that range.
+  DEKKO_INLINE int tag_bracketed(Span<int> rows, int n, int row_of_cell_0) const {
+    using namespace kernel;
+    if (detector.two_gaussians == nullptr) return n;
     constexpr float margin = 1.01F;  // Far more than rounding moves the width.
-    if (detector.two_gaussians == nullptr || (batch.status_of(row) & status::bad) != 0) return -1;
-    const TwoGaussians noise = detector.two_gaussians[batch.gain_of(row) * batch.cells + cell];
-    const float energy = energy_above_offset(row, cell);
-    const auto ordinary = [](float x) { return x > 1e-6F && x < 1e9F; };
-    if (!ordinary(noise.sigma1) || !ordinary(noise.sigma2) || !ordinary(noise.ratio) ||
-        !ordinary(core::abs(energy)) || !(core::abs(noise.pileup) < 1e9F)) {
-      return -1;
-    }
-    const auto passes_at = [&](float width, float factor) {
-      return tests_passed_by(factor * energy /
-                             core::sqrt(width * width + noise.pileup * noise.pileup));
-    };
-    const int passes = passes_at(core::min(noise.sigma1, noise.sigma2), margin);
-    return passes < passes_seed &&
-                   passes == passes_at(core::max(noise.sigma1, noise.sigma2), 1 / margin)
-               ? passes
-               : -1;
+    int left = 0;
+    for_each_step(n, [&](int first, Mask live) {
+      const Ints row = gather(rows, min(first + lane_index(), splat(n - 1)));
+      const Ints cell =
+          batch.cell_of_row != nullptr ? gather(batch.cell_of_row, row) : row - row_of_cell_0;
+      const Ints gain = batch.gain_of(row);
+      const Ints place = min(gain, splat(detector.gains - 1)) * batch.cells + cell;
+      const Quad<Floats> two = gather_words(detector.two_gaussians, place);
+      Floats energy = gather(batch.in.energy, row);
+      if (detector.noise_offsets != nullptr) energy -= gather(detector.noise_offsets, place);
+      const auto ordinary = [](Floats x) { return (x > 1e-6F) & (x < 1e9F); };
+      // A cell that is not selected is listed only if it is bad or has a fault.
+      Mask sound = ordinary(two.a) & ordinary(two.b) & ordinary(two.c) & ordinary(abs(energy)) &
+                   (abs(two.d) < 1e9F) & (gain < detector.gains) &
+                   ((batch.status_of(row) & +status::bad) == 0);
+      if (batch.in.time != nullptr) sound &= abs(gather(batch.in.time, row)) < +float_infinity;
+      const auto significance_at = [&](Floats width, float factor) {
+        return quotient_where(sound, factor * energy,
+                              sqrt(blend(sound, width * width + two.d * two.d, splat(1.F))));
+      };
+      const Floats high = significance_at(min(two.a, two.b), margin),
+                   low = significance_at(max(two.a, two.b), 1 / margin);
+      const Mask settled = but(sound & (tag_at(high) == tag_at(low)),
+                               cuts.seed.passed_by(high) | cuts.seed.passed_by(low));
+      scatter(batch.tags, row, tag_at(high), live & settled);
+      sync_wave();
+      const Compaction kept(but(live, settled));
+      kept.store(rows + left, row);
+      left += kept.count();
+    });
+    sync_wave();
+    return left;
   }
 
   /// The tag of a row that lanes cannot settle. Makes a node for a seed.
   DEKKO_INLINE int tag_slowly(int row, const SearchView& search) const {
     if (has_fault(row)) return tag::unusable;
     const int cell = cell_of(row);
-    // A cell that is not selected comes here only if it is bad, which has no bracket.
-    const int bracketed = bracketed_passes(row, cell);
-    const Verdict verdict = bracketed >= 0 ? Verdict{0, 0, bracketed} : evaluate(row, cell);
+    const Verdict verdict = evaluate(row, cell);
     const bool grows = (verdict.passes & passes_grow) != 0;
     if ((verdict.passes & passes_seed) == 0) {
       return grows ? tag::growable : (verdict.passes != 0 ? tag::terminal : tag::unusable);
@@ -231,9 +250,7 @@ struct CellTests {
       const kernel::Mask takes_part = sigma > 0.F;
       const kernel::Floats s = kernel::quotient_where(takes_part, energy, sigma);
       odd |= (sigma == 0.F) | (takes_part & cuts.seed.passed_by(s));
-      kernel::Ints tags = kernel::one_if(takes_part & cuts.terminal.passed_by(s));
-      tags = core::select(takes_part & cuts.grow.passed_by(s), kernel::splat(int{tag::growable}),
-                          tags);
+      const kernel::Ints tags = kernel::only(takes_part, tag_at(s));
       const kernel::Compaction odd_lanes(odd & live);
       odd_lanes.store(odd_rows + odd_count, row + kernel::lane_index());
       odd_count += odd_lanes.count();

@@ -17,15 +17,6 @@ struct LinksView {
   Span<const int> targets;
 };
 
-/// One cell's list in a HostSteps.
-struct Steps {
-  int cell;
-  int count;
-  Span<const int> steps;
-
-  DEKKO_INLINE int target(int step) const { return cell + (step >> 1); }
-};
-
 /// Addresses in lanes.
 struct AddressLanes {
   DEKKO_INLINE AddressLanes(Span<const Address> addresses, kernel::Ints cell) {
@@ -66,11 +57,12 @@ struct PositionLanes : VectorLanes {
 
 struct StepsView {
   Span<const int> starts;
-  Span<const int> steps;
+  Span<const StepQuad> steps;
 
-  DEKKO_INLINE Steps of(int cell) const {
-    const Span<const int> list = steps + starts[cell];
-    return {cell, *list, list + 1};
+  /// For a scalar or for lanes. No link leads to the cell itself.
+  template <class Cell>
+  DEKKO_INLINE static Cell target(Cell cell, Cell word) {
+    return cell + (word >> step::bits);
   }
 };
 
@@ -100,8 +92,8 @@ struct DetectorView {
   template <class CellAt>
   DEKKO_INLINE void prefetch_links(int i, int end, const CellAt& cell_at) const {
     if (!kernel::prefetches) return;
-    kernel::prefetch(spans + cell_at(core::min(i + 18, end - 1)));
-    const LinkSpan soon = spans[cell_at(core::min(i + 10, end - 1))];
+    kernel::prefetch(spans + cell_at(core::min(i + 32, end - 1)));
+    const LinkSpan soon = spans[cell_at(core::min(i + 18, end - 1))];
     kernel::prefetch(targets + soon.begin);
     kernel::prefetch(targets + soon.end);
   }
@@ -110,7 +102,7 @@ struct DetectorView {
   template <class RowOf>
   DEKKO_INLINE void prefetch_linked(int cell, Span<const int> tags, const RowOf& row_of) const {
     const LinkSpan span = kernel::prefetches ? spans[cell] : LinkSpan{};
-    for (int link = span.begin; link < span.end; link += 2)
+    for (int link = span.begin; link < span.end; ++link)
       kernel::prefetch(tags + row_of(targets[link]));
   }
 };

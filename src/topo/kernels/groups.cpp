@@ -1,5 +1,6 @@
 #include "topo/kernels/groups.hpp"
 
+#include "core/special_functions.hpp"
 #include "topo/kernels/group_shares.hpp"
 
 namespace dekko::topo {

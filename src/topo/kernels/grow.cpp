@@ -5,19 +5,9 @@ namespace {
 
 using namespace kernel;
 
-static_assert((tag::growable | 1) == tag::candidate, "one test finds both");
-
-struct PathLanes {
-  Ints depth;
-  Floats rank;
-  Ints seed;
-};
-
-/// `b` is a Path or PathLanes.
-template <class Paths>
-DEKKO_INLINE auto precedes(const Path& a, const Paths& b) {
+DEKKO_INLINE bool precedes(const Path& a, const Path& b) {
   // Without branches, which a CPU could not predict.
-  const auto outranks = (a.rank > b.rank) | ((a.rank == b.rank) & (a.seed > b.seed));
+  const bool outranks = (a.rank > b.rank) | ((a.rank == b.rank) & (a.seed > b.seed));
   return (a.depth < b.depth) | ((a.depth == b.depth) & outranks);
 }
 
@@ -29,44 +19,42 @@ struct EventSearch {
         nodes(all.nodes + row_of.first),
         parents(all.parents + row_of.first),
         sizes(all.sizes + row_of.first),
-        lengths(all.lengths + event) {}
+        lengths(all.lengths + event),
+        last(batch.first_row(event + 1) - row_of.first - 1) {}
 
-  /// Lets node `from` claim a cell that is `open`, or `claimed` by a worse path. The first claim
-  /// appends the cell to the queue. Each retry follows a better claim, so the loop ends.
-  DEKKO_INLINE void claim(int from, const Path& path, int cell, int* tag, int seen, tag::Stage open,
-                          tag::Stage claimed) const {
-    while (seen == open ||
-           (tag::stage(seen) == claimed && precedes(path, nodes[tag::node(seen)].path))) {
-      const int old = ThreadGroup::compare_exchange(tag, seen, tag::of(claimed, from));
-      if (old == seen) {
-        if (old == open)
-          nodes[lengths->seeds + ThreadGroup::next(&lengths->others)].path.cell = cell;
-        return;
-      }
+  /// Lets a node claim a G or T cell that is open, or claimed by a worse path. Each retry follows a
+  /// better claim, so the loop ends. Returns the tag that it has met last.
+  DEKKO_INLINE int claim(int from, int cell) const {
+    int* const tag = &tags[row_of(cell)];
+    const Path& path = nodes[from].path;
+    int seen = ThreadGroup::peek(tag);
+    const int claimed = tag::of(tag::grows(seen) ? tag::candidate : tag::edge, from);
+    while (true) {
+      // An open cell names node 0, which is there to be read.
+      const bool wins = tag::is_open(seen) | precedes(path, nodes[tag::node(seen)].path);
+      const int old = ThreadGroup::compare_exchange_if(wins, tag, seen, claimed);
+      if (old == seen) return seen;
       seen = old;
     }
   }
 
-  /// Proposes the paths of one level's nodes to the G cells that they link to.
-  DEKKO_INLINE void expand(const DetectorView& detector, const ThreadGroup& threads, int begin,
-                           int end) const {
-    threads.for_each_in_subwarps<tuning::link_threads>(
-        begin, end, [&](int node, const ThreadGroup& subwarp) {
-          const auto cell_at = [&](int i) { return nodes[i].path.cell; };
-          detector.prefetch_links(node, end, cell_at);
-          if (node + 3 < end) detector.prefetch_linked(cell_at(node + 3), tags, row_of);
-          const Path path = nodes[node].path;
-          const LinkSpan span = detector.spans[path.cell];
-          subwarp.for_each_match(
-              detector.targets, span.begin, span.grow_end,
-              [&](Ints cell) { return gather(tags, row_of(cell)); },
-              [](Ints seen) { return (tag::stage(seen) | 1) == int{tag::candidate}; },
-              [&](int cell) {
-                int* const tag = &tags[row_of(cell)];
-                claim(node, path, cell, tag, *tag, tag::growable, tag::candidate);
-              });
-        });
+  /// Wave code: makes nodes for cells that have had their first claim.
+  DEKKO_INLINE void queue(Mask growable, Mask terminal, Ints cell) const {
+    const auto first_of = [](int* length, Mask lanes) {
+      const int n = count(lanes);
+      return for_each_worker() == 0 && n > 0 ? ThreadGroup::add(length, n) : 0;
+    };
+    const int others = first_of(&lengths->others, growable),
+              terminals = first_of(&lengths->terminals, terminal);
+    const Ints node = select(growable, lengths->seeds + uniform(others) + set_before(growable),
+                             last - uniform(terminals) - set_before(terminal));
+    static_assert(offsetof(Path, cell) == 0);
+    scatter(span_cast<int>(nodes), node * int{sizeof(Node) / sizeof(int)}, cell,
+            growable | terminal);
   }
+
+  /// The node of a clustered cell, where those of the core come first.
+  DEKKO_INLINE int node_of(int i, int core) const { return i < core ? i : last - (i - core); }
 
   /// Turns a cell that paths reached in this level into a node with the best of them.
   DEKKO_INLINE void settle(int node) const {
@@ -117,6 +105,7 @@ struct EventSearch {
   Span<int> parents;
   Span<int> sizes;
   Span<QueueLengths> lengths;
+  int last;  ///< Of the places for nodes.
 };
 
 /// GPU threads that an event's nodes can keep busy.
@@ -124,102 +113,66 @@ int threads_per_event(const BatchView& batch, int rows_per_thread) {
   return batch.rows / max(batch.events, 1) / rows_per_thread + 1;
 }
 
-void find_core(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
-               const SearchView& all) {
-  for (int depth = 0; depth < wide_levels; ++depth) {
-    launch_thread_groups(
-        "dekko::cluster::expand_level", exec, batch.events, threads_per_event(batch, 8),
-        KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
-          const EventSearch search(batch, all, event);
-          search.expand(detector, threads, search.lengths->end_of(depth - 1),
-                        search.lengths->end_of(depth));
-        });
-    launch_thread_groups(
-        "dekko::cluster::settle_level", exec, batch.events, threads_per_event(batch, 32),
-        KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
-          const EventSearch search(batch, all, event);
-          const int end = search.lengths->nodes();
-          threads.for_each(search.lengths->end_of(depth), end,
-                           [&](int node) { search.settle(node); });
-          if (threads.leads()) search.lengths->level_ends[depth] = end;
-        });
-  }
-  launch_teams<tuning::search_threads>(
-      "dekko::cluster::deeper_levels", exec, batch.events,
-      KOKKOS_LAMBDA(int event, const Team& team) {
-        const EventSearch search(batch, all, event);
-        // A cell enters the queue once, so the levels end.
-        int end = search.lengths->end_of(wide_levels);
-        for (int begin = search.lengths->end_of(wide_levels - 1); begin < end;) {
-          search.expand(detector, team, begin, end);
-          team.barrier();
-          begin = end;
-          end = search.lengths->nodes();
-          team.for_each(begin, end, [&](int node) { search.settle(node); });
-          team.barrier();
-        }
-        if (team.leads()) {
-          search.lengths->core_end = end;
-          Kokkos::atomic_add(&batch.status->seeds, search.lengths->seeds);
-        }
-      });
-}
-
-/// Links from nodes that wait to be acted on, so that a GPU's lanes do the same thing together.
-class WaitingLinks {
+/// Pairs that wait to be acted on, so that a GPU's lanes do the same thing together.
+class WaitingPairs {
  public:
-  static constexpr int room = tuning::waiting_links + wave_width;
+  static constexpr int room = 2 * tuning::waiting_links + lane_padding;
   static constexpr int words = 2 * room;
 
-  DEKKO_INLINE explicit WaitingLinks(Span<int> memory)
-      : nodes_(subspan(memory, 0, room)), others_(subspan(memory, room, room)) {}
+  DEKKO_INLINE explicit WaitingPairs(Span<int> memory)
+      : firsts_(subspan(memory, 0, room)), seconds_(subspan(memory, room, room)) {}
 
-  DEKKO_INLINE void add(Mask lanes, int node, Ints other) {
+  DEKKO_INLINE void add(Mask lanes, Ints first, Ints second) {
     const Compaction added(lanes);
-    added.store(nodes_ + n_, splat(node));
-    added.store(others_ + n_, other);
+    added.store(firsts_ + n_, first);
+    added.store(seconds_ + n_, second);
     n_ += added.count();
   }
+  DEKKO_INLINE int size() const { return n_; }
 
-  /// act(node, other) for all, if there are more than `kept`.
+  /// Takes up to `tuning::waiting_links` out, for act(firsts, seconds, n).
   template <class Act>
-  DEKKO_INLINE void drain(int kept, const Act& act) {
-    if (n_ <= kept) return;
+  DEKKO_INLINE void take(const Act& act) {
+    const int n = min(n_, +tuning::waiting_links);
+    n_ -= n;
     sync_wave();
-    for_each(n_, [&](int i) { act(nodes_[i], others_[i]); });
-    n_ = 0;
+    act(firsts_ + n_, seconds_ + n_, n);
   }
 
  private:
-  Span<int> nodes_, others_;
+  Span<int> firsts_, seconds_;
   int n_ = 0;
 };
 
-/// Follows the core's links once more: merges clusters that touch, and claims the terminal cells.
-struct MergeAndEdge {
-  static constexpr int width = tuning::merge_width;
+/// Wave code: follows the links of settled nodes. It claims the G and T cells that they lead to,
+/// and merges the clusters that touch. Two nodes that link to one G cell touch through it.
+class Expansion {
+ public:
+  static constexpr int width = tuning::expansion_width;
+  static constexpr int nodes_per_step = wave_width / width;
+  static constexpr int words = 2 * WaitingPairs::words + tuning::waiting_links;
 
-  DetectorView detector;
-  BatchView batch;
-  SearchView all;
-  int waves_per_event;
+  DEKKO_INLINE Expansion(const DetectorView& detector, const EventSearch& search, Span<int> memory)
+      : detector_(detector),
+        search_(search),
+        claims_(memory),
+        touching_(memory + WaitingPairs::words),
+        met_(memory + 2 * WaitingPairs::words) {}
 
-  DEKKO_FLAT_KERNEL void operator()(int wave) const {
-    const EventSearch search(batch, all, wave / waves_per_event);
-    const int core_end = search.lengths->core_end;
-    const int share = ceil_div(core_end, waves_per_event);
-    const int begin = wave % waves_per_event * share, end = min(begin + share, core_end);
-    LocalWords<2 * WaitingLinks::words> scratch;
-    WaitingLinks touching(scratch.span()), edging(scratch.span() + WaitingLinks::words);
-    const auto cell_at = [&](int i) { return search.nodes[i].path.cell; };
+  /// Makes all claims of nodes `begin` to `end`. Merges may wait for a later call, unless
+  /// `is_last`.
+  DEKKO_INLINE void expand(int level_begin, int begin, int end, bool is_last) {
+    constexpr int full = tuning::waiting_links;
+    const auto cell_at = [&](int i) { return search_.nodes[i].path.cell; };
+    if (begin >= end) return serve(1, is_last ? 1 : full);
     DEKKO_ROLLED
-    for (int first = begin; first < end; first += wave_width / width) {
+    for (int first = begin; first < end; first += nodes_per_step) {
       const int node = min(first + for_each_worker() / width, end - 1);
-      detector.prefetch_links(node, end, cell_at);
-      if (node + 3 < end) detector.prefetch_linked(cell_at(node + 3), search.tags, search.row_of);
-      const Path path = search.nodes[node].path;
-      const LinkSpan span = detector.spans[path.cell];
-      const int parent = search.parents[node];
+      detector_.prefetch_links(node, end, cell_at);
+      if (node + 8 < end)
+        detector_.prefetch_linked(cell_at(node + 8), search_.tags, search_.row_of);
+      const LinkSpan span = detector_.spans[cell_at(node)];
+      const int parent = search_.parents[node];
       // The link of lane 0, if that were among this node's lanes.
       int link = span.begin - for_each_worker() / width * width;
       const auto is_live = [&] {
@@ -227,36 +180,133 @@ struct MergeAndEdge {
       };
       for (bool more = true; more;) {
         const Mask live = is_live();
-        const Ints cell = load(detector.targets + link, live);
-        const Ints seen = only(live, gather(search.tags, search.row_of(cell)));
+        const Ints cell = load(detector_.targets + link, live);
+        const Ints seen = only(live, gather(search_.tags, search_.row_of(cell)));
         // Node 0 is there to be read.
         const Ints other = tag::node(seen), stage = tag::stage(seen);
-        const Quad<Floats> words = gather_words(search.nodes, only(stage == int{tag::edge}, other));
-        const Mask better = precedes(path, PathLanes{as_ints(words.b), words.c, as_ints(words.d)});
-        const Ints other_parent = gather(search.parents, only(stage == int{tag::merging}, other));
-        touching.add((stage == int{tag::merging}) & (other_parent != parent), parent, other_parent);
-        edging.add((stage == int{tag::terminal}) | ((stage == int{tag::edge}) & better), node,
-                   cell);
+        const Mask is_core = stage == int{tag::merging};
+        const Ints other_parent = gather(search_.parents, only(is_core, other));
+        touching_.add(is_core & (other_parent != parent), splat(parent), other_parent);
+        // No claim beats one of an earlier level.
+        claims_.add((stage == int{tag::terminal}) | tag::grows(seen) |
+                        ((stage == int{tag::edge}) & (other >= level_begin)),
+                    splat(node), cell);
         link += width;
         more = any(is_live());
-        const int kept = more || first + wave_width / width < end ? +tuning::waiting_links : 0;
-        touching.drain(kept, [&](int one, int another) { search.unite(one, another); });
-        edging.drain(kept, [&](int from, int target) {
-          int* const tag = &search.tags[search.row_of(target)];
-          search.claim(from, search.nodes[from].path, target, tag, *tag, tag::terminal, tag::edge);
-        });
+        const bool goes_on = more || first + nodes_per_step < end;
+        serve(goes_on ? full : 1, goes_on || !is_last ? full : 1);
       }
     }
   }
+
+ private:
+  /// Until fewer than so many wait.
+  DEKKO_INLINE void serve(int claims, int merges) {
+    DEKKO_ROLLED
+    while (claims_.size() >= claims || touching_.size() >= merges) {
+      if (touching_.size() >= tuning::waiting_links || claims_.size() < claims) {
+        touching_.take([&](Span<int> one, Span<int> other, int n) {
+          for_each(n, [&](int i) { search_.unite(one[i], other[i]); });
+        });
+        continue;
+      }
+      claims_.take([&](Span<int> from, Span<int> cells, int n) {
+        for_each(n, [&](int i) { met_[i] = search_.claim(from[i], cells[i]); });
+        for_each_step(n, [&](int first, Mask live) {
+          const Ints met = load(met_ + first, live);
+          search_.queue(met == int{tag::growable}, met == int{tag::terminal},
+                        load(cells + first, live));
+          const Mask touches = tag::stage(met) == int{tag::candidate};
+          const Ints one = gather(search_.parents, load(from + first, touches)),
+                     other = gather(search_.parents, only(touches, tag::node(met)));
+          touching_.add(one != other, one, other);
+        });
+        sync_wave();
+      });
+    }
+  }
+
+  const DetectorView& detector_;
+  const EventSearch& search_;
+  WaitingPairs claims_;    ///< Of a node on a cell.
+  WaitingPairs touching_;  ///< Nodes.
+  Span<int> met_;          ///< The tags that claims have met.
 };
 
-void merge_and_edge(const ExecutionSpace& exec, const DetectorView& detector,
-                    const BatchView& batch, const SearchView& all) {
-  const int wanted = ceil_div(threads_per_event(batch, 4), +wave_width);
-  const int enough = ceil_div(4 * resident_waves(exec, full_occupancy), max(batch.events, 1));
-  const int waves_per_event = tuning::shares_merging ? min(wanted, enough) : 1;
-  launch_waves("dekko::cluster::merge_and_edge", exec, batch.events * waves_per_event,
-               MergeAndEdge{detector, batch, all, waves_per_event});
+/// One of the wide levels.
+struct ExpandLevel {
+  DetectorView detector;
+  BatchView batch;
+  SearchView all;
+  int depth;
+  int waves_per_event;
+
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
+    const EventSearch search(batch, all, wave / waves_per_event);
+    const int first = search.lengths->end_of(depth - 1), end = search.lengths->end_of(depth);
+    const int share = ceil_div(end - first, waves_per_event * Expansion::nodes_per_step) *
+                      Expansion::nodes_per_step;
+    const int begin = first + wave % waves_per_event * share;
+    LocalWords<Expansion::words> scratch;
+    Expansion(detector, search, scratch.span()).expand(first, begin, min(begin + share, end), true);
+  }
+};
+
+/// A team for each event. A cell enters the queue once, so the levels end.
+struct DeeperLevels {
+  DetectorView detector;
+  BatchView batch;
+  SearchView all;
+
+  struct Shared {
+    FixedArray<int,
+               (on_gpu ? tuning::search_threads / wave_width : 1) * Expansion::words + lane_padding>
+        words;
+  };
+
+  DEKKO_FLAT_KERNEL void operator()(int event, const Team& team) const {
+    const EventSearch search(batch, all, event);
+    const int wave = uniform(team.rank() / for_each_workers),
+              waves = team.size() / for_each_workers;
+    Shared on_stack;
+    Expansion expansion(detector, search, team.shared(on_stack).words + wave * Expansion::words);
+    int end = search.lengths->end_of(wide_levels);
+    for (int begin = search.lengths->end_of(wide_levels - 1);;) {
+      const int share =
+          ceil_div(end - begin, waves * Expansion::nodes_per_step) * Expansion::nodes_per_step;
+      expansion.expand(begin, begin + wave * share, min(begin + (wave + 1) * share, end),
+                       begin == end);
+      if (begin == end) break;
+      team.barrier();
+      begin = end;
+      end = uniform(search.lengths->core());
+      team.for_each(begin, end, [&](int node) { search.settle(node); });
+      team.barrier();
+    }
+    if (team.leads()) Kokkos::atomic_add(&batch.status->seeds, search.lengths->seeds);
+  }
+};
+
+void find_clusters(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
+                   const SearchView& all) {
+  const int wanted = ceil_div(threads_per_event(batch, 8), +wave_width);
+  const int enough = ceil_div(2 * resident_waves(exec, full_occupancy), max(batch.events, 1));
+  const int waves_per_event = tuning::shares_levels ? min(wanted, enough) : 1;
+  for (int depth = 0; depth < wide_levels; ++depth) {
+    launch_waves("dekko::cluster::expand_level", exec, batch.events * waves_per_event,
+                 ExpandLevel{detector, batch, all, depth, waves_per_event});
+    launch_thread_groups(
+        "dekko::cluster::settle_level", exec, batch.events, threads_per_event(batch, 32),
+        KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
+          const EventSearch search(batch, all, event);
+          const int end = search.lengths->core();
+          threads.for_each(search.lengths->end_of(depth), end,
+                           [&](int node) { search.settle(node); });
+          if (threads.leads()) search.lengths->level_ends[depth] = end;
+        });
+  }
+  launch_teams<tuning::search_threads>("dekko::cluster::deeper_levels", exec, batch.events,
+                                       DeeperLevels{detector, batch, all});
 }
 
 void place_nodes(const ExecutionSpace& exec, const BatchView& batch, const SearchView& all) {
@@ -264,12 +314,12 @@ void place_nodes(const ExecutionSpace& exec, const BatchView& batch, const Searc
       "dekko::cluster::placement", exec, batch.events, threads_per_event(batch, 4),
       KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
         const EventSearch search(batch, all, event);
-        const int core_end = search.lengths->core_end;
-        const int nodes = search.lengths->nodes();
-        threads.for_each(0, nodes, [&](int node) {
-          if (prefetches)
-            prefetch(search.tags +
-                     search.row_of(search.nodes[min(node + 48, nodes - 1)].path.cell));
+        const int core_end = search.lengths->core();
+        const int nodes = core_end + search.lengths->terminals;
+        threads.for_each(0, nodes, [&](int i) {
+          const int node = search.node_of(i, core_end),
+                    later = search.node_of(min(i + 48, nodes - 1), core_end);
+          if (prefetches) prefetch(search.tags + search.row_of(search.nodes[later].path.cell));
           const int cell = search.nodes[node].path.cell;
           const int root =
               search.root_of(node < core_end ? node : tag::node(search.tags[search.row_of(cell)]));
@@ -295,8 +345,7 @@ void place_nodes(const ExecutionSpace& exec, const BatchView& batch, const Searc
 
 void Grower::search(const ExecutionSpace& exec, const BatchView& batch,
                     const SearchView& search) const {
-  find_core(exec, detector_, batch, search);
-  merge_and_edge(exec, detector_, batch, search);
+  find_clusters(exec, detector_, batch, search);
   place_nodes(exec, batch, search);
 }
 
@@ -306,12 +355,11 @@ void Grower::collect(const ExecutionSpace& exec, const BatchView& batch, const S
       "dekko::cluster::collect_grown", exec, batch.events, threads_per_event(batch, 4),
       KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
         const EventSearch own(batch, search, event);
-        const int nodes = own.lengths->nodes();
-        threads.for_each(0, nodes, [&](int node) {
-          if (prefetches) {
-            prefetch(batch.in.energy +
-                     own.row_of(own.nodes[min(node + 48, nodes - 1)].placement.cell));
-          }
+        const int core_end = own.lengths->core(), nodes = core_end + own.lengths->terminals;
+        threads.for_each(0, nodes, [&](int i) {
+          const int node = own.node_of(i, core_end),
+                    later = own.node_of(min(i + 48, nodes - 1), core_end);
+          if (prefetches) prefetch(batch.in.energy + own.row_of(own.nodes[later].placement.cell));
           const Placement placement = own.nodes[node].placement;
           const int group = own.nodes[placement.root].placement.group;
           const int begin = own.parents[placement.root];

@@ -27,16 +27,17 @@ union alignas(16) Node {
 };
 
 /// The first levels of the search are the widest, and each has launches of its own that span a GPU.
-inline constexpr int wide_levels = 2;
+inline constexpr int wide_levels = 3;
 
-/// An event's nodes are its seeds, then its other core cells by depth, then its terminal cells.
+/// An event's nodes are its seeds, and then its other core cells by depth. Its terminal cells come
+/// down from its last row.
 struct alignas(tuning::queue_alignment) QueueLengths {
   int seeds = 0;
   int others = 0;
-  int core_end = 0;
+  int terminals = 0;
   Kokkos::Array<int, wide_levels> level_ends = {};  ///< Of depths 1, 2, ...
 
-  DEKKO_INLINE int nodes() const { return seeds + kernel::ThreadGroup::peek(&others); }
+  DEKKO_INLINE int core() const { return seeds + kernel::ThreadGroup::peek(&others); }
   /// The end of the nodes up to a depth of at most `wide_levels`.
   DEKKO_INLINE int end_of(int depth) const {
     return depth < 0 ? 0 : depth == 0 ? seeds : level_ends[depth - 1];

@@ -1,4 +1,4 @@
-/// Tasks that reduce a group's members, solve something long and scalar, and then visit the members
+/// Tasks that reduce a group's members, solve something long, and then visit the members
 /// again.
 #pragma once
 
@@ -28,7 +28,9 @@ struct SolveStep {
   Steps steps;
 
   /// By rows, so that neighbouring threads write neighbouring results.
-  DEKKO_INLINE void operator()(int row) const { steps.solve(steps.rows().keys[row].group); }
+  DEKKO_INLINE void operator()(int first, int n) const {
+    steps.solve(n, [&](int i) { return steps.rows().keys[first + i].group; });
+  }
 };
 
 template <class Steps>
@@ -45,19 +47,35 @@ template <class Steps>
 struct AllSteps {
   Steps steps;
 
-  DEKKO_FLAT_KERNEL void operator()(int group) const {
-    const GroupsView& all = steps.groups();
-    if (!IsKept{}(all.groups[group])) return;
-    const int next = next_kept(group), later = next_kept(next);
-    kernel::prefetch_lines(all.groups + core::min(later + 4, all.sizes.segments - 1), 2);
-    kernel::prefetch_lines(all.members + all.groups[later].begin, all.groups[later].size);
-    for (int pass = 0; pass < Steps::passes; ++pass) {
-      steps.prefetch(pass, next);
-      steps.gather(pass, group);
+  void operator()(int first, int n) const {
+    Kokkos::Array<int, kernel::wave_width> kept;
+    int n_kept = 0;
+    for (int group = first; group < first + n; ++group) {
+      if (!IsKept{}(steps.groups().groups[group])) continue;
+      kept[n_kept++] = group;
+      const GroupsView& all = steps.groups();
+      const int next = next_kept(group), later = next_kept(next);
+      kernel::prefetch_lines(all.groups + core::min(later + 4, all.sizes.segments - 1), 2);
+      kernel::prefetch_lines(all.members + all.groups[later].begin, all.groups[later].size);
+      gather_from<0>(group, next);
     }
-    steps.prefetch(Steps::passes, next);
-    steps.solve(group);
-    steps.finish(group);
+    if (n_kept > 0) conclude(kept, n_kept);
+  }
+
+  /// A function for each pass, so that it has all registers to itself.
+  template <int Pass>
+  DEKKO_FLAT_KERNEL __attribute__((noinline)) void gather_from(int group, int next) const {
+    steps.prefetch(Pass, next);
+    if constexpr (Pass < Steps::passes) {
+      steps.gather(Pass, group);
+      gather_from<Pass + 1>(group, next);
+    }
+  }
+
+  DEKKO_FLAT_KERNEL void conclude(const Kokkos::Array<int, kernel::wave_width>& groups,
+                                  int n) const {
+    steps.solve(n, [&](int i) { return groups[i]; });
+    for (int i = 0; i < n; ++i) steps.finish(groups[i]);
   }
 
   /// Or the last group, if there is none.
@@ -79,14 +97,13 @@ void launch_passes_from(const char* label, const ExecutionSpace& exec, const Ste
 }
 
 /// For each group that is kept: gather(pass, group) for each of `Steps::passes`, which do not
-/// depend on each other, then solve(group), then finish(group). `solve` is scalar code, and the
-/// others are wave code.
+/// depend on each other, then solve(n, group_at), then finish(group). All are wave code, and
+/// `solve` has a group in each lane.
 ///
-/// A CPU takes a group through all steps while its members are in the cache. Before each
-/// pass, and before `solve`, prefetch(step, next) asks for a part of the next group's data. A GPU
-/// solves a group in each thread, where a wave would idle all lanes but one. It runs the passes of
-/// a few events side by side. Those of many have a launch each, with no more registers or on-chip
-/// memory than each needs.
+/// A CPU takes a few groups through all steps while their members are in the cache. Before each
+/// pass, and after the last, prefetch(step, next) asks for a part of the next group's data. A GPU
+/// runs the passes of a few events side by side. Those of many have a launch each, with no more
+/// registers or on-chip memory than each needs.
 template <class Steps>
 void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& steps) {
   using namespace kernel;
@@ -99,10 +116,10 @@ void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& st
       launch_shares<wanted>(label, exec, steps.groups(), Steps::passes,
                             GatherStep<Steps, all_passes>{steps});
     }
-    Kokkos::parallel_for(label, range_policy(exec, steps.rows().clusters), SolveStep<Steps>{steps});
+    launch_runs<wave_width>(label, exec, steps.rows().clusters, SolveStep<Steps>{steps});
     launch_shares(label, exec, steps.groups(), 1, FinishStep<Steps>{steps});
   } else {
-    launch_waves(label, exec, groups, AllSteps<Steps>{steps});
+    launch_runs<wave_width>(label, exec, groups, AllSteps<Steps>{steps});
   }
 }
 

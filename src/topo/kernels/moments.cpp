@@ -126,10 +126,12 @@ struct Measurement {
     } else if (step == signal) {
       by_cell(detector.plain_sigma);
     } else {
+      // The other links mostly lead to the same lines.
       for (int i = 0; i < next.n; ++i) {
-        const Steps links = detector.in_layer.of(next.members[i].cell);
-        for (int k = 0; k < links.count; ++k)
-          kernel::prefetch(all.batch.tags + next.row_of(links.target(links.steps[k])));
+        const int cell = next.members[i].cell;
+        const StepQuad& links = detector.in_layer.steps[detector.in_layer.starts[cell]];
+        for (const int word : {links.a, links.b, links.c})
+          kernel::prefetch(all.batch.tags + next.row_of(StepsView::target(cell, word)));
       }
     }
   }
@@ -154,20 +156,32 @@ struct Measurement {
     }
   }
 
-  DEKKO_INLINE void solve(int index) const {
+  /// Wave code for the groups group_at(i), i < n <= wave_width.
+  template <class GroupAt>
+  DEKKO_INLINE void solve(int n, const GroupAt& group_at) const {
+    const Ints index = map_lanes(group_at, min(lane_index(), splat(n - 1)));
+    const auto first_sum = [&](int term) {
+      return gather_doubles(index, [&](int i) { return records[i].sums[term]; });
+    };
+    const Doubles scale = 1 / first_sum(first::v2);
+    const DoubleMask has_axes = first_sum(first::active) >= 3;
+    const auto spread = [&](int term) {
+      const Doubles sum = gather_doubles(index, [&](int i) { return records[i].spread[term]; });
+      return select(has_axes, scale * sum, Doubles(0));
+    };
+    Eigensystem system{spread(second::xx), spread(second::yy), spread(second::zz),
+                       spread(second::xy), spread(second::xz), spread(second::yz)};
+    system.solve();
+    for_each(n, [&](int lane) { write_row(in_block(index, lane), system, lane); });
+  }
+
+  DEKKO_INLINE void write_row(int index, const Eigensystem& spread, int lane) const {
     const Group& group = all.groups.groups[index];
     ShowerRecord& record = records[index];
     const double w = record.sums[first::v];
     const Vector centre = centre_of(record.sums);
-    Axis axis{centre * ratio(1, core::sqrt(centre.squaredNorm()))};
-    if (record.sums[first::active] >= 3) {
-      const double scale = 1 / record.sums[first::v2];
-      const Totals<second::terms>& spread = record.spread;
-      axis = principal_axis(
-          {scale * spread[second::xx], scale * spread[second::yy], scale * spread[second::zz],
-           scale * spread[second::xy], scale * spread[second::xz], scale * spread[second::yz]},
-          axis.direction, all.cuts.max_axis_angle);
-    }
+    const Axis axis = principal_axis(
+        spread, lane, centre * ratio(1, core::sqrt(centre.squaredNorm())), all.cuts.max_axis_angle);
     record.axis_x = axis.direction[0];
     record.axis_y = axis.direction[1];
     record.axis_z = axis.direction[2];

@@ -8,7 +8,7 @@ namespace dekko::topo {
 class Perimeter {
  public:
   static constexpr int most_bits = tuning::perimeter_bits;
-  static constexpr int overlapped = tuning::perimeter_links;
+  static constexpr int overlapped = 4;  ///< The links of a StepQuad.
   static constexpr int list_size = tuning::perimeter_list;
   /// For each sampling of a set, the perimeter cells with an owner and those without; then the same
   /// for all other samplings.
@@ -58,20 +58,26 @@ class Perimeter {
   }
 
   /// True for just one of the cluster's cells `from` that link to a perimeter cell: the first to
-  /// enter it in the table or, if others hold its places there, the first in its list of sources.
+  /// enter it in the table or, if others hold its places there, the lowest.
   DEKKO_INLINE bool counts(Span<const int> from, int cell) const {
     constexpr int most_probes = 8;
     const unsigned home = cell * 0x9E3779B1U >> (32 - bits_);
     DEKKO_ROLLED
-    for (unsigned place = home; place < home + most_probes; ++place) {
-      const int old = kernel::ThreadGroup::take_if_free(&table_[place & ((1U << bits_) - 1)], cell);
+    for (int probe = 0; probe < most_probes; ++probe) {
+      const int old =
+          kernel::ThreadGroup::take_if_free(&table_[(home + probe) & ((1U << bits_) - 1)], cell);
       if (((old ^ cell) & ~(old >> 31)) == 0) return old < 0;  // One branch: free, or this cell's.
     }
-    // `from` is in the list, so the search ends.
-    const Steps sources = c_.all.detector.into_cell.of(cell);
-    Span<const int> step = sources.steps;
-    while (!owns(sources.target(*step))) ++step;
-    return sources.target(*step) == *from;
+    const StepsView sources = c_.all.detector.into_cell;
+    bool is_lowest = true;
+    DEKKO_ROLLED
+    for (Span<const StepQuad> links = sources.steps + sources.starts[cell];; links += 1) {
+      for (const int word : {links->a, links->b, links->c, links->d}) {
+        const int source = StepsView::target(cell, word);
+        is_lowest &= !((source < *from) & owns(source));
+      }
+      if (!is_lowest || (links->d & step::goes_on) == 0) return is_lowest;
+    }
   }
 
   DEKKO_INLINE void count_listed(int listed) const {
@@ -97,28 +103,31 @@ class Perimeter {
       const Ints i = min(first + lane_index(), splat(c_.n - 1));
       const Ints from = MemberLanes(c_.members, i, live).cell;
       const Ints own_kind = kind_of(from, first_sampling);
-      const Ints start = gather(links.starts, from);
-      const Ints count =
-          select(live & (tag_of(from) == ~(own_.begin + i)), gather(links.steps, start), splat(0));
+      const Mask is_owned = live & (tag_of(from) == ~(own_.begin + i));
+      Ints place = only(is_owned, gather(links.starts, from));
+      const Mask follows = (shift_up(from, 1, -2) == from - 1) & (shift_up(place, 1, 0) == place);
+      const Ints repeated = only(follows, splat(+step::repeats));
       DEKKO_ROLLED
-      for (int link = 1; any(count >= link); link += overlapped) {
-        Kokkos::Array<Ints, overlapped> steps;
-        Kokkos::Array<Ints, overlapped> tags;
+      while (any(place != 0)) {
+        const Quad<Floats> quad = gather_words(links.steps, place);
+        const Kokkos::Array<Ints, overlapped> words{as_ints(quad.a), as_ints(quad.b),
+                                                    as_ints(quad.c), as_ints(quad.d)};
+        Kokkos::Array<Ints, overlapped> cells, tags;
         for (int k = 0; k < overlapped; ++k) {
-          // A lane past its last link steps nowhere.
-          steps[k] = select(count >= link + k,
-                            gather(links.steps, start + min(splat(link + k), count)), splat(0));
-          tags[k] = tag_of(from + (steps[k] >> 1));
+          cells[k] = StepsView::target(from, only((words[k] & repeated) == 0, words[k]));
+          tags[k] = tag_of(cells[k]);
         }
+        const bool leave =
+            any(((words[0] | words[1] | words[2] | words[3]) & +step::leaves_sampling) != 0);
         for (int k = 0; k < overlapped; ++k) {
-          const Compaction outside((count >= link + k) & !holds(own_, ~tags[k]));
-          const Ints cell = from + (steps[k] >> 1);
-          const Ints kind = any((steps[k] & 1) != 0) ? kind_of(cell, first_sampling) : own_kind;
-          outside.store(targets_ + listed, cell);
+          const Compaction outside(but(is_owned, holds(own_, ~tags[k])));
+          const Ints kind = leave ? kind_of(cells[k], first_sampling) : own_kind;
+          outside.store(targets_ + listed, cells[k]);
           outside.store(slots_ + listed, 2 * kind + one_if(tags[k] >= 0));
           outside.store(origins_ + listed, from);
           listed += outside.count();
         }
+        place = only((words[3] & +step::goes_on) != 0, place + 1);
         if (listed > list_size - overlapped * wave_width) {
           count_listed(listed);
           listed = 0;

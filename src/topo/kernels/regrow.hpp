@@ -5,6 +5,7 @@
 /// cluster, which no order of the bids changes.
 #pragma once
 
+#include "kernel/staged_loop.hpp"
 #include "kernel/team.hpp"
 #include "topo/kernels/maxima.hpp"
 
@@ -189,45 +190,71 @@ class Regrowth {
     const Bidder met = has_bid ? outbid(&earliest_[to], own) : own;
     // After a loop of atomic operations, a GPU's wave would stay in pieces.
     kernel::sync_wave();
-    if (met.member == nobody) {
-      queue_[kernel::ThreadGroup::add(&counters_.queued, 1)] = to;
-    } else if (cluster_of(met.member) != cluster_of(own.member) && all_.share &&
-               own.round < shared) {
+    const bool is_first = met.member == nobody;
+    kernel::ThreadGroup::append_if(is_first, queue_, &counters_.queued, size(), to);
+    if (cluster_of(is_first ? own.member : met.member) != cluster_of(own.member) && all_.share &&
+        own.round < shared) {
       outbid(&other_[to], own.precedes(met) ? met : own);
     }
     kernel::sync_wave();
   }
 
-  /// Wave code for a few members of the queue from `first` on, which bid if they are of one kind.
-  DEKKO_INLINE void bid_for_links(int first, int queue_end, bool from_shared) const {
+  /// Wave code: this wave's part of the queue from `begin` to `end` bids, if it is of one kind. A
+  /// step takes some links of each of a few members.
+  DEKKO_INLINE void bid_for_links(int begin, int end, bool from_shared) const {
     using namespace kernel;
-    constexpr int width = tuning::bid_width, steps = tuning::bid_steps;
-    const int nth = for_each_worker() / width;
-    const int member = queue_[min(first + nth, queue_end - 1)];
-    const bool bids = first + nth < queue_end && (round_of(member) >= shared) == from_shared;
-    if (!any_worker(bids)) return;
-    const Bidder own = bidder(member);
-    const LinkSpan span = all_.detector.spans[all_.parents.members[member].cell];
-    const int end = bids ? span.split_end : span.begin;
-    // `link` is that of lane 0, if that were among this member's lanes.
-    DEKKO_ROLLED
-    for (int link = span.begin - nth * width; any(lanes_before(link, end)); link += steps * width) {
-      const auto live = [&](int step) { return lanes_before(link + step * width, end); };
+    constexpr int width = tuning::bid_width, steps = tuning::bid_steps,
+                  per_wave = wave_width / width;
+    static_assert(steps == 1 || block_width == 1);
+    struct Work {
+      int member;
       Kokkos::Array<Ints, steps> linked;
-      for (int k = 0; k < steps; ++k)
-        linked[k] = load(all_.detector.targets, link + k * width, live(k));
-      for (int k = 0; k < steps; ++k) linked[k] = sibling_in(linked[k], member);
-      unsigned open = 0;
-      for (int k = 0; k < steps; ++k)
-        open |= block_bits(live(k) & (gather(earliest_, linked[k]) >= +nobody)) << k * block_width;
-      DEKKO_ROLLED
-      for (; any_worker(open != 0); open &= open - 1) {
-        const unsigned bit = open & -open;
-        Ints to = linked[0];
-        for (int k = 1; k < steps; ++k) to = bit >> k * block_width != 0 ? linked[k] : to;
-        bid(open != 0, own, in_block(to, lowest_in_block(open) % block_width));
+      unsigned open;  ///< A bit for each of those that is not settled.
+    };
+    const int nth = for_each_worker() / width, stride = team_.size() / for_each_workers * per_wave;
+    int first = uniform(begin + team_.rank() / for_each_workers * per_wave), links_done = 0;
+    const auto find_links = [&](Work& w) DEKKO_INLINE_LAMBDA {
+      const int member = queue_[min(first + nth, end - 1)];
+      const bool bids = first + nth < end && (round_of(member) >= shared) == from_shared;
+      if (!any_worker(bids)) {
+        first += stride;
+        return false;
       }
-    }
+      w.member = member;
+      const int cell = all_.parents.members[member].cell;
+      const LinkSpan span = all_.detector.spans[cell];
+      // That of lane 0, if that were among this member's lanes.
+      const int link = span.begin + links_done - nth * width;
+      const auto live = [&](int step) {
+        return lanes_before(link + step * width, bids ? span.split_end : span.begin);
+      };
+      // An idle lane has the member's own cell, which is settled.
+      for (int k = 0; k < steps; ++k)
+        w.linked[k] =
+            blend(live(k), load(all_.detector.targets, link + k * width, live(k)), splat(cell));
+      const bool has_more = any(live(steps));
+      links_done = has_more ? links_done + steps * width : 0;
+      first += has_more ? 0 : stride;
+      return true;
+    };
+    const auto find_open = [&](Work& w) DEKKO_INLINE_LAMBDA {
+      for (int k = 0; k < steps; ++k) w.linked[k] = sibling_in(w.linked[k], w.member);
+      w.open = 0;
+      for (int k = 0; k < steps; ++k)
+        w.open |= block_bits(gather(earliest_, w.linked[k]) >= +nobody) << k * block_width;
+    };
+    const auto make_bids = [&](const Work& w) DEKKO_INLINE_LAMBDA {
+      const Bidder own = bidder(w.member);
+      DEKKO_ROLLED
+      for (unsigned open = w.open; any_worker(open != 0); open &= open - 1) {
+        const unsigned bit = open & -open;
+        int to = in_block(w.linked[0], lowest_in_block(open) % block_width);
+        for (int k = 1; k < steps; ++k)
+          to = bit >> k * block_width != 0 ? in_block(w.linked[k], 0) : to;
+        bid(open != 0, own, to);
+      }
+    };
+    while_staged<Work>([&] { return first < end; }, find_links, find_open, make_bids);
   }
 
   /// Gives a member that was reached in `round` the clusters of its bidders.
@@ -243,15 +270,9 @@ class Regrowth {
   /// Rounds from the unshared cells, then rounds from the shared ones. A member enters the queue
   /// once, so they end. Returns the number of members that were reached.
   DEKKO_INLINE int spread(int peaks) const {
-    constexpr int per_wave = kernel::wave_width / tuning::bid_width;
-    const int wave = team_.rank() / kernel::for_each_workers,
-              waves = team_.size() / kernel::for_each_workers;
     int end = peaks;
     for (int round = 1, begin = 0; begin < end && end < size(); ++round) {
-      DEKKO_ROLLED
-      for (int first = kernel::uniform(begin + wave * per_wave); first < end;
-           first += waves * per_wave)
-        bid_for_links(first, end, round >= shared);
+      bid_for_links(begin, end, round >= shared);
       team_.barrier();
       begin = end;
       end = kernel::ThreadGroup::peek(&counters_.queued);

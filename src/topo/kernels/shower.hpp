@@ -3,6 +3,7 @@
 
 #include "topo/kernels/axis.hpp"
 #include "topo/kernels/final_group.hpp"
+#include "topo/kernels/noise.hpp"
 
 namespace dekko::topo {
 
@@ -157,7 +158,8 @@ class Shower {
           const Ints bits = batch_.status_of(row);
           const Doubles time = time_of(row);
           const Doubles v = c_.v_of(member.share());
-          const Doubles sigma = sigmas_of(member, row, live);
+          const Doubles sigma = kernel::to_double(
+              sigmas_of(detector_, member.cell, batch_.gain_of(row), member.energy, live));
           const Doubles weight = time_weight(member, bits, address.traits);
           const Doubles bad = one_where(live & ((bits & +status::bad) != 0));
           sum.add(reading::variance, sigma * sigma);
@@ -213,17 +215,6 @@ class Shower {
   DEKKO_INLINE VectorLanes offset_of(const MemberLanes& member, const Vector& centre) const {
     const PositionLanes at(detector_.positions, member.cell);
     return {at.x - centre[0], at.y - centre[1], at.z - centre[2]};
-  }
-
-  /// 0 in idle lanes.
-  DEKKO_INLINE Doubles sigmas_of(const MemberLanes& member, Ints row, Mask live) const {
-    const Ints gains = batch_.gain_of(row);
-    const kernel::Floats plain =
-        kernel::gather(detector_.plain_sigma, gains * batch_.cells + member.cell);
-    return kernel::to_double(kernel::replace_where(
-        live & !(plain > 0.F), core::select(live, plain, kernel::splat(0.F)),
-        [&](int cell, int gain, float energy) { return sigma_of(detector_, cell, gain, energy); },
-        member.cell, gains, member.energy));
   }
 
   /// (wE)^2, or 0 for a member without a usable time.

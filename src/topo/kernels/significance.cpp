@@ -153,7 +153,8 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
         LocalWords<long_tile> scratch;
         const Span<int> odd_rows = scratch.span();
         const int n = min(tile_rows, stretch - within);
-        for_each(tests.tag_quickly(first, within, n, odd_rows), [&](int i) {
+        const int odd = tests.tag_quickly(first, within, n, odd_rows);
+        for_each(tests.tag_bracketed(odd_rows, odd, first - within), [&](int i) {
           tests.batch.tags[odd_rows[i]] = tests.tag_slowly(odd_rows[i], search);
         });
       });

@@ -43,13 +43,13 @@ inline constexpr int link_threads = 4;
 inline constexpr int bid_width = on_gpu ? 4 : kernel::wave_width;
 inline constexpr int bid_steps = on_gpu ? 5 : 1;
 
-/// Lanes for the links of one node, in merging.
-inline constexpr int merge_width = on_gpu ? 8 : kernel::wave_width;
-/// Whether several waves merge one event.
-inline constexpr bool shares_merging = on_gpu;
+/// Lanes for the links of one node, in growing.
+inline constexpr int expansion_width = on_gpu ? 16 : kernel::wave_width;
+/// Whether several waves take a wide level of one event.
+inline constexpr bool shares_levels = on_gpu;
 
 /// Links that wait until a wave acts on them all.
-inline constexpr int waiting_links = on_gpu ? 31 : 32;
+inline constexpr int waiting_links = on_gpu ? kernel::wave_width : 128;
 
 /// Members that a wave tests for maxima, and shared members that it finds an owner for.
 inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
@@ -85,9 +85,7 @@ inline int groups_per_wave(int groups, int concurrency) {
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
 inline constexpr int perimeter_bits = on_gpu ? 10 : 13;
 inline constexpr int perimeter_bits_per_member = on_gpu ? 3 : 4;
-/// Links that are tested at once, so that a GPU overlaps their loads.
-inline constexpr int perimeter_links = on_gpu ? 4 : 1;
 /// Links that lead out of the cluster wait in a list until it is nearly full.
-inline constexpr int perimeter_list = on_gpu ? (perimeter_links + 2) * kernel::wave_width : 512;
+inline constexpr int perimeter_list = on_gpu ? 6 * kernel::wave_width : 512;
 
 }  // namespace dekko::topo::tuning
