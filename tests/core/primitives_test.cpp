@@ -54,6 +54,23 @@ TEST(Scan, EqualsASerialSum) {
   }
 }
 
+struct ScanInParts {
+  Span<int> values;
+  int n;
+
+  DEKKO_INLINE void operator()(int /*wave*/) const { exclusive_scan_in_parts(values, n); }
+};
+
+TEST(Scan, InPartsEqualsASerialSum) {
+  for (const int n : {0, 1, 4, 6, 159, 160, 161, 321, 1000}) {
+    std::vector<int> values = random_ints(n, 9);
+    const DeviceArray<int> array(values);
+    launch_waves("scan", ExecutionSpace(), 1, ScanInParts{array.span(), n});
+    std::exclusive_scan(values.begin(), values.end(), values.begin(), 0);
+    EXPECT_EQ(array.values(), values) << n;
+  }
+}
+
 TEST(ReadBack, GivesTheValueFromBeforeTheWorkThatFollows) {
   const ExecutionSpace exec;
   const DeviceArray<int> word({0});

@@ -38,8 +38,8 @@ TEST(SpecialFunctions, KeepTheirStatedErrors) {
     return miss * expl(x * x) / two_over_root_pi / x;
   };
   EXPECT_LT(worst(0, 5.8, inverse_error), 1e-14);
-  EXPECT_EQ(inverse_erf(0), 0);
-  EXPECT_EQ(inverse_erf(1), double_infinity);
+  EXPECT_EQ(inverse_erf(0.), 0);
+  EXPECT_EQ(inverse_erf(1.), double_infinity);
 }
 
 struct Keyed {

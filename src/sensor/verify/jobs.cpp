@@ -134,6 +134,16 @@ std::vector<Job> sensor_jobs() {
                    .inl_codes = {0, 20000, 65535},
                    .inl_offsets = {0, 12.5, 0}},
                   21000);
+  // Some sites have each flag of a linear readout.
+  add_sensor_jobs(jobs, "sensor-plain",
+                  {.dark = 1.5,
+                   .row_offset = 1,
+                   .full_well = 4500.5,
+                   .read_noise = {2.5},
+                   .gain = 1.05,
+                   .bits = 12,
+                   .black_level = 0},
+                  5000);
   add_sensor_jobs(jobs, "sensor-dim", {.read_noise = {1.5, 1}, .black_level = 10}, 25);
   add_sensor_jobs(jobs, "sensor-counting", {.mode = sensor::Mode::counting}, 9);
   jobs.push_back({"sensor-maps", expose_through_maps});
