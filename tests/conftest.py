@@ -25,6 +25,8 @@ MPI_ON_ONE_BUSY_MACHINE = {
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
     # Leaves only dekko's words on stderr.
     "OMPI_MCA_orte_execute_quiet": "1",
+    # With epoll, the launcher's libevent may warn of a pipe that a failed rank has closed.
+    "EVENT_NOEPOLL": "1",
     # Open MPI leaks from modules that it has unloaded, which no suppression can name.
     "LSAN_OPTIONS": "detect_leaks=0",
 }

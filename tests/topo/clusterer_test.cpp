@@ -482,15 +482,14 @@ TEST(Topo, IsolationCountsTheRimOfARaggedClusterInAGrid) {
     }
     g.links.offsets.push_back(std::ssize(g.links.cell));
     g.cells.sampling[cell] = cell / (size / 3);
-    cells.energy.push_back(random.below(100) < 45 ? 10 : 0);
+    // Small clusters own some of the terminal cells on the rim.
+    cells.energy.push_back(random.below(100) < 43 ? 10 : random.below(4) == 0 ? 1 : 0);
   }
   g.links.kind.assign(g.links.cell.size(), kind::next_phi);
-  // A seed that fails G is a cluster of its own, and so owns a part of the rim.
-  for (int cell = 0; cell < size; cell += 7) cells.energy[cell] = -10;
-  const Result r = Rig(g, {.abs_grow = false, .abs_terminal = false, .split = false}).run(cells);
+  const Result r = Rig(g, {.split = false}).run(cells);
   ASSERT_GT(r.clusters.n_cells[0], 4000);
   const double expected = plain_isolation(g, r, 0, 0);
-  EXPECT_THAT(expected, testing::AllOf(testing::Gt(0.5), testing::Lt(0.99)));
+  EXPECT_THAT(expected, testing::AllOf(testing::Gt(0.5), testing::Lt(0.999)));
   EXPECT_NEAR(r.moments.isolation[0], expected, 1e-6);
 }
 
@@ -518,11 +517,11 @@ TEST(Topo, TwoGaussianNoiseKeepsTheTailProbability) {
   const Result result = Rig(g, {.terminal_threshold = 1, .split = false}).run(cells);
   const std::set<int> members(result.members.cell.begin(), result.members.cell.end());
   for (int i = 0; i < size; ++i) EXPECT_EQ(members.contains(i), found.significance[i] > 1) << i;
-  // The moments find sigma in lanes. Each seed is alone here.
+  // The moments find sigma in lanes. Without links, each seed is a cluster.
+  g.links = {};
+  g.links.offsets.assign(size + 1, 0);
   const Result alone =
-      Rig(g,
-          {.seed_threshold = 0.5, .grow_threshold = 100, .terminal_threshold = 100, .split = false})
-          .run(cells);
+      Rig(g, {.seed_threshold = 0.5, .grow_threshold = 0.5, .split = false}).run(cells);
   ASSERT_GT(alone.clusters.rows(), size * 9 / 10);
   for (int row = 0; row < alone.clusters.rows(); ++row) {
     EXPECT_FLOAT_EQ(alone.moments.cell_significance[row],
