@@ -206,14 +206,16 @@ struct StiffnessBound {
     using namespace kernel;
     constexpr float slack = 1e-5F;  // About a hundred times the rounding of the exact test.
     const Floats largest = cuts.max_curvature + inverse_length;
-    const Floats curvature = cuts.max_curvature + slack * largest + 1e-9F;
-    const Floats outside = u * u - curvature * curvature;
+    const Floats curvature = approx_fma(largest, splat(+slack), splat(cuts.max_curvature + 1e-9F));
+    const Floats curvature2 = curvature * curvature, outside = approx_fma(u, u, -curvature2);
     // Within these limits no tangent is steep, and the exact test's circle cannot overflow.
-    const Mask holds = (largest < 1e3F) & (outside > 0.25F * curvature * curvature);
+    const Mask holds = (largest < 1e3F) & (outside > 0.25F * curvature2);
     const Floats scale = approx_quotient(splat(1.F), outside);
-    const Floats slope = u * v * scale, spread = curvature * approx_sqrt(outside + v * v) * scale;
+    const Floats slope = u * v * scale,
+                 spread = curvature * approx_sqrt(approx_fma(v, v, outside)) * scale;
     return {u, v, blend(holds, slope, Floats{}),
-            blend(holds, spread + slack * (abs(slope) + spread), splat(float_infinity))};
+            blend(holds, approx_fma(abs(slope) + spread, splat(+slack), spread),
+                  splat(float_infinity))};
   }
 
   DEKKO_INLINE kernel::Mask rules_out(Floats top_u, Floats top_v) const {

@@ -202,10 +202,7 @@ struct Enter {
     EntryPlaces own = Write ? places[point] : EntryPlaces{};
     const auto enter = [&](int in_column, int& place) {
       const int slot = take_slot(index.first_cell_of(in_column) + within_column, place);
-      if (Write) {
-        grid.entry_point[slot] = point;
-        grid.entry_position[slot] = {p.x, p.y, p.z, p.r};
-      }
+      if (Write) grid.entry_point[slot] = point;
     };
     enter(column, own.in_column);
     if (index.shares_entries) {
@@ -345,6 +342,12 @@ void Grid::index(const ExecutionSpace& exec, const GridView& grid, Span<const St
   Kokkos::parallel_for(
       "dekko::seed::write_entries", range_policy(exec, grid.points),
       Enter<true>{grid, cuts_.grid, cuts_.doublet, status, places_.span(), Atomics(exec)});
+  // Scattered reads cost less than scattered writes.
+  Kokkos::parallel_for(
+      "dekko::seed::copy_positions", range_policy(exec, 3 * grid.points), KOKKOS_LAMBDA(int entry) {
+        if (entry < grid.edges[grid.first_middle_cell])
+          grid.entry_position[entry] = grid.positions[grid.entry_point[entry]];
+      });
 }
 
 }  // namespace dekko::seeding

@@ -104,7 +104,9 @@ class Prefilter {
     Mask live;
   };
 
-  DEKKO_INLINE bool has_few_tops() const { return n_tops_ <= tuning::few_tops; }
+  DEKKO_INLINE bool has_few_tops() const {
+    return tuning::few_tops > 0 && n_tops_ <= tuning::few_tops;
+  }
 
   /// Of the buckets. They have served when the pairs are listed.
   DEKKO_INLINE Span<int> edges() const { return kernel::span_over<int>(pairs_); }
@@ -255,10 +257,12 @@ class Prefilter {
     };
     const auto in_later_blocks = [&](int bits, int begin, int end,
                                      auto... bottom) DEKKO_INLINE_LAMBDA {
+      int later = 0, top = begin + (end - begin - 1) / block_width * block_width;
       DEKKO_ROLLED
-      for (int top = begin + block_width; top < end; top += block_width)
-        bits |= in_block_at(top, bottom...) << (top - begin);
-      return bit_cast<float>(bits);
+      do {
+        later = (later << block_width) + in_block_at(top, bottom...);
+      } while ((top -= block_width) > begin);
+      return bit_cast<float>((later << block_width) + bits);
     };
 
     struct Work : Bottoms {
@@ -267,7 +271,7 @@ class Prefilter {
     Mask crowded{};
     const auto find_reach = [&](int first, Work& w) DEKKO_INLINE_LAMBDA {
       static_cast<Bottoms&>(w) = bottoms_at(first, doubted);
-      const Floats reach = approx_sqrt(w.reach2) * (1 + slack) + 1e-18F;
+      const Floats reach = approx_fma(approx_sqrt(w.reach2), splat(1 + slack), splat(1e-18F));
       w.begin = axis_.cell(w.cot_theta - reach);
       w.end = axis_.cell(w.cot_theta + reach);
       return true;

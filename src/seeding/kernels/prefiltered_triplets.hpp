@@ -94,9 +94,36 @@ class PrefilteredTriplets {
   DEKKO_INLINE static Key load_keys(const Keys& keys, int first, Mask live) {
     return {kernel::load(keys.cot_theta + first, live), kernel::load(keys.point + first, live)};
   }
-  DEKKO_INLINE static Key splat_key(const Keys& keys, int i) {
-    return {kernel::splat(keys.cot_theta[i]), kernel::splat(keys.point[i])};
+
+  /// Calls f(at) for n rows, where at(column) is that row's value in all lanes. There may be a few
+  /// more calls, for rows in which `padded` is `padding`.
+  template <class F>
+  DEKKO_INLINE static void for_each_row(int n, Column<float>& padded, float padding, const F& f) {
+    using namespace kernel;
+    if constexpr (tuning::compares_in_fours) {
+      store_front(padded + n, splat(padding), lanes_before(0, -n & 3));
+      sync_wave();
+      DEKKO_ROLLED
+      for (int four = 0; 4 * four < n; ++four) {
+        DEKKO_UNROLLED
+        for (int k = 0; k < 4; ++k) {
+          f([&](const auto& column) DEKKO_INLINE_LAMBDA {
+            using T = std::remove_cvref_t<decltype(column[0])>;
+            const Quad<T>& rows = span_cast<const Quad<T>>(column + 0)[four];
+            return splat(k == 0 ? rows.a : k == 1 ? rows.b : k == 2 ? rows.c : rows.d);
+          });
+        }
+      }
+    } else {
+      for (int i = 0; i < n; ++i)
+        f([&](const auto& column) DEKKO_INLINE_LAMBDA { return splat(column[i]); });
+    }
   }
+  template <class At>
+  DEKKO_INLINE static Key key_at(const At& at, const Keys& keys) {
+    return {at(keys.cot_theta), at(keys.point)};
+  }
+
   DEKKO_INLINE static void store_keys(const kernel::Compaction& lanes, Keys& keys, int at,
                                       Key key) {
     lanes.store(keys.cot_theta + at, key.cot_theta);
@@ -229,15 +256,15 @@ class PrefilteredTriplets {
       const Key bottom = load_keys(s_.bottom, first, live);
       const Key top = load_keys(s_.top, first, live);
       Mask outside{};
-      DEKKO_ROLLED
-      for (int i = 0; i < n_kinks_; ++i) {
-        const Key kink_bottom = splat_key(s_.kinks.bottom, i);
-        const Key kink_top = splat_key(s_.kinks.top, i);
-        const Mask upwards = kink_top.cot_theta > kink_bottom.cot_theta;
-        const Mask below = top < kink_top;
-        outside |= (upwards & (kink_bottom.point == bottom.point) & !below) |
-                   ((kink_bottom < bottom) & below & !upwards);
-      }
+      for_each_row(n_kinks_, s_.kinks.bottom.cot_theta, +float_infinity,
+                   [&](const auto& at) DEKKO_INLINE_LAMBDA {
+                     const Key kink_bottom = key_at(at, s_.kinks.bottom),
+                               kink_top = key_at(at, s_.kinks.top);
+                     const Mask upwards = kink_top.cot_theta > kink_bottom.cot_theta;
+                     const Mask below = top < kink_top;
+                     outside |= (upwards & (kink_bottom.point == bottom.point) & !below) |
+                                ((kink_bottom < bottom) & below & !upwards);
+                   });
       store_front(s_.bottom.cot_theta + first,
                   select(outside, splat(float_infinity), bottom.cot_theta), live);
       n_ += count(live & !outside);
@@ -252,15 +279,18 @@ class PrefilteredTriplets {
       const Key top = load_keys(s_.top, first, live);
       const Floats curvature = load(s_.curvature + first, live);
       Ints begin = splat(0), siblings = begin, elder = begin;
-      DEKKO_ROLLED
-      for (int i = 0; i < n_passed_; ++i) {
-        const Key other = splat_key(s_.bottom, i);
-        const Mask sibling = (other.point == bottom.point) & (other.cot_theta == bottom.cot_theta);
-        count_if(begin, other < bottom);
-        count_if(siblings, sibling);
-        count_if(elder, sibling & ((s_.curvature[i] < curvature) | ((s_.curvature[i] == curvature) &
-                                                                    (splat_key(s_.top, i) < top))));
-      }
+      for_each_row(
+          n_passed_, s_.bottom.cot_theta, +float_infinity, [&](const auto& at) DEKKO_INLINE_LAMBDA {
+            const Key other = key_at(at, s_.bottom);
+            const Mask sibling =
+                (other.point == bottom.point) & (other.cot_theta == bottom.cot_theta);
+            const Floats other_curvature = at(s_.curvature);
+            count_if(begin, other < bottom);
+            count_if(siblings, sibling);
+            count_if(elder,
+                     sibling & ((other_curvature < curvature) |
+                                ((other_curvature == curvature) & (key_at(at, s_.top) < top))));
+          });
       const Mask inside = live & (bottom.cot_theta < float_infinity);
       scatter(s_.sorted.arrival + 0, begin + elder, first + lane_index(), inside);
       store_front(s_.chosen + first, begin | (begin + siblings) << sibling_bits, live);
@@ -305,8 +335,8 @@ class PrefilteredTriplets {
       const Floats weight = load(s_.weight + first, live);
       Ints heavier = splat(0);
       if (n_ > wanted) {
-        DEKKO_ROLLED
-        for (int i = 0; i < n_; ++i) count_if(heavier, s_.weight[i] > weight);
+        for_each_row(n_, s_.weight, -float_infinity,
+                     [&](const auto& at) { count_if(heavier, at(s_.weight) > weight); });
       }
       const Compaction chosen(live & (heavier < wanted) & (load(s_.grade + first, live) >= 0));
       chosen.store(s_.chosen + n_chosen_, first + lane_index());

@@ -26,13 +26,15 @@ inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
 inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 511;
 inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
 
-/// Up to so many tops, it is faster to try each with every bottom than to put them into buckets.
-inline constexpr int few_tops = on_gpu ? 20 : 7 * kernel::wave_width / 2;
+/// Whether a middle's few triplets are loaded four at a time, to be compared with all others.
+inline constexpr bool compares_in_fours = on_gpu;
 
-/// Buckets of cot theta, for the prefilter's tops.
-DEKKO_INLINE int prefilter_buckets(int tops) {
-  return on_gpu ? 2 * tops | (kernel::wave_width - 1) : tops;
-}
+/// Up to so many tops, it is faster to try each with every bottom than to put them into buckets.
+/// The code for that would overflow a GPU's instruction cache.
+inline constexpr int few_tops = on_gpu ? 0 : 7 * kernel::wave_width / 2;
+
+/// Buckets of cot theta, for the prefilter's tops. A GPU scans so many in one step.
+DEKKO_INLINE int prefilter_buckets(int tops) { return on_gpu ? 159 : tops; }
 
 /// The order of the middles. A CPU keeps a column's partners in its cache. A GPU goes outwards, so
 /// that its launch ends with the sparse outer rows.

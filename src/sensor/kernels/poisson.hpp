@@ -55,6 +55,9 @@ class PoissonSampler {
  private:
   static constexpr bool is_single = Kind == Components::single;
   static constexpr int started = Steps * tuning::queued_stretch;
+  /// Whether the means that are not large get a loop of their own, which keeps long code within a
+  /// GPU's instruction cache.
+  static constexpr bool sorts_out_last = Steps > 1 || Arithmetic::squeezes_first;
 
   /// For positive limits whose low words are 0.
   DEKKO_INLINE static Mask is_large(Doubles mean) {
@@ -145,7 +148,7 @@ class PoissonSampler {
           const Doubles scaled = means_.scaled(at), mean = pending.mean = means_.mean(at, scaled);
           const Mask large = pending.large = at.live() & is_large(mean);
           if (!is_single) at.store(counts_, Ints{});
-          if constexpr (Steps > 1) {
+          if constexpr (sorts_out_last) {
             odd |= but(at.live(), large);
           } else {
             if (!kernel::any(but(at.live(), large))) return true;
@@ -165,8 +168,7 @@ class PoissonSampler {
           }
           settle_first_pair(pending);
         });
-    // Steps that go together share one copy of this code.
-    const int end = Steps > 1 && kernel::any(odd) ? core::min(n, begin + started) : begin;
+    const int end = sorts_out_last && kernel::any(odd) ? core::min(n, begin + started) : begin;
     DEKKO_ROLLED
     for (int first = begin; first < end; first += kernel::wave_width) {
       const SlotRun at{first, n};
