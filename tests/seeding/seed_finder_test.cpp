@@ -169,8 +169,8 @@ TEST(Seeding, ConfirmsSectorBySectorWhenCandidatesOutgrowTheMemoryLimit) {
   HostTable<SpacePoints> points;
   for (int i = 0; i < 40; ++i) points.append(jet(20, 12, 40, 0.15F * i));
   points.offsets = {0, points.rows()};
-  // The 380,000 candidates alone would take 6 MB.
-  EXPECT_GT(expect_oracle({.r_max = 200, .seed_confirmation = true}, points, 3 << 20), 40);
+  // The 380,000 candidates alone would take 6 MB. A GPU also needs room for its doublets.
+  EXPECT_GT(expect_oracle({.r_max = 200, .seed_confirmation = true}, points, 5 << 20), 40);
 }
 
 TEST(Seeding, RefusesWorkBeyondTheMemoryLimitAndStaysUsable) {

@@ -126,9 +126,7 @@ void sum_lists(const View<double>& sums, const View<double>& thirds) {
                                             : 64; },
             [](Totals<1>& sum, int i) { sum[0] += term(i); },
             [&](int kind, const Totals<1>& sum) {
-              once([&] {
-                if (kind == 4) thirds(n) = sum[0];
-              });
+              if (kind == 4) thirds(n) = sum[0];
             });
         once([&] { sums(n) = total[n % copies] / (1 << n % copies); });
       });
