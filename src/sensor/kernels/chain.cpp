@@ -165,9 +165,8 @@ template <class Streams>
 void run_with(const ExecutionSpace& exec, const Plan& plan, Precision precision) {
   if (precision != Precision::guarded)
     return launch(exec, ChainKernel<Exact, Streams, false>{plan});
-  if constexpr (tuning::has_plain_chain) {
-    if (is_plain(plan)) return launch(exec, ChainKernel<Guarded, Streams, true>{plan});
-  }
+  if (is_plain(plan))
+    return launch(exec, ChainKernel<Guarded, Streams, tuning::has_plain_chain>{plan});
   launch(exec, ChainKernel<Guarded, Streams, false>{plan});
 }
 
