@@ -121,27 +121,24 @@ struct ChainKernel {
         Reading reading;
         Noise noise;
       };
-      if (Plain || plan.rough.is_linear) {
-        return for_each_noisy_run < Noise, Streams, true,
-               Plain ? tuning::plain_readout_steps
-                     : 1 > (
-                               plan, tile, Plain ? 1 : plan.read_noise_count,
-                               [&](const SlotRun& at, const Noise& noise) DEKKO_INLINE_LAMBDA {
-                                 return Unflagged{noise.read_unflagged(
-                                                      plan.rough, sampler.count(at), offset_of(at)),
-                                                  noise};
-                               },
-                               [&](const SlotRun& at, const Unflagged& first) DEKKO_INLINE_LAMBDA {
-                                 at.put_out(codes, first.reading.code);
-                                 flags.store_none(at);
-                                 if (!kernel::any(but(at.live(), first.reading.certain))) return;
-                                 const Ints count = sampler.count(at);
-                                 Reading reading = first.noise.read_linear(
-                                     plan, kernel::to_double(count), offset_of(at));
-                                 reading.certain &= count >= 0;
-                                 put_out(at, reading);
-                               });
-      }
+      const auto read = [&](const SlotRun& at, const Noise& noise) DEKKO_INLINE_LAMBDA {
+        return Unflagged{noise.read_unflagged(plan.rough, sampler.count(at), offset_of(at)), noise};
+      };
+      const auto put_out_or_flag = [&](const SlotRun& at,
+                                       const Unflagged& first) DEKKO_INLINE_LAMBDA {
+        at.put_out(codes, first.reading.code);
+        flags.store_none(at);
+        if (!kernel::any(but(at.live(), first.reading.certain))) return;
+        const Ints count = sampler.count(at);
+        Reading reading = first.noise.read_linear(plan, kernel::to_double(count), offset_of(at));
+        reading.certain &= count >= 0;
+        put_out(at, reading);
+      };
+      constexpr int steps = Plain ? tuning::plain_readout_steps : 1;
+      const int sources = Plain ? 1 : plan.read_noise_count;
+      if (Plain || plan.rough.is_linear)
+        return for_each_noisy_run<Noise, Streams, true, steps>(plan, tile, sources, read,
+                                                               put_out_or_flag);
     }
     for_each_noisy_run<Noise, Streams>(
         plan, tile, plan.read_noise_count,

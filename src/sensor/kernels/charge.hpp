@@ -20,7 +20,8 @@ template <class Arithmetic, class Streams, bool Plain>
 class ChargeSampler {
  public:
   static constexpr int steps = Plain ? tuning::plain_steps : 1;
-  static constexpr int words = tuning::longest_tile + SiteQueues<Arithmetic, steps>::words;
+  static constexpr int words =
+      tuning::longest_tile + SiteQueues<typename Arithmetic::Product, steps>::words;
 
   DEKKO_INLINE ChargeSampler(const Plan& plan, const Tile& tile, Span<int> memory)
       : plan_(plan), memory_(memory), has_extra_(components() > first_extra_image) {

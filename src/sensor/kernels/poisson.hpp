@@ -459,7 +459,7 @@ class PoissonSampler {
   Product shared_dark_;
   Span<int> counts_;
   Span<int> cursors_;
-  SiteQueues<Arithmetic, Steps> queues_;
+  SiteQueues<Product, Steps> queues_;
 };
 
 }  // namespace dekko::sensor

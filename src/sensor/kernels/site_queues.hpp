@@ -56,9 +56,9 @@ class SiteQueue {
 
 /// Each is served once it holds a stretch, and none gains more than a stretch for each of `Steps`
 /// in between. Only `attempts` may also gain those that were left in `retries`.
-template <class Arithmetic, int Steps>
+template <class Product, int Steps>
 struct SiteQueues {
-  using Products = SiteQueue<1 + Arithmetic::Product::words, 1 + Steps>;
+  using Products = SiteQueue<1 + Product::words, 1 + Steps>;
   using Retries = SiteQueue<3, 1 + Steps>;
   using Attempts = SiteQueue<1, 2 + Steps>;
   using Small = SiteQueue<0, 1 + Steps>;

@@ -36,9 +36,7 @@ struct DeeperLevels {
   SearchView all;
 
   struct Shared {
-    static constexpr int most_waves = on_gpu ? tuning::search_threads / wave_width : 1;
-
-    FixedArray<int, most_waves * Expansion::words> words;
+    FixedArray<int, tuning::search_waves * Expansion::words> words;
   };
 
   DEKKO_FLAT_KERNEL void operator()(int event, const Team& team) const {

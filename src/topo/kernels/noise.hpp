@@ -7,17 +7,17 @@
 namespace dekko::topo {
 
 /// The significance, in one Gaussian, of the tail that two have beyond `size`. `Real` is a double
-/// or lanes, of which only those that are `wanted` get it.
-template <class Real, class Truth>
-DEKKO_INLINE Real equivalent_significance(Truth wanted, Real size, Real sigma1, Real sigma2,
-                                          Real ratio) {
+/// or lanes.
+template <class Real>
+DEKKO_INLINE Real equivalent_significance(Real size, Real sigma1, Real sigma2, Real ratio) {
   using core::select;
+  using Truth = decltype(size < size);
   constexpr double root_two = 1.4142135623730951;
   const Truth is_mixed = !((ratio == 0) | (sigma2 == 0));
   const Real x1 = size / sigma1, x2 = size / select(is_mixed, sigma2, sigma1);
   const Real least = core::min(x1, x2), most = core::max(x1, x2);
   const Real z = select(least > 7.5, least, most);
-  const Truth is_between = wanted & is_mixed & !((least > 7.5) | (most < 0.9));
+  const Truth is_between = is_mixed & !((least > 7.5) | (most < 0.9));
   if (!kernel::any_in_block(is_between)) return z;
   const Real second = ratio * sigma2;
   const Real mixed =
@@ -40,7 +40,7 @@ DEKKO_INLINE float sigma_of(const DetectorView& detector, int cell, int gain, fl
       detector.two_gaussians != nullptr ? detector.two_gaussians[row] : TwoGaussians{};
   if (!(two.sigma1 > 0)) return detector.sigma[row];
   const auto z =
-      equivalent_significance<double>(true, core::abs(energy), two.sigma1, two.sigma2, two.ratio);
+      equivalent_significance<double>(core::abs(energy), two.sigma1, two.sigma2, two.ratio);
   return sigma_from(energy, static_cast<float>(z), two.pileup);
 }
 
@@ -58,8 +58,9 @@ DEKKO_INLINE kernel::Floats sigmas_of(const DetectorView& detector, kernel::Ints
     const Quad<Floats> two = gather_words(detector.two_gaussians, only(odd, row));
     has_two = odd & (two.a > 0.F);
     const auto widened = [&](Floats x) { return to_double(blend(has_two, x, splat(1.F))); };
-    const Doubles z = equivalent_significance(to_double(one_if(has_two)) > 0., widened(abs(energy)),
-                                              widened(two.a), widened(two.b), widened(two.c));
+    // The other lanes get a size that needs no error function.
+    const Doubles size = to_double(blend(has_two, abs(energy), splat(0.5F)));
+    const Doubles z = equivalent_significance(size, widened(two.a), widened(two.b), widened(two.c));
     sigma = blend(has_two, sigma_from(energy, to_float(z), two.d), sigma);
   }
   return replace_where(

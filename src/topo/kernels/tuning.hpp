@@ -28,6 +28,7 @@ inline constexpr int one_pass_threads = 1024;
 /// GPU threads for the search of one event, and at most for one walk of the veto and for regrowing
 /// one parent.
 inline constexpr int search_threads = 1024;
+inline constexpr int search_waves = on_gpu ? search_threads / kernel::wave_width : 1;
 inline constexpr int most_walk_threads = 128;
 inline constexpr int most_regrow_threads = 1024;
 /// Cells that a walk may visit in its team's own memory.
