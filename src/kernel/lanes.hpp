@@ -49,7 +49,8 @@
 ///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing
 ///     store_first(p, value, n)         p[lane] = value, narrowed, below lane n; writes no more
-///     load(p, first, mask)             load(p + first, mask), with less addressing; load_front too
+///     load(p, first, mask)             load(p + first, mask), with less addressing; load_front and
+///                                      Compaction's store too
 ///     load_doubles(p, first, end), store_first(p, value, first, end)
 ///                                      the same of p + first and end - first, with less addressing
 ///     load_widened(p, mask, end)       unsigned p[lane] in set lanes; reads nothing from `end` on
@@ -100,6 +101,7 @@
 ///     approx_fma(a, b, c)              a b + c, fused or not
 ///     approx_quotient(a, b)            within 1.5 * 2^-23, relative, far from under- and overflow
 ///     approx_sqrt(x)                   within 2^-23, likewise
+///     approx_inverse_sqrt(x)           within 3 * 2^-23, likewise
 ///     approx_max(a, b)                 either of them if one is NaN
 ///     approx_uniform(word)             (word + 1/2) / 2^32, within 2^-23, relative
 #pragma once
@@ -165,6 +167,7 @@ DEKKO_INLINE bool uniform(bool condition) {
   return on_gpu ? any(splat(+condition) != 0) : condition;
 }
 DEKKO_INLINE int uniform(int value) { return on_gpu ? broadcast(splat(value), 0) : value; }
+DEKKO_INLINE float uniform(float value) { return bit_cast<float>(uniform(bit_cast<int>(value))); }
 
 /// For a span that a hot loop indexes. nvcc would add up its offsets anew each time, in 64 bits.
 template <class T>
@@ -215,9 +218,7 @@ DEKKO_INLINE Mask workers_where(bool condition) {
   return lane_index() < (condition ? +for_each_workers : 0);
 }
 
-DEKKO_INLINE bool any_worker(bool condition) {
-  return on_gpu ? any(workers_where(condition)) : condition;
-}
+DEKKO_INLINE bool any_worker(bool condition) { return uniform(condition); }
 
 /// Covers elements 0 to n with calls of f(first, live): lane i has element first + i, if it is
 /// live.
@@ -258,13 +259,29 @@ DEKKO_INLINE void for_each_fetched_step(int n, const Fetch& fetch, const F& f) {
 
 /// Inclusive.
 DEKKO_INLINE Ints prefix_sum(Ints value) {
-  for (int by = 1; by < wave_width; by *= 2) value += shift_up(value, by, 0);
+  for (int by = 1; by < wave_width; by *= 2) {
+#if defined(__CUDA_ARCH__)
+    // The shuffle tells which lanes have a source.
+    asm volatile(
+        "{ .reg .pred p; .reg .b32 x; shfl.sync.up.b32 x|p, %0, %1, 0, -1; @p add.s32 %0, %0, x; }"
+        : "+r"(value)
+        : "r"(by));
+#else
+    value += shift_up(value, by, 0);
+#endif
+  }
   return value;
 }
 
 /// Inclusive, of values >= 0.
 DEKKO_INLINE Ints prefix_max(Ints value) {
-  for (int by = 1; by < wave_width; by *= 2) value = max(value, shift_up(value, by, 0));
+  for (int by = 1; by < wave_width; by *= 2) {
+#if defined(__CUDA_ARCH__)
+    value = max(value, __shfl_up_sync(~0U, value, by));  // A lane with no source gets its own.
+#else
+    value = max(value, shift_up(value, by, 0));
+#endif
+  }
   return value;
 }
 
@@ -334,17 +351,17 @@ DEKKO_INLINE void exclusive_scan_in_parts(Span<int> values, int n) {
 
 /// Covers elements `begin` to `end` of a list that lies in runs, with calls of f(first, live) in
 /// which a live lane has the place first + lane. Element i is in the first run whose end exceeds i,
-/// at i plus that run's shift, and `run` is that of `begin`. A GPU's wave spans several short runs,
-/// so there `first` differs between lanes. The last argument of f is fetch(first, live), for which
-/// a GPU may go a step `Ahead`.
+/// at i plus that run's shift, and `run` is that of `begin`. A last run ends at INT_MAX. A GPU's
+/// wave spans several short runs, so there `first` differs between lanes. The last argument of f is
+/// fetch(first, live), for which a GPU may go a step `Ahead`.
 template <bool Ahead, class Fetch, class F>
 DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> shifts, int run,
                                         int begin, int end, const Fetch& fetch, const F& f) {
+  int run_end = ends[run];
   const auto first_of = [&](int i) {
     if constexpr (on_gpu) {
-      const int own = min(i + for_each_worker(), end - 1);
       DEKKO_ROLLED
-      while (ends[run] <= own) ++run;
+      while (run_end <= i + for_each_worker()) run_end = ends[++run];
     }
     return i + shifts[run];
   };
@@ -365,7 +382,7 @@ DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> sh
     for (int i = begin; i < end;) {
       const int stop = on_gpu ? end : ends[run], first = first_of(i);
       f(first, lanes_before(i, stop), fetch(first, lanes_before(i, stop)));
-      i = min(i + wave_width, stop);
+      i = on_gpu ? i + wave_width : min(i + wave_width, stop);
       if constexpr (!on_gpu) run += i == stop ? 1 : 0;
     }
   }
@@ -375,6 +392,8 @@ DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> sh
 DEKKO_INLINE Words as_words(Ints x) { return bit_cast<Words>(x); }
 DEKKO_INLINE Ints as_ints(Words x) { return bit_cast<Ints>(x); }
 DEKKO_INLINE Ints as_ints(Floats x) { return bit_cast<Ints>(x); }
+/// `reduce_max` of floats that are not negative, in fewer operations.
+DEKKO_INLINE float largest_size(Floats x) { return bit_cast<float>(reduce_max(as_ints(x))); }
 DEKKO_INLINE Words splat_word(std::uint32_t x) { return Words{} + x; }
 DEKKO_INLINE Mask no_lanes() { return Mask{}; }
 DEKKO_INLINE Mask all_lanes() { return !no_lanes(); }

@@ -97,6 +97,7 @@ TripletCuts triplet_cuts(const SeedOptions& o) {
 
 WeightCuts weight_cuts(const SeedOptions& o) {
   return {.curvature_window = o.delta_inv_helix_diameter,
+          .cells_per_curvature = std::min(0.98F / o.delta_inv_helix_diameter, 1e15F),
           .min_top_separation = o.delta_r_min,
           .compatible_weight = o.compat_seed_weight,
           .impact_factor = o.impact_weight_factor,

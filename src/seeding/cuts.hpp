@@ -65,6 +65,7 @@ struct TripletCuts {
 
 struct WeightCuts {
   float curvature_window;
+  float cells_per_curvature;  ///< Of cells that are a little wider than the window.
   float min_top_separation;
   float compatible_weight, impact_factor, z_origin_factor;
   int compatible_limit;

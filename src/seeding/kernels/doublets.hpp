@@ -105,18 +105,20 @@ class DoubletFinder {
   DEKKO_INLINE Outcome collect(const Runs& runs, int tops_needed, DoubletLists& lists) {
     using namespace kernel;
     Floats lowest = splat(float_infinity), highest = -lowest;
+    const Span<int> items = precomputed(this->items());
+    const Span<float> keys = precomputed(this->keys());
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
       const bool tops = pass == 0;
       lists.n_tops = n_;
-      partners_.template for_each_doublet<true>(
+      partners_.template for_each_doublet<Offsets::exact, true>(
           runs, tops, [&](Ints /*entry*/, Ints point, Mask keep, const Offset<Floats>& offset) {
             const Compaction kept(keep);
             const int at = n_;
             n_ += kept.count();
             if (n_ > room_) return;
-            kept.store(items() + at, point | (tops ? 0 : bottom_flag));
-            kept.store(keys() + at, offset.cot_theta);
+            kept.store(items, at, point | (tops ? 0 : bottom_flag));
+            kept.store(keys, at, offset.cot_theta);
             lowest = select(keep, at_most(offset.cot_theta, lowest), lowest);
             highest = select(keep, at_least(offset.cot_theta, highest), highest);
           });
@@ -167,16 +169,17 @@ class DoubletFinder {
     using namespace kernel;
     int tops = 0;
     int bottoms = 0;
-    const auto fetch = [&](int first, Mask live) {
-      return gather(items(), indices_at(first, live));
-    };
+    const Span<const int> items = precomputed(this->items());
+    const Span<int> top_list = precomputed(lists.tops), bottom_list = precomputed(lists.bottoms),
+                    places = precomputed(lists.places);
+    const auto fetch = [&](int first, Mask live) { return gather(items, indices_at(first, live)); };
     for_each_fetched_step<tuning::sorted_steps>(
         n_, fetch, [&](int first, Mask live, Ints item) DEKKO_INLINE_LAMBDA {
           const Compaction as_top(live & (item < bottom_flag));
           const Compaction as_bottom(live & (item >= bottom_flag));
-          as_top.store(lists.tops + tops, item);
-          as_bottom.store(lists.bottoms + bottoms, item - bottom_flag);
-          as_bottom.store(lists.places + bottoms, first + lane_index());
+          as_top.store(top_list, tops, item);
+          as_bottom.store(bottom_list, bottoms, item - bottom_flag);
+          as_bottom.store(places, bottoms, first + lane_index());
           tops += as_top.count();
           bottoms += as_bottom.count();
         });

@@ -115,6 +115,11 @@ struct Doublet {
   F inverse_length;
 };
 
+/// Of an Offset that is made `Roughly`: relative for cot theta and the inverse length, and for u
+/// and v in units of the inverse length.
+inline constexpr float rough_error = 2e-6F;
+struct Roughly {};
+
 /// A partner in the middle's frame. The compiler drops whatever a caller does not use.
 template <class F>
 struct Offset {
@@ -124,15 +129,25 @@ struct Offset {
     const F dy = other.y - m.at.y;
     along = dx * m.cos + dy * m.sin;
     across = dy * m.cos - dx * m.sin;
-    inverse_length2 = 1.F / (dx * dx + dy * dy);
+    length2 = dx * dx + dy * dy;
+    inverse_length2 = 1.F / length2;
     inverse_length = core::sqrt(inverse_length2);
     cot_theta = ((other.z - m.at.z) * side) * inverse_length;
   }
 
+  /// Without the division and the root. It serves only where `may_be_rough`.
+  DEKKO_INLINE Offset(Roughly /*tag*/, const Middle& m, const Position<F>& other, float side)
+      : Offset(m, other, side) {
+    inverse_length = kernel::approx_inverse_sqrt(length2);
+    inverse_length2 = inverse_length * inverse_length;
+    cot_theta = ((other.z - m.at.z) * side) * inverse_length;
+  }
+  DEKKO_INLINE MaskOf<F> may_be_rough() const { return (length2 > 1e-15F) & (length2 < 1e15F); }
+
   DEKKO_INLINE F u() const { return along * inverse_length2; }
   DEKKO_INLINE F v() const { return across * inverse_length2; }
 
-  F along, across, inverse_length2, inverse_length, cot_theta;
+  F along, across, length2, inverse_length2, inverse_length, cot_theta;
 };
 
 template <class F>
@@ -221,6 +236,18 @@ struct StiffnessBound {
   DEKKO_INLINE kernel::Mask rules_out(Floats top_u, Floats top_v) const {
     const Floats du = top_u - u;
     return core::abs(kernel::approx_fma(slope, du, v - top_v)) > core::abs(spread * du);
+  }
+
+  /// For doublets that are made Roughly, with `margin_for` their inverse length.
+  DEKKO_INLINE kernel::Mask rules_out(Floats top_u, Floats top_v, Floats margin) const {
+    using kernel::approx_fma;
+    const Floats du = top_u - u;
+    return core::abs(approx_fma(slope, du, v - top_v)) > approx_fma(spread, core::abs(du), margin);
+  }
+  /// It covers the error of the top's place relative to the bottom. The slack covers the rest.
+  DEKKO_INLINE Floats margin_for(float inverse_length) const {
+    const Floats error = kernel::splat(2 * rough_error * inverse_length);
+    return kernel::approx_fma(core::abs(slope) + spread, error, error);
   }
 
   Floats u, v;

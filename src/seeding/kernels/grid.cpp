@@ -163,8 +163,9 @@ DEKKO_INLINE EventIndex plan_event(const GridView& grid, const GridCuts& cuts, i
   index.needs_phi_cut = index.bins_per_column > 1 && 2 * cuts.phi_neighbors + 1 < bins;
 
   const int entries = (index.shares_entries ? 3 * n : n) / index.columns;
-  const int rows =
-      clamp(static_cast<int>(core::sqrt(static_cast<float>(entries)) / 2), 1, +max_rows);
+  const int rows = clamp(static_cast<int>(core::sqrt(static_cast<float>(entries)) *
+                                          tuning::rows_per_root(cuts.strips_only)),
+                         1, +max_rows);
   index.r = {survey.r_low, survey.r_high};
   index.max_variance_r = survey.max_variance_r;
   index.max_variance_z = survey.max_variance_z;

@@ -106,7 +106,7 @@ class PackedSort {
     for_each_step(n_, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Span<const int> own = by_bucket_ + first;
       const Ints word = load_whole(own);
-      Ints place = first + lane_index();
+      Ints up = first + lane_index(), down{};
       int distance = 0;
       bool goes_on = true;
       DEKKO_ROLLED
@@ -116,13 +116,14 @@ class PackedSort {
         for (int k = 1; k <= window; ++k) {
           left = load_whole(own - distance - k);
           right = load_whole(own + distance + k);
-          place += one_if(right < word) - one_if(left > word);
+          count_if(up, right < word);
+          count_if(down, left > word);
         }
         goes_on = any(live & ((((left ^ word) >> bucket_shift_) == 0) |
                               (((right ^ word) >> bucket_shift_) == 0)));
       }
       is_ranked &= !goes_on;
-      if (!goes_on) scatter(sorted_, place, word, live);
+      if (!goes_on) scatter(sorted_, up - down, word, live);
     });
     sync_wave();
     return is_ranked;

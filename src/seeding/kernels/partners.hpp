@@ -11,14 +11,17 @@ using kernel::lane_padding;
 using kernel::Mask;
 using kernel::wave_width;
 
+/// Offsets for a filter may be rough. Then a pair whose cot theta overflows may count as a doublet.
+enum class Offsets { exact, rough };
+
 /// A crowded middle has more than this search has room for.
 enum class Outcome { found, none, crowded };
 
 /// The entries that may hold a middle's partners: a run for each row, first of tops and then of
 /// bottoms. Counted through all runs, entry i lies in the first run whose end exceeds i, at i plus
-/// that run's shift.
+/// that run's shift. One more run never ends.
 struct Runs {
-  static constexpr int room = 2 * max_rows + lane_padding;
+  static constexpr int room = 2 * max_rows + 4 + lane_padding;
   static constexpr int words = 2 * room;
 
   DEKKO_INLINE Span<int> ends() const { return memory; }
@@ -105,26 +108,34 @@ class PartnerSearch {
       }
       runs.entries = last_lane(total);
     });
-    sync_wave();
+    once([&] { runs.ends()[n] = INT_MAX; });
     return runs;
   }
 
   /// Calls f(entry, point, keep, offset) for each step of a side. `keep` is set for the doublets.
-  template <bool FetchAhead = false, class F>
+  template <Offsets How, bool FetchAhead = false, class F>
   DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
     using namespace kernel;
     // Copies, which a compiler knows that no store changes.
     const DoubletCuts cuts = cuts_.doublet;
     const TripletCuts triplet_cuts = cuts_.triplet;
-    const Middle m = m_;
+    // nvcc would work these out anew in each step, unless they come from a shuffle.
+    Middle m = m_;
+    m.cos = uniform(m.cos);
+    m.sin = uniform(m.sin);
     const Span<const Quad<float>> positions = grid_.entry_position;
     const Span<const int> points = grid_.entry_point;
-    const float side = tops ? top_side : bottom_side;
-    const Interval delta_r = tops ? cuts.top_delta_r : cuts.bottom_delta_r;
-    const Interval z = tops ? top_z_ : bottom_z_;
+    const auto by_side = [tops](auto of_tops, auto of_bottoms) {
+      return uniform(tops ? of_tops : of_bottoms);
+    };
+    const float side = by_side(top_side, bottom_side);
+    const Interval delta_r{by_side(cuts.top_delta_r.low, cuts.bottom_delta_r.low),
+                           by_side(cuts.top_delta_r.high, cuts.bottom_delta_r.high)};
+    const Interval z{by_side(top_z_.low, bottom_z_.low), by_side(top_z_.high, bottom_z_.high)};
     const bool needs_phi_cut = index_.needs_phi_cut;
     // A GPU would issue the instructions of a short branch even where it is not taken.
     const bool has_rare_cuts = uniform(needs_phi_cut || cuts.interaction_point || cuts.itk_fast);
+    const bool is_timed = V != Variant::plain && cuts_.extra.doublet_time;
     struct Entry {
       Quad<Floats> at;
       Ints point;
@@ -137,10 +148,20 @@ class PartnerSearch {
       const Position<Floats> other{entry.at.a, entry.at.b, entry.at.c, entry.at.d};
       const Floats dr = (other.r - m.at.r) * side;
       const Floats dz = (other.z - m.at.z) * side;
-      const Offset<Floats> offset(m, other, side);
       Mask keep = live & delta_r.contains(dr) & cuts.delta_z.contains(dz) & z.contains(other.z) &
-                  meets_collision_region(cuts, m, dr, dz) & within_cot_theta(cuts, dr, dz) &
-                  (core::abs(offset.cot_theta) < float_infinity);
+                  meets_collision_region(cuts, m, dr, dz) & within_cot_theta(cuts, dr, dz);
+      if (is_timed) {
+        const Time<Floats> time{load(grid_.entry_time, first, live),
+                                load(grid_.entry_time_variance, first, live)};
+        keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m, time_, other, time, side));
+      }
+      if (How == Offsets::rough && !has_rare_cuts) {
+        const Offset<Floats> rough(Roughly{}, m, other, side);
+        if (!any(but(keep, rough.may_be_rough())))
+          return f(first + lane_index(), point, keep, rough);
+      }
+      const Offset<Floats> offset(m, other, side);
+      keep &= core::abs(offset.cot_theta) < float_infinity;
       if (has_rare_cuts) {
         if (needs_phi_cut) {
           const Floats phi_bin = grid_.gather_details(load(points, first, live)).phi_bin;
@@ -153,16 +174,11 @@ class PartnerSearch {
         }
         if (cuts.itk_fast && !tops) keep &= !fails_itk_fast_bottom_cut(other.r, offset.cot_theta);
       }
-      if (V != Variant::plain && cuts_.extra.doublet_time) {
-        const Time<Floats> time{load(grid_.entry_time, first, live),
-                                load(grid_.entry_time_variance, first, live)};
-        keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m, time_, other, time, side));
-      }
       f(first + lane_index(), point, keep, offset);
     };
     for_each_step_in_runs<FetchAhead>(runs.ends(), runs.shifts(), tops ? 0 : runs.top_runs,
                                       tops ? 0 : runs.top_entries,
-                                      tops ? runs.top_entries : runs.entries, fetch, test);
+                                      by_side(runs.top_entries, runs.entries), fetch, test);
   }
 
  private:

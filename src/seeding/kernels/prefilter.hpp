@@ -59,8 +59,7 @@ class Prefilter {
       n_tops_ = n_found_;
       has_few_tops() ? copy_tops() : bucket_tops();
     }
-    max_kink_error_ = bound_kink_error();
-    if (!uniform(max_kink_error_ < 1e30F)) return Outcome::crowded;
+    if (!uniform(bound_kink_error())) return Outcome::crowded;
     const Paired paired = has_few_tops() ? meet_all(doubted) : meet_in_buckets(doubted);
     return paired.count >= 0 && list_pairs(paired) ? Outcome::found : Outcome::crowded;
   }
@@ -100,6 +99,7 @@ class Prefilter {
   struct Bottoms {
     Floats cot_theta, reach2;
     StiffnessBound bound;
+    Floats margin;
     Ints entry;
     Mask live;
   };
@@ -122,22 +122,28 @@ class Prefilter {
 
   DEKKO_INLINE void collect(const Runs& runs, bool tops) {
     using namespace kernel;
+    // Copies, which a compiler knows that no store changes.
+    auto& found = s_.found;
+    Floats lowest = lowest_, highest = highest_, nearest = nearest_;
     int n = 0;
-    partners_.for_each_doublet(
+    partners_.template for_each_doublet<Offsets::rough>(
         runs, tops, [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset) {
           const Compaction kept(keep);
           const int at = n;
           n += kept.count();
           if (n > max_prefiltered_bottoms) return;
-          kept.store(s_.found.cot_theta + at, offset.cot_theta);
-          kept.store(s_.found.u + at, offset.u());
-          kept.store(s_.found.v + at, offset.v());
-          kept.store(s_.found.entry + at, entry);
-          lowest_ = select(keep, at_most(offset.cot_theta, lowest_), lowest_);
-          highest_ = select(keep, at_least(offset.cot_theta, highest_), highest_);
-          nearest_ = select(keep, at_least(offset.inverse_length2, nearest_), nearest_);
+          kept.store(found.cot_theta + at, offset.cot_theta);
+          kept.store(found.u + at, offset.u());
+          kept.store(found.v + at, offset.v());
+          kept.store(found.entry + at, entry);
+          lowest = blend(keep, at_most(offset.cot_theta, lowest), lowest);
+          highest = blend(keep, at_least(offset.cot_theta, highest), highest);
+          nearest = blend(keep, at_least(offset.inverse_length, nearest), nearest);
         });
     n_found_ = n;
+    lowest_ = lowest;
+    highest_ = highest;
+    nearest_ = nearest;
   }
 
   DEKKO_INLINE void copy_tops() {
@@ -159,10 +165,10 @@ class Prefilter {
     const int n = n_tops_;
     const int buckets = min(tuning::prefilter_buckets(n), +max_buckets);
     const float low = reduce_min(lowest_);
-    axis_ = {low, static_cast<float>(buckets) / max(reduce_max(highest_) - low, 1e-20F), 0,
-             buckets};
-    for_each_step(buckets + 1,
-                  [&](int first, Mask live) { store_front(edges() + first, splat(0), live); });
+    const Floats per_bucket = approx_quotient(splat(static_cast<float>(buckets)),
+                                              splat(max(reduce_max(highest_) - low, 1e-20F)));
+    axis_ = {low, in_block(per_bucket, 0), 0, buckets};
+    for (int first = 0; first <= buckets; first += wave_width) store_whole(edges() + first, Ints{});
     sync_wave();
     const Span<int> cursors = edges() + 1;
     for_each(n, [&](int i) { increment(&cursors[axis_.cell(s_.found.cot_theta[i])]); });
@@ -181,17 +187,16 @@ class Prefilter {
     });
   }
 
-  /// No pair's kink has a larger variance. Rounding is monotonic, so putting the extremes through
-  /// the test's own operations bounds it exactly.
-  DEKKO_INLINE float bound_kink_error() {
+  /// Puts the extremes through the formula for the variance of a kink. False if they are too large
+  /// to trust.
+  DEKKO_INLINE bool bound_kink_error() {
     using namespace kernel;
-    const float inverse_length2 = reduce_max(nearest_);
-    const float cot_theta = reduce_max(max(-lowest_, highest_));
+    const float length = max_inverse_length_ = largest_size(nearest_) * (1 + slack);
+    const float cot_theta = largest_size(at_least(max(-lowest_, highest_), Floats{})) * (1 + slack);
     const float error = cot_theta_error<float>(
-        m_, {index_.max_variance_r, index_.max_variance_z, 0, 0}, inverse_length2, cot_theta);
-    max_inverse_length_ = core::sqrt(inverse_length2);
-    return kink_error(m_, error + error, cot_theta * cot_theta, max_inverse_length_,
-                      max_inverse_length_);
+        m_, {index_.max_variance_r, index_.max_variance_z, 0, 0}, length * length, cot_theta);
+    max_kink_error_ = kink_error(m_, error + error, cot_theta * cot_theta, length, length);
+    return (max_kink_error_ < 1e30F) & (length + cot_theta < 1e18F);
   }
 
   DEKKO_INLINE Bottoms bottoms_at(int first, Interval doubted) const {
@@ -199,11 +204,21 @@ class Prefilter {
     const Mask live = lanes_before(first, n_found_);
     const Floats cot_theta = load(s_.found.cot_theta + first, live);
     const Mask is_doubted = (cot_theta >= doubted.low) & (cot_theta <= doubted.high);
-    return {
-        cot_theta, max_kink_error_ + cuts_.scattering_min_pt * inverse_sin2(cot_theta),
+    // The kink may be off by rough_error (kink + 2 cot theta), and (a + b)^2 < a^2 (1 + t) + 2 b^2
+    // / t.
+    constexpr float t = 1e-3F, wider = 1 + 2 * t, spread = 8 * rough_error * rough_error / t;
+    const Floats reach2 =
+        approx_fma(approx_fma(cot_theta, cot_theta, splat(1.F)),
+                   splat(cuts_.scattering_min_pt * wider + spread), splat(max_kink_error_ * wider));
+    const StiffnessBound bound =
         StiffnessBound::of(cuts_, load(s_.found.u + first, live), load(s_.found.v + first, live),
-                           blend(is_doubted, splat(float_infinity), splat(max_inverse_length_))),
-        load(s_.found.entry + first, live), live};
+                           blend(is_doubted, splat(float_infinity), splat(max_inverse_length_)));
+    return {cot_theta,
+            reach2,
+            bound,
+            bound.margin_for(max_inverse_length_),
+            load(s_.found.entry + first, live),
+            live};
   }
 
   /// The result lies behind the tops.
@@ -221,8 +236,8 @@ class Prefilter {
       const auto bit_if_apart = [&](int bit, float cot_theta, float u,
                                     float v) DEKKO_INLINE_LAMBDA {
         const Floats kink = b.cot_theta - cot_theta;
-        return blend((kink * kink > b.reach2) | b.bound.rules_out(splat(u), splat(v)), splat(bit),
-                     Ints{});
+        return blend((kink * kink > b.reach2) | b.bound.rules_out(splat(u), splat(v), b.margin),
+                     splat(bit), Ints{});
       };
       DEKKO_ROLLED
       for (int begin = 0; begin < tops; begin += tops_in_a_word) {
@@ -248,12 +263,12 @@ class Prefilter {
   /// The result takes the place of the bottoms.
   DEKKO_INLINE Paired meet_in_buckets(Interval doubted) const {
     using namespace kernel;
-    const auto in_block_at = [&](int top, float cot_theta, float reach2,
+    const auto in_block_at = [&](int top, float cot_theta, float reach, float margin,
                                  auto... bottom) DEKKO_INLINE_LAMBDA {
       const Floats kink = cot_theta - load_block(s_.tops.cot_theta + top);
-      const Mask soft = StiffnessBound{splat(bottom)...}.rules_out(load_block(s_.tops.u + top),
-                                                                   load_block(s_.tops.v + top));
-      return static_cast<int>(block_bits(but(kink * kink <= reach2, soft)));
+      const Mask soft = StiffnessBound{splat(bottom)...}.rules_out(
+          load_block(s_.tops.u + top), load_block(s_.tops.v + top), splat(margin));
+      return static_cast<int>(block_bits(but(abs(kink) <= reach, soft)));
     };
     const auto in_later_blocks = [&](int bits, int begin, int end,
                                      auto... bottom) DEKKO_INLINE_LAMBDA {
@@ -266,14 +281,15 @@ class Prefilter {
     };
 
     struct Work : Bottoms {
+      Floats reach;
       Ints begin, end, bits;
     };
     Mask crowded{};
     const auto find_reach = [&](int first, Work& w) DEKKO_INLINE_LAMBDA {
       static_cast<Bottoms&>(w) = bottoms_at(first, doubted);
-      const Floats reach = approx_fma(approx_sqrt(w.reach2), splat(1 + slack), splat(1e-18F));
-      w.begin = axis_.cell(w.cot_theta - reach);
-      w.end = axis_.cell(w.cot_theta + reach);
+      w.reach = approx_sqrt(w.reach2);
+      w.begin = axis_.cell(w.cot_theta - w.reach);
+      w.end = axis_.cell(w.cot_theta + w.reach);
       return true;
     };
     const auto find_tops = [&](Work& w) DEKKO_INLINE_LAMBDA {
@@ -285,14 +301,15 @@ class Prefilter {
     };
     // Most lanes need one block, and a CPU overlaps those while none of them branches.
     const auto test_first_block = [&](Work& w) DEKKO_INLINE_LAMBDA {
-      w.bits = map_lanes(in_block_at, w.begin, w.cot_theta, w.reach2, w.bound.u, w.bound.v,
+      w.bits = map_lanes(in_block_at, w.begin, w.cot_theta, w.reach, w.margin, w.bound.u, w.bound.v,
                          w.bound.slope, w.bound.spread);
     };
     Paired paired{s_.found.entry + 0, s_.found.u + 0, s_.found.v + 0};
     const auto keep_paired = [&](const Work& w) DEKKO_INLINE_LAMBDA {
-      const Floats bits = replace_where(
-          w.end - w.begin > block_width, bit_cast<Floats>(w.bits), in_later_blocks, w.bits, w.begin,
-          w.end, w.cot_theta, w.reach2, w.bound.u, w.bound.v, w.bound.slope, w.bound.spread);
+      const Floats bits =
+          replace_where(w.end - w.begin > block_width, bit_cast<Floats>(w.bits), in_later_blocks,
+                        w.bits, w.begin, w.end, w.cot_theta, w.reach, w.margin, w.bound.u,
+                        w.bound.v, w.bound.slope, w.bound.spread);
       sync_wave();
       paired.add(w.live, w.entry, w.begin, as_ints(bits));
     };
@@ -336,7 +353,7 @@ class Prefilter {
   Scratch& s_;
   PrefilteredPairs& pairs_;
 
-  /// Each lane's extremes of cot theta and of the squared inverse length, over both sides.
+  /// Each lane's extremes of cot theta and of the inverse length, over both sides.
   Floats lowest_ = kernel::splat(core::float_infinity);
   Floats highest_ = kernel::splat(-core::float_infinity);
   Floats nearest_ = kernel::splat(0.F);

@@ -158,9 +158,11 @@ class PrefilteredTriplets {
       doubted = no_doubt();
       return false;
     }
+    // The filter's slopes are rough.
+    const Floats low = min(bottom, top), margin = rough_error * (abs(bottom) + abs(top)) + 1e-30F;
     doubted = {
-        min(doubted.low, reduce_min(select(doubtful, min(bottom, top), splat(float_infinity)))),
-        max(doubted.high, reduce_max(select(doubtful, bottom, splat(-float_infinity))))};
+        min(doubted.low, reduce_min(select(doubtful, low - margin, splat(float_infinity)))),
+        max(doubted.high, reduce_max(select(doubtful, bottom + margin, splat(-float_infinity))))};
     return true;
   }
 

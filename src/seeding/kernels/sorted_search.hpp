@@ -127,20 +127,23 @@ struct HalfKernel : SortedSteps<V> {
 
 template <Variant V>
 struct DoubletKernel : HalfKernel<V> {
-  /// False if the pool has no room.
-  DEKKO_INLINE bool place_in_pool(int point, DoubletLists& lists) const {
+  /// False if the pool has no room, and then it has none for later middles either. Sets `taken` to
+  /// the words that have been asked for.
+  DEKKO_INLINE bool place_in_pool(int point, DoubletLists& lists, int& taken) const {
+    using namespace kernel;
     Status& status = *this->collector.status;
     SortedMiddle m{point, 0, lists.n_bottoms, lists.n_tops, lists.max_abs_cot_theta};
-    m.first_word = kernel::once(
-        [&] { return Kokkos::atomic_fetch_add(&status.pooled_words, this->words_of(m)); });
-    const bool fits = kernel::uniform(m.first_word + this->words_of(m) <= this->pool_words);
-    kernel::once([&] {
-      const int i = Kokkos::atomic_fetch_add(fits ? &status.sorted_middles : &status.put_back, 1);
-      (fits ? this->sorted[i] : this->put_back(i)) = m;
+    const int words = this->words_of(m);
+    const CountPair before = once([&] { return add_pair(&status.pooled, 1ULL << 32 | words); });
+    const auto i = static_cast<int>(before >> 32);
+    m.first_word = static_cast<int>(before);
+    taken = m.first_word + words;
+    const bool fits = uniform(taken <= this->pool_words);
+    once([&] {
+      (fits ? this->sorted[i] : this->put_back(Kokkos::atomic_fetch_add(&status.put_back, 1))) = m;
       if (!fits) return;
-      const auto words = static_cast<float>(this->words_of(m));
-      const int size_class = tuning::size_class(words * static_cast<float>(i + 1) /
-                                                (static_cast<float>(m.first_word) + words));
+      const int size_class = tuning::size_class(
+          static_cast<float>(words) * static_cast<float>(i + 1) / static_cast<float>(taken));
       this->of_size(size_class, Kokkos::atomic_fetch_add(&status.of_size[size_class], 1)) = i;
     });
     if (fits) lists = this->lists_of(m);
@@ -153,19 +156,15 @@ struct DoubletKernel : HalfKernel<V> {
     if (wave >= n) return;
     const Arena arena = this->template arena_of<tuning::doublet_words>(wave);
     DEKKO_ROLLED
-    while (true) {
-      const int i = kernel::once([&] {
-        // The rest of the pool is for the middles that other waves have begun.
-        const bool is_full =
-            kernel::ThreadGroup::peek(&status.pooled_words) > this->pool_words / 8 * 7;
-        return is_full ? n : Kokkos::atomic_fetch_add(&status.next_crowded, 1);
-      });
+    // The rest of the pool is for the middles that other waves have begun.
+    for (int taken = 0; kernel::uniform(taken <= this->pool_words / 8 * 7);) {
+      const int i = kernel::once([&] { return Kokkos::atomic_fetch_add(&status.next_crowded, 1); });
       if (i >= n) return;
       const int point = this->middles[i];
       DoubletLists doublets;
       this->conclude(point, this->find_doublets(point, arena, doublets,
                                                 [&](const DoubletFinder<V>&, DoubletLists& lists) {
-                                                  return place_in_pool(point, lists);
+                                                  return place_in_pool(point, lists, taken);
                                                 }));
     }
   }
@@ -175,7 +174,7 @@ template <Variant V>
 struct TripletKernel : HalfKernel<V> {
   DEKKO_INLINE void operator()(int wave) const {
     Status& status = *this->collector.status;
-    const int n = status.sorted_middles;
+    const int n = static_cast<int>(status.pooled >> 32) - status.put_back;
     if (wave >= n) return;
     const Arena arena = this->template arena_of<tuning::triplet_words>(wave);
     FunnelCounter funnel(this->grid.counts);

@@ -60,17 +60,23 @@ class SortedTops {
  public:
   using Quads = Span<const kernel::Quad<float>>;
 
-  struct Nearest {
-    Quads copy;
-    int first;  ///< The top at its start.
-    bool is_made;
+  /// Some of the tops, from `first` on.
+  struct Part {
+    DEKKO_INLINE kernel::Quad<float> at(int top) const { return quads[top - first]; }
+
+    Quads quads;
+    Span<const float> inverse_lengths;
+    int first;
   };
 
-  DEKKO_INLINE static int words(int n) { return 4 * 2 * stretch + (4 + fields) * padded(n); }
+  DEKKO_INLINE static int words(int n) {
+    return 4 * 2 * stretch + (4 + fields) * padded(n) + stretch;
+  }
 
   /// `memory` is aligned for Quads.
-  DEKKO_INLINE SortedTops(int n, Span<int> memory)
+  DEKKO_INLINE SortedTops(int n, Span<int> memory, Span<int> on_chip)
       : n_(n),
+        on_chip_(on_chip),
         quads_(kernel::span_cast<kernel::Quad<float>>(memory) + stretch),
         fields_(kernel::span_cast<float>(memory) + 4 * (padded(n) + 2 * stretch)) {}
 
@@ -79,7 +85,9 @@ class SortedTops {
   DEKKO_INLINE float max_error() const { return max_error_; }
   DEKKO_INLINE float max_inverse_length() const { return max_inverse_length_; }
 
-  DEKKO_INLINE Span<const float> inverse_lengths() const { return field(lengths); }
+  DEKKO_INLINE Part all() const { return {quads_, field(lengths), 0}; }
+  DEKKO_INLINE Part on_chip() const { return {copied_quads(), copied_lengths(), first_copied_}; }
+
   DEKKO_INLINE Time<Floats> lag(Ints top) const {
     return {kernel::gather(field(lags), top), kernel::gather(field(lag_variances), top)};
   }
@@ -116,38 +124,49 @@ class SortedTops {
           select(live, max(t.inverse_length, max_inverse_length), max_inverse_length);
     });
     max_error_ = reduce_max(max_error);
-    max_inverse_length_ = reduce_max(max_inverse_length);
+    max_inverse_length_ = largest_size(max_inverse_length);
     for_each_independent(0, stretch, [&](int i) {
       quads_[i - stretch] = quads_[n_ + i] = {0, 0, float_infinity, 0};
     });
   }
 
-  /// Copies the first stretches about these rising places, if they fit. A GPU then waits for its
-  /// memory once, and not for every few tops.
-  DEKKO_INLINE Nearest copy_on_chip(Ints places, Span<int> on_chip) const {
+  /// Makes `on_chip` hold the first stretches about these rising places, which never fall from call
+  /// to call. False if they do not fit.
+  DEKKO_INLINE bool copy_on_chip(Ints places) {
     using namespace kernel;
-    const int begin = broadcast(places, 0) - stretch, n = last_lane(places) + stretch - begin;
-    const Span<Quad<float>> copy = span_cast<Quad<float>>(on_chip);
-    if (n > tuning::tops_on_chip) return {copy, begin, false};
+    if (tuning::tops_on_chip == 0) return false;
+    const int begin = broadcast(places, 0) - stretch, end = last_lane(places) + stretch;
+    if (end <= first_copied_ + tuning::tops_on_chip) return true;
+    if (end - begin > tuning::tops_on_chip) return false;
+    first_copied_ = begin;
+    const Quads quads = precomputed(quads_ + begin);
+    const Span<const float> inverse_lengths = precomputed(field(lengths) + begin);
+    struct Top {
+      Quad<Floats> quad;
+      Floats inverse_length;
+    };
     sync_wave();
-    DEKKO_UNROLLED
-    for (int first = 0; first < tuning::tops_on_chip; first += for_each_workers) {
-      if (const int i = first + for_each_worker(); i < n) copy[i] = quads_[begin + i];
-    }
+    for_each_fetched_step<tuning::sorted_steps>(
+        min(n_ + stretch - begin, +tuning::tops_on_chip),
+        [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+          return Top{load_front(quads, first, live), load(inverse_lengths, first, live)};
+        },
+        [&](int first, Mask live, const Top& top) DEKKO_INLINE_LAMBDA {
+          store_front(copied_quads() + first, top.quad, live);
+          store_front(copied_lengths() + first, top.inverse_length, live);
+        });
     sync_wave();
-    return {copy, begin, true};
+    return true;
   }
 
   /// Looks at more than `least` tops on each side, and then until all lanes have left their reach.
-  /// `tops` start with top `first`.
-  DEKKO_INLINE Sifted sift(Quads tops, int first, const TopBounds& bounds, Stretches at,
+  DEKKO_INLINE Sifted sift(const Part& tops, const TopBounds& bounds, Stretches at,
                            int least) const {
     using namespace kernel;
-    Quads below = tops + (max(at.down, -1) - first);
-    Quads above = tops + (min(at.up, n_) - first);
+    const int below = max(at.down, -1), above = min(at.up, n_);
     Sifted sifted{{Ints{}, Ints{}}, {Ints{}, Ints{}}, true};
-    const auto look = [&](Quads place, int bit, Ints& near, Ints& doubtful) DEKKO_INLINE_LAMBDA {
-      const Quad<float> top = *place;
+    const auto look = [&](int place, int bit, Ints& near, Ints& doubtful) DEKKO_INLINE_LAMBDA {
+      const Quad<float> top = tops.at(place);
       const Floats kink = abs(bounds.cot_theta - top.c);
       const Mask far = kink > bounds.reach;
       const Mask idle =
@@ -161,11 +180,9 @@ class SortedTops {
       Mask far{};
       DEKKO_UNROLLED
       for (int k = 0; k < tuning::tops_at_once; ++k, ++done) {
-        far = look(below - k, 1 << done, sifted.near.down, sifted.doubtful.down);
-        far &= look(above + k, 1 << done, sifted.near.up, sifted.doubtful.up);
+        far = look(below - done, 1 << done, sifted.near.down, sifted.doubtful.down);
+        far &= look(above + done, 1 << done, sifted.near.up, sifted.doubtful.up);
       }
-      below = below - tuning::tops_at_once;
-      above = above + tuning::tops_at_once;
       sifted.goes_on = any(!far) | (done <= least);
     }
     return sifted;
@@ -178,7 +195,16 @@ class SortedTops {
   DEKKO_INLINE static int padded(int n) { return core::ceil_div(n + lane_padding, 4) * 4; }
   DEKKO_INLINE Span<float> field(int which) const { return fields_ + which * padded(n_); }
 
+  DEKKO_INLINE Span<kernel::Quad<float>> copied_quads() const {
+    return kernel::span_cast<kernel::Quad<float>>(on_chip_);
+  }
+  DEKKO_INLINE Span<float> copied_lengths() const {
+    return kernel::span_cast<float>(on_chip_ + 4 * tuning::tops_on_chip);
+  }
+
   int n_;
+  Span<int> on_chip_;
+  int first_copied_ = INT_MIN;
   Span<kernel::Quad<float>> quads_;
   Span<float> fields_;
   float max_error_ = 0;

@@ -3,6 +3,7 @@
 #include <climits>
 #include <cstdint>
 
+#include "kernel/team.hpp"
 #include "seeding/kernels/tuning.hpp"
 
 namespace dekko::seeding {
@@ -13,6 +14,8 @@ struct Status {
   std::int64_t seed_slots = 0;
   std::int64_t candidate_slots = 0;
   std::int64_t confirmed_seeds = 0;
+  /// Middles that have asked for room between the halves of the sorted search, and their words.
+  kernel::CountPair pooled = 0;
   int first_bad_offset = INT_MAX;
   int first_bad_row = INT_MAX;
   int crowded = 0;              ///< Middles for the next launch of the sorted search.
@@ -20,8 +23,6 @@ struct Status {
   int unconfirmed_middles = 0;  ///< Middles that have candidates for confirmation.
   int last_changed_round = 0;   ///< Of confirmation.
   int most_seeds = 0;           ///< Of one middle, if more than a sort takes in one pass.
-  int pooled_words = 0;         ///< Of doublets, between the halves of the sorted search.
-  int sorted_middles = 0;
   int put_back = 0;
   Kokkos::Array<int, tuning::size_classes> of_size = {};  ///< Of the sorted middles.
   /// The queues of middles. Every wave takes from them, so they have a cache line of their own. Its
@@ -32,7 +33,8 @@ struct Status {
   int next_sorted = 0;
 
   DEKKO_INLINE void empty_doublet_pool() {
-    pooled_words = sorted_middles = put_back = next_sorted = 0;
+    pooled = 0;
+    put_back = next_sorted = 0;
     of_size = {};
   }
 };

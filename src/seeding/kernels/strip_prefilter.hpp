@@ -90,7 +90,7 @@ class StripPrefilter {
   DEKKO_INLINE int collect(const Runs& runs, bool tops, PrefilteredDoublets<Size>& list) {
     using namespace kernel;
     int n = 0;
-    partners_.for_each_doublet(
+    partners_.for_each_doublet<Offsets::exact>(
         runs, tops,
         [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset)
             DEKKO_INLINE_LAMBDA {

@@ -21,7 +21,8 @@ class TripletFinder {
         time_(time),
         doublets_(doublets),
         arena_(arena),
-        tops_(doublets.n_tops, arena.words + tops_at()),
+        tops_(doublets.n_tops, arena.words + tops_at(),
+              arena.on_chip + tuning::heap_words + tuning::weighing_words),
         passed_(arena.words + passed_at()) {}
 
   DEKKO_INLINE Outcome find(MiddleResult& result) {
@@ -32,18 +33,23 @@ class TripletFinder {
     if (!list.usable()) return Outcome::crowded;
     tops_.fill(grid_, m_, doublets_.tops, [&](Ints point) { return lags(point, top_side); });
 
-    bool fits = true;
-    const auto fetch = [&](int first, Mask live) {
-      return Listed{load(doublets_.bottoms + first, live), load(doublets_.places + first, live)};
+    const int n = doublets_.n_bottoms;
+    const Span<const int> points = precomputed(doublets_.bottoms),
+                          places = precomputed(doublets_.places);
+    const auto listed_at = [&](int first) DEKKO_INLINE_LAMBDA {
+      const Mask live = lanes_before(first, n);
+      return Listed{load(points, first, live), load(places, first, live)};
     };
-    for_each_fetched_step(doublets_.n_bottoms, fetch,
-                          [&](int first, Mask live, Listed listed) DEKKO_INLINE_LAMBDA {
-                            const int end = min(first + wave_width, doublets_.n_bottoms);
-                            fits = fits && pair_bottoms(first, live, listed, list);
-                            if (fits && (end == doublets_.n_bottoms || list.worth_weighing()))
-                              fits = list.weigh_up_to(end);
-                          });
-    if (!fits) return Outcome::crowded;
+    Located next = locate(listed_at(0));
+    DEKKO_ROLLED
+    for (int first = 0; first < n; first += wave_width) {
+      // The next step's loads are under way, so that a GPU need not wait for them.
+      const Listed listed = listed_at(first + wave_width);
+      const auto locate_next = [&]() DEKKO_INLINE_LAMBDA { next = locate(listed); };
+      if (!pair_bottoms(first, next, list, locate_next)) return Outcome::crowded;
+      const int end = min(first + wave_width, n);
+      if ((end == n || list.worth_weighing()) && !list.weigh_up_to(end)) return Outcome::crowded;
+    }
     result = list.result();
     result.triplets = triplets_;
     return Outcome::found;
@@ -51,13 +57,21 @@ class TripletFinder {
 
  private:
   static constexpr bool is_plain = V == Variant::plain;
-  using Quads = typename SortedTops<V>::Quads;
-  using Nearest = typename SortedTops<V>::Nearest;
+  using Tops = typename SortedTops<V>::Part;
 
   /// Bottoms as in DoubletLists.
   struct Listed {
     Ints point, place;
   };
+
+  struct Located : Listed {
+    Position<Floats> at;
+    Detail<Floats> detail;
+  };
+
+  DEKKO_INLINE Located locate(Listed listed) const {
+    return {listed, grid_.gather_positions(listed.point), grid_.gather_details(listed.point)};
+  }
 
   DEKKO_INLINE int tops_at() const { return core::ceil_div(doublets_.words_used, 4) * 4; }
   DEKKO_INLINE int passed_at() const { return tops_at() + SortedTops<V>::words(doublets_.n_tops); }
@@ -77,7 +91,7 @@ class TripletFinder {
   };
 
   /// Returns the tops that pass, whatever the windows.
-  DEKKO_INLINE TopBits test_exactly(Quads tops, Bottoms& bottoms, Stretches at,
+  DEKKO_INLINE TopBits test_exactly(const Tops& tops, Bottoms& bottoms, Stretches at,
                                     TopBits left) const {
     using namespace kernel;
     const Doublet<Floats>& b = bottoms.test.bottom();
@@ -85,7 +99,6 @@ class TripletFinder {
     // In the plain tests they only multiply the middle's variances.
     const bool needs_lengths =
         !is_plain || uniform(m_.detail.variance_r + m_.detail.variance_z != 0);
-    const Span<const float> inverse_lengths = precomputed(tops_.inverse_lengths());
     const int idle = min(at.up, doublets_.n_tops - 1);
     struct Work {
       TopBits taken;
@@ -96,9 +109,9 @@ class TripletFinder {
     };
     const auto fetch = [&](Work& w) DEKKO_INLINE_LAMBDA {
       w.top = take_top(at, idle, left, w.taken);
-      const Quad<Floats> words = gather(tops, w.top);
+      const Quad<Floats> words = gather(tops.quads, w.top - tops.first);
       w.t = {words.c, words.d, words.a, words.b,
-             needs_lengths ? gather(inverse_lengths, w.top) : Floats{}};
+             needs_lengths ? gather(tops.inverse_lengths, w.top - tops.first) : Floats{}};
       return true;
     };
     const auto judge = [&](Work& w) DEKKO_INLINE_LAMBDA {
@@ -132,11 +145,12 @@ class TripletFinder {
 
   /// The stretches that a step's bottoms have looked through.
   struct Rounds {
-    int origin, count;
+    int origin, last;
+    TopBits passed;  ///< In the last. Those of the others are in `passed_`.
   };
 
-  /// Sets the marks and the ends of the windows, and leaves the tops that pass in `passed_`.
-  DEKKO_INLINE Rounds look_outwards(Bottoms& bottoms, Ints tops_below, const Nearest& nearest,
+  /// Sets the marks and the ends of the windows.
+  DEKKO_INLINE Rounds look_outwards(Bottoms& bottoms, Ints tops_below, bool is_copied,
                                     Mask live) const {
     using namespace kernel;
     const Doublet<Floats>& b = bottoms.test.bottom();
@@ -150,32 +164,30 @@ class TripletFinder {
                            blend(sure2 > 1e-30F, approx_sqrt(sure2) * (1 - slack), splat(-1.F)),
                            StiffnessBound::of(cuts_.triplet, b.u, b.v, inverse_length)};
     const int highest = in_block(tops_below, block_width - 1);
-    Rounds rounds{(in_block(tops_below, 0) + highest) / 2, 0};
+    Rounds rounds{(in_block(tops_below, 0) + highest) / 2, 0, {}};
     Ints lowest_near = tops_below;
     DEKKO_ROLLED
-    for (bool goes_on = true; goes_on; ++rounds.count) {
-      const Stretches at(rounds.origin, rounds.count);
-      const bool is_on_chip = tuning::tops_on_chip > 0 && rounds.count == 0 && nearest.is_made;
-      const Quads tops = is_on_chip ? nearest.copy - nearest.first : tops_.quads();
+    for (;; ++rounds.last) {
+      const Stretches at(rounds.origin, rounds.last);
+      const bool is_on_chip = is_copied && rounds.last == 0;
       // Two calls, so that a GPU's compiler knows which memory each reads.
-      const Sifted sifted =
-          is_on_chip ? tops_.sift(nearest.copy, nearest.first, bounds, at, highest - at.up)
-                     : tops_.sift(tops_.quads(), 0, bounds, at, highest - at.up);
+      const Sifted sifted = is_on_chip ? tops_.sift(tops_.on_chip(), bounds, at, highest - at.up)
+                                       : tops_.sift(tops_.all(), bounds, at, highest - at.up);
       const TopBits& near = sifted.near;
       // Clearing each bit that follows a set one keeps the conversion from rounding up.
       lowest_near =
           min(lowest_near,
               blend(near.down != 0, at.down - highest_bit(near.down & ~(near.down >> 1)),
                     blend(near.up != 0, at.up + highest_bit(near.up & -near.up), lowest_near)));
-      const TopBits passed =
-          test_exactly(tops, bottoms, at,
+      rounds.passed =
+          test_exactly(is_on_chip ? tops_.on_chip() : tops_.all(), bottoms, at,
                        {near.down & sifted.doubtful.down & bits_below(splat(at.down + 1 - cursor_)),
                         near.up & sifted.doubtful.up & bits_below(bottoms.end - at.up)});
-      store_whole(passed_ + 2 * rounds.count * wave_width, passed.down);
-      store_whole(passed_ + (2 * rounds.count + 1) * wave_width, passed.up);
-      goes_on =
-          sifted.goes_on &&
-          any(live & ((splat(at.down - stretch) >= cursor_) | (bottoms.end > at.up + stretch)));
+      if (!sifted.goes_on ||
+          !any(live & ((splat(at.down - stretch) >= cursor_) | (bottoms.end > at.up + stretch))))
+        break;
+      store_whole(passed_ + 2 * rounds.last * wave_width, rounds.passed.down);
+      store_whole(passed_ + (2 * rounds.last + 1) * wave_width, rounds.passed.up);
     }
     // The first top beyond the reach is kinked at min-pt.
     bottoms.mark = max(bottoms.mark, lowest_near);
@@ -189,12 +201,15 @@ class TripletFinder {
     const Mask wanted = bottoms.bound.cells_that_matter() != 0U;
     bool fits = true;
     DEKKO_ROLLED
-    for (int round = 0; round < rounds.count; ++round) {
+    for (int round = rounds.last; round >= 0; --round) {
       const Stretches at(rounds.origin, round);
-      TopBits left{load_whole(passed_ + 2 * round * wave_width) & bits_below(at.down + 1 - start) &
-                       ~bits_below(at.down + 1 - bottoms.end),
-                   load_whole(passed_ + (2 * round + 1) * wave_width) &
-                       bits_below(bottoms.end - at.up) & ~bits_below(start - at.up)};
+      TopBits left = rounds.passed;
+      if (round < rounds.last) {
+        left = {load_whole(passed_ + 2 * round * wave_width),
+                load_whole(passed_ + (2 * round + 1) * wave_width)};
+      }
+      left.down &= bits_below(at.down + 1 - start) & ~bits_below(at.down + 1 - bottoms.end);
+      left.up &= bits_below(bottoms.end - at.up) & ~bits_below(start - at.up);
       triplets_ += wrapping_sum(as_words(count_bits(left.down) + count_bits(left.up)));
       left = {only(wanted, left.down), only(wanted, left.up)};
       DEKKO_ROLLED
@@ -209,22 +224,25 @@ class TripletFinder {
   /// ACTS moves one cursor through the tops as it goes through the bottoms. The cursor stands at
   /// the highest *mark* of all earlier bottoms, and a bottom's mark is the first kinked top
   /// below it. So each lane finds its own mark, and a prefix maximum gives the cursors.
-  DEKKO_INLINE bool pair_bottoms(int first, Mask live, Listed listed, TripletList<V>& list) {
+  /// Calls `meanwhile` once `listed` has served and few registers are in use.
+  template <class Meanwhile>
+  DEKKO_INLINE bool pair_bottoms(int first, const Located& listed, TripletList<V>& list,
+                                 const Meanwhile& meanwhile) {
     using namespace kernel;
+    const Mask live = lanes_before(first, doublets_.n_bottoms);
     const Ints bottom = first + lane_index();
     Ints tops_below = only(live, listed.place - bottom);
     tops_below = blend(live, tops_below, splat(reduce_max(tops_below)));
-    // In this order, a GPU waits for all three at once.
-    const Position<Floats> at = grid_.gather_positions(listed.point);
-    const Detail<Floats> detail = grid_.gather_details(listed.point);
-    const Nearest nearest = tops_.copy_on_chip(tops_below, list.idle_on_chip());
-    Bottoms bottoms{{cuts_.triplet, m_, make_doublet(m_, at, detail, bottom_side)},
+    const bool is_copied = tops_.copy_on_chip(tops_below);
+    Bottoms bottoms{{cuts_.triplet, m_, make_doublet(m_, listed.at, listed.detail, bottom_side)},
                     lags(listed.point, bottom_side),
-                    {cuts_.weight, list.bar()},
+                    {cuts_.weight, list.weight_bar()},
                     Ints{},
                     splat(doublets_.n_tops)};
-    const Rounds rounds = look_outwards(bottoms, tops_below, nearest, live);
-    list.keep_bottoms(first, live, bottoms.test.bottom(), bottoms.bound.cells_that_matter());
+    const Rounds rounds = look_outwards(bottoms, tops_below, is_copied, live);
+    meanwhile();
+    const Words cells = bottoms.bound.cells_that_matter();
+    if (any(cells != 0U)) list.keep_bottoms(first, live, bottoms.test.bottom(), cells);
     Ints start{};
     if (!cuts_.triplet.exhaustive) {
       const Ints cursors = max(prefix_max(bottoms.mark), splat(cursor_));
@@ -241,7 +259,7 @@ class TripletFinder {
   const DoubletLists& doublets_;
   Arena arena_;
   SortedTops<V> tops_;
-  Span<int> passed_;  ///< The TopBits of each round.
+  Span<int> passed_;  ///< The TopBits of the rounds before the last.
   int cursor_ = 0;
   std::int64_t triplets_ = 0;
 };

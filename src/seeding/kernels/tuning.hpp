@@ -42,6 +42,9 @@ DEKKO_INLINE int middle_cell(int column, int columns, int row, int rows) {
   return on_gpu ? row * columns + column : column * rows + row;
 }
 
+/// Rows of the index, for the root of a column's entries. A CPU takes a step for each row's run.
+DEKKO_INLINE float rows_per_root(bool strips) { return on_gpu || strips ? 0.5F : 0.25F; }
+
 /// Middles that a wave takes from the queue at once; at most 32.
 inline int prefilter_chunk(int points, int waves) {
   return on_gpu ? core::clamp(points / core::max(32 * waves, 1), 1, 4) : 32;
@@ -66,12 +69,14 @@ inline constexpr int triplets_to_weigh = 48;
 /// Its words on a GPU's chip, for each wave. More would crowd out the cache.
 inline constexpr int doublet_words =
     on_gpu ? (kernel::multiprocessor.on_chip_kib * 256 / 24 - 100) / 4 * 4 : 0;
-inline constexpr int triplet_words = on_gpu ? 1792 : 0;
-/// The part of those for the heap. The rest holds either tops, or triplets that are being weighed.
+/// In the search for triplets they hold the heap, then the triplets that are being weighed, and
+/// then five words for each of some tops.
 inline constexpr int heap_words = on_gpu ? 256 : 0;
-inline constexpr int tops_on_chip = on_gpu ? 192 : 0;
-inline constexpr bool weighs_on_chip = on_gpu;
-static_assert(heap_words + 4 * tops_on_chip <= triplet_words);
+inline constexpr int weighing_words = on_gpu ? 704 : 0;
+inline constexpr int tops_on_chip = !on_gpu                                    ? 0
+                                    : kernel::multiprocessor.on_chip_kib > 200 ? 256
+                                                                               : 160;
+inline constexpr int triplet_words = heap_words + weighing_words + 5 * tops_on_chip;
 
 /// Whether lanes hold the weights of a middle's best triplets, in place of a heap.
 inline constexpr bool ranks_in_lanes = on_gpu;

@@ -45,7 +45,7 @@ class WeightBar {
 class CurvatureCells {
  public:
   DEKKO_INLINE explicit CurvatureCells(const WeightCuts& cuts)
-      : per_cell_(core::min(0.98F / cuts.curvature_window, 1e15F)) {}
+      : per_cell_(cuts.cells_per_curvature) {}
 
   /// Empty in the unset lanes.
   DEKKO_INLINE Words of(Mask lanes, Floats curvature) const {
@@ -74,7 +74,8 @@ class CurvatureCells {
 /// Bounds all triplets of each lane's bottom.
 class BottomBound {
  public:
-  DEKKO_INLINE BottomBound(const WeightCuts& cuts, float bar) : bar_(cuts, bar), cells_(cuts) {}
+  DEKKO_INLINE BottomBound(const WeightCuts& cuts, const WeightBar& bar)
+      : bar_(bar), cells_(cuts) {}
 
   /// Extra triplets only loosen the bound.
   DEKKO_INLINE void add(Mask lanes, Floats curvature, Floats impact) {

@@ -16,11 +16,6 @@ struct MiddleResult {
   std::int64_t triplets = 0;
 };
 
-struct KeptBottoms {
-  Span<float> u = nullptr, v = nullptr;
-  Span<int> cells = nullptr;  ///< The CurvatureCells whose triplets matter.
-};
-
 /// Triplets are rare among the pairs tested, so they wait in a list until it pays to weigh them.
 template <Variant V>
 class TripletList {
@@ -35,13 +30,13 @@ class TripletList {
         m_(middle),
         doublets_(doublets),
         tops_(tops),
-        on_chip_(arena.on_chip + tuning::heap_words) {
+        on_chip_(arena.on_chip + tuning::heap_words),
+        weight_bar_(cuts.weight, no_bar()) {
     const SelectionCuts& selection = cuts.selection;
-    const int padded_bottoms = core::ceil_div(doublets.n_bottoms + lane_padding, 4) * 4;
-    if (3 * padded_bottoms >= arena.size - first) return;
-    bottoms_ = {arena.at<float>(first), arena.at<float>(first + padded_bottoms),
-                arena.at<int>(first + 2 * padded_bottoms)};
-    first += 3 * padded_bottoms;
+    const int padded_bottoms = doublets.n_bottoms + lane_padding;
+    if (padded_bottoms >= (arena.size - first) / 4) return;
+    bottoms_ = arena.at<kernel::Quad<float>>(first);
+    first += 4 * padded_bottoms;
     kept_ = arena.at<Candidate>(first);
     kept_room_ = (arena.size - first) / 8;
     if (!logs()) kept_room_ = core::min(kept_room_, selection.list_capacity);
@@ -57,11 +52,13 @@ class TripletList {
     use_arena();
   }
 
+  /// `cells` are the CurvatureCells whose triplets matter.
   DEKKO_INLINE void keep_bottoms(int first, Mask live, const Doublet<Floats>& doublets,
                                  Words cells) const {
-    kernel::store_front(bottoms_.u + first, doublets.u, live);
-    kernel::store_front(bottoms_.v + first, doublets.v, live);
-    kernel::store_front(bottoms_.cells + first, kernel::as_ints(cells), live);
+    kernel::store_front(
+        bottoms_ + first,
+        kernel::Quad<Floats>{doublets.u, doublets.v, core::bit_cast<Floats>(cells), Floats{}},
+        live);
   }
 
   /// Adds the pairs of bottom and top, by position, in the set lanes. False if they do not fit.
@@ -69,9 +66,8 @@ class TripletList {
     const kernel::Compaction added(lanes);
     const int first = size_;
     if (first + added.count() > room_) return false;
-    const Span<int> bottoms = array<int>(bottom_array), tops = array<int>(top_array);
-    added.store(bottoms + first, bottom);
-    added.store(tops + first, top);
+    added.store(array<int>(bottom_array), first, bottom);
+    added.store(array<int>(top_array), first, top);
     kernel::sync_wave();
     size_ = first + added.count();
     return true;
@@ -89,20 +85,12 @@ class TripletList {
     return true;
   }
 
-  /// Free until the next weighing.
-  DEKKO_INLINE Span<int> idle_on_chip() const { return on_chip_; }
-
   DEKKO_INLINE bool usable() const { return room_ > 0; }
   /// The first few soon give a weight that later ones must beat.
   DEKKO_INLINE bool worth_weighing() const {
     return size_ >= core::min(room_ / 4, kept_count_ == 0 ? 16 : +tuning::triplets_to_weigh);
   }
-  /// That weight, or NaN if there is none yet.
-  DEKKO_INLINE float bar() const {
-    if (!is_full()) return core::bit_cast<float>(0x7FC00000);
-    return ranks_in_lanes() ? kernel::broadcast(best_, cuts_.selection.list_capacity - 1)
-                            : kept_[0].weight;
-  }
+  DEKKO_INLINE const WeightBar& weight_bar() const { return weight_bar_; }
 
   /// Weighs the triplets added so far, which are all those of the bottoms before `end_bottom`.
   DEKKO_INLINE bool weigh_up_to(int end_bottom) {
@@ -113,9 +101,8 @@ class TripletList {
     if constexpr (V != Variant::strips) {
       const int n_edges = end_bottom - first_bottom_ + 1;
       use_arena();
-      if (size_ <= (tuning::triplet_words - tuning::heap_words - n_edges) /
-                       (array_count - impact_array) &&
-          tuning::weighs_on_chip) {
+      if (tuning::weighing_words > 0 &&
+          size_ * (array_count - impact_array) + n_edges <= tuning::weighing_words) {
         edges = on_chip_;
         later_arrays_ = on_chip_ + n_edges;
         later_stride_ = size_;
@@ -127,6 +114,7 @@ class TripletList {
       if (!sort(edges, end_bottom - first_bottom_)) return false;
       assign_weights(edges);
       fits = keep_best();
+      weight_bar_ = WeightBar(cuts_.weight, bar());
     }
     size_ = 0;
     first_bottom_ = end_bottom;
@@ -162,6 +150,14 @@ class TripletList {
     return !cuts_.selection.confirmation && kept_count_ >= cuts_.selection.list_capacity;
   }
 
+  DEKKO_INLINE static float no_bar() { return core::bit_cast<float>(0x7FC00000); }
+  /// The weight that a triplet must beat, or NaN if there is none yet.
+  DEKKO_INLINE float bar() const {
+    if (!is_full()) return no_bar();
+    return ranks_in_lanes() ? kernel::broadcast(best_, cuts_.selection.list_capacity - 1)
+                            : kept_[0].weight;
+  }
+
   /// One thread of a GPU is slow to work a heap, so there the lanes hold the best weights if they
   /// are enough.
   DEKKO_INLINE bool ranks_in_lanes() const {
@@ -193,14 +189,13 @@ class TripletList {
     const CurvatureCells cells(cuts_.weight);
     int n = 0;
     for_each_step(size_, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
-      const Ints bottom = max(load(array<int>(bottom_array) + first, live), splat(first_bottom_));
+      const Quad<Floats> bottom = gather_words(
+          bottoms_, max(load(array<int>(bottom_array) + first, live), splat(first_bottom_)));
       const Quad<Floats> top = gather(tops_, load(array<int>(top_array) + first, live));
-      const Circle<Floats> circle(gather(bottoms_.u, bottom), gather(bottoms_.v, bottom), top.a,
-                                  top.b);
+      const Circle<Floats> circle(bottom.a, bottom.b, top.a, top.b);
       store_front(array<float>(impact_array) + first, circle.impact(m_.at.r), live);
       const Floats curvature = circle.curvature();
-      const Compaction kept((as_ints(cells.of(live, curvature)) & gather(bottoms_.cells, bottom)) !=
-                            0);
+      const Compaction kept((as_ints(cells.of(live, curvature)) & as_ints(bottom.c)) != 0);
       kept.store(array<float>(curvature_array) + n, curvature);
       kept.store(array<int>(arrival_array) + n, first + lane_index());
       n += kept.count();
@@ -243,7 +238,7 @@ class TripletList {
   DEKKO_INLINE int list_hopeful(Span<int> hopeful) const {
     using namespace kernel;
     const Span<const float> curvatures = array<float>(curvature_array);
-    const WeightBar bar(cuts_.weight, this->bar());
+    const WeightBar& bar = weight_bar_;
     int n = 0;
     for_each_step(size_, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       const Ints i = first + lane_index();
@@ -404,7 +399,8 @@ class TripletList {
   const DoubletLists& doublets_;
   Span<const kernel::Quad<float>> tops_;
   Span<int> on_chip_;
-  KeptBottoms bottoms_;
+  WeightBar weight_bar_;
+  Span<kernel::Quad<float>> bottoms_ = nullptr;
 
   Span<Candidate> kept_ = nullptr;
   int kept_room_ = 0;

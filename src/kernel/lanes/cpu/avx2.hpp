@@ -75,6 +75,8 @@ DEKKO_INLINE Floats approx_fma(Floats a, Floats b, Floats c) {
 #endif
 }
 
+DEKKO_INLINE Floats guess_inverse_sqrt(Floats x) { return _mm256_rsqrt_ps(x); }
+
 DEKKO_INLINE Floats approx_uniform(Words word) {
   const Floats rest = _mm256_permutevar_ps(Floats{0x1p-33F, 1, 0, 0, 0x1p-33F, 1, 0, 0},
                                            bit_cast<__m256i>(word >> 31));

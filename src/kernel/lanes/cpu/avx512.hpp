@@ -92,6 +92,8 @@ DEKKO_INLINE HalfBits squares_of_even(Ints x) {
 
 DEKKO_INLINE Floats approx_fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 
+DEKKO_INLINE Floats guess_inverse_sqrt(Floats x) { return _mm512_rsqrt14_ps(x); }
+
 DEKKO_INLINE Floats approx_uniform(Words word) {
   return approx_fma(__builtin_convertvector(word, Floats), splat(0x1p-32F), splat(0x1p-33F));
 }

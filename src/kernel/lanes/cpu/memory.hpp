@@ -123,6 +123,10 @@ class Compaction {
   DEKKO_INLINE void store(Span<T> to, Lanes<T> value) const {
     store_front(to, packed(bits_, value), lane_index() < count());
   }
+  template <class T>
+  DEKKO_INLINE void store(Span<T> to, int first, Lanes<T> value) const {
+    store(to + first, value);
+  }
 
  private:
   unsigned bits_;

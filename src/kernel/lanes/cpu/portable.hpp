@@ -84,6 +84,9 @@ DEKKO_INLINE HalfBits squares_of_even(Ints x) {
 
 DEKKO_INLINE Floats approx_fma(Floats a, Floats b, Floats c) { return a * b + c; }
 
+/// Within 1.5 * 2^-12, relative.
+DEKKO_INLINE Floats guess_inverse_sqrt(Floats x) { return 1.F / sqrt(x); }
+
 /// Converts the word as a signed one, which is one instruction, and adds 1 if that is negative.
 DEKKO_INLINE Floats approx_uniform(Words word) {
   const auto x = bit_cast<Ints>(word);

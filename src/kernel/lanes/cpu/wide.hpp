@@ -89,6 +89,10 @@ DEKKO_INLINE Doubles power_of_two(Doubles n) {
 
 DEKKO_INLINE Floats approx_quotient(Floats a, Floats b) { return a / b; }
 DEKKO_INLINE Floats approx_sqrt(Floats x) { return sqrt(x); }
+DEKKO_INLINE Floats approx_inverse_sqrt(Floats x) {
+  const Floats guess = guess_inverse_sqrt(x);
+  return approx_fma(approx_fma(x * guess, guess, splat(-1.F)), guess * -0.5F, guess);  // Newton.
+}
 DEKKO_INLINE Floats approx_max(Floats a, Floats b) { return max(a, b); }
 
 DEKKO_INLINE Mask as_mask(DoubleMask mask) {

@@ -42,6 +42,10 @@ class Compaction {
   DEKKO_INLINE void store(Span<T> to, T value) const {
     if (set_) to[place_] = value;
   }
+  template <class T>
+  DEKKO_INLINE void store(Span<T> to, int first, T value) const {
+    if (set_) to[first + place_] = value;
+  }
 
  private:
   bool set_;
@@ -64,13 +68,11 @@ DEKKO_INLINE void store_first(Span<T> to, Value value, int n) {
 
 template <class T>
 DEKKO_INLINE double load_doubles(Span<T> from, int first, int end) {
-  const int i = lane_index() + first;
-  return i < end ? from[static_cast<unsigned>(i)] : T{};
+  return lane_index() + first < end ? (from + lane_index())[first] : T{};
 }
 template <class T>
 DEKKO_INLINE void store_first(Span<T> to, int value, int first, int end) {
-  const int i = lane_index() + first;
-  if (i < end) to[static_cast<unsigned>(i)] = static_cast<T>(value);
+  if (lane_index() + first < end) (to + lane_index())[first] = static_cast<T>(value);
 }
 
 DEKKO_INLINE void prefetch_bytes([[maybe_unused]] Span<const std::byte> from,

@@ -72,7 +72,11 @@ struct MultiplyInOneStep {
 
 template <class... Blocks>
 DEKKO_INLINE void philox_lanes(const PhiloxKeys& keys, Blocks&... x) {
-  for (int round = 0; round < philox_rounds; ++round) {
+  // Much of the first rounds is the same for all blocks, which the compiler can see.
+  constexpr int shared_rounds = 2;
+  for (int round = 0; round < shared_rounds; ++round)
+    (philox_round(x, keys[round], MultiplyWide{}), ...);
+  for (int round = shared_rounds; round < philox_rounds; ++round) {
     (philox_round(x, keys[round], MultiplyInOneStep{}), ...);
   }
 }
@@ -131,6 +135,15 @@ DEKKO_INLINE float approx_sqrt(float x) {
   return x;
 #else
   return sqrt(x);
+#endif
+}
+
+DEKKO_INLINE float approx_inverse_sqrt(float x) {
+#if defined(__CUDA_ARCH__)
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / sqrt(x);
 #endif
 }
 
