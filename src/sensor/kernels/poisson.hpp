@@ -14,6 +14,10 @@ namespace dekko::sensor {
 /// A count's sign bit, which stays whatever is added.
 DEKKO_INLINE Ints undone_if(Mask mask) { return only(mask, kernel::splat(INT_MIN)); }
 
+DEKKO_INLINE Ints undone_where(Mask mask, Ints count) {
+  return blend(mask, kernel::splat(INT_MIN), count);
+}
+
 enum class Components {
   /// The first of the streams, and a dark signal below `rejection_from` that ends them.
   photo_and_dark,
@@ -32,7 +36,7 @@ class PoissonSampler {
       : streams_(streams),
         means_(means),
         dark_(dark),
-        has_dark_(!is_single && !dark.is_zero()),
+        has_dark_(!is_single && kernel::uniform(!dark.is_zero())),
         shared_dark_(dark.shared_mean(), kernel::all_lanes()),
         counts_(counts),
         cursors_(cursors),
@@ -147,7 +151,6 @@ class PoissonSampler {
           const SlotRun at = pending.at = {begin + first, n};
           const Doubles scaled = means_.scaled(at), mean = pending.mean = means_.mean(at, scaled);
           const Mask large = pending.large = at.live() & is_large(mean);
-          if (!is_single) at.store(counts_, Ints{});
           if constexpr (sorts_out_last) {
             odd |= but(at.live(), large);
           } else {
@@ -194,7 +197,7 @@ class PoissonSampler {
     lanes = but(lanes, small);
     if (!kernel::any(lanes)) return;
     const Mask empty = lanes & kernel::as_mask((scaled > lowest_mean) & (mean <= 0));
-    add_counts(at, Ints{}, but(lanes, empty));
+    record(at, lanes, undone_if(!empty));
     if (has_dark_) queue_product(empty, at.slots(), cursors_of(at), dark_product(at));
   }
 
@@ -232,22 +235,18 @@ class PoissonSampler {
     const Ints slots = pending.at.slots();
     const Mask decided = pending.large & verdict.certain;
     const Mask accepted = decided & verdict.accepted;
-    Ints count = verdict.count;
-    Mask undone = but(pending.large, verdict.certain);
+    Ints count = undone_where(!verdict.certain, verdict.count);
     if (is_single) keep_cursors(pending.at, pending.halfway, accepted);
     if (has_dark_) {
-      Factors dark{dark_product(pending.at)};
+      Factors dark{dark_product(pending.at), count};
       dark.take(pending.spare.first);
       dark.take(pending.spare.second);
-      count = kernel::as_ints(kernel::as_words(count) + kernel::as_words(dark.above));
-      undone |= but(accepted, dark.are_clear());
+      count = dark.result();
       queue_product(accepted & dark.product.is_above(), slots, pending.after, dark.product);
     }
-    if constexpr (Steps > 1 && !is_single && std::is_same_v<Slots, SlotRun>) {
-      pending.at.store(counts_, only(accepted, count) | undone_if(undone));
-    } else {
-      add_counts(pending.at, only(accepted, count), undone);
-    }
+    // A later attempt replaces the count of a rejected one.
+    record(pending.at, is_single ? but(pending.large, but(decided, accepted)) : pending.large,
+           count);
     queues_.retries.add(but(decided, accepted), slots, [&](const auto& store) DEKKO_INLINE_LAMBDA {
       store(0, pending.after);
       store(1, pending.spare.first);
@@ -261,7 +260,8 @@ class PoissonSampler {
     const Verdict& verdict = pending.verdict;
     const Mask decided = at.live() & verdict.certain;
     const Mask accepted = decided & verdict.accepted;
-    add_counts(at, only(accepted, verdict.count), but(at.live(), verdict.certain));
+    record(at, but(at.live(), but(decided, accepted)),
+           undone_where(!verdict.certain, verdict.count));
     if (is_single) keep_cursors(at, cursors, accepted);
     if (has_dark_) queue_product(accepted, at.slot, cursors, dark_product(at));
     queue_attempt(but(decided, accepted), at.slot, cursors);
@@ -278,20 +278,22 @@ class PoissonSampler {
   struct Factors {
     DEKKO_INLINE void take(Words word) {
       product.multiply(word);
-      kernel::count_if(above, product.is_above());
-      kernel::count_if(not_below, product.is_not_below());
+      kernel::count_if(count, product.is_above());
+      unclear |= but(product.is_not_below(), product.is_above());
     }
     DEKKO_INLINE void take_where(Mask lanes, Words word) {
       Product next = product;
       next.multiply(word);
       product.become(next, lanes);
-      kernel::count_if(above, lanes & next.is_above());
-      kernel::count_if(not_below, lanes & next.is_not_below());
+      kernel::count_if(count, lanes & next.is_above());
+      unclear |= lanes & but(next.is_not_below(), next.is_above());
     }
-    DEKKO_INLINE Mask are_clear() const { return above == not_below; }
+
+    DEKKO_INLINE Ints result() const { return undone_where(unclear, count); }
 
     Product product;
-    Ints above{}, not_below{};
+    Ints count{};
+    Mask unclear{};
   };
 
   /// Sites on their way to the draw in which their products end.
@@ -323,7 +325,6 @@ class PoissonSampler {
   struct Ending {
     Ints count;
     Ints used;  ///< Words of the last draw.
-    Mask undone;
   };
 
   template <class Slots>
@@ -335,8 +336,8 @@ class PoissonSampler {
     factors.take(descent.draw.words.d);
     // Part of another draw may have come before these.
     const Mask is_long = descent.draws > Product::most_factors / 4 - 2;
-    return {4 * descent.draws + factors.above, factors.above + 1,
-            static_cast<Mask>(is_long | !factors.are_clear())};
+    return {undone_where(is_long | factors.unclear, 4 * descent.draws + factors.count),
+            factors.count + 1};
   }
 
   /// Takes open(first), for the steps of n queued sites, to its last draw and then to `close`.
@@ -374,16 +375,15 @@ class PoissonSampler {
           const Draw& draw = descent.draw;
           if (is_single) keep_cursors(at, Streams::after(draw, ending.used), at.live());
           if (has_dark_) {
-            Factors dark{dark_product(at)};
+            Factors dark{dark_product(at), ending.count};
             dark.take_where(ending.used < 2, draw.words.b);
             dark.take_where(ending.used < 3, draw.words.c);
             dark.take_where(ending.used < 4, draw.words.d);
-            ending.count += dark.above;
-            ending.undone |= !dark.are_clear();
+            ending.count = dark.result();
             queue_product(at.live() & ((ending.used == 4) | dark.product.is_above()), at.slots(),
                           Streams::after(draw, 4), dark.product);
           }
-          add_counts(at, ending.count, ending.undone);
+          record(at, at.live(), ending.count);
         });
   }
 
@@ -402,7 +402,7 @@ class PoissonSampler {
               })};
         },
         [&](const Descent<QueuedSlots>& descent, Ending ending)
-            DEKKO_INLINE_LAMBDA { add_counts(descent.at, ending.count, ending.undone); });
+            DEKKO_INLINE_LAMBDA { add_counts(descent.at, ending.count); });
   }
 
   DEKKO_INLINE void queue_product(Mask lanes, Ints slots, Words cursors, const Product& product) {
@@ -446,9 +446,17 @@ class PoissonSampler {
     at.store(cursors_, kernel::as_ints(cursors), lanes);
   }
 
+  /// The counts of a photo signal are the first of their sites.
   template <class Slots>
-  DEKKO_INLINE void add_counts(const Slots& at, Ints added, Mask undone) const {
-    at.store(counts_, (at.load(counts_) + added) | undone_if(undone));
+  DEKKO_INLINE void record(const Slots& at, Mask lanes, Ints count) const {
+    if (is_single) return add_counts(at, only(lanes, count));
+    at.store(counts_, count, lanes);
+    kernel::sync_wave();
+  }
+
+  template <class Slots>
+  DEKKO_INLINE void add_counts(const Slots& at, Ints added) const {
+    at.store(counts_, (at.load(counts_) + (added & INT_MAX)) | (added & INT_MIN));
     kernel::sync_wave();
   }
 
