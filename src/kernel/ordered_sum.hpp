@@ -1,8 +1,9 @@
-/// Sums in float64 by one wave, in an order that the list alone sets. So their bits are the same on
-/// every backend.
+/// Sums in float64 by a wave or a team, in an order that the list alone sets. So their bits are the
+/// same on every backend.
 #pragma once
 
 #include "kernel/reduce.hpp"
+#include "kernel/team.hpp"
 
 namespace dekko::kernel {
 
@@ -50,11 +51,14 @@ enum class SumLoop {
 /// What `ordered_sum` takes of a GPU's chip, for each wave.
 inline constexpr int ordered_sum_words = 272;
 
-/// A GPU's `ordered_sum` of a short list, whose stripes would leave most lanes idle. Here a lane
-/// makes the terms of one item. They cross in on-chip memory, so that a lane then sums one block of
-/// one term.
-template <int N, class Add>
-DEKKO_INLINE Totals<N> short_ordered_sum(int n, const Add& add) {
+/// A list of up to so many items leaves most stripes empty.
+inline constexpr int short_list = 64;
+
+/// A part of a GPU's `ordered_sum`: the 8 or 16 stripes that start with the items `begin` to `end`.
+/// Here a lane makes the terms of one item. They cross in on-chip memory, so that a lane then sums
+/// one stripe of one term.
+template <int N, bool IsShort, class Add>
+DEKKO_INLINE Totals<N> sum_of_stripes(int begin, int end, int n, const Add& add) {
   constexpr int items = 32, blocks = items / ordered_block, terms = items / blocks,
                 pitch = items + 2;
   static_assert(ordered_sum_words == 2 * terms * pitch);
@@ -65,19 +69,28 @@ DEKKO_INLINE Totals<N> short_ordered_sum(int n, const Add& add) {
       crossing + lane % items / blocks * pitch + lane % blocks * ordered_block;
   Totals<groups> crossed;
   DEKKO_ROLLED
-  for (int first = 0; first < n; first += items) {
-    LaneTotals<N> made;
-    add(made, min(first + lane_index(), splat(n - 1)), lanes_before(first, min(n, first + items)));
+  for (; begin < min(end, n); begin += items) {
+    Totals<groups> stripes;
+    int first = begin;
+    DEKKO_ROLLED
+    do {
+      LaneTotals<N> made;
+      add(made, min(first + lane_index(), splat(n - 1)),
+          lanes_before(first, min(n, first + items)));
+      DEKKO_UNROLLED
+      for (int group = 0; group < groups; ++group) {
+        sync_wave();
+        for (int i = 0; i < terms && lane < items; ++i)
+          crossing[i * pitch + lane] = in_block(made[min(group * terms + i, N - 1)], 0);
+        sync_wave();
+        stripes[group] = (IsShort ? own[0] : stripes[group] + own[0]) + own[1] + own[2] + own[3];
+      }
+    } while (!IsShort && (first += ordered_stripes * ordered_block) < n);
     DEKKO_UNROLLED
     for (int group = 0; group < groups; ++group) {
-      sync_wave();
-      for (int i = 0; i < terms && lane < items; ++i)
-        crossing[i * pitch + lane] = in_block(made[min(group * terms + i, N - 1)], 0);
-      sync_wave();
-      double sum = own[0] + own[1] + own[2] + own[3];
-      for (int by = 1; by < blocks; by *= 2) sum += from_lane(sum, lane ^ by);
-      crossed.add(group, sum);
+      for (int by = 1; by < blocks; by *= 2) stripes[group] += from_lane(stripes[group], lane ^ by);
     }
+    crossed.merge(stripes);
   }
   // One load brings two totals, where a shuffle would bring half of one.
   sync_wave();
@@ -97,8 +110,7 @@ DEKKO_INLINE Totals<N> short_ordered_sum(int n, const Add& add) {
 /// > 0.
 template <int N, SumLoop Code = SumLoop::compact, class Add>
 DEKKO_INLINE Totals<N> ordered_sum(int n, const Add& add) {
-  // Two steps of 32 items merge as the stripes do.
-  if (n <= 64) return short_ordered_sum<N>(n, add);
+  if (n <= short_list) return sum_of_stripes<N, true>(0, n, n, add);
   LaneTotals<N> sums;
   const Mask has_stripe = lane_index() < +ordered_stripes;
   DEKKO_ROLLED
@@ -174,20 +186,38 @@ DEKKO_INLINE Totals<N> ordered_sum(int n, const Add& add) {
 
 #endif
 
+/// The same by a GPU's team of two or four waves or, if the list is short, of one. It takes
+/// `merged_words` more of the chip.
+template <int N, SumLoop = SumLoop::compact, class Add>
+DEKKO_INLINE Totals<N> ordered_sum(const Team& team, int n, const Add& add) {
+  if constexpr (on_gpu) {
+    const int share = ordered_stripes * ordered_block / (team.waves() > 2 ? 4 : 2);
+    const int begin = team.wave() * share;
+    return merge_waves(team, sum_of_stripes<N, false>(begin, begin + share, n, add));
+  } else {
+    return ordered_sum<N>(n, add);
+  }
+}
+template <int N, SumLoop Code = SumLoop::compact, class Add>
+DEKKO_INLINE Totals<N> ordered_sum(const OneWave& /*team*/, int n, const Add& add) {
+  return ordered_sum<N, Code>(n, add);
+}
+
 /// An ordered sum in scalar code for each of `kinds`: add(sums, item) for the items
 /// fetch(i) of that kind_of(item), each in the place that it has among all n, and then take(kind,
 /// sums) in one thread. An item's kind is in the set or out of its range. `Sums{}` must be the
 /// identity of `sums.merge(other)`.
-template <class Sums, class Fetch, class KindOf, class Add, class Take>
-DEKKO_INLINE void ordered_sums_by_kind(int n, SmallSet kinds, const Fetch& fetch,
+template <class Sums, class Waves, class Fetch, class KindOf, class Add, class Take>
+DEKKO_INLINE void ordered_sums_by_kind(const Waves& team, int n, SmallSet kinds, const Fetch& fetch,
                                        const KindOf& kind_of, const Add& add, const Take& take) {
   if constexpr (on_gpu) {
     // A short list leaves lanes free for several kinds at once.
     int stripe_bits = 0;
     while (1 << stripe_bits < stripes_for(n)) ++stripe_bits;
     const int stripe = for_each_worker() & ((1 << stripe_bits) - 1);
+    const int at_once = for_each_workers >> stripe_bits;
     DEKKO_ROLLED
-    for (int done = 0; done < kinds.count(); done += for_each_workers >> stripe_bits) {
+    for (int done = team.wave() * at_once; done < kinds.count(); done += team.waves() * at_once) {
       const int kind = kinds.nth(done + (for_each_worker() >> stripe_bits));
       Sums sums{};
       DEKKO_ROLLED

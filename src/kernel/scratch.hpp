@@ -18,12 +18,14 @@ DEKKO_INLINE T& on_chip() {
 }
 #endif
 
-/// A wave's own piece of on-chip memory, for a GPU only. `Words` must be a multiple of 4.
+/// A wave's own piece of on-chip memory, for a GPU only. `Words` must be a multiple of 4. For the
+/// `wave`th of some `waves` that work together, it is all their pieces.
 template <int Words>
-DEKKO_INLINE Span<int> on_chip_words() {
+DEKKO_INLINE Span<int> on_chip_words([[maybe_unused]] int wave = 0,
+                                     [[maybe_unused]] int waves = 1) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   auto& memory = on_chip<Quad<int>[waves_per_team][Words / 4]>();
-  return make_span(&memory[broadcast(static_cast<int>(threadIdx.y), 0)][0].a, Words);
+  return make_span(&memory[broadcast(static_cast<int>(threadIdx.y), 0) - wave][0].a, waves * Words);
 #else
   static int never_used[Words + 1];  // NOLINT(modernize-avoid-c-arrays): null would draw warnings.
   return make_span(+never_used, Words);
@@ -41,8 +43,9 @@ DEKKO_INLINE Span<int> on_chip_or(Span<int> memory) {
 template <int Words, int Alignment = 32>
 class LocalWords {
  public:
-  DEKKO_INLINE Span<int> span() {
-    return on_gpu ? on_chip_words<Words>() : make_span(+on_stack_, Words, lane_padding);
+  /// The arguments are those of `on_chip_words`.
+  DEKKO_INLINE Span<int> span(int wave = 0, int waves = 1) {
+    return on_gpu ? on_chip_words<Words>(wave, waves) : make_span(+on_stack_, Words, lane_padding);
   }
 
  private:

@@ -9,7 +9,7 @@
 #include <numeric>
 #include <utility>
 
-#include "kernel/launch.hpp"
+#include "kernel/reduce.hpp"
 
 namespace dekko::kernel {
 
@@ -62,6 +62,9 @@ Span<T> merge_runs(const char* label, const ExecutionSpace& exec, Span<T> items,
   return items;
 }
 
+template <class Key>
+inline constexpr Key highest_key = std::numeric_limits<Key>::max();
+
 /// In runs of this length, an item's place is the count of smaller keys.
 inline constexpr int rank_run_length = 256;
 inline constexpr int rank_fan_in = 16;
@@ -113,6 +116,48 @@ struct RankPass {
   }
 };
 
+/// A wave gives a few items their places, by counting the smaller keys of their whole segments.
+/// That is more work than RankPass does, but it takes one short launch.
+template <class T, class Layout>
+struct RankByWave {
+  static constexpr int per_wave = 8, loads_at_once = 8;
+  /// Pairs of keys, for each thread of the device, that take less time than a launch or two.
+  static constexpr std::int64_t most_pairs = 1024;
+
+  Span<const T> from;
+  Span<T> to;
+  Layout layout;
+
+  DEKKO_INLINE void operator()(int first, int n) const {
+    const int lane = for_each_worker();
+    const T item = from[first + min(lane, n - 1)];
+    const Segment own = layout.segment(layout.segment_of(item));
+    using Key = decltype(item.key());
+    Kokkos::Array<Key, per_wave> keys;
+    for (int k = 0; k < per_wave; ++k) keys[k] = from_lane(item.key(), k);
+    DEKKO_ROLLED
+    for (int done = 0; done < n;) {
+      const Segment segment = from_lane(own, done);
+      Kokkos::Array<Ints, per_wave> smaller{};
+      const auto fetch = [&](int step, Mask live) {
+        return in_block(live, 0) ? from[segment.begin + step + lane].key() : highest_key<Key>;
+      };
+      for_each_fetched_step<loads_at_once>(segment.end - segment.begin, fetch,
+                                           [&](int /*step*/, Mask /*live*/, Key other) {
+                                             for (int k = 0; k < per_wave; ++k)
+                                               count_if(smaller[k], other < keys[k]);
+                                           });
+      int place = 0;
+      for (int k = 0; k < per_wave; ++k) {
+        const auto sum = static_cast<int>(wrapping_sum(as_words(smaller[k])));
+        place = lane == k ? sum : place;
+      }
+      if (lane < n && own.begin == segment.begin) to[segment.begin + place] = item;
+      done = segment.end - first;
+    }
+  }
+};
+
 /// Sorts n items into `sorted` by the bytes of their keys in which they differ, and spoils `items`.
 template <class T>
 void radix_sort(Span<T> items, Span<T> sorted, int n) {
@@ -159,7 +204,7 @@ struct SerialRankSort {
       std::array<Key, longest_counted> keys;
       const int padded = ceil_div(n, 16) * 16;  // Spares the vectorised count its remainder.
       for (int i = 0; i < n; ++i) keys[i] = items[i].key();
-      std::fill(keys.begin() + n, keys.begin() + padded, std::numeric_limits<Key>::max());
+      std::fill(keys.begin() + n, keys.begin() + padded, highest_key<Key>);
       for (int i = 0; i < n; ++i) {
         int place = 0;
         for (int j = 0; j < padded; ++j) place += keys[j] < keys[i] ? 1 : 0;
@@ -181,6 +226,12 @@ template <class T, class Layout>
 Span<T> rank_sort(const char* label, const ExecutionSpace& exec, Span<T> items, Span<T> spare,
                   SortSizes sizes, const Layout& layout) {
   if constexpr (on_gpu) {
+    using ByWave = RankByWave<T, Layout>;
+    if (std::int64_t{sizes.items} * max(sizes.longest, 1024) <=
+        ByWave::most_pairs * exec.concurrency()) {
+      launch_runs<ByWave::per_wave>(label, exec, sizes.items, ByWave{items, spare, layout});
+      return spare;
+    }
     for (int run = 1, block = 0; run < sizes.longest; run = block) {
       // Longer first runs, if they spare a launch.
       block = run > 1 ? run * min(+rank_fan_in, (1 << 30) / run)

@@ -81,6 +81,19 @@ class ThreadGroup {
       in_stages(items_from<most>(first, end), stages...);
   }
 
+  /// f(fetch(i)) for begin <= i < end, shared out. A GPU makes `Overlapped` fetches at once.
+  template <int Overlapped, class Fetch, class F>
+  DEKKO_INLINE void for_each_overlapped(int begin, int end, const Fetch& fetch, const F& f) const {
+    constexpr int most = on_gpu ? Overlapped : 1;
+    DEKKO_ROLLED
+    for (int first = begin + rank(); first < end; first += most * size()) {
+      int k = 0;
+      in_stages(items_from<most>(first, end), fetch, [&](const auto& value) {
+        if (first + k++ * size() < end) f(value);
+      });
+    }
+  }
+
   /// f(i, subwarp), where a subwarp of `Width` threads shares the inner loop of item i.
   template <int Width, class F>
   DEKKO_INLINE void for_each_in_subwarps(int begin, int end, const F& f) const {
@@ -113,22 +126,26 @@ class ThreadGroup {
   /// Returns the old value.
   template <class T>
   DEKKO_INLINE static T compare_exchange(T* to, T expected, T desired) {
+#if defined(__CUDA_ARCH__)
+    return atomicCAS(to, expected, desired);  // Kokkos's hides from nvcc what lies on the chip.
+#else
     if (on_gpu) return Kokkos::atomic_compare_exchange(to, expected, desired);
     const T old = *to;
     if (old == expected) *to = desired;
     return old;
+#endif
   }
 
   /// The same if `wanted`, for a value that was just seen there. A CPU spares the branch.
   DEKKO_INLINE static int compare_exchange_if(bool wanted, int* to, int seen, int desired) {
-    if (on_gpu) return wanted ? Kokkos::atomic_compare_exchange(to, seen, desired) : seen;
+    if (on_gpu) return wanted ? compare_exchange(to, seen, desired) : seen;
     *to = seen ^ ((seen ^ desired) & -static_cast<int>(wanted));
     return seen;
   }
 
   /// compare_exchange(to, -1, value) among values >= -1, which a CPU does without a branch.
   DEKKO_INLINE static int take_if_free(int* to, int value) {
-    if (on_gpu) return Kokkos::atomic_compare_exchange(to, -1, value);
+    if (on_gpu) return compare_exchange(to, -1, value);
     const int old = *to;
     *to = old & (value | ~(old >> 31));
     return old;
@@ -203,6 +220,10 @@ class Team : public ThreadGroup {
   /// One wave by itself.
   DEKKO_INLINE Team() : ThreadGroup(for_each_worker(), for_each_workers) {}
 
+  /// This wave's number, and theirs in all. Both are uniform.
+  DEKKO_INLINE int wave() const { return uniform(rank() / for_each_workers); }
+  DEKKO_INLINE int waves() const { return size() / for_each_workers; }
+
   DEKKO_INLINE void barrier() const {
     if (on_gpu && member_ != nullptr) return member_->team_barrier();
     ballot(all_lanes());  // Lanes that have diverged meet here.
@@ -231,6 +252,37 @@ class Team : public ThreadGroup {
  private:
   const Member* member_ = nullptr;
 };
+
+/// For code that takes a Team, where the compiler should know that it is one wave.
+struct OneWave : ThreadGroup {
+  DEKKO_INLINE OneWave() : ThreadGroup(for_each_worker(), for_each_workers) {}
+
+  DEKKO_INLINE static int wave() { return 0; }
+  DEKKO_INLINE static int waves() { return 1; }
+  DEKKO_INLINE static void barrier() { sync_wave(); }
+};
+
+/// What `merge_waves` takes of a GPU's chip, for each wave.
+inline constexpr int merged_words = 32;
+
+/// Merges a uniform value of each wave, pairwise, by `own.merge(other)`. For up to four waves.
+template <class T, class Waves>
+DEKKO_INLINE T merge_waves(const Waves& team, T own) {
+  static_assert(sizeof(T) <= merged_words * sizeof(int) && waves_per_team <= 4);
+  if (team.waves() == 1) return own;
+  const Span<T> all = span_cast<T>(on_chip_words<merged_words>(team.wave(), team.waves()));
+  once([&] { all[team.wave()] = own; });
+  team.barrier();
+  own = all[0];
+  own.merge(all[1]);
+  if (team.waves() > 2) {
+    T later = all[2];
+    later.merge(all[3]);
+    own.merge(later);
+  }
+  team.barrier();
+  return own;
+}
 
 /// A few neighbouring lanes of a GPU's wave that share a task, and wait only for each other.
 class Subwarp : public ThreadGroup {

@@ -39,6 +39,12 @@ INSTANTIATE_TEST_SUITE_P(Area, Emulated,
                                          Area{"bragg", verify::bragg_jobs},
                                          Area{"muon", verify::muon_jobs}));
 
+/// There its batches count as small, and their large clusters get teams.
+TEST(Emulator, GivesClusteringsBitsOnAVeryLargeGpu) {
+  emulator::device = {.properties = {.multiProcessorCount = 128}};
+  EXPECT_EQ(verify::compare(verify::topo_jobs()).difference, "");
+}
+
 TEST(Emulator, AGpuOfAnotherWaveWidthIsRefused) {
   emulator::device = {.properties = {.warpSize = 96 - kernel::wave_width}};
   EXPECT_THAT(verify::compare(verify::sensor_jobs()).difference,

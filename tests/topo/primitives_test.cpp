@@ -109,28 +109,32 @@ TEST(RankSort, ThePassesOfAGpuAgree) {
 DEKKO_INLINE double term(int i) { return 1 / (i + 0.3); }
 
 /// Entry n sums n + 1 terms, or every third of them.
-void sum_lists(const View<double>& sums, const View<double>& thirds) {
-  launch_waves(
-      "ordered_sum", ExecutionSpace(), static_cast<int>(sums.size()), KOKKOS_LAMBDA(int n) {
-        // More sums than a vector holds. A power of two scales each, which changes no digit.
-        constexpr int copies = 11;
-        const auto total = ordered_sum<copies>(n + 1, [](auto& sum, Ints i, Mask live) {
-          for (int k = 0; k < copies; ++k)
-            sum.add(k, to_double(one_if(live) << k) / (to_double(i) + 0.3));
+struct SumList {
+  View<double> sums, thirds;
+
+  DEKKO_INLINE void operator()(int n) const { (*this)(n, OneWave()); }
+
+  template <class Waves>
+  DEKKO_INLINE void operator()(int n, const Waves& team) const {
+    // More sums than a vector holds. A power of two scales each, which changes no digit.
+    constexpr int copies = 11;
+    const auto total = ordered_sum<copies>(team, n + 1, [](auto& sum, Ints i, Mask live) {
+      for (int k = 0; k < copies; ++k)
+        sum.add(k, to_double(one_if(live) << k) / (to_double(i) + 0.3));
+    });
+    constexpr SmallSet kinds{0b10001};
+    ordered_sums_by_kind<Totals<1>>(
+        team, n + 1, kinds, [](int i) { return i; },
+        [](int i) { return i % 3 == 0   ? 4
+                           : i % 3 == 1 ? 0
+                                        : 64; },
+        [](Totals<1>& sum, int i) { sum[0] += term(i); },
+        [&](int kind, const Totals<1>& sum) {
+          if (kind == 4) thirds(n) = sum[0];
         });
-        constexpr SmallSet kinds{0b10001};
-        ordered_sums_by_kind<Totals<1>>(
-            n + 1, kinds, [](int i) { return i; },
-            [](int i) { return i % 3 == 0   ? 4
-                               : i % 3 == 1 ? 0
-                                            : 64; },
-            [](Totals<1>& sum, int i) { sum[0] += term(i); },
-            [&](int kind, const Totals<1>& sum) {
-              if (kind == 4) thirds(n) = sum[0];
-            });
-        once([&] { sums(n) = total[n % copies] / (1 << n % copies); });
-      });
-}
+    if (team.leads()) sums(n) = total[n % copies] / (1 << n % copies);
+  }
+};
 
 double sum_in_stated_order(int n, int step) {
   std::vector<double> stripes(ordered_stripes);
@@ -141,9 +145,10 @@ double sum_in_stated_order(int n, int step) {
   return stripes[0];
 }
 
-TEST(OrderedSum, AddsInTheStatedOrder) {
+template <class Launch>
+void expect_stated_order(const Launch& launch) {
   const View<double> all("sums", 300), every_third("thirds", 300);
-  sum_lists(all, every_third);
+  launch(300, SumList{all, every_third});
   std::vector<double> sums, thirds;
   detail::copy_out(ExecutionSpace(), sums, all);
   detail::copy_out(ExecutionSpace(), thirds, every_third);
@@ -152,6 +157,17 @@ TEST(OrderedSum, AddsInTheStatedOrder) {
     ASSERT_EQ(sums[n], sum_in_stated_order(n + 1, 1)) << n;
     ASSERT_EQ(thirds[n], sum_in_stated_order(n + 1, 3)) << n;
   }
+}
+
+TEST(OrderedSum, AddsInTheStatedOrder) {
+  expect_stated_order(
+      [](int n, const SumList& sum) { launch_waves("sum", ExecutionSpace(), n, sum); });
+}
+
+TEST(OrderedSum, ATeamKeepsThatOrder) {
+  constexpr int threads = waves_per_team * wave_width;
+  expect_stated_order(
+      [](int n, const SumList& sum) { launch_teams<threads>("sum", ExecutionSpace(), n, sum); });
 }
 
 }  // namespace

@@ -20,25 +20,49 @@ struct GroupWeigher {
     int samplings = 0;
   };
 
+  DEKKO_INLINE static bool is_new(const Group& group) {
+    return group.row >= 0 && group.samplings == 0;
+  }
+
   /// The wave sums each group in turn. What follows from the sums is scalar code, so there each of
   /// a GPU's threads takes a group.
-  DEKKO_INLINE void operator()(int /*pass*/, const GroupShare& share) const {
+  DEKKO_INLINE void operator()(const GroupShare& share) const {
     Sums own;
     share.for_each_if(
-        groups, [](const Group& group) { return group.row >= 0 && group.samplings == 0; },
+        groups, [](const Group& group) { return is_new(group); },
         [&](int index, int lane) {
-          const Sums sums = add_up(groups.groups[index]);
+          const Sums sums = add_up(groups.groups[index], OneWave());
           if (lane == for_each_worker()) own = sums;
         });
     const int index = share.index_of(for_each_worker());
-    const bool is_new = own.samplings > 0 && conclude(groups.groups[index], own);
+    const bool is_kept = own.samplings > 0 && conclude(groups.groups[index], own);
     if (options.final && index < groups.sizes.segments) tally(groups.groups[index]);
-    for_each_lane(workers_where(is_new && options.tag_cells),
-                  [&](int lane) { tag_cells(groups.groups[share.index_of(lane)]); });
+    for_each_lane(workers_where(is_kept && options.tag_cells),
+                  [&](int lane) { tag_cells(groups.groups[share.index_of(lane)], OneWave()); });
+  }
+
+  DEKKO_INLINE int size_of(int index) const { return groups.groups[index].size; }
+
+  /// The same for one group.
+  DEKKO_INLINE void operator()(int /*pass*/, int index, const Team& team) const {
+    Group& group = groups.groups[index];
+    if (uniform(is_new(group))) {
+      int touched = 0;
+      team.for_each_at_least_once<8>(
+          group.begin, group.begin + group.size, [&](int i) { return groups.members[i].cell; },
+          [&](int cell) { touched |= touch(detector.addresses + cell); });
+      await(touched);
+      const Sums sums = add_up(group, team);
+      if (team.leads()) conclude(group, sums);
+      team.barrier();
+      if (ThreadGroup::peek(&group.row) >= 0 && options.tag_cells) tag_cells(group, team);
+    }
+    if (options.final && team.leads()) tally(group);
   }
 
   /// Wave code.
-  DEKKO_INLINE Sums add_up(const Group& group) const {
+  template <class Waves>
+  DEKKO_INLINE Sums add_up(const Group& group, const Waves& team) const {
     const int begin = group.begin;
     const int n = group.size;
     const Span<const Member> members = subspan(groups.members, begin, n);
@@ -46,8 +70,8 @@ struct GroupWeigher {
     const double lead_phi = detector.addresses[group.lead].phi;
     Ints low_samplings{}, high_samplings{};
     int ahead = begin + n;
-    const auto sums =
-        ordered_sum<kinematics::terms, SumLoop::unrolled>(n, [&](auto& sum, Ints i, Mask live) {
+    const auto sums = ordered_sum<kinematics::terms, SumLoop::unrolled>(
+        team, n, [&](auto& sum, Ints i, Mask live) {
           groups.look_ahead(ahead, [&](int cell) {
             prefetch(detector.addresses + cell);
             prefetch(batch.tags + row_of(cell));
@@ -59,8 +83,8 @@ struct GroupWeigher {
           low_samplings |= only(address.sampling >> 5 == 0, bit);
           high_samplings |= only(address.sampling >> 5 == 1, bit);
         });
-    const SmallSet first_samplings{std::uint64_t{union_of(high_samplings)} << 32 |
-                                   union_of(low_samplings)};
+    const SmallSet first_samplings = merge_waves(
+        team, SmallSet{std::uint64_t{union_of(high_samplings)} << 32 | union_of(low_samplings)});
     int samplings = 0;
     for_each_sampling_set(detector, members, n, first_samplings,
                           [&](int, SmallSet set) { samplings += set.count(); });
@@ -87,16 +111,14 @@ struct GroupWeigher {
     return is_kept;
   }
 
-  /// Wave code.
-  DEKKO_INLINE void tag_cells(const Group& group) const {
+  DEKKO_INLINE void tag_cells(const Group& group, const ThreadGroup& threads) const {
     const RowFinder row_of = batch.rows_of(group.event);
-    ThreadGroup(for_each_worker(), for_each_workers)
-        .for_each_at_least_once<4>(
-            group.begin, group.begin + group.size,
-            [&](int i) {
-              return Kokkos::Array<int, 2>{i, groups.members[i].cell};
-            },
-            [&](const auto& at) { batch.tags[row_of(at[1])] = ~at[0]; });
+    threads.for_each_at_least_once<4>(
+        group.begin, group.begin + group.size,
+        [&](int i) {
+          return Kokkos::Array<int, 2>{i, groups.members[i].cell};
+        },
+        [&](const auto& at) { batch.tags[row_of(at[1])] = ~at[0]; });
   }
 
   DEKKO_INLINE void tally(Group& group) const {
@@ -130,8 +152,12 @@ GroupsView GroupStore::extended(const ExecutionSpace& exec, const GroupsView& vi
 
 void weigh_groups(const ExecutionSpace& exec, const DetectorView& detector, const BatchView& batch,
                   const GroupsView& groups, WeighOptions options) {
-  launch_shares<Occupancy{tuning::weigh_threads, ordered_sum_words}>(
-      "dekko::cluster::weigh", exec, groups, 1, GroupWeigher{detector, batch, groups, options});
+  constexpr const char* label = "dekko::cluster::weigh";
+  const GroupWeigher weigher{detector, batch, groups, options};
+  if (tuning::has_few_groups(groups.sizes.segments, exec.concurrency()))
+    return launch_group_teams<tuning::weigh_threads>(label, exec, groups.sizes.segments, 1,
+                                                     weigher);
+  launch_shares<Occupancy{tuning::weigh_threads, ordered_sum_words}>(label, exec, groups, weigher);
 }
 
 }  // namespace dekko::topo

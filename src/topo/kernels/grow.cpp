@@ -41,8 +41,7 @@ struct DeeperLevels {
 
   DEKKO_FLAT_KERNEL void operator()(int event, const Team& team) const {
     const EventSearch search(batch, all, event);
-    const int wave = uniform(team.rank() / for_each_workers),
-              waves = team.size() / for_each_workers;
+    const int wave = team.wave(), waves = team.waves();
     Shared on_stack;
     Expansion expansion(detector, search, team.shared(on_stack).words + wave * Expansion::words);
     int end = search.lengths->end_of(wide_levels);

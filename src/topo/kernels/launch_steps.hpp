@@ -10,16 +10,31 @@ struct IsKept {
   DEKKO_INLINE bool operator()(const Group& group) const { return group.row >= 0; }
 };
 
-inline constexpr int all_passes = -1;
-
 template <class Steps, int Pass>
 struct GatherStep {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int pass, const GroupShare& share) const {
+  DEKKO_INLINE void operator()(const GroupShare& share) const {
     share.for_each_if(steps.groups(), IsKept{}, [&](int group, int /*lane*/) {
-      steps.gather(Pass == all_passes ? pass : Pass, group);
+      steps.gather(Pass, group, kernel::OneWave());
     });
+  }
+};
+
+/// By rows, so that most of the large groups come first.
+template <class Steps, bool Finishes>
+struct TeamStep {
+  Steps steps;
+
+  DEKKO_INLINE int group_of(int row) const { return steps.rows().keys[row].group; }
+  DEKKO_INLINE int size_of(int row) const { return steps.groups().groups[group_of(row)].size; }
+
+  DEKKO_INLINE void operator()(int pass, int row, const kernel::Team& team) const {
+    if constexpr (Finishes) {
+      steps.finish(group_of(row), team);
+    } else {
+      steps.gather(pass, group_of(row), team);
+    }
   }
 };
 
@@ -28,8 +43,12 @@ struct SolveStep {
   Steps steps;
 
   /// By rows, so that neighbouring threads write neighbouring results.
-  DEKKO_INLINE void operator()(int first, int n) const {
-    steps.solve(n, [&](int i) { return steps.rows().keys[first + i].group; });
+  DEKKO_INLINE void operator()(int wave) const {
+    const int first = wave / 2 * kernel::wave_width;
+    const int n = core::min(steps.rows().clusters - first, +kernel::wave_width);
+    const auto group_at = [&](int i) { return steps.rows().keys[first + i].group; };
+    if (wave % 2 == 0) return steps.solve(n, group_at);
+    kernel::for_each(n, [&](int i) { steps.describe(group_at(i)); });
   }
 };
 
@@ -37,9 +56,9 @@ template <class Steps>
 struct FinishStep {
   Steps steps;
 
-  DEKKO_INLINE void operator()(int /*pass*/, const GroupShare& share) const {
+  DEKKO_INLINE void operator()(const GroupShare& share) const {
     share.for_each_if(steps.groups(), IsKept{},
-                      [&](int group, int /*lane*/) { steps.finish(group); });
+                      [&](int group, int /*lane*/) { steps.finish(group, kernel::OneWave()); });
   }
 };
 
@@ -67,7 +86,7 @@ struct AllSteps {
   DEKKO_FLAT_KERNEL __attribute__((noinline)) void gather_from(int group, int next) const {
     steps.prefetch(Pass, next);
     if constexpr (Pass < Steps::passes) {
-      steps.gather(Pass, group);
+      steps.gather(Pass, group, kernel::OneWave());
       gather_from<Pass + 1>(group, next);
     }
   }
@@ -75,7 +94,10 @@ struct AllSteps {
   DEKKO_FLAT_KERNEL void conclude(const Kokkos::Array<int, kernel::wave_width>& groups,
                                   int n) const {
     steps.solve(n, [&](int i) { return groups[i]; });
-    for (int i = 0; i < n; ++i) steps.finish(groups[i]);
+    for (int i = 0; i < n; ++i) {
+      steps.describe(groups[i]);
+      steps.finish(groups[i], kernel::OneWave());
+    }
   }
 
   /// Or the last group, if there is none.
@@ -91,14 +113,14 @@ template <int Pass, class Steps>
 void launch_passes_from(const char* label, const ExecutionSpace& exec, const Steps& steps) {
   if constexpr (Pass < Steps::passes) {
     constexpr kernel::Occupancy wanted{Steps::threads_of(Pass), Steps::on_chip_words(Pass)};
-    launch_shares<wanted>(label, exec, steps.groups(), 1, GatherStep<Steps, Pass>{steps});
+    launch_shares<wanted>(label, exec, steps.groups(), GatherStep<Steps, Pass>{steps});
     launch_passes_from<Pass + 1>(label, exec, steps);
   }
 }
 
-/// For each group that is kept: gather(pass, group) for each of `Steps::passes`, which do not
-/// depend on each other, then solve(n, group_at), then finish(group). All are wave code, and
-/// `solve` has a group in each lane.
+/// For each group that is kept: gather(pass, group, team) for each of `Steps::passes`, which do not
+/// depend on each other, then solve(n, group_at) and describe(group), then finish(group, team).
+/// `describe` is scalar code. The others are wave code, and `solve` has a group in each lane.
 ///
 /// A CPU takes a few groups through all steps while their members are in the cache. Before each
 /// pass, and after the last, prefetch(step, next) asks for a part of the next group's data. A GPU
@@ -109,15 +131,21 @@ void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& st
   using namespace kernel;
   const int groups = steps.groups().sizes.segments;
   if constexpr (tuning::launches_steps_apart) {
-    if (tuning::launches_passes_apart(groups, exec.concurrency())) {
-      launch_passes_from<0>(label, exec, steps);
+    const int rows = steps.rows().clusters;
+    const bool are_few = tuning::has_few_groups(groups, exec.concurrency());
+    if (are_few) {
+      launch_group_teams<tuning::gather_threads>(label, exec, rows, Steps::passes,
+                                                 TeamStep<Steps, false>{steps});
     } else {
-      constexpr Occupancy wanted{tuning::gather_threads, Steps::on_chip_words(all_passes)};
-      launch_shares<wanted>(label, exec, steps.groups(), Steps::passes,
-                            GatherStep<Steps, all_passes>{steps});
+      launch_passes_from<0>(label, exec, steps);
     }
-    launch_runs<wave_width>(label, exec, steps.rows().clusters, SolveStep<Steps>{steps});
-    launch_shares(label, exec, steps.groups(), 1, FinishStep<Steps>{steps});
+    launch_waves(label, exec, 2 * ceil_div(rows, +wave_width), SolveStep<Steps>{steps});
+    if (are_few) {
+      launch_group_teams<tuning::one_pass_threads>(label, exec, rows, 1,
+                                                   TeamStep<Steps, true>{steps});
+    } else {
+      launch_shares(label, exec, steps.groups(), FinishStep<Steps>{steps});
+    }
   } else {
     launch_runs<wave_width>(label, exec, groups, AllSteps<Steps>{steps});
   }

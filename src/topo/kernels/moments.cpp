@@ -87,8 +87,7 @@ struct Measurement {
   enum Pass { samplings, perimeter, shape, signal, passes };
 
   static constexpr int on_chip_words(int pass) {
-    return (pass == perimeter ? 0 : ordered_sum_words) +
-           (pass == perimeter || pass == all_passes ? Perimeter::scratch_words : 0);
+    return pass == perimeter ? Perimeter<OneWave>::scratch_words : ordered_sum_words;
   }
   static constexpr int threads_of(int pass) {
     return pass == shape ? tuning::gather_threads : tuning::one_pass_threads;
@@ -136,23 +135,24 @@ struct Measurement {
     }
   }
 
-  DEKKO_INLINE void gather(int pass, int index) const {
+  template <class Waves>
+  DEKKO_INLINE void gather(int pass, int index, const Waves& team) const {
     const FinalGroup cluster(all, index);
-    const Shower shower(cluster);
+    const Shower shower(cluster, team);
     ShowerRecord& record = records[index];
     if (pass == samplings) {
-      write_samplings(cluster, sampling_rows);
+      write_samplings(cluster, team, sampling_rows);
     } else if (pass == perimeter) {
-      LocalWords<Perimeter::scratch_words> scratch;
-      Perimeter(cluster, scratch.span()).count();
+      typename Perimeter<Waves>::Scratch scratch;
+      Perimeter<Waves>(cluster, team, scratch).count();
     } else if (pass == shape) {
       const auto sums = shower.first_pass();
-      once([&] { record.sums = sums; });
+      if (team.wave() == 0) once([&] { record.sums = sums; });
       const auto spread = shower.second_pass(centre_of(sums));
-      once([&] { record.spread = spread; });
+      if (team.wave() == 0) once([&] { record.spread = spread; });
     } else {
       const SignalSums signals = shower.signal_pass();
-      once([&] { record.signals = signals; });
+      if (team.wave() == 0) once([&] { record.signals = signals; });
     }
   }
 
@@ -172,10 +172,10 @@ struct Measurement {
     Eigensystem system{spread(second::xx), spread(second::yy), spread(second::zz),
                        spread(second::xy), spread(second::xz), spread(second::yz)};
     system.solve();
-    for_each(n, [&](int lane) { write_row(in_block(index, lane), system, lane); });
+    for_each(n, [&](int lane) { write_axis(in_block(index, lane), system, lane); });
   }
 
-  DEKKO_INLINE void write_row(int index, const Eigensystem& spread, int lane) const {
+  DEKKO_INLINE void write_axis(int index, const Eigensystem& spread, int lane) const {
     const Group& group = all.groups.groups[index];
     ShowerRecord& record = records[index];
     const double w = record.sums[first::v];
@@ -186,21 +186,31 @@ struct Measurement {
     record.axis_y = axis.direction[1];
     record.axis_z = axis.direction[2];
     const MomentRow out{to, group.row, w > 0};
-    out.write_first(record.sums, centre);
-    out.write_signal(record.signals, group.energy, w);
     out.write_axis(axis);
     out.set(to.center_lambda, depth_behind_front(all.detector, centre, axis.direction));
+  }
+
+  /// The moments that need no axis.
+  DEKKO_INLINE void describe(int index) const {
+    const Group& group = all.groups.groups[index];
+    const ShowerRecord& record = records[index];
+    const double w = record.sums[first::v];
+    const MomentRow out{to, group.row, w > 0};
+    out.write_first(record.sums, centre_of(record.sums));
+    out.write_signal(record.signals, group.energy, w);
     out.write_parts(all.parts + all.rows.first_sampling_row(group.row), group.samplings, w);
   }
 
-  DEKKO_INLINE void finish(int index) const {
+  template <class Waves>
+  DEKKO_INLINE void finish(int index, const Waves& team) const {
     const FinalGroup cluster(all, index);
     const ShowerRecord& record = records[index];
     const Vector axis(record.axis_x, record.axis_y, record.axis_z);
     const auto sums =
-        Shower(cluster).third_pass(centre_of(record.sums), axis, record.signals.extremes);
+        Shower(cluster, team).third_pass(centre_of(record.sums), axis, record.signals.extremes);
     const double w = record.sums[first::v];
-    once([&] { MomentRow{to, cluster.group.row, w > 0}.write_shape(sums, w); });
+    if (team.wave() == 0)
+      once([&] { MomentRow{to, cluster.group.row, w > 0}.write_shape(sums, w); });
   }
 };
 

@@ -1,10 +1,12 @@
-/// For isolation: counts a cluster's perimeter cells by sampling, as wave code.
+/// For isolation: counts a cluster's perimeter cells by sampling, as the wave code of a Team or of
+/// OneWave.
 #pragma once
 
 #include "topo/kernels/final_group.hpp"
 
 namespace dekko::topo {
 
+template <class Waves>
 class Perimeter {
  public:
   static constexpr int most_bits = tuning::perimeter_bits;
@@ -15,34 +17,45 @@ class Perimeter {
   static constexpr int slots = 2 * kernel::SmallSet::size + 4;
   static constexpr int scratch_words = (1 << most_bits) + slots + 3 * list_size;
 
-  DEKKO_INLINE Perimeter(const FinalGroup& cluster, Span<int> scratch)
+  struct Scratch {
+    kernel::LocalWords<slots> counts;
+    kernel::LocalWords<3 * list_size> lists;
+    kernel::LocalWords<1 << most_bits> table;
+  };
+
+  DEKKO_INLINE Perimeter(const FinalGroup& cluster, const Waves& team, Scratch& scratch)
       : c_(cluster),
+        team_(team),
         tags_(cluster.all.batch.tags),
         row_of_(cluster.row_of),
         own_{cluster.group.begin, cluster.group.begin + cluster.n},
-        counts_(kernel::subspan(scratch, 0, slots)),
-        targets_(kernel::subspan(scratch, slots, list_size)),
-        origins_(kernel::subspan(scratch, slots + list_size, list_size)),
-        slots_(kernel::subspan(scratch, slots + 2 * list_size, list_size)),
-        table_(kernel::subspan(scratch, slots + 3 * list_size, 1 << most_bits)) {
+        counts_(scratch.counts.span(team.wave(), team.waves())),
+        targets_(kernel::subspan(scratch.lists.span(), 0, list_size)),
+        origins_(kernel::subspan(scratch.lists.span(), list_size, list_size)),
+        slots_(kernel::subspan(scratch.lists.span(), 2 * list_size, list_size)),
+        table_(scratch.table.span(team.wave(), team.waves())) {
     constexpr int bits_per_member = tuning::perimeter_bits_per_member;
-    while (bits_ < most_bits && (1 << (bits_ - bits_per_member)) < cluster.n) ++bits_;
+    while (1 << bits_ < team.waves() << most_bits && (1 << (bits_ - bits_per_member)) < cluster.n)
+      ++bits_;
   }
 
   DEKKO_INLINE void count() const {
     c_.for_each_set([&](int first, kernel::SmallSet set, int row) {
-      kernel::for_each(slots / 4,
-                       [&](int i) { kernel::span_cast<kernel::Quad<int>>(counts_)[i] = {}; });
-      kernel::for_each(1 << (bits_ - 2), [&](int i) {
+      team_.for_each(0, slots / 4,
+                     [&](int i) { kernel::span_cast<kernel::Quad<int>>(counts_)[i] = {}; });
+      team_.for_each(0, 1 << (bits_ - 2), [&](int i) {
         kernel::span_cast<kernel::Quad<int>>(table_)[i] = {-1, -1, -1, -1};
       });
+      team_.barrier();
       follow_links(first);
-      kernel::for_each(set.count(), [&](int rank) {
+      team_.barrier();
+      team_.for_each(0, set.count(), [&](int rank) {
         const int kind = set.nth(rank);
         SamplingPart& part = c_.all.parts[row + rank];
         part.perimeter = counts_[2 * kind] + counts_[2 * kind + 1];
         part.free_perimeter = counts_[2 * kind + 1];
       });
+      team_.barrier();
     });
   }
 
@@ -99,7 +112,9 @@ class Perimeter {
     using namespace kernel;
     const StepsView links = c_.all.detector.in_layer;
     int listed = 0;
-    for_each_step(c_.n, [&](int first, Mask live) {
+    DEKKO_ROLLED
+    for (int first = team_.wave() * wave_width; first < c_.n; first += team_.waves() * wave_width) {
+      const Mask live = lanes_before(first, c_.n);
       const Ints i = min(first + lane_index(), splat(c_.n - 1));
       const Ints from = MemberLanes(c_.members, i, live).cell;
       const Ints own_kind = kind_of(from, first_sampling);
@@ -133,11 +148,12 @@ class Perimeter {
           listed = 0;
         }
       }
-    });
+    }
     count_listed(listed);
   }
 
   const FinalGroup& c_;
+  const Waves& team_;
   Span<const int> tags_;
   RowFinder row_of_;
   kernel::Segment own_;

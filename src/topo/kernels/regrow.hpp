@@ -90,6 +90,7 @@ class Regrowth {
       return;
     }
     if (kernel::prefetches) prefetch();
+    if (team_.size() == tuning::most_regrow_threads) touch_links();
     give_places(spread(peaks) < size());
     Status& status = *all_.batch.status;
     allocate_groups(
@@ -147,6 +148,20 @@ class Regrowth {
     }
   }
 
+  /// A GPU's rounds then find them in its first cache.
+  DEKKO_INLINE void touch_links() const {
+    int touched = 0;
+    team_.for_each_at_least_once<3>(
+        parent_.begin, parent_.end, [&](int i) { return all_.parents.members[i].cell; },
+        [&](int cell) { return all_.detector.spans[cell]; },
+        [&](LinkSpan span) {
+          const bool has_links = span.begin < span.split_end;
+          touched |= kernel::touch(all_.detector.targets + span.begin, has_links) |
+                     kernel::touch(all_.detector.targets + (span.split_end - 1), has_links);
+        });
+    kernel::await(touched);
+  }
+
   /// The member in a cell, or `own` if that is outside the parent.
   DEKKO_INLINE kernel::Ints sibling_in(kernel::Ints cell, int own) const {
     const kernel::Ints member = ~kernel::gather(all_.batch.tags, row_of_(cell));
@@ -170,15 +185,18 @@ class Regrowth {
     return {i, round_of(i), all_.parents.members[i].energy};
   }
 
-  /// Puts a bidder in the place of a later one, or of nobody. Returns the one that it has met
-  /// there.
-  DEKKO_INLINE Bidder outbid(int* place, const Bidder& own) const {
+  /// Wave code. If `wanted`, puts a bidder in the place of a later one, or of nobody. Returns the
+  /// one that it has met there, or else itself.
+  DEKKO_INLINE Bidder outbid(bool wanted, int* place, Bidder own) const {
     using kernel::ThreadGroup;
-    for (int seen = ThreadGroup::peek(place);;) {
+    // All threads go round together. After a loop of their own, a GPU's wave would stay in pieces.
+    DEKKO_ROLLED
+    for (int seen = wanted ? ThreadGroup::peek(place) : own.member;;) {
       const Bidder met = bidder(seen == nobody ? own.member : seen);
-      const bool wins = (seen == nobody) | own.precedes(met);
+      const bool wins = wanted & ((seen == nobody) | own.precedes(met));
       const int old = ThreadGroup::compare_exchange_if(wins, place, seen, own.member);
-      if (old == seen) return {seen, met.round, met.energy};
+      wanted = old != seen;
+      if (!kernel::any_worker(wanted)) return {seen, met.round, met.energy};
       seen = old;
     }
   }
@@ -187,16 +205,15 @@ class Regrowth {
   /// later one bids for the other place. One from the winner's cluster gets there only after losing
   /// to an earlier one, which gets there too.
   DEKKO_INLINE void bid(bool has_bid, const Bidder& own, int to) const {
-    const Bidder met = has_bid ? outbid(&earliest_[to], own) : own;
-    // After a loop of atomic operations, a GPU's wave would stay in pieces.
-    kernel::sync_wave();
+    const Bidder met = outbid(has_bid, &earliest_[to], own);
     const bool is_first = met.member == nobody;
     kernel::ThreadGroup::append_if(is_first, queue_, &counters_.queued, size(), to);
-    if (cluster_of(is_first ? own.member : met.member) != cluster_of(own.member) && all_.share &&
-        own.round < shared) {
-      outbid(&other_[to], own.precedes(met) ? met : own);
-    }
-    kernel::sync_wave();
+    const bool is_contested =
+        cluster_of(is_first ? own.member : met.member) != cluster_of(own.member) && all_.share &&
+        own.round < shared;
+    if (!kernel::any_worker(is_contested)) return;
+    const Bidder later = own.precedes(met) & is_contested ? Bidder(met) : Bidder(own);
+    outbid(is_contested, &other_[to], later);
   }
 
   /// Wave code: this wave's part of the queue from `begin` to `end` bids, if it is of one kind. A
@@ -211,8 +228,8 @@ class Regrowth {
       Kokkos::Array<Ints, steps> linked;
       unsigned open;  ///< A bit for each of those that is not settled.
     };
-    const int nth = for_each_worker() / width, stride = team_.size() / for_each_workers * per_wave;
-    int first = uniform(begin + team_.rank() / for_each_workers * per_wave), links_done = 0;
+    const int nth = for_each_worker() / width, stride = team_.waves() * per_wave;
+    int first = uniform(begin) + team_.wave() * per_wave, links_done = 0;
     const auto find_links = [&](Work& w) DEKKO_INLINE_LAMBDA {
       const int member = queue_[min(first + nth, end - 1)];
       const bool bids = first + nth < end && (round_of(member) >= shared) == from_shared;

@@ -4,7 +4,7 @@ namespace dekko::topo {
 namespace {
 
 using namespace kernel;
-using tuning::bids_per_wave;
+using tuning::items_per_wave;
 
 struct EventLayout {
   Span<const int> offsets;
@@ -47,46 +47,69 @@ void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStar
       });
 }
 
+/// `lengths` may be null.
 void make_keys(const ExecutionSpace& exec, EventStarts starts, const GroupsView& groups,
-               Span<RowKey> keys) {
+               Span<RowKey> keys, Span<RowLengths> lengths) {
   Kokkos::parallel_for(
       "dekko::cluster::row_keys", range_policy(exec, groups.sizes.segments), KOKKOS_LAMBDA(int i) {
         const Group& group = groups.groups[i];
         if (group.row < 0) return;
         const std::int64_t falling_et = ~to_ordered(group.et + 0.F);  // -0 + 0 is +0.
-        keys[starts.clusters[group.event] + group.row] = {falling_et * (1LL << 32) + group.lead, i,
-                                                          group.event};
+        const int place = starts.clusters[group.event] + group.row;
+        keys[place] = {falling_et * (1LL << 32) + group.lead, i, group.event};
+        if (lengths != nullptr) lengths[place] = {group.size, group.samplings};
       });
 }
 
-/// Also writes the offsets of all four tables.
-void write_clusters(const ExecutionSpace& exec, int events, EventStarts firsts,
-                    const GroupsView& groups, Span<const RowKey> keys, int n, Span<int> starts,
-                    bool moments, Clustering& out) {
-  const Span<std::int64_t> cluster_offsets = span_of(out.clusters.offsets);
-  const Span<std::int64_t> member_offsets = span_of(out.members.offsets);
-  const Span<std::int64_t> moment_offsets = span_of(out.moments.offsets);
-  const Span<std::int64_t> sampling_offsets = span_of(out.samplings.offsets);
-  const auto to = spans_of(out.clusters);
+/// For few clusters, this one launch takes the place of a sort and a scan. Each cluster's wave adds
+/// up those of its event that precede it.
+struct CountRows {
+  EventStarts firsts;
+  int events;
+  Span<Group> groups;
+  Span<const RowKey> keys;
+  Span<const RowLengths> lengths;
+  Span<RowKey> sorted;
+  Span<int> starts;
+
+  DEKKO_INLINE void operator()(int place) const {
+    const int n = firsts.clusters[events];
+    if (uniform(place >= n)) return;
+    const RowKey own = keys[place];
+    const int begin = firsts.clusters[own.event], end = firsts.clusters[own.event + 1];
+    Totals<3, int> before;
+    OneWave().for_each_overlapped<8>(
+        begin, end,
+        [&](int i) {
+          return Other{keys[i].order, lengths[i]};
+        },
+        [&](const Other& other) {
+          if (other.order < own.order)
+            before.merge({{1, other.lengths.members, other.lengths.samplings}});
+        });
+    before = merge_workers(before);
+    once([&] {
+      const int row = groups[own.group].row = begin + before[0];
+      sorted[row] = own;
+      starts[row] = firsts.members[own.event] + before[1];
+      starts[n + row] = firsts.members[events] + firsts.samplings[own.event] + before[2];
+    });
+  }
+
+  struct Other {
+    std::int64_t order;
+    RowLengths lengths;
+  };
+};
+
+/// Leaves their lengths in `starts`.
+void number_rows(const ExecutionSpace& exec, const GroupsView& groups, Span<const RowKey> keys,
+                 int n, Span<int> starts) {
   Kokkos::parallel_for(
-      "dekko::cluster::write_clusters", range_policy(exec, max(n, events + 1)),
-      KOKKOS_LAMBDA(int row) {
-        if (row <= events) {
-          cluster_offsets[row] = firsts.clusters[row];
-          member_offsets[row] = firsts.members[row];
-          moment_offsets[row] = moments ? firsts.clusters[row] : 0;
-          sampling_offsets[row] = firsts.samplings[row];
-        }
-        if (row >= n) return;
+      "dekko::cluster::number_rows", range_policy(exec, n), KOKKOS_LAMBDA(int row) {
         Group& group = groups.groups[keys[row].group];
         group.row = row;
-        to.lead_cell[row] = group.lead;
-        to.seed_cell[row] = group.seed;
-        to.n_cells[row] = starts[row] = group.size;
-        to.energy[row] = static_cast<float>(group.energy);
-        to.et[row] = group.et;
-        to.eta[row] = group.eta;
-        to.phi[row] = group.phi;
+        starts[row] = group.size;
         starts[n + row] = group.samplings;
       });
 }
@@ -108,30 +131,68 @@ DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups,
   }
 }
 
-/// A wave for each cluster, and then some for the bids.
-void write_members(const ExecutionSpace& exec, const BatchView& batch, const GroupsView& groups,
-                   RowsView rows, bool tag_owners, Table<Members>& out) {
-  const int bids = tag_owners ? groups.sizes.items - groups.first_shared : 0;
-  const auto to = spans_of(out);
-  launch_waves(
-      "dekko::cluster::write_members", exec, rows.clusters + ceil_div(bids, +bids_per_wave),
-      KOKKOS_LAMBDA(int index) {
-        if (index >= rows.clusters) {
-          const int first = groups.first_shared + (index - rows.clusters) * bids_per_wave;
-          return for_each(min(+bids_per_wave, groups.sizes.items - first),
-                          [&](int i) { bid_for_cell(batch, groups, first + i); });
-        }
-        const RowKey key = rows.keys[index];
-        const int first = rows.starts[index], cluster = index - rows.first_cluster[key.event];
-        const Group group = groups.groups[key.group];
-        const Span<const Member> members = groups.members + group.begin;
-        for_each_independent(0, group.size, [&](int i) {
-          to.cluster[first + i] = cluster;
-          to.cell[first + i] = members[i].cell;
-          to.weight[first + i] = members[i].weight;
-        });
-      });
-}
+/// Some waves for the clusters and the offsets of all four tables, some for the bids, and then one
+/// for the members of each cluster.
+struct WriteRows {
+  BatchView batch;
+  GroupsView groups;
+  RowsView rows;
+  EventStarts firsts;
+  bool moments;
+  Clusters<Spans> clusters;
+  Members<Spans> members;
+  Span<std::int64_t> cluster_offsets, member_offsets, moment_offsets, sampling_offsets;
+
+  DEKKO_INLINE int entries() const { return max(rows.clusters, batch.events + 1); }
+  DEKKO_INLINE int bids() const { return moments ? groups.sizes.items - groups.first_shared : 0; }
+  DEKKO_INLINE static int waves_for(int items) { return ceil_div(items, +items_per_wave); }
+  int waves() const { return waves_for(entries()) + waves_for(bids()) + rows.clusters; }
+
+  DEKKO_INLINE void operator()(int wave) const {
+    const auto takes_part_in = [&](int items, const auto& f) DEKKO_INLINE_LAMBDA {
+      const int first = wave * items_per_wave;
+      wave -= waves_for(items);
+      if (wave < 0) for_each(min(+items_per_wave, items - first), [&](int i) { f(first + i); });
+      return wave < 0;
+    };
+    if (takes_part_in(entries(), [&](int i) { write_entry(i); })) return;
+    if (takes_part_in(bids(), [&](int i) { bid_for_cell(batch, groups, groups.first_shared + i); }))
+      return;
+    write_members(wave);
+  }
+
+  DEKKO_INLINE void write_entry(int row) const {
+    if (row <= batch.events) {
+      cluster_offsets[row] = firsts.clusters[row];
+      member_offsets[row] = firsts.members[row];
+      moment_offsets[row] = moments ? firsts.clusters[row] : 0;
+      sampling_offsets[row] = firsts.samplings[row];
+    }
+    if (row >= rows.clusters) return;
+    const Group& group = groups.groups[rows.keys[row].group];
+    clusters.lead_cell[row] = group.lead;
+    clusters.seed_cell[row] = group.seed;
+    clusters.n_cells[row] = group.size;
+    clusters.energy[row] = static_cast<float>(group.energy);
+    clusters.et[row] = group.et;
+    clusters.eta[row] = group.eta;
+    clusters.phi[row] = group.phi;
+  }
+
+  DEKKO_INLINE void write_members(int row) const {
+    const RowKey key = rows.keys[row];
+    const int first = rows.starts[row], cluster = row - rows.first_cluster[key.event];
+    const Group group = groups.groups[key.group];
+    const Span<const Member> own = groups.members + group.begin;
+    const Members<Spans> to = members;
+    for_each_independent(0, group.size, [&](int i) {
+      const Member member = own[i];
+      to.cluster[first + i] = cluster;
+      to.cell[first + i] = member.cell;
+      to.weight[first + i] = member.weight;
+    });
+  }
+};
 
 }  // namespace
 
@@ -141,6 +202,7 @@ void RowWriter::reserve(const ExecutionSpace& exec, int events, int groups) {
   keys_.reserve(exec, groups);
   spare_keys_.reserve(exec, groups);
   starts_.reserve(exec, 2 * std::int64_t{groups});
+  lengths_.reserve(exec, min(groups, tuning::few_groups(exec.concurrency())));
 }
 
 RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
@@ -151,8 +213,14 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   const EventStarts events{subspan(first, 0, stride), subspan(first, stride, stride),
                            subspan(first, 2 * stride, stride)};
   add_up_events(exec, batch, events);
-  const Status found =
-      read_back(exec, batch.status, [&] { make_keys(exec, events, groups, keys_.span()); });
+  const bool are_few = tuning::has_few_groups(groups.sizes.segments, exec.concurrency());
+  const Status found = read_back(exec, batch.status, [&] {
+    make_keys(exec, events, groups, keys_.span(), are_few ? lengths_.span() : nullptr);
+    if (!are_few) return;
+    launch_waves("dekko::cluster::count_rows", exec, groups.sizes.segments,
+                 CountRows{events, batch.events, groups.groups, keys_.span(), lengths_.span(),
+                           spare_keys_.span(), starts_.span()});
+  });
   const int n = found.clusters;
   out.clusters.resize(exec, batch.events, n);
   out.members.resize(exec, batch.events, found.members);
@@ -161,13 +229,26 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   out.seeds = found.seeds;
   out.clustered_cells = found.members - found.shared_cells;
 
-  const Span<const RowKey> keys =
-      rank_sort("dekko::cluster::sort_clusters", exec, keys_.span(), spare_keys_.span(),
-                {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
-  write_clusters(exec, batch.events, events, groups, keys, n, starts_.span(), moments, out);
-  scanner_.exclusive(exec, starts_.span(), moments ? 2 * n : n);
+  Span<const RowKey> keys = spare_keys_.span();
+  if (!are_few) {
+    keys = rank_sort("dekko::cluster::sort_clusters", exec, keys_.span(), spare_keys_.span(),
+                     {n, batch.events, found.most_clusters}, EventLayout{events.clusters});
+    number_rows(exec, groups, keys, n, starts_.span());
+    scanner_.exclusive(exec, starts_.span(), moments ? 2 * n : n);
+  }
   const RowsView rows{n, found.members, events.clusters, keys, starts_.span()};
-  write_members(exec, batch, groups, rows, moments, out.members);
+  const WriteRows writer{batch,
+                         groups,
+                         rows,
+                         events,
+                         moments,
+                         spans_of(out.clusters),
+                         spans_of(out.members),
+                         span_of(out.clusters.offsets),
+                         span_of(out.members.offsets),
+                         span_of(out.moments.offsets),
+                         span_of(out.samplings.offsets)};
+  launch_waves("dekko::cluster::write_rows", exec, writer.waves(), writer);
   return rows;
 }
 

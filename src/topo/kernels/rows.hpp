@@ -15,6 +15,11 @@ struct alignas(16) RowKey {
   DEKKO_INLINE std::int64_t key() const { return order; }
 };
 
+/// A cluster's rows in the other tables.
+struct alignas(8) RowLengths {
+  int members, samplings;
+};
+
 /// The output's rows, for the stage that measures moments.
 struct RowsView {
   int clusters;
@@ -34,6 +39,7 @@ class RowWriter {
       : scanner_(workspace),
         keys_(workspace, "dekko::cluster::row_keys"),
         spare_keys_(workspace, "dekko::cluster::spare_row_keys"),
+        lengths_(workspace, "dekko::cluster::row_lengths"),
         starts_(workspace, "dekko::cluster::row_starts"),
         event_starts_(workspace, "dekko::cluster::event_starts") {}
 
@@ -48,6 +54,7 @@ class RowWriter {
   kernel::Scanner scanner_;
   kernel::Buffer<RowKey> keys_;
   kernel::Buffer<RowKey> spare_keys_;
+  kernel::Buffer<RowLengths> lengths_;
   kernel::Buffer<int> starts_;
   kernel::Buffer<int> event_starts_;
 };

@@ -23,7 +23,9 @@ struct SamplingSums {
 };
 
 /// Wave code.
-DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<kernel::Spans>& to) {
+template <class Waves>
+DEKKO_INLINE void write_samplings(const FinalGroup& c, const Waves& team,
+                                  const ClusterSamplings<kernel::Spans>& to) {
   const MeasureView& all = c.all;
   const double lead_phi = c.lead_phi();
   const auto fetch = [&](int i) {
@@ -38,7 +40,8 @@ DEKKO_INLINE void write_samplings(const FinalGroup& c, const ClusterSamplings<ke
   };
   c.for_each_set([&](int first, kernel::SmallSet set, int first_row) {
     kernel::ordered_sums_by_kind<SamplingSums>(
-        c.n, set, fetch, [&](const Located& item) { return item.address.sampling - first; }, add,
+        team, c.n, set, fetch, [&](const Located& item) { return item.address.sampling - first; },
+        add,
         [&](int kind, const SamplingSums& sums) {
           const int row = first_row + set.count_below(kind);
           to.cluster[row] = c.group.row - all.rows.first_cluster[c.group.event];

@@ -51,6 +51,11 @@ struct Extremes {
     significance = core::select(wins, s, significance);
     sampling = core::select(wins, of_sampling, sampling);
   }
+  DEKKO_INLINE void merge(const Extremes& other) {
+    add_hot(other.hottest);
+    add_hot(other.second);
+    add_significance(other.significance, other.sampling);
+  }
 };
 
 /// Over all lanes, uniform.
@@ -97,16 +102,17 @@ DEKKO_INLINE Vector centre_of(const Totals<first::terms>& sums) {
   return {ratio(sums[first::x], w), ratio(sums[first::y], w), ratio(sums[first::z], w)};
 }
 
-/// One cluster's passes, as wave code.
+/// One cluster's passes, as the wave code of a Team or of OneWave.
+template <class Waves>
 class Shower {
  public:
-  DEKKO_INLINE explicit Shower(const FinalGroup& cluster)
-      : c_(cluster), detector_(cluster.all.detector), batch_(cluster.all.batch) {}
+  DEKKO_INLINE Shower(const FinalGroup& cluster, const Waves& team)
+      : c_(cluster), team_(team), detector_(cluster.all.detector), batch_(cluster.all.batch) {}
 
   DEKKO_INLINE Totals<first::terms> first_pass() const {
     using core::select;
     const double lead_phi = c_.lead_phi();
-    return kernel::ordered_sum<first::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
+    return kernel::ordered_sum<first::terms>(team_, c_.n, [&](auto& sum, Ints i, Mask live) {
       const MemberLanes member(c_.members, i, live);
       const PositionLanes at(detector_.positions, member.cell);
       const AddressLanes address(detector_.addresses, member.cell);
@@ -134,7 +140,7 @@ class Shower {
 
   DEKKO_INLINE Totals<second::terms> second_pass(const Vector& centre) const {
     return kernel::ordered_sum<second::terms, kernel::SumLoop::unrolled>(
-        c_.n, [&](auto& sum, Ints i, Mask live) {
+        team_, c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
           const Doubles v = active_v_of(member);
           const VectorLanes from_centre = offset_of(member, centre);
@@ -151,7 +157,7 @@ class Shower {
   DEKKO_INLINE SignalSums signal_pass() const {
     Extremes<Doubles> lanes;
     const auto totals =
-        kernel::ordered_sum<reading::terms>(c_.n, [&](auto& sum, Ints i, Mask live) {
+        kernel::ordered_sum<reading::terms>(team_, c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
           const AddressLanes address(detector_.addresses, member.cell);
           const Ints row = c_.row_of(member.cell);
@@ -173,7 +179,8 @@ class Shower {
                                  kernel::to_double(address.sampling));
         });
     const double weight = totals[reading::time_weight];
-    return {totals, merged(lanes), weight == 0 ? 0 : time_spread(totals[reading::time] / weight)};
+    return {totals, kernel::merge_waves(team_, merged(lanes)),
+            weight == 0 ? 0 : time_spread(totals[reading::time] / weight)};
   }
 
   DEKKO_INLINE Totals<third::terms> third_pass(const Vector& centre, const Vector& direction,
@@ -183,7 +190,7 @@ class Shower {
     const auto second_hottest = static_cast<int>(extremes.second.member);
     const double least_r = c_.all.cuts.min_r_lateral;
     return kernel::ordered_sum<third::terms, kernel::SumLoop::unrolled>(
-        c_.n, [&](auto& sum, Ints i, Mask live) {
+        team_, c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
           const Doubles v = active_v_of(member);
           const VectorLanes d = offset_of(member, centre);
@@ -230,7 +237,7 @@ class Shower {
 
   DEKKO_INLINE double time_spread(double mean) const {
     return kernel::ordered_sum<1, kernel::SumLoop::unrolled>(
-        c_.n, [&](auto& sum, Ints i, Mask live) {
+        team_, c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
           const Ints row = c_.row_of(member.cell);
           const Ints traits = AddressLanes(detector_.addresses, member.cell).traits;
@@ -240,6 +247,7 @@ class Shower {
   }
 
   const FinalGroup& c_;
+  const Waves& team_;
   const DetectorView& detector_;
   const BatchView& batch_;
 };

@@ -36,12 +36,17 @@ struct RegrowParents {
         const int group = (large ? all.peaks.large_parents : all.peaks.small_parents)[task];
         const Group& parent = all.parents.groups[group];
         // A GPU is slow to read what it has just written to main memory.
-        const RegrowWords words =
-            parent.size <= room
-                ? RegrowWords::in(shared.words + 0, tuning::regrown_on_chip, part * room,
-                                  parent.size)
-                : RegrowWords::in(all.words, all.parents.sizes.items, parent.begin, parent.size);
-        Regrowth(all, team, group, counters, words).run();
+        const bool fits = parent.size <= room;
+        const RegrowWords on_chip = RegrowWords::in(shared.words + 0, tuning::regrown_on_chip,
+                                                    part * room, min(parent.size, room));
+        const RegrowWords in_memory =
+            RegrowWords::in(all.words, all.parents.sizes.items, parent.begin, parent.size);
+        if (tuning::regrows_on_chip_apart && fits) {
+          Regrowth(all, team, group, counters, on_chip).run();
+        } else {
+          const bool uses_chip = !tuning::regrows_on_chip_apart && fits;
+          Regrowth(all, team, group, counters, uses_chip ? on_chip : in_memory).run();
+        }
       }
     }
   }

@@ -38,6 +38,8 @@ inline constexpr int regrown_on_chip = 3584;
 /// The largest that one wave regrows by itself, in its part of that memory.
 inline constexpr int regrown_by_a_wave =
     on_gpu ? regrown_on_chip / (most_regrow_threads / 32) : 400;
+/// Whether the code for those is compiled apart, so that the compiler knows their memory.
+inline constexpr bool regrows_on_chip_apart = on_gpu;
 /// GPU threads for the links of one cell.
 inline constexpr int link_threads = 4;
 /// Lanes for the links of one member in regrowing, and the steps that they take at once.
@@ -52,9 +54,10 @@ inline constexpr bool shares_levels = on_gpu;
 /// Links that wait until a wave acts on them all.
 inline constexpr int waiting_links = on_gpu ? kernel::wave_width : 128;
 
-/// Members that a wave tests for maxima, and shared members that it finds an owner for.
+/// Members that a wave tests for maxima, and clusters that it writes or shared members that it
+/// finds an owner for.
 inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
-inline constexpr int bids_per_wave = on_gpu ? kernel::wave_width : 256;
+inline constexpr int items_per_wave = on_gpu ? kernel::wave_width : 256;
 
 /// Teams that keep a device of this concurrency busy.
 inline int walk_teams(int concurrency, int threads) {
@@ -74,9 +77,14 @@ inline int regrow_threads(int members, int longest, int concurrency) {
   return members > concurrency ? most_regrow_threads / 2 : most_regrow_threads;
 }
 
-/// The schedule of `launch_steps`. Passes that fill the device are launched apart too.
+/// The schedule of `launch_steps`.
 inline constexpr bool launches_steps_apart = on_gpu;
-inline bool launches_passes_apart(int groups, int concurrency) { return groups > concurrency / 32; }
+/// Whether a batch has so few groups that it waits for its largest. Those then get a team each.
+inline constexpr bool has_group_teams = on_gpu;
+inline int few_groups(int concurrency) { return has_group_teams ? concurrency / 64 : 0; }
+inline bool has_few_groups(int groups, int concurrency) {
+  return groups <= few_groups(concurrency);
+}
 
 /// Groups that a wave takes in turn. With one each, a GPU's block waits for its longest.
 inline int groups_per_wave(int groups, int concurrency) {
