@@ -392,8 +392,6 @@ DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> sh
 DEKKO_INLINE Words as_words(Ints x) { return bit_cast<Words>(x); }
 DEKKO_INLINE Ints as_ints(Words x) { return bit_cast<Ints>(x); }
 DEKKO_INLINE Ints as_ints(Floats x) { return bit_cast<Ints>(x); }
-/// `reduce_max` of floats that are not negative, in fewer operations.
-DEKKO_INLINE float largest_size(Floats x) { return bit_cast<float>(reduce_max(as_ints(x))); }
 DEKKO_INLINE Words splat_word(std::uint32_t x) { return Words{} + x; }
 DEKKO_INLINE Mask no_lanes() { return Mask{}; }
 DEKKO_INLINE Mask all_lanes() { return !no_lanes(); }

@@ -35,7 +35,14 @@ DEKKO_INLINE Span<int> on_chip_words([[maybe_unused]] int wave = 0,
 /// On the chip of a GPU, or else the first words of `memory`.
 template <int Words>
 DEKKO_INLINE Span<int> on_chip_or(Span<int> memory) {
+#if defined(__CUDA_ARCH__) && !defined(DEKKO_CHECK_BOUNDS)
+  // An address that comes from a shuffle stays in a register. nvcc would work out another anew.
+  const auto address = static_cast<int>(__cvta_generic_to_shared(on_chip_words<Words>()));
+  memory = static_cast<int*>(__cvta_shared_to_generic(uniform(address)));
+  return memory;
+#else
   return on_gpu ? on_chip_words<Words>() : subspan(memory, 0, Words);
+#endif
 }
 
 /// A wave's scratch words, which are not initialized: on the chip of a GPU, or on a CPU's stack.

@@ -216,12 +216,13 @@ class Team : public ThreadGroup {
   DEKKO_INLINE explicit Team(const Member& member)
       : ThreadGroup(member.team_rank() * for_each_workers + for_each_worker(),
                     member.team_size() * for_each_workers),
-        member_(&member) {}
+        member_(&member),
+        wave_(uniform(member.team_rank())) {}
   /// One wave by itself.
   DEKKO_INLINE Team() : ThreadGroup(for_each_worker(), for_each_workers) {}
 
   /// This wave's number, and theirs in all. Both are uniform.
-  DEKKO_INLINE int wave() const { return uniform(rank() / for_each_workers); }
+  DEKKO_INLINE int wave() const { return wave_; }
   DEKKO_INLINE int waves() const { return size() / for_each_workers; }
 
   DEKKO_INLINE void barrier() const {
@@ -251,6 +252,7 @@ class Team : public ThreadGroup {
 
  private:
   const Member* member_ = nullptr;
+  int wave_ = 0;
 };
 
 /// For code that takes a Team, where the compiler should know that it is one wave.

@@ -1,6 +1,9 @@
 #include "seeding/kernels/confirmation.hpp"
 
+#include <algorithm>
+
 #include "kernel/team.hpp"
+#include "seeding/kernels/selector.hpp"
 
 namespace dekko::seeding {
 namespace {
@@ -85,27 +88,14 @@ class ClaimSearch {
   Kokkos::Array<float, 3> heaviest_{};  ///< Of the earlier middles' claims before `next_`.
 };
 
-/// Added to a candidate's Grade: which of its points are held.
-enum Held : int {
-  middle_held = 4,
-  bottom_held = 8,
-  top_held = 16,
-  all_held = middle_held | bottom_held | top_held,
-};
-
 /// A subwarp takes a middle, selects again if the claims on its candidates have changed, and posts
 /// its seeds' claims for the next round.
-struct Select {
-  /// Heaps that fit lie in a subwarp's own memory.
-  static constexpr int own_slots = 32;
-
+struct Select : Selector {
   Round round;
   GridView grid;
   Claims earlier, posted;
   Span<int> stale_lists;  ///< Those of the round after, to be cleared.
-  SelectionCuts cuts;
-  Pools pools;
-  int first_middle;  ///< Those before it only post.
+  int first_middle;       ///< Those before it only post.
   int middles;
   int width, per_wave;
   Span<int> last_changed;  ///< For each point, the last round that has changed its claims.
@@ -135,43 +125,6 @@ struct Select {
       candidate.tag = tag;
     });
     return subwarp.merged(changes);
-  }
-
-  /// Fills both lists from the candidates, bottom by bottom.
-  DEKKO_INLINE void fill_heaps(const UnconfirmedMiddle& m, CandidateHeap& high,
-                               CandidateHeap& low) const {
-    const Span<const Candidate> candidates = pools.candidates + m.first_candidate;
-    Candidate next = candidates[0], best_low{};
-    bool opens_bottom = true, skipped = false, has_low = false;
-    for (int k = 1; k <= m.candidates; ++k) {
-      const Candidate candidate = next;
-      next = candidates[min(k, m.candidates - 1)];
-      if (opens_bottom)
-        skipped = (candidate.tag & only_while_high_is_empty) != 0 && high.size() > 0;
-      if (!skipped && (candidate.tag & all_held) != all_held) {
-        if ((candidate.tag & high_grade) != 0) {
-          high.push(candidate);
-        } else if (!has_low || candidate.weight > best_low.weight) {
-          best_low = candidate;
-          has_low = true;
-        }
-      }
-      opens_bottom = k == m.candidates || next.bottom != candidate.bottom;
-      if (!opens_bottom || !has_low) continue;
-      // The low list serves only if the high one stays empty.
-      if (high.size() == 0) low.push(best_low);
-      has_low = false;
-    }
-  }
-
-  /// Whether the veto holds once this middle's own `seeds`, best first, are counted too.
-  DEKKO_INLINE static bool vetoed(const Candidate& candidate, Span<const Candidate> seeds, int n) {
-    int held = candidate.tag;
-    for (int i = 0; i < n && candidate.weight < seeds[i].weight; ++i) {
-      held |= middle_held | (seeds[i].bottom == candidate.bottom ? bottom_held : 0) |
-              (seeds[i].top == candidate.top ? top_held : 0);
-    }
-    return (held & all_held) == all_held;
   }
 
   DEKKO_INLINE void operator()(int wave) const {
@@ -239,23 +192,8 @@ struct Select {
   /// Replaces the seeds of the round before, and returns the number of new ones.
   DEKKO_INLINE int select(const UnconfirmedMiddle& m, Span<Candidate> seeds, int before,
                           Span<Candidate> own) const {
-    const int high_room = min(m.candidates, cuts.high_capacity);
-    const bool fits = high_room + min(m.candidates, cuts.list_capacity) <= own_slots;
-    const Span<Candidate> high_slots =
-        fits ? own : pools.candidates + m.first_candidate + m.candidates;
-    const Span<Candidate> low_slots = high_slots + high_room;
-    CandidateHeap high(high_slots, cuts.high_capacity);
-    CandidateHeap low(low_slots, cuts.list_capacity);
-    fill_heaps(m, high, low);
-
-    const Span<Candidate> ranked = high.size() > 0 ? high_slots : low_slots;
-    const int ranked_count = high.size() > 0 ? high.sort() : low.sort();
+    const auto [ranked, n] = choose(m, own);
     bool changed = false;
-    int n = 0;
-    for (int k = 0; k < ranked_count && n < cuts.seeds_per_middle; ++k) {
-      const Candidate candidate = ranked[k];
-      if (!vetoed(candidate, ranked, n)) ranked[n++] = candidate;
-    }
     for (int k = 0; k < n; ++k) {
       const Candidate candidate = ranked[k];
       if (k >= before || seeds[k].bottom != candidate.bottom || seeds[k].top != candidate.top) {
@@ -276,16 +214,84 @@ struct Select {
   }
 };
 
+/// For a single thread, which needs no rounds.
+struct SelectInTurn : Selector {
+  GridView grid;
+  Span<MiddleTurn> turns;
+  Span<float> heaviest;  ///< Of the seeds that hold each point; NaN for none.
+  int first_middle, middles;
+  Span<Status> status;
+
+  void operator()(int /*only*/) const {
+    for (int i = 0; i < first_middle; ++i) hold_points(pools.unconfirmed[i].point);
+    const int n = middles - first_middle;
+    for (int i = 0; i < n; ++i) {
+      const int point = pools.unconfirmed[first_middle + i].point;
+      turns[i] = {order_of(grid, point), grid.event_of_point[point], first_middle + i};
+    }
+    std::sort(checked(turns, n), checked(turns, n) + n,
+              [](const MiddleTurn& a, const MiddleTurn& b) {
+                return a.event != b.event ? a.event < b.event : a.order.precedes(b.order);
+              });
+    for (int i = 0; i < n; ++i) {
+      prefetch_lines(
+          pools.candidates + pools.unconfirmed[turns[min(i + 2, n - 1)].middle].first_candidate, 8);
+      select(pools.unconfirmed[turns[i].middle]);
+    }
+  }
+
+  void select(const UnconfirmedMiddle& m) const {
+    for (int k = 0; k < m.candidates; ++k) {
+      Candidate& candidate = pools.candidates[m.first_candidate + k];
+      const auto if_held = [&](int point, Held bit) {
+        return heaviest[point] > candidate.weight ? +bit : 0;
+      };
+      candidate.tag |= if_held(m.point, middle_held) | if_held(candidate.bottom, bottom_held) |
+                       if_held(candidate.top, top_held);
+    }
+    LocalWords<4 * own_slots> own;
+    const auto [ranked, n] = choose(m, span_cast<Candidate>(own.span()));
+    const Span<Candidate> seeds = pools.seeds + pools.first_seed[m.point];
+    for (int k = 0; k < n; ++k)
+      seeds[k] = {ranked[k].weight, ranked[k].bottom, ranked[k].top, m.point};
+    pools.seed_count[m.point] = n;
+    status->confirmed_seeds += n;
+    hold_points(m.point);
+  }
+
+  void hold_points(int middle) const {
+    for (int k = 0; k < pools.seed_count[middle]; ++k) {
+      const Candidate seed = pools.seeds[pools.first_seed[middle] + k];
+      for (const int point : {seed.bottom, middle, seed.top})
+        heaviest[point] = heaviest[point] > seed.weight ? heaviest[point] : seed.weight;
+    }
+  }
+};
+
+template <class Kernel>
+void launch_alone(const ExecutionSpace& exec, const Kernel& select) {
+  if constexpr (tuning::may_be_alone) launch_waves("dekko::seed::select", exec, 1, select);
+}
+
+bool is_alone(const ExecutionSpace& exec) {
+  return tuning::may_be_alone && exec.concurrency() == 1;
+}
+
 }  // namespace
 
 Confirmation::Confirmation(Workspace& workspace, const SelectionCuts& cuts)
     : cuts_(cuts),
       first_claim_(workspace, "dekko::seed::first_claim"),
-      claims_(workspace, "dekko::seed::claims") {}
+      claims_(workspace, "dekko::seed::claims"),
+      turns_(workspace, "dekko::seed::turns") {}
 
 void Confirmation::reserve(const ExecutionSpace& exec, int points, std::int64_t seed_slots) {
   first_claim_.reserve(exec, std::int64_t{4} * points);
-  claims_.reserve(exec, 2 * 3 * seed_slots);
+  if (is_alone(exec)) {
+    turns_.reserve(exec, std::min<std::int64_t>(points, seed_slots));
+  } else {
+    claims_.reserve(exec, 2 * 3 * seed_slots);
+  }
 }
 
 void Confirmation::clear(const ExecutionSpace& exec, int points) {
@@ -298,6 +304,17 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
   reserve(exec, grid.points, searched.seed_slots);
   const int middles = searched.unconfirmed_middles;
   if (middles == first_middle) return searched;
+  if (is_alone(exec)) {
+    // `clear` has left the bits of NaN.
+    launch_alone(exec, SelectInTurn{{cuts_, pools},
+                                    grid,
+                                    turns_.span(),
+                                    span_cast<float>(first_claim_.span()),
+                                    first_middle,
+                                    middles,
+                                    status});
+    return read_back(exec, status);
+  }
   const int first_round = searched.last_changed_round + 1;
   const auto lists = [&](int i) {
     return subspan(first_claim_.span(), std::int64_t{i} * grid.points, grid.points);
@@ -310,13 +327,12 @@ Status Confirmation::run(const ExecutionSpace& exec, const GridView& grid, const
   const int width =
       Subwarp::width_for(middles, exec.concurrency(), tuning::least_threads_per_middle);
   const auto launch = [&](Round round, int first_selecting) {
-    const Select select{round,
+    const Select select{{cuts_, pools},
+                        round,
                         grid,
                         claims_of(round.number - 1),
                         claims_of(round.number),
                         lists((round.number + 1) % 3),
-                        cuts_,
-                        pools,
                         first_selecting,
                         middles,
                         width,

@@ -3,7 +3,8 @@
 /// ACTS takes the middles in order, and vetoes a triplet if heavier seeds of earlier middles hold
 /// all its three points. Here all middles select at once, each against the seeds that earlier
 /// middles chose in the round before, until a round changes nothing. After round k the first k
-/// middles have ACTS's seeds, so the rounds end, and they end at ACTS's result.
+/// middles have ACTS's seeds, so the rounds end, and they end at ACTS's result. A single thread
+/// takes the middles in order too.
 #pragma once
 
 #include "seeding/kernels/search.hpp"
@@ -26,6 +27,12 @@ struct Claim {
   int next;
 };
 
+struct MiddleTurn {
+  MiddleOrder order;
+  int event;
+  int middle;  ///< Among the unconfirmed ones.
+};
+
 class Confirmation {
  public:
   Confirmation(kernel::Workspace& workspace, const SelectionCuts& cuts);
@@ -46,6 +53,7 @@ class Confirmation {
   /// Three sets of lists, which the rounds read, fill and clear in turn; then Select::last_changed.
   kernel::Buffer<int> first_claim_;
   kernel::Buffer<Claim> claims_;  ///< Of even rounds, and of odd ones.
+  kernel::Buffer<MiddleTurn> turns_;
 };
 
 }  // namespace dekko::seeding

@@ -135,14 +135,19 @@ struct Offset {
     cot_theta = ((other.z - m.at.z) * side) * inverse_length;
   }
 
-  /// Without the division and the root. It serves only where `may_be_rough`.
-  DEKKO_INLINE Offset(Roughly /*tag*/, const Middle& m, const Position<F>& other, float side)
-      : Offset(m, other, side) {
+  /// Without the division and the root. Where `rough_error` does not hold, the inverse length or
+  /// cot theta is above 1e18, or NaN.
+  DEKKO_INLINE Offset(Roughly /*tag*/, const Middle& m, const Position<F>& other, float side) {
+    using kernel::approx_fma, kernel::splat;
+    const F dx = other.x - m.at.x;
+    const F dy = other.y - m.at.y;
+    along = approx_fma(dx, splat(m.cos), dy * m.sin);
+    across = approx_fma(dy, splat(m.cos), -dx * m.sin);
+    length2 = approx_fma(dx, dx, dy * dy);
     inverse_length = kernel::approx_inverse_sqrt(length2);
     inverse_length2 = inverse_length * inverse_length;
     cot_theta = ((other.z - m.at.z) * side) * inverse_length;
   }
-  DEKKO_INLINE MaskOf<F> may_be_rough() const { return (length2 > 1e-15F) & (length2 < 1e15F); }
 
   DEKKO_INLINE F u() const { return along * inverse_length2; }
   DEKKO_INLINE F v() const { return across * inverse_length2; }

@@ -186,6 +186,7 @@ struct Enter {
   Span<const Status> status;
   Span<EntryPlaces> places;
   Atomics atomics;
+  bool with_positions = false;
 
   DEKKO_INLINE int take_slot(int cell, int& place) const {
     if (!Write) place = atomics.fetch_add(&grid.edges[cell], 1);
@@ -204,6 +205,7 @@ struct Enter {
     const auto enter = [&](int in_column, int& place) {
       const int slot = take_slot(index.first_cell_of(in_column) + within_column, place);
       if (Write) grid.entry_point[slot] = point;
+      if (Write && with_positions) grid.entry_position[slot] = {p.x, p.y, p.z, p.r};
     };
     enter(column, own.in_column);
     if (index.shares_entries) {
@@ -340,10 +342,11 @@ void Grid::index(const ExecutionSpace& exec, const GridView& grid, Span<const St
       "dekko::seed::count_entries", range_policy(exec, grid.points),
       Enter<false>{grid, cuts_.grid, cuts_.doublet, status, places_.span(), Atomics(exec)});
   scanner.exclusive(exec, grid.edges, grid.cells + 1);
-  Kokkos::parallel_for(
-      "dekko::seed::write_entries", range_policy(exec, grid.points),
-      Enter<true>{grid, cuts_.grid, cuts_.doublet, status, places_.span(), Atomics(exec)});
-  // Scattered reads cost less than scattered writes.
+  const bool copies_apart = tuning::copies_positions_apart(grid.points, exec.concurrency());
+  Kokkos::parallel_for("dekko::seed::write_entries", range_policy(exec, grid.points),
+                       Enter<true>{grid, cuts_.grid, cuts_.doublet, status, places_.span(),
+                                   Atomics(exec), !copies_apart});
+  if (!copies_apart) return;
   Kokkos::parallel_for(
       "dekko::seed::copy_positions", range_policy(exec, 3 * grid.points), KOKKOS_LAMBDA(int entry) {
         if (entry < grid.edges[grid.first_middle_cell])

@@ -11,7 +11,8 @@ using kernel::lane_padding;
 using kernel::Mask;
 using kernel::wave_width;
 
-/// Offsets for a filter may be rough. Then a pair whose cot theta overflows may count as a doublet.
+/// Offsets for a filter may be rough. Then a pair whose exact cot theta overflows may count as a
+/// doublet.
 enum class Offsets { exact, rough };
 
 /// A crowded middle has more than this search has room for.
@@ -157,12 +158,11 @@ class PartnerSearch {
       }
       if (How == Offsets::rough && !has_rare_cuts) {
         const Offset<Floats> rough(Roughly{}, m, other, side);
-        if (!any(but(keep, rough.may_be_rough())))
-          return f(first + lane_index(), point, keep, rough);
+        return f(first + lane_index(), point, keep & (rough.length2 > 0.F), rough);
       }
       const Offset<Floats> offset(m, other, side);
       keep &= core::abs(offset.cot_theta) < float_infinity;
-      if (has_rare_cuts) {
+      if (How == Offsets::rough || has_rare_cuts) {
         if (needs_phi_cut) {
           const Floats phi_bin = grid_.gather_details(load(points, first, live)).phi_bin;
           keep &= are_phi_neighbors(cuts_.grid, m.detail.phi_bin, phi_bin);

@@ -124,7 +124,7 @@ class Prefilter {
     using namespace kernel;
     // Copies, which a compiler knows that no store changes.
     auto& found = s_.found;
-    Floats lowest = lowest_, highest = highest_, nearest = nearest_;
+    Ints steepest = steepest_, nearest = nearest_;
     int n = 0;
     partners_.template for_each_doublet<Offsets::rough>(
         runs, tops, [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset) {
@@ -136,13 +136,11 @@ class Prefilter {
           kept.store(found.u + at, offset.u());
           kept.store(found.v + at, offset.v());
           kept.store(found.entry + at, entry);
-          lowest = blend(keep, at_most(offset.cot_theta, lowest), lowest);
-          highest = blend(keep, at_least(offset.cot_theta, highest), highest);
-          nearest = blend(keep, at_least(offset.inverse_length, nearest), nearest);
+          steepest = max(steepest, only(keep, as_ints(abs(offset.cot_theta))));
+          nearest = max(nearest, only(keep, as_ints(offset.inverse_length)));
         });
     n_found_ = n;
-    lowest_ = lowest;
-    highest_ = highest;
+    steepest_ = steepest;
     nearest_ = nearest;
   }
 
@@ -164,9 +162,15 @@ class Prefilter {
     using namespace kernel;
     const int n = n_tops_;
     const int buckets = min(tuning::prefilter_buckets(n), +max_buckets);
-    const float low = reduce_min(lowest_);
+    Floats lowest = splat(s_.found.cot_theta[0]), highest = lowest;
+    for_each_step(n, [&](int first, Mask live) {
+      const Floats cot_theta = blend(live, load(s_.found.cot_theta + first, live), lowest);
+      lowest = at_most(cot_theta, lowest);
+      highest = at_least(cot_theta, highest);
+    });
+    const float low = reduce_min(lowest);
     const Floats per_bucket = approx_quotient(splat(static_cast<float>(buckets)),
-                                              splat(max(reduce_max(highest_) - low, 1e-20F)));
+                                              splat(max(reduce_max(highest) - low, 1e-20F)));
     axis_ = {low, in_block(per_bucket, 0), 0, buckets};
     for (int first = 0; first <= buckets; first += wave_width) store_whole(edges() + first, Ints{});
     sync_wave();
@@ -191,8 +195,8 @@ class Prefilter {
   /// to trust.
   DEKKO_INLINE bool bound_kink_error() {
     using namespace kernel;
-    const float length = max_inverse_length_ = largest_size(nearest_) * (1 + slack);
-    const float cot_theta = largest_size(at_least(max(-lowest_, highest_), Floats{})) * (1 + slack);
+    const float length = max_inverse_length_ = bit_cast<float>(reduce_max(nearest_)) * (1 + slack);
+    const float cot_theta = bit_cast<float>(reduce_max(steepest_)) * (1 + slack);
     const float error = cot_theta_error<float>(
         m_, {index_.max_variance_r, index_.max_variance_z, 0, 0}, length * length, cot_theta);
     max_kink_error_ = kink_error(m_, error + error, cot_theta * cot_theta, length, length);
@@ -353,10 +357,8 @@ class Prefilter {
   Scratch& s_;
   PrefilteredPairs& pairs_;
 
-  /// Each lane's extremes of cot theta and of the inverse length, over both sides.
-  Floats lowest_ = kernel::splat(core::float_infinity);
-  Floats highest_ = kernel::splat(-core::float_infinity);
-  Floats nearest_ = kernel::splat(0.F);
+  /// Each lane's largest |cot theta| and inverse length on both sides, as bits, which sort alike.
+  Ints steepest_{}, nearest_{};
   Axis axis_{};
   float max_inverse_length_ = 0;
   float max_kink_error_ = 0;

@@ -18,7 +18,7 @@ struct PrefilterKernel {
   Collector collector;
   PhiSector sector;
   Span<int> crowded;
-  int chunk;  ///< Middles that a wave takes at once; at most 32.
+  int waves;
 
   using Filter = std::conditional_t<V == Variant::strips, StripPrefilter, Prefilter<V>>;
 
@@ -81,9 +81,9 @@ struct PrefilterKernel {
     const Span<const int> middles = grid.middles();
     const int n = grid.middle_count();
     FunnelCounter funnel(grid.counts);
-    for (;;) {
-      const int first =
-          once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
+    for (int first = 0;;) {
+      const int chunk = tuning::prefilter_chunk(n - first - waves, waves);
+      first = once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
       if (first >= n) break;
       unsigned left = 0;
       Interval doubted = no_doubt();
@@ -119,9 +119,8 @@ void search_prefiltered(const ExecutionSpace& exec, const GridView& grid, const 
         tuning::prefilter_threads(decltype(variant)::value == Variant::strips),
         sizeof(typename Kernel::Scratch) / sizeof(int)};
     const int waves = std::min(grid.points, resident_waves(exec, occupancy));
-    const int chunk = tuning::prefilter_chunk(grid.points, waves);
     launch_waves<occupancy>("dekko::seed::prefilter", exec, waves,
-                            Kernel{grid, cuts, {pools, status}, sector, crowded, chunk});
+                            Kernel{grid, cuts, {pools, status}, sector, crowded, waves});
   });
 }
 

@@ -32,6 +32,9 @@ class PrefilteredTriplets {
     Column<float> cot_theta;
     Column<int> point;
   };
+  /// The point of a kink's bottom is doubled. If the top lies above the bottom, the bottom's cot
+  /// theta is infinite, and otherwise 1 is added to that point. So each kind meets only its own
+  /// rule.
   struct Kinks {
     Keys bottom, top;
   };
@@ -81,6 +84,7 @@ class PrefilteredTriplets {
 
  private:
   static constexpr int sibling_bits = 16;
+  static constexpr int no_point = -1;
 
   struct Key {
     Floats cot_theta;
@@ -96,12 +100,19 @@ class PrefilteredTriplets {
   }
 
   /// Calls f(at) for n rows, where at(column) is that row's value in all lanes. There may be a few
-  /// more calls, for rows in which `padded` is `padding`.
-  template <class F>
-  DEKKO_INLINE static void for_each_row(int n, Column<float>& padded, float padding, const F& f) {
+  /// more calls, for rows in which `padded` has a bottom that follows all others or the lowest
+  /// weight.
+  template <class Padding, class F>
+  DEKKO_INLINE static void for_each_row(int n, Padding& padded, const F& f) {
     using namespace kernel;
     if constexpr (tuning::compares_in_fours) {
-      store_front(padded + n, splat(padding), lanes_before(0, -n & 3));
+      const Mask rest = lanes_before(0, -n & 3);
+      if constexpr (std::is_same_v<Padding, Keys>) {
+        store_front(padded.cot_theta + n, splat(float_infinity), rest);
+        store_front(padded.point + n, splat(+no_point), rest);
+      } else {
+        store_front(padded + n, splat(-float_infinity), rest);
+      }
       sync_wave();
       DEKKO_ROLLED
       for (int four = 0; 4 * four < n; ++four) {
@@ -238,9 +249,12 @@ class PrefilteredTriplets {
         if (!doubt(filter, verdict.passes, b.cot_theta, t.cot_theta, doubted)) return false;
         const Mask at_min_pt = verdict.kinked_at_min_pt & (splat(+looks_again) != 0);
         const Compaction kinked(live & (verdict.kinked_at_measured_pt | at_min_pt));
-        store_keys(kinked, s_.kinks.bottom, n_kinks_, {b.cot_theta, bottom});
+        const Mask upwards = t.cot_theta > b.cot_theta;
+        store_keys(
+            kinked, s_.kinks.bottom, n_kinks_,
+            {blend(upwards, splat(float_infinity), b.cot_theta), 2 * bottom + one_if(!upwards)});
         // Such a kink shuts out its own top for later bottoms too.
-        const Ints past = top + one_if(but(at_min_pt, t.cot_theta > b.cot_theta));
+        const Ints past = top + one_if(but(at_min_pt, upwards));
         store_keys(kinked, s_.kinks.top, n_kinks_, {t.cot_theta, past});
         n_kinks_ += kinked.count();
       }
@@ -257,18 +271,18 @@ class PrefilteredTriplets {
     for_each_step(n_passed_, [&](int first, Mask live) {
       const Key bottom = load_keys(s_.bottom, first, live);
       const Key top = load_keys(s_.top, first, live);
-      Mask outside{};
-      for_each_row(n_kinks_, s_.kinks.bottom.cot_theta, +float_infinity,
-                   [&](const auto& at) DEKKO_INLINE_LAMBDA {
-                     const Key kink_bottom = key_at(at, s_.kinks.bottom),
-                               kink_top = key_at(at, s_.kinks.top);
-                     const Mask upwards = kink_top.cot_theta > kink_bottom.cot_theta;
-                     const Mask below = top < kink_top;
-                     outside |= (upwards & (kink_bottom.point == bottom.point) & !below) |
-                                ((kink_bottom < bottom) & below & !upwards);
-                   });
+      const Key doubled{bottom.cot_theta, 2 * bottom.point};
+      Ints shutting{};
+      for_each_row(n_kinks_, s_.kinks.bottom, [&](const auto& at) DEKKO_INLINE_LAMBDA {
+        const Key kink_bottom = key_at(at, s_.kinks.bottom);
+        const Mask below = top < key_at(at, s_.kinks.top);
+        count_if(shutting, (below & (kink_bottom < doubled)) |
+                               but(kink_bottom.point == doubled.point, below));
+      });
+      const Mask outside = shutting > 0;
       store_front(s_.bottom.cot_theta + first,
-                  select(outside, splat(float_infinity), bottom.cot_theta), live);
+                  blend(outside, splat(float_infinity), bottom.cot_theta), live);
+      store_front(s_.bottom.point + first, blend(outside, splat(+no_point), bottom.point), live);
       n_ += count(live & !outside);
     });
     sync_wave();
@@ -281,18 +295,15 @@ class PrefilteredTriplets {
       const Key top = load_keys(s_.top, first, live);
       const Floats curvature = load(s_.curvature + first, live);
       Ints begin = splat(0), siblings = begin, elder = begin;
-      for_each_row(
-          n_passed_, s_.bottom.cot_theta, +float_infinity, [&](const auto& at) DEKKO_INLINE_LAMBDA {
-            const Key other = key_at(at, s_.bottom);
-            const Mask sibling =
-                (other.point == bottom.point) & (other.cot_theta == bottom.cot_theta);
-            const Floats other_curvature = at(s_.curvature);
-            count_if(begin, other < bottom);
-            count_if(siblings, sibling);
-            count_if(elder,
-                     sibling & ((other_curvature < curvature) |
-                                ((other_curvature == curvature) & (key_at(at, s_.top) < top))));
-          });
+      for_each_row(n_passed_, s_.bottom, [&](const auto& at) DEKKO_INLINE_LAMBDA {
+        const Key other = key_at(at, s_.bottom);
+        const Mask sibling = other.point == bottom.point;
+        const Floats other_curvature = at(s_.curvature);
+        count_if(begin, other < bottom);
+        count_if(siblings, sibling);
+        count_if(elder, sibling & ((other_curvature < curvature) |
+                                   ((other_curvature == curvature) & (key_at(at, s_.top) < top))));
+      });
       const Mask inside = live & (bottom.cot_theta < float_infinity);
       scatter(s_.sorted.arrival + 0, begin + elder, first + lane_index(), inside);
       store_front(s_.chosen + first, begin | (begin + siblings) << sibling_bits, live);
@@ -337,7 +348,7 @@ class PrefilteredTriplets {
       const Floats weight = load(s_.weight + first, live);
       Ints heavier = splat(0);
       if (n_ > wanted) {
-        for_each_row(n_, s_.weight, -float_infinity,
+        for_each_row(n_, s_.weight,
                      [&](const auto& at) { count_if(heavier, at(s_.weight) > weight); });
       }
       const Compaction chosen(live & (heavier < wanted) & (load(s_.grade + first, live) >= 0));

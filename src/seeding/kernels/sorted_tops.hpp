@@ -124,7 +124,7 @@ class SortedTops {
           select(live, max(t.inverse_length, max_inverse_length), max_inverse_length);
     });
     max_error_ = reduce_max(max_error);
-    max_inverse_length_ = largest_size(max_inverse_length);
+    max_inverse_length_ = reduce_max(max_inverse_length);
     for_each_independent(0, stretch, [&](int i) {
       quads_[i - stretch] = quads_[n_ + i] = {0, 0, float_infinity, 0};
     });

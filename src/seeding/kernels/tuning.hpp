@@ -42,12 +42,19 @@ DEKKO_INLINE int middle_cell(int column, int columns, int row, int rows) {
   return on_gpu ? row * columns + column : column * rows + row;
 }
 
+/// Whether the entries' positions are copied in a launch of their own. Scattered reads cost less
+/// than scattered writes, unless they are too few to pay for the launch.
+inline bool copies_positions_apart(int points, int concurrency) {
+  return !on_gpu || points > concurrency;
+}
+
 /// Rows of the index, for the root of a column's entries. A CPU takes a step for each row's run.
 DEKKO_INLINE float rows_per_root(bool strips) { return on_gpu || strips ? 0.5F : 0.25F; }
 
-/// Middles that a wave takes from the queue at once; at most 32.
-inline int prefilter_chunk(int points, int waves) {
-  return on_gpu ? core::clamp(points / core::max(32 * waves, 1), 1, 4) : 32;
+/// Middles that a wave takes from the queue at once, while so many are left; at most 32.
+DEKKO_INLINE int prefilter_chunk(int left, int waves) {
+  if (!on_gpu) return 32;
+  return left > 32 * waves ? 8 : left > 8 * waves ? 3 : left > 5 * waves ? 2 : 1;
 }
 DEKKO_INLINE int sorted_search_chunk(int middles, int waves) {
   return on_gpu ? 1 : core::clamp(middles / waves / 16, 1, 32);
@@ -104,6 +111,8 @@ inline constexpr int least_threads_per_middle = on_gpu ? 8 : 1;
 inline int confirmed_per_wave(int width) { return on_gpu ? kernel::wave_width / width : 256; }
 /// Of a candidate's three lists of claims, those that a thread follows side by side.
 inline constexpr int claim_lists_at_once = on_gpu ? 3 : 1;
+/// Whether an instance may have a single thread.
+inline constexpr bool may_be_alone = !on_gpu;
 /// Rounds between two looks at the status. An event takes about four.
 inline constexpr int rounds_at_once = on_gpu ? 4 : 1;
 

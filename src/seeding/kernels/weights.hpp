@@ -342,12 +342,19 @@ class TripletList {
     using namespace kernel;
     store_candidates(wanted, lanes, before);
     if (!ranks_in_lanes()) return;
-    for_each_lane(wanted, [&](int lane) {
-      const Floats weight = splat(broadcast(lanes.weight, lane));
+    // The heaviest go first, as the others may then not matter.
+    const Ints order =
+        bit_cast<Ints>(lanes.weight) ^ ((bit_cast<Ints>(lanes.weight) >> 31) & INT_MAX);
+    DEKKO_ROLLED
+    for (int n = 0; n < cuts_.selection.list_capacity && any(wanted); ++n) {
+      const int top = reduce_max(blend(wanted, order, splat(INT_MIN)));
+      const int lane = lowest_bit(ballot(wanted & (order == top)));
+      wanted &= lane_index() != lane;
+      const Floats weight = splat(from_ordered(top));
       const auto heavier =
           bit_cast<Floats>(shift_up(as_ints(best_), 1, bit_cast<int>(+float_infinity)));
       best_ = at_least(at_most(weight, heavier), best_);
-    });
+    }
   }
 
   /// One thread takes the lanes' candidates in turn.
