@@ -18,6 +18,13 @@ namespace {
 /// Each byte travels in a word of its own, with this bit. So no write needs to be ordered.
 constexpr unsigned arrived = 0x100;
 
+struct SendBytes {
+  Span<const std::uint8_t> from;
+  Span<unsigned> page;
+
+  DEKKO_INLINE void operator()(int i) const { page[i] = arrived | from[i]; }
+};
+
 /// This thread's own host memory that any GPU can write.
 Span<unsigned> pinned_page() {
   thread_local std::unique_ptr<void, decltype(&free_pinned)> page(
@@ -46,9 +53,7 @@ void read_bytes_back(const ExecutionSpace& exec, void* to, const void* on_device
   const Span<unsigned> page = pinned_page();
   std::fill_n(checked(page, bytes), bytes, 0);
   const auto from = make_span(static_cast<const std::uint8_t*>(on_device), bytes);
-  Kokkos::parallel_for(
-      "dekko::read_back", range_policy(exec, bytes),
-      KOKKOS_LAMBDA(int i) { page[i] = arrived | from[i]; });
+  Kokkos::parallel_for("dekko::read_back", range_policy(exec, bytes), SendBytes{from, page});
   try {
     if (meanwhile) meanwhile();
   } catch (...) {

@@ -93,7 +93,6 @@ struct Status {
   int members = 0;
   int sampling_rows = 0;
   int most_clusters = 0;  ///< Of one event.
-  int split_parents = 0;
 };
 
 /// Keeps the fault of the lowest row, so that the message does not depend on timing.

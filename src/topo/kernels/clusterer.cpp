@@ -32,8 +32,9 @@ struct Clusterer::Stages {
     return {batch, search};
   }
 
-  Status checked_status(const ExecutionSpace& exec, const BatchView& batch) const {
-    const Status found = kernel::read_back(exec, batch.status);
+  Status checked_status(const ExecutionSpace& exec, const BatchView& batch,
+                        const std::function<void()>& meanwhile = {}) const {
+    const Status found = kernel::read_back(exec, batch.status, meanwhile);
     classifier.refuse_faults(exec, batch, found);
     return found;
   }
@@ -83,9 +84,11 @@ struct Clusterer::Stages {
     {
       const kernel::ScopedRegion region("dekko::cluster::grow");
       grower.search(exec, batch, opened.search);
-      const Status found = checked_status(exec, batch);
+      const GroupsView room = grown.room();
+      const Status found =
+          checked_status(exec, batch, [&] { Grower::collect(exec, batch, opened.search, room); });
       groups = grown.reserve(exec, found.grown, found.longest_grown);
-      Grower::collect(exec, batch, opened.search, groups);
+      if (!has_room(room, found.grown)) Grower::collect(exec, batch, opened.search, groups);
       groups = grown.sorted(exec, groups);
       weigh(exec, batch, groups, true, !splitting, moments);
     }

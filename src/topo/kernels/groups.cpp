@@ -107,7 +107,7 @@ struct GroupWeigher {
     group.et = et;
     group.samplings = sums.samplings;
     group.first_samplings = sums.first_samplings;
-    if (!is_kept) group.row = -1;
+    if (!is_kept) group.row = Group::cut;
     return is_kept;
   }
 

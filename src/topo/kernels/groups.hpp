@@ -28,13 +28,15 @@ DEKKO_INLINE std::uint64_t energy_rank(const Member& member) {
 }
 
 struct Group {
+  static constexpr int cut = -1, split = -2;
+
   int event;
   int begin;  ///< Of its members.
   int size;
   int lead;
   int seed;
-  /// -1 if cut or split. Otherwise a place of its own among its event's clusters, and in the end
-  /// its row.
+  /// Negative if cut or split. Otherwise a place of its own among its event's clusters, and in the
+  /// end its row.
   int row = 0;
   int has_peak = 0;
   /// 0 until the group is weighed. Then the samplings in which it has members, and which of the
@@ -101,6 +103,11 @@ DEKKO_INLINE GroupPlace place_after(GroupCounts counts) {
   return {static_cast<int>(counts >> 32), static_cast<int>(counts & 0xFFFFFFFF)};
 }
 
+DEKKO_INLINE bool has_room(const GroupsView& groups, GroupCounts counts) {
+  const GroupPlace end = place_after(counts);
+  return end.group <= groups.sizes.segments && end.begin <= groups.sizes.items;
+}
+
 /// Calls give(i, place) for each begin <= i < end with size_of(i) > 0. The team's groups lie
 /// together, and cost one atomic operation on `total`. The team shares `next`, which has two words
 /// as on-chip memory has fast atomic operations for 32 bits only. Ends with no barrier.
@@ -148,6 +155,14 @@ class GroupStore {
   }
   GroupsView reserve(const ExecutionSpace& exec, GroupCounts total, int longest) {
     return reserve(exec, {place_after(total).begin, place_after(total).group, longest});
+  }
+
+  /// All the memory that the store has now. A kernel can fill that before the host knows the sizes,
+  /// and `reserve` leaves it in place if there is room.
+  GroupsView room() const {
+    const auto members = static_cast<int>(core::min<std::int64_t>(members_.capacity(), INT_MAX));
+    const auto groups = static_cast<int>(core::min<std::int64_t>(groups_.capacity(), INT_MAX));
+    return {groups_.whole(), members_.whole(), {members, groups, members}, members};
   }
 
   /// Takes what `reserve` gave.

@@ -125,6 +125,7 @@ void Grower::collect(const ExecutionSpace& exec, const BatchView& batch, const S
   launch_thread_groups(
       "dekko::cluster::collect_grown", exec, batch.events, threads_per_event(batch, 4),
       KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
+        if (!has_room(groups, batch.status->grown)) return;
         const EventSearch own(batch, search, event);
         const int core_end = own.lengths->core(), nodes = core_end + own.lengths->terminals;
         threads.for_each(0, nodes, [&](int i) {

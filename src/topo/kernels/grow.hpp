@@ -69,7 +69,7 @@ class Grower {
   /// Finds the clusters of a classified batch, and allocates them in its status.
   void search(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search) const;
 
-  /// Fills the groups that the status asked for.
+  /// Fills the groups that the status asks for, if there is room for them.
   static void collect(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search,
                       const GroupsView& groups);
 

@@ -51,8 +51,7 @@ struct RegrowView {
   bool connected;
   Span<int> words;  ///< RegrowWords, for parents that a team has no room for.
   Span<ChildPlaces> places;
-  Span<Child> children;     ///< By leading member.
-  Span<int> split_parents;  ///< The status counts them.
+  Span<Child> children;  ///< By leading member.
 };
 
 class Regrowth {
@@ -76,7 +75,7 @@ class Regrowth {
         queue_(words.queue),
         counters_(counters) {}
 
-  /// If the parent splits, lists it and allocates its children in the status.
+  /// If the parent splits, marks it and allocates its children in the status.
   DEKKO_INLINE void run() const {
     const int peaks = start();
     Group& group = all_.parents.groups[group_];
@@ -99,9 +98,7 @@ class Regrowth {
         [&](int i, GroupPlace given) {
           all_.children[i] = {given, size_of(i)};
         });
-    if (!team_.leads()) return;
-    group.row = -1;
-    all_.split_parents[Kokkos::atomic_fetch_add(&status.split_parents, 1)] = group_;
+    if (team_.leads()) group.row = Group::split;
   }
 
  private:

@@ -20,46 +20,61 @@ struct EventStarts {
   Span<int> samplings;
 };
 
-/// Turns the tallies into offsets, and puts their totals in the status.
-void add_up_events(const ExecutionSpace& exec, const BatchView& batch, EventStarts all) {
-  launch_waves(
-      "dekko::cluster::add_up_events", exec, 3, KOKKOS_LAMBDA(int table) {
-        Status& status = *batch.status;
-        const Span<int> counts = table == 0   ? all.clusters
-                                 : table == 1 ? all.members
-                                              : all.samplings;
-        int most = 0;
-        for_each(batch.events + 1, [&](int event) {
-          const EventTally tally = event < batch.events ? batch.tallies[event] : EventTally{};
-          counts[event] = table == 0   ? tally.clusters
-                          : table == 1 ? tally.members
-                                       : tally.samplings;
-          most = max(most, tally.clusters);
-        });
-        const int largest = reduce_max(splat(most));
-        exclusive_scan_in_wave(counts, batch.events + 1, 0);
-        once([&] {
-          if (table == 0) status.most_clusters = largest;
-          (table == 0   ? status.clusters
-           : table == 1 ? status.members
-                        : status.sampling_rows) = counts[batch.events];
-        });
-      });
-}
+/// Turns the tallies for each of the three tables into offsets, and puts their total in the status.
+struct AddUpEvents {
+  static constexpr int tables = 3;
 
-/// `lengths` may be null.
-void make_keys(const ExecutionSpace& exec, EventStarts starts, const GroupsView& groups,
-               Span<RowKey> keys, Span<RowLengths> lengths) {
-  Kokkos::parallel_for(
-      "dekko::cluster::row_keys", range_policy(exec, groups.sizes.segments), KOKKOS_LAMBDA(int i) {
-        const Group& group = groups.groups[i];
-        if (group.row < 0) return;
-        const std::int64_t falling_et = ~to_ordered(group.et + 0.F);  // -0 + 0 is +0.
-        const int place = starts.clusters[group.event] + group.row;
-        keys[place] = {falling_et * (1LL << 32) + group.lead, i, group.event};
-        if (lengths != nullptr) lengths[place] = {group.size, group.samplings};
-      });
-}
+  BatchView batch;
+  EventStarts all;
+
+  DEKKO_INLINE void operator()(int table) const {
+    Status& status = *batch.status;
+    const Span<int> counts = table == 0 ? all.clusters : table == 1 ? all.members : all.samplings;
+    int most = 0;
+    for_each(batch.events + 1, [&](int event) {
+      const EventTally tally = event < batch.events ? batch.tallies[event] : EventTally{};
+      counts[event] = table == 0 ? tally.clusters : table == 1 ? tally.members : tally.samplings;
+      most = max(most, tally.clusters);
+    });
+    const int largest = reduce_max(splat(most));
+    exclusive_scan_in_wave(counts, batch.events + 1, 0);
+    once([&] {
+      if (table == 0) status.most_clusters = largest;
+      (table == 0   ? status.clusters
+       : table == 1 ? status.members
+                    : status.sampling_rows) = counts[batch.events];
+    });
+  }
+};
+
+struct MakeKeys {
+  EventStarts starts;
+  Span<const Group> groups;
+  Span<RowKey> keys;
+  Span<RowLengths> lengths;  ///< May be null.
+
+  DEKKO_INLINE void operator()(int i) const {
+    const Group& group = groups[i];
+    if (group.row < 0) return;
+    const std::int64_t falling_et = ~to_ordered(group.et + 0.F);  // -0 + 0 is +0.
+    const int place = starts.clusters[group.event] + group.row;
+    keys[place] = {falling_et * (1LL << 32) + group.lead, i, group.event};
+    if (lengths != nullptr) lengths[place] = {group.size, group.samplings};
+  }
+};
+
+/// For few groups, one team does both in less time than a second launch takes.
+struct AddUpAndMakeKeys {
+  AddUpEvents add_up;
+  MakeKeys make_key;
+  int groups;
+
+  DEKKO_INLINE void operator()(int /*task*/, const Team& team) const {
+    for (int table = team.wave(); table < AddUpEvents::tables; table += team.waves()) add_up(table);
+    team.barrier();
+    team.for_each(0, groups, make_key);
+  }
+};
 
 /// For few clusters, this one launch takes the place of a sort and a scan. Each cluster's wave adds
 /// up those of its event that precede it.
@@ -212,14 +227,24 @@ RowsView RowWriter::write(const ExecutionSpace& exec, const BatchView& batch,
   const int stride = batch.events + 1 + lane_padding;
   const EventStarts events{subspan(first, 0, stride), subspan(first, stride, stride),
                            subspan(first, 2 * stride, stride)};
-  add_up_events(exec, batch, events);
-  const bool are_few = tuning::has_few_groups(groups.sizes.segments, exec.concurrency());
+  const int segments = groups.sizes.segments;
+  const bool are_few = tuning::has_few_groups(segments, exec.concurrency());
+  const AddUpEvents add_up{batch, events};
+  const MakeKeys make_key{events, groups.groups, keys_.span(), are_few ? lengths_.span() : nullptr};
+  constexpr const char* label = "dekko::cluster::add_up_events";
+  if (are_few) {
+    launch_teams<1024>(label, exec, 1, AddUpAndMakeKeys{add_up, make_key, segments});
+  } else {
+    launch_waves(label, exec, AddUpEvents::tables, add_up);
+  }
   const Status found = read_back(exec, batch.status, [&] {
-    make_keys(exec, events, groups, keys_.span(), are_few ? lengths_.span() : nullptr);
-    if (!are_few) return;
-    launch_waves("dekko::cluster::count_rows", exec, groups.sizes.segments,
-                 CountRows{events, batch.events, groups.groups, keys_.span(), lengths_.span(),
-                           spare_keys_.span(), starts_.span()});
+    if (are_few) {
+      launch_waves("dekko::cluster::count_rows", exec, segments,
+                   CountRows{events, batch.events, groups.groups, keys_.span(), lengths_.span(),
+                             spare_keys_.span(), starts_.span()});
+    } else {
+      Kokkos::parallel_for("dekko::cluster::row_keys", range_policy(exec, segments), make_key);
+    }
   });
   const int n = found.clusters;
   out.clusters.resize(exec, batch.events, n);

@@ -11,26 +11,48 @@ using tuning::long_tile, tuning::short_tile;
 
 constexpr Occupancy classifying{tuning::classify_threads, long_tile};
 
-void start(const ExecutionSpace& exec, const BatchView& batch, const SearchView& search) {
-  launch_teams<256>(
-      "dekko::cluster::start", exec, 1, KOKKOS_LAMBDA(int, const Team& team) {
-        if (team.leads()) {
-          *batch.status = Status{};
-          batch.tags[batch.rows] = tag::unusable;
-        }
-        team.barrier();
-        team.for_each(0, batch.events, [&](int event) {
-          batch.tallies[event] = {};
-          search.lengths[event] = {};
-          const int entry = offset_fault(batch.offsets, batch.events, batch.rows, event);
-          if (entry >= 0) return report(&batch.status->bad_offsets, entry, Fault::cell_offsets);
-          const std::int64_t length = batch.offsets[event + 1] - batch.offsets[event];
-          if (batch.cell_of_row == nullptr && length != 0 && length != batch.cells) {
-            report(&batch.status->bad_offsets, event, Fault::event_length);
-          }
-        });
-      });
-}
+struct StartBatch {
+  BatchView batch;
+  SearchView search;
+
+  DEKKO_INLINE void operator()(int /*task*/, const Team& team) const {
+    if (team.leads()) {
+      *batch.status = Status{};
+      batch.tags[batch.rows] = tag::unusable;
+    }
+    team.barrier();
+    team.for_each(0, batch.events, [&](int event) {
+      batch.tallies[event] = {};
+      search.lengths[event] = {};
+      const int entry = offset_fault(batch.offsets, batch.events, batch.rows, event);
+      if (entry >= 0) return report(&batch.status->bad_offsets, entry, Fault::cell_offsets);
+      const std::int64_t length = batch.offsets[event + 1] - batch.offsets[event];
+      if (batch.cell_of_row == nullptr && length != 0 && length != batch.cells) {
+        report(&batch.status->bad_offsets, event, Fault::event_length);
+      }
+    });
+  }
+};
+
+struct ClassifyTiles {
+  CellTests tests;
+  SearchView search;
+  int stretch;  ///< Rows that no tile crosses the end of.
+  int tile_rows;
+  int tiles;  ///< Of a stretch.
+
+  DEKKO_INLINE void operator()(int tile) const {
+    if (!tests.batch.is_sound()) return;
+    const int within = tile % tiles * tile_rows;
+    const int first = tile / tiles * stretch + within;
+    LocalWords<long_tile> scratch;
+    const Span<int> odd_rows = scratch.span();
+    const int n = min(tile_rows, stretch - within);
+    const int odd = tests.tag_quickly(first, within, n, odd_rows);
+    for_each(tests.tag_bracketed(odd_rows, odd, first - within),
+             [&](int i) { tests.batch.tags[odd_rows[i]] = tests.tag_slowly(odd_rows[i], search); });
+  }
+};
 
 DEKKO_INLINE int cell_with_id(const DetectorView& detector, std::uint64_t id) {
   const int last = (1 << detector.id_bits) - 1;
@@ -132,7 +154,7 @@ BatchView Classifier::open(const ExecutionSpace& exec, const TableView<Cells>& c
 
 void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
                           const SearchView& search) {
-  start(exec, batch, search);
+  launch_teams<256>("dekko::cluster::start", exec, 1, StartBatch{batch, search});
   const bool sparse = batch.cell_of_row != nullptr;
   if (sparse) {
     locate(exec, detector_, batch,
@@ -144,20 +166,9 @@ void Classifier::classify(const ExecutionSpace& exec, const BatchView& batch,
   const int tile_rows =
       batch.rows / long_tile < resident_waves(exec, full_occupancy) ? +short_tile : +long_tile;
   const int tiles = ceil_div(stretch, tile_rows);
-  const CellTests tests{detector_, batch, cuts_};
   launch_waves<classifying>(
-      "dekko::cluster::classify", exec, batch.rows / stretch * tiles, KOKKOS_LAMBDA(int tile) {
-        if (!tests.batch.is_sound()) return;
-        const int within = tile % tiles * tile_rows;
-        const int first = tile / tiles * stretch + within;
-        LocalWords<long_tile> scratch;
-        const Span<int> odd_rows = scratch.span();
-        const int n = min(tile_rows, stretch - within);
-        const int odd = tests.tag_quickly(first, within, n, odd_rows);
-        for_each(tests.tag_bracketed(odd_rows, odd, first - within), [&](int i) {
-          tests.batch.tags[odd_rows[i]] = tests.tag_slowly(odd_rows[i], search);
-        });
-      });
+      "dekko::cluster::classify", exec, batch.rows / stretch * tiles,
+      ClassifyTiles{{detector_, batch, cuts_}, search, stretch, tile_rows, tiles});
 }
 
 void refuse_row_of(const ExecutionSpace& exec, const std::string& dataset,

@@ -60,29 +60,35 @@ void regrow(const ExecutionSpace& exec, const RegrowView& all) {
                                     threads);
 }
 
-/// A shared member gets the weight 0 for now.
-void collect_children(const ExecutionSpace& exec, const RegrowView& all, int split_parents,
+/// For each member of the parents, if the children have room. A shared one gets the weight 0 for
+/// now.
+struct CollectChildren {
+  RegrowView all;
+  GroupsView children;
+
+  DEKKO_INLINE void operator()(int i) const {
+    const Member member = all.parents.members[i];
+    const Group& parent = all.parents.groups[member.group];
+    if (parent.row != Group::split || !has_room(children, all.batch.status->split)) return;
+    const ChildPlaces own = all.places[i];
+    const auto put = [&](int leader, int place) {
+      const GroupPlace child = all.children[leader].place;
+      children.members[child.begin + place] = {member.cell, child.group, member.energy,
+                                               own.second < 0 ? 1.F : 0.F};
+    };
+    put(own.first, own.first_place);
+    if (own.second >= 0) put(own.second, own.second_place);
+    if (own.first != i) return;
+    const Child led = all.children[i];
+    children.groups[led.place.group] = {parent.event, led.place.begin, led.size, member.cell,
+                                        parent.seed};
+  }
+};
+
+void collect_children(const ExecutionSpace& exec, const RegrowView& all,
                       const GroupsView& children) {
-  launch_thread_groups(
-      "dekko::cluster::collect_split", exec, split_parents, all.parents.sizes.longest,
-      KOKKOS_LAMBDA(int task, const ThreadGroup& threads) {
-        const Group& parent = all.parents.groups[all.split_parents[task]];
-        threads.for_each(parent.begin, parent.begin + parent.size, [&](int i) {
-          const Member member = all.parents.members[i];
-          const ChildPlaces own = all.places[i];
-          const auto put = [&](int leader, int place) {
-            const GroupPlace child = all.children[leader].place;
-            children.members[child.begin + place] = {member.cell, child.group, member.energy,
-                                                     own.second < 0 ? 1.F : 0.F};
-          };
-          put(own.first, own.first_place);
-          if (own.second >= 0) put(own.second, own.second_place);
-          if (own.first != i) return;
-          const Child led = all.children[i];
-          children.groups[led.place.group] = {parent.event, led.place.begin, led.size, member.cell,
-                                              parent.seed};
-        });
-      });
+  Kokkos::parallel_for("dekko::cluster::collect_split", range_policy(exec, all.parents.sizes.items),
+                       CollectChildren{all, children});
 }
 
 struct Sharing {
@@ -138,32 +144,33 @@ struct Sharing {
   }
 };
 
-void find_centroids(const ExecutionSpace& exec, const Sharing& sharing) {
-  launch_waves(
-      "dekko::cluster::centroids", exec, sharing.children.sizes.segments, KOKKOS_LAMBDA(int index) {
-        const Centroid centroid = sharing.centroid_of(sharing.children.groups[index]);
-        once([&] { sharing.centroids[index] = centroid; });
-      });
-}
+struct FindCentroids {
+  Sharing sharing;
+
+  DEKKO_INLINE void operator()(int child) const {
+    const Centroid centroid = sharing.centroid_of(sharing.children.groups[child]);
+    once([&] { sharing.centroids[child] = centroid; });
+  }
+};
 
 /// Copies the children to the end of `all`, with their weights.
-void append_children(const ExecutionSpace& exec, const Sharing& sharing, const GroupsView& all) {
-  const int first_member = all.sizes.items - sharing.children.sizes.items;
-  const int first_group = all.sizes.segments - sharing.children.sizes.segments;
-  Kokkos::parallel_for(
-      "dekko::cluster::share", range_policy(exec, sharing.children.sizes.items),
-      KOKKOS_LAMBDA(int i) {
-        const Member member = sharing.children.members[i];
-        if (prefetches)
-          sharing.prefetch_for(
-              sharing.children.members[min(i + 48, sharing.children.sizes.items - 1)]);
-        all.members[first_member + i] = {member.cell, first_group + member.group, member.energy,
-                                         member.weight != 0 ? 1 : sharing.weight_of(member)};
-        if (i >= sharing.children.sizes.segments) return;
-        Group& child = all.groups[first_group + i] = sharing.children.groups[i];
-        child.begin += first_member;
-      });
-}
+struct AppendChildren {
+  Sharing sharing;
+  GroupsView all;
+
+  DEKKO_INLINE void operator()(int i) const {
+    const GroupsView& children = sharing.children;
+    const int first_member = all.sizes.items - children.sizes.items;
+    const int first_group = all.sizes.segments - children.sizes.segments;
+    const Member member = children.members[i];
+    if (prefetches) sharing.prefetch_for(children.members[min(i + 48, children.sizes.items - 1)]);
+    all.members[first_member + i] = {member.cell, first_group + member.group, member.energy,
+                                     member.weight != 0 ? 1 : sharing.weight_of(member)};
+    if (i >= children.sizes.segments) return;
+    Group& child = all.groups[first_group + i] = children.groups[i];
+    child.begin += first_member;
+  }
+};
 
 }  // namespace
 
@@ -172,7 +179,6 @@ void Splitter::reserve(const ExecutionSpace& exec, SortSizes parents, SortSizes 
   words_.reserve(exec, std::int64_t{RegrowWords::arrays} * parents.items);
   places_.reserve(exec, parents.items);
   by_leader_.reserve(exec, parents.items);
-  split_parents_.reserve(exec, parents.segments);
   children_.reserve(exec, children);
   centroids_.reserve(exec, children.segments);
 }
@@ -189,18 +195,18 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
                         .connected = origin == Origin::grown && detector_.splits_both_ways,
                         .words = words_.span(),
                         .places = places_.span(),
-                        .children = by_leader_.span(),
-                        .split_parents = split_parents_.span()};
+                        .children = by_leader_.span()};
+  const GroupsView room = children_.room();
   Status found;
   for (;; peak_finder_.veto_again(exec, batch, parents)) {
     regrow(exec, view);
-    found = read_back(exec, batch.status);
+    found = read_back(exec, batch.status, [&] { collect_children(exec, view, room); });
     if (found.walk_overflowed == 0) break;
   }
-  if (found.split_parents == 0) return parents;
+  if (found.split == 0) return parents;
 
   const GroupsView unsorted = children_.reserve(exec, found.split, found.longest_split);
-  collect_children(exec, view, found.split_parents, unsorted);
+  if (!has_room(room, found.split)) collect_children(exec, view, unsorted);
   const Sharing sharing{.detector = detector_,
                         .batch = batch,
                         .children = children_.sorted(exec, unsorted),
@@ -209,9 +215,12 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
                         .centroids = centroids_.reserve(exec, unsorted.sizes.segments),
                         .abs_energy = options_.abs_energy,
                         .shower_scale = options_.shower_scale};
-  if (found.shared_cells > 0) find_centroids(exec, sharing);
+  if (found.shared_cells > 0)
+    launch_waves("dekko::cluster::centroids", exec, unsorted.sizes.segments,
+                 FindCentroids{sharing});
   const GroupsView all = store.extended(exec, parents, unsorted.sizes);
-  append_children(exec, sharing, all);
+  Kokkos::parallel_for("dekko::cluster::share", range_policy(exec, unsorted.sizes.items),
+                       AppendChildren{sharing, all});
   return all;
 }
 

@@ -34,7 +34,6 @@ class Splitter {
   kernel::Buffer<int> words_{workspace_, "dekko::cluster::regrow_words"};
   kernel::Buffer<ChildPlaces> places_{workspace_, "dekko::cluster::places"};
   kernel::Buffer<Child> by_leader_{workspace_, "dekko::cluster::children_by_leader"};
-  kernel::Buffer<int> split_parents_{workspace_, "dekko::cluster::split_parents"};
   kernel::Buffer<Centroid> centroids_{workspace_, "dekko::cluster::centroids"};
 };
 
