@@ -19,6 +19,30 @@ DEKKO_INLINE int sum_in_wave(Span<const int> values, int n) {
   return reduce_sum(sum);
 }
 
+struct SumTiles {
+  Span<const int> values;
+  Span<int> tile_sums;
+  int size;
+
+  DEKKO_INLINE void operator()(int tile) const {
+    const int begin = tile * size;
+    const int sum = sum_in_wave(values + begin, size);
+    once([&] { tile_sums[tile] = sum; });
+  }
+};
+
+struct ScanTiles {
+  Span<const int> values, tile_sums;
+  Span<int> sums;
+  int n, size;
+
+  DEKKO_INLINE void operator()(int tile) const {
+    const int begin = tile * size;
+    exclusive_scan_in_wave<steps_at_once>(values + begin, sums + begin, min(size, n - begin),
+                                          sum_in_wave(tile_sums, tile));
+  }
+};
+
 }  // namespace
 
 void Scanner::reserve(const ExecutionSpace& exec) { tile_sums_.reserve(exec, max_tiles); }
@@ -29,18 +53,8 @@ void Scanner::exclusive(const ExecutionSpace& exec, Span<const int> values, Span
   // Whole steps, so that no tile's padding reaches into the next.
   const int size = ceil_div(max(n / max_tiles + 1, +min_tile_size), +wave_width) * wave_width;
   const int tiles = ceil_div(n, size);
-  launch_waves(
-      "dekko::scan::sum_tiles", exec, tiles - 1, KOKKOS_LAMBDA(int tile) {
-        const int begin = tile * size;
-        const int sum = sum_in_wave(values + begin, size);
-        once([&] { tile_sums[tile] = sum; });
-      });
-  launch_waves(
-      "dekko::scan::scan_tiles", exec, tiles, KOKKOS_LAMBDA(int tile) {
-        const int begin = tile * size;
-        exclusive_scan_in_wave<steps_at_once>(values + begin, sums + begin, min(size, n - begin),
-                                              sum_in_wave(tile_sums, tile));
-      });
+  launch_waves("dekko::scan::sum_tiles", exec, tiles - 1, SumTiles{values, tile_sums, size});
+  launch_waves("dekko::scan::scan_tiles", exec, tiles, ScanTiles{values, tile_sums, sums, n, size});
 }
 
 }  // namespace dekko::kernel

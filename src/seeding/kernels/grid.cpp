@@ -247,23 +247,25 @@ DEKKO_INLINE Survey survey_event(const GridView& grid, Span<const Survey> survey
   return lanes.merged();
 }
 
-void plan_events(const ExecutionSpace& exec, const GridView& grid, const GridCuts& cuts,
-                 Span<const Survey> surveys, Span<Status> status) {
-  // Few waves, with the registers to load many parts at once.
-  launch_waves<Occupancy{256}>(
-      "dekko::seed::plan", exec, grid.events, KOKKOS_LAMBDA(int event) {
-        const int fault = offset_fault(grid.offsets, grid.events, grid.points, event);
-        if (fault >= 0)
-          return once([&] { Kokkos::atomic_fetch_min(&status->first_bad_offset, fault); });
-        const Survey survey = survey_event(grid, surveys, event);
-        once([&] {
-          if (survey.first_bad_row != INT_MAX)
-            Kokkos::atomic_fetch_min(&status->first_bad_row, survey.first_bad_row);
-          grid.counts[event] = {.accepted = survey.accepted};
-          grid.indices[event] = plan_event(grid, cuts, event, survey);
-        });
-      });
-}
+struct PlanEvents {
+  GridView grid;
+  GridCuts cuts;
+  Span<const Survey> surveys;
+  Span<Status> status;
+
+  DEKKO_INLINE void operator()(int event) const {
+    const int fault = offset_fault(grid.offsets, grid.events, grid.points, event);
+    if (fault >= 0)
+      return once([&] { Kokkos::atomic_fetch_min(&status->first_bad_offset, fault); });
+    const Survey survey = survey_event(grid, surveys, event);
+    once([&] {
+      if (survey.first_bad_row != INT_MAX)
+        Kokkos::atomic_fetch_min(&status->first_bad_row, survey.first_bad_row);
+      grid.counts[event] = {.accepted = survey.accepted};
+      grid.indices[event] = plan_event(grid, cuts, event, survey);
+    });
+  }
+};
 
 }  // namespace
 
@@ -332,7 +334,9 @@ GridView Grid::locate(const ExecutionSpace& exec, const TableView<SpacePoints>& 
   launch_waves("dekko::seed::locate", exec, locating_waves(n),
                Locate{grid, cuts_.grid, spans_of(points), volumes_.span(),
                       static_cast<int>(host_volumes_.size()), surveys_.span(), seed_count, status});
-  plan_events(exec, grid, cuts_.grid, surveys_.span(), status);
+  // Few waves, with the registers to load many parts at once.
+  launch_waves<Occupancy{256}>("dekko::seed::plan", exec, events,
+                               PlanEvents{grid, cuts_.grid, surveys_.span(), status});
   return grid;
 }
 

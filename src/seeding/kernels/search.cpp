@@ -57,7 +57,7 @@ Search::Search(Workspace& workspace, const Cuts& cuts)
       arenas_(workspace, "dekko::seed::arenas"),
       lists_(workspace, "dekko::seed::middle_lists"),
       pool_(workspace, "dekko::seed::doublet_pool"),
-      sorted_(workspace, "dekko::seed::sorted_middles"),
+      put_back_(workspace, "dekko::seed::middles_put_back"),
       by_size_(workspace, "dekko::seed::middles_by_size") {}
 
 int Search::waves_for(const ExecutionSpace& exec, Variant variant, int middles,
@@ -80,7 +80,7 @@ void Search::reserve(const ExecutionSpace& exec, int points) {
                             (first_arena_words / 4));
   lists_.reserve(exec, std::int64_t{2} * points);
   if (!tuning::launches_halves || variant_of(cuts_) == Variant::strips) return;
-  sorted_.reserve(exec, points);
+  put_back_.reserve(exec, points);
   by_size_.reserve(exec, std::int64_t{tuning::size_classes} * points);
   pool_.reserve(exec, std::max<std::int64_t>(pool_words(points), first_arena_words));
 }
@@ -116,7 +116,7 @@ Status Search::finish(const ExecutionSpace& exec, const GridView& grid, const Po
             static_cast<int>(std::max<std::int64_t>(pool_words(grid.points), kernel.arena_words));
         kernel.waves = std::min(kernel.waves, 16 * (words / kernel.arena_words));
         result = search_in_halves<own>(
-            exec, {{kernel}, pool_.reserve(exec, words), words, sorted_.span(), by_size_.span()},
+            exec, {{kernel}, pool_.reserve(exec, words), words, put_back_.span(), by_size_.span()},
             meanwhile);
       } else {
         launch_waves<sorted_occupancy>("dekko::seed::search", exec, kernel.waves,

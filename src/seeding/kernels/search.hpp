@@ -81,8 +81,8 @@ class Search {
   kernel::Buffer<kernel::Quad<int>> arenas_;
   kernel::Buffer<int> lists_;  ///< Two lists of middles: one to search, and one of those deferred.
   kernel::Buffer<int> pool_;
-  kernel::Buffer<SortedMiddle> sorted_;
-  kernel::Buffer<int> by_size_;
+  kernel::Buffer<int> put_back_;
+  kernel::Buffer<SortedMiddle> by_size_;
 };
 
 }  // namespace dekko::seeding

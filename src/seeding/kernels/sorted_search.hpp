@@ -106,15 +106,12 @@ template <Variant V>
 struct HalfKernel : SortedSteps<V> {
   Span<int> pool;
   int pool_words;
-  /// From the front those in the pool, and from the back those for which it had no room.
-  Span<SortedMiddle> sorted;
-  Span<int> by_size;  ///< For each size class, a list of places in `sorted`.
+  Span<int> put_back;          ///< The middles for which the pool had no room.
+  Span<SortedMiddle> by_size;  ///< The others, in a list for each size class.
 
-  DEKKO_INLINE int& of_size(int size_class, int i) const {
+  DEKKO_INLINE SortedMiddle& of_size(int size_class, int i) const {
     return by_size[std::int64_t{size_class} * this->grid.points + i];
   }
-
-  DEKKO_INLINE SortedMiddle& put_back(int i) const { return sorted[this->grid.points - 1 - i]; }
 
   /// The words before `places` must be free.
   DEKKO_INLINE static int words_of(const SortedMiddle& m) { return m.n_tops + 2 * m.n_bottoms + 1; }
@@ -140,11 +137,13 @@ struct DoubletKernel : HalfKernel<V> {
     taken = m.first_word + words;
     const bool fits = uniform(taken <= this->pool_words);
     once([&] {
-      (fits ? this->sorted[i] : this->put_back(Kokkos::atomic_fetch_add(&status.put_back, 1))) = m;
-      if (!fits) return;
+      if (!fits) {
+        this->put_back[Kokkos::atomic_fetch_add(&status.put_back, 1)] = point;
+        return;
+      }
       const int size_class = tuning::size_class(
           static_cast<float>(words) * static_cast<float>(i + 1) / static_cast<float>(taken));
-      this->of_size(size_class, Kokkos::atomic_fetch_add(&status.of_size[size_class], 1)) = i;
+      this->of_size(size_class, Kokkos::atomic_fetch_add(&status.of_size[size_class], 1)) = m;
     });
     if (fits) lists = this->lists_of(m);
     return fits;
@@ -173,16 +172,18 @@ struct DoubletKernel : HalfKernel<V> {
 template <Variant V>
 struct TripletKernel : HalfKernel<V> {
   DEKKO_INLINE void operator()(int wave) const {
+    using namespace kernel;
     Status& status = *this->collector.status;
-    const int n = static_cast<int>(status.pooled >> 32) - status.put_back;
+    const Ints sizes = load(make_span(status.of_size.data(), tuning::size_classes),
+                            lanes_before(0, tuning::size_classes));
+    const Ints ends = prefix_sum(sizes);
+    const int n = last_lane(ends);
     if (wave >= n) return;
     const Arena arena = this->template arena_of<tuning::triplet_words>(wave);
     FunnelCounter funnel(this->grid.counts);
-    kernel::for_each_queued(&status.next_sorted, n, 1, [&](int i) {
-      int size_class = 0;
-      DEKKO_ROLLED
-      while (i >= status.of_size[size_class]) i -= status.of_size[size_class++];
-      const SortedMiddle m = this->sorted[kernel::uniform(this->of_size(size_class, i))];
+    for_each_queued(&status.next_sorted, n, 1, [&](int i) {
+      const int size_class = count(ends <= i);
+      const SortedMiddle m = this->of_size(size_class, i - reduce_max(only(ends <= i, ends)));
       this->conclude(m.point, this->find_seeds(m.point, arena, this->lists_of(m), funnel));
     });
     funnel.flush();
@@ -195,8 +196,7 @@ struct EmptyPool : HalfKernel<V> {
   DEKKO_INLINE void operator()(int /*only*/) const {
     Status& status = *this->collector.status;
     const int next = core::min(status.next_crowded, status.crowded) - status.put_back;
-    kernel::for_each(status.put_back,
-                     [&](int i) { this->middles[next + i] = this->put_back(i).point; });
+    kernel::for_each(status.put_back, [&](int i) { this->middles[next + i] = this->put_back[i]; });
     kernel::once([&] {
       status.next_crowded = next;
       status.empty_doublet_pool();

@@ -6,6 +6,12 @@
 
 namespace dekko::seeding {
 
+/// The same lanes, as no radius is negative. For positions that are loaded ahead: unless the radius
+/// has a use in the step from `first`, a GPU waits for the load at once, to reuse its register.
+DEKKO_INLINE Mask with_radius(Mask lanes, const Position<Floats>& at, int first) {
+  return kernel::on_gpu ? lanes & (kernel::as_ints(at.r) >= -first) : lanes;
+}
+
 /// Tops on each side of a bottom that a word has bits for.
 inline constexpr int stretch = 28;
 static_assert(stretch % tuning::tops_at_once == 0);
@@ -119,7 +125,7 @@ class SortedTops {
         store_front(field(lags) + first, lag.value, live);
         store_front(field(lag_variances) + first, lag.variance, live);
       }
-      max_error = select(live, max(t.error, max_error), max_error);
+      max_error = select(with_radius(live, top.at, first), max(t.error, max_error), max_error);
       max_inverse_length =
           select(live, max(t.inverse_length, max_inverse_length), max_inverse_length);
     });

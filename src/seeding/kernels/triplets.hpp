@@ -31,8 +31,6 @@ class TripletFinder {
     if (list_at >= arena_.size) return Outcome::crowded;
     TripletList<V> list(grid_, cuts_, m_, doublets_, tops_.quads(), arena_, list_at);
     if (!list.usable()) return Outcome::crowded;
-    tops_.fill(grid_, m_, doublets_.tops, [&](Ints point) { return lags(point, top_side); });
-
     const int n = doublets_.n_bottoms;
     const Span<const int> points = precomputed(doublets_.bottoms),
                           places = precomputed(doublets_.places);
@@ -40,7 +38,10 @@ class TripletFinder {
       const Mask live = lanes_before(first, n);
       return Listed{load(points, first, live), load(places, first, live)};
     };
-    Located next = locate(listed_at(0));
+    const Listed lowest = listed_at(0);
+    tops_.fill(grid_, m_, doublets_.tops, [&](Ints point) { return lags(point, top_side); });
+
+    Located next = locate(lowest);
     DEKKO_ROLLED
     for (int first = 0; first < n; first += wave_width) {
       // The next step's loads are under way, so that a GPU need not wait for them.
@@ -169,21 +170,24 @@ class TripletFinder {
     DEKKO_ROLLED
     for (;; ++rounds.last) {
       const Stretches at(rounds.origin, rounds.last);
-      const bool is_on_chip = is_copied && rounds.last == 0;
+      const auto look = [&](const Tops& tops) DEKKO_INLINE_LAMBDA {
+        const Sifted sifted = tops_.sift(tops, bounds, at, highest - at.up);
+        const TopBits& near = sifted.near;
+        // Clearing each bit that follows a set one keeps the conversion from rounding up.
+        lowest_near =
+            min(lowest_near,
+                blend(near.down != 0, at.down - highest_bit(near.down & ~(near.down >> 1)),
+                      blend(near.up != 0, at.up + highest_bit(near.up & -near.up), lowest_near)));
+        rounds.passed = test_exactly(
+            tops, bottoms, at,
+            {near.down & sifted.doubtful.down & bits_below(splat(at.down + 1 - cursor_)),
+             near.up & sifted.doubtful.up & bits_below(bottoms.end - at.up)});
+        return sifted.goes_on;
+      };
       // Two calls, so that a GPU's compiler knows which memory each reads.
-      const Sifted sifted = is_on_chip ? tops_.sift(tops_.on_chip(), bounds, at, highest - at.up)
-                                       : tops_.sift(tops_.all(), bounds, at, highest - at.up);
-      const TopBits& near = sifted.near;
-      // Clearing each bit that follows a set one keeps the conversion from rounding up.
-      lowest_near =
-          min(lowest_near,
-              blend(near.down != 0, at.down - highest_bit(near.down & ~(near.down >> 1)),
-                    blend(near.up != 0, at.up + highest_bit(near.up & -near.up), lowest_near)));
-      rounds.passed =
-          test_exactly(is_on_chip ? tops_.on_chip() : tops_.all(), bottoms, at,
-                       {near.down & sifted.doubtful.down & bits_below(splat(at.down + 1 - cursor_)),
-                        near.up & sifted.doubtful.up & bits_below(bottoms.end - at.up)});
-      if (!sifted.goes_on ||
+      const bool goes_on =
+          is_copied && rounds.last == 0 ? look(tops_.on_chip()) : look(tops_.all());
+      if (!goes_on ||
           !any(live & ((splat(at.down - stretch) >= cursor_) | (bottoms.end > at.up + stretch))))
         break;
       store_whole(passed_ + 2 * rounds.last * wave_width, rounds.passed.down);
@@ -229,7 +233,7 @@ class TripletFinder {
   DEKKO_INLINE bool pair_bottoms(int first, const Located& listed, TripletList<V>& list,
                                  const Meanwhile& meanwhile) {
     using namespace kernel;
-    const Mask live = lanes_before(first, doublets_.n_bottoms);
+    const Mask live = with_radius(lanes_before(first, doublets_.n_bottoms), listed.at, first);
     const Ints bottom = first + lane_index();
     Ints tops_below = only(live, listed.place - bottom);
     tops_below = blend(live, tops_below, splat(reduce_max(tops_below)));

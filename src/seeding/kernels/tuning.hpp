@@ -70,7 +70,7 @@ inline constexpr bool defers_large_buckets = !on_gpu;
 inline constexpr int sorted_steps = 4;
 
 /// Tops on each side of a bottom that the sorted search looks at before it asks whether to go on.
-inline constexpr int tops_at_once = on_gpu ? 4 : 2;
+inline constexpr int tops_at_once = 2;
 /// Triplets that it gathers before it weighs them.
 inline constexpr int triplets_to_weigh = 48;
 /// Its words on a GPU's chip, for each wave. More would crowd out the cache.
