@@ -210,6 +210,9 @@ DEKKO_INLINE T select(Condition condition, T if_set, T otherwise) {
   return condition ? if_set : otherwise;
 }
 
+DEKKO_INLINE Mask no_lanes() { return Mask{}; }
+DEKKO_INLINE Mask all_lanes() { return !no_lanes(); }
+
 /// The lanes whose element `first + lane` lies before `end`.
 DEKKO_INLINE Mask lanes_before(int first, int end) { return lane_index() < end - first; }
 
@@ -380,8 +383,11 @@ DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> sh
   } else {
     DEKKO_ROLLED
     for (int i = begin; i < end;) {
-      const int stop = on_gpu ? end : ends[run], first = first_of(i);
-      f(first, lanes_before(i, stop), fetch(first, lanes_before(i, stop)));
+      // A GPU's idle lanes fetch the last element again, which takes less than to mask them.
+      const int stop = on_gpu ? end : ends[run];
+      const int first = first_of(on_gpu ? min(i, end - 1 - for_each_worker()) : i);
+      const Mask live = lanes_before(i, stop);
+      f(first, live, fetch(first, on_gpu ? all_lanes() : live));
       i = on_gpu ? i + wave_width : min(i + wave_width, stop);
       if constexpr (!on_gpu) run += i == stop ? 1 : 0;
     }
@@ -389,12 +395,16 @@ DEKKO_INLINE void for_each_step_in_runs(Span<const int> ends, Span<const int> sh
   sync_wave();
 }
 
+/// core::to_ordered of each lane.
+DEKKO_INLINE Ints ordered_bits(Floats x) {
+  const auto bits = bit_cast<Ints>(x);
+  return bits ^ ((bits >> 31) & INT_MAX);
+}
+
 DEKKO_INLINE Words as_words(Ints x) { return bit_cast<Words>(x); }
 DEKKO_INLINE Ints as_ints(Words x) { return bit_cast<Ints>(x); }
 DEKKO_INLINE Ints as_ints(Floats x) { return bit_cast<Ints>(x); }
 DEKKO_INLINE Words splat_word(std::uint32_t x) { return Words{} + x; }
-DEKKO_INLINE Mask no_lanes() { return Mask{}; }
-DEKKO_INLINE Mask all_lanes() { return !no_lanes(); }
 
 /// A word less 2^31, which AVX2 can convert.
 DEKKO_INLINE Ints centred(Words x) { return as_ints(x ^ 0x80000000U); }

@@ -14,7 +14,7 @@ namespace {
 
 namespace context = boost::context;
 
-enum class Waits { to_run, shuffle, ballot, wave_barrier, team_barrier, done };
+enum class Waits { to_run, shuffle, wave_shuffle, ballot, wave_barrier, team_barrier, done };
 
 /// Runs the body of one team after another.
 struct Lane {
@@ -64,11 +64,15 @@ Lane& running() {
 using Lanes = std::span<const std::unique_ptr<Lane>>;
 
 /// Completes the operations at which a wave's lanes wait. False if there were none. Lanes that
-/// have skipped a branch wait at the next ballot for the others, as a wave's lanes do.
+/// have skipped a branch wait at the next ballot or shuffle of the whole wave for the others, as a
+/// wave's lanes do.
 bool exchange(Lanes wave) {
+  const bool is_together =
+      std::ranges::all_of(wave, [&](const auto& lane) { return lane->place == wave[0]->place; });
   bool moved = false;
   for (const auto& lane : wave) {
-    if (lane->waits == Waits::shuffle) {
+    if (lane->waits == Waits::shuffle || lane->waits == Waits::wave_shuffle) {
+      if (lane->waits == Waits::wave_shuffle && !is_together) continue;
       const Lane& source = *wave[lane->source];
       if (source.place != lane->place) throw std::logic_error("a shuffle from an inactive lane");
       lane->taken = source.given;
@@ -79,7 +83,10 @@ bool exchange(Lanes wave) {
     moved = true;
   }
   const auto votes_now = [](const auto& lane) { return lane->waits == Waits::ballot; };
-  if (moved || std::none_of(wave.begin(), wave.end(), votes_now)) return moved;
+  const auto shuffles = [](const auto& lane) { return lane->waits == Waits::wave_shuffle; };
+  if (moved) return true;
+  if (std::ranges::any_of(wave, shuffles)) throw std::logic_error("a shuffle in a divergent wave");
+  if (std::ranges::none_of(wave, votes_now)) return false;
   std::uint64_t votes = 0;
   for (int i = 0; i < wave_width; ++i) {
     if (!votes_now(wave[i]) || wave[i]->place != wave[0]->place) {
@@ -154,8 +161,9 @@ void launch(Kernel kernel, int teams, int waves, int lanes, const std::function<
   device.launches.push_back(std::move(kernel));
 }
 
-std::uint64_t shuffle(std::uint64_t value, int source_lane) {
-  return running().wait(Waits::shuffle, __builtin_return_address(0), value, source_lane);
+std::uint64_t shuffle(std::uint64_t value, int source_lane, bool of_whole_wave) {
+  return running().wait(of_whole_wave ? Waits::wave_shuffle : Waits::shuffle,
+                        __builtin_return_address(0), value, source_lane);
 }
 
 std::uint64_t ballot(bool vote) {

@@ -57,7 +57,7 @@ struct ThreadIndex {
 inline ThreadIndex thread_index;
 
 // Lanes meet if they call from the same address, so kernels must be optimised no more than -Og.
-std::uint64_t shuffle(std::uint64_t value, int source_lane);
+std::uint64_t shuffle(std::uint64_t value, int source_lane, bool of_whole_wave);
 std::uint64_t ballot(bool vote);
 void wave_barrier();
 void team_barrier();

@@ -20,11 +20,12 @@
   return *static_cast<T*>(::emulator::on_chip(typeid(T), sizeof(T))); \
   static
 
+/// A width says that the whole wave takes part, without which an NVIDIA GPU would hang.
 template <class T>
-[[gnu::always_inline]] inline T __shfl(T value, int lane) {
+[[gnu::always_inline]] inline T __shfl(T value, int lane, int width = 0) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(T));
-  bits = emulator::shuffle(bits, lane & (emulator::wave_width - 1));
+  bits = emulator::shuffle(bits, lane & (emulator::wave_width - 1), width != 0);
   std::memcpy(&value, &bits, sizeof(T));
   return value;
 }
@@ -32,12 +33,12 @@ template <class T>
 template <class T>
 [[gnu::always_inline]] inline T __shfl_up(T value, int by) {
   const auto lane = static_cast<int>(threadIdx.x);
-  return __shfl(value, lane < by ? lane : lane - by);
+  return __shfl(value, lane < by ? lane : lane - by, emulator::wave_width);
 }
 
 template <class T>
 [[gnu::always_inline]] inline T __shfl_xor(T value, int flipped) {
-  return __shfl(value, static_cast<int>(threadIdx.x) ^ flipped);
+  return __shfl(value, static_cast<int>(threadIdx.x) ^ flipped, emulator::wave_width);
 }
 
 template <class T>

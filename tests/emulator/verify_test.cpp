@@ -63,6 +63,8 @@ TEST(Emulator, ReportsLanesThatDoNotMeet) {
   complains("kernel: a shuffle", [](int, const kernel::Team&) {
     if (kernel::lane_index() != 5) kernel::broadcast(1, 5);
   });
+  complains("kernel: a shuffle in a divergent wave",
+            [](int, const kernel::Team&) { kernel::once([] { kernel::broadcast(1, 0); }); });
   complains("kernel: a barrier", [](int, const kernel::Team& team) {
     if (!team.leads()) team.barrier();
   });

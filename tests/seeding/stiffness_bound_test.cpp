@@ -13,7 +13,8 @@ namespace {
 /// A bottom's u and v, and then a top's.
 using ConformalPair = kernel::Quad<float>;
 
-std::vector<int> ruled_out(const TripletCuts& cuts, const std::vector<ConformalPair>& on_host) {
+std::vector<int> ruled_out(const TripletCuts& cuts, const std::vector<ConformalPair>& on_host,
+                           bool are_rough = false) {
   using namespace kernel;
   const ExecutionSpace exec;
   Workspace workspace(1 << 24);
@@ -28,7 +29,10 @@ std::vector<int> ruled_out(const TripletCuts& cuts, const std::vector<ConformalP
           const Quad<Floats> p = load_front(pairs + first, live);
           const Floats longest = sqrt(max(p.a * p.a + p.b * p.b, p.c * p.c + p.d * p.d));
           const StiffnessBound bound = StiffnessBound::of(cuts, p.a, p.b, longest);
-          store_front(to + first, one_if(bound.rules_out(p.c, p.d)), live);
+          const Mask out = are_rough
+                               ? bound.rules_out(p.c, p.d, bound.margin_for(reduce_max(longest)))
+                               : bound.rules_out(p.c, p.d);
+          store_front(to + first, one_if(out), live);
         });
       });
   std::vector<int> found;
@@ -79,6 +83,28 @@ TEST(StiffnessBound, RulesOutOnlyPairsThatTheExactTestFindsBelowMinPt) {
   }
 }
 
+TEST(StiffnessBound, WithItsMarginKeepsPairsOfMinPtWhateverTheRoughError) {
+  constexpr float diameter = 1400;
+  core::RandomStream random(4, 0);
+  // Partners on the same side of the middle, and close to each other, are the most sensitive.
+  std::vector<ConformalPair> pairs(20000);
+  for (ConformalPair& pair : pairs) {
+    const double slope = std::tan(random.uniform(-1.3, 1.3));
+    const double bottom = -std::exp(random.uniform(2, 4)) / diameter;
+    const double top = bottom * (1 + std::exp(random.uniform(-9, 0)));
+    const auto v_at = [&](double u) { return std::hypot(1, slope) / diameter + slope * u; };
+    const auto rough = [&](double value, double u) {
+      return static_cast<float>(value +
+                                random.uniform(-0.9, 0.9) * rough_error * std::hypot(u, v_at(u)));
+    };
+    pair = {rough(bottom, bottom), rough(v_at(bottom), bottom), rough(top, top),
+            rough(v_at(top), top)};
+  }
+  const TripletCuts cuts = cuts_of_diameter(diameter);
+  EXPECT_EQ(ruled_out(cuts, pairs, true), std::vector(pairs.size(), 0));
+  EXPECT_NE(ruled_out(cuts, pairs, false), std::vector(pairs.size(), 0));
+}
+
 TEST(StiffnessBound, RulesOutAllThatAreClearlyBelowIt) {
   constexpr float diameter = 1400;
   core::RandomStream random(2, 0);
@@ -86,6 +112,60 @@ TEST(StiffnessBound, RulesOutAllThatAreClearlyBelowIt) {
   for (ConformalPair& pair : pairs)
     pair = pair_on_circle(random, (1 - 2 * random.below(2)) * 1.05 / diameter, 2 / diameter);
   EXPECT_EQ(ruled_out(cuts_of_diameter(diameter), pairs), std::vector(pairs.size(), 1));
+}
+
+/// For each partner, its rough cot theta, inverse length, u and v, and then the exact ones.
+struct BothOffsets {
+  Middle middle;
+  Span<const kernel::Quad<float>> partners;
+  Span<kernel::Quad<float>> results;
+  int n;
+
+  DEKKO_INLINE void operator()(int /*wave*/) const {
+    using namespace kernel;
+    for_each_step(n, [&](int first, Mask live) {
+      const Quad<Floats> p = load_front(partners + first, live);
+      const Position<Floats> at{p.a, p.b, p.c, p.d};
+      const auto put = [&](int row, const Offset<Floats>& o) {
+        store_front(results + row, Quad<Floats>{o.cot_theta, o.inverse_length, o.u(), o.v()}, live);
+      };
+      put(first, Offset<Floats>(Roughly{}, middle, at, top_side));
+      put(n + first, Offset<Floats>(middle, at, top_side));
+    });
+  }
+};
+
+TEST(RoughOffset, KeepsTheErrorThatThePrefilterAssumes) {
+  using kernel::Quad;
+  constexpr int n = 1 << 15;
+  const ExecutionSpace exec;
+  core::RandomStream random(3, 0);
+  for (const float r : {1e-3F, 33.F, 1e5F}) {
+    const Middle middle({0.6F * r, -0.8F * r, 2 * r, r}, {});
+    std::vector<Quad<float>> partners(n);
+    for (Quad<float>& at : partners) {
+      const double length = r * std::exp(random.uniform(-8, 8)), phi = random.uniform(-4, 4);
+      at = {static_cast<float>(middle.at.x + length * std::cos(phi)),
+            static_cast<float>(middle.at.y + length * std::sin(phi)),
+            static_cast<float>(length * random.uniform(-30, 30)), 0};
+    }
+    kernel::Workspace workspace(1 << 24);
+    kernel::Buffer<Quad<float>> given(workspace, "partners"), results(workspace, "results");
+    kernel::launch_waves("test", exec, 1,
+                         BothOffsets{middle, kernel::upload(exec, given, partners),
+                                     results.reserve(exec, 2 * n), n});
+    std::vector<Quad<float>> found;
+    detail::copy_out(exec, found, kernel::view_of(results.span(), 2 * n));
+    exec.fence();
+    for (int i = 0; i < n; ++i) {
+      const Quad<float>& rough = found[i];
+      const Quad<float>& exact = found[n + i];
+      ASSERT_NEAR(rough.a, exact.a, rough_error * std::abs(exact.a)) << r;
+      ASSERT_NEAR(rough.b, exact.b, rough_error * exact.b) << r;
+      ASSERT_NEAR(rough.c, exact.c, rough_error * exact.b) << r;
+      ASSERT_NEAR(rough.d, exact.d, rough_error * exact.b) << r;
+    }
+  }
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ def test_ready_options_find_particles_whatever_the_threads_and_batches(dekko, se
     result = dekko(*command, "-o", "out.h5", threads=1)
     assert result.stderr == ""
     assert float(re.search(r"efficiency ([\d.]+) %", result.stdout)[1]) > 70
-    for flags, threads in ((("--batch-size", 2), 2), (("--max-memory", "8M"), 5)):
+    little = ("--max-memory", "8M")
+    for flags, threads in ((("--batch-size", 2), 2), (little, 5), (little, 1)):
         dekko(*command, *flags, "-o", "other.h5", threads=threads)
         assert dekko.datasets("other.h5") == dekko.datasets("out.h5")
 

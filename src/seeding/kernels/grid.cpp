@@ -193,6 +193,13 @@ struct Enter {
     return Write ? grid.edges[cell] + place : 0;
   }
 
+  /// Only the event's sum matters, so neighbours share a cell, and on a GPU one atomic operation.
+  DEKKO_INLINE void count_idle(int point, const EventIndex& index) const {
+    int* const count = &grid.edges[grid.first_idle_cell + index.first_middle_cell +
+                                   point / wave_width % (index.columns * index.rows.cells)];
+    on_gpu ? ThreadGroup::next(count) : atomics.fetch_add(count, 1);
+  }
+
   DEKKO_INLINE void operator()(int point) const {
     if (status->first_bad_offset != INT_MAX || !grid.accepted(point)) return;
     const EventIndex index = grid.indices[grid.event_of_point[point]];
@@ -217,11 +224,15 @@ struct Enter {
     if (z_bin.loop_position >= 0 && middle_radii(cuts, z_bin, index.r).contains(p.r)) {
       const bool idle = p.r - index.r.low < doublet.bottom_delta_r.low ||
                         index.r.high - p.r < doublet.top_delta_r.low;
-      const int slot = take_slot(
-          (idle ? grid.first_idle_cell : grid.first_middle_cell) + index.first_middle_cell +
-              tuning::middle_cell(column, index.columns, row, index.rows.cells),
-          own.as_middle);
-      if (Write && !idle) grid.entry_point[slot] = point;
+      if (!idle) {
+        const int slot =
+            take_slot(grid.first_middle_cell + index.first_middle_cell +
+                          tuning::middle_cell(column, index.columns, row, index.rows.cells),
+                      own.as_middle);
+        if (Write) grid.entry_point[slot] = point;
+      } else if (!Write) {
+        count_idle(point, index);
+      }
     }
     if (!Write) places[point] = own;
   }

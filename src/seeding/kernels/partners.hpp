@@ -80,19 +80,23 @@ class PartnerSearch {
       const Ints row = nth + by_side(first_top_row, first_bottom_row - top_rows);
 
       // Differences are outer minus inner, as in the cuts.
-      const Floats row_start = (rows.low - m_.at.r) + to_float(row) * rows.mm_per_cell;
+      const Floats row_start =
+          approx_fma(to_float(row), splat(rows.mm_per_cell), splat(rows.low - m_.at.r));
       const Floats row_dr = select(top, row_start, -rows.mm_per_cell - row_start);
       const Floats dr0 = at_least(row_dr - r_slack, by_side(top_dr.low, bottom_dr.low));
       const Floats dr1 =
           at_most(row_dr + (rows.mm_per_cell + r_slack), by_side(top_dr.high, bottom_dr.high));
-      const Floats dz0 = at_least(min(slope_.low * dr0, slope_.low * dr1), splat(cuts.delta_z.low));
+      const Floats dz0 =
+          at_least(at_most(slope_.low * dr0, slope_.low * dr1), splat(cuts.delta_z.low));
       const Floats dz1 =
-          at_most(max(slope_.high * dr0, slope_.high * dr1), splat(cuts.delta_z.high));
+          at_most(at_least(slope_.high * dr0, slope_.high * dr1), splat(cuts.delta_z.high));
       const Floats down = select(top, dz0, -dz1), up = select(top, dz1, -dz0);
-      const Floats z0 = at_least(m_.at.z + down - slack * (core::abs(m_.at.z) + core::abs(down)),
-                                 by_side(top_z_.low, bottom_z_.low));
-      const Floats z1 = at_most(m_.at.z + up + slack * (core::abs(m_.at.z) + core::abs(up)),
-                                by_side(top_z_.high, bottom_z_.high));
+      const Floats z0 =
+          at_least(approx_fma(core::abs(m_.at.z) + core::abs(down), splat(-slack), m_.at.z + down),
+                   by_side(top_z_.low, bottom_z_.low));
+      const Floats z1 =
+          at_most(approx_fma(core::abs(m_.at.z) + core::abs(up), splat(+slack), m_.at.z + up),
+                  by_side(top_z_.high, bottom_z_.high));
 
       const Ints row_cell = column_cell + row * slices.cells;
       const Ints begin = gather(grid_.edges, row_cell + slices.cell(z0));

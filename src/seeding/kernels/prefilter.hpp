@@ -203,10 +203,11 @@ class Prefilter {
     return (max_kink_error_ < 1e30F) & (length + cot_theta < 1e18F);
   }
 
+  /// Idle lanes hold anything.
   DEKKO_INLINE Bottoms bottoms_at(int first, Interval doubted) const {
     using namespace kernel;
     const Mask live = lanes_before(first, n_found_);
-    const Floats cot_theta = load(s_.found.cot_theta + first, live);
+    const Floats cot_theta = load(s_.found.cot_theta + first, all_lanes());
     const Mask is_doubted = (cot_theta >= doubted.low) & (cot_theta <= doubted.high);
     // The kink may be off by rough_error (kink + 2 cot theta), and (a + b)^2 < a^2 (1 + t) + 2 b^2
     // / t.
@@ -214,14 +215,14 @@ class Prefilter {
     const Floats reach2 =
         approx_fma(approx_fma(cot_theta, cot_theta, splat(1.F)),
                    splat(cuts_.scattering_min_pt * wider + spread), splat(max_kink_error_ * wider));
-    const StiffnessBound bound =
-        StiffnessBound::of(cuts_, load(s_.found.u + first, live), load(s_.found.v + first, live),
-                           blend(is_doubted, splat(float_infinity), splat(max_inverse_length_)));
+    const StiffnessBound bound = StiffnessBound::of(
+        cuts_, load(s_.found.u + first, all_lanes()), load(s_.found.v + first, all_lanes()),
+        blend(is_doubted, splat(float_infinity), splat(max_inverse_length_)));
     return {cot_theta,
             reach2,
             bound,
             bound.margin_for(max_inverse_length_),
-            load(s_.found.entry + first, live),
+            load(s_.found.entry + first, all_lanes()),
             live};
   }
 

@@ -68,6 +68,13 @@ struct PrefilterKernel {
     if (V == Variant::strips) prefetch(grid.strip_pairs + 3 * point);
   }
 
+  /// A GPU waits once for those of a chunk.
+  DEKKO_INLINE void touch_middles(Span<const int> middles, int n) const {
+    const int point = middles[min(for_each_worker(), n - 1)];
+    await(uniform(touch(grid.positions + point) | touch(grid.details + point) |
+                  touch(grid.event_of_point + point)));
+  }
+
   /// Neighbours stay together in the list, as they share their partners.
   DEKKO_INLINE void list_crowded(Span<const int> middles, unsigned bits) const {
     once([&] {
@@ -85,6 +92,7 @@ struct PrefilterKernel {
       const int chunk = tuning::prefilter_chunk(n - first - waves, waves);
       first = once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
       if (first >= n) break;
+      touch_middles(middles + first, min(chunk, n - first));
       unsigned left = 0;
       Interval doubted = no_doubt();
       DEKKO_ROLLED

@@ -74,17 +74,19 @@ struct WriteRows {
       const int row = begin + i;
       const Candidate seed = seeds[row];
       const Middle middle(grid.position(seed.tag), {});
-      out.bottom[row] = seed.bottom;
-      out.middle[row] = seed.tag;
-      out.top[row] = seed.top;
+      const auto first = static_cast<int>(grid.offsets[grid.event_of_point[seed.tag]]);
+      out.bottom[row] = seed.bottom - first;
+      out.middle[row] = seed.tag - first;
+      out.top[row] = seed.top - first;
       out.weight[row] = seed.weight;
       out.z_vertex[row] = z_vertex(
           middle.at, Offset<float>(middle, grid.position(seed.bottom), bottom_side).cot_theta);
     });
     for_each_independent(begin, end, [&](int row) DEKKO_INLINE_LAMBDA {
+      const Candidate& seed = seeds[row];
       const TrackParameters p =
-          estimate_parameters<Estimate>(unshifted(out.bottom[row]), unshifted(out.middle[row]),
-                                        unshifted(out.top[row]), b_field, {beam_x, beam_y});
+          estimate_parameters<Estimate>(unshifted(seed.bottom), unshifted(seed.tag),
+                                        unshifted(seed.top), b_field, {beam_x, beam_y});
       out.phi[row] = stored(p.phi);
       out.theta[row] = stored(p.theta);
       out.q_over_p[row] = stored(p.q_over_p);
@@ -93,15 +95,30 @@ struct WriteRows {
       out.z0[row] = stored(p.z0);
       out.phi0[row] = stored(p.phi0);
     });
-    for_each(end - begin, [&](int i) {
-      const int row = begin + i;
-      const auto first = static_cast<int>(grid.offsets[grid.event_of_point[out.middle[row]]]);
-      out.bottom[row] -= first;
-      out.middle[row] -= first;
-      out.top[row] -= first;
-    });
   }
 };
+
+/// Sorts up to `tuning::seeds_in_registers`, with no branch between its loads.
+DEKKO_INLINE void sort_few(Span<const Candidate> seeds, int n, Span<Candidate> sorted) {
+  constexpr int most = tuning::seeds_in_registers;
+  Kokkos::Array<Candidate, most> held;
+  Kokkos::Array<int, most> places{};
+  DEKKO_UNROLLED
+  for (int k = 0; k < most; ++k) held[k] = seeds[min(k, n - 1)];
+  DEKKO_UNROLLED
+  for (int k = 1; k < most; ++k) {
+    DEKKO_UNROLLED
+    for (int other = 0; other < k; ++other) {
+      const bool precedes = (k < n) & HeavierFirst{}(held[k], held[other]);
+      places[other] += static_cast<int>(precedes);
+      places[k] += static_cast<int>(!precedes);
+    }
+  }
+  DEKKO_UNROLLED
+  for (int k = 0; k < most; ++k) {
+    if (k < n) sorted[places[k]] = held[k];
+  }
+}
 
 /// Each run of `tuning::ranked_seeds` comes out in order, and few middles have more.
 void group_by_middle(const ExecutionSpace& exec, int points, const Pools& pools,
@@ -112,6 +129,7 @@ void group_by_middle(const ExecutionSpace& exec, int points, const Pools& pools,
         if (n == 0 || pools.first_seed[i] < 0 || first < 0 || std::int64_t{first} + n > room)
           return;
         const Span<const Candidate> own = subspan(pools.seeds, pools.first_seed[i], n);
+        if (on_gpu && n <= tuning::seeds_in_registers) return sort_few(own, n, by_middle + first);
         for (int k = 0; k < n; ++k) {
           const Candidate seed = own[k];
           const int begin = k - k % tuning::ranked_seeds;

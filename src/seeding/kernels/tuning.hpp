@@ -15,6 +15,8 @@ inline constexpr bool groups_early = on_gpu;
 
 /// Seeds of a middle that are few enough to compare all with all.
 inline constexpr int ranked_seeds = 16;
+/// And so few that a GPU holds them all at once.
+inline constexpr int seeds_in_registers = 6;
 
 /// GPU threads on each multiprocessor. More would leave each too few registers.
 constexpr int prefilter_threads(bool strips) { return strips ? 512 : 768; }

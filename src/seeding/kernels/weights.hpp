@@ -343,8 +343,7 @@ class TripletList {
     store_candidates(wanted, lanes, before);
     if (!ranks_in_lanes()) return;
     // The heaviest go first, as the others may then not matter.
-    const Ints order =
-        bit_cast<Ints>(lanes.weight) ^ ((bit_cast<Ints>(lanes.weight) >> 31) & INT_MAX);
+    const Ints order = ordered_bits(lanes.weight);
     DEKKO_ROLLED
     for (int n = 0; n < cuts_.selection.list_capacity && any(wanted); ++n) {
       const int top = reduce_max(blend(wanted, order, splat(INT_MIN)));

@@ -67,7 +67,7 @@ DEKKO_INLINE void sync_wave() {
 
 template <class T>
 DEKKO_INLINE T broadcast(T value, [[maybe_unused]] int lane) {
-  return DEKKO_BY_VENDOR(__shfl_sync(~0U, value, lane), __shfl(value, lane), value);
+  return DEKKO_BY_VENDOR(__shfl_sync(~0U, value, lane), __shfl(value, lane, wave_width), value);
 }
 
 template <class T>
