@@ -197,7 +197,7 @@ struct Enter {
   DEKKO_INLINE void count_idle(int point, const EventIndex& index) const {
     int* const count = &grid.edges[grid.first_idle_cell + index.first_middle_cell +
                                    point / wave_width % (index.columns * index.rows.cells)];
-    on_gpu ? ThreadGroup::next(count) : atomics.fetch_add(count, 1);
+    tuning::merges_counts ? ThreadGroup::next(count) : atomics.fetch_add(count, 1);
   }
 
   DEKKO_INLINE void operator()(int point) const {

@@ -129,7 +129,8 @@ void group_by_middle(const ExecutionSpace& exec, int points, const Pools& pools,
         if (n == 0 || pools.first_seed[i] < 0 || first < 0 || std::int64_t{first} + n > room)
           return;
         const Span<const Candidate> own = subspan(pools.seeds, pools.first_seed[i], n);
-        if (on_gpu && n <= tuning::seeds_in_registers) return sort_few(own, n, by_middle + first);
+        if (tuning::sorts_in_registers && n <= tuning::seeds_in_registers)
+          return sort_few(own, n, by_middle + first);
         for (int k = 0; k < n; ++k) {
           const Candidate seed = own[k];
           const int begin = k - k % tuning::ranked_seeds;

@@ -9,7 +9,7 @@ namespace dekko::seeding {
 /// The same lanes, as no radius is negative. For positions that are loaded ahead: unless the radius
 /// has a use in the step from `first`, a GPU waits for the load at once, to reuse its register.
 DEKKO_INLINE Mask with_radius(Mask lanes, const Position<Floats>& at, int first) {
-  return kernel::on_gpu ? lanes & (kernel::as_ints(at.r) >= -first) : lanes;
+  return tuning::keeps_radius ? lanes & (kernel::as_ints(at.r) >= -first) : lanes;
 }
 
 /// Tops on each side of a bottom that a word has bits for.

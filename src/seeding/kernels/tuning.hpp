@@ -17,6 +17,7 @@ inline constexpr bool groups_early = on_gpu;
 inline constexpr int ranked_seeds = 16;
 /// And so few that a GPU holds them all at once.
 inline constexpr int seeds_in_registers = 6;
+inline constexpr bool sorts_in_registers = on_gpu;
 
 /// GPU threads on each multiprocessor. More would leave each too few registers.
 constexpr int prefilter_threads(bool strips) { return strips ? 512 : 768; }
@@ -50,6 +51,9 @@ inline bool copies_positions_apart(int points, int concurrency) {
   return !on_gpu || points > concurrency;
 }
 
+/// Whether the threads of a wave that count in one cell make one atomic operation.
+inline constexpr bool merges_counts = on_gpu;
+
 /// Rows of the index, for the root of a column's entries. A CPU takes a step for each row's run.
 DEKKO_INLINE float rows_per_root(bool strips) { return on_gpu || strips ? 0.5F : 0.25F; }
 
@@ -73,6 +77,8 @@ inline constexpr int sorted_steps = 4;
 
 /// Tops on each side of a bottom that the sorted search looks at before it asks whether to go on.
 inline constexpr int tops_at_once = 2;
+/// See `with_radius`.
+inline constexpr bool keeps_radius = on_gpu;
 /// Triplets that it gathers before it weighs them.
 inline constexpr int triplets_to_weigh = 48;
 /// Its words on a GPU's chip, for each wave. More would crowd out the cache.
