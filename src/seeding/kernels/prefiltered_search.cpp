@@ -68,7 +68,7 @@ struct PrefilterKernel {
     if (V == Variant::strips) prefetch(grid.strip_pairs + 3 * point);
   }
 
-  /// A GPU waits once for those of a chunk.
+  /// So that a GPU waits for memory once for a chunk, and not for each middle.
   DEKKO_INLINE void touch_middles(Span<const int> middles, int n) const {
     const int point = middles[min(for_each_worker(), n - 1)];
     await(uniform(touch(grid.positions + point) | touch(grid.details + point) |
