@@ -209,7 +209,7 @@ class Regrowth {
         cluster_of(is_first ? own.member : met.member) != cluster_of(own.member) && all_.share &&
         own.round < shared;
     if (!kernel::any_worker(is_contested)) return;
-    const Bidder later = own.precedes(met) & is_contested ? Bidder(met) : Bidder(own);
+    const Bidder later = (own.precedes(met) & is_contested) ? Bidder(met) : Bidder(own);
     outbid(is_contested, &other_[to], later);
   }
 
