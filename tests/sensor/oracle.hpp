@@ -108,6 +108,7 @@ inline double poisson(const Uniforms& next, double mean) {
 struct Means {
   Shape shape = {};
   std::vector<double> values = {};
+  bool is_narrow = false;  ///< Whether the values are float32 numbers, and are uploaded as such.
 
   double at(std::int64_t f, std::int64_t r, std::int64_t c, double otherwise = 0) const {
     if (values.empty()) return otherwise;
@@ -116,10 +117,16 @@ struct Means {
   }
 
   Image upload(const ExecutionSpace& exec) const {
-    const View<double> view("test::image", values.size());
-    dekko::detail::copy_in(exec, view, values);
+    return is_narrow ? upload_as<float>(exec) : upload_as<double>(exec);
+  }
+
+  template <class T>
+  Image upload_as(const ExecutionSpace& exec) const {
+    const std::vector<T> converted(values.begin(), values.end());
+    const View<T> view("test::image", values.size());
+    dekko::detail::copy_in(exec, view, converted);
     exec.fence();
-    return {View<const double>(view), shape};
+    return {View<const T>(view), shape};
   }
 };
 

@@ -118,6 +118,52 @@ TEST(Sensor, EqualsTheOracleOnRandomCases) {
   }
 }
 
+/// A GPU scales these means in float32. The first row is dim, the second has all sizes, and the
+/// third has the neighbours of the means at which the method changes.
+TEST(Sensor, ThePlainChainEqualsTheOracleAtAnyScale) {
+  const ExecutionSpace exec;
+  const Shape shape{1, 3, 2000};
+  core::RandomStream random(1, 0);
+  for (const double scale : {1., 1. / 3, 0.1, 391.3, 1e-17, 1e17, 1e-25}) {
+    HostScene scene{.photo = {.shape = shape, .is_narrow = true}};
+    for (int site = 0; site < shape.size(); ++site) {
+      const std::int64_t row = site / shape.columns;
+      const double mean = row == 0   ? random.uniform(0, 30)
+                          : row == 1 ? std::exp(random.uniform(-3, 17))
+                                     : (site % 2 == 0 ? 30 : 0x1p24) * (1 + (site % 7 - 3) * 6e-8);
+      scene.photo.values.push_back(static_cast<float>(mean / scale));
+    }
+    for (const Generator generator : {Generator::philox, Generator::xorshift}) {
+      for (const double dark : {0., 0.5, 25.}) {
+        const SensorOptions options{.mode = Mode::counting,
+                                    .generator = generator,
+                                    .seed = random.word(),
+                                    .scale = scale,
+                                    .dark = dark,
+                                    .precision = Precision::guarded};
+        Frames frames;
+        Sensor(options).run(exec, scene.upload(exec), frames);
+        ASSERT_EQ(oracle::download(exec, frames), oracle::frames(options, scene, shape))
+            << scale << " " << dark;
+      }
+    }
+  }
+}
+
+TEST(Sensor, ACallForgetsTheFaultAndTheTalliesOfTheOneBefore) {
+  const ExecutionSpace exec;
+  Sensor sensor({.seed = 1, .frames = 2, .size = {1500, 3}, .full_well = 10});
+  Frames frames;
+  const auto full_wells = [&](double mean) {
+    sensor.run(exec, HostScene{.photo = {{}, {mean}}}.upload(exec), frames);
+    return frames.tallies.download(exec).full_well[1];
+  };
+  EXPECT_THROW(full_wells(-1), InputError);
+  EXPECT_EQ(full_wells(1000), 4500);
+  EXPECT_EQ(full_wells(0), 0);
+  EXPECT_EQ(frames.redone, 0);
+}
+
 TEST(Sensor, ASlabIsAPartOfTheWhole) {
   const ExecutionSpace exec;
   const SensorOptions options{

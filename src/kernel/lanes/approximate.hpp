@@ -13,6 +13,15 @@ inline constexpr float approx_epsilon = 0x1p-23F;
 /// Adding it rounds a value below 2^22 to a whole number, and leaves that in the low bits.
 inline constexpr float float_rounder = 0x1.8p23F;
 
+/// a b + c, fused or not.
+DEKKO_INLINE Doubles approx_fma(Doubles a, Doubles b, Doubles c) {
+#if defined(__CUDA_ARCH__)
+  return ::fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 /// c0 + x (c1 + x (c2 + ...)).
 DEKKO_INLINE Floats approx_horner(Floats /*x*/, float last) { return splat(last); }
 template <class... Rest>

@@ -1,5 +1,6 @@
 /// The fused kernel: from a tile's means to its codes and flags.
 #include <algorithm>
+#include <type_traits>
 
 #include "kernel/launch.hpp"
 #include "kernel/scratch.hpp"
@@ -17,7 +18,7 @@ class FlagWriter {
   DEKKO_INLINE FlagWriter(const Plan& plan, const Tile& tile, int wave)
       : flags_(kernel::precomputed(
             kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length))),
-        undone_(plan.undone + wave) {}
+        report_(plan.reports + wave) {}
 
   /// Slots then count from this one of the tile.
   DEKKO_INLINE void start_part(int first) { first_ = first; }
@@ -31,21 +32,24 @@ class FlagWriter {
     if (!kernel::any(live & (flags > 0))) return;
     tally_.add(live, flags);
     kernel::for_each_lane(but(live, done), [&](int lane) {
-      if (undone_sites_ < Undone::listed) {
-        kernel::once([&] { undone_->slots[undone_sites_] = first_ + at.first + lane; });
+      if (undone_sites_ < TileReport::listed) {
+        kernel::once([&] { report_->slots[undone_sites_] = first_ + at.first + lane; });
       }
       ++undone_sites_;
     });
   }
 
-  DEKKO_INLINE void finish(const Plan& plan, const Tile& tile) const {
-    kernel::once([&] { undone_->sites = undone_sites_; });
-    tally_.finish(plan, tile.frame);
+  DEKKO_INLINE void finish() const {
+    kernel::once([&] {
+      report_->flagged = {};
+      report_->undone = undone_sites_;
+    });
+    tally_.for_each_count([&](int bit, int sites) { report_->flagged[bit] = sites; });
   }
 
  private:
   Span<std::uint8_t> flags_;
-  Span<Undone> undone_;
+  Span<TileReport> report_;
   FlagTally tally_;
   int first_ = 0;
   int undone_sites_ = 0;
@@ -58,9 +62,12 @@ bool is_plain(const Plan& plan) {
           (plan.rough.is_linear && plan.read_noise_count == 1 && plan.offsets.of_sites == nullptr));
 }
 
-template <class Arithmetic, class Streams, bool Plain>
+template <class Arithmetic, class Streams, Components Main = Components::photo_and_dark>
 struct ChainKernel {
-  using Sampler = ChargeSampler<Arithmetic, Streams, Plain>;
+  using Sampler = ChargeSampler<Arithmetic, Streams, Main>;
+  static constexpr bool plain = Sampler::is_plain;
+  static constexpr int threads =
+      std::is_same_v<Arithmetic, Exact> ? tuning::float64_chain_threads : tuning::chain_threads;
 
   Plan plan;
 
@@ -71,7 +78,7 @@ struct ChainKernel {
     const Sampler sampler(plan, tile, scratch.span());
     FlagWriter flags(plan, tile, wave);
     DEKKO_ROLLED
-    for (int first = 0; first < (Plain ? 1 : tile.length); first += sampler.longest_part()) {
+    for (int first = 0; first < (plain ? 1 : tile.length); first += sampler.longest_part()) {
       const Tile part = tile.part(first, sampler.longest_part());
       sampler.sample(part);
       flags.start_part(first);
@@ -82,7 +89,10 @@ struct ChainKernel {
       }
       kernel::sync_wave();
     }
-    flags.finish(plan, tile);
+    flags.finish();
+    // A frame's first tile is in its first piece, and so runs before anything is added up.
+    if (tile.row == 0 && tile.column == 0 && !plan.is_cleared)
+      kernel::once([&] { plan.clear(tile.frame); });
   }
 
   DEKKO_INLINE void count(const Tile& tile, const Sampler& sampler, FlagWriter& flags) const {
@@ -104,7 +114,7 @@ struct ChainKernel {
         kernel::precomputed(kernel::subspan(plan.codes, plan.piece.slab_place(tile), tile.length));
     const Offsets& offsets = plan.offsets;
     const double row_offset = offsets.of_rows != nullptr ? offsets.of_rows[tile.row] : 0;
-    const bool has_site_offsets = !Plain && offsets.of_sites != nullptr;
+    const bool has_site_offsets = !plain && offsets.of_sites != nullptr;
     const Span<const double> site_offsets =
         has_site_offsets ? offsets.of_sites + tile.piece_row * offsets.row_stride + tile.column
                          : nullptr;
@@ -134,9 +144,9 @@ struct ChainKernel {
         reading.certain &= count >= 0;
         put_out(at, reading);
       };
-      constexpr int steps = Plain ? tuning::plain_readout_steps : 1;
-      const int sources = Plain ? 1 : plan.read_noise_count;
-      if (Plain || plan.rough.is_linear)
+      constexpr int steps = plain ? tuning::plain_readout_steps : 1;
+      const int sources = plain ? 1 : plan.read_noise_count;
+      if (plain || plan.rough.is_linear)
         return for_each_noisy_run<Noise, Streams, true, steps>(plan, tile, sources, read,
                                                                put_out_or_flag);
     }
@@ -154,17 +164,21 @@ struct ChainKernel {
 
 template <class Kernel>
 void launch(const ExecutionSpace& exec, const Kernel& chain) {
-  constexpr kernel::Occupancy occupancy{tuning::chain_threads, Kernel::Sampler::words};
+  constexpr kernel::Occupancy occupancy{Kernel::threads, Kernel::Sampler::words};
   kernel::launch_waves<occupancy>("dekko::sensor::chain", exec, chain.plan.piece.waves(), chain);
 }
 
 template <class Streams>
 void run_with(const ExecutionSpace& exec, const Plan& plan, Precision precision) {
-  if (precision != Precision::guarded)
-    return launch(exec, ChainKernel<Exact, Streams, false>{plan});
-  if (is_plain(plan))
-    return launch(exec, ChainKernel<Guarded, Streams, tuning::has_plain_chain>{plan});
-  launch(exec, ChainKernel<Guarded, Streams, false>{plan});
+  if (precision != Precision::guarded) return launch(exec, ChainKernel<Exact, Streams>{plan});
+  if constexpr (tuning::has_plain_chain) {
+    if (is_plain(plan)) {
+      if (plan.components[dark_image].values.constant == 0)
+        return launch(exec, ChainKernel<Guarded, Streams, Components::plain_photo>{plan});
+      return launch(exec, ChainKernel<Guarded, Streams, Components::plain_photo_and_dark>{plan});
+    }
+  }
+  launch(exec, ChainKernel<Guarded, Streams>{plan});
 }
 
 }  // namespace

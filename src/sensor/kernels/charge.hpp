@@ -11,22 +11,24 @@ inline bool has_plain_charge(const Plan& plan) {
   const double dark_mean = dark.values.constant * dark.scale;
   return plan.component_count == first_extra_image &&
          TileMeans::kind_of(plan.components[photo_image]) == TileMeans::of_floats &&
-         !dark.values.has_values() && TileMeans::kind_of(dark) == TileMeans::alike &&
-         dark_mean >= 0 && dark_mean < detail::rejection_from;
+         NarrowScale::can_hold(plan.components[photo_image].scale) && !dark.values.has_values() &&
+         TileMeans::kind_of(dark) == TileMeans::alike && dark_mean >= 0 &&
+         dark_mean < detail::rejection_from;
 }
 
-/// A `Plain` one takes only a plain charge.
-template <class Arithmetic, class Streams, bool Plain>
+/// `Main` tells how it takes the photo and the dark signal. A plain kind takes only a plain charge.
+template <class Arithmetic, class Streams, Components Main>
 class ChargeSampler {
+  using MainSampler = PoissonSampler<Arithmetic, Streams, Main>;
+
  public:
-  static constexpr int steps = Plain ? tuning::plain_steps : 1;
-  static constexpr int words =
-      tuning::longest_tile + SiteQueues<typename Arithmetic::Product, steps>::words;
+  static constexpr bool is_plain = MainSampler::is_plain;
+  static constexpr int words = (tuning::longest_tile + MainSampler::Queues::words + 3) / 4 * 4;
 
   DEKKO_INLINE ChargeSampler(const Plan& plan, const Tile& tile, Span<int> memory)
       : plan_(plan), memory_(memory), has_extra_(components() > first_extra_image) {
     means_of(photo_image, tile).prefetch(tile.length);
-    keeps_cursors_ = !Plain && !is_small(means_of(dark_image, tile), tile.length);
+    keeps_cursors_ = !is_plain && !is_small(means_of(dark_image, tile), tile.length);
     DEKKO_ROLLED
     for (int c = first_extra_image; c < components(); ++c)
       keeps_cursors_ |= !plan.components[c].deterministic;
@@ -49,9 +51,7 @@ class ChargeSampler {
       });
     } else {
       const TileMeans photo = means_of(photo_image, part), dark = means_of(dark_image, part);
-      PoissonSampler<Arithmetic, Streams, Components::photo_and_dark, steps>(
-          streams, photo, dark, array(counts), nullptr, queues)
-          .add_to(part.length);
+      MainSampler(plan_, streams, photo, dark, array(counts), nullptr, queues).add_to(part.length);
     }
     DEKKO_ROLLED
     for (int c = keeps_cursors_ ? 0 : +first_extra_image; c < components(); ++c) {
@@ -59,8 +59,8 @@ class ChargeSampler {
       const bool deterministic = plan_.components[c].deterministic;
       if (c == first_extra_image) start_extra(part.length);
       if (!deterministic && !means.is_zero()) {
-        PoissonSampler<Arithmetic, Streams, Components::single, 1>(
-            streams, means, means, array(counts), array(cursors), queues)
+        PoissonSampler<Arithmetic, Streams, Components::single>(
+            plan_, streams, means, means, array(counts), array(cursors), queues)
             .add_to(part.length);
       }
       if (c >= first_extra_image) add_to_extra(means, deterministic, part.length);
@@ -91,12 +91,14 @@ class ChargeSampler {
     return kernel::subspan(memory_, which * longest_part(), longest_part());
   }
 
-  DEKKO_INLINE int components() const { return Plain ? +first_extra_image : plan_.component_count; }
+  DEKKO_INLINE int components() const {
+    return is_plain ? +first_extra_image : plan_.component_count;
+  }
 
   DEKKO_INLINE TileMeans means_of(int component, const Tile& tile) const {
     const Component& own = plan_.components[component];
-    const int plain_kind = component == photo_image ? +TileMeans::of_floats : +TileMeans::alike;
-    return {own, Plain ? plain_kind : TileMeans::kind_of(own), plan_.piece, tile};
+    const int plain_kind = component == photo_image ? +TileMeans::of_floats : +TileMeans::constant;
+    return {own, is_plain ? plain_kind : TileMeans::kind_of(own), plan_.piece, tile};
   }
 
   /// Whether all n means are sound, and below `rejection_from`.

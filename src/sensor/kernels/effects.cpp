@@ -147,14 +147,9 @@ void Effects::prepare_rows(const Job& job, Readout& readout) {
   Window rows = readout.from;
   rows.frames = 1;
   const int tile = tuning::readout_stretch;
-  readout.chain.piece = {0,
-                         rows.first_row,
-                         job.wide.shape.rows,
-                         1,
-                         rows.rows,
-                         rows.columns,
-                         tile,
-                         core::ceil_div(rows.columns, tile)};
+  const Band whole{rows.rows, tile, core::ceil_div(rows.columns, tile)};
+  readout.chain.piece = {0,        rows.first_row, job.wide.shape.rows, 1, rows.rows, rows.columns,
+                         {{whole}}};
   offsets_.make_maps(job.exec, {{}, plane_of(job.scene.offset), false}, job.wide, readout.chain);
   if (!has_spreads()) return;
   make_amplifiers(job.exec,
@@ -245,7 +240,8 @@ void Effects::run(const ExecutionSpace& exec, const Scene& scene, const Slab& sl
   readout.chain.converter.full_well = core::double_infinity;
   if (!scene.read_noise.empty()) {
     readout.chain.read_noise_count = 1;
-    readout.chain.read_noise[0] = readout.chain.rough.read_noise[0] = 1;
+    readout.chain.read_noise[0] = 1;
+    readout.chain.rough.read_noise[0] = static_cast<float>(RoughConverter::unit_radius);
     readout.chain.rough.noise_band = noise_band_of(1);
   }
 

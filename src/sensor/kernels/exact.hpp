@@ -70,9 +70,10 @@ struct Exact {
     DEKKO_INLINE void become(const Product& other, Mask lanes) {
       product_ = core::select(lanes, other.product_, product_);
     }
-    /// Its limit, and so never in an inactive lane. It is uncertain where these two differ.
+    /// Its limit, and so never in an inactive lane. Both hold only where it is certain.
     DEKKO_INLINE Mask is_above() const { return kernel::as_mask(product_ > limit_); }
-    DEKKO_INLINE Mask is_not_below() const { return is_above(); }
+    DEKKO_INLINE void count_if_above(Ints& n) const { kernel::count_if(n, is_above()); }
+    DEKKO_INLINE static Mask is_certain() { return kernel::all_lanes(); }
 
    private:
     Doubles limit_;

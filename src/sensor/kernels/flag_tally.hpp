@@ -15,13 +15,19 @@ class FlagTally {
     tallies_ += kernel::only(live, (flags * 0x00204081) & 0x01010101);
   }
 
-  DEKKO_INLINE void finish(const Plan& plan, std::int64_t frame) const {
+  /// Calls f(bit, sites) for each flag, as scalar code, unless no site has any.
+  template <class F>
+  DEKKO_INLINE void for_each_count(const F& f) const {
     if (!kernel::any(tallies_ != 0)) return;
     DEKKO_ROLLED
     for (int bit = 0; bit < flag_bits; ++bit) {
       const int sites = kernel::reduce_sum((tallies_ >> (8 * bit)) & 0xFF);
-      kernel::once([&plan, frame, bit, sites] { plan.tally(frame, bit, sites); });
+      kernel::once([&f, bit, sites] { f(bit, sites); });
     }
+  }
+
+  DEKKO_INLINE void finish(const Plan& plan, std::int64_t frame) const {
+    for_each_count([&plan, frame](int bit, int sites) { plan.tally(frame, bit, sites); });
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "kernel/lanes/approximate.hpp"
 #include "sensor/kernels/exact.hpp"
+#include "sensor/kernels/narrow_mean.hpp"
 
 namespace dekko::sensor {
 
@@ -39,7 +40,11 @@ struct Guarded {
       product_ = blend(lanes, other.product_, product_);
     }
     DEKKO_INLINE Mask is_above() const { return product_ > 1 + band; }
-    DEKKO_INLINE Mask is_not_below() const { return !(product_ < 1 - band); }
+    /// Adds a sign bit, and as words, since an idle lane may hold any n.
+    DEKKO_INLINE void count_if_above(Ints& n) const {
+      n = kernel::as_ints(kernel::as_words(n) + (core::bit_cast<Words>(1 - product_) >> 31));
+    }
+    DEKKO_INLINE Mask is_certain() const { return core::abs(1 - product_) > band; }
 
    private:
     static constexpr float band = 2 * 128 * kernel::approx_epsilon;
@@ -56,6 +61,13 @@ struct Guarded {
       const Doubles rounded = mean + 0x1p52;
       count_ = kernel::low_word(rounded);
       rest_ = kernel::to_float(mean - (rounded - 0x1p52));
+      first_ = words.first;
+      second_ = words.second;
+    }
+
+    DEKKO_INLINE void start(const NarrowMean& mean, WordPair words) {
+      count_ = mean.whole();
+      rest_ = mean.less(count_);
       first_ = words.first;
       second_ = words.second;
     }
@@ -137,11 +149,11 @@ struct Guarded {
   class ReadNoise {
    public:
     DEKKO_INLINE void clear() { sum_ = sizes_ = Floats{}; }
-    /// The two factors of a normal number, one from each word of its pair.
+    /// The two factors of a normal number, from the words of its pair. The radius is in units of
+    /// RoughConverter::unit_radius.
     DEKKO_INLINE static Floats radius_of(Words word) {
       // Not the negative, which is -0 for a u that rounds to 1.
-      const Floats depth = core::abs(kernel::approx_log2(kernel::approx_uniform(word)));
-      return kernel::approx_sqrt(depth * (2 / log2_e));
+      return kernel::approx_sqrt(core::abs(kernel::approx_log2(kernel::approx_uniform(word))));
     }
     DEKKO_INLINE static Floats cosine_of(Words word) { return kernel::approx_cosine(word); }
 
@@ -149,8 +161,9 @@ struct Guarded {
       const Floats sigma = kernel::splat(plan.rough.read_noise[source]);
       sum_ = kernel::approx_fma(sigma * radius, cosine, sum_);
       // A small radius has lost its leading digits to the rounding of u.
+      const Floats inverse = kernel::approx_quotient(kernel::splat(1.F), radius);
       sizes_ = kernel::approx_fma(
-          sigma, radius + kernel::approx_quotient(kernel::splat(0.25F), radius), sizes_);
+          sigma, kernel::approx_fma(inverse, kernel::splat(log2_e / 8), radius), sizes_);
     }
 
     /// For a RoughConverter that is linear.
@@ -223,8 +236,8 @@ struct Guarded {
    private:
     DEKKO_INLINE Doubles fixed_point_of(const RoughConverter& adc, Doubles charge,
                                         Doubles offset) const {
-      return (charge + kernel::to_double(sum_) + offset) * adc.codes_per_electron +
-             adc.fixed_point_black;
+      return kernel::approx_fma(charge + kernel::to_double(sum_) + offset,
+                                Doubles(adc.codes_per_electron), Doubles(adc.fixed_point_black));
     }
     DEKKO_INLINE Floats fixed_point_band(const RoughConverter& adc) const {
       return fma(sizes_, adc.band_per_size, adc.least_band);

@@ -11,6 +11,7 @@
 #include "kernel/table_access.hpp"
 #include "sensor/frame_seeds.hpp"
 #include "sensor/kernels/converter.hpp"
+#include "sensor/kernels/narrow_mean.hpp"
 #include "sensor/kernels/tuning.hpp"
 
 namespace dekko::sensor {
@@ -93,6 +94,15 @@ struct Tile {
   }
 };
 
+/// Rows of a piece that are cut into tiles of one length.
+struct Band {
+  int rows;
+  int tile_length;
+  int tiles_per_row;
+
+  DEKKO_INLINE unsigned tiles() const { return rows * tiles_per_row; }
+};
+
 struct Piece {
   std::int64_t first_frame;
   std::int64_t first_row;
@@ -100,20 +110,54 @@ struct Piece {
   int frames;
   int rows;
   int columns;
-  int tile_length;
-  int tiles_per_row;
+  /// From the first row on, with ever shorter tiles.
+  Kokkos::Array<Band, tuning::bands> bands;
 
-  DEKKO_INLINE int waves() const { return frames * rows * tiles_per_row; }
+  int tiles_per_frame() const {
+    unsigned tiles = 0;
+    for (int b = 0; b < tuning::bands; ++b) tiles += bands[b].tiles();
+    return static_cast<int>(tiles);
+  }
+  int waves() const { return frames * tiles_per_frame(); }
+
+  /// Each band after the first gets about `tiles` tiles, as long as there are rows.
+  void make_bands(int tiles) {
+    int left = rows;
+    for (int b = tuning::bands - 1; b >= 0; --b) {
+      const int length = tuning::tile_length(b), per_row = core::ceil_div(columns, length);
+      const int own = b == 0 ? left : core::min(left, core::ceil_div(tiles, per_row * frames));
+      bands[b] = {own, length, per_row};
+      left -= own;
+    }
+  }
+
+  /// The last bands keep their rows.
+  void shorten_to(int new_rows) {
+    for (int b = 0; rows > new_rows; ++b) {
+      const int dropped = core::min(bands[b].rows, rows - new_rows);
+      bands[b].rows -= dropped;
+      rows -= dropped;
+    }
+  }
 
   /// Frames run fastest, so that the pattern and an unchanging image stay in the cache.
-  DEKKO_INLINE Tile tile(unsigned wave) const {
-    const unsigned stretch = wave / frames;
+  DEKKO_INLINE Tile tile(unsigned wave) const { return tile(wave % frames, wave / frames); }
+  DEKKO_INLINE Tile tile(unsigned frame, unsigned nth) const {
+    Band band = bands[0];
+    int row = 0;
+    DEKKO_UNROLLED
+    for (int b = 1; b < tuning::bands; ++b) {
+      if (nth < band.tiles()) break;
+      nth -= band.tiles();
+      row += band.rows;
+      band = bands[b];
+    }
     // The waves of a GPU's team take tiles below each other, which cost about the same.
-    const auto at = kernel::unravel(stretch, rows, tiles_per_row);
-    const auto row = static_cast<int>(at.row);
-    const int column = static_cast<int>(at.column) * tile_length;
-    return {first_frame + wave % frames, first_row + row, row, column,
-            core::min(tile_length, columns - column)};
+    const auto at = kernel::unravel(nth, band.rows, band.tiles_per_row);
+    row += static_cast<int>(at.row);
+    const int column = static_cast<int>(at.column) * band.tile_length;
+    return {first_frame + frame, first_row + row, row, column,
+            core::min(band.tile_length, columns - column)};
   }
   /// Of the tile's first site, in the slab and in the pattern's maps.
   DEKKO_INLINE std::int64_t slab_place(const Tile& tile) const {
@@ -131,7 +175,10 @@ struct RoughConverter {
   static constexpr double fixed_point_zero = 0x1.8p20;
   static constexpr int high_word_of_zero = 0x41380000;
 
-  Kokkos::Array<float, max_read_noises> read_noise;
+  /// sqrt(2 ln 2), which turns the root of a binary logarithm into Box and Muller's radius.
+  static constexpr double unit_radius = 1.1774100225154747;
+
+  Kokkos::Array<float, max_read_noises> read_noise;  ///< Times `unit_radius`.
   float noise_band;  ///< Twice the bound on the noise's error, for each electron of its size.
 
   bool is_linear;  ///< Whether the converter is, and there is read noise and whole charge.
@@ -148,11 +195,15 @@ inline float noise_band_of(int sources) { return static_cast<float>(22 + sources
 /// The flags of a site that the chain leaves to the redo.
 inline constexpr int left_undone = 0x80;
 
-/// Those of one tile. The first few are listed, so that each can have a thread of its own.
-struct Undone {
+inline constexpr int flag_bits = 4;
+
+/// What the chain tells the redo about a tile.
+struct TileReport {
   static constexpr int listed = 7;
 
-  std::uint16_t sites;
+  Kokkos::Array<std::uint16_t, flag_bits> flagged;  ///< Sites with the flag 2^bit.
+  std::uint16_t undone;
+  /// The first few undone sites, so that each can have a thread of its own.
   Kokkos::Array<std::uint16_t, listed> slots;
 };
 
@@ -179,6 +230,7 @@ struct Plan {
 
   int component_count;
   Kokkos::Array<Component, first_extra_image + max_extra> components;
+  NarrowScale narrow_scale;  ///< Of the photo signal.
   Offsets offsets;
   int read_noise_count;
   Kokkos::Array<double, max_read_noises> read_noise;  ///< Without the zeros.
@@ -189,14 +241,22 @@ struct Plan {
   Span<std::uint32_t> counts;  ///< Null unless counting.
   Span<std::uint8_t> flags;
   Tallies<kernel::Spans> tallies;
-  Span<Undone> undone;  ///< For each wave.
+  Span<TileReport> reports;  ///< For each of the chain's waves.
   Span<Status> status;
+  bool is_cleared;  ///< Whether the tallies and the status are, or else the chain clears them.
 
   DEKKO_INLINE std::uint32_t frame_number(const Tile& tile) const {
     return first_frame_number + static_cast<std::uint32_t>(tile.frame);
   }
   DEKKO_INLINE std::uint32_t site_index(const Tile& tile) const {
     return first_index + static_cast<std::uint32_t>(tile.row) * sensor_width + tile.column;
+  }
+  /// A frame's tallies, and with the first frame the status.
+  DEKKO_INLINE void clear(std::int64_t frame) const {
+    if (frame == 0) *status = {Status::no_fault, 0};
+    tallies.frame[frame] = first_frame_number + frame;
+    tallies.full_well[frame] = tallies.pre_adc[frame] = 0;
+    tallies.white[frame] = tallies.below_zero[frame] = 0;
   }
   /// Of the flag 2^bit.
   DEKKO_INLINE void tally(std::int64_t frame, int bit, std::int64_t sites) const {
@@ -208,13 +268,12 @@ struct Plan {
   }
 };
 
-inline constexpr int flag_bits = 4;
-
 /// Makes the piece in lanes, but for the sites that it leaves undone.
 void run_chain(const ExecutionSpace& exec, const Plan& plan, Generator generator,
                Precision precision);
 
-/// Makes those sites one by one in float64, and reports the bad means among them.
+/// Makes those sites one by one in float64, reports the bad means among them, and tallies the
+/// piece's flags.
 void redo_sites(const ExecutionSpace& exec, const Plan& plan, Generator generator);
 
 }  // namespace dekko::sensor

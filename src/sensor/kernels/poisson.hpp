@@ -5,8 +5,10 @@
 #pragma once
 
 #include <climits>
+#include <type_traits>
 
 #include "sensor/kernels/exact.hpp"
+#include "sensor/kernels/narrow_mean.hpp"
 #include "sensor/kernels/site_queues.hpp"
 
 namespace dekko::sensor {
@@ -22,21 +24,36 @@ enum class Components {
   /// The first of the streams, and a dark signal below `rejection_from` that ends them.
   photo_and_dark,
   /// Any one, between the cursors that the tile keeps.
-  single
+  single,
+  /// As the first, for a photo signal in float32 and one dark signal for all sites, which is not 0.
+  plain_photo_and_dark,
+  /// The same without a dark signal.
+  plain_photo
 };
 
-template <class Arithmetic, class Streams, Components Kind, int Steps>
+template <class Arithmetic, class Streams, Components Kind>
 class PoissonSampler {
  public:
   using Product = typename Arithmetic::Product;
 
-  /// `dark` serves `photo_and_dark`, and `cursors` serves `single`.
-  DEKKO_INLINE PoissonSampler(const Streams& streams, const TileMeans& means, const TileMeans& dark,
-                              Span<int> counts, Span<int> cursors, Span<int> queues)
-      : streams_(streams),
+  static constexpr bool is_single = Kind == Components::single;
+  static constexpr bool is_plain = !is_single && Kind != Components::photo_and_dark;
+  static constexpr int steps = is_plain ? tuning::plain_steps : 1;
+  /// Whether the last lanes of a step of small means go on from the queue. A cursor that counts
+  /// words also keeps their count.
+  static constexpr bool hands_over = is_plain && Streams::counts_words;
+  using Queues = SiteQueues<Streams::cursor_bits, Product::words, steps, hands_over>;
+
+  /// `cursors` serves `single`, and `dark` the others.
+  DEKKO_INLINE PoissonSampler(const Plan& plan, const Streams& streams, const TileMeans& means,
+                              const TileMeans& dark, Span<int> counts, Span<int> cursors,
+                              Span<int> queues)
+      : narrow_scale_(plan.narrow_scale),
+        streams_(streams),
         means_(means),
         dark_(dark),
-        has_dark_(!is_single && kernel::uniform(!dark.is_zero())),
+        has_dark_(Kind == Components::plain_photo_and_dark ||
+                  (Kind == Components::photo_and_dark && kernel::uniform(!dark.is_zero()))),
         shared_dark_(dark.shared_mean(), kernel::all_lanes()),
         counts_(counts),
         cursors_(cursors),
@@ -57,11 +74,14 @@ class PoissonSampler {
   }
 
  private:
-  static constexpr bool is_single = Kind == Components::single;
-  static constexpr int started = Steps * tuning::queued_stretch;
+  /// What an attempt starts from.
+  using Mean = std::conditional_t<is_plain, NarrowMean, Doubles>;
+  static_assert(!is_plain || tuning::has_plain_chain);
+
+  static constexpr int started = steps * tuning::queued_stretch;
   /// Whether the means that are not large get a loop of their own, which keeps long code within a
   /// GPU's instruction cache.
-  static constexpr bool sorts_out_last = Steps > 1 || Arithmetic::squeezes_first;
+  static constexpr bool sorts_out_last = is_plain || Arithmetic::squeezes_first;
 
   /// For positive limits whose low words are 0.
   DEKKO_INLINE static Mask is_large(Doubles mean) {
@@ -70,6 +90,16 @@ class PoissonSampler {
     };
     return kernel::as_words(kernel::high_word(mean)) - high_word(detail::rejection_from) <
            high_word(Arithmetic::mean_limit) - high_word(detail::rejection_from);
+  }
+  DEKKO_INLINE static Mask is_large(const NarrowMean& mean) { return mean.is_large(); }
+
+  template <class Slots>
+  DEKKO_INLINE Mean mean_of(const Slots& at) const {
+    if constexpr (is_plain) {
+      return {means_.narrow_value(at), narrow_scale_};
+    } else {
+      return means_.mean(at);
+    }
   }
 
   /// Until none holds `least` sites.
@@ -83,12 +113,7 @@ class PoissonSampler {
       if (!is_full && (has_retries || queues_.attempts.size() >= least)) {
         attempt_queued(has_retries);
       } else if (!is_full && queues_.small.size() >= least) {
-        const int n = queues_.small.take();
-        draw_small(
-            n,
-            [&](int first)
-                DEKKO_INLINE_LAMBDA { return queues_.small.taken(first, n).as_run_if_whole(); },
-            [&](const QueuedSlots& at) DEKKO_INLINE_LAMBDA { return means_.mean(at); });
+        draw_queued_small();
       } else if (!is_single && queues_.products.size() >= least) {
         finish_products();
       } else {
@@ -105,7 +130,7 @@ class PoissonSampler {
   struct Pending {
     Slots at;
     Mask large;
-    Doubles mean;
+    Mean mean;
     typename Arithmetic::Attempt attempt;
     Verdict verdict;
     WordPair spare;  ///< The words that follow the attempt's.
@@ -144,20 +169,22 @@ class PoissonSampler {
 
   /// The sites that start together, from `begin`.
   DEKKO_INLINE void start(int begin, int n, FirstDraws<Streams>& draws) {
-    Mask odd = kernel::no_lanes();
-    for_each_attempt<SlotRun, Steps>(
+    Mask all_large = kernel::all_lanes();
+    for_each_attempt<SlotRun, steps>(
         core::min(n - begin, +started),
         [&](int first, Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
           const SlotRun at = pending.at = {begin + first, n};
-          const Doubles scaled = means_.scaled(at), mean = pending.mean = means_.mean(at, scaled);
-          const Mask large = pending.large = at.live() & is_large(mean);
           if constexpr (sorts_out_last) {
-            odd |= but(at.live(), large);
+            pending.mean = mean_of(at);
+            pending.large = at.live() & is_large(pending.mean);
+            all_large &= pending.large;
           } else {
-            if (!kernel::any(but(at.live(), large))) return true;
+            const Doubles scaled = means_.scaled(at), mean = pending.mean = means_.mean(at, scaled);
+            pending.large = at.live() & is_large(mean);
+            if (!kernel::any(but(at.live(), pending.large))) return true;
             sort_out(at, scaled, mean);
           }
-          return kernel::any(large);
+          return kernel::any(pending.large);
         },
         [&](Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
           const SlotRun& at = pending.at;
@@ -165,13 +192,14 @@ class PoissonSampler {
         },
         [&](Pending<SlotRun>& pending) DEKKO_INLINE_LAMBDA {
           if constexpr (Arithmetic::squeezes_first) {
-            queue_attempt(but(pending.large, pending.verdict.accepted), pending.at.slots(),
-                          pending.before);
+            queues_.attempts.add(but(pending.large, pending.verdict.accepted), pending.at.slots(),
+                                 pending.before);
             pending.large &= pending.verdict.accepted;
           }
           settle_first_pair(pending);
         });
-    const int end = sorts_out_last && kernel::any(odd) ? core::min(n, begin + started) : begin;
+    const int end =
+        sorts_out_last && kernel::any(!all_large) ? core::min(n, begin + started) : begin;
     DEKKO_ROLLED
     for (int first = begin; first < end; first += kernel::wave_width) {
       const SlotRun at{first, n};
@@ -188,12 +216,17 @@ class PoissonSampler {
         lanes & kernel::as_mask((scaled > 0) & (mean > 0) & (mean < detail::rejection_from));
     if constexpr (!tuning::draws_in_pairs) {
       // A step of a dim image fills its wave without the queue.
-      if (!kernel::any(but(at.live(), small)))
-        return draw_small(
-            at.length - at.first, [&](int /*first*/) { return at; },
-            [&](const SlotRun&) { return mean; });
+      if (!kernel::any(but(at.live(), small))) {
+        return draw_small(at.length - at.first, [&](int /*first*/) DEKKO_INLINE_LAMBDA {
+          return first_descent(at, mean);
+        });
+      }
     }
-    queues_.small.add(small, at.slots(), [](const auto& /*store*/) {});
+    if constexpr (hands_over) {
+      queue_with_product(queues_.small, small, at.slots(), cursors_of(at), Product(mean, small));
+    } else {
+      queues_.small.add(small, at.slots());
+    }
     lanes = but(lanes, small);
     if (!kernel::any(lanes)) return;
     const Mask empty = lanes & kernel::as_mask((scaled > lowest_mean) & (mean <= 0));
@@ -210,15 +243,15 @@ class PoissonSampler {
           const QueuedSlots at = pending.at =
               retries ? queues_.retries.taken(first, n) : queues_.attempts.taken(first, n);
           pending.large = at.live();
-          pending.mean = means_.mean(at);
+          pending.mean = mean_of(at);
           if (retries) {
             const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
               return queues_.retries.field(i, first, at.live());
             };
-            pending.halfway = field(0);
-            pending.attempt.start(pending.mean, {field(1), field(2)});
+            pending.halfway = queues_.retries.cursors(first, at.live());
+            pending.attempt.start(pending.mean, {field(0), field(1)});
           } else {
-            pending.start(drawn(at.slot, queues_.attempts.field(0, first, at.live())));
+            pending.start(drawn(at.slot, queues_.attempts.cursors(first, at.live())));
           }
           return true;
         },
@@ -235,23 +268,22 @@ class PoissonSampler {
     const Ints slots = pending.at.slots();
     const Mask decided = pending.large & verdict.certain;
     const Mask accepted = decided & verdict.accepted;
-    Ints count = undone_where(!verdict.certain, verdict.count);
+    Factors dark{{}, verdict.count, verdict.certain};
     if (is_single) keep_cursors(pending.at, pending.halfway, accepted);
     if (has_dark_) {
-      Factors dark{dark_product(pending.at), count};
+      dark.product = dark_product(pending.at);
       dark.take(pending.spare.first);
       dark.take(pending.spare.second);
-      count = dark.result();
       queue_product(accepted & dark.product.is_above(), slots, pending.after, dark.product);
     }
     // A later attempt replaces the count of a rejected one.
     record(pending.at, is_single ? but(pending.large, but(decided, accepted)) : pending.large,
-           count);
-    queues_.retries.add(but(decided, accepted), slots, [&](const auto& store) DEKKO_INLINE_LAMBDA {
-      store(0, pending.after);
-      store(1, pending.spare.first);
-      store(2, pending.spare.second);
-    });
+           dark.result());
+    queues_.retries.add(but(decided, accepted), slots, pending.after,
+                        [&](const auto& store) DEKKO_INLINE_LAMBDA {
+                          store(0, pending.spare.first);
+                          store(1, pending.spare.second);
+                        });
   }
 
   DEKKO_INLINE void settle_second_pair(const Pending<QueuedSlots>& pending) {
@@ -264,12 +296,7 @@ class PoissonSampler {
            undone_where(!verdict.certain, verdict.count));
     if (is_single) keep_cursors(at, cursors, accepted);
     if (has_dark_) queue_product(accepted, at.slot, cursors, dark_product(at));
-    queue_attempt(but(decided, accepted), at.slot, cursors);
-  }
-
-  DEKKO_INLINE void queue_attempt(Mask lanes, Ints slots, Words cursors) {
-    queues_.attempts.add(lanes, slots,
-                         [&](const auto& store) DEKKO_INLINE_LAMBDA { store(0, cursors); });
+    queues_.attempts.add(but(decided, accepted), at.slot, cursors);
   }
 
   // ---- Products of uniforms ----
@@ -278,22 +305,22 @@ class PoissonSampler {
   struct Factors {
     DEKKO_INLINE void take(Words word) {
       product.multiply(word);
-      kernel::count_if(count, product.is_above());
-      unclear |= but(product.is_not_below(), product.is_above());
+      product.count_if_above(count);
+      certain &= product.is_certain();
     }
     DEKKO_INLINE void take_where(Mask lanes, Words word) {
       Product next = product;
       next.multiply(word);
       product.become(next, lanes);
       kernel::count_if(count, lanes & next.is_above());
-      unclear |= lanes & but(next.is_not_below(), next.is_above());
+      certain = but(certain, but(lanes, next.is_certain()));
     }
 
-    DEKKO_INLINE Ints result() const { return undone_where(unclear, count); }
+    DEKKO_INLINE Ints result() const { return blend(certain, count, kernel::splat(INT_MIN)); }
 
     Product product;
     Ints count{};
-    Mask unclear{};
+    Mask certain = kernel::all_lanes();
   };
 
   /// Sites on their way to the draw in which their products end.
@@ -336,18 +363,20 @@ class PoissonSampler {
     factors.take(descent.draw.words.d);
     // Part of another draw may have come before these.
     const Mask is_long = descent.draws > Product::most_factors / 4 - 2;
-    return {undone_where(is_long | factors.unclear, 4 * descent.draws + factors.count),
+    return {undone_where(is_long | !factors.certain, 4 * descent.draws + factors.count),
             factors.count + 1};
   }
 
-  /// Takes open(first), for the steps of n queued sites, to its last draw and then to `close`.
-  template <class Open, class Close>
-  DEKKO_INLINE void descend(int n, const Open& open, const Close& close) const {
+  /// Takes open(first), for the steps of n sites, from draw to draw while goes_on(lanes that have
+  /// not got to their last), and then to `close`.
+  template <class Open, class GoesOn, class Close>
+  DEKKO_INLINE void descend(int n, const Open& open, const GoesOn& goes_on,
+                            const Close& close) const {
     const auto side_by_side = [&](auto... descents) DEKKO_INLINE_LAMBDA {
       DEKKO_ROLLED
       while (true) {
         fill(descents.draw...);
-        if (!kernel::any((descents.passes_draw() | ...))) break;
+        if (!goes_on((descents.passes_draw() | ...))) break;
         (descents.go_on(), ...);
       }
       (close(descents, ending_of(descents)), ...);
@@ -361,55 +390,85 @@ class PoissonSampler {
     }
   }
 
-  template <class SlotsAt, class MeanOf>
-  DEKKO_INLINE void draw_small(int n, const SlotsAt& slots_at, const MeanOf& mean_of) {
-    using Slots = decltype(slots_at(0));
+  template <class Slots>
+  DEKKO_INLINE Descent<Slots> first_descent(const Slots& at, Doubles mean) const {
+    return {at, {at.slots(), cursors_of(at)}, Product(mean, at.live())};
+  }
+
+  template <class Queue>
+  DEKKO_INLINE static Descent<QueuedSlots> resumed_descent(const Queue& queue, int first, int n) {
+    const QueuedSlots at = queue.taken(first, n);
+    const auto field = [&](int i) DEKKO_INLINE_LAMBDA { return queue.field(i, first, at.live()); };
+    return {at, {at.slot, queue.cursors(first, at.live())}, Product::resumed(field)};
+  }
+
+  template <class Open>
+  DEKKO_INLINE void draw_small(int n, const Open& open) {
+    // A step that is not full is among the tile's last, so its sites would find no company.
+    const int handed_over = n >= kernel::wave_width ? +tuning::handed_over : 0;
     descend(
-        n,
-        [&](int first) DEKKO_INLINE_LAMBDA {
-          const Slots at = slots_at(first);
-          return Descent<Slots>{at, {at.slots(), cursors_of(at)}, Product(mean_of(at), at.live())};
+        n, open,
+        [&](Mask going) DEKKO_INLINE_LAMBDA {
+          return hands_over ? kernel::count(going) > handed_over : kernel::any(going);
         },
-        [&](const Descent<Slots>& descent, Ending ending) DEKKO_INLINE_LAMBDA {
-          const Slots& at = descent.at;
+        [&](const auto& descent, Ending ending) DEKKO_INLINE_LAMBDA {
+          const auto& at = descent.at;
           const Draw& draw = descent.draw;
-          if (is_single) keep_cursors(at, Streams::after(draw, ending.used), at.live());
+          const Words next = Streams::after(draw, 4);
+          Mask ended = at.live();
+          if constexpr (hands_over) {
+            const Mask going = descent.next.is_above();
+            kernel::sync_wave();  // The sites may have come from the same places of the queue.
+            queue_with_product(queues_.small, going, at.slots(), next, descent.next);
+            ended = but(ended, going);
+          }
+          if (is_single) keep_cursors(at, Streams::after(draw, ending.used), ended);
           if (has_dark_) {
             Factors dark{dark_product(at), ending.count};
             dark.take_where(ending.used < 2, draw.words.b);
             dark.take_where(ending.used < 3, draw.words.c);
             dark.take_where(ending.used < 4, draw.words.d);
             ending.count = dark.result();
-            queue_product(at.live() & ((ending.used == 4) | dark.product.is_above()), at.slots(),
-                          Streams::after(draw, 4), dark.product);
+            queue_product(ended & ((ending.used == 4) | dark.product.is_above()), at.slots(), next,
+                          dark.product);
           }
-          record(at, at.live(), ending.count);
+          record(at, ended, ending.count);
         });
+  }
+
+  DEKKO_INLINE void draw_queued_small() {
+    const int n = queues_.small.take();
+    draw_small(n, [&](int first) DEKKO_INLINE_LAMBDA {
+      if constexpr (hands_over) {
+        Descent<QueuedSlots> descent = resumed_descent(queues_.small, first, n);
+        descent.draws = kernel::as_ints(descent.draw.cursors / 4);
+        return descent;
+      } else {
+        const QueuedSlots at = queues_.small.taken(first, n).as_run_if_whole();
+        return first_descent(at, means_.mean(at));
+      }
+    });
   }
 
   DEKKO_INLINE void finish_products() {
     const int n = queues_.products.take();
     descend(
         n,
-        [&](int first) DEKKO_INLINE_LAMBDA {
-          const QueuedSlots at = queues_.products.taken(first, n);
-          const auto field = [&](int i) DEKKO_INLINE_LAMBDA {
-            return queues_.products.field(i, first, at.live());
-          };
-          return Descent<QueuedSlots>{
-              at, {at.slot, field(0)}, Product::resumed([&](int i) DEKKO_INLINE_LAMBDA {
-                return field(1 + i);
-              })};
-        },
+        [&](int first) DEKKO_INLINE_LAMBDA { return resumed_descent(queues_.products, first, n); },
+        [](Mask going) DEKKO_INLINE_LAMBDA { return kernel::any(going); },
         [&](const Descent<QueuedSlots>& descent, Ending ending)
             DEKKO_INLINE_LAMBDA { add_counts(descent.at, ending.count); });
   }
 
+  template <class Queue>
+  DEKKO_INLINE static void queue_with_product(Queue& queue, Mask lanes, Ints slots, Words cursors,
+                                              const Product& product) {
+    queue.add(lanes, slots, cursors,
+              [&](const auto& store) DEKKO_INLINE_LAMBDA { product.park(store); });
+  }
+
   DEKKO_INLINE void queue_product(Mask lanes, Ints slots, Words cursors, const Product& product) {
-    queues_.products.add(lanes, slots, [&](const auto& store) DEKKO_INLINE_LAMBDA {
-      store(0, cursors);
-      product.park([&](int i, Ints word) DEKKO_INLINE_LAMBDA { store(1 + i, word); });
-    });
+    queue_with_product(queues_.products, lanes, slots, cursors, product);
   }
 
   template <class Slots>
@@ -443,6 +502,7 @@ class PoissonSampler {
 
   template <class Slots>
   DEKKO_INLINE void keep_cursors(const Slots& at, Words cursors, Mask lanes) const {
+    kernel::sync_wave();  // An idle lane may have read the cursor of slot 0.
     at.store(cursors_, kernel::as_ints(cursors), lanes);
   }
 
@@ -460,6 +520,7 @@ class PoissonSampler {
     kernel::sync_wave();
   }
 
+  const NarrowScale& narrow_scale_;
   const Streams& streams_;
   const TileMeans& means_;
   const TileMeans& dark_;
@@ -467,7 +528,7 @@ class PoissonSampler {
   Product shared_dark_;
   Span<int> counts_;
   Span<int> cursors_;
-  SiteQueues<Product, Steps> queues_;
+  Queues queues_;
 };
 
 }  // namespace dekko::sensor

@@ -3,30 +3,74 @@
 
 #include "dekko/sensor/samplers.hpp"
 #include "kernel/launch.hpp"
+#include "kernel/scratch.hpp"
 #include "sensor/kernels/plan.hpp"
 
 namespace dekko::sensor {
 namespace {
 
+using kernel::Ints;
+
+/// A wave takes some tiles of one frame. They lie far apart, so all waves get about as many sites.
 template <class Stream>
 struct RedoKernel {
-  Plan plan;
+  static constexpr int listed = TileReport::listed;
+  static constexpr int words = listed * kernel::wave_width;
 
-  /// An item is a place in a tile's list. The last place also finds the sites that are not listed.
-  DEKKO_INLINE void operator()(int item) const {
-    const int waves = plan.piece.waves();
-    // A GPU wants the busy items in the same warps, and a CPU wants them spread over its threads.
-    const auto [wave, place] = kernel::unravel(item, waves, Undone::listed);
-    const Undone& undone = plan.undone[wave];
-    const int sites = undone.sites;
-    if (place >= sites) return;
-    if (place == 0) Kokkos::atomic_add(&plan.status->redone, std::int64_t{sites});
-    const Tile tile = plan.piece.tile(wave);
+  Plan plan;
+  int tiles_per_frame;
+  int waves_per_frame;
+
+  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+    const int frame = wave / waves_per_frame;
+    const Ints tiles = wave % waves_per_frame + kernel::lane_index() * waves_per_frame;
+    const auto report_of = [&](int tile) -> const TileReport& {
+      return plan.reports[tile * plan.piece.frames + frame];
+    };
+    const auto reported = [&](const auto& number_in) {
+      return kernel::map_lanes(
+          [&](int tile) { return tile < tiles_per_frame ? int{number_in(report_of(tile))} : 0; },
+          tiles);
+    };
+    const Ints undone = reported([](const TileReport& report) { return report.undone; });
+    add_up(undone, [&](std::int64_t sum) { Kokkos::atomic_add(&plan.status->redone, sum); });
+    DEKKO_UNROLLED
+    for (int bit = 0; bit < flag_bits; ++bit) {
+      add_up(reported([bit](const TileReport& report) { return report.flagged[bit]; }),
+             [&](int sum) { plan.tally(plan.piece.first_frame + frame, bit, sum); });
+    }
+
+    kernel::LocalWords<words> scratch;
+    const Span<int> list = scratch.span();
+    int n = 0;
+    DEKKO_ROLLED
+    for (int place = 0; place < listed && kernel::any(undone > place); ++place) {
+      const kernel::Compaction added(undone > place);
+      added.store(list, n, tiles * listed + place);
+      n += added.count();
+    }
+    kernel::sync_wave();
+    kernel::for_each(n, [&](int i) {
+      const int tile = list[i] / listed;
+      redo(plan.piece.tile(frame, tile), report_of(tile), list[i] % listed);
+    });
+  }
+
+  /// Calls add(their sum), unless that is 0.
+  template <class Add>
+  DEKKO_INLINE static void add_up(Ints numbers, const Add& add) {
+    if (!kernel::any(numbers > 0)) return;
+    const int sum = kernel::reduce_sum(numbers);
+    kernel::once([&] { add(sum); });
+  }
+
+  /// The site at a place in a tile's list. The last place also finds the sites that are not listed.
+  DEKKO_INLINE void redo(const Tile& tile, const TileReport& report, int place) const {
     const Span<const std::uint8_t> flags =
         kernel::subspan(plan.flags, plan.piece.slab_place(tile), tile.length);
-    int left = place + 1 < Undone::listed ? 1 : sites - place;
+    int left = place + 1 < listed ? 1 : report.undone - place;
     DEKKO_ROLLED
-    for (int slot = undone.slots[place];;) {
+    for (int slot = report.slots[place];;) {
       if (!make_site({tile.frame, tile.row, tile.piece_row, tile.column + slot, 1})) return;
       if (--left == 0) return;
       while (flags[++slot] != left_undone) {
@@ -67,6 +111,7 @@ struct RedoKernel {
     const int flags =
         plan.counts != nullptr ? count(place, main + extra) : convert(site, place, main + extra);
     plan.flags[place] = static_cast<std::uint8_t>(flags);
+    if (flags == 0) return true;
     for (int bit = 0; bit < flag_bits; ++bit) plan.tally(site.frame, bit, flags >> bit & 1);
     return true;
   }
@@ -94,17 +139,20 @@ struct RedoKernel {
   }
 };
 
+template <class Stream>
+void redo_with(const ExecutionSpace& exec, const Plan& plan) {
+  const int tiles = plan.piece.tiles_per_frame();
+  const int waves = core::ceil_div(tiles, +kernel::wave_width);
+  kernel::launch_waves<kernel::Occupancy{0, RedoKernel<Stream>::words}>(
+      "dekko::sensor::redo", exec, plan.piece.frames * waves,
+      RedoKernel<Stream>{plan, tiles, waves});
+}
+
 }  // namespace
 
 void redo_sites(const ExecutionSpace& exec, const Plan& plan, Generator generator) {
-  constexpr const char* label = "dekko::sensor::redo";
-  const int items = plan.piece.waves() * Undone::listed;
-  if (generator == Generator::xorshift) {
-    Kokkos::parallel_for(label, kernel::range_policy(exec, items),
-                         RedoKernel<XorshiftStream>{plan});
-  } else {
-    Kokkos::parallel_for(label, kernel::range_policy(exec, items), RedoKernel<PhiloxStream>{plan});
-  }
+  generator == Generator::xorshift ? redo_with<XorshiftStream>(exec, plan)
+                                   : redo_with<PhiloxStream>(exec, plan);
 }
 
 }  // namespace dekko::sensor

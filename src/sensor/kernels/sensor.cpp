@@ -7,6 +7,7 @@
 #include "kernel/kokkos_compat.hpp"
 #include "kernel/launch.hpp"
 #include "sensor/kernels/effects.hpp"
+#include "sensor/kernels/guarded.hpp"
 #include "sensor/rules.hpp"
 
 namespace dekko::sensor {
@@ -72,7 +73,7 @@ RoughConverter rough_converter_of(const Plan& plan) {
   };
   RoughConverter rough{};
   for (int i = 0; i < plan.read_noise_count; ++i) {
-    rough.read_noise[i] = narrowed(plan.read_noise[i]);
+    rough.read_noise[i] = narrowed(plan.read_noise[i] * RoughConverter::unit_radius);
   }
   rough.noise_band = noise_band_of(plan.read_noise_count);
   if (!adc.is_linear()) return rough;
@@ -101,6 +102,7 @@ Plan plan_of(const SensorOptions& options) {
         c >= first_extra_image &&
         std::count(fixed.begin(), fixed.end(), options.extra[c - first_extra_image]) > 0;
   }
+  plan.narrow_scale = NarrowScale::of(options.scale, detail::rejection_from, Guarded::mean_limit);
   for (const double sigma : options.read_noise) {
     if (sigma > 0) plan.read_noise[plan.read_noise_count++] = sigma;
   }
@@ -110,16 +112,9 @@ Plan plan_of(const SensorOptions& options) {
 }
 
 void clear_tallies(const ExecutionSpace& exec, const Plan& plan, std::int64_t frames) {
-  const Tallies<kernel::Spans> tallies = plan.tallies;
-  const Span<Status> status = plan.status;
-  const std::int64_t first_number = plan.first_frame_number;
   Kokkos::parallel_for(
       "dekko::sensor::clear", kernel::range_policy(exec, static_cast<int>(frames)),
-      KOKKOS_LAMBDA(int f) {
-        if (f == 0) *status = {Status::no_fault, 0};
-        tallies.frame[f] = first_number + f;
-        tallies.full_well[f] = tallies.pre_adc[f] = tallies.white[f] = tallies.below_zero[f] = 0;
-      });
+      KOKKOS_LAMBDA(int frame) { plan.clear(frame); });
 }
 
 }  // namespace
@@ -241,26 +236,22 @@ struct Sensor::Stages {
   /// For the fused chain. Returns the largest piece.
   Piece reserve(const ExecutionSpace& exec, const Scene& scene, const Shape& slab) {
     const auto columns = static_cast<int>(slab.columns);
-    int length = tuning::longest_tile;
-    while (length > tuning::shortest_tile &&
-           slab.size() / length < tuning::enough_tiles(exec.concurrency()))
-      length = length / 2 / kernel::wave_width * kernel::wave_width;
-    const std::int64_t tiles = core::ceil_div(columns, length);
-    // The lists of undone sites get a quarter of the workspace, and the pattern what remains.
-    const std::int64_t waves =
-        std::max(tiles, std::min(most_waves, workspace.limit() / 4 / std::int64_t{sizeof(Undone)}));
-    const std::int64_t frames = std::min(slab.frames, waves / tiles);
-    std::int64_t rows = std::min(slab.rows, waves / (tiles * frames));
-    undone.reserve(exec, frames * rows * tiles);
-    rows = std::min(rows, pattern.reserve(exec, pattern_inputs(scene), slab));
-    return {0,
-            0,
-            slab.rows,
-            static_cast<int>(frames),
-            static_cast<int>(rows),
-            columns,
-            length,
-            static_cast<int>(tiles)};
+    const std::int64_t tiles = core::ceil_div(columns, tuning::tile_length(tuning::bands - 1));
+    // The reports of the tiles get a quarter of the workspace, and the pattern what remains.
+    const std::int64_t waves = std::max(
+        tiles, std::min(most_waves, workspace.limit() / 4 / std::int64_t{sizeof(TileReport)}));
+    const auto frames = static_cast<int>(std::min(slab.frames, waves / tiles));
+    const auto rows = static_cast<int>(std::min(slab.rows, waves / (tiles * frames)));
+    Piece piece{0, 0, slab.rows, frames, rows, columns, {}};
+    const int band_tiles = tuning::band_tiles(exec.concurrency());
+    piece.make_bands(band_tiles);
+    // Enough for any smaller slab, whose bands may round up further.
+    const std::int64_t most = std::int64_t{frames} * rows * piece.bands[0].tiles_per_row +
+                              (tuning::bands - 1) * (band_tiles + frames * tiles);
+    reports.reserve(exec, std::min(most, frames * tiles * rows));
+    piece.shorten_to(static_cast<int>(
+        std::min<std::int64_t>(rows, pattern.reserve(exec, pattern_inputs(scene), slab))));
+    return piece;
   }
 
   /// What the default black level must make room for.
@@ -291,7 +282,7 @@ struct Sensor::Stages {
     plan.counts = options.mode == Mode::counting ? kernel::span_of(frames.counts) : nullptr;
     plan.flags = kernel::span_of(frames.flags);
     plan.tallies = kernel::spans_of(frames.tallies);
-    plan.undone = undone.span();
+    plan.reports = reports.span();
     plan.status = status.span();
     return plan;
   }
@@ -309,7 +300,9 @@ struct Sensor::Stages {
                        : float64_calls_left > 0                  ? Precision::float64
                                                                  : Precision::guarded;
     Plan plan = plan_for(scene, slab, first_number, frames);
-    clear_tallies(exec, plan, shape.frames);
+    // This launch would delay the chain, so it is only for kernels that report faults before it.
+    plan.is_cleared = has_effects || !scene.response.empty() || !scene.offset.empty();
+    if (plan.is_cleared) clear_tallies(exec, plan, shape.frames);
     if (has_effects) {
       const kernel::ScopedRegion region("dekko::sensor::effects");
       const Margin margin = margin_of(options, slab);
@@ -321,7 +314,7 @@ struct Sensor::Stages {
     pattern.make_lines(exec, slab);
     Piece& piece = plan.piece = largest;
     for (; piece.first_row < shape.rows; piece.first_row += largest.rows) {
-      piece.rows = std::min<std::int64_t>(largest.rows, shape.rows - piece.first_row);
+      piece.shorten_to(std::min<std::int64_t>(largest.rows, shape.rows - piece.first_row));
       {
         const kernel::ScopedRegion region("dekko::sensor::pattern");
         pattern.make_maps(exec, pattern_inputs(scene), slab, plan);
@@ -384,7 +377,7 @@ struct Sensor::Stages {
   std::optional<Effects> made_effects;
   kernel::Buffer<Status> status{workspace, "dekko::sensor::status"};
   kernel::Buffer<double> knots{workspace, "dekko::sensor::knots"};
-  kernel::Buffer<Undone> undone{workspace, "dekko::sensor::undone"};
+  kernel::Buffer<TileReport> reports{workspace, "dekko::sensor::reports"};
   int float64_calls_left = 0;
 };
 

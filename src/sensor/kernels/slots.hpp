@@ -32,6 +32,9 @@ struct SlotRun {
   DEKKO_INLINE Doubles load_doubles(Span<const T> from) const {
     return kernel::load_doubles(from, first, length);
   }
+  DEKKO_INLINE Floats load_floats(Span<const float> from) const {
+    return kernel::load(from, first, live());
+  }
   template <class T>
   DEKKO_INLINE void put_out(Span<T> to, Ints value) const {
     kernel::store_first(to, value, first, length);
@@ -67,6 +70,9 @@ struct QueuedSlots {
   DEKKO_INLINE void store(Span<int> to, Ints value, Mask lanes) const {
     is_run() ? run().store(to, value, lanes) : kernel::scatter(to, slot, value, lanes);
   }
+  DEKKO_INLINE Floats load_floats(Span<const float> from) const {
+    return kernel::gather(from, slot);
+  }
   DEKKO_INLINE Doubles load_doubles(Span<const float> from) const {
     return is_run() ? run().load_doubles(from) : kernel::to_double(kernel::gather(from, slot));
   }
@@ -90,6 +96,8 @@ class TileMeans {
  public:
   /// The bits of a kind. A GPU tests a bit faster than a pointer.
   static constexpr int alike = 0, of_floats = 1, of_doubles = 2, with_factors = 4;
+  /// Of a component that is known to have no image.
+  static constexpr int constant = 8;
 
   DEKKO_INLINE static int kind_of(const Component& component) {
     const Plane& values = component.values;
@@ -109,12 +117,12 @@ class TileMeans {
     } else if ((kind & of_doubles) != 0) {
       values_ = kernel::span_cast<const std::byte>(values.doubles + place);
     } else {
-      shared_ = values.at(place);
+      shared_ = kind == constant ? values.constant : values.at(place);
     }
     if ((kind & with_factors) != 0) factors_ = component.factors + piece.map_place(tile);
   }
 
-  DEKKO_INLINE bool all_alike() const { return kind_ == alike; }
+  DEKKO_INLINE bool all_alike() const { return (kind_ & ~constant) == alike; }
   DEKKO_INLINE bool is_zero() const { return all_alike() && shared_ == 0; }
   DEKKO_INLINE double shared_mean() const { return shared_ * scale_; }
 
@@ -128,6 +136,11 @@ class TileMeans {
     if ((kind_ & of_floats) != 0) return at.load_doubles(kernel::span_cast<const float>(values_));
     if ((kind_ & of_doubles) != 0) return at.load_doubles(kernel::span_cast<const double>(values_));
     return shared_;
+  }
+  /// For the kind `of_floats`.
+  template <class Slots>
+  DEKKO_INLINE Floats narrow_value(const Slots& at) const {
+    return at.load_floats(kernel::span_cast<const float>(values_));
   }
   template <class Slots>
   DEKKO_INLINE Doubles scaled(const Slots& at) const {

@@ -38,6 +38,9 @@ DEKKO_INLINE core::FourWords<Words> first_words(const kernel::PhiloxKeys& keys,
 /// The cursor is the latest word.
 class XorshiftLanes {
  public:
+  static constexpr int cursor_bits = 32;
+  static constexpr bool counts_words = false;
+
   DEKKO_INLINE XorshiftLanes(const Plan& plan, const Tile& tile, std::uint32_t purpose)
       : seed_(plan.frame_seeds.of(plan.frame_number(tile))),
         first_site_(plan.site_index(tile)),
@@ -74,6 +77,10 @@ class XorshiftLanes {
 /// The cursor is the number of words used.
 class PhiloxLanes {
  public:
+  /// A site would need a million rejections in a row to use more words.
+  static constexpr int cursor_bits = 21;
+  static constexpr bool counts_words = true;
+
   DEKKO_INLINE PhiloxLanes(const Plan& plan, const Tile& tile, std::uint32_t purpose)
       : keys_(plan.philox_keys),
         first_site_(plan.site_index(tile)),

@@ -12,9 +12,11 @@ using kernel::on_gpu;
 /// Long enough that few waves of a queue are partly idle. Short enough for about 32 waves in a
 /// multiprocessor's on-chip memory, or for one in a core's first cache.
 inline constexpr int longest_tile = 960;
-/// A batch of few rows gets shorter tiles, until it has this many.
-inline std::int64_t enough_tiles(int concurrency) { return on_gpu ? concurrency / 16 : 0; }
-inline constexpr int shortest_tile = 128;
+/// A GPU would wait for the last long tiles, so a launch ends with bands of rows that have shorter
+/// ones. Each has about `band_tiles`, and a small batch has no others.
+inline constexpr int bands = on_gpu ? 3 : 1;
+constexpr int tile_length(int band) { return band == 0 ? +longest_tile : 768 >> band; }
+inline int band_tiles(int concurrency) { return concurrency / 96; }
 /// Sites that a queue gives out at once. So many start before the queues are served, for each of
 /// the steps that go together.
 inline constexpr int queued_stretch = on_gpu ? kernel::wave_width : longest_tile;
@@ -26,9 +28,13 @@ inline constexpr int plain_steps = 64 / kernel::wave_width;
 inline constexpr int plain_readout_steps = 3;
 static_assert(longest_tile % (plain_steps * plain_readout_steps * kernel::wave_width) == 0);
 
-/// GPU threads on each multiprocessor. The readout of the effects is in float64, and so needs more
-/// registers.
+/// A step of small means would wait for its last lanes, so this many go on from a queue.
+inline constexpr int handed_over = kernel::wave_width / 2;
+
+/// GPU threads on each multiprocessor. Float64 needs more registers, and the readout of the effects
+/// is in float64.
 inline constexpr int chain_threads = 1024;
+inline constexpr int float64_chain_threads = 896;
 inline constexpr int readout_threads = 768;
 
 /// Whether two steps draw their words together. One step leaves half of a CPU idle.
