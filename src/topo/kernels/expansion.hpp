@@ -12,7 +12,7 @@ class WaitingPairs {
   static constexpr int words = 2 * room;
 
   DEKKO_INLINE explicit WaitingPairs(Span<int> memory)
-      : firsts_(subspan(memory, 0, room)), seconds_(subspan(memory, room, room)) {}
+      : firsts_(kernel::subspan(memory, 0, room)), seconds_(kernel::subspan(memory, room, room)) {}
 
   DEKKO_INLINE void add(kernel::Mask lanes, kernel::Ints first, kernel::Ints second) {
     const kernel::Compaction added(lanes);
