@@ -44,7 +44,8 @@
 ///     store_where(p, first, x, mask)   p[first + lane] = x in set lanes; may rewrite the others
 ///     Compaction(mask).store(p, value) the set lanes' values, packed at p (*)
 ///     gather(p, index)                 p[index]; every lane's index must be valid
-///     gather_widened, gather_words     the same of narrow unsigned integers; of four-word records
+///     gather_widened, gather_words     the same of narrow unsigned integers; of four-word records,
+///                                      whose index is not negative
 ///     gather_pairs                     the same of a record's first two doubles
 ///     scatter(p, index, value, mask)   p[index] = value in set lanes
 ///     load_doubles(p, n), load_bytes   p[lane] widened, or 0 from lane n on, which reads nothing

@@ -153,8 +153,11 @@ inline constexpr bool has_gathers = true;
 
 template <class T>
 DEKKO_INLINE Lanes<T> gather_lanes(const T* from, Ints index) {
+  // If g++ knew the mask, it would not clear the register, and the gather would wait for that.
+  __mmask16 all = 0xFFFF;
+  asm("" : "+k"(all));
   return bit_cast<Lanes<T>>(
-      _mm512_mask_i32gather_ps(Floats{}, 0xFFFF, bit_cast<__m512i>(index), from, sizeof(T)));
+      _mm512_mask_i32gather_ps(Floats{}, all, bit_cast<__m512i>(index), from, sizeof(T)));
 }
 template <class T>
 DEKKO_INLINE void scatter_lanes(T* to, Ints index, Lanes<T> value, Mask mask) {

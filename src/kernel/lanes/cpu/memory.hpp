@@ -53,8 +53,13 @@ template <class T>
 DEKKO_INLINE Quad<Floats> gather_words(Span<T> from, Ints index) {
   static_assert(sizeof(T) == sizeof(Quad<float>));
   static_assert(alignof(T) == alignof(Quad<float>));
-  const Spilled<int> at(index);
-  return transposed([&](int lane) { return &from[at[lane]]; });
+  // An instruction scales an index by at most 8, so the lanes are doubled at once.
+  const Spilled<int> halves(bit_cast<Ints>(bit_cast<Words>(index) * 2));
+  return transposed([&](int lane) {
+    const auto first_half =
+        span_cast<const std::uint64_t>(from) + static_cast<unsigned>(halves[lane]);
+    return reinterpret_cast<const T*>(checked(first_half, 2));
+  });
 }
 
 template <class T>
