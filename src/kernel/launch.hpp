@@ -158,7 +158,8 @@ class Atomics {
  public:
   explicit Atomics(const ExecutionSpace& exec) : is_alone_(exec.concurrency() == 1) {}
 
-  DEKKO_INLINE int fetch_add(int* to, int value) const {
+  template <class T>
+  DEKKO_INLINE T fetch_add(T* to, T value) const {
     return !on_gpu && is_alone_ ? (*to += value) - value : Kokkos::atomic_fetch_add(to, value);
   }
   DEKKO_INLINE int exchange(int* to, int value) const {

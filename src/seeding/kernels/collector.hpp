@@ -36,6 +36,7 @@ class FunnelCounter {
 struct Collector {
   Pools pools;
   Span<Status> status;
+  kernel::Atomics atomics;
 
   /// Stores candidate_at(i) for i < n: a middle's seeds or, with confirmation, its candidates in
   /// order.
@@ -56,8 +57,7 @@ struct Collector {
       const int slot = take_slots(status->candidate_slots,
                                   n + min(n, cuts.high_capacity) + min(n, cuts.list_capacity),
                                   pools.candidate_capacity);
-      pools.unconfirmed[Kokkos::atomic_fetch_add(&status->unconfirmed_middles, 1)] = {point, slot,
-                                                                                      n};
+      pools.unconfirmed[atomics.fetch_add(&status->unconfirmed_middles, 1)] = {point, slot, n};
       return slot;
     });
     if (first < 0) return;
@@ -70,8 +70,8 @@ struct Collector {
   }
 
   /// The first of n slots, or -1 if the pool is full.
-  DEKKO_INLINE static int take_slots(std::int64_t& taken, std::int64_t n, int capacity) {
-    const std::int64_t first = Kokkos::atomic_fetch_add(&taken, n);
+  DEKKO_INLINE int take_slots(std::int64_t& taken, std::int64_t n, int capacity) const {
+    const std::int64_t first = atomics.fetch_add(&taken, n);
     return first + n <= capacity ? static_cast<int>(first) : -1;
   }
 };

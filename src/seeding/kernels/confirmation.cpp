@@ -234,9 +234,24 @@ struct SelectInTurn : Selector {
                 return a.event != b.event ? a.event < b.event : a.order.precedes(b.order);
               });
     for (int i = 0; i < n; ++i) {
-      prefetch_lines(
-          pools.candidates + pools.unconfirmed[turns[min(i + 2, n - 1)].middle].first_candidate, 8);
-      select(pools.unconfirmed[turns[i].middle]);
+      const auto after = [&](int turn) {
+        return pools.unconfirmed + turns[min(i + turn, n - 1)].middle;
+      };
+      prefetch(after(6));
+      prefetch_lines(pools.candidates + after(4)->first_candidate, 8);
+      prefetch(pools.first_seed + after(4)->point);
+      prefetch_for(*after(2));
+      select(*after(0));
+    }
+  }
+
+  void prefetch_for(const UnconfirmedMiddle& m) const {
+    prefetch(pools.seeds + pools.first_seed[m.point]);
+    prefetch(pools.seed_count + m.point);
+    prefetch(heaviest + m.point);
+    for (int k = 0; k < m.candidates; ++k) {
+      prefetch(heaviest + pools.candidates[m.first_candidate + k].bottom);
+      prefetch(heaviest + pools.candidates[m.first_candidate + k].top);
     }
   }
 

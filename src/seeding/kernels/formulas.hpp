@@ -416,11 +416,17 @@ enum Grade : int {
   only_while_high_is_empty = 2,  ///< Added to either grade: its bottom has no triplet to spare.
 };
 
+/// Whether one triplet is enough for a bottom. The others need two.
+template <class F>
+DEKKO_INLINE MaskOf<F> may_stand_alone(const SelectionCuts& cuts, const Middle& m, F bottom_r) {
+  return bottom_r > cuts.region(m.at.z).r_max;
+}
+
 /// Also adds the terms of confirmation to the weight.
 DEKKO_INLINE int grade(const Cuts& cuts, const Middle& m, const Position<float>& bottom,
                        int bottom_triplets, float impact, Weight& weight) {
   const int spare_triplets =
-      bottom_triplets - (bottom.r > cuts.selection.region(m.at.z).r_max ? 1 : 2);
+      bottom_triplets - (may_stand_alone(cuts.selection, m, bottom.r) ? 1 : 2);
   if (spare_triplets < 0) return too_few_triplets;
   const ConfirmationRegion& region = cuts.selection.region(bottom.z);
   const int spare = weight.compatible + 1 - region.tops_needed(bottom.r);

@@ -200,14 +200,23 @@ struct Enter {
     tuning::merges_counts ? ThreadGroup::next(count) : atomics.fetch_add(count, 1);
   }
 
+  DEKKO_INLINE void prefetch_cells(int point) const {
+    if (point >= grid.points || !grid.accepted(point)) return;
+    const EventIndex& index = grid.indices[grid.event_of_point[point]];
+    const int column = index.column(grid.detail(point).phi_bin);
+    const Span<int> edges = grid.edges + index.cell_in_column(grid.position(point));
+    for (int step = -1; step <= 1; ++step) prefetch(edges + index.first_cell_of(column + step));
+  }
+
   DEKKO_INLINE void operator()(int point) const {
     if (status->first_bad_offset != INT_MAX || !grid.accepted(point)) return;
+    if (prefetches && !Write) prefetch_cells(point + tuning::points_ahead);
     const EventIndex index = grid.indices[grid.event_of_point[point]];
     const Position<float> p = grid.position(point);
     const Detail<float> detail = grid.detail(point);
     const int column = index.column(detail.phi_bin);
     const int row = index.rows.cell(p.r);
-    const int within_column = row * index.slices.cells + index.slices.cell(p.z);
+    const int within_column = index.cell_in_column(p);
     EntryPlaces own = Write ? places[point] : EntryPlaces{};
     const auto enter = [&](int in_column, int& place) {
       const int slot = take_slot(index.first_cell_of(in_column) + within_column, place);
@@ -364,8 +373,10 @@ void Grid::index(const ExecutionSpace& exec, const GridView& grid, Span<const St
   if (!copies_apart) return;
   Kokkos::parallel_for(
       "dekko::seed::copy_positions", range_policy(exec, 3 * grid.points), KOKKOS_LAMBDA(int entry) {
-        if (entry < grid.edges[grid.first_middle_cell])
-          grid.entry_position[entry] = grid.positions[grid.entry_point[entry]];
+        const int entries = grid.edges[grid.first_middle_cell],
+                  later = entry + tuning::entries_ahead;
+        if (prefetches && later < entries) prefetch(grid.positions + grid.entry_point[later]);
+        if (entry < entries) grid.entry_position[entry] = grid.positions[grid.entry_point[entry]];
       });
 }
 

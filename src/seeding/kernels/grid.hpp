@@ -53,6 +53,9 @@ struct EventIndex {
   DEKKO_INLINE int first_cell_of(int column) const {
     return first_cell + column * rows.cells * slices.cells;
   }
+  DEKKO_INLINE int cell_in_column(const Position<float>& p) const {
+    return rows.cell(p.r) * slices.cells + slices.cell(p.z);
+  }
 };
 
 struct EventCounts {
@@ -141,6 +144,33 @@ struct GridView {
     return edges[first_idle_cell] - edges[first_middle_cell];
   }
   DEKKO_INLINE bool accepted(int point) const { return detail(point).phi_bin >= 0; }
+
+  /// For a CPU, whose middles come by column: asks for as large a part of the next column as the
+  /// middles from `first` to `end` are of theirs.
+  DEKKO_INLINE void prefetch_next_column(int first, int end) const {
+    const int point = middles()[first];
+    const EventIndex& index = indices[event_of_point[point]];
+    const int column = index.column(detail(point).phi_bin);
+    if (column + 1 == index.columns) return;
+    const int first_cell = index.first_cell_of(column + 1),
+              end_cell = index.first_cell_of(column + 2);
+    const int first_entry = edges[first_cell], entries = edges[end_cell] - first_entry;
+    if (entries > tuning::prefetched_column) return;
+    const Span<const int> by_row =
+        edges + first_middle_cell + index.first_middle_cell + column * index.rows.cells;
+    const int before = by_row[0] - edges[first_middle_cell],
+              own = by_row[index.rows.cells] - by_row[0];
+    // The chunk before may have ended in this column.
+    const int done = first - before < end - first ? 0 : first - before;
+    const auto prefetch_part = [&](auto all, std::int64_t n) {
+      const auto from = static_cast<int>(n * done / own),
+                 to = static_cast<int>(n * core::min(end - before, own) / own);
+      kernel::prefetch_lines(all + from, to - from);
+    };
+    prefetch_part(edges + first_cell, end_cell - first_cell);
+    prefetch_part(entry_position + first_entry, entries);
+    prefetch_part(entry_point + first_entry, entries);
+  }
 
   DEKKO_INLINE int middles_of(int event) const {
     const int begin = indices[event].first_middle_cell;

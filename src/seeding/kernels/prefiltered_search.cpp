@@ -93,6 +93,7 @@ struct PrefilterKernel {
       first = once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
       if (first >= n) break;
       touch_middles(middles + first, min(chunk, n - first));
+      if (prefetches) grid.prefetch_next_column(first, min(first + chunk, n));
       unsigned left = 0;
       Interval doubted = no_doubt();
       DEKKO_ROLLED
@@ -127,8 +128,9 @@ void search_prefiltered(const ExecutionSpace& exec, const GridView& grid, const 
         tuning::prefilter_threads(decltype(variant)::value == Variant::strips),
         sizeof(typename Kernel::Scratch) / sizeof(int)};
     const int waves = std::min(grid.points, resident_waves(exec, occupancy));
-    launch_waves<occupancy>("dekko::seed::prefilter", exec, waves,
-                            Kernel{grid, cuts, {pools, status}, sector, crowded, waves});
+    launch_waves<occupancy>(
+        "dekko::seed::prefilter", exec, waves,
+        Kernel{grid, cuts, {pools, status, Atomics(exec)}, sector, crowded, waves});
   });
 }
 

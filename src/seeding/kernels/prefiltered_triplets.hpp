@@ -69,7 +69,7 @@ class PrefilteredTriplets {
     }
     if (n_passed_ == 0) return true;
     apply_windows();
-    sort();
+    if (!sort()) return true;
     return assign_weights() && choose();
   }
 
@@ -239,8 +239,9 @@ class PrefilteredTriplets {
       const Ints bottom = gather(grid_.entry_point, bottom_entry);
       const Ints top = gather(grid_.entry_point, top_entry);
       const Position<Floats> top_at = grid_.gather_entries(top_entry);
-      const Doublet<Floats> b = make_doublet(m_, grid_.gather_entries(bottom_entry),
-                                             grid_.gather_details(bottom), bottom_side);
+      const Position<Floats> bottom_at = grid_.gather_entries(bottom_entry);
+      const Doublet<Floats> b =
+          make_doublet(m_, bottom_at, grid_.gather_details(bottom), bottom_side);
       const Doublet<Floats> t = make_doublet(m_, top_at, grid_.gather_details(top), top_side);
       TripletVerdict<Floats> verdict = TripletTest<Floats>(cuts_.triplet, m_, b)(t);
       if constexpr (V == Variant::general) apply_extras(b, t, bottom, top, verdict);
@@ -258,6 +259,9 @@ class PrefilteredTriplets {
         store_keys(kinked, s_.kinks.top, n_kinks_, {t.cot_theta, past});
         n_kinks_ += kinked.count();
       }
+      if (needs_siblings_)
+        needs_siblings_ =
+            !any(live & verdict.passes & may_stand_alone(cuts_.selection, m_, bottom_at.r));
       keep(live & verdict.passes, {b.cot_theta, bottom}, {t.cot_theta, top}, circle.curvature(),
            circle.impact(m_.at.r), top_at);
     }
@@ -288,8 +292,10 @@ class PrefilteredTriplets {
     sync_wave();
   }
 
-  DEKKO_INLINE void sort() {
+  /// Leaves off, and returns false, if confirmation would find that each bottom has too few.
+  DEKKO_INLINE bool sort() {
     using namespace kernel;
+    Mask has_siblings{};
     for_each_step(n_passed_, [&](int first, Mask live) {
       const Key bottom = load_keys(s_.bottom, first, live);
       const Key top = load_keys(s_.top, first, live);
@@ -305,16 +311,19 @@ class PrefilteredTriplets {
                                    ((other_curvature == curvature) & (key_at(at, s_.top) < top))));
       });
       const Mask inside = live & (bottom.cot_theta < float_infinity);
+      has_siblings |= inside & (siblings > 1);
       scatter(s_.sorted.arrival + 0, begin + elder, first + lane_index(), inside);
       store_front(s_.chosen + first, begin | (begin + siblings) << sibling_bits, live);
     });
     sync_wave();
+    if (needs_siblings_ && !any(has_siblings)) return false;
     for_each(n_, [&](int i) {
       const int arrival = s_.sorted.arrival[i];
       s_.sorted.curvature[i] = s_.curvature[arrival];
       s_.sorted.separation[i] = s_.separation[arrival];
       s_.sorted.siblings[i] = s_.chosen[arrival];
     });
+    return true;
   }
 
   DEKKO_INLINE bool assign_weights() {
@@ -365,6 +374,8 @@ class PrefilteredTriplets {
   int point_;
   Scratch& s_;
   PrefilteredPairs& pairs_;
+  /// Whether confirmation takes none of the bottoms so far with a single triplet.
+  bool needs_siblings_ = V != Variant::strips && cuts_.selection.confirmation;
   int n_passed_ = 0;
   int n_kinks_ = 0;
   int n_ = 0;  ///< Of those that passed, the triplets within their windows.

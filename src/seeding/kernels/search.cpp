@@ -97,7 +97,7 @@ Status Search::finish(const ExecutionSpace& exec, const GridView& grid, const Po
   const Span<int> lists = lists_.span();
   SortedSearch kernel{grid,
                       cuts_,
-                      {pools, status},
+                      {pools, status, kernel::Atomics(exec)},
                       nullptr,
                       first_arena_words,
                       0,

@@ -51,11 +51,18 @@ inline bool copies_positions_apart(int points, int concurrency) {
   return !on_gpu || points > concurrency;
 }
 
+/// How far a CPU fetches ahead while it builds the index.
+inline constexpr int points_ahead = 16;
+inline constexpr int entries_ahead = 64;
+
 /// Whether the threads of a wave that count in one cell make one atomic operation.
 inline constexpr bool merges_counts = on_gpu;
 
 /// Rows of the index, for the root of a column's entries. A CPU takes a step for each row's run.
 DEKKO_INLINE float rows_per_root(bool strips) { return on_gpu || strips ? 0.5F : 0.25F; }
+
+/// The most entries of a column that a CPU fetches while it searches the one before.
+inline constexpr int prefetched_column = 8192;
 
 /// Middles that a wave takes from the queue at once, while so many are left; at most 32.
 DEKKO_INLINE int prefilter_chunk(int left, int waves) {
