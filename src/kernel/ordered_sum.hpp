@@ -203,6 +203,27 @@ DEKKO_INLINE Totals<N> ordered_sum(const OneWave& /*team*/, int n, const Add& ad
   return ordered_sum<N, Code>(n, add);
 }
 
+/// What the steps of an ordered sum leave for those of a second one over the same list. A CPU keeps
+/// as many as it has room for, and a GPU none.
+template <class T>
+class KeptSteps {
+ public:
+  DEKKO_INLINE void keep(const T& step) {
+    if (kept_ < room) steps_[kept_++] = step;
+  }
+  /// The next that was kept, or else make().
+  template <class Make>
+  DEKKO_INLINE T next_or(const Make& make) {
+    return room > 0 && taken_ < kept_ ? steps_[taken_++] : make();
+  }
+
+ private:
+  static constexpr int room = on_gpu ? 0 : 256 / wave_width;
+
+  T steps_[room + 1];  // NOLINT(modernize-avoid-c-arrays)
+  int kept_ = 0, taken_ = 0;
+};
+
 /// An ordered sum in scalar code for each of `kinds`: add(sums, item) for the items
 /// fetch(i) of that kind_of(item), each in the place that it has among all n, and then take(kind,
 /// sums) in one thread. An item's kind is in the set or out of its range. `Sums{}` must be the

@@ -180,24 +180,23 @@ void radix_sort(Span<T> items, Span<T> sorted, int n) {
   if (from != sorted) std::copy_n(checked(from, n), n, checked(sorted, n));
 }
 
-/// One segment to a thread.
+/// One segment to a thread, in place. Most are in order already.
 template <class T, class Layout>
 struct SerialRankSort {
   static constexpr int longest_counted = 96;
 
-  Span<T> from;
-  Span<T> to;
+  Span<T> all;
+  Span<T> spare;
   Layout layout;
 
   void operator()(int index) const {
     const Segment segment = layout.segment(index);
     const int n = segment.end - segment.begin;
-    const Span<T> items = subspan(from, segment.begin, n);
-    const Span<T> sorted = subspan(to, segment.begin, n);
+    const Span<T> items = subspan(all, segment.begin, n);
+    const Span<T> sorted = subspan(spare, segment.begin, n);
     const auto less = [](const T& a, const T& b) { return a.key() < b.key(); };
-    if (std::is_sorted(address_of(items), address_of(items + n), less)) {
-      std::copy_n(address_of(items), n, address_of(sorted));
-    } else if (n > longest_counted) {
+    if (std::is_sorted(address_of(items), address_of(items + n), less)) return;
+    if (n > longest_counted) {
       radix_sort(items, sorted, n);
     } else {
       using Key = decltype(items->key());
@@ -211,6 +210,7 @@ struct SerialRankSort {
         sorted[place] = items[i];
       }
     }
+    std::copy_n(address_of(sorted), n, address_of(items));
   }
 };
 
@@ -243,7 +243,7 @@ Span<T> rank_sort(const char* label, const ExecutionSpace& exec, Span<T> items, 
     return items;
   } else {
     launch_waves(label, exec, sizes.segments, SerialRankSort<T, Layout>{items, spare, layout});
-    return spare;
+    return items;
   }
 }
 

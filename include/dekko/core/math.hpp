@@ -79,11 +79,12 @@ DEKKO_INLINE float stored(double x) {
   return x == x ? static_cast<float>(x) : bit_cast<float>(0x7FC00000);
 }
 
-// A template on `Real` takes a double, or lanes of doubles that overload the next five functions.
+// A template on `Real` takes a double, or lanes of doubles that overload the next six functions.
 
 DEKKO_INLINE double select(bool condition, double if_set, double otherwise) {
   return condition ? if_set : otherwise;
 }
+DEKKO_INLINE bool sign_bit(double x) { return bit_cast<std::int64_t>(x) < 0; }
 DEKKO_INLINE double look_up(const double* table, double index) {
   return table[static_cast<int>(index)];
 }
@@ -110,31 +111,35 @@ DEKKO_INLINE auto horner(Real x, double first, double second, Rest... rest) {
 }
 
 /// The angle of (x, y) for finite arguments, within 2 ulp. Signed zeros act as in C.
-DEKKO_INLINE double atan2(double y, double x) {
-  const double large = max(abs(x), abs(y));
-  const double small = min(abs(x), abs(y));
+template <class Real>
+DEKKO_INLINE Real angle_of(Real x, Real y) {
+  const Real large = max(abs(x), abs(y));
+  const Real small = min(abs(x), abs(y));
   // atan(small / large) = atan(pivot) + atan(t), with |t| <= 1/3 and an exact numerator.
-  const double pivot = 3 * small <= large ? 0 : (4 * small <= 3 * large ? 0.5 : 1);
-  const double base = pivot == 0 ? 0 : (pivot == 1 ? pi / 4 : 0.4636476090008061);
-  const double base_rest =
-      pivot == 0 ? 0 : (pivot == 1 ? 3.061616997868383e-17 : 2.2698777452961687e-17);
-  const double t = large == 0 ? 0 : (small - pivot * large) / (large + pivot * small);
-  const double z = t * t;
-  const double w = z * z;  // Taylor series, as two interleaved chains.
-  const double minus =
+  const auto is_flat = 3 * small <= large, is_moderate = 4 * small <= 3 * large;
+  const Real pivot = select(is_flat, Real(0), select(is_moderate, Real(0.5), Real(1)));
+  const Real base =
+      select(is_flat, Real(0), select(is_moderate, Real(0.4636476090008061), Real(pi / 4)));
+  const Real base_rest =
+      select(is_flat, Real(0),
+             select(is_moderate, Real(2.2698777452961687e-17), Real(3.061616997868383e-17)));
+  const Real t = (small - pivot * large) / select(large == 0, Real(1), large + pivot * small);
+  const Real z = t * t;
+  const Real w = z * z;  // Taylor series, as two interleaved chains.
+  const Real minus =
       horner(w, 1. / 3, 1. / 7, 1. / 11, 1. / 15, 1. / 19, 1. / 23, 1. / 27, 1. / 31);
-  const double plus =
-      horner(w, 1. / 5, 1. / 9, 1. / 13, 1. / 17, 1. / 21, 1. / 25, 1. / 29, 1. / 33);
-  double angle = base + (t + (base_rest - t * (z * minus - w * plus)));
+  const Real plus = horner(w, 1. / 5, 1. / 9, 1. / 13, 1. / 17, 1. / 21, 1. / 25, 1. / 29, 1. / 33);
+  const Real reduced = base + (t + (base_rest - t * (z * minus - w * plus)));
   constexpr double pi_rest = 1.2246467991473532e-16;
-  const bool backward = bit_cast<std::int64_t>(x) < 0;
-  if (abs(y) > abs(x)) {
-    angle = pi / 2 - ((backward ? -angle : angle) - pi_rest / 2);
-  } else if (backward) {
-    angle = pi - (angle - pi_rest);
-  }
-  return bit_cast<std::int64_t>(y) < 0 ? -angle : angle;
+  const auto backward = sign_bit(x);
+  const Real angle =
+      select(abs(y) > abs(x), pi / 2 - (select(backward, -1 * reduced, reduced) - pi_rest / 2),
+             select(backward, +pi - (reduced - pi_rest), reduced));
+  return select(sign_bit(y), -1 * angle, angle);
 }
+
+/// The same, with the arguments in the order of C.
+DEKKO_INLINE double atan2(double y, double x) { return angle_of(x, y); }
 
 /// For |x| <= 1, within 3 ulp.
 DEKKO_INLINE double asin(double x) { return atan2(x, sqrt((1 - x) * (1 + x))); }

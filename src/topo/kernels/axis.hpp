@@ -2,7 +2,6 @@
 #pragma once
 
 #include <Eigen/Core>
-#include <Eigen/Geometry>
 
 #include "topo/angles.hpp"
 #include "topo/kernels/groups.hpp"
@@ -56,47 +55,40 @@ struct Eigensystem {
   DEKKO_INLINE void become(kernel::DoubleMask lanes, const Eigensystem& other) {
     const auto pick = [&](Doubles a, Doubles b)
                           DEKKO_INLINE_LAMBDA { return core::select(lanes, a, b); };
-    const auto pick_all = [&](const VectorLanes& a, const VectorLanes& b) DEKKO_INLINE_LAMBDA {
-      return VectorLanes{pick(a.x, b.x), pick(a.y, b.y), pick(a.z, b.z)};
-    };
-    *this = {pick(other.xx, xx),   pick(other.yy, yy),   pick(other.zz, zz),
-             pick(other.xy, xy),   pick(other.xz, xz),   pick(other.yz, yz),
-             pick_all(other.x, x), pick_all(other.y, y), pick_all(other.z, z)};
+    *this = {pick(other.xx, xx),        pick(other.yy, yy),        pick(other.zz, zz),
+             pick(other.xy, xy),        pick(other.xz, xz),        pick(other.yz, yz),
+             either(lanes, other.x, x), either(lanes, other.y, y), either(lanes, other.z, z)};
   }
 };
 
-struct Axis {
-  Vector direction;
-  double delta_alpha = 0;
-  double delta_phi = 0;
-  double delta_theta = 0;
+struct AxisLanes {
+  VectorLanes direction;
+  kernel::Doubles delta_alpha, delta_phi, delta_theta;
 };
 
-DEKKO_INLINE double transverse(const Vector& v) { return core::sqrt(v[0] * v[0] + v[1] * v[1]); }
-
-/// Of one lane of a solved system. `radial` is the unit vector to the cluster's centre, and
-/// `max_angle` is in radians.
-DEKKO_INLINE Axis principal_axis(const Eigensystem& spread, int lane, const Vector& radial,
-                                 double max_angle) {
+/// Wave code, for a solved system. `max_angle` is in radians.
+DEKKO_INLINE AxisLanes principal_axis(const Eigensystem& spread, const VectorLanes& centre,
+                                      double max_angle) {
+  using namespace kernel;
   constexpr double least_eigenvalue = 1e-6;
-  const auto own = [&](const kernel::Doubles& x) { return kernel::in_block(x, lane); };
-  if (!(core::min(core::abs(own(spread.xx)),
-                  core::min(core::abs(own(spread.yy)), core::abs(own(spread.zz)))) >=
-        least_eigenvalue)) {
-    return {radial};
-  }
-  const auto own_vector = [&](const VectorLanes& v) {
-    return Vector(own(v.x), own(v.y), own(v.z));
+  const VectorLanes radial = centre.times(ratio_in_lanes(1, sqrt(centre.dot(centre))));
+  const DoubleMask has_axes =
+      min(abs(spread.xx), min(abs(spread.yy), abs(spread.zz))) >= least_eigenvalue;
+  VectorLanes p = spread.x;
+  p = either(abs(spread.y.dot(radial)) > abs(p.dot(radial)), spread.y, p);
+  p = either(abs(spread.z.dot(radial)) > abs(p.dot(radial)), spread.z, p);
+  p = either(p.dot(radial) < 0, p.times(-1), p);
+  const VectorLanes across = radial.cross(p);
+  const Doubles alpha = angle_of(radial.dot(p), sqrt(across.dot(across)));
+  const auto phi_of = [](const VectorLanes& v) DEKKO_INLINE_LAMBDA { return angle_of(v.x, v.y); };
+  const auto theta_of = [](const VectorLanes& v) DEKKO_INLINE_LAMBDA {
+    return angle_of(v.z, sqrt(v.x * v.x + v.y * v.y));
   };
-  Vector p = own_vector(spread.x);
-  const Vector y = own_vector(spread.y), z = own_vector(spread.z);
-  if (core::abs(y.dot(radial)) > core::abs(p.dot(radial))) p = y;
-  if (core::abs(z.dot(radial)) > core::abs(p.dot(radial))) p = z;
-  if (p.dot(radial) < 0) p = -p;
-  const double alpha = core::atan2(core::sqrt(radial.cross(p).squaredNorm()), radial.dot(p));
-  return {alpha < max_angle ? p : radial, alpha,
-          phi_near(core::atan2(radial[1], radial[0]) - core::atan2(p[1], p[0]), 0),
-          core::atan2(transverse(radial), radial[2]) - core::atan2(transverse(p), p[2])};
+  const auto or_zero = [&](Doubles x)
+                           DEKKO_INLINE_LAMBDA { return select(has_axes, x, Doubles(0)); };
+  return {either(has_axes & (alpha < max_angle), p, radial), or_zero(alpha),
+          phi_near(or_zero(phi_of(radial) - phi_of(p)), 0),
+          or_zero(theta_of(radial) - theta_of(p))};
 }
 
 /// From `centre` along +-`axis` to the nearest crossing of the front; 0 if there is none.

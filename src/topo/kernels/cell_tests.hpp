@@ -188,7 +188,7 @@ struct CellTests {
     const int node = Kokkos::atomic_fetch_add(&search.lengths[event].seeds, 1);
     const int at = batch.first_row(event) + node;
     const float s = verdict.significance;
-    search.nodes[at].path = {cell, 0, cuts.seed.absolute ? core::abs(s) : s, cell};
+    search.nodes[at].path = {cell, 0, energy_rank(cuts.seed.absolute ? core::abs(s) : s, cell)};
     search.parents[at] = node;
     search.sizes[at] = 0;
     return tag::of(grows ? tag::merging : tag::lone_seed, node);
@@ -268,6 +268,14 @@ struct CellTests {
       };
       Kokkos::Array<Row, steps> rows;
       const int row = first + begin;
+      // A CPU's own prefetcher does not keep up with so many columns.
+      constexpr int lead = tuning::rows_ahead;
+      kernel::prefetch(in.energy + row + lead);
+      kernel::prefetch(times + row + lead);
+      kernel::prefetch(sigmas + begin + lead);
+      kernel::prefetch(statuses + row + lead);
+      kernel::prefetch(gains + row + lead);
+      kernel::prefetch(batch.tags + row + lead);
       each_step([&](int k, int ahead, kernel::Mask live) DEKKO_INLINE_LAMBDA {
         rows[k] = {kernel::load(in.energy + row + ahead, live),
                    kernel::load(times + row + ahead, live),

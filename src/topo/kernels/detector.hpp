@@ -41,7 +41,15 @@ struct VectorLanes {
   DEKKO_INLINE VectorLanes cross(const VectorLanes& b) const {
     return {y * b.z - z * b.y, z * b.x - x * b.z, x * b.y - y * b.x};
   }
+  DEKKO_INLINE VectorLanes times(const kernel::Doubles& k) const { return {x * k, y * k, z * k}; }
 };
+
+DEKKO_INLINE VectorLanes either(kernel::DoubleMask mask, const VectorLanes& if_set,
+                                const VectorLanes& otherwise) {
+  using kernel::select;
+  return {select(mask, if_set.x, otherwise.x), select(mask, if_set.y, otherwise.y),
+          select(mask, if_set.z, otherwise.z)};
+}
 
 struct PositionLanes : VectorLanes {
   DEKKO_INLINE PositionLanes(Span<const Position> positions, kernel::Ints cell) {
@@ -93,9 +101,14 @@ struct DetectorView {
   DEKKO_INLINE void prefetch_links(int i, int end, const CellAt& cell_at) const {
     if (!kernel::prefetches) return;
     kernel::prefetch(spans + cell_at(core::min(i + 32, end - 1)));
-    const LinkSpan soon = spans[cell_at(core::min(i + 18, end - 1))];
-    kernel::prefetch(targets + soon.begin);
-    kernel::prefetch(targets + soon.end);
+    prefetch_targets(cell_at(core::min(i + 18, end - 1)));
+  }
+  /// A load waits for the lines of its idle lanes too.
+  DEKKO_INLINE void prefetch_targets(int cell) const {
+    const LinkSpan span = spans[cell];
+    kernel::prefetch(targets + span.begin);
+    kernel::prefetch(targets + span.begin + 15);
+    kernel::prefetch(targets + span.begin + ((span.end - span.begin - 1) | 15));
   }
 
   /// Fetches the tags that a cell links to. Neighbours in a list mostly share a cache line.

@@ -9,8 +9,7 @@ namespace dekko::topo {
 
 DEKKO_INLINE bool precedes(const Path& a, const Path& b) {
   // Without branches, which a CPU could not predict.
-  const bool outranks = (a.rank > b.rank) | ((a.rank == b.rank) & (a.seed > b.seed));
-  return (a.depth < b.depth) | ((a.depth == b.depth) & outranks);
+  return (a.depth < b.depth) | ((a.depth == b.depth) & (a.seed_rank > b.seed_rank));
 }
 
 /// One event's part of the search.
@@ -61,13 +60,18 @@ struct EventSearch {
   /// The node of a clustered cell, where those of the core come first.
   DEKKO_INLINE int node_of(int i, int core) const { return i < core ? i : last - (i - core); }
 
+  /// Gives a node the next place in its cluster.
+  DEKKO_INLINE void place(int node, int cell, int root) const {
+    nodes[node].placement = {cell, ThreadGroup::next(&sizes[root]), root, -1};
+  }
+
   /// Turns a cell that paths reached in this level into a node with the best of them.
   DEKKO_INLINE void settle(int node) const {
     const int cell = nodes[node].path.cell;
     int& tag = tags[row_of(cell)];
     const int from = tag::node(tag);
     const Path best = nodes[from].path;
-    nodes[node].path = {cell, best.depth + 1, best.rank, best.seed};
+    nodes[node].path = {cell, best.depth + 1, best.seed_rank};
     parents[node] = parents[from];
     tag = tag::of(tag::merging, node);
   }

@@ -69,7 +69,7 @@ struct GroupWeigher {
     const RowFinder row_of = batch.rows_of(group.event);
     const double lead_phi = detector.addresses[group.lead].phi;
     Ints low_samplings{}, high_samplings{};
-    int ahead = begin + n;
+    int ahead = begin;
     const auto sums = ordered_sum<kinematics::terms, SumLoop::unrolled>(
         team, n, [&](auto& sum, Ints i, Mask live) {
           groups.look_ahead(ahead, [&](int cell) {

@@ -84,13 +84,18 @@ struct GroupsView {
     return {groups[group].begin, groups[group].begin + groups[group].size};
   }
   DEKKO_INLINE static int segment_of(const Member& member) { return member.group; }
+  DEKKO_INLINE Span<int> tag_of(const BatchView& batch, const Member& member) const {
+    return batch.tags + batch.rows_of(groups[member.group].event)(member.cell);
+  }
 
-  /// For a CPU's lanes: f(cell) for a step's worth of members from `next`, which moves on.
+  /// For a CPU's pass over a group: f(cell) for a step's worth of later members. `next` starts at
+  /// the group's first member, and moves on.
   template <class F>
   DEKKO_INLINE void look_ahead(int& next, const F& f) const {
-    const int count =
-        !kernel::prefetches || next > sizes.items - kernel::wave_width ? 0 : +kernel::wave_width;
-    for (int lane = 0; lane < count; ++lane) f(members[next++].cell);
+    constexpr int lead = tuning::members_ahead, width = kernel::wave_width;
+    if (!kernel::prefetches || next > sizes.items - lead - width) return;
+    kernel::prefetch_lines(members + next + 2 * lead, width);
+    for (int lane = 0; lane < width; ++lane) f(members[lead + next++].cell);
   }
 };
 
@@ -179,6 +184,11 @@ class GroupStore {
 
 DEKKO_INLINE double ratio(double numerator, double denominator) {
   return denominator == 0 ? 0 : numerator / denominator;
+}
+
+DEKKO_INLINE kernel::Doubles ratio_in_lanes(const kernel::Doubles& numerator,
+                                            const kernel::Doubles& denominator) {
+  return kernel::quotient_where(!(denominator == 0), numerator, denominator);
 }
 
 /// `phi`, moved by whole turns to within pi of `centre`. For a scalar or for lanes.

@@ -62,7 +62,7 @@ void find_clusters(const ExecutionSpace& exec, const DetectorView& detector, con
                    const SearchView& all) {
   const int wanted = ceil_div(threads_per_event(batch, 8), +wave_width);
   const int enough = ceil_div(2 * resident_waves(exec, full_occupancy), max(batch.events, 1));
-  const int waves_per_event = tuning::shares_levels ? min(wanted, enough) : 1;
+  const int waves_per_event = min(wanted, enough);
   for (int depth = 0; depth < wide_levels; ++depth) {
     launch_waves("dekko::cluster::expand_level", exec, batch.events * waves_per_event,
                  ExpandLevel{detector, batch, all, depth, waves_per_event});
@@ -80,22 +80,51 @@ void find_clusters(const ExecutionSpace& exec, const DetectorView& detector, con
                                        DeeperLevels{detector, batch, all});
 }
 
+DEKKO_INLINE void place_by_node(const EventSearch& search, const ThreadGroup& threads) {
+  const int core_end = search.lengths->core();
+  threads.for_each(0, core_end + search.lengths->terminals, [&](int i) {
+    const int node = search.node_of(i, core_end), cell = search.nodes[node].path.cell;
+    const int in_core = node < core_end ? node : tag::node(search.tags[search.row_of(cell)]);
+    search.place(node, cell, search.root_of(in_core));
+  });
+}
+
+/// For one thread. The members of a cluster then need no sort, if the rows are in order.
+DEKKO_INLINE void place_by_row(const BatchView& batch, const EventSearch& search) {
+  if (!batch.is_sound()) return;
+  for (int node = 0; node < search.lengths->core(); ++node)
+    search.parents[node] = search.root_of(node);
+  constexpr int stretch = 1024;
+  const int first_row = search.row_of.first, end = first_row + search.last + 1;
+  LocalWords<stretch> scratch;
+  const Span<int> clustered = scratch.span();
+  int terminal = search.last;
+  for (int begin = first_row; begin < end; begin += stretch) {
+    int n = 0;
+    for_each_step(min(stretch, end - begin), [&](int step, Mask live) {
+      prefetch(search.tags + begin + step + stretch);
+      const Ints stage = tag::stage(load(search.tags + begin + step, live));
+      const Compaction reached(stage >= int{tag::merging});
+      reached.store(clustered + n, begin + step + lane_index());
+      n += reached.count();
+    });
+    for (int i = 0; i < n; ++i) {
+      const int row = clustered[i], own = search.tags[row];
+      const int is_edge = static_cast<int>(tag::stage(own) == tag::edge);
+      search.place(tag::node(own) + is_edge * (terminal - tag::node(own)),
+                   batch.cell_of_row != nullptr ? batch.cell_of_row[row] : row - first_row,
+                   search.parents[tag::node(own)]);
+      terminal -= is_edge;
+    }
+  }
+}
+
 void place_nodes(const ExecutionSpace& exec, const BatchView& batch, const SearchView& all) {
   launch_thread_groups(
       "dekko::cluster::placement", exec, batch.events, threads_per_event(batch, 4),
       KOKKOS_LAMBDA(int event, const ThreadGroup& threads) {
         const EventSearch search(batch, all, event);
-        const int core_end = search.lengths->core();
-        const int nodes = core_end + search.lengths->terminals;
-        threads.for_each(0, nodes, [&](int i) {
-          const int node = search.node_of(i, core_end),
-                    later = search.node_of(min(i + 48, nodes - 1), core_end);
-          if (prefetches) prefetch(search.tags + search.row_of(search.nodes[later].path.cell));
-          const int cell = search.nodes[node].path.cell;
-          const int root =
-              search.root_of(node < core_end ? node : tag::node(search.tags[search.row_of(cell)]));
-          search.nodes[node].placement = {cell, ThreadGroup::next(&search.sizes[root]), root, -1};
-        });
+        tuning::places_by_row ? place_by_row(batch, search) : place_by_node(search, threads);
       });
   launch_teams<tuning::search_threads>(
       "dekko::cluster::allocate_grown", exec, batch.events,

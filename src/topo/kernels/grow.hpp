@@ -9,8 +9,7 @@ namespace dekko::topo {
 struct Path {
   int cell;
   int depth;
-  float rank;  ///< The seed's significance.
-  int seed;    ///< The seed's cell.
+  std::uint64_t seed_rank;  ///< By significance, and then by cell.
 };
 
 /// A clustered cell's place, once the paths have served.
@@ -26,8 +25,7 @@ union alignas(16) Node {
   Placement placement;
 };
 
-/// The first levels of the search are the widest, and each has launches of its own that span a GPU.
-inline constexpr int wide_levels = 3;
+using tuning::wide_levels;
 
 /// An event's nodes are its seeds, and then its other core cells by depth. Its terminal cells come
 /// down from its last row.
@@ -35,7 +33,7 @@ struct alignas(tuning::queue_alignment) QueueLengths {
   int seeds = 0;
   int others = 0;
   int terminals = 0;
-  Kokkos::Array<int, wide_levels> level_ends = {};  ///< Of depths 1, 2, ...
+  Kokkos::Array<int, wide_levels + 1> level_ends = {};  ///< Of depths 1, 2, ...; one is spare.
 
   DEKKO_INLINE int core() const { return seeds + kernel::ThreadGroup::peek(&others); }
   /// The end of the nodes up to a depth of at most `wide_levels`.

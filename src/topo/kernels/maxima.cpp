@@ -150,6 +150,24 @@ struct Maxima {
            (peak != Peak::none && energy_rank(parents.members[~tag]) > energy_rank(maximum));
   }
 
+  /// The first steps of the walks that follow the nth, a load further for each that is nearer.
+  DEKKO_INLINE void prefetch_walks(int nth, LinksView links) const {
+    const auto member = [&](int later) { return parents.members + peaks.secondary[nth + later]; };
+    prefetch(member(8));
+    prefetch(links.offsets + member(6)->cell);
+    prefetch(parents.groups + member(6)->group);
+    prefetch(links.targets + links.offsets[member(4)->cell]);
+    const int cell = member(2)->cell;
+    const RowFinder row_of = batch.rows_of(parents.groups[member(2)->group].event);
+    for (int link = links.offsets[cell]; link < links.offsets[cell + 1]; ++link) {
+      prefetch(batch.tags + row_of(links.targets[link]));
+      prefetch(links.offsets + links.targets[link]);
+    }
+    const int next = member(1)->cell;
+    for (int link = links.offsets[next]; link < links.offsets[next + 1]; ++link)
+      prefetch(links.targets + links.offsets[links.targets[link]]);
+  }
+
   /// A cell is visited once, so the walk ends on any graph. False if the arena is too small.
   DEKKO_INLINE bool walk(const Team& team, const Arena& arena, int from, LinksView links) const {
     const Member maximum = parents.members[from];
@@ -218,8 +236,9 @@ struct Veto {
     for (int task = first; task < tasks;
          task = walks.arenas + team.take(&status.walks_taken, shared.task)) {
       const bool inward = task < tasks / 2;
-      const int from = maxima.peaks.secondary[inward ? task : task - tasks / 2];
+      const int nth = inward ? task : task - tasks / 2, from = maxima.peaks.secondary[nth];
       const LinksView links = inward ? maxima.detector.inward : maxima.detector.outward;
+      if (prefetches && nth + 8 < tasks / 2) maxima.prefetch_walks(nth, links);
       if (maxima.walk(team, Arena(own, tuning::walked_on_chip), from, links)) continue;
       if (!maxima.walk(team, Arena(words, walks.capacity), from, links) && team.leads())
         status.walk_overflowed = 1;

@@ -49,13 +49,13 @@ struct MomentRow {
     to.n_bad_cells[row] = active ? static_cast<int>(sums.totals[reading::bad_cells]) : 0;
   }
 
-  DEKKO_INLINE void write_axis(const Axis& axis) const {
-    set(to.axis_x, axis.direction[0]);
-    set(to.axis_y, axis.direction[1]);
-    set(to.axis_z, axis.direction[2]);
-    set(to.delta_alpha, axis.delta_alpha);
-    set(to.delta_phi, axis.delta_phi);
-    set(to.delta_theta, axis.delta_theta);
+  DEKKO_INLINE void write_axis(const AxisLanes& axes, int lane) const {
+    set(to.axis_x, in_block(axes.direction.x, lane));
+    set(to.axis_y, in_block(axes.direction.y, lane));
+    set(to.axis_z, in_block(axes.direction.z, lane));
+    set(to.delta_alpha, in_block(axes.delta_alpha, lane));
+    set(to.delta_phi, in_block(axes.delta_phi, lane));
+    set(to.delta_theta, in_block(axes.delta_theta, lane));
   }
 
   DEKKO_INLINE void write_shape(const Totals<third::terms>& sum, double w) const {
@@ -146,9 +146,10 @@ struct Measurement {
       typename Perimeter<Waves>::Scratch scratch;
       Perimeter<Waves>(cluster, team, scratch).count();
     } else if (pass == shape) {
-      const auto sums = shower.first_pass();
+      KeptSteps<typename Shower<Waves>::Place> places;
+      const auto sums = shower.first_pass(places);
       if (team.wave() == 0) once([&] { record.sums = sums; });
-      const auto spread = shower.second_pass(centre_of(sums));
+      const auto spread = shower.second_pass(centre_of(sums), places);
       if (team.wave() == 0) once([&] { record.spread = spread; });
     } else {
       const SignalSums signals = shower.signal_pass();
@@ -172,22 +173,24 @@ struct Measurement {
     Eigensystem system{spread(second::xx), spread(second::yy), spread(second::zz),
                        spread(second::xy), spread(second::xz), spread(second::yz)};
     system.solve();
-    for_each(n, [&](int lane) { write_axis(in_block(index, lane), system, lane); });
+    const auto mean = [&](int term) {
+      return ratio_in_lanes(first_sum(term), first_sum(first::v));
+    };
+    const AxisLanes axes = principal_axis(system, {mean(first::x), mean(first::y), mean(first::z)},
+                                          all.cuts.max_axis_angle);
+    for_each(n, [&](int lane) { write_axis(in_block(index, lane), axes, lane); });
   }
 
-  DEKKO_INLINE void write_axis(int index, const Eigensystem& spread, int lane) const {
+  DEKKO_INLINE void write_axis(int index, const AxisLanes& axes, int lane) const {
     const Group& group = all.groups.groups[index];
     ShowerRecord& record = records[index];
-    const double w = record.sums[first::v];
-    const Vector centre = centre_of(record.sums);
-    const Axis axis = principal_axis(
-        spread, lane, centre * ratio(1, core::sqrt(centre.squaredNorm())), all.cuts.max_axis_angle);
-    record.axis_x = axis.direction[0];
-    record.axis_y = axis.direction[1];
-    record.axis_z = axis.direction[2];
-    const MomentRow out{to, group.row, w > 0};
-    out.write_axis(axis);
-    out.set(to.center_lambda, depth_behind_front(all.detector, centre, axis.direction));
+    record.axis_x = in_block(axes.direction.x, lane);
+    record.axis_y = in_block(axes.direction.y, lane);
+    record.axis_z = in_block(axes.direction.z, lane);
+    const Vector axis(record.axis_x, record.axis_y, record.axis_z);
+    const MomentRow out{to, group.row, record.sums[first::v] > 0};
+    out.write_axis(axes, lane);
+    out.set(to.center_lambda, depth_behind_front(all.detector, centre_of(record.sums), axis));
   }
 
   /// The moments that need no axis.

@@ -27,7 +27,6 @@ class Perimeter {
       : c_(cluster),
         team_(team),
         tags_(cluster.all.batch.tags),
-        row_of_(cluster.row_of),
         own_{cluster.group.begin, cluster.group.begin + cluster.n},
         counts_(scratch.counts.span(team.wave(), team.waves())),
         targets_(kernel::subspan(scratch.lists.span(), 0, list_size)),
@@ -63,7 +62,7 @@ class Perimeter {
   // These two take a scalar or lanes.
   template <class Cell>
   DEKKO_INLINE Cell tag_of(Cell cell) const {
-    return kernel::gather(tags_, row_of_(cell));
+    return kernel::gather(tags_, c_.row_of(cell));
   }
   template <class Cell>
   DEKKO_INLINE auto owns(Cell cell) const {
@@ -155,7 +154,6 @@ class Perimeter {
   const FinalGroup& c_;
   const Waves& team_;
   Span<const int> tags_;
-  RowFinder row_of_;
   kernel::Segment own_;
   Span<int> counts_;
   Span<int> targets_;

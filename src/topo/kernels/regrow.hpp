@@ -139,8 +139,10 @@ class Regrowth {
 
   DEKKO_INLINE void prefetch() const {
     const auto cell_at = [&](int i) { return all_.parents.members[i].cell; };
+    for (int i = parent_.begin; i < parent_.end; ++i)
+      kernel::prefetch(all_.detector.spans + cell_at(i));
     for (int i = parent_.begin; i < parent_.end; ++i) {
-      all_.detector.prefetch_links(i, parent_.end, cell_at);
+      all_.detector.prefetch_targets(cell_at(i));
       kernel::prefetch(all_.batch.tags + row_of_(cell_at(i)));
     }
   }

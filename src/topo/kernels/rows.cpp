@@ -131,9 +131,13 @@ void number_rows(const ExecutionSpace& exec, const GroupsView& groups, Span<cons
 
 /// The owner is the cluster in which a cell weighs most, and then the earlier row.
 DEKKO_INLINE void bid_for_cell(const BatchView& batch, const GroupsView& groups, int i) {
+  if (prefetches && i + 4 * tuning::members_ahead < groups.sizes.items) {
+    prefetch(groups.members + i + 4 * tuning::members_ahead);
+    prefetch(groups.tag_of(batch, groups.members[i + tuning::members_ahead]));
+  }
   const Member member = groups.members[i];
   const Group& group = groups.groups[member.group];
-  int* const tag = &batch.tags[batch.rows_of(group.event)(member.cell)];
+  int* const tag = &*groups.tag_of(batch, member);
   for (int seen = *tag; seen != ~i;) {
     const Member rival = groups.members[~seen];
     if (rival.weight != member.weight ? rival.weight > member.weight
@@ -195,6 +199,11 @@ struct WriteRows {
   }
 
   DEKKO_INLINE void write_members(int row) const {
+    if (prefetches && row + 8 < rows.clusters) {
+      prefetch_lines(groups.groups + rows.keys[row + 8].group, 1);
+      const Group& soon = groups.groups[rows.keys[row + 4].group];
+      prefetch_lines(groups.members + soon.begin, min(soon.size, 64) + 3);
+    }
     const RowKey key = rows.keys[row];
     const int first = rows.starts[row], cluster = row - rows.first_cluster[key.event];
     const Group group = groups.groups[key.group];

@@ -109,7 +109,12 @@ class Shower {
   DEKKO_INLINE Shower(const FinalGroup& cluster, const Waves& team)
       : c_(cluster), team_(team), detector_(cluster.all.detector), batch_(cluster.all.batch) {}
 
-  DEKKO_INLINE Totals<first::terms> first_pass() const {
+  struct Place {
+    Doubles v;
+    VectorLanes at;
+  };
+
+  DEKKO_INLINE Totals<first::terms> first_pass(kernel::KeptSteps<Place>& places) const {
     using core::select;
     const double lead_phi = c_.lead_phi();
     return kernel::ordered_sum<first::terms>(team_, c_.n, [&](auto& sum, Ints i, Mask live) {
@@ -117,6 +122,7 @@ class Shower {
       const PositionLanes at(detector_.positions, member.cell);
       const AddressLanes address(detector_.addresses, member.cell);
       const Doubles v = active_v_of(member);
+      places.keep({v, at});
       const Doubles length = core::sqrt(at.dot(at));
       const Doubles per_length = kernel::quotient_where(length > 0., v, length);
       const Doubles density = kernel::quotient_where(at.volume > 0., v, at.volume);
@@ -138,12 +144,13 @@ class Shower {
     });
   }
 
-  DEKKO_INLINE Totals<second::terms> second_pass(const Vector& centre) const {
+  DEKKO_INLINE Totals<second::terms> second_pass(const Vector& centre,
+                                                 kernel::KeptSteps<Place>& places) const {
     return kernel::ordered_sum<second::terms, kernel::SumLoop::unrolled>(
         team_, c_.n, [&](auto& sum, Ints i, Mask live) {
-          const MemberLanes member(c_.members, i, live);
-          const Doubles v = active_v_of(member);
-          const VectorLanes from_centre = offset_of(member, centre);
+          const auto [v, at] =
+              places.next_or([&]() DEKKO_INLINE_LAMBDA { return place_of(i, live); });
+          const VectorLanes from_centre = offset_of(at, centre);
           const VectorLanes d{v * from_centre.x, v * from_centre.y, v * from_centre.z};
           sum.add(second::xx, d.x * d.x);
           sum.add(second::yy, d.y * d.y);
@@ -156,6 +163,7 @@ class Shower {
 
   DEKKO_INLINE SignalSums signal_pass() const {
     Extremes<Doubles> lanes;
+    kernel::KeptSteps<Timing> timings;
     const auto totals =
         kernel::ordered_sum<reading::terms>(team_, c_.n, [&](auto& sum, Ints i, Mask live) {
           const MemberLanes member(c_.members, i, live);
@@ -167,6 +175,7 @@ class Shower {
           const Doubles sigma = kernel::to_double(
               sigmas_of(detector_, member.cell, batch_.gain_of(row), member.energy, live));
           const Doubles weight = time_weight(member, bits, address.traits);
+          timings.keep({weight, time});
           const Doubles bad = one_where(live & ((bits & +status::bad) != 0));
           sum.add(reading::variance, sigma * sigma);
           sum.add(reading::bad_cells, bad);
@@ -180,7 +189,7 @@ class Shower {
         });
     const double weight = totals[reading::time_weight];
     return {totals, kernel::merge_waves(team_, merged(lanes)),
-            weight == 0 ? 0 : time_spread(totals[reading::time] / weight)};
+            weight == 0 ? 0 : time_spread(totals[reading::time] / weight, timings)};
   }
 
   DEKKO_INLINE Totals<third::terms> third_pass(const Vector& centre, const Vector& direction,
@@ -191,9 +200,8 @@ class Shower {
     const double least_r = c_.all.cuts.min_r_lateral;
     return kernel::ordered_sum<third::terms, kernel::SumLoop::unrolled>(
         team_, c_.n, [&](auto& sum, Ints i, Mask live) {
-          const MemberLanes member(c_.members, i, live);
-          const Doubles v = active_v_of(member);
-          const VectorLanes d = offset_of(member, centre);
+          const auto [v, at] = place_of(i, live);
+          const VectorLanes d = offset_of(at, centre);
           const VectorLanes across = d.cross(axis);
           const Doubles lambda = d.dot(axis);
           const Doubles r2 = across.dot(across);
@@ -210,6 +218,10 @@ class Shower {
   }
 
  private:
+  struct Timing {
+    Doubles weight, time;
+  };
+
   DEKKO_INLINE static Doubles one_where(Mask mask) {
     return kernel::to_double(kernel::one_if(mask));
   }
@@ -219,8 +231,12 @@ class Shower {
     return core::max(c_.v_of(member.share()), Doubles(0));
   }
 
-  DEKKO_INLINE VectorLanes offset_of(const MemberLanes& member, const Vector& centre) const {
-    const PositionLanes at(detector_.positions, member.cell);
+  DEKKO_INLINE Place place_of(Ints i, Mask live) const {
+    const MemberLanes member(c_.members, i, live);
+    return {active_v_of(member), PositionLanes(detector_.positions, member.cell)};
+  }
+
+  DEKKO_INLINE static VectorLanes offset_of(const VectorLanes& at, const Vector& centre) {
     return {at.x - centre[0], at.y - centre[1], at.z - centre[2]};
   }
 
@@ -235,14 +251,17 @@ class Shower {
                                      : Doubles(0);
   }
 
-  DEKKO_INLINE double time_spread(double mean) const {
+  DEKKO_INLINE double time_spread(double mean, kernel::KeptSteps<Timing>& timings) const {
     return kernel::ordered_sum<1, kernel::SumLoop::unrolled>(
         team_, c_.n, [&](auto& sum, Ints i, Mask live) {
-          const MemberLanes member(c_.members, i, live);
-          const Ints row = c_.row_of(member.cell);
-          const Ints traits = AddressLanes(detector_.addresses, member.cell).traits;
-          const Doubles delay = time_of(row) - mean;
-          sum.add(0, time_weight(member, batch_.status_of(row), traits) * delay * delay);
+          const auto [weight, time] = timings.next_or([&]() DEKKO_INLINE_LAMBDA {
+            const MemberLanes member(c_.members, i, live);
+            const Ints row = c_.row_of(member.cell);
+            const Ints traits = AddressLanes(detector_.addresses, member.cell).traits;
+            return Timing{time_weight(member, batch_.status_of(row), traits), time_of(row)};
+          });
+          const Doubles delay = time - mean;
+          sum.add(0, weight * delay * delay);
         })[0];
   }
 

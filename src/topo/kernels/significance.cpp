@@ -49,7 +49,10 @@ struct ClassifyTiles {
     const Span<int> odd_rows = scratch.span();
     const int n = min(tile_rows, stretch - within);
     const int odd = tests.tag_quickly(first, within, n, odd_rows);
-    for_each(tests.tag_bracketed(odd_rows, odd, first - within),
+    const int slow = tests.tag_bracketed(odd_rows, odd, first - within);
+    for (int i = 0; prefetches && i < slow; ++i)
+      prefetch(tests.detector.addresses + tests.cell_of(odd_rows[i]));
+    for_each(slow,
              [&](int i) { tests.batch.tags[odd_rows[i]] = tests.tag_slowly(odd_rows[i], search); });
   }
 };

@@ -15,6 +15,14 @@ struct RegrowParents {
     FixedArray<int, RegrowWords::arrays * tuning::regrown_on_chip> words;
   };
 
+  /// For the two that follow.
+  DEKKO_INLINE void prefetch_parents(Span<const int> listed) const {
+    prefetch(all.parents.groups + listed[2]);
+    const Group& next = all.parents.groups[listed[1]];
+    prefetch_lines(all.parents.members + next.begin, next.size);
+    prefetch_lines(all.peaks.of_member + next.begin, next.size);
+  }
+
   DEKKO_INLINE void operator()(int /*team*/, const Team& whole) const {
     Status& status = *all.batch.status;
     if (status.walk_overflowed != 0) return;
@@ -33,7 +41,10 @@ struct RegrowParents {
         const int task =
             team.take(large ? &status.taken_large : &status.taken_small, counters.task);
         if (task >= parents) break;
-        const int group = (large ? all.peaks.large_parents : all.peaks.small_parents)[task];
+        const Span<const int> listed =
+            (large ? all.peaks.large_parents : all.peaks.small_parents) + task;
+        if (prefetches && task + 2 < parents) prefetch_parents(listed);
+        const int group = *listed;
         const Group& parent = all.parents.groups[group];
         // A GPU is slow to read what it has just written to main memory.
         const bool fits = parent.size <= room;
@@ -104,7 +115,7 @@ struct Sharing {
   /// Wave code.
   DEKKO_INLINE Centroid centroid_of(const Group& group) const {
     enum { x, y, z, weight, energy, terms };
-    int ahead = group.begin + group.size;
+    int ahead = group.begin;
     const auto sums =
         ordered_sum<terms, SumLoop::unrolled>(group.size, [&](auto& sum, Ints i, Mask live) {
           children.look_ahead(ahead, [&](int cell) { prefetch(detector.positions + cell); });
@@ -122,15 +133,18 @@ struct Sharing {
             ratio(sums[z], sums[weight]), total > 0 ? total : 1};
   }
 
-  DEKKO_INLINE void prefetch_for(const Member& member) const {
-    prefetch(batch.tags + batch.rows_of(children.groups[member.group].event)(member.cell));
-    prefetch(detector.positions + member.cell);
+  /// For the members that follow this one.
+  DEKKO_INLINE void prefetch_after(int i) const {
+    if (!prefetches || i + 2 * tuning::members_ahead >= children.sizes.items) return;
+    const Member& later = children.members[i + 2 * tuning::members_ahead];
+    prefetch(children.tag_of(batch, later));
+    prefetch(detector.positions + (later.weight != 0 ? 0 : later.cell));
+    prefetch(places + ~*children.tag_of(batch, children.members[i + tuning::members_ahead]));
   }
 
   /// Each of a shared cell's two members has a formula of its own, so the smaller stays precise.
   DEKKO_INLINE float weight_of(const Member& member) const {
-    const int event = children.groups[member.group].event;
-    const ChildPlaces in = places[~batch.tags[batch.rows_of(event)(member.cell)]];
+    const ChildPlaces in = places[~*children.tag_of(batch, member)];
     const int first = by_leader[in.first].place.group, second = by_leader[in.second].place.group;
     const Centroid own = centroids[member.group];
     const Centroid other = centroids[first != member.group ? first : second];
@@ -163,7 +177,7 @@ struct AppendChildren {
     const int first_member = all.sizes.items - children.sizes.items;
     const int first_group = all.sizes.segments - children.sizes.segments;
     const Member member = children.members[i];
-    if (prefetches) sharing.prefetch_for(children.members[min(i + 48, children.sizes.items - 1)]);
+    sharing.prefetch_after(i);
     all.members[first_member + i] = {member.cell, first_group + member.group, member.energy,
                                      member.weight != 0 ? 1 : sharing.weight_of(member)};
     if (i >= children.sizes.segments) return;

@@ -48,8 +48,12 @@ inline constexpr int bid_steps = on_gpu ? 5 : 1;
 
 /// Lanes for the links of one node, in growing.
 inline constexpr int expansion_width = on_gpu ? 16 : kernel::wave_width;
-/// Whether several waves take a wide level of one event.
-inline constexpr bool shares_levels = on_gpu;
+/// The first levels of the search are the widest, and each has launches of its own that span a GPU.
+/// A CPU takes an event through all levels while its tags are in the cache.
+inline constexpr int wide_levels = on_gpu ? 3 : 0;
+
+/// Whether one thread gives an event's cells their places, in the order of the rows.
+inline constexpr bool places_by_row = !on_gpu;
 
 /// Links that wait until a wave acts on them all.
 inline constexpr int waiting_links = on_gpu ? kernel::wave_width : 128;
@@ -58,6 +62,10 @@ inline constexpr int waiting_links = on_gpu ? kernel::wave_width : 128;
 /// finds an owner for.
 inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
 inline constexpr int items_per_wave = on_gpu ? kernel::wave_width : 256;
+
+/// How far a CPU's pass over the rows or the members fetches ahead.
+inline constexpr int rows_ahead = 1024;
+inline constexpr int members_ahead = 64;
 
 /// Teams that keep a device of this concurrency busy.
 inline int walk_teams(int concurrency, int threads) {

@@ -75,6 +75,9 @@ DEKKO_INLINE Doubles map_bits(Doubles x, const F& f) {
 DEKKO_INLINE Doubles abs(Doubles x) {
   return map_bits(x, [](HalfBits bits) { return bits & 0x7FFFFFFFFFFFFFFF; });
 }
+DEKKO_INLINE DoubleMask sign_bit(Doubles x) {
+  return {bit_cast<HalfMask>(x.front) < 0, bit_cast<HalfMask>(x.back) < 0};
+}
 DEKKO_INLINE Doubles mantissa_of(Doubles x) {
   return map_bits(x, [](HalfBits bits) { return (bits & 0xFFFFFFFFFFFFF) | 0x3FF0000000000000; });
 }
