@@ -16,7 +16,7 @@ DEKKO_INLINE Doubles fixed_normals(double rms, const kernel::PhiloxKeys& keys, s
 struct ColumnGainKernel {
   Amplifiers plan;
 
-  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
     const int first = wave * kernel::wave_width;
     const Doubles spread =
         fixed_normals(plan.column_gain_spread, plan.keys, plan.x + first, 0, column_gain_stream);
@@ -27,7 +27,7 @@ struct ColumnGainKernel {
 struct AmplifierKernel {
   Amplifiers plan;
 
-  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
     const Stretch own = plan.window.stretch(wave);
     const std::int64_t row = plan.window.first_row + own.row;
     const auto y = static_cast<std::uint32_t>(plan.y + row);

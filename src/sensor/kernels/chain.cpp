@@ -71,8 +71,9 @@ struct ChainKernel {
 
   Plan plan;
 
-  /// Not forced inline, or g++ would optimise all of it again for each of Kokkos's layers.
-  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+  /// Not forced inline, or g++ would optimise all of it again for each of Kokkos's layers. Flat, or
+  /// it would spend as long again on choosing what to inline.
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
     kernel::LocalWords<Sampler::words, 64> scratch;
     const Tile tile = plan.piece.tile(wave);
     const Sampler sampler(plan, tile, scratch.span());

@@ -69,7 +69,7 @@ struct CounterKernel {
 
   Readout plan;
 
-  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
     const ReadoutTile own(plan, wave, longest);
     const Plan& chain = plan.chain;
     const Doubles limit = chain.converter.white_level;
@@ -269,7 +269,7 @@ struct AmplifiedKernel {
   Readout plan;
 
   /// A step with an uncertain site is done again in float64.
-  KOKKOS_INLINE_FUNCTION void operator()(int wave) const {
+  DEKKO_FLAT_KERNEL void operator()(int wave) const {
     const ReadoutTile own(plan, wave, tuning::readout_stretch);
     const TileSites tile(plan, own);
     tile.prefetch();
