@@ -151,7 +151,7 @@ std::int64_t Selection::rank_from(std::int64_t index) const {
   if (index <= first_) return 0;
   if (index >= end_) return size_;
   if (!runs_.empty()) {
-    const Run& run = std::ranges::upper_bound(runs_, index, {}, &Run::index)[-1];
+    const Run run = std::ranges::upper_bound(runs_, index, {}, &Run::index)[-1];
     return run.target + std::min(index - run.index, run.length);
   }
   std::int64_t rank = 0, inner = 1;
@@ -178,7 +178,7 @@ void Selection::among_ranks(std::int64_t first, std::int64_t end, const Visit& v
       }
       run.length = axes_.back().block - rank % axes_.back().block;
     } else {
-      const Run& whole = std::ranges::upper_bound(runs_, rank, {}, &Run::target)[-1];
+      const Run whole = std::ranges::upper_bound(runs_, rank, {}, &Run::target)[-1];
       run = {whole.index + rank - whole.target, whole.length - (rank - whole.target), rank};
     }
     run.length = std::min(run.length, end - rank);
