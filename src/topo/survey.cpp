@@ -1,5 +1,6 @@
 #include "dekko/topo/survey.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <numeric>

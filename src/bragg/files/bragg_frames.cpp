@@ -1,6 +1,7 @@
 #include "dekko/io/bragg_frames.hpp"
 
 #include <climits>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 

@@ -2,6 +2,8 @@
 /// InputError, naming the file and the cause.
 #pragma once
 
+#include <optional>
+
 #include "dekko/io/bragg_frames.hpp"
 
 namespace dekko::io {

@@ -1,6 +1,7 @@
 // DIALS pickles a tuple with an array of booleans for each panel. An array's state is its rows and
 // columns as two integers, and then one string: a short prefix with the count, and '1' for each
 // usable pixel or '0'. The scan only steps from opcode to opcode, and notes integers and strings.
+#include <algorithm>
 #include <fstream>
 
 #include "bragg/files/bragg_geometry.hpp"

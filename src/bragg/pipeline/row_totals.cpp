@@ -1,5 +1,6 @@
 #include "bragg/pipeline/row_totals.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "core/text.hpp"
 #include "formats/image/tiff_description.hpp"
