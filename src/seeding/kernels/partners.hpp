@@ -164,8 +164,14 @@ class PartnerSearch {
         const Offset<Floats> rough(Roughly{}, m, other, side);
         return f(first + lane_index(), point, keep & (rough.length2 > 0.F), rough);
       }
-      const Offset<Floats> offset(m, other, side);
-      keep &= core::abs(offset.cot_theta) < float_infinity;
+      Offset<Floats> offset(m, other, side);
+      if (How == Offsets::rough && tuning::spares_root && !cuts.itk_fast) {
+        offset.inverse_length = approx_inverse_sqrt(offset.length2);
+        offset.cot_theta = dz * offset.inverse_length;
+        keep &= offset.length2 > 0.F;
+      } else {
+        keep &= core::abs(offset.cot_theta) < float_infinity;
+      }
       if (How == Offsets::rough || has_rare_cuts) {
         if (needs_phi_cut) {
           const Floats phi_bin = grid_.gather_details(load(points, first, live)).phi_bin;

@@ -239,6 +239,9 @@ class PrefilteredTriplets {
       const Ints bottom = gather(grid_.entry_point, bottom_entry);
       const Ints top = gather(grid_.entry_point, top_entry);
       const Position<Floats> top_at = grid_.gather_entries(top_entry);
+      if (prefetches && cuts_.selection.confirmation)
+        for_first_lanes(
+            wave_width, [&](int point) { prefetch(grid_.positions + point); }, bottom);
       const Position<Floats> bottom_at = grid_.gather_entries(bottom_entry);
       const Doublet<Floats> b =
           make_doublet(m_, bottom_at, grid_.gather_details(bottom), bottom_side);

@@ -69,9 +69,22 @@ struct WriteRows {
     });
   }
 
+  DEKKO_INLINE void prefetch_for(const Candidate& seed) const {
+    prefetch(grid.positions + seed.tag);
+    prefetch(grid.positions + seed.bottom);
+    prefetch(grid.event_of_point + seed.tag);
+    for (const int point : {seed.bottom, seed.tag, seed.top}) {
+      prefetch(x + point);
+      prefetch(y + point);
+      prefetch(z + point);
+    }
+  }
+
   DEKKO_INLINE void write_seeds(int begin, int end) const {
     for_each(end - begin, [&](int i) {
       const int row = begin + i;
+      if (prefetches && row + tuning::seeds_ahead < rows)
+        prefetch_for(seeds[row + tuning::seeds_ahead]);
       const Candidate seed = seeds[row];
       const Middle middle(grid.position(seed.tag), {});
       const auto first = static_cast<int>(grid.offsets[grid.event_of_point[seed.tag]]);

@@ -29,6 +29,10 @@ inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
 inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 511;
 inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
 
+/// Whether the prefilter spares the root even where a cut needs the exact u and v. The code for
+/// that would overflow a GPU's instruction cache.
+inline constexpr bool spares_root = !on_gpu;
+
 /// Whether a middle's few triplets are loaded four at a time, to be compared with all others.
 inline constexpr bool compares_in_fours = on_gpu;
 
@@ -51,7 +55,8 @@ inline bool copies_positions_apart(int points, int concurrency) {
   return !on_gpu || points > concurrency;
 }
 
-/// How far a CPU fetches ahead while it builds the index.
+/// How far a CPU fetches ahead while it builds the index and writes the rows.
+inline constexpr int seeds_ahead = 12;
 inline constexpr int points_ahead = 16;
 inline constexpr int entries_ahead = 64;
 
