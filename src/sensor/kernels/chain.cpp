@@ -56,7 +56,7 @@ class FlagWriter {
 };
 
 /// Whether a plain charge is counted, or has a linear readout with one noise and no map of offsets.
-bool is_plain(const Plan& plan) {
+[[maybe_unused]] bool is_plain(const Plan& plan) {
   return has_plain_charge(plan) &&
          (plan.counts != nullptr ||
           (plan.rough.is_linear && plan.read_noise_count == 1 && plan.offsets.of_sites == nullptr));
