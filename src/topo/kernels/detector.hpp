@@ -103,7 +103,7 @@ struct DetectorView {
     kernel::prefetch(spans + cell_at(core::min(i + 32, end - 1)));
     prefetch_targets(cell_at(core::min(i + 18, end - 1)));
   }
-  /// A load waits for the lines of its idle lanes too.
+  /// The lines of its first and last step of 16 links, idle lanes included.
   DEKKO_INLINE void prefetch_targets(int cell) const {
     const LinkSpan span = spans[cell];
     kernel::prefetch(targets + span.begin);
