@@ -20,6 +20,7 @@
 ///     blend(mask, a, b), only(mask, a) mask ? a : b and mask ? a : 0, without testing the mask
 ///     but(mask, except)                mask & !except, likewise
 ///     count_bits(word)                 the number of its set bits
+///     append_sign(word, x)             twice the word, plus the sign bit of x
 ///     with_sign_of(size, sign)         for a positive size
 ///     quotient_where(mask, a, b)       a / b in the set lanes, and 0 in the others
 ///     root_of_positive(doubles)        the square root, or 0 for a number that is not positive
@@ -94,6 +95,7 @@
 ///     any_in_block(double_mask)        also takes a bool
 ///     block_bits(mask)                 a bit for each set lane
 ///     lowest_in_block(bits)            the first lane of such bits, of which one is set
+///     gather_near(p, index)            p[index modulo two blocks]; may read all of both
 ///
 /// The fastest operations on Floats that the hardware has. Their bits differ between backends, so
 /// only a result that is guarded by an error bound may depend on them. lanes/approximate.hpp adds

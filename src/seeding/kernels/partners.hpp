@@ -166,8 +166,7 @@ class PartnerSearch {
       }
       Offset<Floats> offset(m, other, side);
       if (How == Offsets::rough && tuning::spares_root && !cuts.itk_fast) {
-        offset.inverse_length = approx_inverse_sqrt(offset.length2);
-        offset.cot_theta = dz * offset.inverse_length;
+        offset.take_rough_root(dz);
         keep &= offset.length2 > 0.F;
       } else {
         keep &= core::abs(offset.cot_theta) < float_infinity;

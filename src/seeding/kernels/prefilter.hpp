@@ -29,10 +29,23 @@ struct PrefilteredDoublets {
 template <Variant V>
 class Prefilter {
  public:
+  /// The few tops that one word has a bit for.
+  static constexpr int tops_in_a_group = 2 * kernel::block_width;
+
+  /// For each group of tops, the bottoms that have some of them in reach.
+  struct Reaching {
+    PrefilteredDoublets<tuning::max_reaching_bottoms> bottoms;
+    Padded<int, tuning::max_reaching_bottoms> top_bits;
+    Padded<int, tuning::few_tops / tops_in_a_group> group_ends;
+  };
   struct Scratch {
-    PrefilteredDoublets<max_prefiltered_bottoms> found;  ///< The tops, and then the bottoms.
-    /// By bucket of cot theta unless they are few, and then some that meet nothing.
-    PrefilteredDoublets<max_prefiltered_tops + 1> tops;
+    /// The tops, and then the bottoms: behind them if they are few, and otherwise in their place.
+    PrefilteredDoublets<tuning::few_tops + max_prefiltered_bottoms> found;
+    union {
+      /// By bucket of cot theta, and then some that meet nothing.
+      PrefilteredDoublets<max_prefiltered_tops + 1> tops;
+      Reaching reaching;
+    };
     Padded<int, Runs::words> runs;
   };
 
@@ -57,10 +70,14 @@ class Prefilter {
         return Outcome::crowded;
       if (!tops) break;
       n_tops_ = n_found_;
-      has_few_tops() ? copy_tops() : bucket_tops();
+      if (!has_few_tops()) bucket_tops();
     }
     if (!uniform(bound_kink_error())) return Outcome::crowded;
-    const Paired paired = has_few_tops() ? meet_all(doubted) : meet_in_buckets(doubted);
+    if (has_few_tops()) {
+      if (find_reaching()) return list_stiff(doubted) ? Outcome::found : Outcome::crowded;
+      bucket_tops();
+    }
+    const Paired paired = meet_in_buckets(doubted);
     return paired.count >= 0 && list_pairs(paired) ? Outcome::found : Outcome::crowded;
   }
 
@@ -77,8 +94,6 @@ class Prefilter {
   /// Each has a bit in an int, and the last block must stop short of the sign.
   static constexpr int max_tops_in_reach = 32 - kernel::block_width;
   static constexpr int max_buckets = 2 * max_prefiltered_pairs - 1;
-  /// Whole fours of few tops, short of the sign.
-  static constexpr int tops_in_a_word = 28;
 
   /// Bottoms that have pairs. Each has a first top, and a bit for each from there on that pairs.
   struct Paired {
@@ -108,6 +123,11 @@ class Prefilter {
     return tuning::few_tops > 0 && n_tops_ <= tuning::few_tops;
   }
 
+  /// In `found`.
+  DEKKO_INLINE int first_bottom() const {
+    return has_few_tops() ? core::ceil_div(n_tops_, +wave_width) * wave_width : 0;
+  }
+
   /// Of the buckets. They have served when the pairs are listed.
   DEKKO_INLINE Span<int> edges() const { return kernel::span_over<int>(pairs_); }
 
@@ -125,11 +145,12 @@ class Prefilter {
     // Copies, which a compiler knows that no store changes.
     auto& found = s_.found;
     Ints steepest = steepest_, nearest = nearest_;
+    const int begin = first_bottom();
     int n = 0;
     partners_.template for_each_doublet<Offsets::rough>(
         runs, tops, [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset) {
           const Compaction kept(keep);
-          const int at = n;
+          const int at = begin + n;
           n += kept.count();
           if (n > max_prefiltered_bottoms) return;
           kept.store(found.cot_theta + at, offset.cot_theta);
@@ -142,20 +163,6 @@ class Prefilter {
     n_found_ = n;
     steepest_ = steepest;
     nearest_ = nearest;
-  }
-
-  DEKKO_INLINE void copy_tops() {
-    using namespace kernel;
-    for_each_step(n_tops_ + 3, [&](int first, Mask stored) {
-      const Mask live = lanes_before(first, n_tops_);
-      store_front(s_.tops.cot_theta + first,
-                  blend(live, load(s_.found.cot_theta + first, live), splat(float_infinity)),
-                  stored);
-      store_front(s_.tops.u + first, load(s_.found.u + first, live), stored);
-      store_front(s_.tops.v + first, load(s_.found.v + first, live), stored);
-      store_front(s_.tops.entry + first, load(s_.found.entry + first, live), stored);
-    });
-    sync_wave();
   }
 
   DEKKO_INLINE void bucket_tops() {
@@ -203,66 +210,99 @@ class Prefilter {
     return (max_kink_error_ < 1e30F) & (length + cot_theta < 1e18F);
   }
 
-  /// Idle lanes hold anything.
-  DEKKO_INLINE Bottoms bottoms_at(int first, Interval doubted) const {
+  /// No larger squared kink of rough slopes passes at min-pt.
+  DEKKO_INLINE Floats reach2_of(Floats cot_theta) const {
     using namespace kernel;
-    const Mask live = lanes_before(first, n_found_);
-    const Floats cot_theta = load(s_.found.cot_theta + first, all_lanes());
-    const Mask is_doubted = (cot_theta >= doubted.low) & (cot_theta <= doubted.high);
     // The kink may be off by rough_error (kink + 2 cot theta), and (a + b)^2 < a^2 (1 + t) + 2 b^2
     // / t.
     constexpr float t = 1e-3F, wider = 1 + 2 * t, spread = 8 * rough_error * rough_error / t;
-    const Floats reach2 =
-        approx_fma(approx_fma(cot_theta, cot_theta, splat(1.F)),
-                   splat(cuts_.scattering_min_pt * wider + spread), splat(max_kink_error_ * wider));
+    return approx_fma(approx_fma(cot_theta, cot_theta, splat(1.F)),
+                      splat(cuts_.scattering_min_pt * wider + spread),
+                      splat(max_kink_error_ * wider));
+  }
+
+  /// Idle lanes hold anything.
+  template <int Size>
+  DEKKO_INLINE Bottoms bottoms_at(const PrefilteredDoublets<Size>& list, int first, int end,
+                                  Interval doubted) const {
+    using namespace kernel;
+    const Mask live = lanes_before(first, end);
+    const Floats cot_theta = load(list.cot_theta + first, all_lanes());
+    const Mask is_doubted = (cot_theta >= doubted.low) & (cot_theta <= doubted.high);
+    const Floats reach2 = reach2_of(cot_theta);
     const StiffnessBound bound = StiffnessBound::of(
-        cuts_, load(s_.found.u + first, all_lanes()), load(s_.found.v + first, all_lanes()),
+        cuts_, load(list.u + first, all_lanes()), load(list.v + first, all_lanes()),
         blend(is_doubted, splat(float_infinity), splat(max_inverse_length_)));
     return {cot_theta,
             reach2,
             bound,
             bound.margin_for(max_inverse_length_),
-            load(s_.found.entry + first, all_lanes()),
+            load(list.entry + first, all_lanes()),
             live};
   }
 
-  /// The result lies behind the tops.
-  DEKKO_INLINE Paired meet_all(Interval doubted) const {
+  /// Tries the kink of each bottom with each of few tops. Most bottoms have none in reach, and so
+  /// never need a StiffnessBound. False if too many have.
+  DEKKO_INLINE bool find_reaching() const {
     using namespace kernel;
-    constexpr int used = tuning::few_tops + 4, room = max_prefiltered_tops - used;
-    Paired paired{s_.tops.entry + used, s_.tops.u + used, s_.tops.v + used};
-    const auto in_fours = [](const auto& field) { return span_cast<const Quad<float>>(field + 0); };
-    const int tops = ceil_div(n_tops_, 4) * 4;
-    Mask crowded{};
-    DEKKO_ROLLED
-    for (int first = 0; first < n_found_; first += wave_width) {
-      const Bottoms b = bottoms_at(first, doubted);
-      crowded |= b.live & !(b.reach2 < 1e30F);
-      const auto bit_if_apart = [&](int bit, float cot_theta, float u,
-                                    float v) DEKKO_INLINE_LAMBDA {
-        const Floats kink = b.cot_theta - cot_theta;
-        return blend((kink * kink > b.reach2) | b.bound.rules_out(splat(u), splat(v), b.margin),
-                     splat(bit), Ints{});
-      };
-      DEKKO_ROLLED
-      for (int begin = 0; begin < tops; begin += tops_in_a_word) {
-        Ints apart = splat(-1);
-        DEKKO_ROLLED
-        for (int four = min(begin + tops_in_a_word, tops) / 4 - 1; four >= begin / 4; --four) {
-          const Quad<float>& cot_theta = in_fours(s_.tops.cot_theta)[four];
-          const Quad<float>& u = in_fours(s_.tops.u)[four];
-          const Quad<float>& v = in_fours(s_.tops.v)[four];
-          apart = as_ints(as_words(apart) << 4) |
-                  (bit_if_apart(1, cot_theta.a, u.a, v.a) | bit_if_apart(2, cot_theta.b, u.b, v.b) |
-                   bit_if_apart(4, cot_theta.c, u.c, v.c) | bit_if_apart(8, cot_theta.d, u.d, v.d));
+    const auto& found = s_.found;
+    Reaching& reaching = s_.reaching;
+    const int end = first_bottom() + n_found_;
+    int n = 0;
+    for (int group = 0; group * tops_in_a_group < n_tops_; ++group) {
+      const Span<const float> top_cot_theta = found.cot_theta + group * tops_in_a_group;
+      const int tops = min(n_tops_ - group * tops_in_a_group, +tops_in_a_group);
+      for (int first = first_bottom(); first < end; first += wave_width) {
+        const Floats cot_theta = load_block(found.cot_theta + first), reach2 = reach2_of(cot_theta);
+        Words in_reach{};
+        for (int four = (tops - 1) / 4; four >= 0; --four) {
+          DEKKO_UNROLLED
+          for (int k = 3; k >= 0; --k) {
+            const Floats kink = cot_theta - top_cot_theta[4 * four + k];
+            in_reach = append_sign(in_reach, approx_fma(kink, kink, -reach2));
+          }
         }
-        if (paired.count > room) return {nullptr, nullptr, nullptr, -1};
-        paired.add(b.live, b.entry, splat(begin), ~apart);
+        const Ints bits = as_ints(in_reach & ~0U >> (32 - tops));
+        const Compaction kept(lanes_before(first, end) & (bits != 0));
+        const int at = n;
+        n += kept.count();
+        if (n > tuning::max_reaching_bottoms) return false;
+        kept.store(reaching.bottoms.cot_theta + at, cot_theta);
+        kept.store(reaching.bottoms.u + at, load_block(found.u + first));
+        kept.store(reaching.bottoms.v + at, load_block(found.v + first));
+        kept.store(reaching.bottoms.entry + at, load_whole(found.entry + first));
+        kept.store(reaching.top_bits + at, bits);
       }
+      reaching.group_ends[group] = n;
     }
-    sync_wave();
-    if (any(crowded)) paired.count = -1;
-    return paired;
+    return true;
+  }
+
+  /// Lists the pairs in reach that may be above min-pt. False if they do not fit.
+  DEKKO_INLINE bool list_stiff(Interval doubted) {
+    using namespace kernel;
+    const auto& found = s_.found;
+    const Reaching& reaching = s_.reaching;
+    for (int top = 0, begin = 0; top < n_tops_; top += tops_in_a_group) {
+      const int end = reaching.group_ends[top / tops_in_a_group];
+      for (int first = begin; first < end; first += wave_width) {
+        const Bottoms b = bottoms_at(reaching.bottoms, first, end, doubted);
+        Ints bits = load(reaching.top_bits + first, b.live);
+        do {
+          const Mask in_reach = bits != 0;
+          const Ints nth = take_lowest(bits);
+          const Mask soft = b.bound.rules_out(gather_near(found.u + top, nth),
+                                              gather_near(found.v + top, nth), b.margin);
+          const Compaction listed(but(in_reach, soft));
+          if (n_pairs_ + listed.count() > max_prefiltered_pairs) return false;
+          listed.store(pairs_.bottom + n_pairs_, b.entry);
+          listed.store(pairs_.top + n_pairs_, gather_near(found.entry + top, nth));
+          n_pairs_ += listed.count();
+        } while (any(bits != 0));
+      }
+      begin = end;
+    }
+    return true;
   }
 
   /// The result takes the place of the bottoms.
@@ -291,7 +331,8 @@ class Prefilter {
     };
     Mask crowded{};
     const auto find_reach = [&](int first, Work& w) DEKKO_INLINE_LAMBDA {
-      static_cast<Bottoms&>(w) = bottoms_at(first, doubted);
+      static_cast<Bottoms&>(w) =
+          bottoms_at(s_.found, first_bottom() + first, first_bottom() + n_found_, doubted);
       w.reach = approx_sqrt(w.reach2);
       w.begin = axis_.cell(w.cot_theta - w.reach);
       w.end = axis_.cell(w.cot_theta + w.reach);
@@ -324,6 +365,16 @@ class Prefilter {
     return paired;
   }
 
+  /// Clears the lowest bit of each word, and returns its number. For the sign, that is right only
+  /// modulo 32.
+  DEKKO_INLINE static Ints take_lowest(Ints& bits) {
+    using namespace kernel;
+    const Ints lowest = bits & as_ints(-as_words(bits));
+    bits -= lowest;
+    // As a float, a power of two shows the number of its bit.
+    return (as_ints(to_float(lowest)) >> 23) - 127;
+  }
+
   DEKKO_INLINE bool list_pairs(const Paired& bottoms) {
     using namespace kernel;
     DEKKO_ROLLED
@@ -336,15 +387,12 @@ class Prefilter {
       do {
         const Mask paired = bits != 0;
         const Compaction listed(paired);
-        const Ints lowest = bits & -bits;
-        // As a float, a power of two shows the number of its bit.
-        const Ints exponent = (bit_cast<Ints>(to_float(lowest)) >> 23) - 127;
+        const Ints nth = take_lowest(bits);
         if (n_pairs_ + listed.count() > max_prefiltered_pairs) return false;
         listed.store(pairs_.bottom + n_pairs_, entry);
         listed.store(pairs_.top + n_pairs_,
-                     gather(s_.tops.entry + 0, select(paired, begin + exponent, splat(0))));
+                     gather(s_.tops.entry + 0, select(paired, begin + nth, splat(0))));
         n_pairs_ += listed.count();
-        bits -= lowest;
       } while (any(bits != 0));
     }
     sync_wave();

@@ -36,9 +36,11 @@ inline constexpr bool spares_root = !on_gpu;
 /// Whether a middle's few triplets are loaded four at a time, to be compared with all others.
 inline constexpr bool compares_in_fours = on_gpu;
 
-/// Up to so many tops, it is faster to try each with every bottom than to put them into buckets.
-/// The code for that would overflow a GPU's instruction cache.
-inline constexpr int few_tops = on_gpu ? 0 : 7 * kernel::wave_width / 2;
+/// Up to so many tops, it is faster to try each with every bottom than to put them into buckets,
+/// unless too many bottoms have a top in reach. The code for that would overflow a GPU's
+/// instruction cache.
+inline constexpr int few_tops = on_gpu ? 0 : 8 * kernel::wave_width;
+inline constexpr int max_reaching_bottoms = on_gpu ? 0 : 1024;
 
 /// Buckets of cot theta, for the prefilter's tops. A GPU scans so many in one step.
 DEKKO_INLINE int prefilter_buckets(int tops) { return on_gpu ? 159 : tops; }

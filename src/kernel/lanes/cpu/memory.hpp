@@ -80,6 +80,13 @@ DEKKO_INLINE std::remove_const_t<T> gather(Span<T> from, int index) {
 }
 
 template <class T>
+DEKKO_INLINE Lanes<T> gather_near(Span<T> from, Ints index) {
+  const Lanes<T> front = permute(load_vector<Lanes<T>>(from), index);
+  const Lanes<T> back = permute(load_vector<Lanes<T>>(from + wave_width), index);
+  return (index & wave_width) == 0 ? front : back;
+}
+
+template <class T>
 DEKKO_INLINE Ints gather_widened(Span<T> from, Ints index) {
   const Spilled<int> at(index);
   return from_lanes<int>([&](int lane) { return static_cast<int>(from[at[lane]]); });

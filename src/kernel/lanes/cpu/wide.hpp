@@ -40,6 +40,15 @@ DEKKO_INLINE Mask but(Mask mask, Mask except) { return mask & ~except; }
 DEKKO_INLINE void count_if(Ints& n, Mask mask) { n -= mask; }
 DEKKO_INLINE void set_unless(Ints& word, Ints bits, Mask mask) { word |= but(bits, mask); }
 
+DEKKO_INLINE Words append_sign(Words word, Floats x) {
+#if DEKKO_CPU_LANES == 16 && defined(__AVX512VBMI2__)
+  // NOLINTNEXTLINE(portability-simd-intrinsics)
+  return bit_cast<Words>(_mm512_shldi_epi32(bit_cast<__m512i>(word), bit_cast<__m512i>(x), 1));
+#else
+  return word << 1 | bit_cast<Words>(x) >> 31;
+#endif
+}
+
 DEKKO_INLINE Ints count_bits(Ints word) {
   auto x = bit_cast<Words>(word);
   x -= x >> 1 & 0x55555555;

@@ -110,6 +110,11 @@ DEKKO_INLINE int load_widened(Span<T> from, bool wanted, const void* /*end*/) {
 }
 
 template <class T>
+DEKKO_INLINE Lanes<T> gather_near(Span<T> from, int index) {
+  return from[index & 1];
+}
+
+template <class T>
 DEKKO_INLINE int gather_widened(Span<T> from, int index) {
   return static_cast<int>(from[index]);
 }

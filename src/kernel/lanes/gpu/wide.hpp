@@ -23,6 +23,7 @@ DEKKO_INLINE T blend(bool mask, T if_set, T otherwise) {
 }
 DEKKO_INLINE int only(bool mask, int value) { return mask ? value : 0; }
 DEKKO_INLINE bool but(bool mask, bool except) { return mask && !except; }
+DEKKO_INLINE Words append_sign(Words word, float x) { return word << 1 | bit_cast<Words>(x) >> 31; }
 
 /// nvcc would add and then select.
 DEKKO_INLINE void count_if(int& n, bool mask) {
