@@ -370,6 +370,12 @@ DEKKO_INLINE F top_separation(const WeightCuts& cuts, const Middle& m, const Pos
   return core::sqrt(delta_r * delta_r + delta_z * delta_z);
 }
 
+/// Whether two tops lie in different layers.
+template <class F>
+DEKKO_INLINE MaskOf<F> are_distinct(const WeightCuts& cuts, F separation, F other) {
+  return core::abs(separation - other) >= cuts.min_top_separation;
+}
+
 struct Weight {
   float value;
   int compatible;
@@ -398,10 +404,10 @@ DEKKO_INLINE Weight weigh(const WeightCuts& cuts, Span<const float> curvature,
   for (; other < end && curvature[other] <= highest; ++other) {
     const float candidate = separation[other];
     // The triplet itself fails here, as min_top_separation is positive.
-    bool distinct = core::abs(own - candidate) >= cuts.min_top_separation;
+    bool distinct = are_distinct(cuts, own, candidate);
     DEKKO_ROLLED
     for (int i = 0; distinct && i < weight.compatible; ++i) {
-      distinct = core::abs(members[i] - candidate) >= cuts.min_top_separation;
+      distinct = are_distinct(cuts, members[i], candidate);
     }
     if (!distinct) continue;
     members[weight.compatible++] = candidate;

@@ -26,6 +26,16 @@ struct PrefilteredDoublets {
   Padded<int, Size> entry;
 };
 
+/// Clears the lowest bit of each word, and returns its number. For the sign, that is right only
+/// modulo 32.
+DEKKO_INLINE Ints take_lowest(Ints& bits) {
+  using namespace kernel;
+  const Ints lowest = bits & as_ints(-as_words(bits));
+  bits -= lowest;
+  // As a float, a power of two shows the number of its bit.
+  return (as_ints(to_float(lowest)) >> 23) - 127;
+}
+
 template <Variant V>
 class Prefilter {
  public:
@@ -55,9 +65,8 @@ class Prefilter {
       : partners_(partners), cuts_(cuts), index_(index), m_(middle), s_(scratch), pairs_(pairs) {}
 
   /// The bottoms whose cot theta is `doubted` keep all pairs within their reach.
-  DEKKO_INLINE Outcome run(int tops_needed, Interval doubted) {
+  DEKKO_INLINE Outcome run(const Runs& runs, int tops_needed, Interval doubted) {
     using namespace kernel;
-    const Runs runs = partners_.find_runs(s_.runs + 0);
     if (runs.top_entries == 0 || runs.bottom_entries() == 0) return Outcome::none;
     if (uniform(looks_crowded(runs.bottom_entries(), runs.top_entries))) return Outcome::crowded;
 
@@ -133,7 +142,7 @@ class Prefilter {
 
   /// Guesses the pairs within the scattering cut, as if the slopes were spread evenly.
   DEKKO_INLINE bool looks_crowded(int bottoms, int tops) const {
-    const Interval slopes = partners_.slopes();
+    const Limits<float> slopes = partners_.slopes();
     const float pairs = 2 * static_cast<float>(bottoms) * static_cast<float>(tops);
     const float limit = crowding * max_prefiltered_pairs * (slopes.high - slopes.low);
     return pairs * pairs * cuts_.scattering_min_pt * inverse_sin2((slopes.low + slopes.high) / 2) >
@@ -363,16 +372,6 @@ class Prefilter {
     sync_wave();
     if (any(crowded)) paired.count = -1;
     return paired;
-  }
-
-  /// Clears the lowest bit of each word, and returns its number. For the sign, that is right only
-  /// modulo 32.
-  DEKKO_INLINE static Ints take_lowest(Ints& bits) {
-    using namespace kernel;
-    const Ints lowest = bits & as_ints(-as_words(bits));
-    bits -= lowest;
-    // As a float, a power of two shows the number of its bit.
-    return (as_ints(to_float(lowest)) >> 23) - 127;
   }
 
   DEKKO_INLINE bool list_pairs(const Paired& bottoms) {

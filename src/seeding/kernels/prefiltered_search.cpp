@@ -41,16 +41,17 @@ struct PrefilterKernel {
   }
 
   /// False if the middle is crowded, or must be searched again with the new `doubted`.
-  DEKKO_INLINE bool search(int point, Scratch& scratch, FunnelCounter& funnel,
-                           Interval& doubted) const {
+  template <class FindRuns>
+  DEKKO_INLINE bool search(int point, const FindRuns& find_runs, Scratch& scratch,
+                           FunnelCounter& funnel, Interval& doubted) const {
     const Middle middle(grid.position(point), grid.detail(point));
     const int event = grid.event_of_point[point];
     if (!sector.contains(middle.detail.phi_bin)) return true;
     const EventIndex& index = grid.indices[event];
     const PartnerSearch<V> partners(grid, cuts, index, middle, grid.time_of<V>(point));
     Filter prefilter = make_filter(partners, index, middle, point, scratch);
-    const Outcome outcome =
-        prefilter.run(cuts.selection.tops_needed(middle.at.z, middle.at.r), doubted);
+    const Outcome outcome = prefilter.run(
+        find_runs(partners), cuts.selection.tops_needed(middle.at.z, middle.at.r), doubted);
     if (outcome != Outcome::found) return outcome == Outcome::none;
 
     PrefilteredTriplets<V> triplets(grid, cuts, middle, point, scratch.triplets, scratch.pairs);
@@ -88,6 +89,7 @@ struct PrefilterKernel {
     const Span<const int> middles = grid.middles();
     const int n = grid.middle_count();
     FunnelCounter funnel(grid.counts);
+    [[maybe_unused]] RunsAhead runs_ahead;
     for (int first = 0;;) {
       const int chunk = tuning::prefilter_chunk(n - first - waves, waves);
       first = once([&] { return Kokkos::atomic_fetch_add(&collector.status->next_middle, chunk); });
@@ -98,9 +100,17 @@ struct PrefilterKernel {
       Interval doubted = no_doubt();
       DEKKO_ROLLED
       for (int i = first; i < min(first + chunk, n);) {
-        if ((prefetches || V != Variant::plain) && i + 1 < n) prefetch_middle(middles[i + 1]);
+        if ((prefetches || V != Variant::plain) && i + tuning::middles_ahead < n)
+          prefetch_middle(middles[i + tuning::middles_ahead]);
+        const auto find_runs = [&](const PartnerSearch<V>& partners) DEKKO_INLINE_LAMBDA {
+          if constexpr (tuning::finds_runs_ahead) {
+            return runs_ahead.of(grid, cuts.doublet, middles, i, min(first + chunk, n));
+          } else {
+            return partners.find_runs(scratch.prefilter.runs + 0);
+          }
+        };
         const bool looks_again = is_doubt(doubted);
-        const bool is_done = search(middles[i], scratch, funnel, doubted);
+        const bool is_done = search(middles[i], find_runs, scratch, funnel, doubted);
         sync_wave();
         if (!is_done && !looks_again && is_doubt(doubted)) continue;
         if (!is_done) left |= 1U << (i - first);

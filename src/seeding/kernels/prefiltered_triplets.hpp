@@ -331,24 +331,100 @@ class PrefilteredTriplets {
 
   DEKKO_INLINE bool assign_weights() {
     using namespace kernel;
-    // The pairs have served.
-    const auto members = span_over<float>(pairs_);
-    const int max_members = min(cuts_.weight.compatible_limit, n_);
-    if (max_members * for_each_workers > 2 * max_prefiltered_pairs) return false;
-    for_each(n_, [&](int i) {
+    const auto assign = [&](int i, const auto& weight_in) DEKKO_INLINE_LAMBDA {
       const int arrival = s_.sorted.arrival[i];
       const int begin = s_.sorted.siblings[i] & ((1 << sibling_bits) - 1);
       const int end = s_.sorted.siblings[i] >> sibling_bits;
-      const int own_members = for_each_worker() * max_members;
-      Weight weight = weigh(cuts_.weight, s_.sorted.curvature + 0, s_.sorted.separation + 0, begin,
-                            end, i, s_.impact[arrival], members + own_members);
+      Weight weight = weight_in(begin, end, s_.impact[arrival]);
       s_.grade[i] = !cuts_.selection.confirmation
                         ? 0
                         : grade(cuts_, m_, grid_.position(s_.bottom.point[arrival]), end - begin,
                                 s_.impact[arrival], weight);
       s_.weight[i] = max(weight.value, -float_infinity);
+    };
+    if (tuning::triplets_weighed_in_lanes > 0 && n_ <= tuning::triplets_weighed_in_lanes) {
+      for_each(weigh_in_lanes(), [&](int k) {
+        const int i = s_.chosen[k];
+        assign(i, [&](auto... /*known*/) {
+          return incremented(cuts_.weight, {s_.weight[i], s_.grade[i]});
+        });
+      });
+      return true;
+    }
+    // The pairs have served.
+    const auto members = span_over<float>(pairs_);
+    const int max_members = min(cuts_.weight.compatible_limit, n_);
+    if (max_members * for_each_workers > 2 * max_prefiltered_pairs) return false;
+    for_each(n_, [&](int i) {
+      assign(i, [&](int begin, int end, float impact) {
+        const int own_members = for_each_worker() * max_members;
+        return weigh(cuts_.weight, s_.sorted.curvature + 0, s_.sorted.separation + 0, begin, end, i,
+                     impact, members + own_members);
+      });
     });
     return true;
+  }
+
+  /// Confirmation refuses any triplet of this middle that has fewer compatible ones.
+  DEKKO_INLINE int fewest_compatible() const {
+    const SelectionCuts& cuts = cuts_.selection;
+    if (!cuts.confirmation) return 0;
+    const float outermost = needs_siblings_ ? cuts.region(m_.at.z).r_max : +core::float_infinity;
+    const auto fewest_tops = [outermost](const ConfirmationRegion& region) {
+      return core::min(region.tops_at_small_r, region.tops_needed(outermost));
+    };
+    return core::min(fewest_tops(cuts.central), fewest_tops(cuts.forward)) - 1;
+  }
+
+  /// The scan of `weigh`, for so few triplets that a set of them is a word. A lane's next
+  /// compatible triplet is the first of a set, which then loses all that are not distinct from that
+  /// one.
+  ///
+  /// Lists in `chosen` those that have enough, and returns their number. Each has its count in
+  /// `grade`, and a weight that is not yet `incremented`.
+  DEKKO_INLINE int weigh_in_lanes() {
+    using namespace kernel;
+    const WeightCuts cuts = cuts_.weight;
+    const int n = n_, fewest = fewest_compatible();
+    // The pairs have served.
+    const Span<int> distinct_sets = pairs_.bottom + 0, compatible_sets = pairs_.top + 0;
+    for_each_step(n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+      const Floats curvature = load(s_.sorted.curvature + first, live);
+      const Floats lowest = curvature - cuts.curvature_window;
+      const Floats highest = curvature + cuts.curvature_window;
+      const Floats own = load(s_.sorted.separation + first, live);
+      Ints distinct{}, alike{};
+      for (int other = 0; other < n; ++other) {
+        const Ints bit = splat(1 << other);
+        const float other_curvature = s_.sorted.curvature[other];
+        distinct |= only(are_distinct(cuts, own, splat(s_.sorted.separation[other])), bit);
+        alike |= only((other_curvature >= lowest) & (other_curvature <= highest), bit);
+      }
+      const Words range = as_words(load(s_.sorted.siblings + first, live)), one = splat_word(1);
+      const Words siblings = (one << (range >> sibling_bits)) - (one << (range & 31));
+      store_front(distinct_sets + first, distinct, live);
+      store_front(compatible_sets + first, distinct & alike & as_ints(siblings), live);
+    });
+    int hopeful = 0;
+    for_each_step(n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+      const Floats impact = gather(s_.impact + 0, load(s_.sorted.arrival + first, live));
+      Floats weight = -impact * cuts.impact_factor;
+      Ints left = load(compatible_sets + first, live), compatible{};
+      for (int k = 0; k < min(cuts.compatible_limit, n); ++k) {
+        count_if(compatible, left != 0);
+        weight = blend(left != 0, weight + cuts.compatible_weight, weight);
+        const Ints next = take_lowest(left);
+        left &= gather_near(distinct_sets, next);
+      }
+      const Mask has_enough = live & (compatible >= fewest);
+      store_front(s_.weight + first, weight, live);
+      store_front(s_.grade + first, blend(has_enough, compatible, splat(+too_few_compatible)),
+                  live);
+      const Compaction listed(has_enough);
+      listed.store(s_.chosen + hopeful, first + lane_index());
+      hopeful += listed.count();
+    });
+    return hopeful;
   }
 
   /// False if weights tie at the cut, which only a heap can settle.

@@ -28,8 +28,7 @@ class StripPrefilter {
         s_(scratch),
         pairs_(pairs) {}
 
-  DEKKO_INLINE Outcome run(int tops_needed, Interval /*doubted*/) {
-    const Runs runs = partners_.find_runs(s_.runs + 0);
+  DEKKO_INLINE Outcome run(const Runs& runs, int tops_needed, Interval /*doubted*/) {
     if (runs.top_entries == 0 || runs.bottom_entries() == 0) return Outcome::none;
     n_tops_ = collect(runs, true, s_.tops);
     if (n_tops_ < tops_needed) return Outcome::none;

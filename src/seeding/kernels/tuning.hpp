@@ -36,6 +36,10 @@ inline constexpr bool spares_root = !on_gpu;
 /// Whether a middle's few triplets are loaded four at a time, to be compared with all others.
 inline constexpr bool compares_in_fours = on_gpu;
 
+/// Up to so many triplets of a middle, the lanes weigh them without a branch. It must stay below
+/// two blocks.
+inline constexpr int triplets_weighed_in_lanes = on_gpu ? 0 : 2 * kernel::wave_width - 1;
+
 /// Up to so many tops, it is faster to try each with every bottom than to put them into buckets,
 /// unless too many bottoms have a top in reach. The code for that would overflow a GPU's
 /// instruction cache.
@@ -70,6 +74,11 @@ DEKKO_INLINE float rows_per_root(bool strips) { return on_gpu || strips ? 0.5F :
 
 /// The most entries of a column that a CPU fetches while it searches the one before.
 inline constexpr int prefetched_column = 8192;
+
+/// Whether the lanes look up the runs of several middles at once, and how far ahead a middle is
+/// then fetched.
+inline constexpr bool finds_runs_ahead = !on_gpu;
+inline constexpr int middles_ahead = finds_runs_ahead ? kernel::wave_width : 1;
 
 /// Middles that a wave takes from the queue at once, while so many are left; at most 32.
 DEKKO_INLINE int prefilter_chunk(int left, int waves) {

@@ -82,10 +82,10 @@ class Weigher {
       bool distinct = true;
       DEKKO_ROLLED
       for (int i = 0; distinct && i < scan.compatible; ++i) {
-        distinct = core::abs(members[i] - candidate) >= cuts_.min_top_separation;
+        distinct = are_distinct(cuts_, members[i], candidate);
       }
       if (!distinct) continue;
-      if (!(core::abs(own - candidate) >= cuts_.min_top_separation)) {
+      if (!are_distinct(cuts_, own, candidate)) {
         scan.barred = {core::min(scan.barred.low, candidate),
                        core::max(scan.barred.high, candidate)};
         continue;
