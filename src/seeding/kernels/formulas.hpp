@@ -144,14 +144,9 @@ struct Offset {
     along = approx_fma(dx, splat(m.cos), dy * m.sin);
     across = approx_fma(dy, splat(m.cos), -dx * m.sin);
     length2 = approx_fma(dx, dx, dy * dy);
-    take_rough_root((other.z - m.at.z) * side);
-    inverse_length2 = inverse_length * inverse_length;
-  }
-
-  /// Makes only the inverse length and cot theta rough, and leaves u and v as they are.
-  DEKKO_INLINE void take_rough_root(F delta_z) {
     inverse_length = kernel::approx_inverse_sqrt(length2);
-    cot_theta = delta_z * inverse_length;
+    inverse_length2 = inverse_length * inverse_length;
+    cot_theta = ((other.z - m.at.z) * side) * inverse_length;
   }
 
   DEKKO_INLINE F u() const { return along * inverse_length2; }

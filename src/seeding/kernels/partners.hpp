@@ -1,13 +1,14 @@
 /// Wave code: finds the partners of one middle in the index, and applies the doublet cuts.
 #pragma once
 
+#include "seeding/kernels/interaction_point_bound.hpp"
 #include "seeding/kernels/runs.hpp"
 
 namespace dekko::seeding {
 
 /// Offsets for a filter may be rough. Then a pair whose exact cot theta overflows may count as a
-/// doublet.
-enum class Offsets { exact, rough };
+/// doublet. Bounded ones are rough too, and take the InteractionPointBound for the cut.
+enum class Offsets { exact, rough, bounded };
 
 /// A crowded middle has more than this search has room for.
 enum class Outcome { found, none, crowded };
@@ -35,9 +36,16 @@ class PartnerSearch {
     return runs_of_middle(grid_, cuts_.doublet, index_, wedge_, m_.detail.phi_bin, memory);
   }
 
+  /// Whether a side may have Offsets::bounded: of the rare cuts, it needs only that one.
+  DEKKO_INLINE bool can_bound(bool tops) const {
+    return cuts_.doublet.interaction_point && !index_.needs_phi_cut &&
+           (tops || !cuts_.doublet.itk_fast) && (V == Variant::plain || !cuts_.extra.straight);
+  }
+
   /// Calls f(entry, point, keep, offset) for each step of a side. `keep` is set for the doublets.
+  /// False if a bound was not sure, which makes all those calls void.
   template <Offsets How, bool FetchAhead = false, class F>
-  DEKKO_INLINE void for_each_doublet(const Runs& runs, bool tops, const F& f) const {
+  DEKKO_INLINE bool for_each_doublet(const Runs& runs, bool tops, const F& f) const {
     using namespace kernel;
     // Copies, which a compiler knows that no store changes.
     const DoubletCuts cuts = cuts_.doublet;
@@ -60,6 +68,8 @@ class PartnerSearch {
     // A GPU would issue the instructions of a short branch even where it is not taken.
     const bool has_rare_cuts = uniform(needs_phi_cut || cuts.interaction_point || cuts.itk_fast);
     const bool is_timed = V != Variant::plain && cuts_.extra.doublet_time;
+    const InteractionPointBound bound(triplet_cuts, m, side);
+    Mask unsure{};
     struct Entry {
       Quad<Floats> at;
       Ints point;
@@ -79,17 +89,18 @@ class PartnerSearch {
                                 load(grid_.entry_time_variance, first, live)};
         keep &= !fails_doublet_time(cuts_.extra, time_, lag_of(m, time_, other, time, side));
       }
+      if (How == Offsets::bounded) {
+        const Offset<Floats> rough(Roughly{}, m, other, side);
+        const InteractionPointBound::Verdict verdict = bound(rough);
+        unsure |= but(keep, verdict.is_sure);
+        return f(first + lane_index(), point, but(keep, verdict.misses), rough);
+      }
       if (How == Offsets::rough && !has_rare_cuts) {
         const Offset<Floats> rough(Roughly{}, m, other, side);
         return f(first + lane_index(), point, keep & (rough.length2 > 0.F), rough);
       }
-      Offset<Floats> offset(m, other, side);
-      if (How == Offsets::rough && tuning::spares_root && !cuts.itk_fast) {
-        offset.take_rough_root(dz);
-        keep &= offset.length2 > 0.F;
-      } else {
-        keep &= core::abs(offset.cot_theta) < float_infinity;
-      }
+      const Offset<Floats> offset(m, other, side);
+      keep &= core::abs(offset.cot_theta) < float_infinity;
       if (How == Offsets::rough || has_rare_cuts) {
         if (needs_phi_cut) {
           const Floats phi_bin = grid_.gather_details(load(points, first, live)).phi_bin;
@@ -107,6 +118,7 @@ class PartnerSearch {
     for_each_step_in_runs<FetchAhead>(runs.ends(), runs.shifts(), tops ? 0 : runs.top_runs,
                                       tops ? 0 : runs.top_entries,
                                       by_side(runs.top_entries, runs.entries), fetch, test);
+    return How != Offsets::bounded || !any(unsure);
   }
 
  private:

@@ -73,7 +73,9 @@ class Prefilter {
     DEKKO_ROLLED
     for (int pass = 0; pass < 2; ++pass) {
       const bool tops = pass == 0;
-      collect(runs, tops);
+      if (!(tuning::bounds_interaction_point && partners_.can_bound(tops) &&
+            collect<Offsets::bounded>(runs, tops)))
+        collect<Offsets::rough>(runs, tops);
       if (n_found_ < (tops ? tops_needed : 1)) return Outcome::none;
       if (n_found_ > (tops ? +max_prefiltered_tops : +max_prefiltered_bottoms))
         return Outcome::crowded;
@@ -149,14 +151,16 @@ class Prefilter {
            limit * limit;
   }
 
-  DEKKO_INLINE void collect(const Runs& runs, bool tops) {
+  /// False, and without effect, if a bound was not sure.
+  template <Offsets How>
+  DEKKO_INLINE bool collect(const Runs& runs, bool tops) {
     using namespace kernel;
     // Copies, which a compiler knows that no store changes.
     auto& found = s_.found;
     Ints steepest = steepest_, nearest = nearest_;
     const int begin = first_bottom();
     int n = 0;
-    partners_.template for_each_doublet<Offsets::rough>(
+    const bool is_sure = partners_.template for_each_doublet<How>(
         runs, tops, [&](Ints entry, Ints /*point*/, Mask keep, const Offset<Floats>& offset) {
           const Compaction kept(keep);
           const int at = begin + n;
@@ -169,9 +173,11 @@ class Prefilter {
           steepest = max(steepest, only(keep, as_ints(abs(offset.cot_theta))));
           nearest = max(nearest, only(keep, as_ints(offset.inverse_length)));
         });
+    if (!is_sure) return false;
     n_found_ = n;
     steepest_ = steepest;
     nearest_ = nearest;
+    return true;
   }
 
   DEKKO_INLINE void bucket_tops() {

@@ -113,7 +113,8 @@ class RunFinder {
     const Ints row_cell = column_cell + row * slices_.cells;
     const Ints begin = gather(edges_, row_cell + slices_.cell(z0));
     const Ints end = gather(edges_ + 1, row_cell + slices_.cell(z1));
-    return {begin, end, live & (dr0 <= dr1) & (z0 <= z1) & (begin < end)};
+    const Mask filled = live & (dr0 <= dr1) & (z0 <= z1) & (begin < end);
+    return {begin, end, filled};
   }
 
  private:

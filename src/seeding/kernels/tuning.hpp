@@ -29,9 +29,9 @@ inline constexpr int max_prefiltered_bottoms = on_gpu ? 320 : 1024;
 inline constexpr int max_prefiltered_tops = on_gpu ? 159 : 511;
 inline constexpr int max_prefiltered_pairs = on_gpu ? 128 : 512;
 
-/// Whether the prefilter spares the root even where a cut needs the exact u and v. A GPU's
-/// prefilter already fills its instruction cache.
-inline constexpr bool spares_root = !on_gpu;
+/// Whether the prefilter first tries the InteractionPointBound. A GPU's prefilter already fills its
+/// instruction cache.
+inline constexpr bool bounds_interaction_point = !on_gpu;
 
 /// Whether a middle's few triplets are loaded four at a time, to be compared with all others.
 inline constexpr bool compares_in_fours = on_gpu;
