@@ -1,5 +1,5 @@
-dekko_add_tests(seeding bucket_sort_test.cpp extra_cuts_test.cpp oracle.cpp packed_sort_test.cpp
-  seed_finder_test.cpp stiffness_bound_test.cpp)
+dekko_add_tests(seeding bucket_sort_test.cpp extra_cuts_test.cpp interaction_point_bound_test.cpp
+  oracle.cpp packed_sort_test.cpp seed_finder_test.cpp stiffness_bound_test.cpp)
 dekko_add_driver_tests(test_acts.py)
 dekko_add_driver_tests(test_cases.py)
 dekko_add_driver_tests(test_csv.py)

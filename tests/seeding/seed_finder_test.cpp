@@ -110,6 +110,34 @@ TEST(Seeding, KeepsTripletsWithinRoundingOfMinPt) {
   EXPECT_LT(seeds, 12 * points.events());
 }
 
+TEST(Seeding, CutsOnTheInteractionPointAsTheOracleDoes) {
+  Chooser pick(6);
+  HostTable<SpacePoints> points;
+  for (int i = 0; i < 2000; ++i) {
+    const double curvature = pick.among({-1, 1}) * max_curvature;
+    points.append(fan(pick, {4, 20, 0.5, 0.2, curvature, pick.among({1e-9, 1e-6, 1e-3})}));
+  }
+  SeedOptions options = keeping_all();
+  options.interaction_point_cut = true;
+  for (const float impact : {1e-4F, 2.F}) {
+    options.impact_max = impact;
+    expect_oracle(options, points);
+  }
+}
+
+/// A CPU has a bit for each of few tops, and falls back on buckets if too many bottoms reach one.
+TEST(Seeding, DropsNothingAroundTheWordsOfFewTops) {
+  Chooser pick(7);
+  HostTable<SpacePoints> points;
+  for (const int tops : {8, 16, 32, 64, 96, 128}) {
+    for (const int bottoms : {15, 500, 700, 1000}) {
+      for (int n = tops - 1; n <= tops + 1; ++n)
+        points.append(fan(pick, {bottoms, n, 0, 1.9, 0, 6 * max_curvature}));
+    }
+  }
+  EXPECT_GT(expect_oracle(keeping_all(), points), 1000);
+}
+
 TEST(Seeding, DropsNothingAroundTheSievesCapacities) {
   Chooser pick(3);
   HostTable<SpacePoints> points;

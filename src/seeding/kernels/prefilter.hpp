@@ -260,6 +260,8 @@ class Prefilter {
   /// never need a StiffnessBound. False if too many have.
   DEKKO_INLINE bool find_reaching() const {
     using namespace kernel;
+    // The sign of a NaN would tell nothing.
+    if (!(cuts_.scattering_min_pt < 1e30F)) return false;
     const auto& found = s_.found;
     Reaching& reaching = s_.reaching;
     const int end = first_bottom() + n_found_;
@@ -269,6 +271,7 @@ class Prefilter {
       const int tops = min(n_tops_ - group * tops_in_a_group, +tops_in_a_group);
       for (int first = first_bottom(); first < end; first += wave_width) {
         const Floats cot_theta = load_block(found.cot_theta + first), reach2 = reach2_of(cot_theta);
+        // Whole fours, of which the last may hold anything behind the tops.
         Words in_reach{};
         for (int four = (tops - 1) / 4; four >= 0; --four) {
           DEKKO_UNROLLED
@@ -277,7 +280,7 @@ class Prefilter {
             in_reach = append_sign(in_reach, approx_fma(kink, kink, -reach2));
           }
         }
-        const Ints bits = as_ints(in_reach & ~0U >> (32 - tops));
+        const Ints bits = as_ints(in_reach & (~0U >> (32 - tops)));
         const Compaction kept(lanes_before(first, end) & (bits != 0));
         const int at = n;
         n += kept.count();

@@ -83,7 +83,7 @@ class PrefilteredTriplets {
   }
 
  private:
-  static constexpr int sibling_bits = 16;
+  static constexpr int sibling_bits = 16, begin_bits = (1 << sibling_bits) - 1;
   static constexpr int no_point = -1;
 
   struct Key {
@@ -333,7 +333,7 @@ class PrefilteredTriplets {
     using namespace kernel;
     const auto assign = [&](int i, const auto& weight_in) DEKKO_INLINE_LAMBDA {
       const int arrival = s_.sorted.arrival[i];
-      const int begin = s_.sorted.siblings[i] & ((1 << sibling_bits) - 1);
+      const int begin = s_.sorted.siblings[i] & begin_bits;
       const int end = s_.sorted.siblings[i] >> sibling_bits;
       Weight weight = weight_in(begin, end, s_.impact[arrival]);
       s_.grade[i] = !cuts_.selection.confirmation
@@ -401,7 +401,7 @@ class PrefilteredTriplets {
         alike |= only((other_curvature >= lowest) & (other_curvature <= highest), bit);
       }
       const Words range = as_words(load(s_.sorted.siblings + first, live)), one = splat_word(1);
-      const Words siblings = (one << (range >> sibling_bits)) - (one << (range & 31));
+      const Words siblings = (one << (range >> sibling_bits)) - (one << (range & begin_bits));
       store_front(distinct_sets + first, distinct, live);
       store_front(compatible_sets + first, distinct & alike & as_ints(siblings), live);
     });
