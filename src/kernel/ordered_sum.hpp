@@ -261,11 +261,17 @@ DEKKO_INLINE void ordered_sums_by_kind(const Waves& team, int n, SmallSet kinds,
     const int width = kinds.count();
     Partials<Sums, ordered_stripes * SmallSet::size> partials;
     for (int i = 0; i < stripes * width; ++i) partials.of[i] = {};
+    std::array<Sums*, SmallSet::size> first_of;
+    int rank = 0;
+    kinds.for_each([&](int kind) { first_of[kind] = partials.of + rank++; });
     for (unsigned i = 0; i < static_cast<unsigned>(n); ++i) {
       const auto item = fetch(i);
       const unsigned kind = kind_of(item);
       if (kind >= SmallSet::size) continue;
-      add(partials.of[i / ordered_block % ordered_stripes * width + kinds.count_below(kind)], item);
+      Sums& to = first_of[kind][i / ordered_block % ordered_stripes * width];
+      Sums sums = to;
+      add(sums, item);
+      to = sums;
     }
     partials.merge(stripes, width);
     kinds.for_each([&](int kind) { take(kind, partials.of[kinds.count_below(kind)]); });

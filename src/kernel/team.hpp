@@ -162,9 +162,13 @@ class ThreadGroup {
 #endif
   }
 
-  /// Adds 0 or 1. A CPU spares the branch, and a GPU the atomic operation.
-  DEKKO_INLINE static void count(int* counter, int zero_or_one) {
-    if (!on_gpu || zero_or_one != 0) add(counter, zero_or_one);
+  /// *to |= bits.
+  DEKKO_INLINE static void set_bits(int* to, int bits) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    atomicOr(to, bits);
+#else
+    *to |= bits;
+#endif
   }
 
   /// list[(*length)++] = value, if `wanted`. A CPU spares the branch while the list has `room`, and

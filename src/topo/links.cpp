@@ -73,23 +73,30 @@ bool same_links(const HostLinks& links, const TargetsOf& targets_of) {
   return true;
 }
 
-/// `words` is scratch.
-void list_steps(std::span<const int> targets, int cell, const std::vector<int>& sampling,
-                std::vector<int>& words, std::vector<StepQuad>& quads) {
-  words.assign(targets.begin(), targets.end());
-  std::sort(words.begin(), words.end());
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    const int target = words[i];
-    const bool repeats = i + 1 < words.size() && words[i + 1] == target + 1;
-    words[i] = (target - cell) * (1 << step::bits) + (repeats ? step::repeats : 0) +
-               (sampling[target] != sampling[cell] ? step::leaves_sampling : 0);
-  }
-  std::partition(words.begin(), words.end(), [](int word) { return (word & step::repeats) == 0; });
-  words.resize(std::max<std::size_t>((words.size() + 3) / 4, 1) * 4);
-  quads.clear();
-  for (std::size_t i = 0; i < words.size(); i += 4) {
-    quads.push_back({words[i], words[i + 1], words[i + 2],
-                     words[i + 3] | (i + 4 < words.size() ? step::goes_on : 0)});
+/// `sorted` is scratch.
+void list_runs(std::span<const int> targets, int cell, const std::vector<int>& sampling,
+               std::vector<int>& sorted, std::vector<LinkRuns>& list) {
+  sorted.assign(targets.begin(), targets.end());
+  // The cell itself joins the runs on its two sides.
+  if (std::ranges::count_if(sorted, [&](int target) { return std::abs(target - cell) == 1; }) == 2)
+    sorted.push_back(cell);
+  std::ranges::sort(sorted, {}, [&](int target) { return std::pair(sampling[target], target); });
+  list.assign(1, {});
+  int runs = 0;
+  for (auto first = sorted.begin(), end = first; first != sorted.end(); first = end) {
+    const int tail = 2 * sampling[*first];
+    while (end != sorted.end() && end - first < LinkRuns::longest && *end - *first == end - first &&
+           sampling[*end] == sampling[*first]) {
+      ++end;
+    }
+    if (runs == LinkRuns::runs || (runs > 0 && list.back().tail != tail)) {
+      ++list.back().tail;
+      list.emplace_back();
+      runs = 0;
+    }
+    list.back().words[runs++] =
+        (*first - cell) * (1 << LinkRuns::length_bits) + static_cast<int>(end - first);
+    list.back().tail = tail;
   }
 }
 
@@ -99,12 +106,14 @@ HostSteps as_steps(const HostLinks& links, const std::vector<int>& sampling) {
   std::vector<int> known(1 << hash_bits);
   HostSteps out;
   out.starts.reserve(sampling.size());
-  std::vector<int> words;
-  std::vector<StepQuad> list;
+  std::vector<int> scratch;
+  std::vector<LinkRuns> list;
   for (int cell = 0; cell < std::ssize(sampling); ++cell) {
-    list_steps(list_of(links, cell), cell, sampling, words, list);
+    list_runs(list_of(links, cell), cell, sampling, scratch, list);
     std::uint64_t sum = 0;
-    for (const int word : words) sum = sum * 65599 + word;
+    for (const LinkRuns& runs : list) {
+      for (const int word : runs.words) sum = sum * 65599 + word + runs.tail;
+    }
     int& start = known[id_hash(sum, hash_bits)];
     // Lists of different lengths differ where the shorter ends.
     if (!std::equal(list.begin(), list.end(), out.steps.begin() + start)) {

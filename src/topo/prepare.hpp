@@ -50,27 +50,22 @@ struct HostLinks {
   std::vector<int> targets;
 };
 
-/// A link as one word: its step from the cell's own index, above some bits. 0 is no link.
-namespace step {
-inline constexpr int leaves_sampling = 1;
-/// A cell with the same steps and the next lower index links to the same cell. These come last.
-inline constexpr int repeats = 2;
-/// Set in the last of a StepQuad that another follows.
-inline constexpr int goes_on = 4;
-inline constexpr int bits = 3;
-}  // namespace step
+/// Links to up to three runs of consecutive cells, all in one sampling. A run is one word: the step
+/// from the cell's own index to the run's first, above its length, which is 0 for no run.
+struct alignas(16) LinkRuns {
+  static constexpr int runs = 3, length_bits = 2, longest = (1 << length_bits) - 1;
 
-struct alignas(16) StepQuad {
-  int a, b, c, d;
+  int words[runs] = {};  // NOLINT(modernize-avoid-c-arrays)
+  int tail = 0;          ///< Twice the sampling, plus 1 if the cell's list goes on.
 
-  bool operator==(const StepQuad&) const = default;
+  bool operator==(const LinkRuns&) const = default;
 };
 
 /// Links as steps. Cells with the same steps share one list, so that those of a regular detector
-/// fit a processor's cache. The first list is empty.
+/// fit a processor's cache. The first list is empty. A run may include the cell itself.
 struct HostSteps {
   std::vector<int> starts;
-  std::vector<StepQuad> steps = {{}};
+  std::vector<LinkRuns> steps = {{}};
 };
 
 /// Where the search for an id starts, in a table of 2^bits places.

@@ -218,6 +218,20 @@ double plain_isolation(const Geometry& g, const Result& r, int event, int cluste
   return all > 0 ? isolated / all : 0;
 }
 
+/// Returns the number of clusters that are partly isolated.
+int expect_plain_isolation(const Geometry& geometry, const Result& r) {
+  int isolated = 0;
+  for (int event = 0; event < r.clusters.events(); ++event) {
+    for (auto row = r.clusters.offsets[event]; row < r.clusters.offsets[event + 1]; ++row) {
+      const auto cluster = static_cast<int>(row - r.clusters.offsets[event]);
+      const double expected = plain_isolation(geometry, r, event, cluster);
+      EXPECT_NEAR(r.moments.isolation[row], expected, 1e-6) << "row " << row;
+      isolated += expected > 0 && expected < 1 ? 1 : 0;
+    }
+  }
+  return isolated;
+}
+
 /// Every fifth cell also links, within its layer, to most cells: a small cluster's perimeter then
 /// overflows any table.
 Geometry with_hubs(Geometry g, RandomStream& random) {
@@ -252,14 +266,7 @@ TEST(Topo, IsolationCountsEachRimCellOnce) {
     }
     if (trial % 4 >= 2) geometry = two_way(geometry);
     const Result r = Rig(geometry, options).run(random_events(random, size, 3));
-    for (int event = 0; event < 3; ++event) {
-      for (auto row = r.clusters.offsets[event]; row < r.clusters.offsets[event + 1]; ++row) {
-        const auto cluster = static_cast<int>(row - r.clusters.offsets[event]);
-        const double expected = plain_isolation(geometry, r, event, cluster);
-        ASSERT_NEAR(r.moments.isolation[row], expected, 1e-6);
-        isolated += expected > 0 && expected < 1 ? 1 : 0;
-      }
-    }
+    isolated += expect_plain_isolation(geometry, r);
   }
   EXPECT_GT(isolated, 100);
 }
@@ -468,24 +475,59 @@ HostTable<Significances> significances(const Geometry& geometry, const ClusterOp
   return out.download(rig.exec);
 }
 
-// Neighbouring members share their lists of steps, and the rim overflows any table.
-TEST(Topo, IsolationCountsTheRimOfARaggedClusterInAGrid) {
-  constexpr int columns = 200, size = columns * columns;
+/// Each cell links within its layer to those that lie some steps before and after it.
+Geometry lattice(int size, const std::set<int>& steps, int cells_per_sampling) {
   Geometry g = ring(size);
   g.links = {};
-  RandomStream random(13, 0);
-  HostTable<Cells> cells;
-  cells.offsets = {0, size};
   for (int cell = 0; cell < size; ++cell) {
-    for (const int step : {1, columns - 1, columns, columns + 1}) {
+    for (const int step : steps) {
       for (const int to : {cell + step, cell - step}) g.links.cell.push_back((to + size) % size);
     }
     g.links.offsets.push_back(std::ssize(g.links.cell));
-    g.cells.sampling[cell] = cell / (size / 3);
-    // Small clusters own some of the terminal cells on the rim.
-    cells.energy.push_back(random.below(100) < 43 ? 10 : random.below(4) == 0 ? 1 : 0);
+    g.cells.sampling[cell] = cell / cells_per_sampling % 70;
   }
   g.links.kind.assign(g.links.cell.size(), kind::next_phi);
+  return g;
+}
+
+// Rows of members of any length link to runs of any length, which overlap and cross samplings.
+TEST(Topo, IsolationCountsTheRimOfSolidClustersInAnyLattice) {
+  int isolated = 0;
+  for (int trial = 0; trial < 24; ++trial) {
+    SCOPED_TRACE(trial);
+    RandomStream random(14, trial);
+    const int size = 2000 + random.below(50), events = 3;
+    std::set<int> steps{1};
+    for (int run = random.below(4); run > 0; --run) {
+      for (int first = 2 + random.below(60), i = random.below(5); i >= 0; --i)
+        steps.insert(first + i);
+    }
+    const Geometry geometry = lattice(size, steps, trial % 3 == 0 ? 11 : 300);
+    HostTable<Cells> cells;
+    for (int event = 0; event < events; ++event) {
+      for (int cell = 0, left = 0; cell < size; ++cell) {
+        left = random.below(150) == 0 ? 1 + random.below(70) : left - 1;
+        cells.energy.push_back(left > 0 ? 10 + random.below(90) : random.below(3) == 0 ? 1 : 0);
+        if (trial % 2 == 1) cells.cell.push_back(cell);
+      }
+      cells.offsets.push_back(std::ssize(cells.energy));
+    }
+    const Result r = Rig(geometry, {.split_energy = 95, .split_neighbours = 1}).run(cells);
+    isolated += expect_plain_isolation(geometry, r);
+  }
+  EXPECT_GT(isolated, 100);
+}
+
+// Neighbouring members share their lists of steps, and the rim overflows any table.
+TEST(Topo, IsolationCountsTheRimOfARaggedClusterInAGrid) {
+  constexpr int columns = 300, size = columns * columns;
+  const Geometry g = lattice(size, {1, columns - 1, columns, columns + 1}, size / 3);
+  RandomStream random(13, 0);
+  HostTable<Cells> cells;
+  cells.offsets = {0, size};
+  // Small clusters own some of the terminal cells on the rim.
+  for (int cell = 0; cell < size; ++cell)
+    cells.energy.push_back(random.below(100) < 43 ? 10 : random.below(4) == 0 ? 1 : 0);
   const Result r = Rig(g, {.split = false}).run(cells);
   ASSERT_GT(r.clusters.n_cells[0], 4000);
   const double expected = plain_isolation(g, r, 0, 0);

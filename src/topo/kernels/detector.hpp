@@ -65,12 +65,30 @@ struct PositionLanes : VectorLanes {
 
 struct StepsView {
   Span<const int> starts;
-  Span<const StepQuad> steps;
+  Span<const LinkRuns> steps;
 
-  /// For a scalar or for lanes. No link leads to the cell itself.
+  // These two take a scalar or lanes.
   template <class Cell>
-  DEKKO_INLINE static Cell target(Cell cell, Cell word) {
-    return cell + (word >> step::bits);
+  DEKKO_INLINE static Cell first_of(Cell cell, Cell run) {
+    return cell + (run >> LinkRuns::length_bits);
+  }
+  template <class Cell>
+  DEKKO_INLINE static Cell length_of(Cell run) {
+    return run & +LinkRuns::longest;
+  }
+
+  /// f(target, sampling) for the links of a cell, and perhaps for the cell itself.
+  template <class F>
+  DEKKO_INLINE void for_each_target(int cell, const F& f) const {
+    DEKKO_ROLLED
+    for (Span<const LinkRuns> list = steps + starts[cell];; list += 1) {
+      DEKKO_ROLLED
+      for (const int run : list->words) {
+        DEKKO_ROLLED
+        for (int i = 0; i < length_of(run); ++i) f(first_of(cell, run) + i, list->tail >> 1);
+      }
+      if ((list->tail & 1) == 0) return;
+    }
   }
 };
 

@@ -42,6 +42,8 @@ struct FinalGroup {
   DEKKO_INLINE Real v_of(Real share) const {
     return all.cuts.abs_energy ? core::abs(share) : share;
   }
+  /// If not, it owns all its cells.
+  DEKKO_INLINE bool may_share() const { return group.begin >= all.groups.first_shared; }
   DEKKO_INLINE double lead_phi() const { return all.detector.addresses[group.lead].phi; }
 
   /// Wave code: f(first, set, row) as in `for_each_sampling_set`, with the set's first row of

@@ -66,46 +66,36 @@ template <class Steps>
 struct AllSteps {
   Steps steps;
 
+  /// Or of the last row.
+  DEKKO_INLINE int group_of(int row) const {
+    return steps.rows().keys[core::min(row, steps.rows().clusters - 1)].group;
+  }
+
   void operator()(int first, int n) const {
-    Kokkos::Array<int, kernel::wave_width> kept;
-    int n_kept = 0;
-    for (int group = first; group < first + n; ++group) {
-      if (!IsKept{}(steps.groups().groups[group])) continue;
-      kept[n_kept++] = group;
-      const GroupsView& all = steps.groups();
-      const int next = next_kept(group), later = next_kept(next);
-      kernel::prefetch_lines(all.groups + core::min(later + 4, all.sizes.segments - 1), 2);
-      kernel::prefetch_lines(all.members + all.groups[later].begin, all.groups[later].size);
-      gather_from<0>(group, next);
+    const GroupsView& all = steps.groups();
+    for (int row = first; row < first + n; ++row) {
+      kernel::prefetch(all.groups + group_of(row + 4));
+      const Group& later = all.groups[group_of(row + 2)];
+      kernel::prefetch_lines(all.members + later.begin, later.size + 3);
+      gather_from<0>(group_of(row), group_of(row + 1));
     }
-    if (n_kept > 0) conclude(kept, n_kept);
+    conclude(first, n);
   }
 
   /// A function for each pass, so that it has all registers to itself.
   template <int Pass>
   DEKKO_FLAT_KERNEL __attribute__((noinline)) void gather_from(int group, int next) const {
     steps.prefetch(Pass, next);
-    if constexpr (Pass < Steps::passes) {
-      steps.gather(Pass, group, kernel::OneWave());
-      gather_from<Pass + 1>(group, next);
-    }
+    steps.gather(Pass, group, kernel::OneWave());
+    if constexpr (Pass + 1 < Steps::passes) gather_from<Pass + 1>(group, next);
   }
 
-  DEKKO_FLAT_KERNEL void conclude(const Kokkos::Array<int, kernel::wave_width>& groups,
-                                  int n) const {
-    steps.solve(n, [&](int i) { return groups[i]; });
-    for (int i = 0; i < n; ++i) {
-      steps.describe(groups[i]);
-      steps.finish(groups[i], kernel::OneWave());
+  DEKKO_FLAT_KERNEL void conclude(int first, int n) const {
+    steps.solve(n, [&](int i) { return group_of(first + i); });
+    for (int row = first; row < first + n; ++row) {
+      steps.describe(group_of(row));
+      steps.finish(group_of(row), kernel::OneWave());
     }
-  }
-
-  /// Or the last group, if there is none.
-  DEKKO_INLINE int next_kept(int group) const {
-    const int last = steps.groups().sizes.segments - 1;
-    int next = core::min(group + 1, last);
-    while (next < last && !IsKept{}(steps.groups().groups[next])) ++next;
-    return next;
   }
 };
 
@@ -123,15 +113,15 @@ void launch_passes_from(const char* label, const ExecutionSpace& exec, const Ste
 /// `describe` is scalar code. The others are wave code, and `solve` has a group in each lane.
 ///
 /// A CPU takes a few groups through all steps while their members are in the cache. Before each
-/// pass, and after the last, prefetch(step, next) asks for a part of the next group's data. A GPU
+/// pass, prefetch(step, next) asks for a part of the next group's data. A GPU
 /// runs the passes of a few events side by side. Those of many have a launch each, with no more
 /// registers or on-chip memory than each needs.
 template <class Steps>
 void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& steps) {
   using namespace kernel;
-  const int groups = steps.groups().sizes.segments;
+  const int rows = steps.rows().clusters;
   if constexpr (tuning::launches_steps_apart) {
-    const int rows = steps.rows().clusters;
+    const int groups = steps.groups().sizes.segments;
     const bool are_few = tuning::has_few_groups(groups, exec.concurrency());
     if (are_few) {
       launch_group_teams<tuning::gather_threads>(label, exec, rows, Steps::passes,
@@ -147,7 +137,7 @@ void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& st
       launch_shares(label, exec, steps.groups(), FinishStep<Steps>{steps});
     }
   } else {
-    launch_runs<wave_width>(label, exec, groups, AllSteps<Steps>{steps});
+    launch_runs<wave_width>(label, exec, rows, AllSteps<Steps>{steps});
   }
 }
 

@@ -101,7 +101,7 @@ struct Measurement {
   DEKKO_INLINE const GroupsView& groups() const { return all.groups; }
   DEKKO_INLINE const RowsView& rows() const { return all.rows; }
 
-  /// In parts that a CPU can wait for at once. The links come last, as they need their starts.
+  /// In parts that a CPU can wait for at once.
   DEKKO_INLINE void prefetch(int step, int index) const {
     const FinalGroup next(all, index);
     const DetectorView& detector = all.detector;
@@ -122,16 +122,9 @@ struct Measurement {
       by_row(all.batch.in.time);
       by_row(all.batch.in.status);
       by_row(all.batch.in.gain);
-    } else if (step == signal) {
-      by_cell(detector.plain_sigma);
     } else {
-      // The other links mostly lead to the same lines.
-      for (int i = 0; i < next.n; ++i) {
-        const int cell = next.members[i].cell;
-        const StepQuad& links = detector.in_layer.steps[detector.in_layer.starts[cell]];
-        for (const int word : {links.a, links.b, links.c})
-          kernel::prefetch(all.batch.tags + next.row_of(StepsView::target(cell, word)));
-      }
+      by_cell(detector.plain_sigma);
+      if (next.may_share()) by_row(all.batch.tags);
     }
   }
 

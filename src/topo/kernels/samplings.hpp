@@ -6,16 +6,16 @@
 namespace dekko::topo {
 
 struct Located {
-  Member member;
-  Address address;
+  float weight, energy, eta, phi;
+  int sampling;
 };
 
-struct SamplingSums {
+struct alignas(16) SamplingSums {
   kernel::Totals<kinematics::terms> totals;
   double hottest = 0;
   double cells = 0;
 
-  DEKKO_INLINE void merge(const SamplingSums& other) {
+  DEKKO_INLINE void merge(SamplingSums other) {
     totals.merge(other.totals);
     hottest = core::max(hottest, other.hottest);
     cells += other.cells;
@@ -30,18 +30,18 @@ DEKKO_INLINE void write_samplings(const FinalGroup& c, const Waves& team,
   const double lead_phi = c.lead_phi();
   const auto fetch = [&](int i) {
     const Member member = c.members[i];
-    return Located{member, all.detector.addresses[member.cell]};
+    const Address& address = all.detector.addresses[member.cell];
+    return Located{member.weight, member.energy, address.eta, address.phi, address.sampling};
   };
   const auto add = [&](SamplingSums& sum, const Located& item) {
-    const double share = double{item.member.weight} * item.member.energy;
-    kinematics::add<double>(sum.totals, share, item.address.eta, item.address.phi, lead_phi);
+    const double share = double{item.weight} * item.energy;
+    kinematics::add<double>(sum.totals, share, item.eta, item.phi, lead_phi);
     sum.hottest = core::max(sum.hottest, c.v_of(share));
     ++sum.cells;
   };
   c.for_each_set([&](int first, kernel::SmallSet set, int first_row) {
     kernel::ordered_sums_by_kind<SamplingSums>(
-        team, c.n, set, fetch, [&](const Located& item) { return item.address.sampling - first; },
-        add,
+        team, c.n, set, fetch, [&](const Located& item) { return item.sampling - first; }, add,
         [&](int kind, const SamplingSums& sums) {
           const int row = first_row + set.count_below(kind);
           to.cluster[row] = c.group.row - all.rows.first_cluster[c.group.event];

@@ -133,13 +133,13 @@ struct Sharing {
             ratio(sums[z], sums[weight]), total > 0 ? total : 1};
   }
 
-  /// For the members that follow this one.
-  DEKKO_INLINE void prefetch_after(int i) const {
-    if (!prefetches || i + 2 * tuning::members_ahead >= children.sizes.items) return;
-    const Member& later = children.members[i + 2 * tuning::members_ahead];
-    prefetch(children.tag_of(batch, later));
-    prefetch(detector.positions + (later.weight != 0 ? 0 : later.cell));
-    prefetch(places + ~*children.tag_of(batch, children.members[i + tuning::members_ahead]));
+  /// For the listed members that follow the ith.
+  DEKKO_INLINE void prefetch_after(Span<const int> listed, int i, int n) const {
+    const auto member = [&](int later) { return children.members[listed[min(i + later, n - 1)]]; };
+    constexpr int lead = tuning::shared_members_ahead;
+    prefetch(children.tag_of(batch, member(2 * lead)));
+    prefetch(detector.positions + member(2 * lead).cell);
+    prefetch(places + ~*children.tag_of(batch, member(lead)));
   }
 
   /// Each of a shared cell's two members has a formula of its own, so the smaller stays precise.
@@ -172,17 +172,33 @@ struct AppendChildren {
   Sharing sharing;
   GroupsView all;
 
-  DEKKO_INLINE void operator()(int i) const {
+  /// Wave code. Few members are shared, so it lists those first.
+  DEKKO_INLINE void operator()(int first, int n) const {
     const GroupsView& children = sharing.children;
     const int first_member = all.sizes.items - children.sizes.items;
     const int first_group = all.sizes.segments - children.sizes.segments;
-    const Member member = children.members[i];
-    sharing.prefetch_after(i);
-    all.members[first_member + i] = {member.cell, first_group + member.group, member.energy,
-                                     member.weight != 0 ? 1 : sharing.weight_of(member)};
-    if (i >= children.sizes.segments) return;
-    Group& child = all.groups[first_group + i] = children.groups[i];
-    child.begin += first_member;
+    LocalWords<tuning::members_per_wave> scratch;
+    const Span<int> shared = scratch.span();
+    int count = 0;
+    for_each_step(n, [&](int step, Mask live) {
+      const Ints i = first + min(step + lane_index(), splat(n - 1));
+      const Compaction picked(live & (gather_words(children.members, i).d == 0.F));
+      picked.store(shared + count, i);
+      count += picked.count();
+    });
+    for_each(n, [&](int k) {
+      const int i = first + k;
+      Member member = children.members[i];
+      member.group += first_group;
+      all.members[first_member + i] = member;
+      if (i >= children.sizes.segments) return;
+      Group& child = all.groups[first_group + i] = children.groups[i];
+      child.begin += first_member;
+    });
+    for_each(count, [&](int k) {
+      if (prefetches) sharing.prefetch_after(shared, k, count);
+      all.members[first_member + shared[k]].weight = sharing.weight_of(children.members[shared[k]]);
+    });
   }
 };
 
@@ -233,8 +249,8 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
     launch_waves("dekko::cluster::centroids", exec, unsorted.sizes.segments,
                  FindCentroids{sharing});
   const GroupsView all = store.extended(exec, parents, unsorted.sizes);
-  Kokkos::parallel_for("dekko::cluster::share", range_policy(exec, unsorted.sizes.items),
-                       AppendChildren{sharing, all});
+  launch_runs<tuning::members_per_wave>("dekko::cluster::share", exec, unsorted.sizes.items,
+                                        AppendChildren{sharing, all});
   return all;
 }
 
