@@ -128,9 +128,10 @@ class Perimeter {
     using namespace kernel;
     const StepsView links = c_.all.detector.in_layer;
     const bool may_share = uniform(c_.may_share());
+    const int stride = team_.waves() * wave_width;
     int listed = 0;
     DEKKO_ROLLED
-    for (int first = team_.wave() * wave_width; first < c_.n; first += team_.waves() * wave_width) {
+    for (int first = team_.wave() * wave_width; first < c_.n; first += stride) {
       Mask is_owned = lanes_before(first, c_.n);
       const Ints i = min(first + lane_index(), splat(c_.n - 1));
       const Ints from = MemberLanes(c_.members, i, is_owned).cell;
@@ -143,8 +144,9 @@ class Perimeter {
           splat_word(static_cast<unsigned>(ballot(follows) >> for_each_worker() >> 1)) >>
           as_words(Ints{} + lane_in_block());
       const Words run_bits = later ^ (later + 1);
+      Ints place = only(!follows, start);
       DEKKO_ROLLED
-      for (Ints place = only(!follows, start); any(place != 0);) {
+      for (bool more = true; more;) {
         const Quad<Floats> quad = gather_words(links.steps, place);
         const Ints tail = as_ints(quad.d), kind = (tail >> 1) - first_sampling;
         const Mask is_in_set = as_words(kind) < unsigned{kinds};
@@ -162,21 +164,35 @@ class Perimeter {
           list(is_run & (next != 0), key + kinds, next, listed);
         }
         place = only((tail & 1) != 0, place + 1);
-        if (listed > list_size - 2 * LinkRuns::runs * wave_width) {
+        more = any(place != 0);
+        if (listed > list_size - 2 * LinkRuns::runs * wave_width ||
+            (!more && first + stride >= c_.n)) {
           mark_listed(listed);
           listed = 0;
         }
       }
     }
-    mark_listed(listed);
   }
 
-  /// Scalar code: the tags of the cells from `first` on, in the lanes that are `wanted`.
-  DEKKO_INLINE kernel::Ints tags_from(int first, kernel::Mask wanted) const {
+  /// Scalar code: the tags of the cells that are set in a word, and any for the others.
+  DEKKO_INLINE auto tags_of(unsigned key, int word) const {
     using namespace kernel;
-    if (c_.row_of.row_of_cell == nullptr)
-      return load(tags_, c_.row_of(first) - for_each_worker(), wanted);
-    return gather(tags_, c_.row_of(only(wanted, first + lane_in_block())));
+    Kokkos::Array<Ints, word_cells / block_width> tags;
+    const auto each_block = [&](const auto& f) DEKKO_INLINE_LAMBDA {
+      DEKKO_UNROLLED
+      for (int k = 0; k < word_cells; k += block_width)
+        tags[k / block_width] = f(first_cell(key) + k, (word & 1 << (k + lane_in_block())) != 0);
+    };
+    if (c_.row_of.row_of_cell == nullptr) {
+      each_block([&](int first, Mask is_set) {
+        return load(tags_, c_.row_of.first + first - for_each_worker(), is_set);
+      });
+    } else {
+      each_block([&](int first, Mask is_set) {
+        return gather(tags_, c_.row_of(only(is_set, first + lane_in_block())));
+      });
+    }
+    return tags;
   }
 
   DEKKO_INLINE void count_listed(int n) const {
@@ -184,11 +200,8 @@ class Perimeter {
     sync_wave();
     for_each(n, [&](int i) {
       const unsigned key = listed_keys_[i];
-      const int word = listed_words_[i], first = first_cell(key);
-      Kokkos::Array<Ints, word_cells / block_width> tags;
-      DEKKO_UNROLLED
-      for (int k = 0; k < word_cells; k += block_width)
-        tags[k / block_width] = tags_from(first + k, (word & 1 << (k + lane_in_block())) != 0);
+      const int word = listed_words_[i];
+      const auto tags = tags_of(key, word);
       unsigned owned = 0, free = 0;
       DEKKO_UNROLLED
       for (int k = 0; k < word_cells; k += block_width) {
@@ -202,18 +215,17 @@ class Perimeter {
 
   DEKKO_INLINE void count_marked() const {
     using namespace kernel;
-    int listed = 0;
+    const int stride = team_.waves() * wave_width;
     DEKKO_ROLLED
-    for (int first = team_.wave() * wave_width; first < 1 << bits_;
-         first += team_.waves() * wave_width) {
-      const Ints word = load_whole(words_ + first);
-      list(word != 0, load_whole(keys_ + first), word, listed);
-      if (listed > list_size - wave_width) {
-        count_listed(listed);
-        listed = 0;
+    for (int first = team_.wave() * wave_width; first < 1 << bits_;) {
+      int listed = 0;
+      DEKKO_ROLLED
+      for (; first < 1 << bits_ && listed <= list_size - wave_width; first += stride) {
+        const Ints word = load_whole(words_ + first);
+        list(word != 0, load_whole(keys_ + first), word, listed);
       }
+      count_listed(listed);
     }
-    count_listed(listed);
   }
 
   /// Needs no table: of the cluster's cells that link to a perimeter cell, the lowest counts it.

@@ -133,13 +133,13 @@ struct Sharing {
             ratio(sums[z], sums[weight]), total > 0 ? total : 1};
   }
 
-  /// For the listed members that follow the ith.
-  DEKKO_INLINE void prefetch_after(Span<const int> listed, int i, int n) const {
-    const auto member = [&](int later) { return children.members[listed[min(i + later, n - 1)]]; };
-    constexpr int lead = tuning::shared_members_ahead;
-    prefetch(children.tag_of(batch, member(2 * lead)));
-    prefetch(detector.positions + member(2 * lead).cell);
-    prefetch(places + ~*children.tag_of(batch, member(lead)));
+  DEKKO_INLINE void prefetch_weights(Span<const int> listed, int n) const {
+    for (int i = 0; i < n; ++i) {
+      prefetch(children.tag_of(batch, children.members[listed[i]]));
+      prefetch(detector.positions + children.members[listed[i]].cell);
+    }
+    for (int i = 0; i < n; ++i)
+      prefetch(places + ~*children.tag_of(batch, children.members[listed[i]]));
   }
 
   /// Each of a shared cell's two members has a formula of its own, so the smaller stays precise.
@@ -177,7 +177,7 @@ struct AppendChildren {
     const GroupsView& children = sharing.children;
     const int first_member = all.sizes.items - children.sizes.items;
     const int first_group = all.sizes.segments - children.sizes.segments;
-    LocalWords<tuning::members_per_wave> scratch;
+    LocalWords<tuning::items_per_wave> scratch;
     const Span<int> shared = scratch.span();
     int count = 0;
     for_each_step(n, [&](int step, Mask live) {
@@ -186,6 +186,7 @@ struct AppendChildren {
       picked.store(shared + count, i);
       count += picked.count();
     });
+    if (prefetches) sharing.prefetch_weights(shared, count);
     for_each(n, [&](int k) {
       const int i = first + k;
       Member member = children.members[i];
@@ -196,7 +197,6 @@ struct AppendChildren {
       child.begin += first_member;
     });
     for_each(count, [&](int k) {
-      if (prefetches) sharing.prefetch_after(shared, k, count);
       all.members[first_member + shared[k]].weight = sharing.weight_of(children.members[shared[k]]);
     });
   }
@@ -249,8 +249,8 @@ GroupsView Splitter::run(const ExecutionSpace& exec, const BatchView& batch,
     launch_waves("dekko::cluster::centroids", exec, unsorted.sizes.segments,
                  FindCentroids{sharing});
   const GroupsView all = store.extended(exec, parents, unsorted.sizes);
-  launch_runs<tuning::members_per_wave>("dekko::cluster::share", exec, unsorted.sizes.items,
-                                        AppendChildren{sharing, all});
+  launch_runs<tuning::items_per_wave>("dekko::cluster::share", exec, unsorted.sizes.items,
+                                      AppendChildren{sharing, all});
   return all;
 }
 

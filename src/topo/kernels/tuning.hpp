@@ -58,15 +58,14 @@ inline constexpr bool places_by_row = !on_gpu;
 /// Links that wait until a wave acts on them all.
 inline constexpr int waiting_links = on_gpu ? kernel::wave_width : 128;
 
-/// Members that a wave tests for maxima or weighs, and clusters that it writes or shared members
-/// that it finds an owner for.
+/// Members that a wave tests for maxima, and clusters that it writes or members of split clusters
+/// that it weighs or finds an owner for.
 inline constexpr int members_per_wave = on_gpu ? 64 : 4096;
 inline constexpr int items_per_wave = on_gpu ? kernel::wave_width : 256;
 
 /// How far a CPU's pass over the rows or the members fetches ahead.
 inline constexpr int rows_ahead = 1024;
 inline constexpr int members_ahead = 64;
-inline constexpr int shared_members_ahead = 12;
 
 /// Teams that keep a device of this concurrency busy.
 inline int walk_teams(int concurrency, int threads) {
@@ -102,7 +101,7 @@ inline int groups_per_wave(int groups, int concurrency) {
 
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
 inline constexpr int perimeter_bits = on_gpu ? 9 : 12;
-inline constexpr int perimeter_bits_per_member = 3;
+inline constexpr int perimeter_bits_per_member = on_gpu ? 2 : 3;
 /// Its words wait in a list until that is nearly full.
 inline constexpr int perimeter_list = on_gpu ? 7 * kernel::wave_width : 512;
 
