@@ -101,7 +101,7 @@ inline int groups_per_wave(int groups, int concurrency) {
 
 /// The table of a cluster's perimeter has up to 2^bits places, and 2^bits_per_member for a member.
 inline constexpr int perimeter_bits = on_gpu ? 9 : 12;
-inline constexpr int perimeter_bits_per_member = on_gpu ? 2 : 3;
+inline constexpr int perimeter_bits_per_member = 3;
 /// Its words wait in a list until that is nearly full.
 inline constexpr int perimeter_list = on_gpu ? 7 * kernel::wave_width : 512;
 
