@@ -46,6 +46,8 @@ T atomicAdd(T* to, std::type_identity_t<T> value) {
   return std::exchange(*to, *to + value);
 }
 
+inline int atomicOr(int* to, int bits) { return std::exchange(*to, *to | bits); }
+
 using hipDeviceProp_t = emulator::Properties;
 using hipError_t = int;
 enum { hipSuccess, hipErrorNotSupported, hipHostRegisterDefault, hipHostMallocPortable };
