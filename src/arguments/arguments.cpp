@@ -86,7 +86,8 @@ std::vector<std::string> without_kokkos_flags(const std::vector<std::string>& ar
 
 class Parser {
  public:
-  explicit Parser(const std::vector<run::Area>& areas) {
+  Parser(const std::vector<std::string>& arguments, const std::vector<run::Area>& areas)
+      : arguments_(arguments) {
     app_.set_version_flag("--version", "dekko " DEKKO_VERSION);
     app_.allow_extras();
     app_.require_subcommand(0, 1);
@@ -110,10 +111,9 @@ class Parser {
     verify_->add_flag("--list")->description("Print the hash of each column instead");
   }
 
-  std::optional<Invocation> parse(const std::vector<std::string>& arguments,
-                                  const std::vector<run::Area>& areas) {
+  std::optional<Invocation> parse(const std::vector<run::Area>& areas) {
     std::vector<std::string> rest =
-        without_kokkos_flags(arguments, switches_, result_.kokkos_flags);
+        without_kokkos_flags(arguments_, switches_, result_.kokkos_flags);
     std::reverse(rest.begin(), rest.end());
     try {
       app_.parse(rest);
@@ -143,6 +143,10 @@ class Parser {
   }
 
  private:
+  bool is_named(const CLI::App& subcommand) const {
+    return std::ranges::count(arguments_, subcommand.get_name()) > 0;
+  }
+
   Route& add_route(CLI::App& parent, Action action, run::Pipeline& pipeline, bool takes_input) {
     const std::string name = pipeline.name();
     CLI::App& app = *parent.add_subcommand(name.substr(name.find(' ') + 1), pipeline.description());
@@ -151,9 +155,12 @@ class Parser {
     if (action == Action::run)
       app.add_option("-o,--output", output_, "The file to write; its ending picks the format");
     app.add_option("--config", config_, "A TOML file of options under [" + route.section + "]");
-    if (action == Action::bench) add_flags(route, result_.bench.describe(), "Benchmark");
-    add_flags(route, result_.run.describe(), "Common");
-    add_flags(route, pipeline.options(), "Algorithm");
+    // CLI11 takes milliseconds for the flags of all routes, which a short run would notice.
+    if (is_named(app) && (&parent == &app_ || is_named(parent))) {
+      if (action == Action::bench) add_flags(route, result_.bench.describe(), "Benchmark");
+      add_flags(route, result_.run.describe(), "Common");
+      add_flags(route, pipeline.options(), "Algorithm");
+    }
     sections_.push_back(route.section);
     return routes_.emplace_back(std::move(route));
   }
@@ -257,6 +264,7 @@ class Parser {
     }
   }
 
+  const std::vector<std::string>& arguments_;
   CLI::App app_{"dekko: detector kernels on Kokkos", "dekko"};
   CLI::App* info_ = nullptr;
   CLI::App* verify_ = nullptr;
@@ -272,7 +280,7 @@ class Parser {
 
 std::optional<Invocation> parse_arguments(const std::vector<std::string>& arguments,
                                           const std::vector<run::Area>& areas) {
-  return Parser(areas).parse(arguments, areas);
+  return Parser(arguments, areas).parse(areas);
 }
 
 }  // namespace dekko::cli

@@ -18,8 +18,11 @@ void start_heap_in_huge_pages() {
   mallopt(M_MMAP_THRESHOLD, largest_on_heap);
   mallopt(M_TRIM_THRESHOLD, 2 * largest_on_heap);
   auto* const begin = static_cast<char*>(sbrk(0));
-  void* volatile const block = std::malloc(largest_on_heap - (1 << 20));
-  std::free(block);
+  // These leave as much free heap as is not trimmed.
+  void* volatile const first = std::malloc(largest_on_heap - (1 << 20));
+  void* volatile const second = std::malloc(largest_on_heap - (1 << 20));
+  std::free(second);
+  std::free(first);
   madvise(begin, static_cast<char*>(sbrk(0)) - begin, MADV_HUGEPAGE);
 #endif
 }

@@ -18,10 +18,13 @@ constexpr std::int64_t sample_bytes = 4096;
 
 /// Of that many samples, spread evenly from the first byte to the last.
 std::uint32_t checksum(const std::filesystem::path& path, std::int64_t size, std::int64_t samples) {
-  std::ifstream file(path, std::ios::binary);
+  const bool whole = samples * sample_bytes >= size;
+  std::vector<char> buffer(whole ? 1 << 17 : sample_bytes + 1);
+  std::ifstream file;
+  file.rdbuf()->pubsetbuf(buffer.data(), std::ssize(buffer));
+  file.open(path, std::ios::binary);
   std::vector<char> sample(std::min(size, sample_bytes));
   const std::int64_t last = size - std::ssize(sample);
-  const bool whole = samples * sample_bytes >= size;
   std::uint32_t crc = 0;
   for (std::int64_t i = 0; i < samples && i * sample_bytes < size; ++i) {
     const std::int64_t spread = i + 1 == samples ? last : i * (last / (samples - 1));

@@ -232,8 +232,9 @@ DEKKO_INLINE void repeat_bytes(Span<std::uint8_t> bytes, int distance, int n) {
   checked(bytes - distance, distance);
   std::uint8_t* to = checked(bytes, n + copy_padding);
   std::uint8_t* const end = to + n;
-  if (distance == 1) {
-    const Piece run = Piece{} + to[-1] * 0x01010101U;
+  // These are the usual ones in bit planes. A wide load would wait for the stores before it.
+  if (distance <= 2) {
+    const Piece run = Piece{} + (to[-distance] | to[-1] << 8) * 0x00010001U;
     do {
       memcpy(to, &run, sizeof(run));
       asm("" : "+r"(to));
