@@ -44,7 +44,7 @@ void add_sensor_jobs(std::vector<Job>& jobs, const std::string& name, sensor::Se
 }
 
 /// The default black level must find the lowest offset.
-void expose_through_maps(Hashes& hashes) {
+void expose_through_maps(Hashes& hashes, bool maps_readout) {
   const Shape shape{1, 9, 333};
   std::vector<double> values(shape.size());
   core::RandomStream random(2, 0);
@@ -52,12 +52,20 @@ void expose_through_maps(Hashes& hashes) {
     for (double& value : values) value = lowest + (highest - lowest) * random.uniform();
     return sensor::Image{View<const double>(upload(values, hashes)), shape};
   };
+  sensor::Scene scene{.photo = map(0, 500)};
+  sensor::SensorOptions options{.seed = 7};
+  if (maps_readout) {
+    scene.read_noise = map(0.5, 6);
+    scene.gain = map(0.4, 3);
+    scene.black = map(0, 60);
+  } else {
+    scene.dark = map(0, 5);
+    scene.response = map(0.5, 1);
+    scene.offset = map(-40, 10);
+    options = {.seed = 7, .prnu = 0.3, .dsnu = 1, .read_noise = {3}};
+  }
   sensor::Frames frames;
-  sensor::Sensor camera({.seed = 7, .prnu = 0.3, .dsnu = 1, .read_noise = {3}});
-  camera.run(
-      ExecutionSpace(),
-      {.photo = map(0, 500), .dark = map(0, 5), .response = map(0.5, 1), .offset = map(-40, 10)},
-      frames);
+  sensor::Sensor(options).run(ExecutionSpace(), scene, frames);
   add_view(hashes, "codes", frames.codes);
 }
 
@@ -146,7 +154,9 @@ std::vector<Job> sensor_jobs() {
                   5000);
   add_sensor_jobs(jobs, "sensor-dim", {.read_noise = {1.5, 1}, .black_level = 10}, 25);
   add_sensor_jobs(jobs, "sensor-counting", {.mode = sensor::Mode::counting}, 9);
-  jobs.push_back({"sensor-maps", expose_through_maps});
+  jobs.push_back({"sensor-maps", [](Hashes& hashes) { expose_through_maps(hashes, false); }});
+  jobs.push_back(
+      {"sensor-readout-maps", [](Hashes& hashes) { expose_through_maps(hashes, true); }});
   jobs.push_back({"sensor-emva", characterise});
   const auto add_effects = [&](const char* name, const sensor::SensorOptions& options) {
     jobs.push_back({name, [=](Hashes& hashes) { expose_with_effects(hashes, options); }});
