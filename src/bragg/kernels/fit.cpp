@@ -118,6 +118,14 @@ class SliceFitter {
     const int not_summed = batch_.rules.excludes() ? lost | foreign : lost;
     const int not_used = Joint ? lost | PixelCode::unused : not_summed;
     const int not_counted = batch_.rules.overlap == Overlap::reject ? lost | foreign : not_used;
+    const auto density = [&](PixelCode code, Mask live) DEKKO_INLINE_LAMBDA {
+      return only_where(live, profile_.density(profile_.offset(code.column(), code.row()), live));
+    };
+    if constexpr (tuning::lists_densities_first) {
+      for_each_step(lists_.n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
+        store_front(lists_.profile + first, density(lists_.code(first, live), live), live);
+      });
+    }
     Floats peak{}, lost_peak{};
     const auto sums = striped_sums<6>(lists_.n, [&](int first, Mask live) DEKKO_INLINE_LAMBDA {
       PixelCode code = lists_.code(first, live);
@@ -128,7 +136,7 @@ class SliceFitter {
                  is_summed = but(signal, code.is(not_summed));
       const Mask is_unused = code.is(not_used);
       const Floats p =
-          only_where(live, profile_.density(profile_.offset(code.column(), code.row()), live));
+          tuning::lists_densities_first ? load(lists_.profile + first, live) : density(code, live);
       const Floats used = only_where(!is_unused, p);
       peak = max(peak, p);
       lost_peak = max(lost_peak, only_where(code.is(lost), p));

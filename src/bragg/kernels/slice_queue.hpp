@@ -12,8 +12,10 @@ DEKKO_INLINE void fetch_ahead(const SliceBatch& batch, int place, Box Stencil::*
   if (box.empty()) return;
   const int pitch = pixels.extent.right * pixels.bytes;
   const std::int64_t first = (batch.sites[place].frame * pixels.stride + box.left) * pixels.bytes;
+  // A row's last load is a whole block too.
+  const int loaded = core::ceil_div(box.width(), +kernel::block_width) * kernel::block_width;
   kernel::prefetch_rows(pixels.data + first + box.top * pitch, pitch, box.height(),
-                        box.width() * pixels.bytes);
+                        loaded * pixels.bytes);
 }
 
 /// f(place) for the places that this wave takes from a list of n.
@@ -26,11 +28,13 @@ DEKKO_INLINE void for_each_listed(const SliceBatch& batch, Span<const int> list,
   });
 }
 
-/// Asks for the records of a slice that some wave of a GPU will soon take.
-DEKKO_INLINE void fetch_records_ahead(const SliceBatch& batch, int place) {
-  const int later = place + tuning::records_ahead;
-  if (batch.is_learning || later >= batch.slices) return;
-  const auto ask_for = [later](auto records) {
+/// Asks for the records of a slice that this thread, or some wave of a GPU, will soon take.
+DEKKO_INLINE void fetch_records_ahead(const SliceBatch& batch, int i) {
+  const int later = i + tuning::records_ahead;
+  if (kernel::prefetches ? later >= batch.chosen() : batch.is_learning || later >= batch.slices)
+    return;
+  const auto ask_for = [&](auto records) {
+    if (kernel::prefetches) return kernel::prefetch_lines(records + batch.chosen(later), 1);
     kernel::prefetch_bytes(kernel::span_cast<const std::byte>(records + later), sizeof(*records));
   };
   ask_for(batch.sites);

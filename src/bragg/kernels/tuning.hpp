@@ -23,6 +23,9 @@ inline constexpr int rows_at_once = on_gpu ? 4 : 1;
 inline constexpr bool repeats_pixels = on_gpu;
 /// Whether each lane lists a row of a footprint.
 inline constexpr bool lists_rows_side_by_side = on_gpu;
+/// Whether a footprint's densities have a loop of their own. A CPU overlaps the steps of a short
+/// one.
+inline constexpr bool lists_densities_first = !on_gpu;
 /// Slices whose scalar code a wave runs at once, and the words that their records may take.
 inline constexpr int waiting_records = on_gpu ? 8 : 1;
 inline constexpr int waiting_words = 320;
@@ -35,9 +38,9 @@ DEKKO_INLINE int chunk_of(int slices, int waves) {
 
 /// Which slice's pixels a wave asks for. A GPU's wave does not know its next one, but has time
 /// while it draws the regions of its own.
-inline constexpr int slices_ahead = on_gpu ? 0 : 1;
-/// Whose records it asks for, which some other wave will soon take.
-inline constexpr int records_ahead = 8192;
+inline constexpr int slices_ahead = on_gpu ? 0 : 2;
+/// Whose records it asks for. On a GPU, some other wave will soon take that slice.
+inline constexpr int records_ahead = on_gpu ? 8192 : 6;
 
 /// Predictions, or slices, that a wave takes in the stages with little to do for each.
 inline constexpr int items_per_wave = on_gpu ? 64 : 1024;
