@@ -46,7 +46,8 @@ if(NOT DEKKO_KOKKOS_BACKEND MATCHES "^(SERIAL|OPENMP|HIP|CUDA)$")
     "dekko runs on SERIAL, OPENMP, CUDA and HIP, but the default backend of ${Kokkos_DIR} is "
     "${DEKKO_KOKKOS_BACKEND}. Set Kokkos_ROOT to another installation.")
 endif()
-if(DEKKO_BACKEND AND NOT DEKKO_BACKEND STREQUAL DEKKO_KOKKOS_BACKEND)
+string(TOUPPER "${DEKKO_BACKEND}" wanted_backend)
+if(wanted_backend AND NOT wanted_backend STREQUAL DEKKO_KOKKOS_BACKEND)
   message(FATAL_ERROR
     "This preset needs a Kokkos whose default backend is ${DEKKO_BACKEND}, but ${Kokkos_DIR} has "
     "${DEKKO_KOKKOS_BACKEND}. Set Kokkos_ROOT to an installation with ${DEKKO_BACKEND}.")
