@@ -112,8 +112,10 @@ struct WaveScratch {
   static WaveScratch reserve(const ExecutionSpace& exec, Buffer<int>& buffer, std::int64_t words,
                              int waves) {
     if (on_gpu && words <= OnChipWords) return {nullptr, 0, waves};
-    constexpr std::int64_t cache_line = 32, ample = 1 << 24;
-    const std::int64_t stride = ceil_div(max<std::int64_t>(words, 1), cache_line) * cache_line;
+    // A CPU's prefetcher runs to the end of a page, and would take lines from the next thread.
+    constexpr std::int64_t cache_line = 32, gap = on_gpu ? 0 : 1024, ample = 1 << 24;
+    const std::int64_t stride =
+        ceil_div(max<std::int64_t>(words, 1), cache_line) * cache_line + gap;
     const std::int64_t affordable = min(ample, buffer.largest()) / stride;
     waves = static_cast<int>(clamp<std::int64_t>(affordable, 1, waves));
     return {buffer.reserve(exec, stride * waves), stride, waves};
