@@ -43,7 +43,7 @@ H100_TARGETS = {
     ("pu200_full", 1): 2.0,
 }
 TRACCC = {("pu200_pixel", 1): 3.94, ("pu200_pixel", 16): 1.57}
-ROUNDS = 3
+ROUNDS = 10
 
 STRIP_VECTORS = ("strip_center", "outer_strip", "inner_strip", "strip_separation")
 STRIP_COLUMNS = [f"{vector}_{axis}" for vector in STRIP_VECTORS for axis in "xyz"]

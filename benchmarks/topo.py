@@ -23,7 +23,7 @@ H100_RATES = {"atlas_mu60": (2010, 40_000), "atlas_grow": (12_249, 50_000)}
 # Milliseconds for one event, likewise.
 ATHENA_EVENT_MS, H100_EVENT_MS = 0.65, 0.33
 COPIES = 20
-ROUNDS = 3
+ROUNDS = 10
 
 
 def case_arguments(case: Path, source: Path | None = None) -> list[str | Path]:
