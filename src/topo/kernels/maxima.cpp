@@ -78,7 +78,7 @@ struct Maxima {
         });
     if (beaten) return Peak::none;
     int neighbours = 0;
-    for (int link = span.begin; link < span.end; ++link) {
+    for (int link = span.begin; link < span.end && neighbours < cuts.neighbours; ++link) {
       neighbours += holds(siblings, member_in(detector.targets[link]));
     }
     if (neighbours < cuts.neighbours) return Peak::none;

@@ -215,6 +215,22 @@ class Regrowth {
     outbid(is_contested, &other_[to], later);
   }
 
+  /// For one thread. A member's first bid needs no comparison, so those are made first.
+  DEKKO_INLINE void make_listed_bids(Span<int> bidders, Span<int> wanted, int n) const {
+    using kernel::ThreadGroup;
+    const Span<int> earliest = earliest_, queue = queue_;
+    const int room = size();
+    int queued = counters_.queued, later = 0;
+    for (int i = 0; i < n; ++i) {
+      const int from = bidders[later] = bidders[i], to = wanted[later] = wanted[i];
+      const bool is_first = ThreadGroup::take_if_free(&earliest[to], from) == nobody;
+      ThreadGroup::append_if(is_first, queue, &queued, room, to);
+      later += static_cast<int>(!is_first);
+    }
+    counters_.queued = queued;
+    for (int i = 0; i < later; ++i) bid(true, bidder(bidders[i]), wanted[i]);
+  }
+
   /// Wave code: this wave's part of the queue from `begin` to `end` bids, if it is of one kind. A
   /// step takes some links of each of a few members.
   DEKKO_INLINE void bid_for_links(int begin, int end, bool from_shared) const {
@@ -253,13 +269,13 @@ class Regrowth {
       first += has_more ? 0 : stride;
       return true;
     };
-    const auto find_open = [&](Work& w) DEKKO_INLINE_LAMBDA {
+    [[maybe_unused]] const auto find_open = [&](Work& w) DEKKO_INLINE_LAMBDA {
       for (int k = 0; k < steps; ++k) w.linked[k] = sibling_in(w.linked[k], w.member);
       w.open = 0;
       for (int k = 0; k < steps; ++k)
         w.open |= block_bits(gather(earliest_, w.linked[k]) >= +nobody) << k * block_width;
     };
-    const auto make_bids = [&](const Work& w) DEKKO_INLINE_LAMBDA {
+    [[maybe_unused]] const auto make_bids = [&](const Work& w) DEKKO_INLINE_LAMBDA {
       const Bidder own = bidder(w.member);
       DEKKO_ROLLED
       for (unsigned open = w.open; any_worker(open != 0); open &= open - 1) {
@@ -270,7 +286,25 @@ class Regrowth {
         bid(open != 0, own, to);
       }
     };
-    while_staged<Work>([&] { return first < end; }, find_links, find_open, make_bids);
+    if constexpr (tuning::lists_bids) {
+      FixedArray<int, staged_steps * wave_width + lane_padding> bidders, wanted;
+      while (first < end) {
+        int steps_left = staged_steps, n = 0;
+        while_staged<Work>(
+            [&] { return first < end && steps_left > 0; },
+            [&](Work& w) DEKKO_INLINE_LAMBDA { return find_links(w) && steps_left-- > 0; },
+            [&](Work& w) DEKKO_INLINE_LAMBDA { w.linked[0] = sibling_in(w.linked[0], w.member); },
+            [&](const Work& w) DEKKO_INLINE_LAMBDA {
+              const Compaction open(gather(earliest_, w.linked[0]) >= +nobody);
+              open.store(bidders + n, splat(w.member));
+              open.store(wanted + n, w.linked[0]);
+              n += open.count();
+            });
+        make_listed_bids(bidders + 0, wanted + 0, n);
+      }
+    } else {
+      while_staged<Work>([&] { return first < end; }, find_links, find_open, make_bids);
+    }
   }
 
   /// Gives a member that was reached in `round` the clusters of its bidders.

@@ -142,19 +142,33 @@ struct Sharing {
       prefetch(places + ~*children.tag_of(batch, children.members[listed[i]]));
   }
 
-  /// Each of a shared cell's two members has a formula of its own, so the smaller stays precise.
-  DEKKO_INLINE float weight_of(const Member& member) const {
+  /// The other new cluster of a shared member's cell.
+  DEKKO_INLINE int partner_of(const Member& member) const {
     const ChildPlaces in = places[~*children.tag_of(batch, member)];
     const int first = by_leader[in.first].place.group, second = by_leader[in.second].place.group;
-    const Centroid own = centroids[member.group];
-    const Centroid other = centroids[first != member.group ? first : second];
-    const Position at = detector.positions[member.cell];
-    const auto distance = [&](const Centroid& c) {
-      return core::sqrt((at.x - c.x) * (at.x - c.x) + (at.y - c.y) * (at.y - c.y) +
-                        (at.z - c.z) * (at.z - c.z));
+    return first != member.group ? first : second;
+  }
+
+  /// Wave code. Each of a shared cell's two members has a formula of its own, so the smaller stays
+  /// precise.
+  DEKKO_INLINE Floats weights_of(Ints i) const {
+    const Quad<Floats> member = gather_words(children.members, i);
+    const PositionLanes at(detector.positions, as_ints(member.a));
+    struct Seen {
+      Doubles distance, energy;
     };
-    const double q = clamp((distance(own) - distance(other)) / shower_scale, -10., 10.);
-    return static_cast<float>(own.energy / (own.energy + other.energy * core::exp(q)));
+    const auto seen = [&](Ints group) DEKKO_INLINE_LAMBDA {
+      const auto halves = span_cast<const Quad<float>>(centroids);
+      const auto [x, y] = gather_pairs(halves, 2 * group);
+      const auto [z, energy] = gather_pairs(halves, 2 * group + 1);
+      const VectorLanes d{at.x - x, at.y - y, at.z - z};
+      return Seen{core::sqrt(d.x * d.x + d.y * d.y + d.z * d.z), energy};
+    };
+    const Seen own = seen(as_ints(member.b));
+    const Seen other = seen(map_lanes([&](int k) { return partner_of(children.members[k]); }, i));
+    const Doubles q =
+        clamp((own.distance - other.distance) / shower_scale, Doubles(-10), Doubles(10));
+    return to_float(own.energy / (own.energy + other.energy * core::exp_in_range(q)));
   }
 };
 
@@ -196,8 +210,11 @@ struct AppendChildren {
       Group& child = all.groups[first_group + i] = children.groups[i];
       child.begin += first_member;
     });
-    for_each(count, [&](int k) {
-      all.members[first_member + shared[k]].weight = sharing.weight_of(children.members[shared[k]]);
+    for_each_step(count, [&](int step, Mask /*live*/) {
+      const Ints i = gather(shared, min(step + lane_index(), splat(count - 1)));
+      for_first_lanes(
+          count - step, [&](int k, float weight) { all.members[first_member + k].weight = weight; },
+          i, sharing.weights_of(i));
     });
   }
 };

@@ -5,7 +5,7 @@
 
 namespace dekko::topo {
 
-struct Centroid {
+struct alignas(16) Centroid {
   double x, y, z, energy;
 };
 

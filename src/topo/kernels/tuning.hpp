@@ -45,6 +45,8 @@ inline constexpr int link_threads = 4;
 /// Lanes for the links of one member in regrowing, and the steps that they take at once.
 inline constexpr int bid_width = on_gpu ? 4 : kernel::wave_width;
 inline constexpr int bid_steps = on_gpu ? 5 : 1;
+/// Whether the bids of many members wait in a list. A CPU would mispredict how many each has.
+inline constexpr bool lists_bids = !on_gpu;
 
 /// Lanes for the links of one node, in growing.
 inline constexpr int expansion_width = on_gpu ? 16 : kernel::wave_width;
