@@ -419,7 +419,7 @@ struct DoublePair {
 template <class T>
 DEKKO_INLINE DoublePair gather_pairs(Span<T> records, Ints index) {
   static_assert(alignof(T) >= alignof(Quad<float>));
-  constexpr int stride = sizeof(T) / sizeof(Quad<float>);
+  constexpr int stride = sizeof(T) / (2 * sizeof(double));
   const Quad<Floats> words = gather_words(span_cast<const Quad<float>>(records), stride * index);
   return {from_words(as_ints(words.b), as_ints(words.a)),
           from_words(as_ints(words.d), as_ints(words.c))};

@@ -113,9 +113,9 @@ void launch_passes_from(const char* label, const ExecutionSpace& exec, const Ste
 /// `describe` is scalar code. The others are wave code, and `solve` has a group in each lane.
 ///
 /// A CPU takes a few groups through all steps while their members are in the cache. Before each
-/// pass, prefetch(step, next) asks for a part of the next group's data. A GPU
-/// runs the passes of a few events side by side. Those of many have a launch each, with no more
-/// registers or on-chip memory than each needs.
+/// pass, prefetch(step, next) asks for a part of the next group's data. A GPU runs the passes of a
+/// few events side by side. Those of many have a launch each, with no more registers or on-chip
+/// memory than each needs.
 template <class Steps>
 void launch_steps(const char* label, const ExecutionSpace& exec, const Steps& steps) {
   using namespace kernel;
