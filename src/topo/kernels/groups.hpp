@@ -88,6 +88,22 @@ struct GroupsView {
     return batch.tags + batch.rows_of(groups[member.group].event)(member.cell);
   }
 
+  /// Wave code: lists those of n members from `first` whose MemberLanes pass a test, and returns
+  /// their number.
+  template <class Test>
+  DEKKO_INLINE int list_members_if(int first, int n, Span<int> list, const Test& test) const {
+    using namespace kernel;
+    int count = 0;
+    for_each_step(n, [&](int step, Mask live) {
+      const Ints i = first + min(step + lane_index(), splat(n - 1));
+      const Compaction picked(live & test(MemberLanes(members, i, all_lanes())));
+      picked.store(list + count, i);
+      count += picked.count();
+    });
+    sync_wave();
+    return count;
+  }
+
   /// For a CPU's pass over a group: f(cell) for a step's worth of later members. `next` starts at
   /// the group's first member, and moves on.
   template <class F>

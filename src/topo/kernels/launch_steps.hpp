@@ -26,14 +26,15 @@ template <class Steps, bool Finishes>
 struct TeamStep {
   Steps steps;
 
-  DEKKO_INLINE int group_of(int row) const { return steps.rows().keys[row].group; }
-  DEKKO_INLINE int size_of(int row) const { return steps.groups().groups[group_of(row)].size; }
+  DEKKO_INLINE int size_of(int row) const {
+    return steps.groups().groups[steps.rows().group_of(row)].size;
+  }
 
   DEKKO_INLINE void operator()(int pass, int row, const kernel::Team& team) const {
     if constexpr (Finishes) {
-      steps.finish(group_of(row), team);
+      steps.finish(steps.rows().group_of(row), team);
     } else {
-      steps.gather(pass, group_of(row), team);
+      steps.gather(pass, steps.rows().group_of(row), team);
     }
   }
 };
@@ -46,7 +47,7 @@ struct SolveStep {
   DEKKO_INLINE void operator()(int wave) const {
     const int first = wave / 2 * kernel::wave_width;
     const int n = core::min(steps.rows().clusters - first, +kernel::wave_width);
-    const auto group_at = [&](int i) { return steps.rows().keys[first + i].group; };
+    const auto group_at = [&](int i) { return steps.rows().group_of(first + i); };
     if (wave % 2 == 0) return steps.solve(n, group_at);
     kernel::for_each(n, [&](int i) { steps.describe(group_at(i)); });
   }
@@ -68,7 +69,7 @@ struct AllSteps {
 
   /// Or of the last row.
   DEKKO_INLINE int group_of(int row) const {
-    return steps.rows().keys[core::min(row, steps.rows().clusters - 1)].group;
+    return steps.rows().group_of(core::min(row, steps.rows().clusters - 1));
   }
 
   void operator()(int first, int n) const {

@@ -115,17 +115,10 @@ struct Maxima {
 
   /// Wave code for n members from `first`. Few are high enough, so it lists those first.
   DEKKO_INLINE void mark_all(int first, int n, Span<int> high) const {
-    int count = 0;
     for_each(n, [&](int i) { peaks.of_member[first + i] = Peak::none; });
-    for_each_step(n, [&](int step, Mask live) {
-      const Ints i = first + min(step + lane_index(), splat(n - 1));
-      const Floats energy = gather_words(parents.members, i).c;
-      const Compaction picked(live &
-                              ((cuts.abs_energy ? core::abs(energy) : energy) >= cuts.energy));
-      picked.store(high + count, i);
-      count += picked.count();
+    const int count = parents.list_members_if(first, n, high, [&](const MemberLanes& member) {
+      return (cuts.abs_energy ? core::abs(member.energy) : member.energy) >= cuts.energy;
     });
-    sync_wave();
     for_each(count, [&](int k) {
       const auto cell_at = [&](int j) { return parents.members[high[j]].cell; };
       detector.prefetch_links(k, count, cell_at);

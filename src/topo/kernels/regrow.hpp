@@ -237,7 +237,7 @@ class Regrowth {
     using namespace kernel;
     constexpr int width = tuning::bid_width, steps = tuning::bid_steps,
                   per_wave = wave_width / width;
-    static_assert(steps == 1 || block_width == 1);
+    static_assert(tuning::lists_bids ? steps == 1 : block_width == 1);
     struct Work {
       int member;
       Kokkos::Array<Ints, steps> linked;
@@ -269,23 +269,6 @@ class Regrowth {
       first += has_more ? 0 : stride;
       return true;
     };
-    [[maybe_unused]] const auto find_open = [&](Work& w) DEKKO_INLINE_LAMBDA {
-      for (int k = 0; k < steps; ++k) w.linked[k] = sibling_in(w.linked[k], w.member);
-      w.open = 0;
-      for (int k = 0; k < steps; ++k)
-        w.open |= block_bits(gather(earliest_, w.linked[k]) >= +nobody) << k * block_width;
-    };
-    [[maybe_unused]] const auto make_bids = [&](const Work& w) DEKKO_INLINE_LAMBDA {
-      const Bidder own = bidder(w.member);
-      DEKKO_ROLLED
-      for (unsigned open = w.open; any_worker(open != 0); open &= open - 1) {
-        const unsigned bit = open & -open;
-        int to = in_block(w.linked[0], lowest_in_block(open) % block_width);
-        for (int k = 1; k < steps; ++k)
-          to = bit >> k * block_width != 0 ? in_block(w.linked[k], 0) : to;
-        bid(open != 0, own, to);
-      }
-    };
     if constexpr (tuning::lists_bids) {
       FixedArray<int, staged_steps * wave_width + lane_padding> bidders, wanted;
       while (first < end) {
@@ -303,6 +286,22 @@ class Regrowth {
         make_listed_bids(bidders + 0, wanted + 0, n);
       }
     } else {
+      const auto find_open = [&](Work& w) DEKKO_INLINE_LAMBDA {
+        for (int k = 0; k < steps; ++k) w.linked[k] = sibling_in(w.linked[k], w.member);
+        w.open = 0;
+        for (int k = 0; k < steps; ++k)
+          w.open |= block_bits(gather(earliest_, w.linked[k]) >= +nobody) << k;
+      };
+      const auto make_bids = [&](const Work& w) DEKKO_INLINE_LAMBDA {
+        const Bidder own = bidder(w.member);
+        DEKKO_ROLLED
+        for (unsigned open = w.open; any_worker(open != 0); open &= open - 1) {
+          const unsigned bit = open & -open;
+          int to = in_block(w.linked[0], 0);
+          for (int k = 1; k < steps; ++k) to = bit >> k != 0 ? in_block(w.linked[k], 0) : to;
+          bid(open != 0, own, to);
+        }
+      };
       while_staged<Work>([&] { return first < end; }, find_links, find_open, make_bids);
     }
   }

@@ -188,7 +188,7 @@ struct WriteRows {
       sampling_offsets[row] = firsts.samplings[row];
     }
     if (row >= rows.clusters) return;
-    const Group& group = groups.groups[rows.keys[row].group];
+    const Group& group = groups.groups[rows.group_of(row)];
     clusters.lead_cell[row] = group.lead;
     clusters.seed_cell[row] = group.seed;
     clusters.n_cells[row] = group.size;
@@ -200,8 +200,8 @@ struct WriteRows {
 
   DEKKO_INLINE void write_members(int row) const {
     if (prefetches && row + 8 < rows.clusters) {
-      prefetch_lines(groups.groups + rows.keys[row + 8].group, 1);
-      const Group& soon = groups.groups[rows.keys[row + 4].group];
+      prefetch_lines(groups.groups + rows.group_of(row + 8), 1);
+      const Group& soon = groups.groups[rows.group_of(row + 4)];
       prefetch_lines(groups.members + soon.begin, min(soon.size, 64) + 3);
     }
     const RowKey key = rows.keys[row];

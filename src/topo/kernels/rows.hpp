@@ -30,6 +30,7 @@ struct RowsView {
   /// Each cluster's first member row and then, `members` higher, its first row of samplings.
   Span<const int> starts;
 
+  DEKKO_INLINE int group_of(int row) const { return keys[row].group; }
   DEKKO_INLINE int first_sampling_row(int row) const { return starts[clusters + row] - members; }
 };
 

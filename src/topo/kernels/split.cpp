@@ -193,13 +193,8 @@ struct AppendChildren {
     const int first_group = all.sizes.segments - children.sizes.segments;
     LocalWords<tuning::items_per_wave> scratch;
     const Span<int> shared = scratch.span();
-    int count = 0;
-    for_each_step(n, [&](int step, Mask live) {
-      const Ints i = first + min(step + lane_index(), splat(n - 1));
-      const Compaction picked(live & (gather_words(children.members, i).d == 0.F));
-      picked.store(shared + count, i);
-      count += picked.count();
-    });
+    const int count = children.list_members_if(
+        first, n, shared, [](const MemberLanes& member) { return member.weight == 0.F; });
     if (prefetches) sharing.prefetch_weights(shared, count);
     for_each(n, [&](int k) {
       const int i = first + k;
